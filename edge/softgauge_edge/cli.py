@@ -1,0 +1,10 @@
+"""The `softgauge-edge` command."""
+
+from softgauge_edge.commandline import Program
+
+main = Program(
+    "softgauge-edge",
+    "softgauge_edge.commands",
+    ["run", "check", "browse", "trust", "status", "correction"],
+    help="Run soft sensors on a gateway: read OPC UA, publish to MQTT.",
+)

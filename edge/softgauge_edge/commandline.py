@@ -1,0 +1,68 @@
+"""What both programs share: commands loaded on demand, durations as options, and errors without a traceback."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+from softgauge_edge.durations import parse_duration
+from softgauge_edge.errors import InputError
+
+EXTRA_OF_MODULE: Mapping[str, str] = {
+    **dict.fromkeys(["torch", "onnxscript"], "lstm"),
+    **dict.fromkeys(["dask", "distributed"], "cluster"),
+    "amqtt": "demo",
+    **dict.fromkeys(
+        ["charset_normalizer", "fastexcel", "jinja2", "joblib", "onnx", "polars", "rich", "scipy", "sklearn"],
+        "train",
+    ),
+    "tomli_w": "train",
+}
+
+
+class Refusal(click.ClickException):
+    exit_code = 2
+
+
+class Program(click.Group):
+    """Command `name` is the attribute `command` of the module `<package>.<name>`."""
+
+    def __init__(self, name: str, package: str, commands: Sequence[str], help: str) -> None:
+        super().__init__(name, help=help, context_settings={"help_option_names": ["-h", "--help"]})
+        self._package, self._names = package, list(commands)
+        click.version_option(package_name="softgauge", prog_name=name)(self)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return self._names
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self._names:
+            return None
+        return importlib.import_module(f"{self._package}.{cmd_name}").command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise Refusal(str(error)) from error
+        except ModuleNotFoundError as error:
+            extra = EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
+            if extra is None:
+                raise
+            extra = "demo" if ctx.invoked_subcommand == "demo" else extra
+            raise Refusal(
+                f"This needs the '{extra}' extra. In the softgauge folder, run: pip install \".[{extra}]\""
+            ) from error
+
+
+def duration_option(*names: str, **settings: Any) -> Any:
+    """An option written like `30s`, passed on as seconds."""
+
+    def parse(text: str) -> float:
+        try:
+            return parse_duration(text)
+        except InputError as error:
+            raise ValueError(str(error)) from error
+
+    return click.option(*names, type=parse, metavar="DURATION", **settings)

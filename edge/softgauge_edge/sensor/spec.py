@@ -1,0 +1,161 @@
+"""A sensor's description: the JSON under the key `softgauge` in the ONNX file's metadata.
+
+Only `period` is in seconds. Every other span of time counts ticks. A sensor file is untrusted input, so
+whatever sizes a buffer has a limit.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+FORMAT = 1
+METADATA_KEY = "softgauge"
+
+MAX_LAG = 100_000
+MAX_MEDIAN = 1001
+
+Ticks = Annotated[int, Meta(ge=0, le=10**9)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+
+
+class Part(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    pass
+
+
+class Tag(Part, frozen=True, kw_only=True):
+    """A plant tag that the sensor reads, and how it looked in training."""
+
+    name: str
+    unit: str = ""
+    low: float | None = None
+    high: float | None = None
+    mean: float | None = None
+
+
+class Probe(Part, frozen=True, kw_only=True):
+    """One way to read an input, and the rules that say when the reading counts."""
+
+    source: str
+    """A tag's name, or an expression over tags if `derived`."""
+    derived: bool = False
+    valid_when: str | None = None
+    settle: Ticks = 0
+    """Readings stay invalid this long after `valid_when` holds again."""
+    floor: float | None = None
+    ceiling: float | None = None
+    """A reading at or beyond the floor or the ceiling is a pinned or dead instrument, and invalid."""
+    frozen: Ticks | None = None
+    """How often a reading may repeat exactly before it counts as frozen."""
+
+
+class Input(Part, frozen=True, kw_only=True):
+    """A signal after cleaning: the median of its valid probes, held over gaps, then median filtered."""
+
+    name: str
+    probes: Annotated[tuple[Probe, ...], Meta(min_length=1)]
+    disagreement: Positive | None = None
+    """The widest gap allowed between probes."""
+    median: Annotated[int, Meta(ge=1, le=MAX_MEDIAN)] = 1
+    ride_through: Ticks | None = None
+    """Marks an analyser: the sensor goes on without it for this long."""
+    low: float | None = None
+    high: float | None = None
+    """The envelope's range for this input."""
+
+
+class Feature(Part, frozen=True, kw_only=True):
+    """An input, through a first-order filter of time constant `tau`, `lag` ticks ago."""
+
+    input: str
+    lag: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
+    tau: NonNegative = 0.0
+
+
+class Envelope(Part, frozen=True, kw_only=True):
+    """How inputs moved together in training: `z P z <= limit`, with `z = (features - mean) / scale`."""
+
+    features: tuple[Feature, ...]
+    mean: tuple[float, ...]
+    scale: tuple[Positive, ...]
+    precision: tuple[tuple[float, ...], ...]
+    limit: Positive
+
+
+class Correction(Part, frozen=True, kw_only=True):
+    """The Kalman filter that learns the model's error from references.
+
+    The error is `h . w + noise`. Each weight in `w` wanders about zero with a variance and a time constant
+    of its own. `h` is a 1 for each leading weight (the biases), then the graph's `basis` output.
+    """
+
+    variances: Annotated[tuple[NonNegative, ...], Meta(min_length=1, max_length=64)]
+    time_constants: tuple[Positive, ...]
+    noise: Positive
+    """The variance of what no weight explains."""
+    limit: NonNegative
+    """The largest correction, in the target's unit."""
+    drift: Positive
+    """A slow correction beyond this, in the target's unit, raises the drift alarm."""
+    quantile: Positive = 1.645
+    """The 90 % interval's half-width in standard deviations, before references adapt it."""
+
+
+class Reference(Part, frozen=True, kw_only=True):
+    """How measurements of the target reach the running sensor."""
+
+    input: Input
+    """With `ride_through`, this is an online analyser. Without it, occasional results."""
+    every: Annotated[int, Meta(ge=1, le=10**7)]
+    delay: Annotated[int, Meta(ge=0, le=10**7)]
+    window: Annotated[int, Meta(ge=1, le=10**7)] = 1
+    """A result is the mean over this many ticks, up to its time."""
+    correction: Correction
+
+
+class Fallback(Part, frozen=True, kw_only=True):
+    """Riding through on the graph's `fallback` output, which uses no analyser."""
+
+    half_width: NonNegative
+    memory: Positive
+    """The time constant with which the last gap between `value` and `fallback` fades."""
+
+
+class SelfTest(Part, frozen=True, kw_only=True):
+    features: tuple[tuple[float, ...], ...]
+    values: tuple[float, ...]
+    tolerance: NonNegative
+
+
+class Sensor(Part, frozen=True, kw_only=True):
+    format: int
+    target: str
+    unit: str = ""
+    period: Annotated[float, Meta(ge=0.001, le=366 * 86400)]
+    timed: bool = True
+    """False for a sensor trained on independent samples. It has no buffers, so any period suits it."""
+    aggregate: Literal["last", "mean"] = "last"
+    hold: Ticks = 6
+    horizon: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
+    analyser_delay: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
+    tags: tuple[Tag, ...]
+    """What the inputs and `running` read. Tags that only the reference reads are in `reference_tags`."""
+    reference_tags: tuple[Tag, ...] = ()
+    inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
+    """An input that no feature uses is only watched, by the envelope."""
+    features: Annotated[tuple[Feature, ...], Meta(min_length=1)]
+    """The columns of the graph's input `features`, in order."""
+    running: str | None = None
+    envelope: Envelope | None = None
+    half_width: NonNegative
+    """Of the 90 % interval, for a sensor without a reference."""
+    minimum: float | None = None
+    maximum: float | None = None
+    """The output's physical limits."""
+    fallback: Fallback | None = None
+    reference: Reference | None = None
+    library: dict[str, Any] | None = None
+    """The settings of a just-in-time model, which `engine.local` reads."""
+    self_test: SelfTest | None = None
+    recipe: dict[str, Any] = {}
+    figures: dict[str, float | None] = {}

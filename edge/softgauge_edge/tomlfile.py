@@ -1,0 +1,67 @@
+"""TOML files read into structs, with errors that name the key and suggest the right one."""
+
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect
+
+from softgauge_edge.durations import parse_duration
+from softgauge_edge.errors import InputError, suggest
+
+Shape = TypeVar("Shape")
+
+
+class Duration(float):
+    """Seconds, written `30s` in a file."""
+
+
+def read_toml(path: Path, shape: type[Shape]) -> Shape:
+    """Fields may be `Duration` or `Path`; a relative path starts from the file's folder."""
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}.") from error
+    try:
+        return convert(table, shape, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def convert(table: dict[str, Any], shape: type[Shape], folder: Path) -> Shape:
+    def decode(kind: type, value: object) -> object:
+        if kind is Duration:
+            try:
+                return value if isinstance(value, Duration) else Duration(parse_duration(str(value)))
+            except InputError as error:
+                raise ValueError(str(error)) from error
+        if not isinstance(value, str | Path):
+            raise TypeError(f"Expected a path in quotes, got {value!r}")
+        return folder / value
+
+    try:
+        return msgspec.convert(table, shape, dec_hook=decode)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).replace("`", "'").partition(" - at '$.")
+        hint = ""
+        if unknown := re.fullmatch(r"Object contains unknown field '(.*)'", problem):
+            problem = f"unknown key {unknown[1]!r}"
+            hint = suggest(unknown[1], set(_keys(msgspec.inspect.type_info(shape))) - {unknown[1]})
+        problem = problem.replace("Object missing required field", "missing key").rstrip(".")
+        raise InputError(f"{place[:-1] + ': ' if place else ''}{problem}.{hint}") from error
+
+
+def _keys(kind: msgspec.inspect.Type) -> Iterator[str]:
+    for field in getattr(kind, "fields", ()):
+        yield field.encode_name
+        yield from _keys(field.type)
+    inner = [getattr(kind, name, None) for name in ("item_type", "value_type")]
+    for member in (*filter(None, inner), *getattr(kind, "types", ())):
+        yield from _keys(member)

@@ -1,0 +1,3 @@
+"""The workstation tool and its Python API."""
+
+import softgauge_edge  # noqa: F401  (turns ONNX Runtime's telemetry off)

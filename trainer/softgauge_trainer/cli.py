@@ -1,0 +1,10 @@
+"""The `softgauge` command."""
+
+from softgauge_edge.commandline import Program
+
+main = Program(
+    "softgauge",
+    "softgauge_trainer.commands",
+    ["demo", "inspect", "select", "train", "predict", "evaluate", "simulate", "pull"],
+    help="Train soft sensors on historian data, and export them for the gateway.",
+)
