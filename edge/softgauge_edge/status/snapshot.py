@@ -1,0 +1,75 @@
+"""The gateway's state at one instant, as `/status.json` gives it. Instants here are UTC milliseconds."""
+
+from msgspec import Struct
+
+from softgauge_edge.mqtt.report import BrokerReport
+
+
+class TagReport(Struct, frozen=True):
+    name: str
+    node: str
+    value: float | None
+    state: str
+    """`good`, `uncertain` or `bad`."""
+    detail: str = ""
+    age_s: float | None = None
+    """Since the value last changed. A constant tag on a live link is old and good."""
+    sensors: tuple[str, ...] = ()
+
+
+class CorrectionReport(Struct, frozen=True):
+    value: float
+    frozen: bool = False
+
+
+class PlantReport(Struct, frozen=True):
+    """The service's part: the OPC UA link, its tags, and the ticks."""
+
+    endpoint: str
+    connected: bool
+    problem: str = ""
+    security: str = ""
+    reconnects: int = 0
+    samples: int = 0
+    tags: list[TagReport] = []
+    ticks: int = 0
+    missed_ticks: int = 0
+    tick_seconds: float = 0.0
+    """How long the last tick took."""
+    ticking: bool = True
+    corrections: dict[str, CorrectionReport] = {}
+    warnings: list[str] = []
+
+
+class ReferenceReport(Struct, frozen=True):
+    time: int
+    value: float
+    outcome: str
+
+
+class SensorReport(Struct, frozen=True, kw_only=True):
+    """A sensor and its latest estimate. `quality` is `waiting` before the first, and `stale` once overdue."""
+
+    name: str
+    unit: str
+    model: str
+    period_s: float
+    horizon_s: float
+    time: int | None = None
+    value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+    quality: str = "waiting"
+    reason: str = ""
+    reference: ReferenceReport | None = None
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    version: str
+    time: int
+    uptime_s: float
+    problems: list[str]
+    """Why estimates are not reaching the broker. Empty for a healthy gateway."""
+    sensors: list[SensorReport]
+    plant: PlantReport
+    broker: BrokerReport
