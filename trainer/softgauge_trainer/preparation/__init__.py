@@ -1,0 +1,1 @@
+"""Rules that choose and align the rows that a model learns from."""
