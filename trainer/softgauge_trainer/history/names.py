@@ -1,0 +1,46 @@
+"""Tag names as people type them, and the units written beside them."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+_BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
+_SYMBOL = (
+    r"(?:[kmgµμunhcd]?(?:w|wh|va|var|pa|bar[ag]?|g|m|l|j|v|a|s|hz|mol|t|cal)|[nsk]{1,2}m|%|‰|°[cfk]?|deg ?[cfk]?"
+    r"|[cfk]|h|hr|min|sec|d|day|pp[mb]v?d?|rpm|r|psi[ag]?|k?lbs?|[km]pph|gpm|[ska]?cf[mh]|tph|tons?|(?:mm)?btu"
+    r"|(?:mm|in) ?(?:hg|h2o|wc)|in|ft|ph|ntu|pct|percent|vol|wt|mwe|1|吨|小时|度|秒|分钟|兆瓦)\^?[23]?"
+)
+_UNIT = re.compile(rf"(?!1$){_SYMBOL}(?:[/·*. -]?%|(?:[/·*. -]|(?<=%)){_SYMBOL})*", re.IGNORECASE)
+
+
+def fold(name: str) -> str:
+    """What is left of a name without case, spaces and underscores.
+
+    >>> fold(" NOx_out "), fold("ＮＯＸ out")
+    ('noxout', 'noxout')
+    """
+    return re.sub(r"[\s_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def is_unit(text: str) -> bool:
+    return bool(_UNIT.fullmatch(unicodedata.normalize("NFKC", text).strip()))
+
+
+def split_unit(header: str) -> tuple[str, str | None]:
+    """The header without a unit in brackets at its end, and that unit.
+
+    >>> split_unit("Load [MW]"), split_unit("NOx(GT2)")
+    (('Load', 'MW'), ('NOx(GT2)', None))
+    """
+    match = _BRACKETED.fullmatch(header)
+    return (match[1], match[2].strip()) if match and is_unit(match[2]) else (header, None)
+
+
+def before_colon(header: str) -> str:
+    return re.split("[:：]", header, maxsplit=1)[0].strip()
+
+
+def short_forms(name: str) -> Iterator[str]:
+    """The shorter ways to say a name, folded."""
+    yield fold(split_unit(name)[0])
+    yield fold(before_colon(name))
