@@ -1,16 +1,19 @@
 """Forward selection by partial mutual information: PMI and IPMI."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
-from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Bools, Floats
+from softgauge_trainer.selection.evidence import Evidence, memory
 from softgauge_trainer.selection.information import normal_scores, score_information
 from softgauge_trainer.selection.settings import SelectionSettings, Step
 from softgauge_trainer.selection.smoothers import distant_taylor, kernel_mean, local_taylor
 
-_TRIES = 4
+_SHORTLIST = 8
+_TRIES = 3
 _MOST_INPUTS = 20
 _STRAIGHT = float("inf")
 
@@ -22,6 +25,10 @@ class _Fit:
     residual: Floats
     """NaN where an input is missing."""
 
+    @property
+    def rmse(self) -> float:
+        return float(np.sqrt(np.nanmean(self.residual**2)))
+
 
 class ForwardSearch:
     """One run over standardised candidates `X` [rows, candidates], which may hold NaN, and a known `y`."""
@@ -30,68 +37,115 @@ class ForwardSearch:
         self._X, self._y, self._names, self._settings = X, y - y.mean(), names, settings
         self._known = np.isfinite(X)
         self._scores = [normal_scores(column) for column in X.T]
-        self._thorough = settings.stop == "ebic"
+        self._aic = settings.stop == "aic"
         self._local = settings.method == "ipmi" and settings.slope == "local"
-        self._gap = _memory(self._y) if self._thorough else 0
-        self._widths = (_STRAIGHT, *(factor * len(y) ** -0.2 for factor in (3.0, 1.5)))
-        self._floor = 1e-9 * self._y.var()
+        self._gap = 0 if self._aic else memory(self._y)
+        self._widths = [_STRAIGHT, *(factor * len(y) ** -0.2 for factor in (3.0, 1.2) if self._local)]
+        self._most = min(settings.max_inputs or _MOST_INPUTS, len(y) // 4)
+        # Prior odds of 1 to the number of candidates: the more there are, the better the luckiest looks.
+        self._penalty = 2.0 if self._aic else float(2 * np.log(max(len(names), 10)))
+        self._trace: list[Step] = []
 
     def run(self) -> tuple[list[str], list[Step]]:
-        best = current = _Fit({}, self._y)
-        trace: list[Step] = []
-        most = min(self._settings.max_inputs or _MOST_INPUTS, len(self._y) // 4)
-        while len(current.bandwidths) < most and (information := self._shortlist(current)):
-            trials = {column: self._extend(current, column) for column in information}
-            column = max(trials, key=lambda column: self._margin(current, trials[column]))
-            trial = self._retune(trials[column])
-            gain, penalty = self._judge(current, trial)
-            trace.append(Step("add", self._names[column], information[column], gain, penalty, _rmse(trial)))
-            current = trial
-            if self._margin(best, trial) > 0:
-                best = trial
-            # One step past a failure finds inputs that act only as a pair.
-            elif len(trial.bandwidths) - len(best.bandwidths) > self._thorough:
+        fit = self._grow(_Fit({}, self._y))
+        if not self._aic:
+            fit = self._prune(fit)
+        return [self._names[column] for column in fit.bandwidths], self._trace
+
+    def _grow(self, fit: _Fit) -> _Fit:
+        while len(fit.bandwidths) < self._most and (information := self._information(fit)):
+            larger, step = (self._by_aic if self._aic else self._by_evidence)(fit, information)
+            steps = [step]
+            if step.action == "reject" and not self._aic and len(fit.bandwidths) + 2 <= self._most:
+                larger, steps = self._pair(fit, information) or (larger, steps)
+            self._trace += steps
+            if steps[-1].action == "reject":
                 break
-        taken = len(best.bandwidths)
-        rejected = [Step("reject", s.name, s.information, s.gain, s.penalty, s.rmse) for s in trace[taken:]]
-        trace = trace[:taken] + rejected[:1]
-        if self._thorough:
-            best = self._prune(best, trace)
-        return [self._names[column] for column in best.bandwidths], trace
+            fit = self._retune(larger)
+        return fit
 
-    def _rows(self, columns: list[int]) -> Bools:
-        return np.asarray(self._known[:, columns].all(axis=1))
+    def _by_aic(self, fit: _Fit, information: dict[int, float]) -> tuple[_Fit, Step]:
+        column = next(iter(information))
+        larger = self._extend(fit, column)
+        gain = self._fall(fit, larger)
+        return larger, self._step("add" if gain > self._penalty else "reject", column, fit, gain, larger)
 
-    def _shortlist(self, fit: _Fit) -> dict[int, float]:
-        """The candidates worth a trial fit, with their information about the residual."""
-        chosen = list(fit.bandwidths)
-        rows = self._rows(chosen)
+    def _by_evidence(self, fit: _Fit, information: dict[int, float]) -> tuple[_Fit, Step]:
+        """Of the most informative candidates with enough evidence, the best that lowers the error."""
+        evidence = self._evidence(fit, information)
+        passing = [column for column in information if evidence[column] > self._penalty][:_SHORTLIST]
+        strongest = max(evidence, key=evidence.__getitem__)
+        rejected = None
+        for column in sorted({strongest, *passing}, key=evidence.__getitem__, reverse=True)[:_TRIES]:
+            larger = self._extend(fit, column)
+            if evidence[column] > self._penalty and self._fall(fit, larger) > 0:
+                return larger, self._step("add", column, fit, evidence[column], larger)
+            rejected = rejected or self._step("reject", column, fit, evidence[column], larger)
+        assert rejected
+        return fit, rejected
+
+    def _pair(self, fit: _Fit, information: dict[int, float]) -> tuple[_Fit, list[Step]] | None:
+        """Take the most informative candidate on trust, to find inputs that act only together."""
+        first = next(iter(information))
+        between = self._extend(fit, first)
+        if not (information := self._information(between)):
+            return None
+        larger, step = self._by_evidence(between, information)
+        gain = self._evidence(fit, [first])[first]
+        if step.action == "reject" or min(gain + step.gain, self._fall(fit, larger)) < 4 * self._penalty:
+            return None
+        return larger, [self._step("add", first, fit, gain, between), step]
+
+    def _prune(self, fit: _Fit) -> _Fit:
+        """Drop inputs that later ones made needless."""
+        while len(fit.bandwidths) > 1:
+            without, evidence = {}, {}
+            for column in fit.bandwidths:
+                without[column] = self._fit({c: width for c, width in fit.bandwidths.items() if c != column})
+                evidence |= self._evidence(without[column], [column])
+            needless = [
+                column
+                for column in fit.bandwidths
+                if evidence[column] <= self._penalty or self._fall(without[column], fit) <= 0
+            ]
+            if not needless:
+                break
+            column = min(needless, key=evidence.__getitem__)
+            fit = without[column]
+            self._trace.append(self._step("drop", column, fit, evidence[column], fit))
+        return fit
+
+    def _information(self, fit: _Fit) -> dict[int, float]:
+        """What each open candidate shares with the residual, highest first."""
+        chosen, rows = list(fit.bandwidths), np.isfinite(fit.residual)
         counts = self._known[rows].sum(axis=0)
         fewest = max(len(rows) // 5, 4 * len(chosen) + 4)
-        open_ = [column for column, count in enumerate(counts) if count >= fewest and column not in chosen]
-        if not open_:
-            return {}
-        given, candidates, residual = self._X[rows][:, chosen], self._X[rows][:, open_], fit.residual[rows]
-        if self._settings.method == "pmi" and chosen:
-            scores = [
-                normal_scores(rest) for rest in (candidates - kernel_mean(given, candidates, self._gap)).T
-            ]
+        columns = [column for column, count in enumerate(counts) if count >= fewest and column not in chosen]
+        information = dict(zip(columns, self._shared(fit, columns), strict=True))
+        return dict(sorted(information.items(), key=lambda item: -item[1] * counts[item[0]]))
+
+    def _shared(self, fit: _Fit, columns: list[int]) -> list[float]:
+        rows = np.isfinite(fit.residual)
+        if self._settings.method == "pmi" and fit.bandwidths:
+            given, candidates = self._X[rows][:, list(fit.bandwidths)], self._X[rows][:, columns]
+            scores = [normal_scores(u) for u in (candidates - kernel_mean(given, candidates, self._gap)).T]
         else:
-            scores = [self._scores[column][rows] for column in open_]
-        target = normal_scores(residual)
-        information = np.array([score_information(score, target) for score in scores])
-        ranking = np.argsort(-information * counts[open_], kind="stable")
-        picks = list(ranking[: _TRIES if self._thorough else 1])
-        if self._thorough:
-            # A candidate much like the chosen ones shares little information with the residual even
-            # when the part that differs explains it all.
-            picks += list(np.argsort(-_partial_fit(given, candidates, residual), kind="stable")[:2])
-        return {open_[pick]: float(information[pick]) for pick in picks}
+            scores = [self._scores[column][rows] for column in columns]
+        residual = normal_scores(fit.residual[rows])
+        return [score_information(score, residual) for score in scores]
+
+    def _evidence(self, fit: _Fit, columns: Iterable[int]) -> dict[int, float]:
+        rows = np.isfinite(fit.residual)
+        if fit.rmse < 1e-6 * self._y.std():  # What is left is rounding.
+            return dict.fromkeys(columns, 0.0)
+        judge = Evidence(self._X[rows][:, list(fit.bandwidths)], fit.residual[rows])
+        # A gap counts as the candidate's mean, so it is credited only for the rows that it covers.
+        return {column: judge(np.nan_to_num(self._X[rows, column])) for column in columns}
 
     def _fit(self, bandwidths: dict[int, float]) -> _Fit:
         if not bandwidths:
             return _Fit({}, self._y)
-        rows = self._rows(list(bandwidths))
+        rows: Bools = np.asarray(self._known[:, list(bandwidths)].all(axis=1))
         X, y, gap = self._X[rows][:, list(bandwidths)], self._y[rows], min(self._gap, int(rows.sum()) // 6)
         if self._local:
             estimate = local_taylor(X, y, gap, np.array(list(bandwidths.values())))
@@ -104,85 +158,29 @@ class ForwardSearch:
         return _Fit(bandwidths, residual)
 
     def _extend(self, fit: _Fit, column: int) -> _Fit:
-        widths = self._widths if self._local else self._widths[:1]
-        trials = [
-            self._fit(fit.bandwidths | {column: width})
-            for width in widths
-            if width != fit.bandwidths.get(column)
-        ]
-        return min([fit, *trials] if column in fit.bandwidths else trials, key=_cost)
+        """The fit with this input, at the bandwidth that suits it best."""
+        now = fit.bandwidths.get(column)
+        trials = (
+            fit if width == now else self._fit(fit.bandwidths | {column: width}) for width in self._widths
+        )
+        return min(trials, key=lambda trial: trial.rmse)
 
     def _retune(self, fit: _Fit) -> _Fit:
-        """Revisit the bandwidths of the curved inputs: a curve may have stood in for the newest one."""
-        for column, width in list(fit.bandwidths.items())[:-1]:
-            if width != _STRAIGHT:
-                fit = self._extend(fit, column)
+        """Revisit the last few curved inputs: a curve may have stood in for the newest input."""
+        curved = [column for column, width in list(fit.bandwidths.items())[:-1] if width != _STRAIGHT]
+        for column in curved[-3:]:
+            fit = self._extend(fit, column)
         return fit
 
-    def _judge(self, smaller: _Fit, larger: _Fit) -> tuple[float, float]:
-        """The gain and the penalty of the extra inputs, on the rows that both fits cover."""
-        rows = np.isfinite(larger.residual)
-        before, after = smaller.residual[rows], larger.residual[rows]
-        count, penalty = float(len(after)), 2.0
-        if self._thorough:
-            count = _independent_rows(after)
-            penalty = np.log(count) + 1.0 * np.log(len(self._names))
-        gain = count * np.log((np.mean(before**2) + self._floor) / (np.mean(after**2) + self._floor))
-        return float(gain), float(penalty * (len(larger.bandwidths) - len(smaller.bandwidths)))
+    def _fall(self, smaller: _Fit, larger: _Fit) -> float:
+        """The fall in `n log var(residual)`, on the rows that both fits cover."""
+        rows, floor = np.isfinite(larger.residual), 1e-12 * self._y.var()
+        before, after = (np.mean(fit.residual[rows] ** 2) + floor for fit in (smaller, larger))
+        return float(rows.sum() * np.log(before / after))
 
-    def _margin(self, smaller: _Fit, larger: _Fit) -> float:
-        gain, penalty = self._judge(smaller, larger)
-        return gain - penalty
-
-    def _prune(self, fit: _Fit, trace: list[Step]) -> _Fit:
-        """Drop inputs that later ones made needless."""
-        while len(fit.bandwidths) > 1:
-            without = {
-                column: self._fit(
-                    {other: width for other, width in fit.bandwidths.items() if other != column}
-                )
-                for column in fit.bandwidths
-            }
-            column = min(without, key=lambda column: self._margin(without[column], fit))
-            smaller = self._retune(without[column])
-            gain, penalty = self._judge(smaller, fit)
-            if gain > penalty:
-                break
-            information = score_information(self._scores[column], normal_scores(smaller.residual))
-            trace.append(Step("drop", self._names[column], information, gain, penalty, _rmse(smaller)))
-            fit = smaller
-        return fit
-
-
-def _rmse(fit: _Fit) -> float:
-    return float(np.sqrt(np.nanmean(fit.residual**2)))
-
-
-def _cost(fit: _Fit) -> float:
-    return _rmse(fit)
-
-
-def _partial_fit(given: Floats, candidates: Floats, residual: Floats) -> Floats:
-    """The squares in the residual that each candidate's linearly new part explains."""
-    basis = np.linalg.qr(np.column_stack([np.ones(len(given)), given]))[0]
-    filled = np.nan_to_num(candidates)
-    new = filled - basis @ (basis.T @ filled)
-    return (residual @ new) ** 2 / ((new**2).sum(axis=0) + 1e-9)
-
-
-def _autocorrelation(values: Floats) -> Floats:
-    centred = values - values.mean()
-    products = fftconvolve(centred, centred[::-1])[len(values) - 1 :]
-    return products / max(products[0], 1e-300)
-
-
-def _memory(values: Floats) -> int:
-    """For how many rows a series stays like itself: 0 for independent samples."""
-    alike = _autocorrelation(values)[1 : len(values) // 10 + 1] > max(0.1, 2 / np.sqrt(len(values)))
-    return int(alike.cumprod().sum())
-
-
-def _independent_rows(residual: Floats) -> float:
-    """How many independent rows would tell as much: `n / (1 + 2 Σ ρ²)`."""
-    correlations = _autocorrelation(residual)[1 : _memory(residual) + 1]
-    return float(len(residual) / (1 + 2 * correlations @ correlations))
+    def _step(
+        self, action: Literal["add", "drop", "reject"], column: int, without: _Fit, gain: float, after: _Fit
+    ) -> Step:
+        return Step(
+            action, self._names[column], self._shared(without, [column])[0], gain, self._penalty, after.rmse
+        )

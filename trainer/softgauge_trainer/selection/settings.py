@@ -11,7 +11,7 @@ class SelectionSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields
     method: Literal["ipmi", "pmi", "mi"] = "ipmi"
     slope: Literal["local", "distant"] = "local"
     """Which observations give IPMI its slopes. The paper's is `distant`."""
-    stop: Literal["ebic", "aic"] = "ebic"
+    stop: Literal["evidence", "aic"] = "evidence"
     """The papers' is `aic`: one candidate a step, a penalty of 2, and no second thoughts."""
     max_inputs: Annotated[int, Meta(ge=1, le=1000)] | None = None
     """When left out: 20 for IPMI and PMI, and no limit for screening."""
