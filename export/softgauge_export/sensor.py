@@ -1,0 +1,95 @@
+"""Writes a sensor file, once its graph has been shown to agree with the fitted model."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+import onnx
+import onnxruntime
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
+from softgauge_export.graph import Exportable, build_graph
+
+PARITY_ROWS = 4000
+LIBRARY_PARITY_ROWS = 300
+SELF_TEST_ROWS = 5
+SLICE_ROWS = 256
+
+
+def parity_bound(target_std: float, test_rmse: float) -> float:
+    """1 % of the target's spread and a tenth of the test error, which may be unknown (NaN).
+
+    A perfect fit would leave no room for rounding, hence the floor.
+    """
+    return max(float(np.fmin(0.01 * target_std, 0.1 * test_rmse)), 1e-9 * (target_std or 1.0))
+
+
+def export_sensor(
+    spec: Sensor, heads: Mapping[str, Exportable], features: Floats, target_std: float, test_rmse: float
+) -> bytes:
+    """The sensor file. `heads` has `value`, and may have `fallback` and `basis`.
+
+    Parity is checked on `features` [N, F]: in float32, then if need be in float64.
+    """
+    bound = parity_bound(target_std, test_rmse)
+    complete = np.flatnonzero(np.isfinite(features).all(axis=1))
+    if not len(complete):
+        raise InputError("No row has all the sensor's inputs, so the exported model cannot be checked.")
+    for dtype in (np.float32, np.float64):
+        graph = build_graph(heads, len(spec.features), dtype)
+        model = graph.model()
+        onnx.checker.check_model(model)
+        spec = msgspec.structs.replace(spec, library=graph.library)
+        count = PARITY_ROWS if graph.library is None else LIBRARY_PARITY_ROWS
+        rows = _telling_rows(np.asarray(features[complete], dtype=np.float64), count)
+        outputs = run_graph(model, rows, spec)
+        excess = {
+            name: _excess(name, outputs[name], head.predict(rows), bound) for name, head in heads.items()
+        }
+        if all(ratio <= 1 for ratio in excess.values()):
+            kept = np.unique(np.linspace(0, len(rows) - 1, SELF_TEST_ROWS).astype(int))
+            self_test = SelfTest(
+                features=tuple(map(tuple, rows[kept].tolist())),
+                values=tuple(outputs["value"][kept].tolist()),
+                # Another processor rounds differently, and may be as far off to the other side.
+                tolerance=2 * bound,
+            )
+            described = msgspec.json.encode(msgspec.structs.replace(spec, self_test=self_test))
+            onnx.helper.set_model_props(model, {METADATA_KEY: described.decode()})
+            return model.SerializeToString()
+    name, ratio = next((name, ratio) for name, ratio in excess.items() if not ratio <= 1)
+    raise InputError(
+        f"The exported graph's {name} differs from the fitted model's by {ratio:.3g} times the allowed "
+        f"{bound:.3g}, even in float64, so no sensor was written. Lower C, or choose another model."
+    )
+
+
+def run_graph(model: onnx.ModelProto, features: Floats, spec: Sensor | None = None) -> dict[str, Floats]:
+    """Every head's output, as the gateway would compute it. Only a just-in-time model needs `spec`."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+    if spec is not None and spec.library is not None:
+        from softgauge_edge.engine.local import LocalModel
+
+        return LocalModel(session, spec).outputs(features)
+    starts = range(0, len(features), SLICE_ROWS)
+    slices = [session.run(None, {"features": features[start : start + SLICE_ROWS]}) for start in starts]
+    return {
+        output.name: np.concatenate(parts)
+        for output, parts in zip(session.get_outputs(), zip(*slices, strict=True), strict=True)
+    }
+
+
+def _telling_rows(features: Floats, count: int) -> Floats:
+    """Evenly spaced rows, and each feature's extremes, where rounding does most harm."""
+    spaced = np.linspace(0, len(features) - 1, count).astype(int)
+    return features[np.unique([*spaced, *features.argmin(axis=0), *features.argmax(axis=0)])]
+
+
+def _excess(name: str, exported: Floats, fitted: Floats, bound: float) -> float:
+    """The largest difference as a multiple of what is allowed. The basis is not in the target's unit."""
+    allowed = 1e-3 * (np.abs(fitted).max() or 1.0) if name == "basis" else bound
+    return float(np.abs(exported - fitted).max() / allowed)

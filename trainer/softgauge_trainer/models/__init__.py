@@ -1,0 +1,28 @@
+"""scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes."""
+
+from softgauge_trainer.models.composites import Affine, Blend, Clipped, Columns
+from softgauge_trainer.models.kelm import KELM, LSSVM
+from softgauge_trainer.models.lstm import LSTM
+from softgauge_trainer.models.networks import ELM, BackPropagation
+from softgauge_trainer.models.pls import PLS
+from softgauge_trainer.models.ridge import Ridge
+from softgauge_trainer.models.scaled import Scaled
+from softgauge_trainer.models.svr import SVR
+from softgauge_trainer.models.trees import BoostedTrees
+
+__all__ = [
+    "ELM",
+    "KELM",
+    "LSSVM",
+    "LSTM",
+    "PLS",
+    "SVR",
+    "Affine",
+    "BackPropagation",
+    "Blend",
+    "BoostedTrees",
+    "Clipped",
+    "Columns",
+    "Ridge",
+    "Scaled",
+]

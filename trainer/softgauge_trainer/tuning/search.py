@@ -1,0 +1,92 @@
+"""One interface to every optimiser."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_trainer.tuning.settings import Tuner
+from softgauge_trainer.tuning.swarms import Cost, aco_pso, pso, pso_cg
+
+# Each swarm with its usual particles and generations.
+SWARMS = {"pso": (pso, 30, 60), "pso-cg": (pso_cg, 30, 200), "aco-pso": (aco_pso, 30, 60)}
+GRID_POINTS = 7
+HALVINGS = 3
+
+
+@dataclass(frozen=True)
+class Minimum:
+    x: Floats
+    value: float
+    trace: tuple[float, ...]
+    """The least value so far, after each generation."""
+    evaluations: int
+
+
+def minimise(
+    objective: Callable[[Floats], float],
+    bounds: Sequence[tuple[float, float]],
+    method: Tuner = "aco-pso",
+    seed: int = 0,
+    *,
+    particles: int | None = None,
+    generations: int | None = None,
+    start: Sequence[float] | None = None,
+    progress: Callable[[float], None] | None = None,
+) -> Minimum:
+    """The best point found between each parameter's `(low, high)`. A NaN counts as the worst value.
+
+    `start` saves the `pattern` search its grid and its diagonal steps. `progress` is told the share done.
+    """
+    low, high = np.array(bounds, dtype=np.float64).T
+    best, least, evaluations = low, np.inf, 0
+
+    def cost(point: Floats) -> float:
+        nonlocal best, least, evaluations
+        x = low + point * (high - low)
+        value = float(objective(x))
+        evaluations += 1
+        if value < least:
+            best, least = x, value
+        return np.inf if np.isnan(value) else value
+
+    if method == "pattern":
+        first = None if start is None else np.clip((start - low) / np.where(high > low, high - low, 1), 0, 1)
+        steps, total = _pattern(cost, len(low), first), HALVINGS + 1
+    else:
+        swarm, usual_particles, usual_generations = SWARMS[method]
+        total = generations or usual_generations
+        steps = swarm(cost, len(low), particles or usual_particles, total, np.random.default_rng(seed))
+    trace = []
+    for _ in steps:
+        trace.append(least)
+        if progress:
+            progress(len(trace) / total)
+    return Minimum(best, least, tuple(trace), evaluations)
+
+
+def _pattern(cost: Cost, dimensions: int, start: Floats | None) -> Iterator[None]:
+    """The best point of a coarse grid, then steps around it, halved when none gains a thousandth."""
+    step = 1 / (GRID_POINTS - 1)
+    if start is None:
+        grid = np.array(list(itertools.product(np.linspace(0, 1, GRID_POINTS), repeat=dimensions)))
+        # Diagonal steps follow the valley in which a wider kernel wants a larger C.
+        directions = np.array(list(itertools.product((0, -1, 1), repeat=dimensions)))[1:]
+        step /= 2
+    else:
+        grid, directions = start[None], np.vstack([-np.eye(dimensions), np.eye(dimensions)])
+    costs = [cost(point) for point in grid]
+    here, least = grid[np.argmin(costs)], min(costs)
+    yield
+    for _ in range(HALVINGS):
+        moved = True
+        while moved:
+            moved = False
+            for direction in directions:
+                there = np.clip(here + step * direction, 0, 1)
+                if (value := cost(there)) + 1e-3 * abs(value) < least:
+                    here, least, moved = there, value, True
+        step /= 2
+        yield
