@@ -1,0 +1,89 @@
+"""The gateway's configuration file."""
+
+import math
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from softgauge_edge.mqtt.settings import MqttSettings, check_name
+from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
+from softgauge_edge.status.settings import StatusSettings
+from softgauge_edge.tomlfile import Duration, read_toml
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class TagMapping(Table, frozen=True, kw_only=True):
+    """The tag, in the training data's unit, is `node's value × scale + offset`."""
+
+    node: str
+    scale: float = 1.0
+    offset: float = 0.0
+
+    def __post_init__(self) -> None:
+        parse_node(self.node)
+        if not (self.scale and math.isfinite(self.scale) and math.isfinite(self.offset)):
+            raise ValueError("scale and offset must be finite, and scale not zero")
+
+
+class ReferenceSettings(TagMapping, frozen=True, kw_only=True):
+    """A lab result in `node`, and when its sample was taken in `time_node`."""
+
+    time_node: str
+
+    def __post_init__(self) -> None:
+        TagMapping.__post_init__(self)
+        parse_node(self.time_node)
+
+
+class SensorSettings(Table, frozen=True, kw_only=True):
+    name: str
+    model: Path
+    tags: dict[str, str | TagMapping] = {}
+    period: Duration | None = None
+    """Only for a sensor trained on independent samples."""
+    reference: ReferenceSettings | None = None
+
+    def __post_init__(self) -> None:
+        check_name(self.name)
+        _check_nodes(self.tags)
+        if self.period is not None and self.period < 0.01:
+            raise ValueError("period must be at least 10ms")
+
+
+class Config(Table, frozen=True, kw_only=True):
+    state_dir: Path
+    opcua: OpcuaSettings
+    mqtt: MqttSettings
+    status: StatusSettings = field(default_factory=StatusSettings)
+    tags: dict[str, str | TagMapping] = {}
+    sensors: Annotated[tuple[SensorSettings, ...], Meta(max_length=10_000)] = ()
+
+    def __post_init__(self) -> None:
+        _check_nodes(self.tags)
+        for name, count in Counter(sensor.name for sensor in self.sensors).items():
+            if count > 1:
+                raise ValueError(f"{count} sensors are named {name!r}. Give each a name of its own")
+
+    def mapping(self, sensor: SensorSettings, tag: str) -> TagMapping | None:
+        """Where the sensor reads the tag, if the file says."""
+        entry = sensor.tags.get(tag, self.tags.get(tag))
+        return TagMapping(node=entry) if isinstance(entry, str) else entry
+
+
+def load_config(path: Path) -> Config:
+    """Read and check the file alone. Sensor files, secrets and certificates are not opened."""
+    return read_toml(path, Config)
+
+
+def _check_nodes(tags: dict[str, str | TagMapping]) -> None:
+    for tag, entry in tags.items():
+        if isinstance(entry, str):
+            try:
+                parse_node(entry)
+            except ValueError as error:
+                raise ValueError(f"tag {tag!r}: {error}") from None

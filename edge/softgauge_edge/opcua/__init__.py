@@ -1,0 +1,1 @@
+"""The OPC UA adapter. It only reads from the plant."""

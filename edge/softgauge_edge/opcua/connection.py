@@ -1,0 +1,227 @@
+"""One secured OPC UA session, which can be taken up again on a new connection.
+
+asyncua's own supervisor is not started. It replaces a session without saying so, and whatever was resolved
+or subscribed in the old one is then wrong.
+"""
+
+import asyncio
+import logging
+import os
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+from asyncua import Client, ua
+from asyncua.crypto import security_policies
+from cryptography import x509
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.opcua import certificates
+from softgauge_edge.opcua.settings import OpcuaSettings
+
+# asyncua logs whole requests, login tokens included, and a traceback for each fault that we report in a line.
+logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
+
+FAULTS = (OSError, ua.UaError)
+"""What a request raises when the link or the server fails. TimeoutError is an OSError."""
+
+SESSION_TIMEOUT = 30
+"""Seconds. Short, so that a gateway in a crash loop does not use up the server's sessions."""
+
+_POLICIES = {
+    policy.URI: policy
+    for policy in (
+        security_policies.SecurityPolicyAes256Sha256RsaPss,
+        security_policies.SecurityPolicyBasic256Sha256,
+        security_policies.SecurityPolicyAes128Sha256RsaOaep,
+    )
+}
+_MODES = {"encrypt": ua.MessageSecurityMode.SignAndEncrypt, "sign": ua.MessageSecurityMode.Sign}
+_LOGIN_REFUSALS = ("BadUserAccessDenied", "BadIdentityToken")
+_CERTIFICATE_REFUSALS = ("BadSecurityChecksFailed", "BadCertificate")
+
+
+class LinkError(InputError):
+    """The server cannot be used as configured. The message says what to do."""
+
+
+class Connection:
+    def __init__(self, settings: OpcuaSettings, state_dir: Path) -> None:
+        """Reads the password and the certificates, so that a bad file is refused before any connection."""
+        self.settings, self._state_dir = settings, state_dir
+        self._password = settings.read_password()
+        self._identity = None
+        if settings.security != "none":
+            self._identity = certificates.client_identity(settings, state_dir)
+        self.client = _new_client(settings)
+
+    @property
+    def security(self) -> str:
+        policy = self.client.security_policy
+        return f"{policy.Mode.name}, {policy.URI.partition('#')[2]}" if self._identity else "none"
+
+    async def open(self) -> bool:
+        """Connect. True if the server still had the last session, with its subscriptions."""
+        try:
+            client = await self._secured_client()
+            peer = client.security_policy.peer_certificate
+            same_server = peer in (None, self.client.security_policy.peer_certificate)
+            if same_server and self.client.uaclient.has_session and await self._resume():
+                return True
+            self.client = client
+            await client.connect_sessionless()
+            await client.create_session()
+            try:
+                await self._activate()
+            except (ua.UaError, LinkError):
+                await self.close()
+                raise
+        except FAULTS as error:
+            self.drop()
+            raise LinkError(self.explain(error)) from error
+        return False
+
+    def drop(self) -> None:
+        """Abandon the socket and keep the session."""
+        protocol = self.client.uaclient.protocol
+        if protocol and protocol.transport:
+            protocol.transport.abort()
+        self.client.disconnect_socket()
+
+    async def close(self) -> None:
+        await self.client.disconnect()
+
+    def explain(self, error: BaseException) -> str:
+        """A fault as a sentence, with its remedy."""
+        endpoint = self.settings.endpoint
+        if isinstance(error, InputError):
+            return str(error)
+        if isinstance(error, ua.UaStatusCodeError):
+            name = ua.StatusCode(error.code).name
+            if name.startswith(_LOGIN_REFUSALS):
+                return f"{endpoint} refused the login ({name}). Check username and the password in [opcua]."
+            if self._identity and name.startswith(_CERTIFICATE_REFUSALS):
+                return (
+                    f"{endpoint} refused the gateway's certificate ({name}). "
+                    f"Have the server trust {self._identity.path}."
+                )
+        return _unreachable(endpoint, error)
+
+    async def _secured_client(self) -> Client:
+        client = _new_client(self.settings)
+        pinned = certificates.pinned_certificate(self._state_dir)
+        if self._identity is None:
+            if pinned and self._password:
+                # The password is encrypted to the server's certificate, so a pin still counts.
+                client.security_policy.peer_certificate = pinned.public_bytes(certificates.DER)
+            return client
+        endpoint, offered = await discover(self.settings)
+        if offered != pinned:
+            state = "is not the trusted one" if pinned else "is not trusted yet"
+            raise LinkError(
+                f"The certificate of {self.settings.endpoint} {state} (SHA-256 "
+                f"{certificates.fingerprint(offered)}). If it is the server's, run `softgauge-edge trust`."
+            )
+        client.application_uri = self._identity.uri
+        client.security_policy = _POLICIES[endpoint.SecurityPolicyUri](
+            offered, self._identity.certificate, self._identity.key, endpoint.SecurityMode
+        )
+        client.uaclient.set_security(client.security_policy)
+        return client
+
+    async def _resume(self) -> bool:
+        try:
+            await self.client.connect_sessionless()
+            await self._activate()
+        except ua.UaError:
+            await self.close()
+            return False
+        return True
+
+    async def _activate(self) -> None:
+        token_policy = self.client.server_policy(ua.UserTokenType.UserName).SecurityPolicyUri
+        in_clear = self.settings.security != "encrypt" and token_policy in (
+            None,
+            "",
+            security_policies.SecurityPolicyNone.URI,
+        )
+        if self._password and in_clear and not self.settings.allow_clear_password:
+            raise LinkError(
+                f"{self.settings.endpoint} would take the password in clear, so it was not sent. "
+                "Remove `security` from [opcua] to encrypt, or set allow_clear_password = true."
+            )
+        await self.client.activate_session(self.settings.username, self._password)
+
+
+@asynccontextmanager
+async def connect(settings: OpcuaSettings, state_dir: Path) -> AsyncIterator[Client]:
+    """A session for the length of a command. A fault, in connecting or in the block, raises LinkError."""
+    connection = Connection(settings, state_dir)
+    await connection.open()
+    renewal = asyncio.create_task(renew_channel(connection.client))
+    try:
+        yield connection.client
+    except FAULTS as error:
+        raise LinkError(connection.explain(error)) from error
+    finally:
+        renewal.cancel()
+        with suppress(asyncio.CancelledError, *FAULTS):
+            await renewal
+        await connection.close()
+
+
+async def renew_channel(client: Client) -> None:
+    """Change the channel's keys at three quarters of their life, for as long as this runs."""
+    while True:
+        await asyncio.sleep(0.75 * client.secure_channel_timeout / 1000)
+        await client.open_secure_channel(renew=True)
+        client.uaclient.revolve_security_token()
+
+
+async def discover(settings: OpcuaSettings) -> tuple[ua.EndpointDescription, x509.Certificate]:
+    """The server's strongest endpoint of the configured mode, and the certificate that it presents."""
+    try:
+        endpoints = await _new_client(settings).connect_and_get_server_endpoints()
+    except FAULTS as error:
+        raise LinkError(_unreachable(settings.endpoint, error)) from error
+    mode = _MODES.get(settings.security, _MODES["encrypt"])
+    for uri in _POLICIES:
+        for endpoint in endpoints:
+            if (endpoint.SecurityPolicyUri, endpoint.SecurityMode) == (uri, mode):
+                return endpoint, _leaf(endpoint.ServerCertificate or b"", settings.endpoint)
+    offers = {f"{e.SecurityMode.name} {str(e.SecurityPolicyUri).partition('#')[2]}" for e in endpoints}
+    raise LinkError(
+        f"{settings.endpoint} has no {mode.name} endpoint with a current policy, only: "
+        f"{', '.join(sorted(offers)).replace('None_ ', '')}. Enable Basic256Sha256 on the server, "
+        'or set security = "none" in [opcua].'
+    )
+
+
+def _leaf(chain: bytes, endpoint: str) -> x509.Certificate:
+    """The first of several DER certificates: a SEQUENCE with its length in bytes 2 and 3."""
+    try:
+        return x509.load_der_x509_certificate(chain[: 4 + int.from_bytes(chain[2:4])])
+    except ValueError as error:
+        raise LinkError(f"The certificate of {endpoint} cannot be read. Renew it on the server.") from error
+
+
+def _new_client(settings: OpcuaSettings) -> Client:
+    client = Client(settings.endpoint, timeout=settings.timeout)
+    client.name = client.description = "softgauge"
+    client.application_uri = client.product_uri = "urn:softgauge:gateway"
+    client.session_timeout = 1000 * max(SESSION_TIMEOUT, round(2 * settings.timeout))
+    return client
+
+
+def _unreachable(endpoint: str, error: BaseException) -> str:
+    if isinstance(error, ua.UaStatusCodeError):
+        return f"{endpoint} answered {ua.StatusCode(error.code).name}. See the server's log."
+    if isinstance(error, ua.UaError):
+        return f"{endpoint} cannot be used: {error}. Check `security` in [opcua], and the server's log."
+    if isinstance(error, TimeoutError):
+        cause = "no answer in time"
+    elif isinstance(error, OSError) and error.errno:
+        cause = os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
+    else:
+        cause = str(error) or type(error).__name__
+    return f"Cannot reach {endpoint}: {cause}. Check the endpoint, the network and that the server runs."

@@ -1,0 +1,123 @@
+"""A node-opcua server that a test can script, stop, freeze and restart."""
+
+import json
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+from tests.peers import free_port, require
+
+PEERS = Path(__file__).parent
+NAMESPACE = "urn:plant"
+
+
+def node_program(package):
+    """The path of `node`, for a script in this folder that needs the npm package."""
+    require(shutil.which("node") and (PEERS / "node_modules" / package).is_dir(), package)
+    return shutil.which("node")
+
+
+def node(tag):
+    return f"nsu={NAMESPACE};s={tag}"
+
+
+class OpcuaServer:
+    """`tags` maps a name to a number, or to a dict with any of: value, type ("Double"), status, unit,
+    folder ("A/B"), browse_name, description, fastest (sampling, in ms) and history ([[epoch seconds,
+    value, status if not Good], ...]). Write "NaN" for NaN, and a DateTime in ISO 8601.
+
+    Options: modes (["None"], "Sign", "SignAndEncrypt"), policies, users ({name: password}), trust_clients,
+    limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds), namespaces_before (URIs), channel_lifetime.
+    """
+
+    def __init__(self, folder, tags=(), **options):
+        self.folder = Path(folder) / "opcua-server"
+        self.tags = _described(dict(tags))
+        self.options = options
+        self.port = free_port()
+        self.endpoint = f"opc.tcp://127.0.0.1:{self.port}"
+        self.process = None
+        self._drives = []
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def start(self, **options):
+        """Start on the same port with the tags as last set. Options replace the earlier ones by name."""
+        self.options |= options
+        self.folder.mkdir(parents=True, exist_ok=True)
+        settings = {"port": self.port, "folder": str(self.folder), "namespace": NAMESPACE, **self.options}
+        settings["names"] = list(self.tags) if settings.get("namespaces_before") else []
+        with (self.folder / "log").open("a") as log:
+            self.process = subprocess.Popen(
+                [node_program("node-opcua"), PEERS / "opcua_server.js", json.dumps(settings)],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                encoding="utf-8",
+            )
+        self._ask("add", tags=self.tags)
+        for drive in self._drives:
+            self._ask("drive", **drive)
+        self._ask("start")
+        return self
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def set(self, values, status="Good"):
+        """Write several tags at one instant."""
+        for name, value in values.items():
+            self.tags[name] |= {"value": value, "status": status}
+        self._ask("set", values=values, status=status)
+
+    def add(self, tags):
+        self.tags |= _described(tags)
+        self._ask("add", tags=_described(tags))
+
+    def remove(self, name):
+        del self.tags[name]
+        self._ask("remove", name=name)
+
+    def drive(self, formulas, every):
+        """Rewrite tags every so many seconds, also after a restart: {tag: JavaScript in t, epoch seconds}."""
+        self._drives.append({"formulas": formulas, "every": every})
+        self._ask("drive", **self._drives[-1])
+
+    def end_subscriptions(self):
+        """Delete subscriptions and keep their sessions."""
+        self._ask("end_subscriptions")
+
+    def mute_items(self):
+        """Stop the present monitored items from reporting, while keep-alives go on."""
+        self._ask("mute_items")
+
+    def counts(self):
+        """sessions, sessions_ever, subscriptions, subscriptions_ever, items, and each item's sampling."""
+        return self._ask("counts")
+
+    def _ask(self, command, **arguments):
+        print(json.dumps({"do": command, **arguments}), file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("@"):
+                reply = json.loads(line[1:])
+                assert "error" not in reply, reply["error"]
+                return reply.get("result")
+        raise RuntimeError(f"node-opcua ended: {(self.folder / 'log').read_text()}")
+
+
+def _described(tags):
+    return {name: dict(tag) if isinstance(tag, dict) else {"value": tag} for name, tag in tags.items()}
