@@ -76,7 +76,7 @@ def _neutralise(clock: Timeline, gas: FlueGas, acid: Floats, oxidation: Floats) 
     ph, stock = USUAL_PH, float(acid[0] / reactivity[0])
     columns = (acid, reactivity, transfer_units, set_point, feed_forward)
     for load, reactive, units, wanted, forward in zip(
-        *(memoryview(column) for column in columns), strict=True
+        *(column.data for column in columns), strict=True
     ):
         escaped = math.exp(-units * (1 + 0.22 * (ph - USUAL_PH)))
         # Dissolution stops as the slurry nears saturation, at pH 7.

@@ -6,6 +6,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.plant.dispatch import MILL_STARTS
+from softgauge_trainer.plant.lab import LAB_TAG, LAB_UNIT
 from softgauge_trainer.plant.timeline import DAY, Timeline
 
 
@@ -62,6 +63,7 @@ INSTRUMENTS = {
     "Slurry pH B": Instrument("pH", 3),
     "pH B flush": FLAG,
 }
+UNITS = {tag: instrument.unit for tag, instrument in INSTRUMENTS.items()} | {LAB_TAG: LAB_UNIT}
 
 SPIKE_SHARE = 1e-4
 

@@ -95,7 +95,7 @@ def _react(
     reading, integral = outlets[0], 0.0
     columns = (gas.nox, gas.heat, damkoehler, set_point, feed_forward, supply, noise, frozen, blind)
     for inlet, flow, da, wanted, forward, pressure, jitter, held, manual in zip(
-        *(memoryview(column) for column in columns), strict=True
+        *(column.data for column in columns), strict=True
     ):
         if not held:
             reading = min(max(outlets[-late] + jitter, 0.0), OUTLET_RANGE)

@@ -57,6 +57,10 @@ def simulate_unit(
     """One row every `period` seconds for `duration` seconds. A span is (from, to) in seconds of the run."""
     if not 0.001 <= period <= duration:
         raise InputError("The period must be at least 1ms, and no longer than the duration.")
+    if any(
+        not 0 <= begin < min(end, duration) for begin, end in (*shutdowns, *mill_overhauls, *analyser_outages)
+    ):
+        raise InputError("A shutdown, overhaul or outage must begin within the run, and before it ends.")
     stride = math.ceil(period / LONGEST_STEP)
     clock = Timeline(int(duration / period + 1e-9) * stride, period / stride, seed)
     if clock.count > MAX_STEPS:
