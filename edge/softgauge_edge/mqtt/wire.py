@@ -1,0 +1,132 @@
+"""The TCP or TLS connection to the broker, buffered so that a tick costs a few system calls."""
+
+import io
+import socket
+import ssl
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.mqtt.settings import MqttSettings
+from softgauge_edge.secrets import credential_path
+
+CONNECT_TIMEOUT = 5.0
+_WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+
+
+class BrokerError(InputError):
+    """The connection could not be made, or has ended. The message gives the cause and the remedy."""
+
+
+class Wire:
+    """What paho takes for its socket. Only `pull` and `push` touch the real one."""
+
+    def __init__(self, connected: socket.socket) -> None:
+        self.socket = connected
+        self.unsent = bytearray()
+        self._received = io.BytesIO()
+        self._size = 0
+
+    @property
+    def unread(self) -> bool:
+        return self._received.tell() < self._size
+
+    def pull(self) -> None:
+        try:
+            data = self.socket.recv(1 << 16)
+        except _WOULD_BLOCK:
+            return
+        except OSError as error:
+            raise _explain(error) from error
+        if not data:
+            raise BrokerError("The broker closed the connection.")
+        self._received, self._size = io.BytesIO(data), len(data)
+
+    def push(self) -> None:
+        try:
+            while self.unsent:
+                del self.unsent[: self.socket.send(self.unsent)]
+        except _WOULD_BLOCK:
+            return
+        except OSError as error:
+            raise _explain(error) from error
+
+    def recv(self, size: int) -> bytes:
+        if data := self._received.read(size):
+            return data
+        raise BlockingIOError
+
+    def send(self, data: bytes) -> int:
+        self.unsent += data
+        return len(data)
+
+    def fileno(self) -> int:
+        return self.socket.fileno()
+
+    def setblocking(self, flag: bool) -> None:
+        self.socket.setblocking(flag)
+
+    def close(self) -> None:
+        """Paho calls this with its DISCONNECT still in the buffer, so the session closes the socket."""
+
+
+class Dialler:
+    """Reads the password and the certificates once, and opens any number of connections."""
+
+    def __init__(self, settings: MqttSettings) -> None:
+        self.settings = settings
+        self.password = settings.read_password()
+        self._tls = _tls_context(settings) if settings.tls else None
+
+    def dial(self) -> Wire:
+        """Blocks for the name lookup, the connection and the TLS handshake."""
+        try:
+            connected = socket.create_connection(self.settings.address, CONNECT_TIMEOUT)
+            connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._tls:
+                connected = self._tls.wrap_socket(connected, server_hostname=self.settings.address[0])
+        except OSError as error:
+            raise _explain(error) from error
+        return Wire(connected)
+
+
+def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+    except OSError as error:
+        raise InputError(
+            f"mqtt.ca_file: cannot load {settings.ca_file} ({_cause(error)}). "
+            "Give the certificate of the broker's authority, in PEM form."
+        ) from error
+    if settings.certificate_file:
+        key = credential_path(settings.key_credential) if settings.key_credential else settings.key_file
+        try:
+            # Given no password at all, OpenSSL would wait for one at the terminal.
+            context.load_cert_chain(settings.certificate_file, key, password="")
+        except OSError as error:
+            raise InputError(
+                f"mqtt.certificate_file: cannot load {settings.certificate_file} with the key in "
+                f"{key or 'the same file'} ({_cause(error)}). Both must be PEM, and belong together, "
+                "and the key must have no passphrase."
+            ) from error
+    return context
+
+
+def _cause(error: OSError) -> str:
+    if isinstance(error, ssl.SSLError):
+        return (getattr(error, "reason", None) or "TLS error").lower().replace("_", " ")
+    return (error.strerror or str(error)).lower()
+
+
+def _explain(error: OSError) -> BrokerError:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return BrokerError(
+            f"The broker's certificate is not trusted: {error.verify_message.rstrip('.')}. "
+            "Set mqtt.ca_file to its authority, and use the host name that the certificate gives."
+        )
+    if isinstance(error, ssl.SSLError):
+        return BrokerError(
+            f"TLS failed: {_cause(error)}. Check that the port speaks TLS, "
+            "and whether the broker wants mqtt.certificate_file."
+        )
+    return BrokerError(
+        f"Cannot reach the broker: {_cause(error)}. Check that it is running, mqtt.url and the firewall."
+    )
