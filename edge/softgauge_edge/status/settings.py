@@ -26,3 +26,9 @@ class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     def address(self) -> tuple[str, int]:
         url = urlsplit(f"//{self.listen}")
         return url.hostname or "", url.port or 0
+
+    @property
+    def local_host(self) -> str:
+        """Where a client on this machine finds the server."""
+        host = self.address[0]
+        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

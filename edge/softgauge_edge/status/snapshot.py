@@ -61,6 +61,7 @@ class SensorReport(Struct, frozen=True, kw_only=True):
     upper: float | None = None
     quality: str = "waiting"
     reason: str = ""
+    explanation: str = ""
     reference: ReferenceReport | None = None
 
 

@@ -1,0 +1,85 @@
+"""A snapshot in Prometheus's text format."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from softgauge_edge.status.snapshot import Snapshot
+from softgauge_edge.status.trends import QUALITIES
+
+
+class _SnapshotCollector(Collector):
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _gateway(self._snapshot)
+        yield from _sensors(self._snapshot)
+
+
+def exposition(snapshot: Snapshot) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_SnapshotCollector(snapshot))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+def _gateway(snapshot: Snapshot) -> Iterator[Metric]:
+    plant, broker, outbox = snapshot.plant, snapshot.broker, snapshot.broker.outbox
+    table = [
+        ("healthy", not snapshot.problems, "1 while ticks advance and both links work."),
+        ("warnings", len(plant.warnings), "Warnings on the status page."),
+        ("ticks_total", plant.ticks, "Ticks run."),
+        ("missed_ticks_total", plant.missed_ticks, "Ticks that did not run on time."),
+        ("tick_seconds", plant.tick_seconds, "How long the last tick took."),
+        ("opcua_connected", plant.connected, "1 while the OPC UA link is live."),
+        ("opcua_reconnects_total", plant.reconnects, "Reconnections to the OPC UA server."),
+        ("opcua_samples_total", plant.samples, "Samples received."),
+        ("mqtt_connected", broker.connected, "1 while estimates can be published."),
+        ("mqtt_reconnects_total", broker.reconnects, "Reconnections to the broker."),
+        ("mqtt_delivered_total", broker.delivered, "Estimates that the broker acknowledged."),
+        ("mqtt_refused_total", broker.refused, "Estimates that the broker refused, counting each attempt."),
+        ("outbox_backlog", broker.backlog, "Stored estimates waiting to go as history."),
+        ("outbox_bytes", outbox.size, "The outbox's size."),
+        ("outbox_capacity_bytes", outbox.capacity, "The outbox's cap."),
+        ("outbox_dropped_total", outbox.dropped, "Estimates lost from the outbox."),
+        ("outbox_writable", not outbox.problem, "1 while the disk takes the outbox's writes."),
+    ]
+    for name, value, meaning in table:
+        family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        yield family(f"softgauge_{name}", meaning, value=float(value))
+    yield _gauge("build_info", "The running version.", ["version"], [(snapshot.version, 1)])
+    tags = Counter(tag.state for tag in plant.tags)
+    yield _gauge("tags", "Tags in each state.", ["state"], [(state, tags[state]) for state in QUALITIES])
+
+
+def _sensors(snapshot: Snapshot) -> Iterator[Metric]:
+    sensors = snapshot.sensors
+    for field, meaning in [
+        ("value", "The latest estimate. Absent while there is none."),
+        ("lower", "The lower end of its 90 % interval."),
+        ("upper", "The upper end of its 90 % interval."),
+    ]:
+        rows = [(s.name, s.unit, getattr(s, field)) for s in sensors if getattr(s, field) is not None]
+        yield _gauge(f"sensor_{field}", meaning, ["sensor", "unit"], rows)
+    states = [
+        (s.name, quality, quality == (s.quality if s.quality in QUALITIES else "bad"))
+        for s in sensors
+        for quality in QUALITIES
+    ]
+    yield _gauge("sensor_quality", "1 for the present quality.", ["sensor", "quality"], states)
+    times = [(s.name, s.time / 1000) for s in sensors if s.time is not None]
+    yield _gauge("sensor_time_seconds", "The latest estimate's tick, in Unix time.", ["sensor"], times)
+    corrections = [(name, correction.value) for name, correction in snapshot.plant.corrections.items()]
+    yield _gauge("sensor_correction", "What references have added to the model.", ["sensor"], corrections)
+
+
+def _gauge(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[str | float, ...]]) -> Metric:
+    """Each row holds the labels' values, then the number."""
+    family = GaugeMetricFamily(f"softgauge_{name}", meaning, labels=labels)
+    for *names, value in rows:
+        family.add_metric([str(name) for name in names], float(value))
+    return family

@@ -1,0 +1,135 @@
+"""The read-only HTTP server. It has threads of its own, so no client can hold up a tick."""
+
+import contextlib
+import ipaddress
+import logging
+import socket
+import socketserver
+import sys
+import threading
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler
+from typing import Any
+from urllib.parse import urlsplit
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.status.overview import Overview
+from softgauge_edge.status.routes import Answer, Routes
+from softgauge_edge.status.settings import StatusSettings
+
+log = logging.getLogger(__name__)
+
+MOST_CLIENTS = 32
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
+    "X-Content-Type-Options": "nosniff",
+}
+
+
+class StatusServer:
+    """Binds at once, and raises InputError if it cannot. With `listen = "off"` it does nothing."""
+
+    def __init__(self, settings: StatusSettings, overview: Overview) -> None:
+        self.url: str | None = None
+        self._server: _Server | None = None
+        self._serving = False
+        if not settings.enabled:
+            return
+        try:
+            self._server = _Server(settings.address, Routes(overview))
+        except OSError as error:
+            raise InputError(
+                f"status.listen: cannot listen on {settings.listen}: {error.strerror}. "
+                'Choose a free port on an address of this machine, or "off".'
+            ) from error
+        host = settings.local_host
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._server.server_address[1]}/"
+
+    def start(self) -> None:
+        if self._server:
+            threading.Thread(target=self._server.serve_forever, name="status", daemon=True).start()
+            self._serving = True
+
+    def close(self) -> None:
+        if self._server:
+            if self._serving:
+                self._server.shutdown()
+            self._server.server_close()
+
+
+class _Server(socketserver.ThreadingTCPServer):
+    """Not `HTTPServer`, which asks DNS for its own name as it starts."""
+
+    daemon_threads = True
+    # On Windows this option would let two gateways share a port.
+    allow_reuse_address = sys.platform != "win32"
+    request_queue_size = MOST_CLIENTS
+
+    def __init__(self, address: tuple[str, int], routes: Routes) -> None:
+        self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
+        self.routes, self.host = routes, address[0]
+        self._clients: dict[socket.socket, None] = {}
+        super().__init__(address, _Handler)
+
+    def verify_request(self, request: Any, client_address: Any) -> bool:
+        """When full, turn out the oldest client, so that idle ones cannot block `/healthz`."""
+        for oldest in list(self._clients)[: -MOST_CLIENTS + 1]:
+            self._clients.pop(oldest, None)
+            with contextlib.suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        self._clients[request] = None
+        return True
+
+    def shutdown_request(self, request: Any) -> None:
+        self._clients.pop(request, None)
+        super().shutdown_request(request)
+
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        if not isinstance(sys.exception(), OSError):
+            log.exception("The status server could not answer a request.")
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Server
+    timeout = 10
+    server_version, sys_version = "softgauge", ""
+
+    def do_GET(self) -> None:
+        path, _, query = self.path.partition("?")
+        if self._misdirected():
+            answer = Answer(b"Use localhost or 127.0.0.1.\n", status=HTTPStatus.MISDIRECTED_REQUEST)
+        else:
+            answer = self.server.routes.answer(path, query)
+        self.send_response(answer.status)
+        for header in {
+            "Content-Type": answer.kind,
+            "Content-Length": str(len(answer.body)),
+            **_HEADERS,
+        }.items():
+            self.send_header(*header)
+        self.end_headers()
+        if self.command == "GET":
+            self.wfile.write(answer.body)
+
+    do_HEAD = do_GET
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Requests would flood the journal."""
+
+    def _misdirected(self) -> bool:
+        """A web page elsewhere can point a name of its own at loopback, and so read what is served there."""
+        if not _is_loopback(self.server.socket.getsockname()[0]):
+            return False
+        try:
+            name = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname or ""
+        except ValueError:
+            return True
+        return name not in ("localhost", self.server.host) and not _is_loopback(name)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,85 @@
+"""A running gateway's snapshot, fetched and written for a terminal."""
+
+import http.client
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from softgauge_edge.durations import format_duration
+from softgauge_edge.status.settings import StatusSettings
+from softgauge_edge.status.snapshot import SensorReport, Snapshot
+
+TIMEOUT = 10.0
+MOST_TAGS = 20
+
+
+def fetch(settings: StatusSettings) -> Snapshot:
+    """Raises OSError if no gateway answers."""
+    # Not urllib, which would send this through a proxy named in the environment.
+    connection = http.client.HTTPConnection(settings.local_host, settings.address[1], timeout=TIMEOUT)
+    try:
+        connection.request("GET", "/status.json")
+        return msgspec.json.decode(connection.getresponse().read(), type=Snapshot)
+    except (http.client.HTTPException, msgspec.DecodeError) as error:
+        raise OSError("another program has that port") from error
+    finally:
+        connection.close()
+
+
+def describe(snapshot: Snapshot) -> str:
+    # Names and messages come from files and servers, and must not steer the terminal.
+    return "\n".join(
+        "".join(c if c.isprintable() else " " for c in line).rstrip() for line in _lines(snapshot)
+    )
+
+
+def _lines(snapshot: Snapshot) -> Iterator[str]:
+    plant, broker, outbox = snapshot.plant, snapshot.broker, snapshot.broker.outbox
+    health = "NOT HEALTHY" if snapshot.problems else "healthy"
+    yield f"softgauge {snapshot.version}: {health}, up {_rough(snapshot.uptime_s)}"
+    yield from (f"  problem: {problem}" for problem in snapshot.problems)
+    yield from (f"  warning: {warning}" for warning in [*plant.warnings, outbox.problem] if warning)
+    yield ""
+    troubled = sorted((tag for tag in plant.tags if tag.state != "good"), key=lambda tag: tag.state)
+    good = f"{len(plant.tags) - len(troubled)} of {len(plant.tags)} tags good"
+    fill = f"{outbox.size / 1e6:.1f} of {outbox.capacity / 1e6:g} MB"
+    ticks = f"{plant.ticks} run, {plant.missed_ticks} missed"
+    yield from _table([
+        ("OPC UA", "connected" if plant.connected else "DOWN", f"{plant.endpoint}, {good}"),
+        ("Ticks", "running" if plant.ticking else "STOPPED", ticks),
+        ("MQTT", "connected" if broker.connected else "DOWN", f"{broker.url}, {broker.delivered} delivered"),
+        ("Outbox", f"{broker.backlog} waiting", f"{fill}, {outbox.dropped} dropped"),
+    ])  # fmt: skip
+    yield ""
+    heading = ("Sensor", "Value", "90 % interval", "Quality", "Age", "Reason")
+    yield from _table([heading, *(_sensor(sensor, snapshot.time) for sensor in snapshot.sensors)])
+    if troubled:
+        yield ""
+        rows = [(tag.name, tag.state, tag.node, tag.detail) for tag in troubled[:MOST_TAGS]]
+        yield from _table([("Tag", "State", "Node", "Detail"), *rows])
+        if len(troubled) > MOST_TAGS:
+            yield f"and {len(troubled) - MOST_TAGS} more; --json lists them all"
+
+
+def _sensor(sensor: SensorReport, now_ms: int) -> tuple[str, ...]:
+    value = "-" if sensor.value is None else f"{sensor.value:.5g} {sensor.unit}"
+    interval = (
+        "-" if sensor.lower is None or sensor.upper is None else f"{sensor.lower:.5g} to {sensor.upper:.5g}"
+    )
+    age = "-" if sensor.time is None else _rough((now_ms - sensor.time) / 1000)
+    return sensor.name, value, interval, sensor.quality, age, sensor.reason
+
+
+def _rough(seconds: float) -> str:
+    """
+    >>> _rough(3.4), _rough(200), _rough(90_000)
+    ('3s', '3min', '25h')
+    """
+    unit = next((unit for unit in (86400, 3600, 60) if seconds >= 2 * unit), 1)
+    return format_duration(max(0, seconds) // unit * unit)
+
+
+def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
