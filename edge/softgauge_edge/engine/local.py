@@ -1,0 +1,94 @@
+"""Runs a just-in-time model. Its graph searches the library and gives a kernel; the SVR is solved here."""
+
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.local_library import LARGEST, Library, LibrarySettings, usable
+from softgauge_edge.engine.local_svr import solve_svr
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Sensor
+
+SEARCH = ("query", "cluster", "neighbours", "similarity", "kernel", "query_kernel")
+"""The graph's outputs for each row: [inputs], [], [k], [k], [k, k] and [k], for k neighbours."""
+_SLICE_CELLS = 400_000
+"""The graph copies a cluster for each row. Slices of this size stay near the processor's cache."""
+
+
+class LocalModel:
+    """One sensor's model and library. `session` is an ONNX Runtime session, and may be shared."""
+
+    def __init__(self, session: Any, spec: Sensor) -> None:
+        try:
+            settings = msgspec.convert(spec.library, LibrarySettings)
+        except msgspec.ValidationError as error:
+            raise InputError(f"Its just-in-time library is damaged: {error}. Train it again.") from error
+        self._session, self._settings, self.library = session, settings, Library(settings)
+        declared = {output.name for output in session.get_outputs()}
+        self._heads = [head for head in ("fallback", "basis") if head in declared]
+        self._outputs = [*SEARCH, *self._heads]
+        try:
+            shapes = [output.shape for output in self._search(np.zeros((2, len(spec.features))))]
+        except Exception as error:  # ONNX Runtime's errors have no narrower base.
+            raise InputError(f"Its graph cannot search its just-in-time library: {error}") from error
+        k = settings.neighbours
+        if shapes[: len(SEARCH)] != [(2, len(settings.weights)), (2,), (2, k), (2, k), (2, k, k), (2, k)]:
+            raise InputError("Its graph does not match its just-in-time library. Train it again.")
+
+    def run(self, features: Floats) -> Floats:
+        """Estimates [N] for `features` [N, F]. NaN where an input of the model is not finite."""
+        return self.outputs(features)["value"]
+
+    def outputs(self, features: Floats) -> dict[str, Floats]:
+        """`value`, and the graph's `fallback` and `basis` if it has them."""
+        settings = self._settings
+        cells = max(self.library.members.shape[1], settings.neighbours**2) * len(settings.weights)
+        step = max(_SLICE_CELLS // cells, 1)
+        values, heads = [], []
+        for start in range(0, max(len(features), 1), step):
+            found = self._search(features[start : start + step])
+            values += [self._solve(*row) for row in zip(*found[: len(SEARCH)], strict=True)]
+            heads.append(found[len(SEARCH) :])
+        outputs = dict(zip(self._heads, map(np.concatenate, zip(*heads, strict=True)), strict=True))
+        return outputs | {"value": np.array(values) * settings.target_spread + settings.target_mean}
+
+    def learn(self, features: Floats, value: float) -> None:
+        """Adds a measured `value` at `features` [F] to the library. One that is not finite is ignored."""
+        query = self._search(features[None])[0][0]
+        self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread)
+
+    def snapshot(self) -> bytes:
+        return self.library.snapshot()
+
+    def restore(self, data: bytes) -> None:
+        self.library.restore(data)
+
+    def _search(self, features: Floats) -> list[Any]:
+        library = self.library
+        inputs = {
+            "features": np.ascontiguousarray(features, dtype=np.float64),
+            "samples": library.samples,
+            "lengths": library.lengths,
+            "centres": library.centres,
+            "members": library.members,
+        }
+        return self._session.run(self._outputs, inputs)
+
+    def _solve(
+        self,
+        query: Floats,
+        cluster: int,
+        neighbours: Any,
+        similarity: Floats,
+        kernel: Floats,
+        towards: Floats,
+    ) -> float:
+        clusters = self._settings.clusters
+        if not (np.abs(query).max() <= LARGEST and 0 <= cluster < len(clusters) and kernel.min() >= 0):
+            return float("nan")
+        own, count = clusters[cluster], usable(similarity)
+        targets = self.library.targets.take(neighbours[:count], mode="clip")
+        coefficients, bias = solve_svr(kernel[:count, :count], targets, own.C, own.epsilon)
+        return float(coefficients.dot(towards[:count]) + bias)

@@ -1,0 +1,196 @@
+"""A just-in-time model's library: bounded, clustered, and learning. All its values are standardised."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.errors import InputError
+
+MAX_CAPACITY = 100_000
+MAX_CELLS = 2_000_000
+MAX_CLUSTERS = 256
+MAX_NEIGHBOURS = 500
+LARGEST = 1e9
+"""No standardised value is larger."""
+FUZZINESS = 1.5
+"""Of the c-means. At the usual 2, centres fall together once there are more than a few inputs."""
+PADDING = -1
+"""Fills a short cluster's row in `Library.members`."""
+OPPOSED = 4.0
+"""Taken from the similarity of a sample with cos θ < 0, and twice from that of padding."""
+
+_STORED = np.dtype("<f8")
+
+Bounded = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
+Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
+
+
+class Cluster(Struct, frozen=True, kw_only=True):
+    centre: tuple[Bounded, ...]
+    mass: Positive
+    """The sum of the samples' weights in the centre."""
+    C: Positive
+    width: Positive
+    epsilon: Annotated[float, Meta(ge=0, le=1e12)]
+
+
+class LibrarySettings(Struct, frozen=True, kw_only=True):
+    """A sensor file's `library`."""
+
+    neighbours: Annotated[int, Meta(ge=1, le=MAX_NEIGHBOURS)]
+    capacity: Annotated[int, Meta(ge=1, le=MAX_CAPACITY)]
+    target_mean: Annotated[float, Meta(ge=-1e300, le=1e300)]
+    target_spread: Annotated[float, Meta(gt=0, le=1e300)]
+    weights: Annotated[tuple[Annotated[float, Meta(ge=0, le=LARGEST)], ...], Meta(min_length=1)]
+    """Each input's weight in the distance to a centre."""
+    clusters: Annotated[tuple[Cluster, ...], Meta(min_length=1, max_length=MAX_CLUSTERS)]
+    table: bytes
+    """The training samples, oldest first: rows of inputs and then the target, as little-endian float64."""
+
+    def __post_init__(self) -> None:
+        columns = len(self.weights) + 1
+        if self.capacity * columns > MAX_CELLS:
+            raise ValueError(f"a capacity of {self.capacity} samples is over the limit of {MAX_CELLS} values")
+        if any(len(cluster.centre) != len(self.weights) for cluster in self.clusters):
+            raise ValueError("its centres and weights differ in length")
+        if not self.neighbours <= len(unpack(self.table, columns)) <= self.capacity:
+            raise ValueError("its number of samples is not between `neighbours` and `capacity`")
+
+
+class _Learned(Struct, frozen=True):
+    """What a library holds beyond its file. That is little, where references are lab results."""
+
+    origin: bytes
+    rows: bytes
+    """Slot, stamp, inputs and target."""
+    clusters: bytes
+    """Centre and mass."""
+
+
+class Library:
+    def __init__(self, settings: LibrarySettings) -> None:
+        self.settings = settings
+        self.weights = np.array(settings.weights)
+        self._first = unpack(settings.table, len(self.weights) + 1)
+        self._hold(self._first, np.arange(len(self._first), dtype=float))
+        self.centres = np.array([cluster.centre for cluster in settings.clusters])
+        self._masses = np.array([cluster.mass for cluster in settings.clusters])
+
+    @cached_property
+    def members(self) -> Ints:
+        """Each cluster's samples [clusters, widest]. A small one borrows those nearest its centre."""
+        distances = centre_distances(self.samples, self.centres, self.weights)
+        labels, fewest = distances.argmin(axis=1), self.settings.neighbours
+        members = np.full((len(self.centres), max(np.bincount(labels).max(), fewest)), PADDING)
+        for cluster, row in enumerate(members):
+            own = np.flatnonzero(labels == cluster)
+            if len(own) < fewest:
+                own = np.lexsort((distances[:, cluster], labels != cluster))[:fewest]
+            row[: len(own)] = own
+        return members
+
+    def add(self, sample: Floats, target: float) -> None:
+        """A sample joins, and the centres move towards it by its memberships.
+
+        In a full library it replaces the oldest of its neighbours. That renews the region where the unit
+        runs now, and keeps what is known of the others, however long the unit stays away from them.
+        """
+        row = np.append(sample, target)
+        if not (np.abs(row) <= LARGEST).all():
+            return
+        stamp, count = self._stamps.max() + 1, self.settings.neighbours
+        if len(self.targets) < self.settings.capacity:
+            table = np.vstack([np.column_stack([self.samples, self.targets]), row])
+            self._hold(table, np.append(self._stamps, stamp))
+        else:
+            near = np.argpartition(self.lengths**2 - self.samples @ (2 * sample), count - 1)[:count]
+            slot = near[self._stamps[near].argmin()]
+            self.samples[slot], self.targets[slot], self._stamps[slot] = sample, target, stamp
+            self.lengths[slot] = np.linalg.norm(sample[None], axis=1)[0]
+        pulls = centre_pulls(centre_distances(sample[None], self.centres, self.weights))[0]
+        # The cap on the mass is the centres' memory: they follow the library, and not all of history.
+        self._masses = np.minimum(self._masses + pulls, self.settings.capacity)
+        self.centres += (pulls / self._masses)[:, None] * (sample - self.centres)
+        vars(self).pop("members", None)
+
+    def current(self) -> LibrarySettings:
+        """Settings from which a library would start as this one stands now."""
+        clusters = zip(self.settings.clusters, self.centres.tolist(), self._masses.tolist(), strict=True)
+        return replace(
+            self.settings,
+            clusters=tuple(replace(own, centre=tuple(centre), mass=mass) for own, centre, mass in clusters),
+            table=pack(np.column_stack([self.samples, self.targets])),
+        )
+
+    def snapshot(self) -> bytes:
+        slots = np.flatnonzero(self._stamps >= len(self._first))
+        rows = np.column_stack([slots, self._stamps[slots], self.samples[slots], self.targets[slots]])
+        clusters = np.column_stack([self.centres, self._masses])
+        return msgspec.msgpack.encode(_Learned(self._origin, pack(rows), pack(clusters)))
+
+    def restore(self, data: bytes) -> None:
+        """Nothing changes unless `data` is a whole snapshot of a library from the same file."""
+        inputs = len(self.weights)
+        try:
+            learned = msgspec.msgpack.decode(data, type=_Learned)
+            if learned.origin != self._origin:
+                raise ValueError("it is another sensor file's")
+            rows, clusters = unpack(learned.rows, inputs + 3), unpack(learned.clusters, inputs + 1)
+            slots = rows[:, 0].astype(np.int64)
+            size = len(self._first) + int((slots >= len(self._first)).sum())
+            in_order = (np.diff(slots, prepend=-1, append=size) > 0).all()
+            if not in_order or size > self.settings.capacity or (rows[:, 1] < len(self._first)).any():
+                raise ValueError("its samples are out of place")
+            if len(clusters) != len(self.centres) or (clusters[:, -1] <= 0).any():
+                raise ValueError("its clusters are damaged")
+        except (ValueError, msgspec.DecodeError) as error:
+            raise InputError(f"The saved just-in-time library cannot be used: {error}.") from error
+        table, stamps = np.resize(self._first, (size, inputs + 1)), np.arange(size, dtype=float)
+        table[slots], stamps[slots] = rows[:, 2:], rows[:, 1]
+        self._hold(table, stamps)
+        self.centres, self._masses = clusters[:, :-1].copy(), clusters[:, -1].copy()
+        vars(self).pop("members", None)
+
+    @cached_property
+    def _origin(self) -> bytes:
+        return hashlib.sha256(self.settings.table).digest()
+
+    def _hold(self, table: Floats, stamps: Floats) -> None:
+        self.samples, self.targets, self._stamps = table[:, :-1].copy(), table[:, -1].copy(), stamps
+        self.lengths: Floats = np.linalg.norm(self.samples, axis=1)
+
+
+def centre_distances(samples: Floats, centres: Floats, weights: Floats) -> Floats:
+    """Weighted squared distances [samples, centres]."""
+    across = samples @ (-2 * centres * weights).T
+    return np.maximum(across + (samples**2 @ weights)[:, None] + centres**2 @ weights, 0)
+
+
+def centre_pulls(distances: Floats) -> Floats:
+    """Each sample's weight in each centre: its fuzzy membership, to the power of the fuzziness."""
+    closeness = (distances + 1e-12) ** (-1 / (FUZZINESS - 1))
+    return (closeness / closeness.sum(axis=1, keepdims=True)) ** FUZZINESS
+
+
+def usable(similarity: Floats) -> int:
+    """How many of the neighbours, best first, to fit: those with cos θ ≥ 0, unless that leaves none."""
+    return int(np.count_nonzero(similarity > -OPPOSED / 2)) or len(similarity)
+
+
+def pack(table: Floats) -> bytes:
+    return table.astype(_STORED).tobytes()
+
+
+def unpack(data: bytes, columns: int) -> Floats:
+    if len(data) % (columns * _STORED.itemsize):
+        raise ValueError("a table is cut short")
+    table = np.frombuffer(data, _STORED).reshape(-1, columns)
+    if not (np.abs(table) <= LARGEST).all():
+        raise ValueError("a table holds a value that is not finite, or far too large")
+    return table
