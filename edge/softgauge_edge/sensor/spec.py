@@ -13,6 +13,7 @@ METADATA_KEY = "softgauge"
 
 MAX_LAG = 100_000
 MAX_MEDIAN = 1001
+NORMAL_90 = 1.645
 
 Ticks = Annotated[int, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -97,8 +98,10 @@ class Correction(Part, frozen=True, kw_only=True):
     """The largest correction, in the target's unit."""
     drift: Positive
     """A slow correction beyond this, in the target's unit, raises the drift alarm."""
-    quantile: Positive = 1.645
+    quantile: Positive = NORMAL_90
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
+    surprise: Positive = NORMAL_90
+    """Nine references in ten fell within this many standard deviations of what was expected."""
 
 
 class Reference(Part, frozen=True, kw_only=True):
@@ -110,6 +113,8 @@ class Reference(Part, frozen=True, kw_only=True):
     delay: Annotated[int, Meta(ge=0, le=10**7)]
     window: Annotated[int, Meta(ge=1, le=10**7)] = 1
     """A result is the mean over this many ticks, up to its time."""
+    on_change: bool = False
+    """A reading that repeats the last one is not a new reference."""
     correction: Correction
 
 
@@ -117,6 +122,7 @@ class Fallback(Part, frozen=True, kw_only=True):
     """Riding through on the graph's `fallback` output, which uses no analyser."""
 
     half_width: NonNegative
+    """What a long ride adds to the interval, in quadrature."""
     memory: Positive
     """The time constant with which the last gap between `value` and `fallback` fades."""
 
@@ -135,11 +141,11 @@ class Sensor(Part, frozen=True, kw_only=True):
     timed: bool = True
     """False for a sensor trained on independent samples. It has no buffers, so any period suits it."""
     aggregate: Literal["last", "mean"] = "last"
-    hold: Ticks = 6
+    hold: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 6
     horizon: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
     analyser_delay: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
     tags: tuple[Tag, ...]
-    """What the inputs and `running` read. Tags that only the reference reads are in `reference_tags`."""
+    """What the inputs and `running` read. What the reference reads is in `reference_tags`."""
     reference_tags: tuple[Tag, ...] = ()
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
     """An input that no feature uses is only watched, by the envelope."""
@@ -153,6 +159,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     maximum: float | None = None
     """The output's physical limits."""
     fallback: Fallback | None = None
+    rejoin: NonNegative = 0.0
+    """The time constant with which the estimate returns to an analyser that has come back."""
     reference: Reference | None = None
     library: dict[str, Any] | None = None
     """The settings of a just-in-time model, which `engine.local` reads."""

@@ -1,0 +1,135 @@
+"""The few operations with a past from which every stage is built. Arrays are ticks x channels."""
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.memory import Memory
+
+LONG_AGO = 10**15
+
+
+def _rows(count: int) -> Ints:
+    return np.arange(count)[:, None]
+
+
+class Since:
+    """Ticks since a condition last held.
+
+    >>> since = Since(Memory(), "example", np.array([0]))
+    >>> since(np.array([[False], [True], [False]])).ravel(), since(np.array([[False]])).ravel()
+    (array([1, 0, 1]), array([2]))
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints, initial: int = 0) -> None:
+        self._ticks = memory.keep(name, owners, initial)
+
+    def __call__(self, condition: Bools) -> Ints:
+        rows = _rows(len(condition))
+        last = np.where(condition, rows, -1 - self._ticks)
+        ticks = rows - (np.maximum.accumulate(last, axis=0) if len(last) > 1 else last)
+        self._ticks[:] = ticks[-1]
+        return ticks
+
+
+def carry_forward(values: Floats, since: Ints, before: Floats) -> Floats:
+    """Each cell takes the value `since` rows above it, or `before` if that is above the block."""
+    if len(values) == 1:
+        return np.where(since == 0, values, before)
+    source = _rows(len(values)) - since
+    return np.where(source >= 0, np.take_along_axis(values, np.maximum(source, 0), axis=0), before)
+
+
+class Latch:
+    """The last value that was not NaN, and its age in ticks.
+
+    >>> latch = Latch(Memory(), "example", np.array([0]))
+    >>> [part.ravel() for part in latch(np.array([[np.nan], [5.0], [np.nan]]))]
+    [array([nan,  5.,  5.]), array([1, 0, 1])]
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._since = Since(memory, f"{name} age", owners)
+        self._value = memory.keep(name, owners, np.nan)
+
+    def __call__(self, values: Floats) -> tuple[Floats, Ints]:
+        valid = ~np.isnan(values)
+        since = self._since(valid)
+        latched = values if valid.all() else carry_forward(values, since, self._value)
+        self._value[:] = latched[-1]
+        return latched, since
+
+
+class Previous:
+    """The value one tick ago."""
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._value = memory.keep(name, owners, np.nan)
+
+    def __call__(self, values: Floats) -> Floats:
+        previous = np.concatenate([self._value[None], values[:-1]])
+        self._value[:] = values[-1]
+        return previous
+
+
+class Recurrence:
+    """`y[t] = keep[t] * y[t - 1] + add[t]`, in log2(ticks) array steps.
+
+    >>> recurrence = Recurrence(Memory(), "example", np.array([0]))
+    >>> recurrence(np.full((3, 1), 0.5), np.ones((3, 1))).ravel()
+    array([1.  , 1.5 , 1.75])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._value = memory.keep(name, owners, 0.0)
+
+    def __call__(self, keep: Floats, add: Floats) -> Floats:
+        keep, total = keep.copy(), add.copy()
+        total[0] += keep[0] * self._value
+        span = 1
+        while span < len(total):
+            total[span:] += keep[span:] * total[:-span]
+            keep[span:] *= keep[:-span]
+            keep[keep < 1e-100] = 0  # Subnormal numbers are slow.
+            span *= 2
+        self._value[:] = total[-1]
+        return total
+
+
+class Taps:
+    """Tap `k` is channel `channels[k]`, `lags[k]` ticks ago, but never from before the channel's restart.
+
+    >>> taps = Taps(Memory(), "example", np.array([0]), channels=np.array([0]), lags=np.array([2]))
+    >>> taps(np.array([[1.0], [2.0], [3.0], [4.0]]), age=np.array([[0], [1], [2], [3]])).ravel()
+    array([1., 1., 1., 2.])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints, channels: Ints, lags: Ints) -> None:
+        depths = np.zeros_like(owners)
+        np.maximum.at(depths, channels, lags)
+        self._channels, self._lags, self._reach = channels, lags, int(lags.max(initial=0))
+        self._ringed = np.flatnonzero(depths)
+        self._depths = depths[self._ringed]
+        self._starts = np.cumsum(self._depths) - self._depths
+        self._ring = memory.keep(name, owners[self._ringed], np.nan, self._depths)
+        self._head = memory.keep(f"{name} head", owners[self._ringed], 0)
+        # A tap on a channel without a ring never looks back, so any ring will do for it.
+        self._ring_of = np.minimum(np.searchsorted(self._ringed, channels), len(self._ringed) - 1)
+
+    def __call__(self, values: Floats, age: Ints) -> Floats:
+        if not self._reach:
+            return values.take(self._channels, axis=1)
+        count, width = values.shape
+        lags = self._lags if age.min() >= self._reach else np.minimum(self._lags, age[:, self._channels])
+        source = _rows(count) - lags
+        tapped = values.take(np.maximum(source, 0) * width + self._channels)
+
+        early, ring = source[: self._reach], self._ring_of
+        stored = self._ring[self._starts[ring] + (self._head[ring] + early) % self._depths[ring]]
+        np.copyto(tapped[: self._reach], stored, where=early < 0)
+
+        late = _rows(count)[-self._reach :]
+        cells = self._starts + (self._head + late) % self._depths
+        lasting = late >= count - self._depths
+        self._ring[cells[lasting]] = values[-self._reach :, self._ringed][lasting]
+        self._head[:] = (self._head + count) % self._depths
+        return tapped

@@ -1,0 +1,78 @@
+"""From readings to features: holding over gaps, the median filter, first-order filters and lags."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.buffers import Latch, Recurrence, Since, Taps
+from softgauge_edge.engine.memory import Memory, indices
+
+
+@dataclass(frozen=True)
+class Signals:
+    """Ticks x inputs."""
+
+    values: Floats
+    """NaN where the input is unavailable."""
+    silent: Ints
+    """Ticks since the last valid reading."""
+    age: Ints
+    """Ticks since the buffers restarted."""
+
+
+class Cleaner:
+    """Holds each input for `holds` ticks, then takes its median over the last `medians` ticks.
+
+    >>> cleaner = Cleaner(Memory(), np.array([0]), holds=np.array([1]), medians=np.array([3]))
+    >>> cleaner(np.array([[1, 9, 2, np.nan, np.nan, 7]]).T).values.ravel()
+    array([ 1.,  1.,  2.,  2., nan,  7.])
+    """
+
+    def __init__(self, memory: Memory, owners: Ints, holds: Ints, medians: Ints) -> None:
+        self._holds = holds
+        self._latch = Latch(memory, "held", owners)
+        self._since_gap = Since(memory, "gap", owners)
+        self._groups = [(int(size), np.flatnonzero(medians == size)) for size in set(medians.tolist()) - {1}]
+        nothing = np.empty(0, dtype=np.int64)
+        channels = np.concatenate([nothing, *(np.repeat(members, size) for size, members in self._groups)])
+        lags = np.concatenate([nothing, *(np.tile(np.arange(size), len(of)) for size, of in self._groups)])
+        self._windows = Taps(memory, "median", owners, channels, lags)
+
+    def __call__(self, readings: Floats) -> Signals:
+        held, silent = self._latch(readings)
+        values = np.where(silent <= self._holds, held, np.nan)
+        age = np.maximum(self._since_gap(np.isnan(values)) - 1, 0)
+        windows, start = self._windows(values, age), 0
+        for size, members in self._groups:
+            stop = start + size * len(members)
+            ranked = np.sort(windows[:, start:stop].reshape(len(values), len(members), size), axis=2)
+            values[:, members] = (ranked[..., (size - 1) // 2] + ranked[..., size // 2]) / 2
+            start = stop
+        return Signals(values, silent, age)
+
+
+class Dynamics:
+    """Feature `(channel, lag, tau)` is that signal through a first-order filter, `lag` ticks ago."""
+
+    def __init__(self, memory: Memory, owners: Ints, features: Sequence[tuple[int, int, float]]) -> None:
+        lines = {line: at for at, line in enumerate(dict.fromkeys((c, tau) for c, _, tau in features))}
+        self._channels = indices([channel for channel, _ in lines])
+        taus = np.array([tau for _, tau in lines])
+        self._filtered = np.flatnonzero(taus > 0)
+        self._keep = np.exp(-1 / taus[self._filtered])
+        owners = owners[self._channels]
+        self._filters = Recurrence(memory, "filter", owners[self._filtered])
+        tapped = indices([lines[channel, tau] for channel, _, tau in features])
+        self._taps = Taps(memory, "lag", owners, tapped, indices([lag for _, lag, _ in features]))
+
+    def __call__(self, values: Floats, age: Ints) -> Floats:
+        lines, age = values.take(self._channels, axis=1), age.take(self._channels, axis=1)
+        if len(self._filtered):
+            raw = lines[:, self._filtered]
+            missing = np.isnan(raw)
+            keep = np.where(age[:, self._filtered] > 0, self._keep, 0.0)
+            smooth = self._filters(keep, (1 - keep) * np.where(missing, 0.0, raw))
+            lines[:, self._filtered] = np.where(missing, np.nan, smooth)
+        return self._taps(lines, age)

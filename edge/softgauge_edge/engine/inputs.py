@@ -1,0 +1,114 @@
+"""The front half of the engine: tags become every sensor's features, and their faults are flagged."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.engine.buffers import LONG_AGO, Since
+from softgauge_edge.engine.envelope import Envelopes
+from softgauge_edge.engine.expression import Expression
+from softgauge_edge.engine.filters import Cleaner, Dynamics
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.quality import Flags, Reasons
+from softgauge_edge.engine.readings import Readings, Wire, numbers
+from softgauge_edge.sensor.spec import Feature, Input, Probe, Sensor
+
+SETTLED_AFTER_TAUS = 2
+
+
+def refill_ticks(feature: Feature, median: int) -> int:
+    """How long after a restart the feature still depends on the guess that the input had been steady."""
+    return median - 1 + feature.lag + math.ceil(SETTLED_AFTER_TAUS * feature.tau)
+
+
+def running_input(condition: str) -> Input:
+    return Input(name=Expression(condition).tags[0], probes=(Probe(source=condition, derived=True),))
+
+
+def hold_ticks(input: Input, hold: int) -> int:
+    return max(hold, input.ride_through or 0)
+
+
+class Inputs:
+    def __init__(
+        self, memory: Memory, reasons: Reasons, sensors: Sequence[tuple[Sensor, Mapping[str, int]]]
+    ) -> None:
+        wires: list[Wire] = []
+        features: list[tuple[int, int, float]] = []
+        envelopes, switches, holds = [], [], []
+        self.spans: list[slice] = []
+        """Where each sensor's features are."""
+        refill, reach = {}, {}
+        for owner, (spec, columns) in enumerate(sensors):
+            channel = {input.name: len(wires) + at for at, input in enumerate(spec.inputs)}
+            wires += [Wire(owner, input, columns, spec.aggregate == "mean") for input in spec.inputs]
+            if spec.running:
+                switches.append(len(wires))
+                wires.append(Wire(owner, running_input(spec.running), columns))
+            holds += [hold_ticks(wire.input, spec.hold) for wire in wires[len(holds) :]]
+            self.spans.append(slice(len(features), len(features) + len(spec.features)))
+            watched = spec.envelope.features if spec.envelope else ()
+            if spec.envelope:
+                envelopes.append((owner, self.spans[-1].stop, spec.envelope))
+            features += [(channel[f.input], f.lag, f.tau) for f in (*spec.features, *watched)]
+            for feature in spec.features:
+                at = channel[feature.input]
+                refill[at] = max(refill.get(at, 0), refill_ticks(feature, wires[at].input.median))
+                reach[at] = max(reach.get(at, 0), feature.lag + wires[at].input.median // 2)
+
+        inputs, every = [wire.input for wire in wires], range(len(wires))
+        self._sensors = len(sensors)
+        self._owners = indices([wire.owner for wire in wires])
+        self._tags = reasons.tags([input.name for input in inputs])
+        self._readings = Readings(memory, "input", wires)
+        self._cleaner = Cleaner(memory, self._owners, indices(holds), indices([i.median for i in inputs]))
+        self._dynamics = Dynamics(memory, self._owners, features)
+        self._envelopes = Envelopes(envelopes, reasons)
+        self._low = numbers([input.low for input in inputs], -np.inf)
+        self._high = numbers([input.high for input in inputs], np.inf)
+        self._refill = indices([refill.get(at, 0) for at in every])
+        self._switches = indices(switches)
+
+        used = np.isin(every, list(refill))
+        analyser = used & np.array([input.ride_through is not None for input in inputs])
+        self._needed = (used & ~analyser) | np.isin(every, switches)
+        self._watched = ~self._needed & ~analyser
+        self._analysers = np.flatnonzero(analyser)
+        self._limits = indices([inputs[at].ride_through for at in self._analysers])
+        self._reach = indices([reach[at] for at in self._analysers])
+        self._since_failure = Since(memory, "analyser", self._owners[self._analysers], LONG_AGO)
+
+    def __call__(self, block: Block, flags: Flags) -> tuple[Floats, Bools]:
+        """The features, and for each tick and sensor whether an analyser among its inputs is out."""
+        reading = self._readings(block)
+        signals = self._cleaner(reading.values)
+        features = self._dynamics(signals.values, signals.age)
+        missing = np.isnan(signals.values)
+        for code, where in {
+            "unavailable": missing & self._needed,
+            "held": (signals.silent > 0) & self._needed,
+            "input_uncertain": reading.doubtful,
+            "frozen": reading.frozen,
+            "probes_disagree": reading.disagreeing,
+            "out_of_range": (signals.values < self._low) | (signals.values > self._high),
+            "unverified": missing & self._watched,
+            "refilling": signals.age < self._refill,
+        }.items():
+            flags.mark(code, where, self._owners, self._tags)
+        flags.mark("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
+        self._envelopes.check(features, flags)
+
+        riding = np.zeros((len(block), self._sensors), dtype=bool)
+        if len(self._analysers):
+            owners, tags = self._owners[self._analysers], self._tags[self._analysers]
+            silent = signals.silent[:, self._analysers]
+            # An analyser stays out until the last held reading has passed its longest lag.
+            out = self._since_failure(silent > 0) <= self._reach
+            flags.mark("riding_through", out, owners, tags)
+            flags.mark("analyser_lost", silent > self._limits, owners, tags)
+            rows, channels = np.nonzero(out)
+            riding[rows, owners[channels]] = True
+        return features, riding

@@ -1,0 +1,157 @@
+"""From tags to readings: derived tags, the rules that say when a probe counts, and the probes' vote."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
+from softgauge_edge.engine.expression import Expression
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.sensor.spec import Input, Probe
+
+_BLANK = -1
+
+
+def source_tags(probe: Probe) -> tuple[str, ...]:
+    return Expression(probe.source).tags if probe.derived else (probe.source,)
+
+
+def tags_of(inputs: Sequence[Input]) -> list[str]:
+    """Every tag that the inputs read, conditions included."""
+    tags: list[str] = []
+    for probe in (probe for input in inputs for probe in input.probes):
+        tags += [*source_tags(probe), *(Expression(probe.valid_when).tags if probe.valid_when else ())]
+    return list(dict.fromkeys(tags))
+
+
+def numbers(values: Sequence[float | None], absent: float) -> Floats:
+    return np.array([absent if value is None else value for value in values], dtype=np.float64)
+
+
+@dataclass(frozen=True)
+class Wire:
+    """An input of one sensor, and where its tags are in a block. A tag without a column is unavailable."""
+
+    owner: int
+    input: Input
+    columns: Mapping[str, int]
+    averaged: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Ticks x inputs."""
+
+    values: Floats
+    """NaN where no probe is valid."""
+    doubtful: Bools
+    frozen: Bools
+    """Frozen, but still used, since it is neither an analyser nor one of several probes."""
+    disagreeing: Bools
+    allowed: Bools
+    """Some probe's `valid_when` holds, and has settled."""
+
+
+class _Formula:
+    def __init__(self, text: str, wire: Wire) -> None:
+        self._expression = Expression(text)
+        self.columns = [wire.columns.get(tag, _BLANK) for tag in self._expression.tags]
+
+    def __call__(self, table: Floats) -> Floats:
+        pairs = zip(self._expression.tags, self.columns, strict=True)
+        return self._expression({tag: table[:, column] for tag, column in pairs})
+
+
+class Readings:
+    """With `strict`, a frozen reading is invalid on every input, as it always is on an analyser."""
+
+    def __init__(self, memory: Memory, name: str, wires: Sequence[Wire], strict: bool = False) -> None:
+        probes = [(wire, probe) for wire in wires for probe in wire.input.probes]
+        owners = indices([wire.owner for wire, _ in probes])
+        self._columns = indices([wire.columns.get(probe.source, _BLANK) for wire, probe in probes])
+        self._averaged = np.array([wire.averaged for wire, _ in probes], dtype=bool)
+        self._derived = {at: _Formula(p.source, wire) for at, (wire, p) in enumerate(probes) if p.derived}
+        self._floor = numbers([probe.floor for _, probe in probes], -np.inf)
+        self._ceiling = numbers([probe.ceiling for _, probe in probes], np.inf)
+
+        self._gated = indices([at for at, (_, probe) in enumerate(probes) if probe.valid_when])
+        self._gates = [_Formula(probe.valid_when, wire) for wire, probe in probes if probe.valid_when]
+        self._settle = indices([probes[at][1].settle for at in self._gated])
+        self._since_closed = Since(memory, f"{name} gate", owners[self._gated], LONG_AGO)
+
+        self._watched = indices([at for at, (_, probe) in enumerate(probes) if probe.frozen is not None])
+        self._repeats = indices([probe.frozen for _, probe in probes if probe.frozen is not None])
+        self._changes = Changes(memory, f"{name} probe", owners[self._watched])
+        self._since_change = Since(memory, f"{name} change", owners[self._watched])
+        self._strict = np.array(
+            [strict or w.input.ride_through is not None or len(w.input.probes) > 1 for w, _ in probes], bool
+        )
+
+        sizes = indices([len(wire.input.probes) for wire in wires])
+        self._starts = np.cumsum(sizes) - sizes
+        self._voted = np.flatnonzero(sizes > 1)
+        seats = np.arange(sizes.max(initial=0))
+        self._voters = np.where(seats < sizes[:, None], self._starts[:, None] + seats, _BLANK)[self._voted]
+        self._disagreement = numbers([wires[at].input.disagreement for at in self._voted], np.inf)
+
+    def __call__(self, block: Block) -> Reading:
+        last = _with_blank(block.values)
+        values, doubtful = self._read(block, last)
+        frozen, allowed = np.zeros(values.shape, dtype=bool), np.ones(values.shape, dtype=bool)
+        if self._gates:
+            open_ = np.abs(np.column_stack([gate(last) for gate in self._gates])) > 0
+            allowed[:, self._gated] = self._since_closed(~open_) > self._settle
+        if len(self._watched):
+            changed = self._changes(values.take(self._watched, axis=1))
+            frozen[:, self._watched] = self._since_change(changed) > self._repeats
+        valid = allowed & (values > self._floor) & (values < self._ceiling) & ~(frozen & self._strict)
+        values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
+        if not len(self._voted):
+            return Reading(values, doubtful, frozen, np.zeros_like(valid), allowed)
+        doubtful, frozen, allowed = (
+            np.logical_or.reduceat(flag, self._starts, axis=1) for flag in (doubtful, frozen, allowed)
+        )
+        values, disagreeing = self._vote(values)
+        return Reading(values, doubtful, frozen, disagreeing, allowed)
+
+    def _read(self, block: Block, last: Floats) -> tuple[Floats, Bools]:
+        values, means = last.take(self._columns, axis=1), last
+        if block.means is not None and self._averaged.any():
+            means = _with_blank(block.means)
+            values = np.where(self._averaged, means.take(self._columns, axis=1), values)
+        doubts = np.column_stack([block.doubtful, np.zeros(len(block), dtype=bool)])
+        doubtful = doubts.take(self._columns, axis=1)
+        for at, formula in self._derived.items():
+            values[:, at] = formula(means if self._averaged[at] else last)
+            doubtful[:, at] = doubts[:, formula.columns].any(axis=1)
+        return values, doubtful
+
+    def _vote(self, probes: Floats) -> tuple[Floats, Bools]:
+        votes = np.sort(_with_blank(probes)[:, self._voters], axis=2)
+        top = np.maximum((~np.isnan(votes)).sum(axis=2, keepdims=True) - 1, 0)
+        below, above, highest = (
+            np.take_along_axis(votes, rank, axis=2)[..., 0] for rank in (top // 2, (top + 1) // 2, top)
+        )
+        values = probes.take(self._starts, axis=1)
+        disagreeing = np.zeros(values.shape, dtype=bool)
+        values[:, self._voted] = (below + above) / 2
+        disagreeing[:, self._voted] = highest - votes[..., 0] > self._disagreement
+        return values, disagreeing
+
+
+class Changes:
+    """Whether a value is valid and differs from the last valid one."""
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._latch = Latch(memory, name, owners)
+        self._previous = Previous(memory, f"{name} before", owners)
+
+    def __call__(self, values: Floats) -> Bools:
+        return ~np.isnan(values) & (values != self._previous(self._latch(values)[0]))
+
+
+def _with_blank(table: Floats) -> Floats:
+    return np.column_stack([table, np.full(len(table), np.nan)])

@@ -1,0 +1,50 @@
+"""Leaving an analyser and coming back to it, both without a jump."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.engine.buffers import Latch, Previous, Recurrence
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.sensor.spec import Sensor
+
+
+class Bridge:
+    """Goes on from the graph's `fallback`, starting at the gap that it last had to `value`."""
+
+    def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
+        self._owners = indices([owner for owner, spec in enumerate(specs) if spec.fallback])
+        self._memory = np.array([spec.fallback.memory for spec in specs if spec.fallback])
+        self._half_width = np.array([spec.fallback.half_width for spec in specs if spec.fallback])
+        self._gap = Latch(memory, "fallback gap", self._owners)
+
+    def cross(self, value: Floats, fallback: Floats, riding: Bools, doubt: Floats) -> None:
+        """Changes `value`, and sets `doubt` to the half-width that this adds. Arrays are ticks x sensors."""
+        if not len(self._owners):
+            return
+        own, other, riding = value[:, self._owners], fallback[:, self._owners], riding[:, self._owners]
+        gap, age = self._gap(np.where(riding, np.nan, own - other))
+        fade = np.where(np.isnan(gap), 0, np.exp(-age / self._memory))
+        value[:, self._owners] = np.where(riding, other + np.nan_to_num(gap) * fade, own)
+        doubt[:, self._owners] = riding * self._half_width * np.sqrt(1 - fade**2)
+
+
+class Rejoin:
+    """Spreads the step that an analyser's return would cause over the following ticks."""
+
+    def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
+        self._owners = indices([owner for owner, spec in enumerate(specs) if spec.rejoin])
+        self._keep = np.exp(-1 / np.array([spec.rejoin for spec in specs if spec.rejoin]))
+        self._ridden = Previous(memory, "ridden", self._owners)
+        self._offset = Recurrence(memory, "rejoin", self._owners)
+
+    def smooth(self, value: Floats, riding: Bools, half_width: Floats) -> None:
+        """Changes `value`, and widens `half_width` by as much."""
+        if not len(self._owners):
+            return
+        own, riding = value[:, self._owners], riding[:, self._owners]
+        step = np.where(riding, 0, np.nan_to_num(self._ridden(np.where(riding, own, np.nan)) - own))
+        offset = self._offset(np.broadcast_to(self._keep, step.shape), self._keep * step)
+        value[:, self._owners] = own + offset
+        half_width[:, self._owners] += np.abs(offset)
