@@ -44,7 +44,7 @@ class LocalModel:
     def outputs(self, features: Floats) -> dict[str, Floats]:
         """`value`, and the graph's `fallback` and `basis` if it has them."""
         settings = self._settings
-        cells = max(self.library.members.shape[1], settings.neighbours**2) * len(settings.weights)
+        cells = self.library.members.shape[1] * (len(settings.weights) + 8) + 3 * settings.neighbours**2
         step = max(_SLICE_CELLS // cells, 1)
         values, heads = [], []
         for start in range(0, max(len(features), 1), step):
@@ -70,7 +70,7 @@ class LocalModel:
         inputs = {
             "features": np.ascontiguousarray(features, dtype=np.float64),
             "samples": library.samples,
-            "lengths": library.lengths,
+            "lengths": library.member_lengths,
             "centres": library.centres,
             "members": library.members,
         }

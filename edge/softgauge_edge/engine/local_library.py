@@ -13,7 +13,7 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 
 MAX_CAPACITY = 100_000
-MAX_CELLS = 2_000_000
+MAX_CELLS = 3_000_000
 MAX_CLUSTERS = 256
 MAX_NEIGHBOURS = 500
 LARGEST = 1e9
@@ -55,8 +55,8 @@ class LibrarySettings(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         columns = len(self.weights) + 1
-        if self.capacity * columns > MAX_CELLS:
-            raise ValueError(f"a capacity of {self.capacity} samples is over the limit of {MAX_CELLS} values")
+        if self.capacity > most_samples(columns - 1, len(self.clusters)):
+            raise ValueError(f"a capacity of {self.capacity} is too large for its inputs and clusters")
         if any(len(cluster.centre) != len(self.weights) for cluster in self.clusters):
             raise ValueError("its centres and weights differ in length")
         if not self.neighbours <= len(unpack(self.table, columns)) <= self.capacity:
@@ -70,54 +70,57 @@ class _Learned(Struct, frozen=True):
     rows: bytes
     """Slot, stamp, inputs and target."""
     clusters: bytes
-    """Centre and mass."""
+    """The centre in use, the centre to come, and the mass."""
 
 
 class Library:
+    """`samples` [M, inputs] with their `lengths` and `targets`, and the `centres` that divide them."""
+
     def __init__(self, settings: LibrarySettings) -> None:
         self.settings = settings
         self.weights = np.array(settings.weights)
         self._first = unpack(settings.table, len(self.weights) + 1)
         self._hold(self._first, np.arange(len(self._first), dtype=float))
-        self.centres = np.array([cluster.centre for cluster in settings.clusters])
         self._masses = np.array([cluster.mass for cluster in settings.clusters])
-
-    @cached_property
-    def members(self) -> Ints:
-        """Each cluster's samples [clusters, widest]. A small one borrows those nearest its centre."""
-        distances = centre_distances(self.samples, self.centres, self.weights)
-        labels, fewest = distances.argmin(axis=1), self.settings.neighbours
-        members = np.full((len(self.centres), max(np.bincount(labels).max(), fewest)), PADDING)
-        for cluster, row in enumerate(members):
-            own = np.flatnonzero(labels == cluster)
-            if len(own) < fewest:
-                own = np.lexsort((distances[:, cluster], labels != cluster))[:fewest]
-            row[: len(own)] = own
-        return members
+        self._moving = np.array([cluster.centre for cluster in settings.clusters])
+        self._divide(self._moving)
 
     def add(self, sample: Floats, target: float) -> None:
         """A sample joins, and the centres move towards it by its memberships.
 
         In a full library it replaces the oldest of its neighbours. That renews the region where the unit
         runs now, and keeps what is known of the others, however long the unit stays away from them.
+        A sample that was learned before is amended.
         """
-        row = np.append(sample, target)
-        if not (np.abs(row) <= LARGEST).all():
+        if not (np.abs(np.append(sample, target)) <= LARGEST).all():
             return
-        stamp, count = self._stamps.max() + 1, self.settings.neighbours
-        if len(self.targets) < self.settings.capacity:
-            table = np.vstack([np.column_stack([self.samples, self.targets]), row])
-            self._hold(table, np.append(self._stamps, stamp))
+        count, length = self.settings.neighbours, np.linalg.norm(sample[None], axis=1)[0]
+        for slot in np.flatnonzero((self.lengths == length) & (self._stamps >= len(self._first))):
+            if (self.samples[slot] == sample).all():
+                self.targets[slot] = target
+                return
+        stamp, slot = self._stamps.max() + 1, len(self.targets)
+        if slot < self.settings.capacity:
+            self.samples, self.targets, self.lengths, self._stamps, self._labels = (
+                np.concatenate([column, column[:1]])
+                for column in (self.samples, self.targets, self.lengths, self._stamps, self._labels)
+            )
         else:
             near = np.argpartition(self.lengths**2 - self.samples @ (2 * sample), count - 1)[:count]
             slot = near[self._stamps[near].argmin()]
-            self.samples[slot], self.targets[slot], self._stamps[slot] = sample, target, stamp
-            self.lengths[slot] = np.linalg.norm(sample[None], axis=1)[0]
-        pulls = centre_pulls(centre_distances(sample[None], self.centres, self.weights))[0]
+        self.samples[slot], self.lengths[slot] = sample, length
+        self.targets[slot], self._stamps[slot] = target, stamp
+
+        distances = centre_distances(sample[None], self.centres, self.weights)
+        self._labels[slot], pulls = distances.argmin(), centre_pulls(distances)[0]
         # The cap on the mass is the centres' memory: they follow the library, and not all of history.
         self._masses = np.minimum(self._masses + pulls, self.settings.capacity)
-        self.centres += (pulls / self._masses)[:, None] * (sample - self.centres)
-        vars(self).pop("members", None)
+        self._moving += (pulls / self._masses)[:, None] * (sample - self._moving)
+        # Sorting every sample anew is the costly part, so it waits until a hundredth of them are new.
+        if stamp % (len(self.targets) // 100 + 1) == 0:
+            self._divide(self._moving)
+        else:
+            self._list_members()
 
     def current(self) -> LibrarySettings:
         """Settings from which a library would start as this one stands now."""
@@ -131,7 +134,7 @@ class Library:
     def snapshot(self) -> bytes:
         slots = np.flatnonzero(self._stamps >= len(self._first))
         rows = np.column_stack([slots, self._stamps[slots], self.samples[slots], self.targets[slots]])
-        clusters = np.column_stack([self.centres, self._masses])
+        clusters = np.column_stack([self.centres, self._moving, self._masses])
         return msgspec.msgpack.encode(_Learned(self._origin, pack(rows), pack(clusters)))
 
     def restore(self, data: bytes) -> None:
@@ -141,7 +144,7 @@ class Library:
             learned = msgspec.msgpack.decode(data, type=_Learned)
             if learned.origin != self._origin:
                 raise ValueError("it is another sensor file's")
-            rows, clusters = unpack(learned.rows, inputs + 3), unpack(learned.clusters, inputs + 1)
+            rows, clusters = unpack(learned.rows, inputs + 3), unpack(learned.clusters, 2 * inputs + 1)
             slots = rows[:, 0].astype(np.int64)
             size = len(self._first) + int((slots >= len(self._first)).sum())
             in_order = (np.diff(slots, prepend=-1, append=size) > 0).all()
@@ -154,8 +157,8 @@ class Library:
         table, stamps = np.resize(self._first, (size, inputs + 1)), np.arange(size, dtype=float)
         table[slots], stamps[slots] = rows[:, 2:], rows[:, 1]
         self._hold(table, stamps)
-        self.centres, self._masses = clusters[:, :-1].copy(), clusters[:, -1].copy()
-        vars(self).pop("members", None)
+        self._moving, self._masses = clusters[:, inputs:-1].copy(), clusters[:, -1].copy()
+        self._divide(clusters[:, :inputs])
 
     @cached_property
     def _origin(self) -> bytes:
@@ -164,6 +167,29 @@ class Library:
     def _hold(self, table: Floats, stamps: Floats) -> None:
         self.samples, self.targets, self._stamps = table[:, :-1].copy(), table[:, -1].copy(), stamps
         self.lengths: Floats = np.linalg.norm(self.samples, axis=1)
+
+    def _divide(self, centres: Floats) -> None:
+        self.centres = centres.copy()
+        self._labels = centre_distances(self.samples, self.centres, self.weights).argmin(axis=1)
+        self._list_members()
+
+    def _list_members(self) -> None:
+        """Each cluster's samples [clusters, widest]. A small one borrows those nearest its centre."""
+        fewest = self.settings.neighbours
+        members = np.full((len(self.centres), max(np.bincount(self._labels).max(), fewest)), PADDING)
+        for cluster, row in enumerate(members):
+            own = np.flatnonzero(self._labels == cluster)
+            if len(own) < fewest:
+                distances = centre_distances(self.samples, self.centres[[cluster]], self.weights)[:, 0]
+                distances[own] = -1
+                own = np.argpartition(distances, fewest - 1)[:fewest]
+            row[: len(own)] = own
+        self.members: Ints = members
+        self.member_lengths: Floats = self.lengths[members]
+
+
+def most_samples(inputs: int, clusters: int) -> int:
+    return min(MAX_CELLS // max(inputs + 1, clusters), MAX_CAPACITY)
 
 
 def centre_distances(samples: Floats, centres: Floats, weights: Floats) -> Floats:

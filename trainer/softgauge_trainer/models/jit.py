@@ -1,6 +1,5 @@
 """Just-in-time SVR: a fresh ε-SVR for each query, fitted to the most similar samples in a library."""
 
-from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import msgspec
@@ -10,13 +9,12 @@ from sklearn.utils.validation import validate_data
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.local_library import (
-    MAX_CAPACITY,
-    MAX_CELLS,
     MAX_CLUSTERS,
     MAX_NEIGHBOURS,
     Cluster,
     Library,
     LibrarySettings,
+    most_samples,
     pack,
 )
 from softgauge_edge.errors import InputError
@@ -32,22 +30,13 @@ from softgauge_trainer.models.jit_tuning import (
     LocalProblem,
     Parameters,
     Search,
-    Trial,
-    cross_validation,
-    rmse,
 )
+from softgauge_trainer.models.jit_validation import tune_clusters
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.scaled import Scaler
-from softgauge_trainer.tuning.folds import FEWEST_ROWS, forward_folds
 from softgauge_trainer.tuning.settings import Tuner
 
 USUAL_CAPACITY = 10_000
-DISTANCE_WEIGHTS = (0.7, 0.3, 0.95)
-SHARED_QUERIES = 150
-CLUSTER_QUERIES = 80
-FEWEST_QUERIES = 20
-CLEAR_GAIN = 0.97
-"""A cluster keeps parameters of its own only if they cut its error to this share."""
 
 
 class JustInTimeSVR(Regressor):
@@ -104,8 +93,9 @@ class JustInTimeSVR(Regressor):
             own = library.settings.clusters[cluster]
             parameters = Parameters(own.C, own.width, own.epsilon)
             if self.tune == "query":
-                trials = cross_validation(library.samples[near], library.targets[near])
-                parameters = self._search().best(trials, parameters)[0]
+                parameters = self._search().for_query(
+                    library.samples[near], library.targets[near], parameters
+                )
             found.append((near, parameters))
         return found
 
@@ -120,7 +110,7 @@ class JustInTimeSVR(Regressor):
         graph.library = msgspec.to_builtins(self.library_.current())
 
     def _fit(self, X: Floats, y: Floats) -> None:
-        most = min(MAX_CELLS // (X.shape[1] + 1), MAX_CAPACITY)
+        most = most_samples(X.shape[1], self.clusters or 1)
         capacity = self.capacity or min(USUAL_CAPACITY, most)
         self._check(capacity, most)
         self.scaler_ = Scaler(X, y, "standard")
@@ -146,51 +136,25 @@ class JustInTimeSVR(Regressor):
             )
             return Library(settings)
 
-        self.library_ = library([self._search().usual] * count)
-        self.library_ = library(self._tuned(int(np.ceil(self.gap * len(kept) / len(y)))))
+        search, unit = self._search(), self.scaler_.target_spread
+        gap = int(np.ceil(self.gap * len(kept) / len(y)))
+        tuned = tune_clusters(library([search.usual] * count), search, self.distance_weight, gap, self.tune)
+        self.library_, self.distance_weight_ = library(tuned.parameters), tuned.distance_weight
+        self.validation_rmse_ = None if tuned.rmse is None else unit * tuned.rmse
+        sizes = np.bincount(nearest_clusters(self.library_, samples), minlength=count).tolist()
+        self.views_: dict[str, Any] = {
+            "clusters": [{"rows": n, **own._asdict()} for n, own in zip(sizes, tuned.parameters, strict=True)]
+        }
+        if tuned.convergence:
+            self.views_["convergence"] = [unit * error for error in tuned.convergence]
+        if tuned.per_query:
+            self.views_["per_query"] = {name: unit * error for name, error in tuned.per_query.items()}
         self.chosen_ = {
             "neighbours": self.neighbours,
             "clusters": count,
             "distance_weight": self.distance_weight_,
             "capacity": capacity,
         }
-
-    def _tuned(self, gap: int) -> list[Parameters]:
-        """Parameters for all clusters together, then λ, then each cluster's own."""
-        search, count = self._search(), len(self.library_.centres)
-        options = DISTANCE_WEIGHTS if self.distance_weight is None else (float(self.distance_weight),)
-        self.distance_weight_, self.validation_rmse_ = options[0], None
-        self.views_: dict[str, Any] = {}
-        settled = len(search.given) == len(Parameters._fields) and len(options) == 1
-        if settled or len(self.library_.targets) < FEWEST_ROWS:
-            return [search.usual] * count
-        validation, unit = _Validation.of(self.library_, gap), self.scaler_.target_spread
-        rows = validation.rows(SHARED_QUERIES)
-        shared, trace = search.quick().best(validation.trials(rows, options[0]), search.usual)
-        weight = self.distance_weight_ = min(options, key=lambda w: rmse(validation.trials(rows, w), shared))
-        parameters = []
-        for cluster in range(count):
-            trials, own = validation.trials(validation.rows(CLUSTER_QUERIES, cluster), weight), shared
-            if len(trials) >= FEWEST_QUERIES:
-                found, curve = search.best(trials, shared)
-                own = found if rmse(trials, found) < CLEAR_GAIN * rmse(trials, shared) else shared
-                trace = curve if len(curve) > len(trace) else trace
-            parameters.append(own)
-
-        rows = validation.rows(2 * SHARED_QUERIES)
-        trials = validation.trials(rows, weight)
-        errors = [
-            rmse([trial], parameters[c]) for trial, c in zip(trials, validation.labels[rows], strict=True)
-        ]
-        self.validation_rmse_ = float(unit * np.sqrt(np.mean(np.square(errors))))
-        sizes = np.bincount(validation.labels, minlength=count).tolist()
-        self.views_ = {
-            "convergence": [float(unit * error) for error in trace],
-            "clusters": [
-                {"rows": size, **own._asdict()} for size, own in zip(sizes, parameters, strict=True)
-            ],
-        }
-        return parameters
 
     def _predict(self, X: Floats) -> Floats:
         library, estimates = self.library_, np.empty(len(X))
@@ -220,35 +184,3 @@ class JustInTimeSVR(Regressor):
                 raise InputError(f"The just-in-time model's {name} is {value}. Set it from {low} to {high}.")
         if self.tune not in ("cluster", "query"):
             raise InputError(f'The just-in-time model\'s tune is {self.tune!r}. Use "cluster" or "query".')
-
-
-@dataclass(frozen=True)
-class _Validation:
-    """Library rows as queries, each answered from the rows of earlier folds alone."""
-
-    library: Library
-    labels: Ints
-    known: Ints
-    """How many of the first rows each row may use."""
-
-    @classmethod
-    def of(cls, library: Library, gap: int) -> Self:
-        known = np.zeros(len(library.targets), dtype=np.int64)
-        for train, rows in forward_folds(len(known), gap=gap):
-            known[rows] = len(train)
-        return cls(library, nearest_clusters(library, library.samples), known)
-
-    def rows(self, most: int, cluster: int | None = None) -> Ints:
-        rows = np.flatnonzero((self.known > 0) & (cluster is None or self.labels == cluster))
-        return rows[evenly(len(rows), most)]
-
-    def trials(self, rows: Ints, distance_weight: float) -> list[Trial]:
-        library, trials = self.library, []
-        for row in rows:
-            among = np.flatnonzero(self.labels[: self.known[row]] == self.labels[row])
-            if len(among) < library.settings.neighbours:
-                among = np.arange(self.known[row])
-            near = most_similar(library, library.samples[row], among, distance_weight)
-            problem = LocalProblem.of(library.samples[near], library.targets[near], library.samples[[row]])
-            trials.append((problem, library.targets[[row]]))
-        return trials

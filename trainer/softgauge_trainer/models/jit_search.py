@@ -67,7 +67,7 @@ def add_search(graph: Graph, query: str, library: Library, distance_weight: floa
     """The same search for the standardised tensor `query`, with the library as inputs, and the kernels."""
     op, inputs, k = graph.op, len(library.weights), library.settings.neighbours
     samples = graph.add_input("samples", np.float64, ["M", inputs])
-    lengths = graph.add_input("lengths", np.float64, ["M"])
+    lengths = graph.add_input("lengths", np.float64, [len(library.centres), "W"])
     centres = graph.add_input("centres", np.float64, [len(library.centres), inputs])
     members = graph.add_input("members", np.int64, [len(library.centres), "W"])
     number, first, last = np.array, np.array([1]), np.array([-1])
@@ -82,7 +82,7 @@ def add_search(graph: Graph, query: str, library: Library, distance_weight: floa
 
     among = op("Gather", members, cluster)
     products = op("Squeeze", op("MatMul", op("Gather", samples, among), op("Unsqueeze", safe, last)), last)
-    own, square = op("Gather", lengths, among), op("ReduceSumSquare", safe, first)
+    own, square = op("Gather", lengths, cluster), op("ReduceSumSquare", safe, first)
     halves = op("Mul", op("Add", op("Mul", own, own), square), number(0.5))
     closeness = op("Exp", op("Sub", products, halves))
     cosine = op("Div", products, op("Add", op("Mul", own, op("Sqrt", square)), number(_TINY)))

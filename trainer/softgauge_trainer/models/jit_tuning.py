@@ -52,16 +52,9 @@ def rmse(trials: Sequence[Trial], parameters: Parameters) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def cross_validation(samples: Floats, targets: Floats) -> list[Trial]:
-    """Trials within one query's neighbours."""
-    folds = np.arange(len(targets)) % _QUERY_FOLDS
-    held = [folds == fold for fold in np.unique(folds)] if len(targets) > 1 else []
-    return [(LocalProblem.of(samples[~out], targets[~out], samples[out]), targets[out]) for out in held]
-
-
 @dataclass(frozen=True)
 class Search:
-    """Looks for the parameters that are not `given`, on the scale of standardised data of `inputs` columns."""
+    """Looks for the parameters that are not `given`, for standardised data with `inputs` columns."""
 
     given: Mapping[str, float]
     inputs: int
@@ -76,6 +69,13 @@ class Search:
 
     def quick(self) -> "Search":
         return replace(self, tuner="pattern")
+
+    def for_query(self, samples: Floats, targets: Floats, start: Parameters) -> Parameters:
+        """By cross-validation among one query's neighbours."""
+        folds = np.arange(len(targets)) % _QUERY_FOLDS
+        held = [folds == fold for fold in np.unique(folds)] if len(targets) > 1 else []
+        trials = [(LocalProblem.of(samples[~out], targets[~out], samples[out]), targets[out]) for out in held]
+        return self.best(trials, start)[0]
 
     def best(self, trials: Sequence[Trial], start: Parameters) -> tuple[Parameters, tuple[float, ...]]:
         """The parameters with the least error, and that error by generation."""

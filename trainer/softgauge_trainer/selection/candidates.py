@@ -15,6 +15,10 @@ FEWEST_ROWS = 12
 _SCREENING_ROWS = 20_000
 
 
+def most_rows(settings: SelectionSettings) -> int:
+    return _SCREENING_ROWS if settings.method == "mi" else settings.rows
+
+
 def run_selection(
     X: Floats, y: Floats, names: Sequence[str], settings: SelectionSettings, seed: int
 ) -> Selection:
@@ -27,7 +31,7 @@ def run_selection(
     rows = np.flatnonzero(np.isfinite(y))
     if len(rows) < FEWEST_ROWS:
         raise InputError(f"The target has {len(rows)} valid values. Selection needs at least {FEWEST_ROWS}.")
-    rows = spread_rows(rows, _SCREENING_ROWS if settings.method == "mi" else settings.rows)
+    rows = spread_rows(rows, most_rows(settings))
     if np.ptp(y[rows]) == 0:
         raise InputError("The target does not vary, so nothing can explain it. Use data in which it moves.")
     columns: dict[str, Floats] = {}
