@@ -1,35 +1,69 @@
-"""From a file or a DataFrame to recordings."""
+"""From a file or a DataFrame to recordings, with the file's name on every complaint."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-import polars as pl
-
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.frames import read_frame, read_parquet
+from softgauge_trainer.history.recording import record
 from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.track import Recording, Track
+from softgauge_trainer.history.table import NoDataError
+from softgauge_trainer.history.track import Recording
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def load_file(source: Source) -> list[Recording]:
-    read = pl.read_parquet if source.path.suffix == ".parquet" else None
-    frame = (
-        read(source.path)
-        if read
-        else pl.read_csv(source.path, try_parse_dates=True, infer_schema_length=None)
-    )
-    return [load_frame(frame, source.timezone)]
+    """The kind of file is told from its first bytes: many an `.xls` from a historian is text."""
+    path = Path(source.path)
+    with _naming(str(path)):
+        with path.open("rb") as file:
+            signature = file.read(4)
+        if signature in _WORKBOOKS:
+            return _load_sheets(path, source)
+        if signature == b"PAR1":
+            return [record(read_parquet(path), source, path.name)]
+        from softgauge_trainer.history.delimited import read_delimited
+
+        return [record(read_delimited(path, source.encoding), source, path.name)]
 
 
 def load_frame(frame: Any, timezone: str | None) -> Recording:
-    if not isinstance(frame, pl.DataFrame):
-        frame = frame.reset_index() if frame.index.dtype.kind == "M" else frame
-        frame = pl.DataFrame({str(name): frame[name].values for name in frame}).fill_nan(None)
-    clock = next((column for column in frame if column.dtype == pl.Datetime), None)
-    times = np.arange(1, len(frame) + 1) if clock is None else clock.dt.epoch("ns").to_numpy()
-    tracks = [
-        Track(
-            column.name, times, column.cast(pl.Float64, strict=False).to_numpy(), column.is_null().to_numpy()
-        )
-        for column in frame
-        if column.dtype != pl.Datetime
-    ]
-    return Recording("data", tracks, times, timed=clock is not None, zone=timezone)
+    with _naming("DataFrame"):
+        return record(read_frame(frame), Source(Path(), timezone), "DataFrame")
+
+
+def _load_sheets(path: Path, source: Source) -> list[Recording]:
+    """Sheets with times are joined like files. Of sheets without, only the largest is read."""
+    from softgauge_trainer.history.workbook import open_sheets
+
+    sheets = open_sheets(path, source.sheet)
+    found: dict[str, Recording] = {}
+    skipped: dict[str, str] = {}
+    for sheet, read in sheets.items():
+        try:
+            found[sheet] = record(read(), source, f"{path.name}, sheet {sheet}")
+        except NoDataError as error:
+            skipped[sheet] = str(error)
+        except InputError as error:
+            choice = " Or choose another sheet with --sheet." if len(sheets) > 1 else ""
+            raise InputError(f"Sheet {sheet!r}: {error}{choice}") from error
+    if not found:
+        raise InputError(" ".join(f"Sheet {sheet!r}: {reason}" for sheet, reason in skipped.items()))
+    largest = max(found, key=lambda sheet: sum(track.count for track in found[sheet].tracks))
+    used = [sheet for sheet, recording in found.items() if recording.timed] or [largest]
+    skipped |= {sheet: "It has no times; --sheet would read it." for sheet in found if sheet not in used}
+    found[used[0]].notes += [f"Sheet {sheet!r} is left out. {reason}" for sheet, reason in skipped.items()]
+    return [found[sheet] for sheet in used]
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error

@@ -67,8 +67,11 @@ def _excerpt(samples: Samples) -> Samples:
 
 
 def _rounding(values: Floats) -> float:
-    """The last decimal place in use, or single precision, in which historians store values."""
+    """The coarsest of: single precision, the last decimal place in use, and the step of a converter."""
     single = float(np.quantile(np.abs(values), 0.9)) * 2.5e-7
+    levels = np.unique(values)
+    if 1 < len(levels) < 0.7 * len(values):
+        single = max(single, float(np.median(np.diff(levels))))
     for decimals in range(10):
         if np.mean(np.abs(values - np.round(values, decimals)) <= 1e-13 * np.abs(values)) > 0.99:
             return max(10.0**-decimals, single)

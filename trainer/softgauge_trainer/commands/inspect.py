@@ -1,0 +1,75 @@
+"""`softgauge inspect`."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from softgauge_edge.commandline import duration_option
+from softgauge_edge.durations import format_duration
+from softgauge_trainer.commands.reading import reading_options, sources
+
+if TYPE_CHECKING:
+    from softgauge_trainer.history import History
+
+_HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "Spacing", "Straight"]
+
+
+@click.command("inspect")
+@click.argument("data", nargs=-1, required=True)
+@duration_option("--period", help="Time between the rows of a table that has no time column.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@reading_options
+def command(data: tuple[str, ...], period: float | None, as_json: bool, **reading: Any) -> None:
+    """Show how historian exports are read, and what is dropped."""
+    from softgauge_trainer.history import read_history
+    from softgauge_trainer.history.summary import summarise
+
+    history = read_history(sources(data, **reading), period)
+    summary = summarise(history)
+    if as_json:
+        click.echo(json.dumps(summary, indent=2))
+        return
+    lines = [_overview(history), "", *_table(summary["tags"])]
+    for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
+        lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
+    # A console's code page may lack the characters of a tag's name.
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+
+
+def _overview(history: "History") -> str:
+    from softgauge_trainer.history.summary import plant_time
+
+    size = f"{history.rows:,} rows, {len(history.tags):,} tags"
+    if not history.timed:
+        return f"{size}, no times"
+    span = f"{plant_time(history, history.start)} to {plant_time(history, history.end)}"
+    spacing = f", usually {format_duration(history.period)} apart" if history.period else ""
+    return f"{size}, {span} ({history.zone or 'no time zone given'}){spacing}"
+
+
+def _table(tags: dict[str, dict[str, Any]]) -> list[str]:
+    from rich.cells import cell_len
+
+    rows = [_HEADINGS]
+    for name, tag in tags.items():
+        spacing = format_duration(tag["spacing_s"]) if tag["spacing_s"] else ""
+        rows.append(
+            [
+                name,
+                tag["unit"] or "",
+                *(f"{tag[key]:,}" for key in ("count", "invalid", "blank")),
+                *("" if tag[key] is None else f"{tag[key]:.6g}" for key in ("min", "mean", "max")),
+                f"held, {spacing}" if tag["on_change"] and spacing else spacing,
+                f"{tag['straight_share']:.0%}",
+            ]
+        )
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - cell_len(cell))
+        return cell + padding if index < 2 else padding + cell
+
+    return ["  ".join(padded(index, cell) for index, cell in enumerate(row)) for row in rows]

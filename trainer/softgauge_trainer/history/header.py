@@ -1,0 +1,189 @@
+"""The top of a table: where the data starts, and which of the rows above it are names, units and titles."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from softgauge_edge.arrays import Bools, Ints
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history import vocabulary as words
+from softgauge_trainer.history.dates import CLOCK, DATE
+from softgauge_trainer.history.names import is_unit, split_unit
+from softgauge_trainer.history.numbers import tidy
+from softgauge_trainer.history.table import Column, NoDataError, check_size
+from softgauge_trainer.history.vocabulary import says
+
+HEAD_ROWS = 2000
+BLANK, NUMBER, STAND_IN, TIME, WORD = range(5)
+_NUMBER = r"^[-+(<>]?(?:\d{1,3}(?:[ ,.'’]\d{3})+|\d+)?[.,]?\d+\.?(?:e[-+]?\d+)?[-)]?(?: ?%| [a-z°µμ][a-z°/]*[23]?)?$"
+_NO_UNIT = ("", "-", "--", "/", "—", "1", "none")
+
+Row = Sequence[str]
+
+
+class Header(NamedTuple):
+    """`start` is the index of the first row of data, and `names` that of the row of names."""
+
+    columns: list[Column]
+    start: int
+    names: int | None
+    notes: list[str]
+
+
+def kinds_of(cells: Sequence[str]) -> Ints:
+    """What each cell holds. A stand-in is a word in the place of a number, such as Bad Input or ON."""
+    text = pl.Series(cells, dtype=pl.String)
+    kinds = np.full(len(text), NUMBER)
+    rest = text.cast(pl.Float64, strict=False).is_null().arg_true()
+    text = tidy(text.gather(rest))
+    tests = {
+        BLANK: text == "",
+        NUMBER: text.str.contains(_NUMBER),
+        TIME: text.str.contains(CLOCK)
+        | (text.str.contains(DATE) & text.str.contains(r"^\W*(?:\d|[a-z]{3,9},? )")),
+        STAND_IN: text.str.contains(words.NO_VALUE) | text.is_in(list(words.STATES)),
+    }
+    kinds[rest.to_numpy()] = np.select([test.to_numpy() for test in tests.values()], list(tests), WORD)
+    return kinds
+
+
+def find_header(head: Sequence[Row]) -> Header:
+    width = max(map(len, head), default=0)
+    check_size(len(head), width)
+    head = head[: max(50, 500_000 // max(width, 1))]
+    rows = [[*row, *[""] * (width - len(row))] for row in head]
+    kinds = kinds_of([cell for row in rows for cell in row]).reshape(len(rows), width)
+    bearing = np.flatnonzero(np.isin(kinds, (NUMBER, TIME)).any(axis=1))
+    if not len(bearing):
+        raise NoDataError("It has no rows of numbers. Check that the export finished.")
+    body = kinds[bearing[len(bearing) // 3 :]]
+    counts = np.stack([(body == kind).sum(axis=0) for kind in range(5)])
+    timing = counts[TIME] > counts[NUMBER:].sum(axis=0) / 3
+    numeric = ~timing & (counts[NUMBER] + counts[STAND_IN] > counts[WORD])
+    start = _first_data_row(rows, kinds, timing, numeric)
+
+    above = {index: [_clean(cell) for cell in rows[index]] for index in range(start) if kinds[index].any()}
+    if any((kinds[index] == TIME).sum() > max(2, numeric.sum() / 2) for index in above) and not timing.any():
+        raise InputError("Its times run across the top. Transpose it, so that each row is one time.")
+    covering = {index: row for index, row in above.items() if _covers(kinds[index], timing, numeric)}
+    units = _units_row(covering, above, numeric)
+    covering.pop(units, None)  # type: ignore[arg-type]
+    names = max(
+        covering, key=lambda index: _merit(covering[index], kinds[index], timing, numeric), default=None
+    )
+
+    notes = []
+    if names is None:
+        columns = [Column("")] * width
+        notes.append("There is no header, so the columns are named by their position.")
+    else:
+        columns = _columns(names, above, covering, above.get(units), numeric)  # type: ignore[arg-type]
+    for index, row in above.items():
+        if index != names and len(notes) < 6:
+            role = "gives units" if index == units else "is not data"
+            notes.append(f"Line {index + 1} {role}: {' '.join(filter(None, row))[:60]!r}.")
+    return Header(columns, start, names, notes)
+
+
+def _clean(cell: str) -> str:
+    return " ".join(
+        re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", cell).strip().strip('"').removeprefix("# ").split()
+    )
+
+
+def _first_data_row(rows: Sequence[Row], kinds: Ints, timing: Bools, numeric: Bools) -> int:
+    numbers, text = (kinds[:, numeric] == NUMBER).sum(axis=1), (kinds[:, numeric] == WORD).sum(axis=1)
+    filled = (kinds != BLANK).sum(axis=1)
+    heading = (kinds[:, timing | numeric] == WORD).sum(axis=1) > (timing | numeric).sum() / 2
+    if timing.any():
+        fits = (kinds[:, timing] == TIME).any(axis=1) & ~(kinds[:, timing] == WORD).any(axis=1)
+    else:
+        # Above the names, one word makes a row a header. Below them, it is one bad cell.
+        below = np.concatenate([[False], np.logical_or.accumulate(heading)[:-1]])
+        fits = (numbers > 0) & ((text == 0) | (below & (numbers >= text) & (kinds[:, 0] != WORD)))
+        first = int(np.argmax(fits))
+        counting = [cell.strip() for cell in rows[first] if cell.strip()]
+        if not below[first] and len(counting) > 2 and counting == [str(n) for n in range(len(counting))]:
+            fits[first] = False  # the names that pandas gives to columns that have none
+    # Details of the export, such as its date, can look like a short row of data above the names.
+    for index in np.flatnonzero(heading)[:50]:
+        early = np.flatnonzero(fits[:index])
+        if len(early) and (filled[early] < filled[index]).all() and fits[index:].sum() > len(early) < 20:
+            fits[:index] = False
+    if not fits.any():
+        raise NoDataError("It has no rows of numbers below its header. Check that the export finished.")
+    return int(np.argmax(fits))
+
+
+def _covers(kinds: Ints, timing: Bools, numeric: Bools) -> bool:
+    """Whether a row has enough cells to name the columns, which a title has not."""
+    filled = kinds != BLANK
+    enough = filled.sum() >= numeric.sum() or filled[numeric].sum() > numeric.sum() / 2
+    return bool(enough and not (kinds[timing | numeric] == TIME).any())
+
+
+def _label(row: Row, numeric: Bools) -> str:
+    """What a header row calls itself, in the cell above the times."""
+    return "" if numeric[0] and not says(words.TIME, row[0]) else row[0]
+
+
+def _units_row(covering: dict[int, list[str]], above: dict[int, list[str]], numeric: Bools) -> int | None:
+    for index, row in above.items():
+        cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
+        if (
+            says(words.UNIT, _label(row, numeric))
+            and any(map(is_unit, cells))
+            and len(covering) > (index in covering)
+        ):
+            return index
+        earlier = [other for before, other in covering.items() if before < index]
+        timely = [any(says(words.TIME, cell) for cell in other) for other in (*earlier, row)]
+        if not earlier or (timely[-1] and not any(timely[:-1]) and all(len(cell) < 3 for cell in cells[1:])):
+            continue
+        if (
+            sum(cell in _NO_UNIT or cell[0] in "([" or is_unit(cell) for cell in cells)
+            > (len(cells) - 1) / 2
+            >= 0
+        ):
+            return index
+    return None
+
+
+def _merit(row: Row, kinds: Ints, timing: Bools, numeric: Bools) -> tuple[float, ...]:
+    """How likely a row is to hold the names. Of equals, the first is taken."""
+    cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
+    full = len(cells) >= numeric.sum() * 0.8
+    return (
+        full and timing[0] and says(words.TAG, row[0]) and len(set(cells)) == len(cells),
+        full and any(says(words.TIME, cell) for cell in row),
+        len({cell for cell, kind in zip(row, kinds, strict=True) if kind in (WORD, STAND_IN)} & set(cells)),
+        sum(bool(re.fullmatch(r"[!-~]+", cell)) for cell in cells),
+        sum(map(bool, row)),
+    )
+
+
+def _columns(
+    names: int, above: dict[int, list[str]], covering: dict[int, list[str]], units: Row | None, numeric: Bools
+) -> list[Column]:
+    row = above[names]
+    repeats = Counter(cell for cell, wanted in zip(row, numeric, strict=True) if wanted)
+    groups = above.get(names - 1, [""] * len(row))
+    grouped = sum(map(bool, groups)) > 1
+    columns, group = [], ""
+    for index, name in enumerate(row):
+        group = groups[index] or group  # a merged cell has its text at the left
+        unit = split_unit(name)[1]
+        if grouped and numeric[index] and repeats[name] > 1 and name and groups is not units:
+            name = group if says(words.VALUE, name) else f"{group} {name}".strip()
+        elif grouped and numeric[index] and not name:
+            name = groups[index]
+        if units and (written := re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[index])).lower() not in _NO_UNIT:
+            unit = written
+        aliases = tuple(other[index] for at, other in covering.items() if at != names and other[index])
+        units_elsewhere = (split_unit(alias)[1] for alias in (name, *aliases))
+        columns.append(Column(name, unit or next(filter(None, units_elsewhere), None), aliases))
+    return columns

@@ -1,0 +1,237 @@
+"""From a table to a recording: rows get their times, and columns or a long table's names become tracks."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import polars as pl
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.clocks import read_clock
+from softgauge_trainer.history.dates import DAY, NO_TIME
+from softgauge_trainer.history.gathering import Gathered, gather
+from softgauge_trainer.history.layout import Block, Layout, find_layout, listed, short_names
+from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.history.numbers import Cells, number_styles
+from softgauge_trainer.history.quality import rejected
+from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.table import MOST_COLUMNS, NoDataError, Table
+from softgauge_trainer.history.track import Recording, Track, distinct
+from softgauge_trainer.history.zones import to_utc, zone_named
+
+_SAMPLE_CELLS = 500_000
+
+
+def record(table: Table, source: Source, name: str) -> Recording:
+    first = next(table.chunks, None)
+    if first is None or first.is_empty():
+        raise NoDataError("It has no rows.")
+    layout = find_layout(
+        table.columns, first.head(_SAMPLE_CELLS // first.width + 100), source.time_column, table.notes
+    )
+    values = {index: first[:, index].head(20_000) for block in layout.blocks for index in block.values}
+    styles = number_styles(
+        values, [column.name for column in layout.columns], source.decimal, table.semicolons
+    )
+    if any(style.mark == "," for style in styles.values()):
+        table.notes.append("Numbers have a decimal comma.")
+    gathered = gather(table, chain([first], table.chunks), layout, styles, source)
+    units = {index: layout.columns[index].unit or style.unit or None for index, style in styles.items()}
+    return _Reader(table, source, layout, gathered, units).recording(name)
+
+
+class _Reader:
+    def __init__(
+        self, table: Table, source: Source, layout: Layout, gathered: Gathered, units: dict[int, str | None]
+    ) -> None:
+        self.source, self.layout, self.gathered, self.units = source, layout, gathered, units
+        self.notes, self.first_line = table.notes, table.first_line
+        self.zone = zone_named(source.timezone) if source.timezone else None
+        self.zones: set[str | None] = set()
+        self.stops: list[Ints] = [np.empty(0, np.int64)]
+        self.rejections: Counter[str] = Counter()
+
+    def recording(self, name: str) -> Recording:
+        blocks, notes = self.layout.blocks, self.notes
+        if len(blocks) > 1:
+            notes.append(f"There are {len(blocks)} blocks side by side, each with its own times.")
+        if self.gathered.summary.any():
+            notes.append(f"Dropped {self._rows(self.gathered.summary)}: summaries or repeated headers.")
+        tracks: list[Track] = []
+        for block in blocks:
+            tracks += self._wide(block) if block.tag is None else self._long(block, block.tag)
+        empty = [track.name for track in tracks if not track.count and not track.name.startswith("column_")]
+        if empty:
+            notes.append(f"Columns left out, as they are empty: {listed(empty)}.")
+        tracks = [track for track in tracks if track.count]
+        if not tracks:
+            raise NoDataError(" ".join(["It has no column of numbers.", *notes[-1:]]))
+        if len({zone is None for zone in self.zones}) > 1:
+            raise InputError("Some of its time columns have a zone and others have none. Give --timezone.")
+
+        rows = list({id(track.rows): track.rows for track in tracks}.values())
+        repeats = [int(np.sum(times[1:] == times[:-1])) for times in rows]
+        self._note_values(max(repeats))
+        return Recording(
+            name,
+            tracks,
+            times=distinct(np.concatenate(rows)),
+            timed=blocks[0].clock is not None,
+            zone=min(self.zones, key=str, default=None),
+            repeats=max(repeats),
+            stops=np.concatenate(self.stops),
+            change_only=self.source.change_only,
+            notes=list(dict.fromkeys(notes)),
+        )
+
+    def _note_values(self, repeats: int) -> None:
+        if repeats:
+            self.notes.append(
+                f"{repeats:,} rows repeat the time of another. All are kept, and an input takes the last of them. "
+                "Seconds may have been cut off, or the clocks went back and --timezone is needed."
+            )
+        if words := self.gathered.words:
+            common = ", ".join(f"{word[:30]!r} ({count:,})" for word, count in words.most_common(8))
+            self.notes.append(f"{words.total():,} cells hold no value and count as invalid: {common}.")
+        for good, count in self.rejections.items():
+            self.notes.append(
+                f"Quality is good where it is {good}; {count:,} values count as invalid for theirs."
+            )
+
+    def _rows(self, marked: Bools) -> str:
+        count, line = int(marked.sum()), self.first_line + int(np.argmax(marked))
+        return f"line {line}" if count == 1 else f"{count:,} rows, the first at line {line}"
+
+    def _timed_rows(self, block: Block, series: Ints | None = None) -> tuple[Ints, Ints]:
+        """The indices of the rows to keep, in order of time, and their times."""
+        filled = self.gathered.has_value(block.values)
+        if block.clock is None:
+            cells = sum(
+                ~np.concatenate([part.blank for part in self.gathered.parts[i]]) * 1 for i in block.values
+            )
+            rows = np.flatnonzero(filled | (np.asarray(cells) >= min(2, len(block.values))))
+            self.notes.append("There is no time column, so the rows are taken in their order.")
+            return rows, np.arange(1, len(rows) + 1)
+        written = [self.gathered.written[index] for index in block.clock.columns]
+        stamps = read_clock(block.clock, written, self.source.date_order, self.notes)
+        stamps.wall[self.gathered.summary] = NO_TIME
+        if (lost := filled & (stamps.wall == NO_TIME)).any():
+            example = " ".join(str(column[int(np.argmax(lost))] or "") for column in written).strip()
+            problem = f"{self._rows(lost)}, whose time {repr(example) + ' is not readable' if example else 'is blank'}"
+            if lost.sum() > max(3, filled.sum() / 5):
+                raise InputError(f"It has {problem}. Give every row a time like 2024-01-31 13:30:00.")
+            self.notes.append(f"Dropped {problem}.")
+        times, zone = to_utc(stamps, self.zone, series, self.notes)
+        own_zone = getattr(written[0].dtype, "time_zone", None)
+        self.zones.add(self.zone or own_zone or zone)
+        rows = np.flatnonzero(times != NO_TIME)
+        if (backward := np.diff(times[rows]) < 0).any():
+            if series is None:
+                self.notes.append("The rows are out of order, and are sorted by time.")
+            rows = rows[::-1] if backward.mean() > 0.5 else rows
+            rows = rows[np.argsort(times[rows], kind="stable")]
+        if (stray := _strays(times[rows])).any():
+            day = np.datetime64(int(times[rows][stray][0]), "ns").astype("datetime64[D]")
+            marked = np.isin(np.arange(len(times)), rows[stray])
+            self.notes.append(f"Dropped {self._rows(marked)}: {day} is years away from the other times.")
+            rows = rows[~stray]
+        return rows, times[rows]
+
+    def _cells(self, index: int) -> Cells:
+        cells = self.gathered.take(index)
+        if (judge := self.layout.quality.get(index)) is not None:
+            bad, good = rejected(self.layout.columns[judge].name, self.gathered.written[judge])
+            self.rejections[good] += int(np.sum(bad & ~np.isnan(cells.values)))
+            cells.values[bad] = np.nan
+            cells.blank[bad] = False
+        return cells
+
+    def _without_stray_states(self, values: Floats, state: Bools) -> Floats:
+        """Among measurements, OFF says that the instrument is off, and not that the value is 0."""
+        if state.any() and (np.abs(values - 0.5) > 0.5).any() | (np.abs(values - 0.5) < 0.5).any():
+            values[state] = np.nan
+            self.gathered.words["ON, OFF or the like among measurements"] += int(state.sum())
+        return values
+
+    def _wide(self, block: Block) -> Iterator[Track]:
+        rows, times = self._timed_rows(block)
+        whole = len(rows) == len(self.gathered.summary) and bool((np.diff(rows) > 0).all())
+        for index in block.values:
+            values, blank, state = (part if whole else part[rows] for part in self._cells(index))
+            column = self.layout.columns[index]
+            values = self._without_stray_states(values, state)
+            yield Track(
+                column.name, times, values, blank if blank.any() else None, self.units[index], column.aliases
+            )
+
+    def _long(self, block: Block, tag: int) -> Iterator[Track]:
+        names, series = _series(self.gathered.written[tag])
+        self.notes.append(
+            f"It is a long table, with the tag of each row in {self.layout.columns[tag].name!r}."
+        )
+        rows, times = self._timed_rows(block, series)
+        order = np.argsort(series[rows].astype(np.int16), kind="stable")
+        rows, times = rows[order], times[order]
+        bounds = np.searchsorted(series[rows], np.arange(len(names) + 1))
+        columns = {index: self._cells(index) for index in block.values}
+        for number, (name, short) in enumerate(zip(names, short_names(names), strict=True)):
+            own = slice(bounds[number], bounds[number + 1])
+            if not name or own.start == own.stop:
+                continue
+            if name.startswith("$RT_"):  # WinCC's marks for a stopped runtime, a lost link, a full log
+                if name != "$RT_COUNT$":
+                    self.stops.append(times[own])
+                    self.notes.append(f"{len(times[own])} {name} markers end every tag's hold.")
+                continue
+            unit = split_unit(name)[1]
+            if block.unit is not None:
+                unit = self._unit_of(name, self.gathered.written[block.unit].gather(rows[own])) or unit
+            moments = times[own]
+            for index, cells in columns.items():
+                values = self._without_stray_states(cells.values[rows[own]], cells.state[rows[own]])
+                if len(columns) == 1:
+                    yield Track(short, moments, values, None, unit or self.units[index], (name,))
+                else:
+                    label = f"{short}.{self.layout.columns[index].name}"
+                    yield Track(label, moments, values, cells.blank[rows[own]], unit or self.units[index])
+
+    @staticmethod
+    def _unit_of(name: str, cells: pl.Series) -> str | None:
+        units = {fold(unit): unit.strip() for unit in cells.unique().drop_nulls() if unit.strip()}
+        if len(units) > 1:
+            raise InputError(f"{name!r} comes in {listed(sorted(units.values()))}. Export it in one unit.")
+        return next(iter(units.values()), None)
+
+
+def _series(tags: pl.Series) -> tuple[list[str], Ints]:
+    """The names in a long table's tag column, and each row's number among them. Case and spaces are ignored."""
+    tags = tags.cast(pl.String).fill_null("")
+    spellings = tags.unique(maintain_order=True)
+    if len(spellings) > MOST_COLUMNS:
+        raise InputError(
+            f"It names {len(spellings):,} tags, and the limit is {MOST_COLUMNS:,}. Export fewer."
+        )
+    known: dict[str, tuple[int, str]] = {}
+    cleaned = [" ".join(spelling.strip(' "').split()) for spelling in spellings]
+    numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
+    return [name for _, name in known.values()], numbers[
+        tags.cast(pl.Enum(spellings)).to_physical().to_numpy()
+    ]
+
+
+def _strays(times: Ints) -> Bools:
+    """A few sorted times, cut off from the rest by a gap that dwarfs it: a clock that was reset, or a typo."""
+    stray = np.zeros(len(times), bool)
+    few = max(1, len(times) // 50)
+    if len(times) < 4:
+        return stray
+    seconds = times // 10**9
+    core = seconds[-1 - few] - seconds[few]
+    for gap in np.flatnonzero(np.diff(seconds) > max(366 * DAY // 10**9, 3 * core)):
+        if gap < few:
+            stray[: gap + 1] = True
+        elif gap >= len(times) - 1 - few:
+            stray[gap + 1 :] = True
+    return stray

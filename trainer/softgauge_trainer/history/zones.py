@@ -1,0 +1,101 @@
+"""From a plant's wall clock to UTC, through daylight-saving changes."""
+
+import re
+import zoneinfo
+
+import numpy as np
+import polars as pl
+
+from softgauge_edge.arrays import Ints
+from softgauge_edge.errors import InputError, suggest
+from softgauge_trainer.history.dates import DAY, NO_TIME, SECOND, Stamps, wall_of
+
+
+def zone_named(text: str) -> str:
+    """The IANA name of a zone, or of an offset in whole hours.
+
+    >>> zone_named("asia/shanghai"), zone_named("UTC+8")
+    ('Asia/Shanghai', 'Etc/GMT-8')
+    """
+    if offset := re.fullmatch(r"(?:utc|gmt)?(?:([-+](?:0?\d|1[0-2]))(?::?00)?)?|z", text.strip().lower()):
+        return _fixed_zone(int(offset[1] or 0) * 3600)
+    known = {name.lower(): name for name in zoneinfo.available_timezones()}
+    if text.strip().lower() in known:
+        return known[text.strip().lower()]
+    cities = [name for name in known.values() if name.lower().endswith("/" + text.strip().lower())]
+    hint = f" Did you mean {min(cities)!r}?" if cities else suggest(text, known.values())
+    raise InputError(
+        f"{text!r} is not a time zone.{hint} Give --timezone a name such as Asia/Shanghai, or UTC+8."
+    )
+
+
+def _fixed_zone(ahead: float) -> str:
+    hours = ahead / 3600
+    # The Etc zones count hours behind UTC, so their signs are reversed.
+    return f"Etc/GMT{-int(hours):+d}" if hours and hours.is_integer() and -12 <= hours <= 14 else "UTC"
+
+
+def to_utc(
+    stamps: Stamps, zone: str | None, series: Ints | None, notes: list[str]
+) -> tuple[Ints, str | None]:
+    """The instants, and the zone to show them in. `series` tells apart the tags of a long table."""
+    wall, ahead = stamps
+    readable = wall != NO_TIME
+    stated, bare = readable & ~np.isnan(ahead), readable & np.isnan(ahead)
+    times = np.where(stated, wall - np.nan_to_num(ahead).astype(np.int64) * SECOND, wall)
+    if zone is not None:
+        if bare.any():
+            times[bare] = _localise(wall[bare], zone, None if series is None else series[bare], notes)
+        return times, zone
+    if not stated.any():
+        return times, None
+    if bare.any():
+        raise InputError(
+            f"Some times have a zone, and others such as {_shown(wall[bare][0])} have none. "
+            "Give the zone of those with --timezone."
+        )
+    return times, _fixed_zone(float(ahead[stated][0])) if np.ptp(ahead[stated]) == 0 else "UTC"
+
+
+def _shown(wall: int) -> str:
+    return str(np.datetime64(int(wall), "ns").astype("datetime64[s]")).replace("T", " ")
+
+
+def _localise(wall: Ints, zone: str, series: Ints | None, notes: list[str]) -> Ints:
+    clock = pl.Series(wall).cast(pl.Datetime("ns"))
+    try:
+        early = wall_of(clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
+        late = wall_of(clock.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null"))
+    except pl.exceptions.PolarsError as error:
+        raise InputError(
+            f"The time zone {zone!r} is not supported. Give --timezone a city's name."
+        ) from error
+    if len(skipped := wall[early == NO_TIME]):
+        raise InputError(
+            f"There was no {_shown(skipped[0])} in {zone}: the clocks went forward. If the recorder keeps "
+            "standard time all year, give its offset, as in --timezone UTC+1."
+        )
+    twice = np.flatnonzero(early != late)
+    if not len(twice):
+        return early
+    steps = np.diff(wall)
+    if np.sum(steps < 0) > np.sum(steps > 0):
+        twice = twice[::-1]  # the newest row comes first
+    nights = wall[twice] // (7 * DAY) + (0 if series is None else series[twice] * 100_000)
+    unplaced = 0
+    for night in np.unique(nights):
+        rows = twice[nights == night]
+        steps = np.diff(wall[rows])
+        back = np.flatnonzero(steps < 0)
+        if not len(back) and len(rows) == 2 and steps[0] == 0:
+            back = np.array([0])
+        if len(back) == 1:
+            early[rows[back[0] + 1 :]] = late[rows[back[0] + 1 :]]
+        elif len(back) or len(rows) > 1 + np.count_nonzero(steps):
+            early[rows], unplaced = NO_TIME, unplaced + len(rows)
+    notes.append(
+        f"Clocks went back after {_shown(wall[twice].min())}. The order of the rows tells the repeated hour's two "
+        "passes apart; a single pass is taken as the first."
+        + (f" {unplaced:,} rows are in no such order, and are dropped." if unplaced else "")
+    )
+    return early
