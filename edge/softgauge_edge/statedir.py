@@ -1,10 +1,35 @@
-"""Writing in the state folder, which the service and the commands that an administrator runs both do."""
+"""The state folder, which the service shares with the commands that an administrator runs."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from softgauge_edge.errors import InputError
 from softgauge_edge.files import replacing
+
+
+class FolderInUse(InputError):
+    pass
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Be the folder's only gateway. The system lets go of the lock however the process ends."""
+    make_folder(folder)
+    try:
+        if sys.platform == "win32":
+            handle = os.open(folder / "lock", os.O_RDWR | os.O_CREAT)
+        else:
+            handle = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InputError(f"Cannot open {folder}: {error.strerror}. Run as the service's user.") from error
+    try:
+        _lock(handle, folder)
+        yield
+    finally:
+        os.close(handle)
 
 
 def make_folder(folder: Path) -> None:
@@ -25,6 +50,31 @@ def write_private(path: Path, data: bytes) -> None:
         partial.chmod(0o600)
         partial.write_bytes(data)
         _hand_over(partial)
+
+
+def append_private(path: Path, data: bytes) -> int:
+    """Returns the file's new size. Raises OSError."""
+    flags = getattr(os, "O_NOFOLLOW", 0)
+    with open(path, "ab", opener=lambda name, mode: os.open(name, mode | flags, 0o600)) as file:
+        _hand_over(path)
+        file.write(data)
+        return file.tell()
+
+
+def _lock(handle: int, folder: Path) -> None:
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(handle, msvcrt.LK_NBLCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        raise FolderInUse(
+            f"Another gateway is running on {folder}. Stop it, or give this one a state_dir of its own."
+        ) from error
 
 
 def _hand_over(path: Path) -> None:

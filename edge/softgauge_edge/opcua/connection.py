@@ -28,6 +28,10 @@ FAULTS = (OSError, ua.UaError)
 SESSION_TIMEOUT = 30
 """Seconds. Short, so that a gateway in a crash loop does not use up the server's sessions."""
 
+RETRY = 1.0
+RETRY_LOGIN = 30.0
+"""Seconds between attempts. A wrong password that is tried too often locks the account."""
+
 _POLICIES = {
     policy.URI: policy
     for policy in (
@@ -44,6 +48,11 @@ _CERTIFICATE_REFUSALS = ("BadSecurityChecksFailed", "BadCertificate")
 class LinkError(InputError):
     """The server cannot be used as configured. The message says what to do."""
 
+    def __init__(self, message: str, pause: float = RETRY) -> None:
+        super().__init__(message)
+        self.pause = pause
+        """Seconds to leave between attempts."""
+
 
 class Connection:
     def __init__(self, settings: OpcuaSettings, state_dir: Path) -> None:
@@ -59,6 +68,14 @@ class Connection:
     def security(self) -> str:
         policy = self.client.security_policy
         return f"{policy.Mode.name}, {policy.URI.partition('#')[2]}" if self._identity else "none"
+
+    def same_as(self, other: "Connection") -> bool:
+        """Whether both were made from the same settings, password and certificate."""
+        ours, theirs = (
+            (each.settings, each._password, each._identity and each._identity.certificate)
+            for each in (self, other)
+        )
+        return ours == theirs
 
     async def open(self) -> bool:
         """Connect. True if the server still had the last session, with its subscriptions."""
@@ -78,7 +95,8 @@ class Connection:
                 raise
         except FAULTS as error:
             self.drop()
-            raise LinkError(self.explain(error)) from error
+            pause = RETRY_LOGIN if _status_name(error).startswith(_LOGIN_REFUSALS) else RETRY
+            raise LinkError(self.explain(error), pause) from error
         return False
 
     def drop(self) -> None:
@@ -96,15 +114,14 @@ class Connection:
         endpoint = self.settings.endpoint
         if isinstance(error, InputError):
             return str(error)
-        if isinstance(error, ua.UaStatusCodeError):
-            name = ua.StatusCode(error.code).name
-            if name.startswith(_LOGIN_REFUSALS):
-                return f"{endpoint} refused the login ({name}). Check username and the password in [opcua]."
-            if self._identity and name.startswith(_CERTIFICATE_REFUSALS):
-                return (
-                    f"{endpoint} refused the gateway's certificate ({name}). "
-                    f"Have the server trust {self._identity.path}."
-                )
+        name = _status_name(error)
+        if name.startswith(_LOGIN_REFUSALS):
+            return f"{endpoint} refused the login ({name}). Check username and the password in [opcua]."
+        if self._identity and name.startswith(_CERTIFICATE_REFUSALS):
+            return (
+                f"{endpoint} refused the gateway's certificate ({name}). "
+                f"Have the server trust {self._identity.path}."
+            )
         return _unreachable(endpoint, error)
 
     async def _secured_client(self) -> Client:
@@ -213,9 +230,13 @@ def _new_client(settings: OpcuaSettings) -> Client:
     return client
 
 
+def _status_name(error: BaseException) -> str:
+    return ua.StatusCode(error.code).name if isinstance(error, ua.UaStatusCodeError) else ""
+
+
 def _unreachable(endpoint: str, error: BaseException) -> str:
-    if isinstance(error, ua.UaStatusCodeError):
-        return f"{endpoint} answered {ua.StatusCode(error.code).name}. See the server's log."
+    if name := _status_name(error):
+        return f"{endpoint} answered {name}. See the server's log."
     if isinstance(error, ua.UaError):
         return f"{endpoint} cannot be used: {error}. Check `security` in [opcua], and the server's log."
     if isinstance(error, TimeoutError):

@@ -1,0 +1,80 @@
+"""`softgauge-edge correction`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from softgauge_edge.errors import InputError
+
+if TYPE_CHECKING:
+    from softgauge_edge.config import Config
+    from softgauge_edge.service.orders import Action, Order, Reply
+
+
+@click.command("correction")
+@click.argument("config", type=click.Path(path_type=Path))
+@click.argument("sensors", nargs=-1, metavar="[SENSOR]...")
+@click.option("--freeze", is_flag=True, help="Hold the correction where it is, and ignore references.")
+@click.option("--unfreeze", is_flag=True, help="Follow references again.")
+@click.option("--reset", is_flag=True, help="Set the correction to zero, and forget past references.")
+@click.option("--all", "every", is_flag=True, help="Change every sensor that has a reference.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, **flags: bool) -> None:
+    """Show, freeze or reset what sensors have learnt from references.
+
+    It works whether or not the gateway is running.
+    """
+    import getpass
+    import os
+
+    import msgspec
+
+    from softgauge_edge.config import load_config
+    from softgauge_edge.service.orders import Order, send
+    from softgauge_edge.statedir import FolderInUse, holding
+
+    actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset") if flags[action]]  # type: ignore[misc]
+    if len(actions) > 1:
+        raise InputError("Give only one of --freeze, --unfreeze and --reset.")
+    if actions and bool(sensors) == every:
+        raise InputError(f"Name the sensors to {actions[0]}, or give --all.")
+    settings = load_config(config)
+    order = Order(
+        actions[0] if actions else "show", sensors, os.environ.get("SUDO_USER") or getpass.getuser()
+    )
+    try:
+        with holding(settings.state_dir):
+            reply = _while_stopped(config, settings, order)
+    except FolderInUse:
+        reply = send(settings.state_dir, order)
+    if reply.refusal:
+        raise InputError(reply.refusal)
+    if as_json:
+        click.echo(msgspec.json.format(msgspec.json.encode(reply.standings)))
+        return
+    if not reply.standings:
+        click.echo("No sensor has a correction: none was trained with a reference.")
+    for each in reply.standings:
+        last = f", the last {each.last_value:.6g} sampled at {each.last_time}" if each.last_time else ""
+        click.echo(
+            f"{each.sensor}: {f'{each.correction:+.4g} {each.unit}'.strip()} (limit ±{each.limit:.4g}), "
+            f"{'frozen' if each.frozen else 'following'}; references applied: {each.applied}{last}"
+        )
+
+
+def _while_stopped(path: Path, config: "Config", order: "Order") -> "Reply":
+    from softgauge_edge.opcua.table import TagTable
+    from softgauge_edge.service.corrections import Corrections
+    from softgauge_edge.service.deployment import SensorFiles
+    from softgauge_edge.service.saved import SavedStates
+    from softgauge_edge.service.sensors import Sensors
+
+    saved = SavedStates(config.state_dir)
+    sensors = Sensors(TagTable(), saved)
+    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, path))))
+    reply = Corrections(sensors, saved, config.state_dir).carry_out(order)
+    saved.close()
+    if saved.problem:
+        raise InputError(saved.problem)
+    return reply

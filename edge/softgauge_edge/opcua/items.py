@@ -1,0 +1,168 @@
+"""A subscription's monitored items: made in chunks, retried while they fail, and checked while they are quiet."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from asyncua import ua
+
+from softgauge_edge.clock import steady
+from softgauge_edge.durations import format_duration
+from softgauge_edge.opcua import nodes
+from softgauge_edge.opcua.subscription import Subscription
+from softgauge_edge.opcua.table import WAITING, TagTable
+from softgauge_edge.opcua.values import BAD, number, status_name, status_of
+
+log = logging.getLogger(__name__)
+
+AUDIT_SIZE = 100
+"""Quiet items read in one round."""
+GRACE = 1.5
+"""Seconds that a report may take beyond the sampling and publishing intervals."""
+
+
+class Item(NamedTuple):
+    id: int
+    node: ua.NodeId
+    asked: float
+    sampling: float
+    """As the server revised it."""
+
+
+class Items:
+    def __init__(self, subscription: Subscription, table: TagTable) -> None:
+        self.made: dict[int, Item] = {}
+        self._subscription, self._table, self._client = subscription, table, subscription.client
+        self._failures: dict[int, int] = {}
+        self._suspects: dict[int, float] = {}
+        self._synced: Mapping[int, float] | None = None
+        self._limit = self._read_limit = 0
+        self._audited = -1
+
+    @property
+    def failing(self) -> int:
+        return len(self._failures)
+
+    async def sync(self, wanted: Mapping[int, float]) -> None:
+        """Monitor just these columns, each at its sampling interval."""
+        if wanted is self._synced and len(self.made) == len(wanted):
+            return
+        if not self._limit:
+            self._read_limit = await nodes.call_limit(self._client, nodes.READ_LIMIT)
+            self._limit = await nodes.call_limit(self._client, nodes.MONITOR_LIMIT)
+        dropped = [column for column in self.made if column not in wanted]
+        await self._delete([column for column, item in self.made.items() if wanted.get(column) != item.asked])
+        self._table.fail(dropped, WAITING)
+        if missing := [column for column in wanted if column not in self.made]:
+            await self._create(missing, wanted)
+        else:
+            self._failures = {}
+        self._synced = wanted
+
+    async def audit(self) -> None:
+        """Read some quiet nodes. One that differs from its last report, and stays quiet, gets a new item.
+
+        Keep-alives prove the subscription, not its items: a server may say nothing when a node is deleted.
+        """
+        self._table.absorb()
+        rows, now = self._table.rows, steady()
+        self._suspects = {
+            column: since
+            for column, since in self._suspects.items()
+            if column in self.made and rows["arrived"][column] < since
+        }
+        if dead := [
+            column for column, since in self._suspects.items() if now - since > self._patience(column)
+        ]:
+            log.warning("%s stopped reporting, and is subscribed to again.", self._names(dead))
+            self._table.fail(dead, WAITING)
+            await self._delete(dead)
+        quiet = np.flatnonzero(rows["arrived"] < now - GRACE)
+        turn = int(np.searchsorted(quiet, self._audited, side="right"))
+        columns = [c for c in np.roll(quiet, -turn).tolist() if c in self.made][:AUDIT_SIZE]
+        if not columns:
+            return
+        self._audited = columns[-1]
+        targets = [self.made[column].node for column in columns]
+        answers = await nodes.read(self._client, targets, limit=self._read_limit, max_age=GRACE)
+        for column, answer in zip(columns, answers, strict=True):
+            row = self._table.rows[column]
+            if _meaning(number(answer.Value), status_of(answer)) != _meaning(row["value"], row["status"]):
+                self._suspects.setdefault(column, now)
+
+    def _patience(self, column: int) -> float:
+        return self.made[column].sampling + self._subscription.interval + GRACE
+
+    async def _create(self, columns: list[int], wanted: Mapping[int, float]) -> None:
+        found = await nodes.resolve(self._client, [self._table.mappings[column].node for column in columns])
+        failures = {
+            c: ua.StatusCodes.BadNodeIdUnknown for c, n in zip(columns, found, strict=True) if n is None
+        }
+
+        async def call(chunk: list[tuple[int, ua.NodeId]]) -> list[ua.MonitoredItemCreateResult]:
+            parameters = ua.CreateMonitoredItemsParameters(
+                SubscriptionId=self._subscription.id,
+                TimestampsToReturn=ua.TimestampsToReturn.Neither,
+                ItemsToCreate=[self._request(column, node, wanted[column]) for column, node in chunk],
+            )
+            results = await self._client.uaclient.create_monitored_items(parameters)
+            for (column, node), result in zip(chunk, results or (), strict=False):
+                if result.StatusCode.value & BAD:
+                    failures[column] = result.StatusCode.value
+                else:
+                    revised = result.RevisedSamplingInterval / 1000
+                    self.made[column] = Item(result.MonitoredItemId, node, wanted[column], revised)
+            return results
+
+        known = [(column, node) for column, node in zip(columns, found, strict=True) if node is not None]
+        await nodes.in_chunks(call, known, self._limit)
+        self._report(failures)
+        made = [(column, self.made[column]) for column in columns if column in self.made]
+        if slow := {column: item.sampling for column, item in made if item.sampling > 5 * item.asked}:
+            slowest = format_duration(max(slow.values()))
+            log.warning("The server samples %s as seldom as every %s.", self._names(list(slow)), slowest)
+
+    def _request(self, column: int, node: ua.NodeId, sampling: float) -> ua.MonitoredItemCreateRequest:
+        return ua.MonitoredItemCreateRequest(
+            ItemToMonitor=ua.ReadValueId(NodeId=node, AttributeId=ua.AttributeIds.Value),
+            MonitoringMode=ua.MonitoringMode.Reporting,
+            RequestedParameters=ua.MonitoringParameters(
+                ClientHandle=column,
+                SamplingInterval=1000 * sampling,
+                QueueSize=math.ceil(self._subscription.interval / sampling) + 2,
+                DiscardOldest=True,
+            ),
+        )
+
+    async def _delete(self, columns: list[int]) -> None:
+        async def call(chunk: list[int]) -> list[ua.StatusCode]:
+            parameters = ua.DeleteMonitoredItemsParameters(self._subscription.id, chunk)
+            return await self._client.uaclient.delete_monitored_items(parameters)
+
+        await nodes.in_chunks(call, [self.made.pop(column).id for column in columns], self._limit)
+
+    def _report(self, failures: dict[int, int]) -> None:
+        """Log what has changed since the last try."""
+        by_status = defaultdict(list)
+        for column, status in failures.items():
+            if self._failures.get(column) != status:
+                by_status[status].append(column)
+        for status, columns in by_status.items():
+            self._table.fail(columns, status)
+            log.warning(
+                "Cannot subscribe to %s: %s. Still trying.", self._names(columns), status_name(status)
+            )
+        if back := [column for column in self._failures if column in self.made]:
+            log.info("Subscribed to %s.", self._names(back))
+        self._failures = failures
+
+    def _names(self, columns: Sequence[int]) -> str:
+        names = ", ".join(self._table.mappings[column].node for column in columns[:3])
+        return names + (f" and {len(columns) - 3} more" if len(columns) > 3 else "")
+
+
+def _meaning(value: float, status: int) -> tuple[float, int] | None:
+    return None if status & BAD or not math.isfinite(value) else (float(value), int(status) >> 30)

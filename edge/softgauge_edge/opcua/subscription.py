@@ -1,0 +1,137 @@
+"""One subscription: its Publish requests, and the messages that went missing."""
+
+import asyncio
+import math
+from collections.abc import Callable
+from typing import Any
+
+from asyncua import Client, ua
+from asyncua.common.utils import Buffer
+from asyncua.ua import uaerrors
+from asyncua.ua.ua_binary import struct_from_binary
+
+from softgauge_edge.opcua.connection import SESSION_TIMEOUT
+from softgauge_edge.opcua.notifications import Message, decode_publish, decode_republish
+
+KEEP_ALIVE = 1.0
+"""Seconds. Keep-alives are what tells a constant tag from a dead link."""
+REQUESTS = 4
+"""Publish requests kept at the server, so that messages flow while answers cross a slow link."""
+LONGEST_GAP = 100
+
+_LAST_SEQUENCE = 2**32 - 1
+
+
+class SubscriptionLost(ua.UaError):
+    """The session is sound, but only a new subscription can give current values."""
+
+
+class Subscription:
+    def __init__(self, client: Client, deliver: Callable[[Message, bool], None]) -> None:
+        """`deliver` gets each message once and in order, and whether the server has more waiting."""
+        self.client, self._deliver = client, deliver
+        self.id = 0
+        self.interval = self.keep_alive = KEEP_ALIVE
+        self._next = 1
+        self._unacknowledged: list[int] = []
+        self._in_order = asyncio.Lock()
+        self._askers = 0
+
+    async def create(self, interval: float) -> None:
+        # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
+        request = ua.CreateSubscriptionRequest()
+        request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **_rates(interval))
+        response = struct_from_binary(ua.CreateSubscriptionResponse, await self._send(request))
+        response.ResponseHeader.ServiceResult.check()
+        self.id = response.Parameters.SubscriptionId
+        await self._settle(interval, response.Parameters)
+
+    async def change_interval(self, interval: float) -> None:
+        await self._settle(interval, await self._modify(interval))
+
+    async def delete(self) -> None:
+        await self.client.uaclient.delete_subscriptions([self.id])
+
+    async def pump(self) -> None:
+        """Deliver messages until the link or the subscription fails."""
+        self._askers = REQUESTS
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(REQUESTS):
+                tasks.create_task(self._ask())
+
+    async def _settle(self, asked: float, granted: Any) -> None:
+        if granted.RevisedPublishingInterval > 1100 * asked:
+            # Keep-alives are counted in intervals, so a longer interval needs a smaller count.
+            granted = await self._modify(granted.RevisedPublishingInterval / 1000)
+        self.interval = max(granted.RevisedPublishingInterval / 1000, 0.001)
+        self.keep_alive = self.interval * max(granted.RevisedMaxKeepAliveCount, 1)
+
+    async def _modify(self, interval: float) -> ua.ModifySubscriptionResult:
+        parameters = ua.ModifySubscriptionParameters(SubscriptionId=self.id, **_rates(interval))
+        return await self.client.uaclient.update_subscription(parameters)
+
+    async def _ask(self) -> None:
+        while True:
+            request = ua.PublishRequest()
+            request.Parameters.SubscriptionAcknowledgements = [
+                ua.SubscriptionAcknowledgement(self.id, sequence) for sequence in self._unacknowledged
+            ]
+            self._unacknowledged = []
+            try:
+                sender, more, message = decode_publish(await self._send(request, timeout=0))
+            except (uaerrors.BadTimeout, uaerrors.BadTooManyPublishRequests) as error:
+                if isinstance(error, uaerrors.BadTooManyPublishRequests) and self._askers > 1:
+                    self._askers -= 1
+                    return
+                await asyncio.sleep(self.interval)
+                continue
+            except uaerrors.BadNoSubscription as error:
+                raise SubscriptionLost("the server dropped the subscription") from error
+            if sender == self.id:
+                async with self._in_order:
+                    await self._accept(message, more)
+
+    async def _accept(self, message: Message, more: bool) -> None:
+        if message.ended:
+            raise SubscriptionLost("the server ended the subscription")
+        gap = (message.sequence - self._next) % _LAST_SEQUENCE
+        if gap >= _LAST_SEQUENCE - LONGEST_GAP:
+            # Seen before. Some servers number a keep-alive after their last message, so it still counts.
+            if message.keep_alive:
+                self._deliver(message, more)
+            return
+        if gap > LONGEST_GAP:
+            raise SubscriptionLost("too many messages were lost")
+        for _ in range(gap):
+            self._take(await self._fetch_again(self._next), more=True)
+        if message.keep_alive:
+            self._deliver(message, more)
+        else:
+            self._take(message, more)
+
+    def _take(self, message: Message, more: bool) -> None:
+        self._unacknowledged.append(self._next)
+        self._next = self._next % _LAST_SEQUENCE + 1
+        self._deliver(message, more)
+
+    async def _fetch_again(self, sequence: int) -> Message:
+        request = ua.RepublishRequest()
+        request.Parameters = ua.RepublishParameters(self.id, sequence)
+        try:
+            return decode_republish(await self._send(request))
+        except ua.UaStatusCodeError as error:
+            # It may have held the last change of a tag that is now constant.
+            raise SubscriptionLost("the server no longer has a lost message") from error
+
+    async def _send(self, request: Any, timeout: float | None = None) -> Buffer:
+        if self.client.uaclient.protocol is None:
+            raise ConnectionError("the connection is closed")
+        return await self.client.uaclient.protocol.send_request(request, timeout)
+
+
+def _rates(interval: float) -> dict[str, Any]:
+    return {
+        "RequestedPublishingInterval": 1000 * interval,
+        "RequestedMaxKeepAliveCount": max(1, math.floor(KEEP_ALIVE / interval + 1e-6)),
+        "RequestedLifetimeCount": max(3, math.ceil(SESSION_TIMEOUT / interval)),
+    }

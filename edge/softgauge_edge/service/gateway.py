@@ -1,0 +1,216 @@
+"""The service: one event loop reads the plant, ticks the sensors, and takes reloads between ticks."""
+
+import asyncio
+import gc
+import logging
+import signal
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from softgauge_edge.clock import pause, steady
+from softgauge_edge.config import Config, load_config
+from softgauge_edge.errors import InputError
+from softgauge_edge.opcua.certificates import expiry_warnings
+from softgauge_edge.opcua.connection import Connection
+from softgauge_edge.opcua.link import Link
+from softgauge_edge.opcua.table import WAITING, TagTable
+from softgauge_edge.service import health, orders
+from softgauge_edge.service.corrections import Corrections
+from softgauge_edge.service.deployment import Deployment, SensorFiles
+from softgauge_edge.service.lab import LabNodes
+from softgauge_edge.service.outlets import Outlets
+from softgauge_edge.service.refill import WORTHWHILE, refill
+from softgauge_edge.service.saved import SavedStates
+from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.service.systemd import Notifier
+from softgauge_edge.status.snapshot import PlantReport
+
+log = logging.getLogger(__name__)
+
+FIRST_VALUES = 5.0
+"""Seconds that the first tick waits for the plant, so that a healthy start publishes nothing bad."""
+HEARTBEAT = 1.0
+"""The loop wakes at least this often, however long the periods."""
+AFTER_TICK = 0.02
+"""Seconds that chores leave to the publisher's thread."""
+DAY = 86400.0
+
+
+class Gateway:
+    """Construct it inside the event loop. Bad input is refused there, before anything is contacted."""
+
+    def __init__(self, path: Path, config: Config) -> None:
+        self._path, self._config = path, config
+        self._files, self._table, self._saved = SensorFiles(), TagTable(), SavedStates(config.state_dir)
+        self._sensors = Sensors(self._table, self._saved)
+        self._corrections = Corrections(self._sensors, self._saved, config.state_dir)
+        self._lab, self._notifier = LabNodes(self._corrections.offer), Notifier()
+        deployments = self._files.deploy(config, path)
+        self._link = Link(Connection(config.opcua, config.state_dir), self._table)
+        self._loop = asyncio.get_running_loop()
+        self._outlets = Outlets(config, self._report, self._on_reference)
+        self._sensors.swap(self._sensors.build(self._sensors.plan(deployments)))
+        self._follow(deployments)
+        self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._refill_task: asyncio.Task[None] | None = None
+        self._ticked = self._chored = self._was_live = steady()
+        self._tick_seconds = 0.0
+        self._certificates_due, self._expiring, self._refusal = 0.0, list[str](), ""
+
+    async def run(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        self._on_signal(["SIGTERM", "SIGINT"], self._stop.set)
+        self._on_signal(["SIGHUP"], self._reload_now.set)
+        self._outlets.start(self._sensors.channels)
+        log.info("Started. Sensors: %d. Tags: %d.", len(self._sensors.group_of), len(self._table.rows))
+        # What is loaded now stays, and the collector need not walk it during a tick.
+        gc.collect()
+        gc.freeze()
+        try:
+            async with asyncio.TaskGroup() as self._tasks:
+                self._link_task = self._tasks.create_task(self._link.run())
+                jobs = [self._tick(), self._reload(), self._lab.run(lambda: self._link.client)]
+                tasks = [self._tasks.create_task(job) for job in jobs]
+                self._notifier.ready()
+                await self._stop.wait()
+                self._notifier.stopping()
+                for task in filter(None, [*tasks, self._link_task, self._refill_task]):
+                    task.cancel()
+            self._corrections.review(self._outlets.overview.reference)
+            for name, group in self._sensors.group_of.items():
+                self._saved.save(group, name)
+        finally:
+            self._outlets.close()
+            self._saved.close()
+        log.info("Stopped.")
+
+    async def _tick(self) -> None:
+        deadline = steady() + FIRST_VALUES
+        while steady() < deadline and not self._link.failures and not self._has_values():
+            await asyncio.sleep(0.02)
+        self._sensors.skip_to_now()
+        while True:
+            planned = min(self._sensors.due, steady() + HEARTBEAT + AFTER_TICK)
+            self._wake.clear()
+            await pause(self._wake, planned - steady())
+            began = steady()
+            self._link.check(began)
+            # While the loop is held up nothing is read, so its lateness is a delay like the link's.
+            delay = max(self._link.delay if self._table.live else 0, began - max(planned, self._ticked))
+            self._sensors.tick(delay, self._config.opcua.max_delay, self._outlets.publish)
+            self._ticked = steady()
+            self._tick_seconds = self._ticked - began
+            self._notifier.feed_watchdog()
+            if began - self._chored > 0.9 * HEARTBEAT:
+                self._chored = began
+                await asyncio.sleep(min(AFTER_TICK, self._sensors.due - steady()))
+                self._chores()
+
+    def _has_values(self) -> bool:
+        self._table.absorb()
+        return self._table.live and not (self._table.rows["status"] == WAITING).any()
+
+    def _chores(self) -> None:
+        now, groups = steady(), self._sensors.groups.values()
+        self._corrections.review(self._outlets.overview.reference)
+        self._saved.save_some(groups)
+        orders.serve(self._config.state_dir, self._corrections.carry_out)
+        self._notifier.status(self._link.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
+        if now > self._certificates_due:
+            self._certificates_due = now + DAY
+            with suppress(InputError):  # The link reports a certificate that cannot be read.
+                self._expiring = expiry_warnings(self._config.opcua, self._config.state_dir)
+            for warning in self._expiring:
+                log.warning("%s", warning)
+        if client := self._link.client:
+            for group in groups:
+                if now - self._was_live > max(group.period, WORTHWHILE):
+                    group.cold = set(group.sensors)
+            self._was_live = now
+            cold = next((group for group in groups if group.cold), None)
+            if cold and self._config.opcua.history and (not self._refill_task or self._refill_task.done()):
+                self._refill_task = self._tasks.create_task(refill(cold, client, self._sensors.now))
+
+    async def _reload(self) -> None:
+        while await self._reload_now.wait():
+            self._reload_now.clear()
+            self._notifier.reloading()
+            try:
+                await self._load_again()
+                self._refusal = ""
+                log.info("Reloaded %s. Sensors: %d.", self._path, len(self._sensors.group_of))
+            except InputError as error:
+                self._refusal = f"The reload was refused, and nothing has changed. {error}"
+                log.error("%s", self._refusal)
+            self._notifier.ready()
+
+    async def _load_again(self) -> None:
+        """Everything that can be refused comes before the first change."""
+        old, config = self._config, await asyncio.to_thread(load_config, self._path)
+        if (config.state_dir, config.status) != (old.state_dir, old.status):
+            raise InputError(f"{self._path}: a change of state_dir or [status] needs a restart.")
+        deployments = await asyncio.to_thread(self._files.deploy, config, self._path)
+        connection = await asyncio.to_thread(Connection, config.opcua, config.state_dir)
+        publisher = await asyncio.to_thread(self._outlets.publisher_for, config)
+        groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
+
+        self._corrections.review(self._outlets.overview.reference)
+        self._sensors.swap(groups)
+        self._config, self._certificates_due = config, 0.0
+        self._wake.set()
+        self._outlets.announce(self._sensors.channels)
+        if self._link.problem or not connection.same_as(self._link.connection):
+            self._link_task.cancel()
+            await asyncio.wait([self._link_task])
+            self._link = Link(connection, self._table)
+            self._link_task = self._tasks.create_task(self._link.run())
+        self._follow(deployments)
+        if publisher:
+            await self._outlets.replace_publisher(publisher, self._sensors.channels)
+
+    def _follow(self, deployments: Sequence[Deployment]) -> None:
+        """Read from the plant what these sensors need."""
+        self._link.want(*self._sensors.rates(self._config.opcua))
+        self._lab.watch({d.name: d.settings.reference for d in deployments if d.settings.reference})
+        for sensor in deployments:
+            if warning := sensor.reference_warning(self._config):
+                log.warning("%s", warning)
+
+    def _on_reference(self, name: str, time: int, value: float) -> None:
+        self._loop.call_soon_threadsafe(self._corrections.offer, name, time, value)
+
+    def _on_signal(self, names: list[str], action: Callable[[], None]) -> None:
+        def handle(*_: object) -> None:
+            with suppress(RuntimeError):  # The loop has closed.
+                self._loop.call_soon_threadsafe(action)
+
+        for name in names:
+            if hasattr(signal, name):
+                signal.signal(getattr(signal, name), handle)
+
+    def _report(self) -> PlantReport:
+        link = self._link
+        slow = link.client and link.delay > max(self._config.opcua.max_delay, min(self._sensors.groups))
+        warnings = [
+            f"Values take {link.delay:.1f} s to arrive, so fast sensors are uncertain." if slow else "",
+            self._refusal,
+            self._saved.problem,
+            *self._expiring,
+            *self._lab.problems.values(),
+        ]
+        return PlantReport(
+            endpoint=self._config.opcua.endpoint,
+            connected=not link.problem,
+            problem=link.problem,
+            security=link.connection.security,
+            reconnects=max(link.connections - 1, 0),
+            samples=self._table.count,
+            tags=health.tag_reports(self._sensors, self._table),
+            ticks=self._sensors.ticks,
+            missed_ticks=self._sensors.missed,
+            tick_seconds=self._tick_seconds,
+            ticking=steady() - self._ticked < FIRST_VALUES + 2 * HEARTBEAT,
+            corrections=health.correction_reports(self._sensors),
+            warnings=list(filter(None, warnings)),
+        )

@@ -1,0 +1,41 @@
+"""Each tag's state for the status page. This runs on the page's threads, and only reads."""
+
+import math
+from collections import defaultdict
+
+from softgauge_edge.clock import steady
+from softgauge_edge.opcua.table import TagTable
+from softgauge_edge.opcua.values import BAD, UNCERTAIN, status_name
+from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.status.snapshot import CorrectionReport, TagReport
+
+
+def tag_reports(sensors: Sensors, table: TagTable) -> list[TagReport]:
+    users = defaultdict(list)
+    for group in sensors.groups.values():
+        for binding in group.engine.bindings:
+            for tag_and_column in {**binding.columns, **binding.reference_columns}.items():
+                users[tag_and_column].append(binding.name)
+    rows, now, reports = table.rows.tolist(), steady(), []
+    for (tag, column), names in users.items():
+        scale, offset, raw, status, arrived = rows[column]
+        value = raw * scale + offset
+        if not table.live:
+            state, detail = "bad", "no link"
+        elif status & (BAD | UNCERTAIN):
+            state, detail = "bad" if status & BAD else "uncertain", status_name(status)
+        else:
+            state, detail = ("good", "") if math.isfinite(value) else ("bad", "not a number")
+        shown = value if state != "bad" and math.isfinite(value) else None
+        reports.append(
+            TagReport(tag, table.mappings[column].node, shown, state, detail, now - arrived, tuple(names))
+        )
+    return reports
+
+
+def correction_reports(sensors: Sensors) -> dict[str, CorrectionReport]:
+    return {
+        name: CorrectionReport(corrector.standing().correction, corrector.frozen)
+        for group in sensors.groups.values()
+        for name, corrector in group.engine.correctors.items()
+    }

@@ -1,0 +1,73 @@
+"""How `softgauge-edge correction` reaches a running gateway: files in the state folder.
+
+Whoever may write there may give orders, and no port has to be opened or guarded.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.statedir import write_private
+
+PATIENCE = 20.0
+
+Action = Literal["show", "freeze", "unfreeze", "reset"]
+
+
+class Order(Struct, frozen=True):
+    action: Action
+    sensors: tuple[str, ...]
+    """Empty for all that have a reference."""
+    user: str
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    sensor: str
+    unit: str
+    correction: float
+    limit: float
+    frozen: bool
+    applied: int
+    last_time: str | None
+    last_value: float | None
+
+
+class Reply(Struct, frozen=True):
+    standings: tuple[Standing, ...] = ()
+    refusal: str = ""
+
+
+def send(state_dir: Path, order: Order) -> Reply:
+    path = state_dir / "orders" / f"{time.time_ns()}-{os.getpid()}.order"
+    reply, deadline = path.with_suffix(".reply"), time.monotonic() + PATIENCE
+    write_private(path, msgspec.json.encode(order))
+    try:
+        while not reply.exists():
+            if time.monotonic() > deadline:
+                raise InputError(
+                    f"The gateway on {state_dir} did not answer within {PATIENCE:g} s. "
+                    "See its log, and show the correction before trying again."
+                )
+            time.sleep(0.05)
+        return msgspec.json.decode(reply.read_bytes(), type=Reply)
+    finally:
+        path.unlink(missing_ok=True)
+        reply.unlink(missing_ok=True)
+
+
+def serve(state_dir: Path, carry_out: Callable[[Order], Reply]) -> None:
+    """Answer the orders that are waiting. One whose sender has given up on it is thrown away."""
+    for path in sorted((state_dir / "orders").glob("*.order")):
+        with suppress(OSError, InputError, msgspec.DecodeError):
+            data, age = path.read_bytes(), time.time() - path.stat().st_mtime
+            path.unlink()
+            if age < PATIENCE:
+                reply = carry_out(msgspec.json.decode(data, type=Order))
+                write_private(path.with_suffix(".reply"), msgspec.json.encode(reply))

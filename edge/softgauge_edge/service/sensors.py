@@ -1,0 +1,162 @@
+"""All the running sensors: ticking them on UTC through steps of the clock, and changing them between ticks."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from softgauge_edge.clock import steady, utc_offset
+from softgauge_edge.engine.core import Binding
+from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.mqtt.batch import Batch, Channel
+from softgauge_edge.opcua.settings import OpcuaSettings
+from softgauge_edge.opcua.table import TagTable
+from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.service.group import Group, bind
+from softgauge_edge.service.sampler import Sampler
+from softgauge_edge.service.saved import SavedStates
+
+log = logging.getLogger(__name__)
+
+STEP_FORWARD, STEP_BACK = 0.25, 2.0
+"""Seconds. Smaller changes of the clock are only an early or a late tick."""
+
+Plan = dict[float, tuple[list[Deployment], list[Binding]]]
+
+
+class Sensors:
+    def __init__(self, table: TagTable, saved: SavedStates) -> None:
+        self.groups: dict[float, Group] = {}
+        self.group_of: dict[str, Group] = {}
+        self.ticks = self.missed = 0
+        self._table, self._saved = table, saved
+        self._samplers: dict[float, Sampler] = {}
+        self._offset = utc_offset()
+
+    @property
+    def now(self) -> int:
+        """UTC, as the clock was set at the last tick."""
+        return round(steady() * 1e9) + self._offset
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [channel for group in self.groups.values() for channel in group.channels]
+
+    @property
+    def due(self) -> float:
+        """When `tick` next has work, by the steady clock."""
+        return (min(sampler.due for sampler in self._samplers.values()) - self._offset) / 1e9
+
+    def plan(self, deployments: Sequence[Deployment]) -> Plan:
+        """The first step of a change: give every tag a column."""
+        self._distribute()
+        self._table.columns([m for d in deployments for m in (*d.tags.values(), *d.reference_tags.values())])
+        plan: Plan = defaultdict(lambda: ([], []))
+        for sensor in deployments:
+            plan[sensor.period][0].append(sensor)
+            plan[sensor.period][1].append(bind(sensor, self._table))
+        for period, sampler in self._samplers.items():
+            sampler.adapt(self._table.current(0), self.groups[period].means)
+        return plan
+
+    def build(self, plan: Plan) -> dict[float, Group]:
+        """The slow step, which may run on another thread. A group that is as it was is kept."""
+        groups = {}
+        for period, (sensors, bindings) in plan.items():
+            running = self.groups.get(period)
+            if running and list(running.sensors.values()) == sensors:
+                groups[period] = running
+                continue
+            groups[period] = group = Group(sensors, bindings, tick_of(self.now, period))
+            for sensor in sensors:
+                if not self._continues(sensor):
+                    self._saved.restore(group, sensor.name)
+        return groups
+
+    def swap(self, groups: dict[float, Group]) -> None:
+        """The last step. A sensor that is as it was takes its state along."""
+        self._distribute()
+        current = self._table.current(0)
+        for name, running in self.group_of.items():
+            successor = groups.get(running.period)
+            if successor is None or name not in successor.sensors:
+                self._saved.save(running, name)
+        for period, group in groups.items():
+            if running_group := self.groups.get(period):
+                self._samplers[period].adapt(current, group.means)
+                if group is not running_group:
+                    self._take_over(running_group, group)
+            else:
+                self._samplers[period] = Sampler(period, self.now, current, group.means)
+                group.move_to(self._samplers[period].tick, len(self._table.rows))
+        self._samplers = {period: self._samplers[period] for period in groups}
+        self.groups = groups
+        self.group_of = {name: group for group in groups.values() for name in group.sensors}
+
+    def skip_to_now(self) -> None:
+        """Leave out the ticks that have passed."""
+        for period, sampler in self._samplers.items():
+            sampler.shift(max(tick_of(self.now, period) - sampler.tick, 0), self.now)
+
+    def tick(self, delay: float, max_delay: float, publish: Callable[[Batch], None]) -> None:
+        """Run what is due. Values took `delay` seconds to get here."""
+        self._follow_clock()
+        self._distribute()
+        now = self.now
+        for period, group in self.groups.items():
+            sampler = self._samplers[period]
+            first = sampler.tick
+            if (block := sampler.advance(now, self._offset)) is None:
+                continue
+            batches = group.run(block, stale=delay > max(max_delay, period))
+            for batch in batches:
+                publish(batch)
+            self.ticks += len(batches)
+            if missed := sampler.tick - first - len(batches):
+                self.missed += missed
+                log.warning("The gateway was held up, and skipped %d ticks of %gs.", missed, period)
+
+    def rates(self, settings: OpcuaSettings) -> tuple[dict[int, float], float]:
+        """The sampling interval of each column in use, and the publishing interval."""
+        sampling: dict[int, float] = {}
+        for period in sorted(self.groups, reverse=True):
+            interval = settings.sampling or min(max(period / 10, 0.01), max(period / 60, 1), 10)
+            for binding in self.groups[period].engine.bindings:
+                columns = (*binding.columns.values(), *binding.reference_columns.values())
+                sampling |= dict.fromkeys(columns, float(interval))
+        fastest = min(min(sampling.values(), default=math.inf), min(self.groups) / 5)
+        return sampling, float(settings.publishing or min(max(fastest, 0.01), 0.5))
+
+    def _distribute(self) -> None:
+        samples = self._table.take()
+        for sampler in self._samplers.values():
+            sampler.add(samples)
+
+    def _continues(self, sensor: Deployment) -> bool:
+        running = self.group_of.get(sensor.name)
+        return running is not None and running.sensors[sensor.name].identity == sensor.identity
+
+    def _take_over(self, running: Group, group: Group) -> None:
+        group.move_to(running.engine.tick, len(self._table.rows))
+        group.newest, group.laps = running.newest, running.laps
+        for name, sensor in group.sensors.items():
+            if self._continues(sensor):
+                group.engine.restore(name, running.engine.snapshot(name))
+                if name not in running.cold:
+                    group.cold.discard(name)
+
+    def _follow_clock(self) -> None:
+        """No time passes in a step of the clock, so buffers and corrections move with it."""
+        offset = utc_offset()
+        step, self._offset = (offset - self._offset) / 1e9, offset
+        if -STEP_BACK < step < STEP_FORWARD:
+            return
+        log.warning(
+            "The clock was set %s by %.1f s. Ticks follow it.", "back" if step < 0 else "on", abs(step)
+        )
+        for period, group in self.groups.items():
+            ticks = round(step / period)
+            group.engine.shift(ticks)
+            group.laps += ticks < 0
+            group.recent = None
+            self._samplers[period].shift(ticks, self.now)
