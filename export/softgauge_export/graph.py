@@ -19,6 +19,8 @@ from softgauge_edge.arrays import Floats
 IR_VERSION = 10
 OPSETS = {"": 21, "ai.onnx.ml": 5}
 
+LONG_VECTOR = 64
+
 Shape = Sequence[int | str]
 Precision = type[np.float32] | type[np.float64]
 
@@ -89,7 +91,12 @@ class Graph:
             matrix = (value.matrix * scale).astype(value.dtype)
             if matrix.ndim == 2 and value.dtype is np.float64:
                 return self.op("Gemm", tensor, matrix, np.broadcast_to(offset, matrix.shape[1]))
-            tensor, scale = self.op("MatMul", tensor, matrix), np.asarray(1.0)
+            if matrix.ndim == 1 and len(matrix) > LONG_VECTOR:
+                # ONNX Runtime fuses these two, into a product many times as fast as `tensor @ vector`.
+                tensor = self.op("MatMul", matrix, self.op("Transpose", tensor, perm=[1, 0]))
+            else:
+                tensor = self.op("MatMul", tensor, matrix)
+            scale = np.asarray(1.0)
         if value.dtype is not np.float64:
             tensor = self.cast(tensor, np.float64)
         if np.any(scale != 1):

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import msgspec
 import numpy as np
 import onnx
-import onnxruntime
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.inference import Model, open_session
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
 from softgauge_export.graph import Exportable, build_graph
@@ -15,7 +15,6 @@ from softgauge_export.graph import Exportable, build_graph
 PARITY_ROWS = 4000
 LIBRARY_PARITY_ROWS = 300
 SELF_TEST_ROWS = 5
-SLICE_ROWS = 256
 
 
 def parity_bound(target_std: float, test_rmse: float) -> float:
@@ -44,7 +43,7 @@ def export_sensor(
         spec = msgspec.structs.replace(spec, library=graph.library)
         count = PARITY_ROWS if graph.library is None else LIBRARY_PARITY_ROWS
         rows = _telling_rows(np.asarray(features[complete], dtype=np.float64), count)
-        outputs = run_graph(model, rows, spec)
+        outputs = Model(open_session(model.SerializeToString()), spec)(rows)
         excess = {
             name: _excess(name, outputs[name], head.predict(rows), bound) for name, head in heads.items()
         }
@@ -64,23 +63,6 @@ def export_sensor(
         f"The exported graph's {name} differs from the fitted model's by {ratio:.3g} times the allowed "
         f"{bound:.3g}, even in float64, so no sensor was written. Lower C, or choose another model."
     )
-
-
-def run_graph(model: onnx.ModelProto, features: Floats, spec: Sensor | None = None) -> dict[str, Floats]:
-    """Every head's output, as the gateway would compute it. Only a just-in-time model needs `spec`."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
-    if spec is not None and spec.library is not None:
-        from softgauge_edge.engine.local import LocalModel
-
-        return LocalModel(session, spec).outputs(features)
-    starts = range(0, len(features), SLICE_ROWS)
-    slices = [session.run(None, {"features": features[start : start + SLICE_ROWS]}) for start in starts]
-    return {
-        output.name: np.concatenate(parts)
-        for output, parts in zip(session.get_outputs(), zip(*slices, strict=True), strict=True)
-    }
 
 
 def _telling_rows(features: Floats, count: int) -> Floats:

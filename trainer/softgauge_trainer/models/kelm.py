@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.errors import InputError
 from softgauge_trainer.models.kernel import KernelModel, rbf, usual_width
 from softgauge_trainer.models.nystroem import Nystroem
 from softgauge_trainer.models.regressor import evenly
@@ -49,9 +50,15 @@ class KELM(KernelModel):
 
     def _fit_exact(self, X: Floats, y: Floats) -> None:
         system = rbf(X, X, self.width_)
-        system.flat[:: len(X) + 1] += 1 / self.C
-        # The transpose is in the order that LAPACK factors in place.
-        factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        np.fill_diagonal(system, 1 + 1 / self.C)
+        try:
+            # The transpose is in the order that LAPACK factors in place.
+            factor = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)
+        except np.linalg.LinAlgError as error:
+            raise InputError(
+                f"With C = {self.C:g} and width = {self.width_:g} the kernel's equations cannot be solved. "
+                "Lower C, or leave both to be tuned."
+            ) from error
         for_y, for_ones = cho_solve(factor, np.column_stack([y, np.ones(len(y))]), check_finite=False).T
         self.intercept_ = float(for_y.sum() / for_ones.sum()) if self._bias else 0.0
         self.centres_, self.weights_ = X.copy(), for_y - self.intercept_ * for_ones
@@ -60,7 +67,7 @@ class KELM(KernelModel):
         most = self.centres or int(np.clip(np.sqrt(MOST_WORK / len(X)), FIRST_CENTRES, MOST_CENTRES))
         candidates = evenly(len(X), max(CANDIDATE_ROWS, most))
         basis = Nystroem(X[candidates], self.width_, most, self.seed)
-        count, before, settled = self.centres or FIRST_CENTRES, np.inf, False
+        count, before = self.centres or FIRST_CENTRES, np.full(len(candidates), np.inf)
         while True:
             basis.grow(count)
             moments = Moments.of(basis.features, y[candidates])

@@ -43,9 +43,11 @@ class Nystroem:
         count = min(count, len(self._factor))
         while (rank := len(self._chosen)) < count and not self.complete:
             odds = self._unexplained / self._unexplained.sum()
-            drawn = self._random.choice(len(odds), min(BATCH, np.count_nonzero(odds)), False, odds)
+            drawn = self._random.choice(len(odds), min(BATCH, int(np.count_nonzero(odds))), False, odds)
             known = self._factor[:rank]
             rest = rbf(self._rows[drawn], self._rows, self._width) - known[:, drawn].T @ known
+            # Equal but for rounding. With this, every batch yields a centre, however narrow the kernel.
+            rest[np.arange(len(drawn)), drawn] = self._unexplained[drawn]
             # Rows drawn together may describe each other. Pivoting puts those last, and they are left out.
             triangle, order, useful, _ = lapack.dpstrf(rest[:, drawn], tol=NEGLIGIBLE, lower=1)
             useful = min(useful, count - rank)

@@ -1,7 +1,7 @@
 """From a recipe's `[model]` table and training rows to a fitted model in plant units."""
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_trainer.models import LSTM, PLS, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
-from softgauge_trainer.tuning.folds import forward_folds
+from softgauge_trainer.tuning.folds import forward_folds, require_rows
 from softgauge_trainer.tuning.job import Choice, Job
 from softgauge_trainer.tuning.kinds import METHODS
 from softgauge_trainer.tuning.settings import PARAMETERS, ModelSettings
@@ -20,7 +20,7 @@ LEAVE_ONE_OUT_ROWS = 100
 TUNING_SHARE = 0.8
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Fitted:
     model: Any
     """A fitted scikit-learn regressor that is also `Exportable`."""
@@ -54,9 +54,10 @@ def fit_model(
     """
     if settings.kind == "auto":
         raise ValueError("fit_model fits one kind of model; 'auto' is a choice among them")
+    require_rows(len(y))
     method = METHODS.get(settings.kind, METHODS["linear"])
     rows = evenly(len(y), settings.rows or min(method.rows, max(method.cells // X.shape[1], 2000)))
-    gap = int(np.ceil(gap * len(rows) / max(len(y), 1)))
+    gap = int(np.ceil(gap * len(rows) / len(y)))
     if len(rows) < len(y):
         X, y = X[rows], y[rows]
     report = progress or (lambda _: None)
@@ -71,9 +72,9 @@ def _fit_scaled(job: Job) -> Fitted:
     choice, unit = Choice({}), 1.0
     if not settings.given().keys() >= set(method.tuned):
         scaler = Scaler(job.X, job.y, settings.scaling)
-        choice = method.tune(Job(**vars(job) | {"X": scaler.inputs(job.X), "y": scaler.target(job.y)}))
+        choice = method.tune(dataclasses.replace(job, X=scaler.inputs(job.X), y=scaler.target(job.y)))
         unit = scaler.target_spread
-    inner = method.build(settings.given() | choice.parameters, steps=job.steps, seed=job.seed)
+    inner = method.build(job, choice.parameters)
     model = Scaled(inner, settings.scaling).fit(job.X, job.y)
 
     views: dict[str, Any] = {name: (unit * np.array(curve)).tolist() for name, curve in choice.curves.items()}

@@ -72,4 +72,4 @@ def _rounded(name: str, exponent: float, low: float, high: float) -> float:
     """Two digits suit a recipe, and let a search meet points that it knows. Each new width costs most."""
     if name == "width":
         exponent = round(exponent * WIDTHS_PER_DECADE) / WIDTHS_PER_DECADE
-    return float(f"{np.clip(10**exponent, low, high):.2g}")
+    return float(np.clip(float(f"{10**exponent:.2g}"), low, high))

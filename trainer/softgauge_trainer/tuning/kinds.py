@@ -118,10 +118,10 @@ class Method:
     """The most rows to fit, unless the recipe says otherwise."""
     cells: int = 50_000_000
 
-    def build(self, parameters: dict[str, Any], **extras: int) -> Regressor:
-        """`extras` go to the estimators that take them."""
-        taken = self.estimator().get_params()
-        return self.estimator(**parameters, **{name: extras[name] for name in extras if name in taken})
+    def build(self, job: Job, chosen: dict[str, Any]) -> Regressor:
+        offered = {"steps": job.steps, "seed": job.seed, "compress": True} | job.settings.given() | chosen
+        model = self.estimator()
+        return model.set_params(**{name: offered[name] for name in model.get_params() if name in offered})
 
 
 METHODS = {

@@ -14,6 +14,7 @@ from softgauge_trainer.tuning.swarms import Cost, aco_pso, pso, pso_cg
 SWARMS = {"pso": (pso, 30, 60), "pso-cg": (pso_cg, 30, 200), "aco-pso": (aco_pso, 30, 60)}
 GRID_POINTS = 7
 HALVINGS = 3
+WORTHWHILE = 0.002
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def minimise(
 
 
 def _pattern(cost: Cost, dimensions: int, start: Floats | None) -> Iterator[None]:
-    """The best point of a coarse grid, then steps around it, halved when none gains a thousandth."""
+    """The best point of a coarse grid, then steps around it, halved when none gains 0.2 %."""
     step = 1 / (GRID_POINTS - 1)
     if start is None:
         grid = np.array(list(itertools.product(np.linspace(0, 1, GRID_POINTS), repeat=dimensions)))
@@ -81,12 +82,14 @@ def _pattern(cost: Cost, dimensions: int, start: Floats | None) -> Iterator[None
     here, least = grid[np.argmin(costs)], min(costs)
     yield
     for _ in range(HALVINGS):
-        moved = True
-        while moved:
-            moved = False
+        before = None
+        while before is not here:
+            before = here
             for direction in directions:
-                there = np.clip(here + step * direction, 0, 1)
-                if (value := cost(there)) + 1e-3 * abs(value) < least:
-                    here, least, moved = there, value, True
+                while True:
+                    there = np.clip(here + step * direction, 0, 1)
+                    if not (value := cost(there)) + WORTHWHILE * abs(value) < least:
+                        break
+                    here, least = there, value
         step /= 2
         yield

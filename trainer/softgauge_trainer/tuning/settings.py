@@ -15,7 +15,7 @@ PARAMETERS: dict[str, tuple[str, ...]] = {
     "auto": (),
     "linear": ("alpha",),
     "pls": ("components",),
-    "svr": ("C", "width", "epsilon"),
+    "svr": ("C", "width", "epsilon", "compress"),
     "kelm": ("C", "width", "centres"),
     "lssvm": ("C", "width", "centres"),
     "elm": ("C", "hidden"),
@@ -45,6 +45,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     C: Positive | None = None
     width: Positive | None = None
     epsilon: NonNegative | None = None
+    compress: bool | None = None
     centres: Annotated[int, Meta(ge=1, le=12_000)] | None = None
     hidden: Annotated[int, Meta(ge=1, le=2000)] | None = None
     layers: Annotated[int, Meta(ge=1, le=10)] | None = None

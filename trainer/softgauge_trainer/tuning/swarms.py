@@ -94,13 +94,24 @@ def conjugate_gradients(cost: Cost, here: Floats) -> tuple[Floats, float]:
             break
         beta = 0.0 if previous is None else max(gradient @ (gradient - previous) / (previous @ previous), 0)
         direction, previous = beta * direction - gradient, gradient
-        lengths = TOP_SPEED * 0.4 ** np.arange(6) / (np.linalg.norm(direction) or 1.0)
-        line = np.clip(here + lengths[:, None] * direction, 0, 1)
-        values = [cost(point) for point in line]
-        if not min(values) < value:
+        there, least = _line_minimum(cost, here, direction / (np.linalg.norm(direction) or 1.0))
+        if not least < value:
             break
-        here, value = line[np.argmin(values)], min(values)
+        here, value = there, least
     return here, value
+
+
+def _line_minimum(cost: Cost, here: Floats, direction: Floats) -> tuple[Floats, float]:
+    """The best of a few strides, or the bottom of the parabola through the best three."""
+    strides = list(TOP_SPEED * 0.3 ** np.arange(4))
+    values = [cost(np.clip(here + stride * direction, 0, 1)) for stride in strides]
+    best = np.argsort(values)[:3]
+    if np.isfinite(values).all():
+        bend, slope, _ = np.polyfit(np.take(strides, best), np.take(values, best), 2)
+        if bend > 0:
+            strides.append(-slope / (2 * bend))
+            values.append(cost(np.clip(here + strides[-1] * direction, 0, 1)))
+    return np.clip(here + strides[int(np.argmin(values))] * direction, 0, 1), min(values)
 
 
 def aco_pso(
