@@ -27,12 +27,12 @@ class Evidence:
         # Bends of the chosen inputs are taken out, or a copy of one would get credit for the fit's bias.
         knots = np.quantile(given, [0.1, 0.5, 0.9], axis=0) if rows > 30 * inputs > 0 else []
         bends = [np.maximum(given - knot, 0) for knot in knots]
-        self._known = np.column_stack([np.ones(rows), given, *bends])
-        self._basis = _orthonormal(self._known)
-        self._residual = _beyond(self._basis, residual)
+        known = np.column_stack([np.ones(rows), given, *bends])
+        self._basis = _orthonormal(known)
+        self._residual = _beyond(self._basis, _evened(_beyond(self._basis, residual), self._basis))
         self._likeness = autocorrelation(self._residual)[1 : memory(self._residual) + 1]
         if len(self._likeness):
-            self._change_basis = _orthonormal(self._changes(self._known))
+            self._change_basis = _orthonormal(self._changes(known))
             self._change = _beyond(self._change_basis, self._changes(self._residual))
 
     def __call__(self, candidate: Floats) -> float:
@@ -95,6 +95,22 @@ def memory(values: Floats) -> int:
     """For how many rows a series stays like itself: 0 for independent samples."""
     alike = autocorrelation(values)[1 : len(values) // 10 + 1] > max(0.1, 3 / np.sqrt(len(values)))
     return int(alike.cumprod().sum())
+
+
+def _evened(residual: Floats, basis: Floats) -> Floats:
+    """The residual at one size everywhere, or a tag would be taken for lining up with a few large errors.
+
+    Its size is modelled on the basis, as far as that beats chance, and what is left is capped at 2.5 σ.
+    """
+    size = np.abs(residual)
+    if not size.any():
+        return residual
+    trend = size - _beyond(basis, size) - size.mean()
+    chance = 2 * basis.shape[1] * size.var()
+    belief = 1 - chance / trend.dot(trend) if trend.dot(trend) > chance else 0
+    even = residual / np.maximum(1 + belief * trend / size.mean(), 0.5)
+    cap = 1.5 * np.quantile(np.abs(even), 0.9) or np.inf
+    return np.clip(even, -cap, cap)
 
 
 def _worth(likeness: Floats, values: Floats) -> float:

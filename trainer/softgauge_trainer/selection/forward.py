@@ -138,7 +138,9 @@ class ForwardSearch:
         rows = np.isfinite(fit.residual)
         if fit.rmse < 1e-6 * self._y.std():  # What is left is rounding.
             return dict.fromkeys(columns, 0.0)
-        judge = Evidence(self._X[rows][:, list(fit.bandwidths)], fit.residual[rows])
+        # The judge takes out a plane itself, without the slow errors that leaving out stretches brings.
+        plane = self._local and all(width == _STRAIGHT for width in fit.bandwidths.values())
+        judge = Evidence(self._X[rows][:, list(fit.bandwidths)], (self._y if plane else fit.residual)[rows])
         # A gap counts as the candidate's mean, so it is credited only for the rows that it covers.
         return {column: judge(np.nan_to_num(self._X[rows, column])) for column in columns}
 
