@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from softgauge_edge.mqtt.batch import Batch
-from softgauge_edge.mqtt.dialect import Dialect, Message
+from softgauge_edge.mqtt.batch import GRACE, Batch, Channel
+from softgauge_edge.mqtt.dialect import Dialect, Message, describe_refusal
 from softgauge_edge.mqtt.outbox import Outbox
 from softgauge_edge.mqtt.session import Session
 
@@ -27,7 +27,7 @@ REMOVAL_DELAY = 2.0
 REPLAYING = 100
 """History pauses while this many of its estimates await an answer, so that live values do not queue."""
 BURST = 0.1
-FIRST_RETRY, LAST_RETRY = 5.0, 600.0
+FIRST_RETRY, LAST_RETRY = 2.0, 600.0
 
 
 @dataclass(slots=True)
@@ -38,7 +38,7 @@ class _Parcel:
     arrived: float
     stored: bool
     unanswered: int
-    refused: list[int] = field(default_factory=list)
+    problem: str = ""
     delivered: list[int] = field(default_factory=list)
     messages: Iterator[Message] | None = None
 
@@ -46,8 +46,6 @@ class _Parcel:
 class Delivery:
     def __init__(self, outbox: Outbox, rate: float) -> None:
         self.delivered = self.refused = self.live_estimates = 0
-        self.refusal = ""
-        """Why the broker refuses live values, while it does."""
         self._outbox, self._rate = outbox, rate
         self._open: dict[int, _Parcel] = {}
         self._live: deque[_Parcel] = deque()
@@ -57,21 +55,23 @@ class Delivery:
         self._cursor, self._replay_at = 0, 0.0
         self._caught_up = False
         self._retry_at, self._retry_delay = math.inf, FIRST_RETRY
-        self._commit_at = self._refused_until = math.inf
+        self._commit_at = math.inf
+        self._refusals: dict[tuple[Channel, ...], tuple[str, float]] = {}
 
     @property
     def idle(self) -> bool:
         return not self._open
 
-    def add(self, batch: Batch, late: bool, now: float) -> None:
-        parcel = _Parcel(self._outbox.new_key(), batch, not late, now, False, len(batch))
+    def refusal(self, now: float) -> str:
+        """Why the broker refuses current estimates, if it does. Any thread may ask."""
+        return next((problem for problem, until in self._refusals.copy().values() if now < until), "")
+
+    def add(self, batch: Batch, now: float) -> None:
+        parcel = _Parcel(self._outbox.new_key(), batch, True, now, False, len(batch))
         self._fresh.append(parcel)
         self._commit_at = min(self._commit_at, now + COMMIT_DELAY)
         self._track(parcel)
-        if late:
-            self._shelve(parcel)
-        else:
-            self._live.append(parcel)
+        self._live.append(parcel)
 
     def send(self, session: Session, dialect: Dialect, now: float, history: bool) -> None:
         self.expire(now, LATE)
@@ -95,13 +95,13 @@ class Delivery:
         self._history.clear()
         for parcel in list(self._open.values()):
             if parcel.live and now < parcel.arrived + parcel.batch.period:
-                parcel.messages, parcel.refused, parcel.delivered = None, [], []
+                parcel.messages, parcel.problem, parcel.delivered = None, "", []
                 parcel.unanswered = len(parcel.batch)
                 self._live.append(parcel)
             else:
                 self._shelve(parcel)
         self._rewind(0)
-        self._retry_at, self._retry_delay, self.refusal = math.inf, FIRST_RETRY, ""
+        self._retry_at, self._retry_delay, self._refusals = math.inf, FIRST_RETRY, {}
 
     def commit(self, now: float, connected: bool) -> None:
         """Store the new batches as soon as they are written to the broker, or cannot be."""
@@ -156,27 +156,31 @@ class Delivery:
                     return
 
     def _answer(self, parcel: _Parcel, topic: str, rows: Sequence[int], refusal: str) -> None:
-        parcel.unanswered -= len(rows)
         if refusal:
-            problem = f"The broker refused {topic}: {refusal}. Check its access list and limits."
-            if not parcel.refused:
-                log.warning("%s The estimates stay in the outbox.", problem)
-            parcel.refused += rows
+            parcel.problem = parcel.problem or describe_refusal(topic, refusal)
             self.refused += len(rows)
-            if parcel.live:
-                self.refusal, self._refused_until = problem, parcel.arrived + parcel.batch.period + LATE
         else:
             parcel.delivered += rows
             self.delivered += len(rows)
-        if parcel.unanswered:
+        parcel.unanswered -= len(rows)
+        if not parcel.unanswered:
+            self._release(parcel)
+            self._note_outcome(parcel)
+
+    def _note_outcome(self, parcel: _Parcel) -> None:
+        """What was refused is tried again after growing pauses, and at once when the refusals end."""
+        batch = parcel.batch
+        if not parcel.problem:
+            if self._refusals and parcel.live and self._refusals.pop(batch.channels, None):
+                self._retry_at, self._retry_delay = 0.0, FIRST_RETRY
             return
-        self._release(parcel)
-        if parcel.refused and self._retry_at == math.inf:
+        if batch.channels not in self._refusals and (parcel.live or self._retry_at == math.inf):
+            log.warning("%s The estimates stay in the outbox.", parcel.problem)
+        if parcel.live:
+            self._refusals[batch.channels] = parcel.problem, parcel.arrived + batch.period + GRACE
+        if self._retry_at == math.inf:
             self._retry_at = parcel.arrived + self._retry_delay
             self._retry_delay = min(2 * self._retry_delay, LAST_RETRY)
-        if parcel.live and not parcel.refused and parcel.arrived > self._refused_until:
-            self.refusal, self._retry_at, self._retry_delay = "", 0.0, FIRST_RETRY
-            self._refused_until = math.inf
 
     def _track(self, parcel: _Parcel) -> None:
         self._open[parcel.key] = parcel

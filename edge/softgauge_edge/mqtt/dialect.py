@@ -49,10 +49,14 @@ class Dismissed(Exception):
     """The session should say farewell and connect anew."""
 
 
+def describe_refusal(what: str, refusal: str) -> str:
+    return f"The broker refused {what}: {refusal}. Check its access list and limits."
+
+
 def warn_if_refused(what: str) -> Receipt:
     def receipt(refusal: str) -> None:
         if refusal:
-            log.warning("The broker refused %s: %s. Check its access list and limits.", what, refusal)
+            log.warning("%s", describe_refusal(what, refusal))
 
     return receipt
 

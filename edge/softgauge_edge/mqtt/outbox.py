@@ -25,7 +25,7 @@ RETRY = 2.0
 
 
 class Outbox:
-    """Keys rise with each `add`. Only `report` may be called from a second thread."""
+    """The first `commit` opens the file. A second thread may only `report` and `count_dropped`."""
 
     def __init__(self, path: Path, capacity: int) -> None:
         self._path, self._capacity = path, capacity
@@ -36,7 +36,6 @@ class Outbox:
         self._removed: dict[int, int] = {}
         self._saved_estimates = self._saved_size = self._dropped = self._last_key = 0
         self._problem, self._retry_at = "", 0.0
-        self.commit()
 
     @property
     def changed(self) -> bool:

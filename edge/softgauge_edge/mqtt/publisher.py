@@ -60,12 +60,11 @@ class Publisher:
         self._queue.append(partial(self._adopt, tuple(channels)))
         self._wake()
 
-    def publish(self, batch: Batch, late: bool = False) -> None:
-        """A `late` batch goes out as history alone."""
+    def publish(self, batch: Batch) -> None:
         if len(self._queue) >= LONGEST_QUEUE:
             self._outbox.count_dropped(len(batch), "they come faster than the disk takes them")
         elif batch:
-            self._queue.append(partial(self._accept, batch, late, time.monotonic()))
+            self._queue.append(partial(self._accept, batch, time.monotonic()))
             self._wake()
 
     def report(self) -> BrokerReport:
@@ -74,7 +73,7 @@ class Publisher:
             url=self._settings.url,
             format=self._settings.format,
             connected=not problem,
-            problem=problem or self._delivery.refusal,
+            problem=problem or self._delivery.refusal(time.monotonic()),
             reconnects=max(0, self._link.connections - 1),
             delivered=self._delivery.delivered,
             refused=self._delivery.refused,
@@ -101,6 +100,7 @@ class Publisher:
             references.pass_on(name, payload, self._names, self._on_reference)
 
     def _run(self) -> None:
+        self._outbox.commit()
         while not self._finished():
             try:
                 self._step()
@@ -154,10 +154,9 @@ class Publisher:
         while self._queue:
             self._queue.popleft()()
 
-    def _accept(self, batch: Batch, late: bool, arrived: float) -> None:
-        self._delivery.add(batch, late, arrived)
-        if not late:
-            self._dialect.observe(batch)
+    def _accept(self, batch: Batch, arrived: float) -> None:
+        self._delivery.add(batch, arrived)
+        self._dialect.observe(batch)
 
     def _adopt(self, channels: Sequence[Channel]) -> None:
         self._names = frozenset(channel.name for channel in channels)

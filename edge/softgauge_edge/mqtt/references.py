@@ -53,5 +53,9 @@ def pass_on(name: str, payload: bytes, known: Collection[str], on_reference: OnR
         time, value = read_reference(payload)
     except ValueError as error:
         log.warning("Ignored a reference for %r: %s. Send it like %s.", name, error, _EXAMPLE)
-    else:
+        return
+    try:
         on_reference(name, time, value)
+    except Exception:
+        # If this ended the session, the broker would deliver the same message to the next one, for ever.
+        log.exception("A reference for %r could not be passed on.", name)

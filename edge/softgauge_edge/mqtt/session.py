@@ -37,6 +37,7 @@ _REMEDIES = {
     "Not authorized": _LOGIN,
     "Unsupported protocol version": 'If it has no MQTT 5, set mqtt.version = "3.1.1".',
     "Client identifier not valid": "Set mqtt.client_id to one that it accepts.",
+    "QoS not supported": "Let it accept QoS 1.",
     "Session taken over": "Another client has the same mqtt.client_id.",
 }
 
@@ -64,7 +65,7 @@ class Session:
         self._will = will
         self._patience = float(dialler.settings.keepalive)
         self._heard = time.monotonic()
-        self._window, self._largest, self._highest_qos = WINDOW, LARGEST_PACKET, 1
+        self._window, self._largest = WINDOW, LARGEST_PACKET
         self._awaited: dict[int | None, Receipt] = {}
         self._unconfirmed: list[Receipt] = []
         self._round_trips: dict[int | None, list[Receipt]] = {}
@@ -87,7 +88,6 @@ class Session:
         if len(payload) > self.largest_payload(topic):
             self._answers.append((receipt, f"Larger than the broker's limit of {self._largest} bytes"))
             return
-        qos = min(qos, self._highest_qos)
         sent = self._client.publish(topic, payload, qos, retain)
         if sent.rc:
             raise BrokerError(self._ended or "The broker has left a message unanswered for too long.")
@@ -200,7 +200,6 @@ class Session:
         self.accepted = True
         self._window = min(WINDOW, getattr(limits, "ReceiveMaximum", WINDOW))
         self._largest = getattr(limits, "MaximumPacketSize", LARGEST_PACKET)
-        self._highest_qos = getattr(limits, "MaximumQoS", 1)
 
     def _on_disconnect(self, _client: Any, _data: Any, _flags: Any, reason: ReasonCode, _more: Any) -> None:
         self._end("The connection to the broker ended", reason)

@@ -138,7 +138,7 @@ class SparkplugDialect(Dialect):
 
 
 def _without_estimate(channel: Channel, now_ms: int) -> Batch:
-    return Batch((channel,), now_ms * 1_000_000, [math.nan], [math.nan], [math.nan], ["bad"], ["no_estimate"])
+    return Batch((channel,), now_ms * 1_000_000, [math.nan], [math.nan], [math.nan], ["bad"], ["unavailable"])
 
 
 def _now_ms() -> int:

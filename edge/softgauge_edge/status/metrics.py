@@ -7,8 +7,8 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.status.snapshot import Snapshot
-from softgauge_edge.status.trends import QUALITIES
 
 
 class _SnapshotCollector(Collector):

@@ -8,6 +8,7 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.mqtt.batch import GRACE, Batch, Channel
 from softgauge_edge.mqtt.report import BrokerReport
 from softgauge_edge.status.snapshot import PlantReport, ReferenceReport, SensorReport, Snapshot
@@ -83,6 +84,7 @@ class Overview:
         if latest is None:
             return replace(report, explanation="No estimate yet: the first comes at the next tick.")
         batch, row, age = latest
+        code = batch.reason[row].partition(":")[0]
         if age > channel.period + GRACE:
             return replace(
                 report, time=batch.time_ms, quality="stale", explanation="The next estimate is overdue."
@@ -95,6 +97,7 @@ class Overview:
             upper=_finite(batch.upper[row]),
             quality=batch.quality[row],
             reason=batch.reason[row],
+            explanation=REASONS[code].meaning if code else "",
         )
 
 

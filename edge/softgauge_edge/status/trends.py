@@ -6,13 +6,13 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Ints
+from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.mqtt.batch import Batch, Channel
 from softgauge_edge.status.snapshot import ReferenceReport
 
 POINTS = 30_000
 """Shared among the sensors, within the limits below."""
 SHORTEST, LONGEST = 120, 900
-QUALITIES = ("good", "uncertain", "bad")
 _CODES = {quality: code for code, quality in enumerate(QUALITIES)}
 
 
