@@ -75,9 +75,7 @@ def _neutralise(clock: Timeline, gas: FlueGas, acid: Floats, oxidation: Floats) 
     feeds, phs, escapes = [float(feed_forward[0])] * dead, [], []
     ph, stock = USUAL_PH, float(acid[0] / reactivity[0])
     columns = (acid, reactivity, transfer_units, set_point, feed_forward)
-    for load, reactive, units, wanted, forward in zip(
-        *(column.data for column in columns), strict=True
-    ):
+    for load, reactive, units, wanted, forward in zip(*(column.data for column in columns), strict=True):
         escaped = math.exp(-units * (1 + 0.22 * (ph - USUAL_PH)))
         # Dissolution stops as the slurry nears saturation, at pH 7.
         dissolved = stock * reactive * max(10 ** (-0.8 * (ph - USUAL_PH)) - 0.063, 0.0) / 0.937

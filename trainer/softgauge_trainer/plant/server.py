@@ -51,7 +51,8 @@ class Player:
                 await asyncio.sleep((slot - time.time_ns()) / 1e9)
                 if time.time_ns() - slot < max(step // 4, 20_000_000):
                     break
-                served(slot, held)
+                if held:
+                    served(slot, held)
                 slot += step
             await self._write(row, as_datetime(slot))
             served(slot, row)

@@ -1,0 +1,21 @@
+"""`softgauge demo`: the whole product on one machine."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command("demo")
+@click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop after N seconds of estimates.")
+@click.option("--folder", type=click.Path(path_type=Path), help="For its files.  [default: softgauge-demo]")
+def command(seconds: float | None, folder: Path | None) -> None:
+    """Train five sensors on a simulated coal unit, and run them live.
+
+    Starts an OPC UA server, an MQTT broker and the real gateway on loopback, and shows what a subscriber
+    receives beside the true values. The files stay, for you to copy from.
+    """
+    from softgauge_trainer.plant.demo.session import run_demo
+    from softgauge_trainer.plant.demo.workspace import choose_folder
+    from softgauge_trainer.plant.stopping import run_until_stopped
+
+    run_until_stopped(run_demo(choose_folder(folder), seconds))

@@ -1,0 +1,44 @@
+"""An MQTT broker inside the demo's process, and a subscriber to it."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from amqtt.broker import Broker
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@asynccontextmanager
+async def subscribed_broker(topic: str, receive: Callable[[str, bytes], None]) -> AsyncIterator[str]:
+    """The broker's URL. `receive` gets each topic and payload, in the event loop."""
+    for name in ("amqtt", "transitions"):
+        logging.getLogger(name).setLevel(logging.CRITICAL)
+    loop, port = asyncio.get_running_loop(), free_port()
+    broker = Broker(
+        {
+            "listeners": {"default": {"type": "tcp", "bind": f"127.0.0.1:{port}"}},
+            "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
+        }
+    )
+    await broker.start()
+    subscriber = Client(CallbackAPIVersion.VERSION2, "softgauge-demo-subscriber")
+    subscriber.on_connect = lambda *_: subscriber.subscribe(topic, qos=1)
+    subscriber.on_message = lambda _client, _data, message: loop.call_soon_threadsafe(
+        receive, message.topic, message.payload
+    )
+    subscriber.connect_async("127.0.0.1", port)
+    subscriber.loop_start()
+    try:
+        yield f"mqtt://127.0.0.1:{port}"
+    finally:
+        subscriber.disconnect()
+        await asyncio.to_thread(subscriber.loop_stop)
+        await broker.shutdown()

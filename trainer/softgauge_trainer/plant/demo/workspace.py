@@ -1,0 +1,58 @@
+"""The files that the demo makes and leaves behind: history, recipes and the gateway's configuration."""
+
+import itertools
+import re
+from collections.abc import Mapping
+from importlib import resources
+from importlib.util import find_spec
+from pathlib import Path
+
+import tomli_w
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_trainer.plant.server import node_of
+
+TOPIC_PREFIX = "softgauge/demo"
+
+
+def choose_folder(wanted: Path | None) -> Path:
+    """One that holds nothing yet, since an earlier demo's recipes may have been edited."""
+    if wanted is None:
+        names = itertools.chain(["softgauge-demo"], (f"softgauge-demo-{n}" for n in itertools.count(2)))
+        return next(Path(name) for name in names if not Path(name).exists())
+    if wanted.exists() and (not wanted.is_dir() or any(wanted.iterdir())):
+        raise InputError(f"{wanted} is not an empty folder. Name a new one with --folder.")
+    return wanted
+
+
+def write_recipes(folder: Path) -> list[Path]:
+    paths = []
+    for recipe in sorted((resources.files(__package__) / "recipes").iterdir(), key=str):
+        text = recipe.read_text(encoding="utf-8")
+        if not (find_spec("torch") and find_spec("onnxscript")):
+            text = re.sub(r'model = \{ kind = "lstm".*', 'model = { kind = "kelm", rows = 1000 }', text)
+        paths.append(folder / recipe.name)
+        paths[-1].write_text(text, encoding="utf-8")
+    return paths
+
+
+def write_configuration(
+    folder: Path, sensors: Mapping[str, Sensor], endpoint: str, broker: str, status: str
+) -> Path:
+    tags = sorted({tag.name for spec in sensors.values() for tag in (*spec.tags, *spec.reference_tags)})
+    configuration = {
+        "state_dir": "state",
+        "opcua": {"endpoint": endpoint, "security": "none"},
+        "mqtt": {"url": broker, "topic_prefix": TOPIC_PREFIX, "version": "3.1.1"},
+        "status": {"listen": status},
+        "tags": {tag: node_of(tag) for tag in tags},
+    }
+    heading = (
+        "# The demo's gateway. In a plant, leave out `security` and `version`, and use an mqtts:// broker:\n"
+        "# the demo's server has no certificate, and its broker does not speak MQTT 5.\n"
+    )
+    tables = "".join(f'\n[[sensors]]\nname = "{name}"\nmodel = "{name}.onnx"\n' for name in sensors)
+    path = folder / "gateway.toml"
+    path.write_text(heading + tomli_w.dumps(configuration) + tables, encoding="utf-8")
+    return path
