@@ -95,7 +95,7 @@ def test_low_rank_error_is_within_two_percent_of_exact(monkeypatch, kind, candid
 
 
 def test_kelm_turns_exact_when_no_low_rank_will_do(monkeypatch):
-    monkeypatch.setattr(kelm, "MOST_CENTRES", 500)
+    monkeypatch.setattr(kelm, "MOST_CENTRES", 1000)
     assert len(KELM(50, 0.3).fit(*scaled_rows(2100)).centres_) == 2100
 
 

@@ -14,18 +14,18 @@ CHEAP_ROWS = 2000
 EXACT_ROWS = 12_000
 """The kernel matrix of this many rows takes 1.2 GB."""
 CANDIDATE_ROWS = 25_000
-FIRST_CENTRES = 250
+FIRST_CENTRES = 500
 MOST_CENTRES = 2000
 MOST_WORK = 1e11
 """Rows × centres²."""
-SETTLED = 0.1
+SETTLED = 0.03
 
 
 class KELM(KernelModel):
     """`f(x) = k(x)ᵀ (I/C + K)⁻¹ y`, with an RBF kernel. `width` defaults to the spread of the rows.
 
     Up to 2,000 rows the solution is exact. Beyond, it is low-rank: the centres double until that moves the
-    estimates by less than a tenth of their error. If they never settle, the exact solution is taken where
+    estimates by less than 3 % of their error. If they never settle, the exact solution is taken where
     memory allows. `centres` fixes their number instead; as many as there are rows is exact.
     """
 
@@ -82,8 +82,10 @@ class KELM(KernelModel):
         for start in range(0, len(others), 5000):
             rows = others[start : start + 5000]
             moments += Moments.of(basis.transform(X[rows]), y[rows])
-        coefficients, self.intercept_ = self._solve(moments, 1.0)
+        if len(others):
+            coefficients, intercept = self._solve(moments, 1.0)
         self.centres_, self.weights_ = basis.centres, basis.kernel_weights(coefficients)
+        self.intercept_ = intercept
         return settled
 
     def _solve(self, moments: Moments, share: float) -> tuple[Floats, float]:

@@ -13,7 +13,6 @@ from softgauge_trainer.tuning.swarms import Cost, aco_pso, pso, pso_cg
 # Each swarm with its usual particles and generations.
 SWARMS = {"pso": (pso, 30, 60), "pso-cg": (pso_cg, 30, 200), "aco-pso": (aco_pso, 30, 60)}
 GRID_POINTS = 7
-HALVINGS = 3
 WORTHWHILE = 0.002
 
 
@@ -39,7 +38,7 @@ def minimise(
 ) -> Minimum:
     """The best point found between each parameter's `(low, high)`. A NaN counts as the worst value.
 
-    `start` saves the `pattern` search its grid and its diagonal steps. `progress` is told the share done.
+    `start` saves the `pattern` search its grid, diagonals and finest step. `progress` is told the share done.
     """
     low, high = np.array(bounds, dtype=np.float64).T
     best, least, evaluations = low, np.inf, 0
@@ -55,7 +54,8 @@ def minimise(
 
     if method == "pattern":
         first = None if start is None else np.clip((start - low) / np.where(high > low, high - low, 1), 0, 1)
-        steps, total = _pattern(cost, len(low), first), HALVINGS + 1
+        total = 4 if start is None else 3
+        steps = _pattern(cost, len(low), first, halvings=total - 1)
     else:
         swarm, usual_particles, usual_generations = SWARMS[method]
         total = generations or usual_generations
@@ -68,7 +68,7 @@ def minimise(
     return Minimum(best, least, tuple(trace), evaluations)
 
 
-def _pattern(cost: Cost, dimensions: int, start: Floats | None) -> Iterator[None]:
+def _pattern(cost: Cost, dimensions: int, start: Floats | None, halvings: int) -> Iterator[None]:
     """The best point of a coarse grid, then steps around it, halved when none gains 0.2 %."""
     step = 1 / (GRID_POINTS - 1)
     if start is None:
@@ -81,7 +81,7 @@ def _pattern(cost: Cost, dimensions: int, start: Floats | None) -> Iterator[None
     costs = [cost(point) for point in grid]
     here, least = grid[np.argmin(costs)], min(costs)
     yield
-    for _ in range(HALVINGS):
+    for _ in range(halvings):
         before = None
         while before is not here:
             before = here
