@@ -9,7 +9,6 @@ from sklearn.utils.estimator_checks import check_estimator
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_trainer import models
-from softgauge_trainer.models.jit import JustInTimeSVR
 from tests.models.plants import plant_rows, rmse, sensor_file
 
 ESTIMATORS = {
@@ -23,7 +22,7 @@ ESTIMATORS = {
     "bp": models.Scaled(models.BackPropagation(hidden=8, epochs=60)),
     "trees": models.BoostedTrees(trees=30, learning_rate=0.2),
     "lstm": models.Scaled(models.LSTM(hidden=8, layers=1, epochs=15, learning_rate=0.05)),
-    "jit": JustInTimeSVR(clusters=1, distance_weight=0.5, C=10, width=3, epsilon=0.05),
+    "jit": models.JustInTimeSVR(clusters=1, distance_weight=0.5, C=10, width=3, epsilon=0.05),
 }
 X, y = plant_rows(300)
 X_NEW, Y_NEW = plant_rows(100, seed=1)

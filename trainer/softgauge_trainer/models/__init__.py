@@ -1,6 +1,7 @@
 """scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes."""
 
 from softgauge_trainer.models.composites import Affine, Blend, Clipped, Columns
+from softgauge_trainer.models.jit import JustInTimeSVR
 from softgauge_trainer.models.kelm import KELM, LSSVM
 from softgauge_trainer.models.lstm import LSTM
 from softgauge_trainer.models.networks import ELM, BackPropagation
@@ -23,6 +24,7 @@ __all__ = [
     "BoostedTrees",
     "Clipped",
     "Columns",
+    "JustInTimeSVR",
     "Ridge",
     "Scaled",
 ]

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.models import LSTM, PLS, Scaled
+from softgauge_trainer.models import LSTM, PLS, JustInTimeSVR, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
 from softgauge_trainer.tuning.folds import forward_folds, require_rows
@@ -25,7 +25,10 @@ class Fitted:
     model: Any
     """A fitted scikit-learn regressor that is also `Exportable`."""
     settings: ModelSettings
-    """With every choice filled in: fitting with them gives the same model, without tuning."""
+    """With every choice filled in: fitting with them gives the same model, without tuning.
+
+    Only a just-in-time model tunes again, since its parameters differ by cluster.
+    """
     validation_rmse: float | None
     """None if nothing was left to tune."""
     views: dict[str, Any]
@@ -105,14 +108,11 @@ def _fit_pls(job: Job) -> Fitted:
 
 
 def _fit_just_in_time(job: Job) -> Fitted:
-    from softgauge_trainer.models.jit import JustInTimeSVR
-
     settings = job.settings
-    swarm = {"particles": settings.particles, "generations": settings.generations}
-    tuning: dict[str, Any] = {name: value for name, value in swarm.items() if value}
-    if settings.tuner != "pattern":
-        tuning["tuner"] = settings.tuner
-    model = JustInTimeSVR(**settings.given(), **tuning, gap=job.gap, seed=job.seed).fit(job.X, job.y)
+    model = JustInTimeSVR(**settings.given(), tuner=settings.tuner, gap=job.gap, seed=job.seed)
+    model.set_params(particles=settings.particles, generations=settings.generations).fit(job.X, job.y)
+    # A gateway uses each cluster's parameters. What tuning for each query would gain is in the views.
+    model.set_params(tune="cluster")
     return Fitted(model, replace(settings, **model.chosen_), model.validation_rmse_, model.views_)
 
 

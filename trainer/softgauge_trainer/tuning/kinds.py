@@ -16,8 +16,8 @@ from softgauge_trainer.tuning.job import Choice, Job
 from softgauge_trainer.tuning.settings import ModelSettings
 
 TUNING_CENTRES = 500
-LSTM_WORK = 120_000
-"""Batches × steps in one training run, when the recipe gives no epochs."""
+LSTM_WORK = 80_000
+"""Batches × steps in one training run, when the recipe gives no epochs. A batch itself costs seven steps."""
 
 
 def _linear(job: Job) -> Choice:
@@ -97,8 +97,8 @@ def _lstm(job: Job) -> Choice:
     sample = job.sample(len(job.y), cells=job.X.size)
     train, rows = sample.folds[-1]
     model = models.LSTM(job.steps, seed=job.seed)
-    work = np.ceil(len(job.y) / BATCH_ROWS) * max(job.steps, 10)
-    epochs = int(np.clip(LSTM_WORK // work, 10, model.epochs))
+    work = np.ceil(len(job.y) / BATCH_ROWS) * (job.steps + 7)
+    epochs = int(np.clip(LSTM_WORK // work, 5, model.epochs))
     schedule = {"epochs": epochs, "drop_after": epochs * model.drop_after // model.epochs}
     model.set_params(**schedule | job.settings.given())
     curve = []
