@@ -24,7 +24,7 @@ class LocalModel:
         try:
             settings = msgspec.convert(spec.library, LibrarySettings)
         except msgspec.ValidationError as error:
-            raise InputError(f"Its just-in-time library is damaged: {error}. Train it again.") from error
+            raise InputError(f"its just-in-time library is damaged: {error}. Train it again.") from error
         self._session, self._settings, self.library = session, settings, Library(settings)
         declared = {output.name for output in session.get_outputs()}
         self._heads = [head for head in ("fallback", "basis") if head in declared]
@@ -32,10 +32,10 @@ class LocalModel:
         try:
             shapes = [output.shape for output in self._search(np.zeros((2, len(spec.features))))]
         except Exception as error:  # ONNX Runtime's errors have no narrower base.
-            raise InputError(f"Its graph cannot search its just-in-time library: {error}") from error
+            raise InputError(f"its graph cannot search its just-in-time library: {error}") from error
         k = settings.neighbours
         if shapes[: len(SEARCH)] != [(2, len(settings.weights)), (2,), (2, k), (2, k), (2, k, k), (2, k)]:
-            raise InputError("Its graph does not match its just-in-time library. Train it again.")
+            raise InputError("its graph does not match its just-in-time library. Train it again.")
 
     def run(self, features: Floats) -> Floats:
         """Estimates [N] for `features` [N, F]. NaN where an input of the model is not finite."""
