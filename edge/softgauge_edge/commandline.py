@@ -1,13 +1,15 @@
 """What both programs share: commands loaded on demand, durations as options, and errors without a traceback."""
 
 import importlib
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import click
 
 from softgauge_edge.durations import parse_duration
 from softgauge_edge.errors import InputError
+
+Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXTRA_OF_MODULE: Mapping[str, str] = {
     **dict.fromkeys(["torch", "onnxscript"], "lstm"),
@@ -17,7 +19,7 @@ EXTRA_OF_MODULE: Mapping[str, str] = {
         ["charset_normalizer", "fastexcel", "jinja2", "joblib", "onnx", "polars", "rich", "scipy", "sklearn"],
         "train",
     ),
-    "tomli_w": "train",
+    **dict.fromkeys(["openpyxl", "tomli_w"], "train"),
 }
 
 
@@ -56,7 +58,7 @@ class Program(click.Group):
             ) from error
 
 
-def duration_option(*names: str, **settings: Any) -> Any:
+def duration_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
     """An option written like `30s`, passed on as seconds."""
 
     def parse(text: str) -> float:

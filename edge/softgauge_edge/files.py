@@ -1,11 +1,16 @@
 """Output files that appear whole or not at all."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from softgauge_edge.errors import InputError
+
+
+def check_distinct(output: Path, inputs: Iterable[Path]) -> None:
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise InputError(f"{output} is one of the files to read. Give another name for the output.")
 
 
 @contextmanager

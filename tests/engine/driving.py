@@ -34,4 +34,4 @@ def in_chunks(engine, whole, cuts):
 
 
 def reasons(estimates, sensor=0):
-    return [estimates.reasons[number] for number in estimates.reason[:, sensor]]
+    return [estimates.reasons[number] or "ok" for number in estimates.reason[:, sensor]]

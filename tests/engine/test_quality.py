@@ -111,3 +111,10 @@ def test_an_expression_takes_names_as_written():
     tags = {"Boiler.Load": np.array([4.0, 9, 1]), "O2 A": np.array([1.0, 1, nan]), "负荷ｍ": np.array(3.0)}
     np.testing.assert_array_equal(expression(tags), [1, 0, nan])
     assert Expression(expression.renamed(str.upper)).tags == ("BOILER.LOAD", "O2 A", "负荷Ｍ")
+
+
+def test_a_spike_is_clipped_and_flagged_again_when_its_dead_time_has_passed():
+    limited = Input(name="a", probes=(Probe(source="a"),), high=5.0, clip=(0.0, 8.0))
+    estimates = run(bind({Feature(input="a", lag=2): 1.0}, inputs=[limited]), a=[1, 1, 1, 1e6, 1, 1, 1])
+    assert estimates.value[:, 0].max() == 8
+    assert reasons(estimates)[3:] == ["out_of_range:a", "ok", "out_of_range:a", "ok"]

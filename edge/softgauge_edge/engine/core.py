@@ -51,6 +51,11 @@ class Estimates:
     """Indexes `reasons`."""
     reasons: Reasons
 
+    def part(self, start: int) -> "Estimates":
+        arrays = (array[start:] for array in (self.value, self.lower, self.upper, self.quality, self.reason))
+        value, lower, upper, quality, reason = arrays
+        return Estimates(self.first + start, value, lower, upper, quality, reason, self.reasons)
+
     @staticmethod
     def join(parts: Sequence["Estimates"]) -> "Estimates":
         value, lower, upper, quality, reason = (
@@ -140,13 +145,15 @@ class Engine:
     def restore(self, name: str, snapshot: bytes) -> None:
         """Take up a sensor's state, aged to `tick`: buffers older than `hold` restart, the correction stays.
 
-        Raises ValueError, and changes nothing, if the state is damaged or is another model's.
+        Raises ValueError if the state is damaged or is another model's.
         """
         owner = self._index[name]
         try:
             state = msgspec.msgpack.decode(snapshot, type=_State)
             if (state.format, state.model) != (STATE_FORMAT, self.bindings[owner].sensor.id):
                 raise ValueError("it belongs to another sensor file")
+            if state.tick == self.tick:
+                return self._load(owner, state)
             alone = Engine([self.bindings[owner]], state.tick)
             alone._load(0, state)
             if state.tick > self.tick:
@@ -160,6 +167,12 @@ class Engine:
             raise ValueError("it is damaged") from error
         self._load(owner, msgspec.msgpack.decode(alone.snapshot(name), type=_State))
         self._references.outcomes += alone.outcomes()
+
+    def take_buffers(self, name: str, other: "Engine") -> None:
+        """Take a sensor's buffers, and not its correction, from an engine that has replayed its past."""
+        if other.tick != self.tick:
+            raise ValueError("the two engines are at different ticks")
+        self._memory.load(self._index[name], other._memory.save(other._index[name]))
 
     def _load(self, owner: int, state: _State) -> None:
         self._memory.load(owner, state.buffers)

@@ -2,7 +2,6 @@
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.belief import Belief, Learner
 from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.kalman import carry, expect
 from softgauge_edge.engine.past import Past
 from softgauge_edge.sensor.spec import Reference, Sensor
@@ -87,16 +87,16 @@ class Corrector:
         reference: Reference,
         first: int,
         outcomes: deque[Outcome],
-        teach: Callable[[Floats, float], None] | None = None,
+        model: Model,
     ) -> None:
         self._name, self._spec, self._reference = name, spec, reference
-        self._outcomes, self._teach = outcomes, teach
+        self._outcomes, self._model = outcomes, model
         self._learner = Learner(reference)
         self._lead = spec.horizon + spec.analyser_delay
         self._size = len(reference.correction.variances)
         # A row of the past: the estimate, whether a reference could be valid, h, and features to learn from.
         self._past = Past(
-            past_depth(spec, reference), 2 + self._size + len(spec.features) * bool(teach), first
+            past_depth(spec, reference), 2 + self._size + len(spec.features) * bool(model.local), first
         )
         self._waiting: list[_Waiting] = []
         self._log: list[_Entry] = []
@@ -130,7 +130,7 @@ class Corrector:
         h = np.ones((count, self._size))
         if basis is not None:
             h[:, self._size - basis.shape[1] :] = np.where(np.isfinite(basis), basis, 0)
-        self._past.open(np.column_stack([raw, allowed, h, *([features] if self._teach else [])]))
+        self._past.open(np.column_stack([raw, allowed, h, *([features] if self._model.local else [])]))
         period = to_ns(self._spec.period)
         for row in np.flatnonzero(readings == readings).tolist():
             tick = first + row
@@ -197,8 +197,8 @@ class Corrector:
         if self._record(_Entry(tick, waiting.time, waiting.value, estimate, h, self._base)).strikes:
             return outcome("implausible", estimate)
         self._heard, self._applied = waiting.due, self._applied + 1
-        if self._teach and np.isfinite(features).all():
-            self._teach(features, waiting.value)
+        if self._model.local and np.isfinite(features).all():
+            self._model.local.learn(features, waiting.value)
         return outcome("applied", estimate)
 
     def _possible(self, value: float) -> bool:
@@ -247,6 +247,7 @@ class Corrector:
         """Forget the correction. References sampled before now are no longer taken."""
         self._base = self._learner.prior(self._past.tick - self._lead)
         self._log, self._applied, self._correction = [], 0, 0.0
+        self._model.forget()
 
     def shift(self, ticks: int) -> None:
         def later(belief: Belief) -> Belief:

@@ -24,10 +24,14 @@ class Model:
     """Maps rows of features to the graph's outputs: `value`, and `fallback` and `basis` if it has them."""
 
     def __init__(self, session: onnxruntime.InferenceSession, spec: Sensor) -> None:
-        self._session = session
-        self.local = None if spec.library is None else LocalModel(session, spec)
+        self._session, self._spec = session, spec
+        self.forget()
         declared = {output.name for output in session.get_outputs()}
         self._outputs = [name for name in ("value", "fallback", "basis") if name in declared]
+
+    def forget(self) -> None:
+        """Takes a just-in-time model back to the library in its file."""
+        self.local = None if self._spec.library is None else LocalModel(self._session, self._spec)
 
     def __call__(self, features: Floats) -> dict[str, Floats]:
         if self.local:

@@ -28,6 +28,11 @@ def running_input(condition: str) -> Input:
     return Input(name=Expression(condition).tags[0], probes=(Probe(source=condition, derived=True),))
 
 
+def clip_limits(inputs: Sequence[Input]) -> Floats:
+    """The lower limits, then the upper."""
+    return np.array([input.clip or (-np.inf, np.inf) for input in inputs]).T
+
+
 def hold_ticks(input: Input, hold: int) -> int:
     return max(hold, input.ride_through or 0)
 
@@ -41,7 +46,8 @@ class Inputs:
         envelopes, switches, holds = [], [], []
         self.spans: list[slice] = []
         """Where each sensor's features are."""
-        refill, reach = {}, {}
+        refill: dict[int, int] = {}
+        reach: dict[int, int] = {}
         for owner, (spec, columns) in enumerate(sensors):
             channel = {input.name: len(wires) + at for at, input in enumerate(spec.inputs)}
             wires += [Wire(owner, input, columns, spec.aggregate == "mean") for input in spec.inputs]
@@ -57,7 +63,9 @@ class Inputs:
             for feature in spec.features:
                 at = channel[feature.input]
                 refill[at] = max(refill.get(at, 0), refill_ticks(feature, wires[at].input.median))
-                reach[at] = max(reach.get(at, 0), feature.lag + wires[at].input.median // 2)
+                # A filter slower than any hold smooths a few held readings away.
+                lag = feature.lag if feature.tau <= holds[at] else 0
+                reach[at] = max(reach.get(at, 0), lag + wires[at].input.median - 1)
 
         inputs, every = [wire.input for wire in wires], range(len(wires))
         self._sensors = len(sensors)
@@ -69,6 +77,9 @@ class Inputs:
         self._envelopes = Envelopes(envelopes, reasons)
         self._low = numbers([input.low for input in inputs], -np.inf)
         self._high = numbers([input.high for input in inputs], np.inf)
+        self._clips = clip_limits(inputs)
+        tapped = indices([channel for channel, _, _ in features])
+        self._features = (self._low[tapped], self._high[tapped], self._owners[tapped], self._tags[tapped])
         self._refill = indices([refill.get(at, 0) for at in every])
         self._switches = indices(switches)
 
@@ -78,19 +89,23 @@ class Inputs:
         self._watched = ~self._needed & ~analyser
         self._analysers = np.flatnonzero(analyser)
         self._limits = indices([inputs[at].ride_through for at in self._analysers])
-        self._reach = indices([reach[at] for at in self._analysers])
-        self._since_failure = Since(memory, "analyser", self._owners[self._analysers], LONG_AGO)
+        self._reach = indices([reach.get(at, 0) for at in every])
+        self._since_held = Since(memory, "last held", self._owners, LONG_AGO)
+        self._since_doubt = Since(memory, "last doubtful", self._owners, LONG_AGO)
 
     def __call__(self, block: Block, flags: Flags) -> tuple[Floats, Bools]:
         """The features, and for each tick and sensor whether an analyser among its inputs is out."""
         reading = self._readings(block)
         signals = self._cleaner(reading.values)
-        features = self._dynamics(signals.values, signals.age)
+        features = self._dynamics(signals.values.clip(*self._clips), signals.age)
         missing = np.isnan(signals.values)
+        # A held or doubtful reading counts until it has passed its longest lag, or the buffers restart.
+        reach = np.minimum(self._reach, signals.age)
+        held = self._since_held(signals.silent > 0) <= reach
         for code, where in {
             "unavailable": missing & self._needed,
-            "held": (signals.silent > 0) & self._needed,
-            "input_uncertain": reading.doubtful,
+            "held": held & self._needed,
+            "input_uncertain": self._since_doubt(reading.doubtful) <= reach,
             "frozen": reading.frozen,
             "probes_disagree": reading.disagreeing,
             "out_of_range": (signals.values < self._low) | (signals.values > self._high),
@@ -99,14 +114,14 @@ class Inputs:
         }.items():
             flags.mark(code, where, self._owners, self._tags)
         flags.mark("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
+        low, high, owners, tags = self._features
+        flags.mark("out_of_range", (features < low) | (features > high), owners, tags)
         self._envelopes.check(features, flags)
 
         riding = np.zeros((len(block), self._sensors), dtype=bool)
         if len(self._analysers):
             owners, tags = self._owners[self._analysers], self._tags[self._analysers]
-            silent = signals.silent[:, self._analysers]
-            # An analyser stays out until the last held reading has passed its longest lag.
-            out = self._since_failure(silent > 0) <= self._reach
+            silent, out = signals.silent[:, self._analysers], held[:, self._analysers]
             flags.mark("riding_through", out, owners, tags)
             flags.mark("analyser_lost", silent > self._limits, owners, tags)
             rows, channels = np.nonzero(out)

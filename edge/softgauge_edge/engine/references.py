@@ -34,15 +34,7 @@ class References:
     def __init__(self, memory: Memory, reasons: Reasons, sensors: Sequence[Referenced], first: int) -> None:
         self.outcomes: deque[Outcome] = deque(maxlen=KEPT_OUTCOMES)
         self.correctors = {
-            s.name: Corrector(
-                s.name,
-                s.spec,
-                s.reference,
-                first,
-                self.outcomes,
-                s.model.local.learn if s.model.local else None,
-            )
-            for s in sensors
+            s.name: Corrector(s.name, s.spec, s.reference, first, self.outcomes, s.model) for s in sensors
         }
         self._sensors = sensors
         self._owners = owners = indices([s.owner for s in sensors])

@@ -63,6 +63,8 @@ class Input(Part, frozen=True, kw_only=True):
     low: float | None = None
     high: float | None = None
     """The envelope's range for this input."""
+    clip: tuple[float, float] | None = None
+    """The model sees the input held within these, so that a spike cannot give a wild value."""
 
 
 class Feature(Part, frozen=True, kw_only=True):
