@@ -35,7 +35,7 @@ def read_delimited(path: Path, encoding: str | None) -> Table:
     first = next(blocks, "")
     if not first.strip():
         raise NoDataError("It is empty. Check that the export finished.")
-    if "\0" in first[:2000].strip("\0"):
+    if first.count("\0", 0, 2000) > 5:
         raise InputError(f"It is not {encoding} text. Give --encoding, or save it as CSV, xlsx or Parquet.")
     lines = first.removesuffix("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
     lines = lines[: max(50, _SAMPLE * len(lines) // sum(map(len, lines)))]
@@ -59,7 +59,9 @@ def _encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
     sample += b"\0" * (len(sample) % 2) * (b"\0" in sample)  # a UTF-16 line end has a second byte
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"]).best()
+    match = from_bytes(
+        sample, cp_isolation=["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"], threshold=1
+    ).best()
     if match is None:
         raise InputError(
             "It is not text in a usual encoding. Give --encoding, or save it as CSV, xlsx or Parquet."

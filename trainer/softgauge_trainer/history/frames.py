@@ -1,5 +1,6 @@
 """Tables whose columns have types already: Parquet files, and pandas and polars DataFrames."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,9 @@ def _from_pandas(column: Any) -> pl.Series:
     if column.dtype.kind == "M":
         if column.dt.tz is None:
             return pl.Series(column.to_numpy("datetime64[us]"))
-        return pl.Series(column.dt.tz_convert(None).to_numpy("datetime64[us]")).dt.replace_time_zone("UTC")
+        utc = pl.Series(column.dt.tz_convert(None).to_numpy("datetime64[us]"))
+        zone = str(column.dt.tz)  # an IANA name, or a bare offset
+        return utc.dt.convert_time_zone(zone if re.fullmatch(r"\w+/[\w/+-]+", zone) else "UTC")
     if column.dtype.kind in "iu" and not column.hasnans:
         return pl.Series(column.to_numpy("int64"))
     if column.dtype.kind in "fiub":

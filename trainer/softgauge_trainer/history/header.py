@@ -76,6 +76,12 @@ def find_header(head: Sequence[Row]) -> Header:
         covering, key=lambda index: _merit(covering[index], kinds[index], timing, numeric), default=None
     )
 
+    if names is None and start - 1 in above:
+        # Names for too few columns, as where decimal commas have split the cells. The rows will not fit them.
+        given = sum(map(bool, above[start - 1]))
+        if given == len(head[start - 1]) > 1 and 2 * given >= len(head[start]):
+            names = start - 1
+
     notes = []
     if names is None:
         columns = [Column("")] * width

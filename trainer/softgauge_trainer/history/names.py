@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
 _SYMBOL = (
-    r"(?:[kmgµμunhcd]?(?:w|wh|va|var|pa|bar[ag]?|g|m|l|j|v|a|s|hz|mol|t|cal)|[nsk]{1,2}m|%|‰|°[cfk]?|deg ?[cfk]?"
+    r"(?:[kmg]?(?:wh?|var?|j|cal|hz|pa)|[kmµμun]?(?:g|m|l|v|a|s|mol)|[kns]{1,2}m|[cd]m|hpa|m?bar[ag]?|k?t"
+    r"|%|‰|°[cfk]?|deg ?[cfk]?"
     r"|[cfk]|h|hr|min|sec|d|day|pp[mb]v?d?|rpm|r|psi[ag]?|k?lbs?|[km]pph|gpm|[ska]?cf[mh]|tph|tons?|(?:mm)?btu"
     r"|(?:mm|in) ?(?:hg|h2o|wc)|in|ft|ph|ntu|pct|percent|vol|wt|mwe|1|吨|小时|度|秒|分钟|兆瓦)\^?[23]?"
 )

@@ -54,6 +54,20 @@ def tidy(text: pl.Series) -> pl.Series:
     return plain.str.replace_all("[−–]", "-")
 
 
+def check_characters(sample: pl.DataFrame, names: Sequence[str]) -> None:
+    """Numbers with a garbled minus sign or space would pass for junk, and only the other values be read."""
+    pattern = r"^[^\x00-\x7f]{2,3}[0-9]+[.,][0-9]+$|^[0-9]{1,3}[^\x00-\x7f’]{1,2}[0-9]{3}[0-9.,]*$"
+    garbled = sample.select(pl.col(pl.String).str.contains(pattern).any())
+    for name in (column.name for column in garbled if column.any()):
+        text = sample[name].filter(sample[name].str.contains(pattern))
+        text = text.filter(tidy(text).str.contains(r"[^\x00-\x7f]"))
+        if len(text) > len(sample) / 10:
+            raise InputError(
+                f"Column {names[sample.columns.index(name)]!r} has stray characters in its numbers, as in "
+                f"{text[0]!r}. Give the file's encoding, as in --encoding utf-8, or remove them."
+            )
+
+
 def number_styles(
     columns: Mapping[int, pl.Series], names: Sequence[str], decimal: str | None, semicolons: bool
 ) -> dict[int, Style]:

@@ -74,16 +74,20 @@ def rejected(name: str, cells: pl.Series) -> tuple[Bools, str]:
         good |= {entry for entry, code in codes.items() if 0 <= code < _UA_NOT_GOOD}
     elif "valid" in word or "good" in word or "questionable" in word:
         good |= {entry for entry, code in codes.items() if code == ("questionable" not in word)}
-    elif codes and not good:
-        # Historians disagree on whether 0 or 1 is good, but most samples are.
+    elif not good and (
+        unknown := [entry for entry, plain in spelled.items() if not re.match(NOT_GOOD, plain)]
+    ):
+        # Historians disagree on whether 0 or 1 is good, but most samples are. Some mark only the others.
         rows = dict(zip(entries, counted["rows"], strict=True))
-        usual = next(iter(codes))
-        if rows[usual] < 0.6 * len(cells.drop_nulls()):
-            raise InputError(
-                f"It is not clear which of {', '.join(list(codes)[:5])} means good in column {name!r}. "
-                "Write Good and Bad there, or remove the column."
-            )
-        good |= {entry for entry, code in codes.items() if code == codes[usual]}
+        usual = [entry for entry in unknown if codes.get(entry, entry) == codes.get(unknown[0], unknown[0])]
+        marked = sum(rows[entry] for entry in spelled)
+        if marked > len(cells) / 2 or codes.get(usual[0]) == 0:
+            if sum(rows[entry] for entry in usual) < 0.6 * sum(rows[entry] for entry in unknown):
+                raise InputError(
+                    f"It is not clear which of {', '.join(unknown[:5])} means good in column {name!r}. "
+                    "Write Good and Bad there, or remove the column."
+                )
+            good = set(usual)
     bad = [entry for entry in spelled if entry not in good]
     mask = cells.is_in(bad).fill_null(False).to_numpy() if bad else np.zeros(len(cells), bool)
     return mask, ", ".join(sorted(good)[:4]) or "a blank"

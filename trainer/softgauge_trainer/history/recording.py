@@ -14,7 +14,7 @@ from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Gathered, gather
 from softgauge_trainer.history.layout import Block, Layout, find_layout, listed, short_names
 from softgauge_trainer.history.names import fold, split_unit
-from softgauge_trainer.history.numbers import Cells, number_styles
+from softgauge_trainer.history.numbers import Cells, check_characters, number_styles
 from softgauge_trainer.history.quality import rejected
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import MOST_COLUMNS, NoDataError, Table
@@ -31,6 +31,7 @@ def record(table: Table, source: Source, name: str) -> Recording:
     layout = find_layout(
         table.columns, first.head(_SAMPLE_CELLS // first.width + 100), source.time_column, table.notes
     )
+    check_characters(first.head(200), [column.name for column in layout.columns])
     values = {index: first[:, index].head(20_000) for block in layout.blocks for index in block.values}
     styles = number_styles(
         values, [column.name for column in layout.columns], source.decimal, table.semicolons
@@ -214,7 +215,7 @@ def _series(tags: pl.Series) -> tuple[list[str], Ints]:
             f"It names {len(spellings):,} tags, and the limit is {MOST_COLUMNS:,}. Export fewer."
         )
     known: dict[str, tuple[int, str]] = {}
-    cleaned = [" ".join(spelling.strip(' "').split()) for spelling in spellings]
+    cleaned = [" ".join(spelling.strip(' "').split()) for spelling in spellings.str.normalize("NFC")]
     numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
     return [name for _, name in known.values()], numbers[
         tags.cast(pl.Enum(spellings)).to_physical().to_numpy()

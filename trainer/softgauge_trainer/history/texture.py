@@ -33,7 +33,7 @@ def straight_runs(samples: Samples) -> StraightRuns:
     share = float(straight.mean())
     corners = sloping & ~straight
     # A smooth curve is also straight within its rounding, but it has no sharp corners.
-    sharp = not corners.any() or np.median(off_line[corners]) > 2.5 * rounding
+    sharp = not corners.any() or np.median(off_line[corners]) > 3 * rounding
     if not sharp:
         return StraightRuns(0.0, None)
     if share < 0.2 or straight.sum() < 0.4 * sloping.sum() or not corners.any():
@@ -72,6 +72,10 @@ def _rounding(values: Floats) -> float:
     levels = np.unique(values)
     if 1 < len(levels) < 0.7 * len(values):
         single = max(single, float(np.median(np.diff(levels))))
+        rises = np.abs(np.diff(values))
+        sizes, counts = np.unique(rises[rises > 0].round(9), return_counts=True)
+        if counts.max() > 0.08 * counts.sum():
+            single = max(single, float(sizes[counts.argmax()]))
     for decimals in range(10):
         if np.mean(np.abs(values - np.round(values, decimals)) <= 1e-13 * np.abs(values)) > 0.99:
             return max(10.0**-decimals, single)

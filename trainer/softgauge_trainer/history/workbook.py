@@ -41,6 +41,12 @@ def _read_sheet(book: fastexcel.ExcelReader, name: str, wanted: bool) -> Table:
         if sheet.visible != "visible" and not wanted:
             raise NoDataError("It is hidden.")
         text, numbers = sheet.to_polars(), load(dtypes="float").to_polars()
+        if any(column.str.contains(r"\d,\d").any() for column in text):
+            # Then the text 1.234 may mean thousands. Only true numbers can be read as Booleans.
+            true_numbers = load(dtypes="boolean").to_polars()
+            numbers = pl.DataFrame(
+                [a.set(b.is_null(), None) for a, b in zip(numbers, true_numbers, strict=True)]
+            )
     except fastexcel.FastExcelError as error:
         raise NoDataError("It is not a sheet of cells, or is damaged.") from error
     # A time of day is stored as a time on the day before 1900 began.
