@@ -5,8 +5,9 @@ import resource
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from random import Random
 
 import pytest
 
@@ -37,8 +38,10 @@ def stored(folder):
         return database.execute("SELECT total(estimates) FROM batches").fetchone()[0]
 
 
-def on_disk(folder):
-    return sum(path.stat().st_size for path in folder.glob(f"{FILE_NAME}*"))
+def on_disk(folder, suffixes="*"):
+    with suppress(FileNotFoundError):
+        return sum(path.stat().st_size for path in folder.glob(FILE_NAME + suffixes))
+    return 0
 
 
 def test_kill_loses_nothing_committed_and_shows_the_will(broker, subscriber, tmp_path):
@@ -55,9 +58,11 @@ def test_kill_loses_nothing_committed_and_shows_the_will(broker, subscriber, tmp
         wait_for(lambda: stored(tmp_path) == 0)
 
 
-@pytest.mark.parametrize("file_limit", [1, 100_000])
-def test_full_disk_stops_neither_live_values_nor_history(broker, subscriber, tmp_path, file_limit):
-    with process(broker.url, tmp_path, file_limit) as child:
+@pytest.mark.parametrize("from_the_start", [True, False])
+def test_full_disk_stops_neither_live_values_nor_history(broker, subscriber, tmp_path, from_the_start):
+    with process(broker.url, tmp_path, file_limit=int(from_the_start)) as child:
+        wait_for(lambda: child.ask()["connected"])
+        resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
         numbers = iter(range(10_000))
         wait_for(lambda: "Cannot write" in child.ask(next(numbers))["outbox"]["problem"])
         child.ask(20_000)
@@ -70,6 +75,14 @@ def test_full_disk_stops_neither_live_values_nor_history(broker, subscriber, tmp
         resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         wait_for(lambda: not child.ask(next(numbers))["outbox"]["problem"])
         assert child.ask()["outbox"]["dropped"] == 0
+
+
+def test_backlog_on_a_full_disk_is_delivered_and_frees_it(broker, subscriber, tmp_path):
+    store(tmp_path, (tick(n, reason=Random(n).randbytes(4000).hex()) for n in range(200)))
+    full = on_disk(tmp_path, "")
+    with process(broker.url, tmp_path, file_limit=33_000):
+        wait_for(lambda: len(set(values(subscriber, "plant/history/"))) == 200)
+        wait_for(lambda: on_disk(tmp_path, "") < full / 2, "the file to shrink")
 
 
 def test_memory_is_bounded_while_the_disk_takes_nothing(tmp_path):
@@ -119,5 +132,5 @@ def test_cap_drops_the_oldest_counts_them_and_gives_space_back(broker, subscribe
     assert 100_000 < full <= 200_000
     with publishing(broker.url, tmp_path, **keys) as publisher:
         wait_until_empty(publisher, outbox.estimates)
-        wait_for(lambda: (tmp_path / FILE_NAME).stat().st_size < full / 2, "the file to shrink")
+        wait_for(lambda: on_disk(tmp_path, "") < full / 2, "the file to shrink")
     wait_for(lambda: values(subscriber, "plant/history/s0") == list(range(outbox.dropped // 100, 100)))

@@ -87,6 +87,23 @@ def test_silent_link_shows_the_will_and_heals(link, subscriber, tmp_path):
         assert subscriber.json("plant/status")[-1] == {"online": True}
 
 
+def test_link_too_slow_for_live_values_loses_none(link, subscriber, tmp_path, caplog):
+    sensors = many(20, period=0.05)
+    with publishing(link.url, tmp_path, sensors, keepalive="1min") as publisher:
+        link.delay = 0.2
+        for number in range(10):
+            publisher.publish(tick(number, sensors))
+        wait_for(lambda: "too slow" in caplog.text)
+        link.mend()
+        wait_for(
+            lambda: len(values(subscriber, "plant/value/") + values(subscriber, "plant/history/")) == 200
+        )
+        assert publisher.report().reconnects == 0
+    live = values(subscriber, "plant/value/s0")
+    assert live == sorted(live)
+    assert 0 < len(live) < 10
+
+
 def test_closing_on_a_frozen_broker_keeps_the_tick(broker, subscriber, tmp_path):
     with publishing(broker.url, tmp_path, keepalive="1h") as publisher:
         broker.freeze()

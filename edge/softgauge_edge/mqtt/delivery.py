@@ -30,7 +30,7 @@ BURST = 0.1
 FIRST_RETRY, LAST_RETRY = 2.0, 600.0
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Parcel:
     key: int
     batch: Batch
@@ -74,7 +74,8 @@ class Delivery:
         self._live.append(parcel)
 
     def send(self, session: Session, dialect: Dialect, now: float, history: bool) -> None:
-        self.expire(now, LATE)
+        if self.expire(now, LATE):
+            log.warning("The link to the broker is too slow: some estimates will follow as history.")
         self._send(self._live, session, dialect)
         if now >= self._retry_at:
             self._retry_at = math.inf
@@ -82,12 +83,13 @@ class Delivery:
         while not self._live and session.room > 0 and (self._history or (history and self._load(now))):
             self._send(self._history, session, dialect)
 
-    def expire(self, now: float, grace: float = 0.0) -> None:
-        """Turn live batches that have waited too long into history."""
-        for parcel in list(self._live):
-            if parcel.messages is None and now > parcel.arrived + parcel.batch.period + grace:
-                self._live.remove(parcel)
-                self._shelve(parcel)
+    def expire(self, now: float, grace: float = 0.0) -> bool:
+        """Turn live batches that have waited too long into history. True if there were any."""
+        overdue = [p for p in self._live if not p.messages and now > p.arrived + p.batch.period + grace]
+        for parcel in overdue:
+            self._live.remove(parcel)
+            self._shelve(parcel)
+        return bool(overdue)
 
     def interrupt(self, now: float) -> None:
         """The session has ended. What it left unanswered goes again, as live only if it is still current."""
@@ -171,7 +173,8 @@ class Delivery:
         """What was refused is tried again after growing pauses, and at once when the refusals end."""
         batch = parcel.batch
         if not parcel.problem:
-            if self._refusals and parcel.live and self._refusals.pop(batch.channels, None):
+            if parcel.live and batch.channels in self._refusals:
+                del self._refusals[batch.channels]
                 self._retry_at, self._retry_delay = 0.0, FIRST_RETRY
             return
         if batch.channels not in self._refusals and (parcel.live or self._retry_at == math.inf):

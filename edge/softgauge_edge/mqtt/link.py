@@ -89,10 +89,10 @@ class Link:
             self._failure, self._greeted_at = "", now
             self.connections += 1
         # Messages come before answers: a host's death voids the confirmations that arrive with it.
-        for message in messages:
-            if self._references and message.topic.startswith(self._references):
-                self._on_reference(message.topic.removeprefix(self._references), message.payload)
+        for topic, payload in messages:
+            if self._references and topic.startswith(self._references):
+                self._on_reference(topic.removeprefix(self._references), payload)
             else:
-                self._dialect.hear(message.topic, message.payload)
+                self._dialect.hear(topic, payload)
         session.settle()
         self._dialect.speak(session)

@@ -115,9 +115,9 @@ class Outbox:
     def _open(self) -> sqlite3.Connection:
         database = self._database = sqlite3.connect(self._path, timeout=0.1, check_same_thread=False)
         try:
+            if not _size(database):
+                database.executescript(f"PRAGMA page_size = {PAGE}; PRAGMA auto_vacuum = FULL;")
             database.executescript(f"""
-                PRAGMA page_size = {PAGE};
-                PRAGMA auto_vacuum = FULL;
                 PRAGMA journal_mode = WAL;
                 PRAGMA synchronous = FULL;
                 PRAGMA secure_delete = OFF;
@@ -169,7 +169,13 @@ class Outbox:
     def _fail(self, error: sqlite3.DatabaseError) -> None:
         self._retry_at = time.monotonic() + RETRY
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            self._set_aside(error)
+            aside = self._path.with_suffix(".corrupt")
+            log.error("%s is corrupt: %s. It is now %s; a new outbox starts.", self._path, error, aside.name)
+            self._dropped += max(0, self._saved_estimates)
+            self._start_anew(aside)
+        elif self._removed and self._saved_estimates <= 0:
+            # Even deleting rows needs free space. All are delivered, so the whole file can go.
+            self._start_anew()
         elif not self._problem:
             self._problem = (
                 f"Cannot write {self._path}: {error}. Live values go on, and the backlog waits in memory. "
@@ -177,18 +183,16 @@ class Outbox:
             )
             log.error("%s", self._problem)
 
-    def _set_aside(self, error: sqlite3.DatabaseError) -> None:
+    def _start_anew(self, aside: Path | None = None) -> None:
         self.close()
-        aside = self._path.with_suffix(".corrupt")
-        log.error("%s is corrupt: %s. It is now %s, and a new outbox starts.", self._path, error, aside.name)
-        with contextlib.suppress(OSError):
-            self._path.replace(aside)
-            for suffix in ("-wal", "-shm"):
-                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
-            self._retry_at = 0.0
-        self._dropped += max(0, self._saved_estimates)
         self._saved_estimates = self._saved_size = 0
         self._removed = {}
+        with contextlib.suppress(OSError):
+            if aside:
+                self._path.replace(aside)
+            for suffix in ("", "-wal", "-shm"):
+                Path(f"{self._path}{suffix}").unlink(missing_ok=True)
+            self._retry_at = 0.0
 
 
 def _size(database: sqlite3.Connection) -> int:

@@ -142,13 +142,16 @@ class Publisher:
     def _wait(self) -> bool:
         """Sleep until there is work. True if the broker has sent something."""
         now = time.monotonic()
-        due = min(now + 1, self._link.dial_at, self._delivery.due(now), self._close_at)
+        ping_check = now + min(1, self._settings.keepalive / 4)
+        due = min(ping_check, self._link.dial_at, self._delivery.due(now), self._close_at)
         wires = [self._link.session.wire] if self._link.session else []
-        writing = [wire for wire in wires if wire.unsent]
-        ready = select.select([self._alarm, *wires], writing, [], max(0, due - now))[0]
+        writing = [wire.socket for wire in wires if wire.unsent]
+        ready = select.select(
+            [self._alarm, *(wire.socket for wire in wires)], writing, [], max(0, due - now)
+        )[0]
         if self._alarm in ready:
             self._alarm.recv(4096)
-        return any(wire in ready for wire in wires)
+        return any(wire.socket in ready for wire in wires)
 
     def _take_queue(self) -> None:
         while self._queue:

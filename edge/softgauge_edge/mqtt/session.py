@@ -17,6 +17,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
+from softgauge_edge.mqtt.client import WiredClient
 from softgauge_edge.mqtt.wire import BrokerError, Dialler, Wire
 
 WINDOW = 256
@@ -48,13 +49,6 @@ class Will(NamedTuple):
     retain: bool
 
 
-class _WiredClient(Client):
-    wire: Wire
-
-    def _create_socket(self) -> Any:
-        return self.wire
-
-
 class Session:
     def __init__(
         self, dialler: Dialler, wire: Wire, client_id: str, will: Will | None = None, persistent: bool = False
@@ -71,7 +65,7 @@ class Session:
         self._round_trips: dict[int | None, list[Receipt]] = {}
         self._owed = 0
         self._answers: list[tuple[Receipt, str]] = []
-        self._inbound: list[MQTTMessage] = []
+        self._inbound: list[tuple[str, bytes]] = []
         self._ended = ""
         self._client = self._connect(dialler, client_id, persistent)
 
@@ -110,8 +104,8 @@ class Session:
             self._client.loop_write()
         self.wire.push()
 
-    def receive(self, readable: bool) -> list[MQTTMessage]:
-        """The messages that have come in. Call at least once a second, and `settle` afterwards."""
+    def receive(self, readable: bool) -> list[tuple[str, bytes]]:
+        """The topics and payloads that have come in. Call at least once a second, and `settle` afterwards."""
         if readable:
             self.wire.pull()
             self._heard = time.monotonic()
@@ -165,7 +159,7 @@ class Session:
     def _connect(self, dialler: Dialler, client_id: str, persistent: bool) -> Client:
         settings = dialler.settings
         modern = settings.version == "5"
-        client = _WiredClient(
+        client = WiredClient(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if modern else not persistent,
@@ -177,7 +171,7 @@ class Session:
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
         client.on_publish, client.on_subscribe = self._on_answer, self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
-        client.on_message = lambda _client, _data, message: self._inbound.append(message)
+        client.on_message = self._on_message
         # With this set, paho queues its packets until `flush`.
         client.on_socket_register_write = lambda *_: None
         if settings.username:
@@ -186,7 +180,7 @@ class Session:
             client.will_set(self._will.topic, self._will.payload, 1, self._will.retain)
         options: dict[str, Any] = {}
         if modern:
-            properties = Properties(PacketTypes.CONNECT)
+            properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
             properties.MaximumPacketSize = LARGEST_INBOUND
             properties.SessionExpiryInterval = SESSION_EXPIRY if persistent else 0
             options = {"clean_start": not persistent, "properties": properties}
@@ -206,6 +200,9 @@ class Session:
 
     def _end(self, what: str, reason: ReasonCode) -> None:
         self._ended = self._ended or f"{what}: {reason}. {_REMEDIES.get(str(reason), '')}".rstrip()
+
+    def _on_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
+        self._inbound.append((message.topic, bytes(message.payload)))
 
     def _on_answer(self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _more: Any) -> None:
         if receipt := self._awaited.pop(mid, None):

@@ -57,7 +57,7 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
         try:
             url = urlsplit(self.url)
             sound = url.scheme in DEFAULT_PORTS and url.hostname and url.port != 0 and url.path in ("", "/")
-            sound = sound and not url.query and not url.fragment and self.address[0].encode("idna")
+            sound = sound and not url.query and not url.fragment and bool(self.address[0].encode("idna"))
         except ValueError:
             sound = False
         if not sound:

@@ -72,7 +72,7 @@ function chain({ plant, broker, sensors }) {
   const publishing = broker.problem ? ["bad", "Refusing"] : ["good", "Connected"];
   return [
     stage("OPC UA", plant.connected ? ["good", "Connected"] : ["bad", "Down"],
-      [plant.endpoint, plant.security].filter(Boolean).join(" · "), [
+      [plant.endpoint, plant.security].filter(Boolean).join("\n"), [
         ["Tags good", `${count(good)} / ${count(plant.tags.length)}`, good < plant.tags.length],
         ["Samples", count(plant.samples)],
         ["Reconnects", count(plant.reconnects)],
