@@ -1,4 +1,4 @@
-"""What both programs share: commands loaded on demand, durations as options, and errors without a traceback."""
+"""What both programs share: commands loaded on demand, durations as options, and plain errors."""
 
 import importlib
 from collections.abc import Callable, Mapping, Sequence
@@ -19,7 +19,7 @@ EXTRA_OF_MODULE: Mapping[str, str] = {
         ["charset_normalizer", "fastexcel", "jinja2", "joblib", "onnx", "polars", "rich", "scipy", "sklearn"],
         "train",
     ),
-    **dict.fromkeys(["openpyxl", "tomli_w"], "train"),
+    **dict.fromkeys(["openpyxl", "threadpoolctl", "tomli_w"], "train"),
 }
 
 

@@ -1,0 +1,1 @@
+"""What `train` works out when it is not told: which inputs, their dynamics, and a blend of models."""

@@ -1,0 +1,35 @@
+"""Learning in spite of drift.
+
+A plant's errors are slow: fouling, fuel, a drifting analyser. Plain least squares explains them with whatever
+tag happened to trend the same way. Fitting the changes faster than the drift finds the real effects instead.
+"""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from softgauge_edge.arrays import Floats
+
+LEVEL_SHARE = 0.9
+"""How much of the moving level is taken away. The rest keeps some hold on the slowest effects."""
+
+
+def level(values: Floats, drift: float) -> Floats:
+    """For each row, the mean of the rows before it, forgetting with a time constant of `drift` rows."""
+    keep = drift / (drift + 1)
+    return lfilter([0, 1 - keep], [1, -keep], values, axis=0, zi=values[:1])[0]
+
+
+def changes(values: Floats, drift: float) -> Floats:
+    """Rows less their moving level. With no drift, only less their mean."""
+    centred = values - values.mean(axis=0)
+    return centred - LEVEL_SHARE * level(centred, drift) if drift else centred
+
+
+def redundancy(errors: Floats) -> float:
+    """How many neighbouring rows tell no more than one, by the errors' integrated autocorrelation."""
+    spectrum = np.abs(np.fft.rfft(errors - errors.mean(), 2 * len(errors))) ** 2
+    products = np.fft.irfft(spectrum)[: len(errors) // 2]
+    if products[0] <= 0:
+        return 1.0
+    correlations = products[1:] / products[0]
+    return float(1 + 2 * correlations[: np.argmax(np.r_[correlations, 0] < 0.05)].sum())

@@ -1,0 +1,208 @@
+"""From a history and a recipe to what training starts from: cleaned candidate inputs, and labelled ticks."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.durations import format_duration
+from softgauge_edge.engine.inputs import running_input
+from softgauge_edge.engine.readings import tags_of
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Input
+from softgauge_edge.tomlfile import Duration
+from softgauge_trainer.feed import Feed, tick_span
+from softgauge_trainer.history import History
+from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.preparation import ranges
+from softgauge_trainer.preparation.faults import still_limit
+from softgauge_trainer.preparation.labels import Measured, measure
+from softgauge_trainer.preparation.screening import screen
+from softgauge_trainer.preparation.signals import Signals, read
+from softgauge_trainer.preparation.steady_recipe import steady_ticks
+from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_period, plan_timing
+from softgauge_trainer.preparation.wiring import Wiring, resolve_names
+from softgauge_trainer.recipe import Recipe
+
+FEWEST_LABELS = 20
+SCREENED_ROWS = 20_000
+SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each value is what the estimate at its tick should have been."""
+
+    ticks: Ints
+    values: Floats
+
+    def __len__(self) -> int:
+        return len(self.ticks)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> "Labels":
+        return Labels(self.ticks[rows], self.values[rows])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    recipe: Recipe
+    """With names resolved, and the period chosen."""
+    history: History
+    timing: Timing
+    first: int
+    """The tick that `signals` and the labels count from."""
+    target: Measured
+    signals: Signals
+    candidates: tuple[str, ...]
+    unfit: dict[str, str]
+    """Why each other tag is no candidate."""
+    train: Labels
+    test: Labels
+    removed: dict[str, int]
+    """Labels left out, by cause."""
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(np.r_[self.train.ticks, self.test.ticks], np.r_[self.train.values, self.test.values])
+
+
+def prepare(history: History, recipe: Recipe) -> Dataset:
+    recipe = resolve_names(recipe, history)
+    width = len(recipe.inputs or history.tags)
+    period = choose_period(history, width) if recipe.period is None else float(recipe.period)
+    timing = plan_timing(recipe, history, period)
+    if len(tick_span(history, period)) * width > MAX_CELLS:
+        raise InputError(
+            f"{width} tags at a period of {format_duration(period)} make over {MAX_CELLS:,} values to train on. "
+            "Use a longer --period, fewer --inputs or a shorter history."
+        )
+    recipe = replace(recipe, period=Duration(period) if history.timed else None)
+    wiring, averaged = Wiring(recipe, timing), recipe.aggregate == "mean"
+    candidates = wiring.candidates(history)
+    others = [*recipe.states, *(recipe.watch or ()), *([recipe.steady.tag] if recipe.steady else [])]
+    inputs = [wiring.input(name) for name in dict.fromkeys([*candidates, *others]) if name != recipe.target]
+    switch = [running_input(recipe.running)] if recipe.running else []
+    target = wiring.target()
+    feed = Feed(history, period, tags_of([*inputs, *switch, target]), target, averaged)
+    blocks = list(feed.blocks())
+
+    measured = measure(target, feed, blocks, averaged, wiring.rules(recipe.target).find_faults)
+    running = np.ones(len(feed.span), dtype=bool)
+    if switch:
+        running = (
+            np.abs(Signals.clean(switch, read(blocks, switch, feed.columns), timing.hold, running).values) > 0
+        )
+        running = running[:, 0]
+    if recipe.target_lags or recipe.target in (recipe.inputs or ()):
+        inputs.append(wiring.past_target(measured.input))
+    if not inputs:
+        raise InputError("No tag is left to use as an input. Check --inputs and --exclude.")
+
+    ticks = np.flatnonzero(np.isfinite(measured.values[timing.lead :]))
+    labels, removed = Labels(ticks, measured.values[ticks + timing.lead]), dict(measured.removed)
+
+    def keep(cause: str, kept: Bools) -> Labels:
+        removed[cause] = int((~kept).sum())
+        return labels[kept]
+
+    labels = keep("the unit was not running", running[ticks] & running[ticks + timing.lead])
+    low = -np.inf if recipe.minimum is None else recipe.minimum
+    high = np.inf if recipe.maximum is None else recipe.maximum
+    labels = keep(
+        "the target was beyond its physical limits", (labels.values >= low) & (labels.values <= high)
+    )
+    readings = read(blocks, inputs, feed.columns, averaged)
+    if recipe.steady:
+        load = readings[:, [input.name for input in inputs].index(recipe.steady.tag)]
+        learned = labels.ticks[_training_rows(labels, recipe, removed) - 1]
+        steady, settings = steady_ticks(load, recipe.steady, timing, feed.span.start, learned, history.zone)
+        labels, recipe = (
+            keep("the load was not steady", steady[labels.ticks]),
+            replace(recipe, steady=settings),
+        )
+    split = _training_rows(labels, recipe, removed)
+    train = labels[:split]
+
+    seen = np.flatnonzero(running[: train.ticks[-1] + 1])
+    if history.timed:
+        inputs = [
+            _with_found_rules(input, readings[seen, column], recipe, wiring, timing)
+            for column, input in enumerate(inputs)
+        ]
+        if any(input.ride_through is not None or len(input.probes) > 1 for input in inputs):
+            readings = read(blocks, inputs, feed.columns, averaged)
+    del blocks
+    signals = with_ranges(Signals.clean(inputs, readings, timing.hold, running), train)
+
+    unfit: dict[str, str] = {}
+    if recipe.inputs is None:
+        rows = train[evenly(len(train), SCREENED_ROWS)]
+        values = signals.values[np.ix_(rows.ticks + timing.lead, range(len(candidates)))]
+        unfit = screen(values, rows.values, candidates, recipe.target) if candidates else {}
+    candidates = [name for name in candidates if name not in unfit]
+    if not candidates:
+        reasons = "".join(f" {name}: {why}." for name, why in list(unfit.items())[:5])
+        raise InputError(f"No tag is left to use as an input.{reasons or ' Check --inputs and --exclude.'}")
+    test = labels[split:]
+    return Dataset(
+        recipe,
+        history,
+        timing,
+        feed.span.start,
+        measured,
+        signals,
+        tuple(candidates),
+        unfit,
+        train,
+        test,
+        removed,
+    )
+
+
+def with_ranges(signals: Signals, labels: Labels) -> Signals:
+    """Each input's envelope and clip, from its values while the unit ran, up to the last label."""
+    seen = np.flatnonzero(signals.running[: labels.ticks[-1] + 1])
+    ranged = []
+    for column, input in enumerate(signals.inputs):
+        values = signals.values[seen, column]
+        if len(values := values[np.isfinite(values)]):
+            usual = ranges.usual_range(values)
+            low, high = ranges.widened(*usual, ranges.ENVELOPE_MARGIN)
+            ranged.append(replace(input, low=low, high=high, clip=ranges.widened(*usual, ranges.CLIP_MARGIN)))
+    return signals.with_inputs(ranged)
+
+
+def _training_rows(labels: Labels, recipe: Recipe, removed: dict[str, int]) -> int:
+    if len(labels) < FEWEST_LABELS:
+        causes = "".join(
+            f" {count:,} were left out because {why}." for why, count in removed.items() if count
+        )
+        raise InputError(
+            f"The target {recipe.target!r} has {len(labels)} usable values, and training needs at least "
+            f"{FEWEST_LABELS}.{causes} Export a longer history."
+        )
+    if np.ptp(labels.values) == 0:
+        raise InputError(f"The target {recipe.target!r} never changes, so there is nothing to learn.")
+    split = recipe.train_rows or len(labels) - math.ceil(recipe.test_share * len(labels))
+    if not FEWEST_LABELS // 2 <= split < len(labels):
+        raise InputError(
+            f"Of the target's {len(labels):,} usable values, at least {FEWEST_LABELS // 2} must train and one "
+            "must test. Change `train_rows` or `test_share`."
+        )
+    return split
+
+
+def _with_found_rules(
+    input: Input, readings: Floats, recipe: Recipe, wiring: Wiring, timing: Timing
+) -> Input:
+    """A limit on standing still, unless the recipe speaks."""
+    rules, readings = wiring.rules(input.name), readings[np.isfinite(readings)]
+    if input.name == recipe.target or input.name in recipe.states or len(readings) < 3:
+        return input
+    if not rules.find_faults or (limit := still_limit(readings)) is None:
+        return input
+    limit = max(limit, SHORTEST_FREEZE_TICKS, timing.ticks(SHORTEST_FREEZE_SECONDS))
+    probes = [p if p.frozen is not None else replace(p, frozen=limit) for p in input.probes]
+    return replace(input, probes=tuple(probes))

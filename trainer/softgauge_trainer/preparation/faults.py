@@ -1,0 +1,74 @@
+"""How instruments lie, found from their readings: frozen, pinned at a range limit, or zero in an outage."""
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+
+FEWEST_READINGS = 100
+"""Fewer, such as lab results, say nothing about how often a value may repeat."""
+MOST_PINNED = 0.4
+"""A value that a tag has for more of the time than this is a state, and not a fault."""
+
+
+def runs(values: Floats) -> tuple[Ints, Ints]:
+    """The starts and lengths of the runs of equal values."""
+    starts = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    return starts, np.diff(starts, append=len(values))
+
+
+def natural_repeats(readings: Floats) -> int | None:
+    """The most times that a working analyser repeats a reading.
+
+    Natural runs are about geometric in length, so four times the 95th centile is all but never reached. Runs
+    are counted and not timed, which keeps the long frozen ones from hiding themselves.
+    """
+    _, lengths = runs(readings)
+    if len(lengths) < FEWEST_READINGS:
+        return None
+    return int(4 * np.quantile(lengths, 0.95)) - 2
+
+
+def frozen_stretches(readings: Floats, repeats: int) -> Bools:
+    """Whole runs that are too long. A gateway can only know once the limit has passed."""
+    _, lengths = runs(readings)
+    return np.repeat(lengths > repeats + 1, lengths)
+
+
+def still_limit(readings: Floats) -> int | None:
+    """The most times that a working input repeats. A set point or a shut valve stands still for long."""
+    starts, lengths = runs(readings)
+    usual = natural_repeats(readings)
+    if usual is None:
+        return None
+    long = lengths > usual + 1
+    # A lively tag that stops at a new value each time has stuck. One that returns to a value rests there.
+    if usual <= 2 and len(np.unique(readings[starts[long]])) > 0.9 * long.sum() != 1:
+        return usual
+    ranked = np.sort(lengths)
+    return max(usual, 2 * int(ranked[np.searchsorted(ranked.cumsum(), 0.995 * len(readings))]))
+
+
+def dead_limits(readings: Floats) -> tuple[float | None, float | None]:
+    """A floor and a ceiling, at or beyond which the instrument is pinned or off."""
+    if len(readings) < FEWEST_READINGS:
+        return None, None
+    values, counts = np.unique(readings, return_counts=True)
+    if len(values) < 20:
+        return None, None
+
+    def pinned(own: int, beside: Ints) -> bool:
+        return max(5, 5 * beside.max()) <= own <= MOST_PINNED * len(readings)
+
+    floor = float(values[0]) if pinned(counts[0], counts[1:11]) else None
+    ceiling = float(values[-1]) if pinned(counts[-1], counts[-11:-1]) else None
+    # An analyser that is off reads about zero, well apart from everything that it reads when it works.
+    level = np.quantile(readings, 1 - MOST_PINNED / 2)
+    off, near = (readings <= 0.02 * level).sum(), (readings <= 0.2 * level).sum()
+    if (
+        level > 0
+        and values[0] > -0.2 * level
+        and 3 <= off <= 2 * MOST_PINNED * len(readings)
+        and near < 1.2 * off
+    ):
+        floor = float(0.02 * level)
+    return floor, ceiling

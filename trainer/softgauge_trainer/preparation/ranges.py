@@ -1,0 +1,40 @@
+"""The range that a tag kept in training, spikes aside."""
+
+import numpy as np
+from scipy.ndimage import median_filter
+
+from softgauge_edge.arrays import Bools, Floats
+
+MOST_VALUES = 200_000
+ENVELOPE_MARGIN = 0.1
+CLIP_MARGIN = 0.5
+"""Shares of the range. A model may reach a little beyond its data, and is flagged before it is stopped."""
+
+
+def believable(values: Floats) -> Bools:
+    """False for readings far from all that the tag has ever kept up for a few rows."""
+    body = values[: len(values) // 5 * 5].reshape(-1, 5)[:: len(values) // MOST_VALUES + 1]
+    if len(body) < 10:
+        return np.ones(len(values), dtype=bool)
+    low, high = np.quantile(median_filter(body.ravel(), 5, mode="nearest"), [0.002, 0.998])
+    if low == high:
+        return np.ones(len(values), dtype=bool)
+    return (values >= low - (high - low)) & (values <= high + (high - low))
+
+
+def usual_range(values: Floats) -> tuple[float, float]:
+    values = values[believable(values)]
+    return float(values.min()), float(values.max())
+
+
+def widened(low: float, high: float, margin: float) -> tuple[float, float]:
+    reach = margin * (high - low) or 1e-6 * max(abs(high), 1e-3)
+    return low - reach, high + reach
+
+
+def spikiness(values: Floats) -> float:
+    """The share of readings that leap away from both neighbours, by far more than the tag's noise."""
+    values = values[:MOST_VALUES]
+    leaps = np.abs(values - median_filter(values, 3, mode="nearest"))
+    spread = np.subtract(*np.quantile(values, [0.9, 0.1]))
+    return float((leaps > max(10 * np.quantile(leaps, 0.9), spread / 2)).mean()) if spread else 0.0

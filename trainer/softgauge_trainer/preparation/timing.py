@@ -1,0 +1,144 @@
+"""A recipe's durations as ticks of the sensor's period."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.durations import format_duration, parse_duration
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import MAX_LAG
+from softgauge_trainer.history import History
+from softgauge_trainer.recipe import Recipe
+
+MAX_CELLS = 200_000_000
+"""Ticks x candidate tags."""
+COMFORTABLE_CELLS = 30_000_000
+ROUND_PERIODS = [
+    parse_duration(text)
+    for text in [
+        "1ms",
+        "10ms",
+        "20ms",
+        "50ms",
+        "100ms",
+        "200ms",
+        "250ms",
+        "500ms",
+        "1s",
+        "2s",
+        "3s",
+        "4s",
+        "5s",
+        "6s",
+        "10s",
+        "12s",
+        "15s",
+        "20s",
+        "30s",
+        "1min",
+        "2min",
+        "3min",
+        "4min",
+        "5min",
+        "6min",
+        "10min",
+        "12min",
+        "15min",
+        "20min",
+        "30min",
+        "1h",
+        "2h",
+        "3h",
+        "4h",
+        "6h",
+        "8h",
+        "12h",
+        "1d",
+        "7d",
+        "30d",
+    ]
+]
+
+
+def choose_period(history: History, tags: int) -> float:
+    """The spacing of the rows: rounded where it jitters, and coarser where the history is very long."""
+    spacing = history.period or 1.0
+    nearest = min(ROUND_PERIODS, key=lambda period: abs(math.log(period / spacing)))
+    regular = spacing >= 1 and spacing % 1 == 0 and abs(nearest / spacing - 1) > 0.05
+    period = spacing if regular else nearest
+    shortest = (history.end - history.start) / 1e9 * max(tags, 10) / COMFORTABLE_CELLS
+    return period if period >= shortest else next(p for p in [*ROUND_PERIODS, shortest] if p >= shortest)
+
+
+@dataclass(frozen=True)
+class Timing:
+    period: float
+    hold: int
+    horizon: int
+    analyser_delay: int
+    every: int | None
+    """None if the sensor takes no references."""
+    delay: int
+    window: int
+
+    @property
+    def lead(self) -> int:
+        """Ticks from an estimate to the reading that measures it."""
+        return self.horizon + self.analyser_delay
+
+    @property
+    def online(self) -> bool:
+        """Whether the references come from an online analyser."""
+        return self.every is not None and self.every <= 2
+
+    def ticks(self, seconds: float | None) -> int:
+        return math.floor((seconds or 0) / self.period + 0.5)
+
+    def on_schedule(self, ticks: np.ndarray, phase: int = 0) -> np.ndarray:
+        """Which of the ticks that have a measurement would bring a reference: the first in each `every`."""
+        every = self.every or 1
+        if len(ticks) < 2 or np.median(np.diff(ticks)) > 0.75 * every:
+            return np.ones(len(ticks), dtype=bool)
+        turns = (ticks - ticks[0] - phase) // every
+        return np.diff(turns, prepend=-1) > 0
+
+
+def plan_timing(recipe: Recipe, history: History, period: float) -> Timing:
+    reference = recipe.reference
+    given = {
+        "horizon": recipe.horizon,
+        "analyser delay": recipe.analyser_delay,
+        "reference interval": reference.every,
+        "reference delay": reference.delay,
+        "reference window": reference.window,
+    }
+    if not history.timed:
+        dynamic = [name for name, value in given.items() if value]
+        dynamic += ["lags"] * bool(any(recipe.lags or ()) or recipe.target_lags)
+        dynamic += ["median"] * ((recipe.median or 1) > 1)
+        if dynamic:
+            raise InputError(f"The data has no times, so it can have no {dynamic[0]}. Give its --period.")
+        return Timing(period, 0, 0, 0, None, 0, 1)
+    if period < 0.001:
+        raise InputError("The period must be at least 1ms.")
+    if reference.delay and not reference.every:
+        raise InputError("A reference delay needs to know how often references come. Give --reference-every.")
+    for name, seconds in (("horizon", recipe.horizon), ("analyser delay", recipe.analyser_delay)):
+        if (seconds or 0) / period > MAX_LAG:
+            raise InputError(f"The {name} is over {MAX_LAG:,} periods. Use a longer period.")
+    if not math.isclose(steps := (recipe.horizon or 0) / period, round(steps), abs_tol=1e-6):
+        raise InputError(
+            f"The horizon must be a whole number of periods, and the period is {format_duration(period)}. "
+            "Change --horizon or --period."
+        )
+    ticks = Timing(period, 0, 0, 0, None, 0, 1).ticks
+    return Timing(
+        period,
+        6 if recipe.hold is None else min(ticks(recipe.hold), MAX_LAG),
+        ticks(recipe.horizon),
+        ticks(recipe.analyser_delay),
+        max(ticks(reference.every), 1) if reference.every else None,
+        math.ceil((reference.delay or 0) / period - 1e-9),
+        max(ticks(reference.window), 1),
+    )

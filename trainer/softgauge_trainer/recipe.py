@@ -1,0 +1,114 @@
+"""A recipe: everything that an engineer can say about a sensor. What is left out, the trainer chooses."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from softgauge_edge.sensor.spec import MAX_LAG, MAX_MEDIAN, NonNegative, Positive
+from softgauge_edge.tomlfile import Duration
+from softgauge_trainer.history import Source
+from softgauge_trainer.selection import SelectionSettings
+from softgauge_trainer.tuning.settings import ModelSettings
+
+Lags = Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_LAG)], ...], Meta(max_length=1000)]
+MemberKind = Literal["dynamic", "signed", "kernel", "trees"]
+Median = Annotated[int, Meta(ge=1, le=MAX_MEDIAN)]
+
+
+class Table(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    pass
+
+
+class Filter(Table, frozen=True, kw_only=True):
+    time_constant: Duration
+    lag: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
+
+
+class TagRules(Table, frozen=True, kw_only=True):
+    """`[tags.NAME]`, for an input, a probe or the target. With `expression` or `probes`, NAME is a new tag."""
+
+    expression: str | None = None
+    probes: tuple[str, ...] = ()
+    disagreement: Positive | None = None
+
+    valid_when: str | None = None
+    settle: Duration | None = None
+    floor: float | None = None
+    ceiling: float | None = None
+    frozen: Duration | None = None
+    find_faults: bool = True
+    analyser: bool | None = None
+    ride_through: Duration | None = None
+
+    median: Median | None = None
+    dead_time: Duration | None = None
+    lags: Lags | None = None
+    filters: tuple[Filter, ...] | None = None
+    sign: Literal["+", "-"] | None = None
+
+
+class ReferenceSettings(Table, frozen=True, kw_only=True):
+    every: Duration | None = None
+    delay: Duration | None = None
+    window: Duration | None = None
+    limit: NonNegative | None = None
+    drift: Positive | None = None
+
+
+class SteadySettings(Table, frozen=True, kw_only=True):
+    tag: str
+    window: Duration
+    limit: NonNegative | None = None
+    stretch: tuple[datetime, datetime] | None = None
+
+
+class Member(Table, frozen=True, kw_only=True):
+    """`[[blend]]`: one model in the blend that `kind = "auto"` chose."""
+
+    kind: MemberKind
+    weight: NonNegative
+    drift: NonNegative = 0
+    """Errors slower than this many training rows are taken for drift, and not explained by the inputs."""
+
+
+class Recipe(Table, frozen=True, kw_only=True):
+    target: str
+    output: Path | None = None
+    unit: str | None = None
+    period: Duration | None = None
+    aggregate: Literal["last", "mean"] = "last"
+    hold: Duration | None = None
+    horizon: Duration | None = None
+    analyser_delay: Duration | None = None
+
+    inputs: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    watch: tuple[str, ...] | None = None
+    states: tuple[str, ...] = ()
+    running: str | None = None
+
+    median: Median | None = None
+    lags: Lags | None = None
+    target_lags: Lags = ()
+    longest_dead_time: Duration | None = None
+    outliers: Literal["3sigma", "boxplot"] | None = None
+
+    minimum: float | None = None
+    maximum: float | None = None
+    tolerance: Positive | None = None
+    emissions: bool | None = None
+
+    test_share: Annotated[float, Meta(gt=0, le=0.9)] = 0.2
+    train_rows: Annotated[int, Meta(ge=1)] | None = None
+    refit: bool = True
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+
+    data: tuple[Source, ...] = ()
+    reference: ReferenceSettings = ReferenceSettings()
+    steady: SteadySettings | None = None
+    selection: SelectionSettings | None = None
+    model: ModelSettings = ModelSettings()
+    blend: tuple[Member, ...] = ()
+    tags: dict[str, TagRules] = {}

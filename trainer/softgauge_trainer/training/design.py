@@ -1,0 +1,48 @@
+"""What the choice of a model comes to, whether the engineer named its kind or left it to `auto`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.training.rows import Rows
+
+Fit = Callable[[Rows], Any]
+"""Fits a model that has `predict` and `to_graph`, with no more tuning."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    validation_rmse: float
+    weight: float
+    """Its share in the sensor."""
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class Design:
+    recipe: Recipe
+    """With every choice filled in."""
+    signals: Signals
+    rows: Rows
+    """The training rows."""
+    fit: Fit
+    model: Any
+    """Fitted to `rows`."""
+    held_out: Floats
+    """For each of `rows`, the estimate of a fit to earlier rows alone. NaN for the first ones."""
+    candidates: tuple[Candidate, ...] = ()
+    views: dict[str, Any] = field(default_factory=dict)
+    """For the report: those of `fit_model`, and `selection`."""
+
+
+def held_out(fit: Fit, rows: Rows, last_only: bool = False) -> Floats:
+    estimates = np.full(len(rows), np.nan)
+    for earlier, later in rows.folds()[-1 if last_only else 0 :]:
+        estimates[later] = fit(rows[earlier]).predict(rows.X[later])
+    return estimates

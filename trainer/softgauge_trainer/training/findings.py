@@ -1,0 +1,40 @@
+"""What an engineer should know about the data before trusting the sensor."""
+
+import numpy as np
+
+from softgauge_edge.durations import format_duration
+from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.screening import TWIN, resembles
+from softgauge_trainer.training.design import Design
+from softgauge_trainer.training.effects import Effect
+
+IMPORTANT = 0.05
+
+
+def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[str]:
+    history, timing, rows, target = dataset.history, dataset.timing, design.rows, dataset.recipe.target
+    found = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why == TWIN]
+    for effect in effects:
+        name = effect.input
+        if name == target:
+            continue
+        values = design.signals.values[rows.ticks + timing.lead, design.signals.column(name)]
+        if resembles(values[np.isfinite(values)], rows.y[np.isfinite(values)]):
+            found.append(
+                f"{name} looks like a twin of the target. If it measures the same thing, or is computed from "
+                "it, it will fail along with it: leave it out with --exclude."
+            )
+        resolution = history.resolution(name) if history.timed and history.find(name) else None
+        response = max(effect.dead_time + effect.time_constant, 1) * timing.period
+        if (
+            resolution
+            and effect.importance > IMPORTANT
+            and resolution > 1.5 * response
+            and not history.on_change(name)
+        ):
+            found.append(
+                f"The history of {name} has a real point only every {format_duration(resolution)}, coarser than "
+                f"its effect, which takes {format_duration(response)}. Compression or interpolation hides "
+                "faster moves that the gateway will see: export it finer."
+            )
+    return found

@@ -1,0 +1,88 @@
+"""The rows that a model learns from: features at the labelled ticks, in time order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels
+from softgauge_trainer.preparation.outliers import inliers
+from softgauge_trainer.preparation.ranges import believable
+from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.tuning.folds import Fold, forward_folds
+
+FOLDS = 4
+MOST_CELLS = 20_000_000
+MOST_ROWS = 100_000
+
+
+@dataclass(frozen=True)
+class Rows:
+    features: tuple[Feature, ...]
+    ticks: Ints
+    X: Floats
+    y: Floats
+    removed: dict[str, int] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, rows: slice | Bools | Ints) -> "Rows":
+        return replace(self, ticks=self.ticks[rows], X=self.X[rows], y=self.y[rows])
+
+    def columns(self, columns: Sequence[int] | Ints) -> "Rows":
+        return replace(self, features=tuple(self.features[c] for c in columns), X=self.X[:, columns])
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(feature.input for feature in self.features))
+
+    @property
+    def groups(self) -> Ints:
+        """Each feature's place in `inputs`."""
+        places = {name: place for place, name in enumerate(self.inputs)}
+        return np.array([places[feature.input] for feature in self.features])
+
+    @property
+    def spacing(self) -> float:
+        """The usual ticks between rows."""
+        return float(np.median(np.diff(self.ticks)))
+
+    @property
+    def gap(self) -> int:
+        """Rows over which features reach back."""
+        return int(max(feature.lag + feature.tau for feature in self.features) / self.spacing)
+
+    def folds(self) -> list[Fold]:
+        return forward_folds(len(self), FOLDS, self.gap)
+
+
+def gather(dataset: Dataset, signals: Signals, features: Sequence[Feature], labels: Labels) -> Rows:
+    """Rows fit to learn from. Outlier rules look at the target and at these features' inputs alone."""
+    labels = labels[evenly(len(labels), min(MOST_ROWS, MOST_CELLS // len(features)))]
+    X = signals.features(features, labels.ticks, dataset.timing.window)
+    rows, removed = Rows(tuple(features), labels.ticks, X, labels.values), {}
+
+    def keep(cause: str, kept: Bools) -> Rows:
+        removed[cause] = int((~kept).sum())
+        if kept.sum() < FEWEST_LABELS // 2:
+            raise InputError(
+                f"Only {kept.sum()} of {len(labels):,} training rows are left, since in {removed[cause]:,} "
+                f"{cause}. Check with `softgauge inspect` that the inputs and the target cover the same times."
+            )
+        return rows[kept]
+
+    rows = keep("an input was unavailable", np.isfinite(X).all(axis=1))
+    # A history of short stretches would lose too much, and the gateway will meet such rows too.
+    if (sound := signals.sound(features, rows.ticks)).mean() > 0.8:
+        rows = keep("buffers were refilling, or an analyser was out", sound)
+    if rule := dataset.recipe.outliers:
+        present = signals.features([Feature(input=name) for name in rows.inputs], rows.ticks)
+        rows = keep(f"the {rule} rule found an outlier", inliers(np.column_stack([present, rows.y]), rule))
+    else:
+        rows = keep("the target spiked far beyond its range", believable(rows.y))
+    return replace(rows, removed=removed)

@@ -1,0 +1,148 @@
+"""Which inputs a sensor has, and through which lags and filters. What the recipe gives is obeyed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import MAX_LAG, Feature
+from softgauge_edge.tomlfile import Duration
+from softgauge_trainer.auto.inputs import search_inputs
+from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.dead_time import dead_times
+from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.progress import Progress
+from softgauge_trainer.recipe import Filter, Recipe, TagRules
+from softgauge_trainer.selection import select
+
+LSTM_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Structure:
+    recipe: Recipe
+    """With the inputs and their dynamics filled in."""
+    signals: Signals
+    features: tuple[Feature, ...]
+    views: dict[str, Any]
+
+
+def find_structure(dataset: Dataset, progress: Progress) -> Structure:
+    recipe, signals, names = dataset.recipe, dataset.signals, list(dataset.candidates)
+    delays, views = _dead_times(dataset, progress), {}
+    if recipe.selection:
+        progress("Selecting inputs", 0)
+        shifted = [Feature(input=name, lag=delays[name]) for name in names]
+        X = signals.features(shifted, dataset.train.ticks, dataset.timing.window)
+        views["selection"] = selection = select(X, dataset.train.values, names, recipe.selection, recipe.seed)
+        if not (names := list(selection.selected)):
+            raise InputError(
+                f"No candidate tells anything about {recipe.target!r}. Try other tags, or dead times."
+            )
+
+    given = {name: _given_features(dataset, name, delays[name]) for name in names}
+    features = [feature for own in given.values() for feature in own or ()]
+    free = recipe.inputs is None and not recipe.selection
+    if free or None in given.values():
+        signals, features = search_inputs(dataset, given, delays, free, progress)
+    if recipe.model.kind == "lstm":
+        features = _as_sequences(features, given)
+    chosen = _filled(recipe, dataset, signals, features)
+    return Structure(chosen, signals, (*features, *_past_target(dataset, features)), views)
+
+
+def _dead_times(dataset: Dataset, progress: Progress) -> dict[str, int]:
+    recipe, timing, names = dataset.recipe, dataset.timing, dataset.candidates
+    given = {name: recipe.tags.get(name, TagRules()).dead_time for name in names}
+    delays = {name: timing.ticks(seconds) for name, seconds in given.items()}
+    if recipe.longest_dead_time and (open_ := [name for name in names if given[name] is None]):
+        progress("Finding dead times", 0)
+        target = np.full(dataset.train.ticks[-1] + 1, np.nan)
+        target[dataset.train.ticks] = dataset.train.values
+        X = dataset.signals.values[: len(target), [dataset.signals.column(name) for name in open_]]
+        delays |= zip(
+            open_, dead_times(X, target, timing.ticks(recipe.longest_dead_time)).tolist(), strict=True
+        )
+    return delays
+
+
+def _given_features(dataset: Dataset, name: str, delay: int) -> list[Feature] | None:
+    recipe, timing = dataset.recipe, dataset.timing
+    rules = recipe.tags.get(name, TagRules())
+    lags = recipe.lags if rules.lags is None and rules.filters is None else rules.lags
+    if not dataset.history.timed:
+        if delay or rules.filters or any(lags or ()):
+            raise InputError(
+                f"The data has no times, so {name!r} can have no lags or filters. Give its --period."
+            )
+        lags = (0,)
+    if lags is None and rules.filters is None:
+        return None
+    taps = {(lag, 0.0) for lag in lags or ()}
+    taps |= {(f.lag, round(f.time_constant / timing.period, 6)) for f in rules.filters or ()}
+    if not taps or delay + max(taps)[0] > MAX_LAG:
+        raise InputError(f"The input {name!r} needs a lag or a filter, of at most {MAX_LAG:,} periods.")
+    return [Feature(input=name, lag=delay + lag, tau=tau) for lag, tau in sorted(taps)]
+
+
+def _as_sequences(features: Sequence[Feature], given: dict[str, list[Feature] | None]) -> list[Feature]:
+    """An LSTM takes the same number of steps of every input. Those not given span what the search found."""
+    counts = {len(own) for own in given.values() if own}
+    if len(counts) > 1:
+        raise InputError("An LSTM needs the same number of lags for every input. Give them once, as `lags`.")
+    reach = max(feature.lag + feature.tau for feature in features)
+    steps = counts.pop() if counts else int(np.clip(reach + 1, 5, LSTM_STEPS))
+    stride = max(int(np.ceil(reach / max(steps - 1, 1))), 1)
+    return [
+        feature
+        for name in dict.fromkeys(feature.input for feature in features)
+        for feature in given[name] or [Feature(input=name, lag=step * stride) for step in range(steps)]
+    ]
+
+
+def _past_target(dataset: Dataset, features: Sequence[Feature]) -> list[Feature]:
+    recipe, timing = dataset.recipe, dataset.timing
+    if not recipe.target_lags and recipe.target not in (recipe.inputs or ()):
+        return []
+    if not dataset.history.timed:
+        raise InputError("The data has no times, so the target cannot be an input. Give its --period.")
+    soonest = max(timing.delay, 0 if timing.lead else 1)
+    if min(recipe.target_lags, default=soonest) < soonest:
+        raise InputError(f"The target is not yet known at lags under {soonest}. Raise `target_lags`.")
+    lags = sorted({*recipe.target_lags} or {max(lag, soonest) for lag in recipe.lags or (0, 1, 2)})
+    if recipe.model.kind == "lstm":
+        steps = len(features) // len({feature.input for feature in features})
+        lags = lags if len(lags) == steps else list(range(lags[0], lags[0] + steps))
+    return [Feature(input=recipe.target, lag=lag) for lag in lags]
+
+
+def _filled(recipe: Recipe, dataset: Dataset, signals: Signals, features: Sequence[Feature]) -> Recipe:
+    """The recipe that gives these features with no search."""
+    period, tags = dataset.timing.period, dict(recipe.tags)
+    names = list(dict.fromkeys(feature.input for feature in features))
+    for name in names if dataset.history.timed else ():
+        own = [feature for feature in features if feature.input == name]
+        delay, median = min(feature.lag for feature in own), signals.input(name).median
+        lags = tuple(feature.lag - delay for feature in own if not feature.tau)
+        filters = tuple(
+            Filter(time_constant=Duration(f.tau * period), lag=f.lag - delay) for f in own if f.tau
+        )
+        tags[name] = replace(
+            tags.get(name, TagRules()),
+            median=None if median == (recipe.median or 1) else median,
+            dead_time=Duration(delay * period) if delay else None,
+            lags=None if lags == recipe.lags and not filters else lags,
+            filters=filters or None,
+        )
+    return replace(
+        recipe,
+        inputs=tuple(names),
+        exclude=(),
+        target_lags=tuple(feature.lag for feature in _past_target(dataset, features)),
+        selection=None,
+        longest_dead_time=None,
+        tags={name: rules for name, rules in tags.items() if rules != TagRules()},
+    )

@@ -1,0 +1,67 @@
+"""A sensor replayed through the engine and held against what was measured."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.core import Estimates
+from softgauge_edge.engine.inputs import refill_ticks
+from softgauge_edge.engine.quality import QUALITIES
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.preparation.signals import window_means
+from softgauge_trainer.preparation.timing import Timing
+from softgauge_trainer.replay import Replay
+from softgauge_trainer.training.figures import accuracy
+
+
+@dataclass(frozen=True)
+class Trial:
+    spec: Sensor
+    timing: Timing
+    estimates: Estimates
+    """Of every tick from the first measurement on, for one sensor."""
+    rows: Ints
+    """The row of `estimates` that each measurement measures."""
+    measured: Floats
+    estimated: Floats
+    """For each measurement: the estimate, or its mean over a composite sample's window. NaN if bad."""
+    last_value: Floats
+    """For each measurement: the latest one that was known when the estimate was made."""
+
+    def figures(self, tolerance: float | None = None) -> dict[str, float | None]:
+        rows, answered = self.rows, np.isfinite(self.estimated)
+        estimates = self.estimates
+        half_width = window_means((estimates.upper - estimates.lower)[:, 0] / 2, rows, self.timing.window)
+        centre = window_means((estimates.upper + estimates.lower)[:, 0] / 2, rows, self.timing.window)
+        inside = (np.abs(self.measured - centre) <= half_width)[answered]
+        return accuracy(self.estimated, self.measured, tolerance) | {
+            "answered": float(answered.mean()),
+            "good": float(np.mean(estimates.quality[rows, 0] == QUALITIES.index("good"))),
+            "inside": float(inside.mean()) if len(inside) else None,
+        }
+
+
+def run_trial(replay: Replay, timing: Timing, labels: Labels, judged: int = 0) -> Trial:
+    """Judges the labels from number `judged` on. References come as seldom and late as the sensor expects.
+
+    Earlier labels are never references, since the model may have learned from them.
+    """
+    spec, whole, tested = replay.sensor.spec, replay.feed.span, labels[judged:]
+    medians = {input.name: input.median for input in spec.inputs}
+    start = max(int(tested.ticks[0]) - timing.window + 1, 0)
+    first = max(start - 3 * max(refill_ticks(f, medians[f.input]) for f in spec.features) - timing.hold, 0)
+    span = whole[first:]
+    references = np.arange(first, len(whole)) >= tested.ticks[0] + timing.lead
+    if (timing.every or 1) > 1:
+        references[:] = False
+        references[tested.ticks[timing.on_schedule(tested.ticks)] + timing.lead - first] = True
+    estimates = Estimates.join(list(replay.run(span, references))).part(start - first)
+
+    known = labels[np.r_[np.ones(judged, dtype=bool), timing.on_schedule(tested.ticks)]]
+    latest = np.searchsorted(known.ticks + max(timing.lead + timing.delay, 1), tested.ticks, "right") - 1
+    rows = tested.ticks - start
+    estimated = window_means(estimates.value[:, 0], rows, timing.window)
+    last_value = np.where(latest >= 0, known.values[latest], np.nan)
+    return Trial(spec, timing, estimates, rows, tested.values, estimated, last_value)
