@@ -1,0 +1,223 @@
+"""Two gateways under random faults, against node-opcua and Mosquitto: python -m benchmarks.soak
+
+One is killed and frozen again and again. The other lives through all the faults of servers and links, so its
+memory and recovery times can be read. The simulated tags step once a second, ahead of the tick by one
+sampling and one publishing interval and the server's own timer. A good estimate must therefore equal a replay
+of the true values, which is worked out here without the engine. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import math
+import sqlite3
+import sys
+import tempfile
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import psutil
+
+from benchmarks.soak_faults import KILLS, broker_faults, cycled, gateway_faults, plant_faults, strike
+from benchmarks.soak_witness import Tap, in_outbox
+from softgauge_edge.sensor.spec import Feature
+from tests.peers import wait_for
+from tests.peers.gateway import Gateway
+from tests.peers.mosquitto import Mosquitto
+from tests.peers.opcua import OpcuaServer
+from tests.peers.proxy import Proxy
+from tests.sensors import linear_sensor, plain_input
+
+SAMPLING_MS, PUBLISHING_MS, WRITING_MS = 100, 200, 50
+LEAD = (SAMPLING_MS + PUBLISHING_MS + WRITING_MS) / 1000
+DETECTION, RECOVERY = 5.0, 10.0
+MOST_GROWTH_MB = 2.0
+SETPOINT = 7.0
+
+# Tag: (level, radians a second). The setpoint stays constant, except when it turns Bad.
+WAVES = {"a": (100, 0.7), "b": (200, 1.3), "c": (300, 2.1)}
+# Sensor: (median, {(tag, lag): weight}).
+SENSORS = {
+    "plain": (1, {("a", 0): 1.0, ("b", 0): -0.5}),
+    "lagged": (3, {("b", 0): 1.0, ("b", 2): 0.3, ("c", 1): -0.7}),
+    "setpoint": (1, {("c", 0): 1.0, ("setpoint", 0): 2.0, ("setpoint", 1): 1.0}),
+}
+
+
+def true_value(tag, second):
+    return SETPOINT if tag == "setpoint" else WAVES[tag][0] + 20 * math.sin(WAVES[tag][1] * second)
+
+
+def replay(sensor, second):
+    window, weights = SENSORS[sensor]
+    return sum(
+        weight * median(true_value(tag, second - lag - back) for back in range(window))
+        for (tag, lag), weight in weights.items()
+    )
+
+
+class Subject:
+    """A gateway, with its own way to the broker and all that is known of it."""
+
+    def __init__(self, stack, folder, plant_link, broker, format):
+        folder.mkdir()
+        self.tap = stack.enter_context(Tap(broker.port))
+        self.link = stack.enter_context(Proxy(self.tap.port))
+        sensors = {
+            name: linear_sensor(
+                folder / f"{name}.onnx",
+                {Feature(input=tag, lag=lag): weight for (tag, lag), weight in weights.items()},
+                inputs=[plain_input(tag, window) for tag, _ in weights],
+            )
+            for name, (window, weights) in SENSORS.items()
+        }
+        self.gateway = Gateway(
+            folder,
+            f"opc.tcp://127.0.0.1:{plant_link.port}",
+            f"mqtt://127.0.0.1:{self.link.port}",
+            sensors,
+            [*WAVES, "setpoint"],
+            opcua={"sampling": f"{SAMPLING_MS}ms", "publishing": f"{PUBLISHING_MS}ms"},
+            mqtt={"topic_prefix": folder.name, "format": format},
+        )
+        stack.callback(self.gateway.start().kill)
+        self.committed = set()
+
+    def look_into_outbox(self):
+        with suppress(sqlite3.OperationalError):  # The gateway is recovering the file, or frozen inside it.
+            self.committed |= in_outbox(self.gateway.state_dir)
+
+    @property
+    def estimates(self):
+        return {(estimate["sensor"], estimate["time"]): estimate for _, _, estimate in self.tap.acknowledged}
+
+
+def run(folder, minutes, seed):
+    with ExitStack() as stack:
+        server = stack.enter_context(OpcuaServer(folder, {**dict.fromkeys(WAVES, 0.0), "setpoint": SETPOINT}))
+        steps = {
+            t: f"{level} + 20 * Math.sin({rate} * Math.floor(t + {LEAD}))"
+            for t, (level, rate) in WAVES.items()
+        }
+        server.drive(steps, WRITING_MS / 1000)
+        plant_link = stack.enter_context(Proxy(server.port))
+        broker = stack.enter_context(Mosquitto(folder))
+        killed = Subject(stack, folder / "killed", plant_link, broker, "json")
+        lasting = Subject(stack, folder / "lasting", plant_link, broker, "json-batch")
+        wait_for(lambda: killed.tap.acknowledged and lasting.tap.acknowledged, "the first estimates")
+
+        count = math.ceil(KILLS * minutes / 20)
+        lanes = [cycled(plant_faults(server, plant_link, "setpoint", SETPOINT), 2 * count)]
+        for kills, others in (
+            broker_faults(broker, [killed.link, lasting.link]),
+            gateway_faults(killed.gateway, lasting.gateway),
+        ):
+            lanes.append(cycled(kills, count) + cycled(others, count))
+        process, usage = psutil.Process(lasting.gateway.process.pid), []
+        with ThreadPoolExecutor() as pool:
+            striking = [
+                pool.submit(strike, lane, 60 * minutes, Random(f"{seed}/{n}")) for n, lane in enumerate(lanes)
+            ]
+            while not all(lane.done() for lane in striking):
+                # A row stays at least until the next tick's commit, so this sees them all.
+                time.sleep(0.3)
+                usage.append((process.memory_info().rss / 1e6, process.num_fds()))
+                killed.look_into_outbox()
+                lasting.look_into_outbox()
+        for subject in (killed, lasting):
+            subject.gateway.stop()
+            subject.look_into_outbox()
+        return killed, lasting, [lane.result() for lane in striking], usage
+
+
+def check_values(subjects, plant):
+    good = [e for subject in subjects for e in subject.estimates.values() if e["quality"] == "good"]
+    total = sum(len(subject.estimates) for subject in subjects)
+    wrong, detection = [], 0.0
+    for estimate in good:
+        second = estimate["time"] / 1000
+        if abs(estimate["value"] - replay(estimate["sensor"], second)) > 1e-4:
+            ages = [second - spell.began for spell in plant if spell.fault.silent and spell.began < second]
+            if ages and min(ages) <= DETECTION:
+                detection = max(detection, min(ages))
+            else:
+                wrong.append(estimate)
+    for estimate in wrong[:20]:
+        print(f"wrong: {estimate}, replay {replay(estimate['sensor'], estimate['time'] / 1000):.4f}")
+    yield "Good estimates checked", f"{len(good)} of {total}", len(good) > total / 4
+    yield "Good and unlike the replay", len(wrong), not wrong
+    yield "Latest stale good estimate in a silence", f"{detection:.1f} s", detection <= DETECTION
+
+
+def check_delivery(killed, lasting):
+    subjects = killed, lasting
+    lost = sum(len(subject.committed - subject.estimates.keys()) for subject in subjects)
+    committed = sum(len(subject.committed) for subject in subjects)
+    yield "Committed and never acknowledged", f"{lost} of {committed}", committed and not lost
+    yield "Acknowledged again", sum(len(s.tap.acknowledged) - len(s.estimates) for s in subjects), None
+    ticks = {time // 1000 for _, time in lasting.estimates}
+    yield (
+        "Ticks missing from the lasting gateway",
+        (gaps := max(ticks) - min(ticks) + 1 - len(ticks)),
+        not gaps,
+    )
+    crashes = sum(subject.gateway.log.count("Traceback") for subject in subjects)
+    yield "Tracebacks", crashes, not crashes
+
+
+def check_recovery(lasting, plant, broker):
+    estimates = lasting.estimates.items()
+    read = [time / 1000 for (sensor, time), e in estimates if sensor == "setpoint" and e["quality"] == "good"]
+    sent = [when for when, topic, _ in lasting.tap.acknowledged if topic.endswith("/values")]
+    for what, spells, times in ("OPC UA", plant, read), ("MQTT", broker, sent):
+        delay, name = max(
+            (
+                min((time for time in times if time > spell.ended), default=math.inf) - spell.ended,
+                spell.fault.name,
+            )
+            for spell in spells
+        )
+        yield f"Slowest recovery, {what}", f"{delay:.1f} s ({name})", delay <= RECOVERY
+
+
+def check_growth(usage):
+    """The second quarter against the last, since the first holds the start and each fault's first time."""
+    quarter = len(usage) // 4
+    early, late = (list(zip(*part, strict=True)) for part in (usage[quarter : 2 * quarter], usage[-quarter:]))
+    before, after = median(early[0]), median(late[0])
+    yield "Memory", f"{before:.1f} MB, then {after:.1f} MB", after - before <= MOST_GROWTH_MB
+    yield "File handles", f"at most {max(early[1])}, then {max(late[1])}", max(late[1]) <= max(early[1]) + 2
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--minutes", type=float, default=20)
+    parser.add_argument("--quick", action="store_const", const=2, dest="minutes", help="two minutes")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--keep", type=Path, help="a new folder in which to leave the logs")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = (options.keep or Path(scratch)).resolve()
+        killed, lasting, (plant, broker, gateway), usage = run(folder, options.minutes, options.seed)
+        spells = sorted([*plant, *broker, *gateway], key=lambda spell: spell.began)
+        (folder / "faults.log").write_text(
+            "".join(f"{s.began:.2f} {s.ended:.2f} {s.fault.name}\n" for s in spells)
+        )
+        rows = [
+            *((name, count, None) for name, count in sorted(Counter(s.fault.name for s in spells).items())),
+            *check_values([killed, lasting], plant),
+            *check_delivery(killed, lasting),
+            *check_recovery(lasting, plant, broker),
+            *check_growth(usage),
+        ]
+    print("| | Result | Target |\n|---|---|---|")
+    for name, result, met in rows:
+        print(f"| {name} | {result} | {'' if met is None else 'met' if met else 'MISSED'} |")
+    sys.exit(any(met is not None and not met for _, _, met in rows))
+
+
+if __name__ == "__main__":
+    main()
