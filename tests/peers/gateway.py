@@ -48,10 +48,13 @@ class Gateway:
         return self.start()
 
     def __exit__(self, failure, *_):
-        self.kill()
-        if failure:
+        try:
+            if not failure and self.process.poll() is None:
+                self.stop()
+        finally:
+            self.kill()
             print(self.log)
-        else:
+        if not failure:
             assert "Traceback" not in self.log, self.log
 
     @property

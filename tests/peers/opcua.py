@@ -28,7 +28,8 @@ class OpcuaServer:
     value, status if not Good], ...]). Write "NaN" for NaN, and a DateTime in ISO 8601.
 
     Options: modes (["None"], "Sign", "SignAndEncrypt"), policies, users ({name: password}), trust_clients,
-    limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds), namespaces_before (URIs), channel_lifetime.
+    clear_passwords, limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds),
+    namespaces_before (URIs), channel_lifetime (seconds).
     """
 
     def __init__(self, folder, tags=(), **options):
@@ -96,6 +97,9 @@ class OpcuaServer:
         """Rewrite tags every so many seconds, also after a restart: {tag: JavaScript in t, epoch seconds}."""
         self._drives.append({"formulas": formulas, "every": every})
         self._ask("drive", **self._drives[-1])
+
+    def pause_history(self, node):
+        self._ask("pause_history", name=node.partition(";s=")[2])
 
     def end_subscriptions(self):
         """Delete subscriptions and keep their sessions."""

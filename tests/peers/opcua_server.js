@@ -88,6 +88,9 @@ const commands = {
       for (const [name, signal] of signals) if (variables.has(name)) write(name, signal(t));
     }, 1000 * every);
   },
+  pause_history({ name }) {
+    variables.get(name).node.varHistorian.push = async () => {};
+  },
   end_subscriptions() {
     for (const subscription of subscriptions()) subscription.$session.deleteSubscription(subscription.id);
   },
@@ -111,9 +114,7 @@ const subscriptions = () =>
   Object.values(server.engine._sessions).flatMap((session) => session.publishEngine?.subscriptions ?? []);
 const items = () =>
   subscriptions().flatMap((subscription) =>
-    subscription.getMonitoredItems().serverHandles.length
-      ? Array.from(subscription.getMonitoredItems().serverHandles, (id) => subscription.getMonitoredItem(id))
-      : [],
+    Array.from(subscription.getMonitoredItems().serverHandles, (id) => subscription.getMonitoredItem(id)),
   );
 
 const answer = (reply) => process.stdout.write(`@${JSON.stringify(reply)}\n`);
@@ -146,6 +147,11 @@ async function main() {
     },
   });
   await server.initialize();
+  if (options.clear_passwords) {
+    // node-opcua can take a password in clear, but has no option that advertises it.
+    const token = new ua.UserTokenPolicy({ policyId: "clear", tokenType: ua.UserTokenType.UserName });
+    for (const description of server.endpoints[0].endpointDescriptions()) description.userIdentityTokens = [token];
+  }
   space = server.engine.addressSpace;
   for (const uri of options.namespaces_before ?? []) {
     // The same names in another namespace, to catch a client that keeps an old index.

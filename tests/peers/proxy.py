@@ -8,7 +8,7 @@ from tests.peers import free_port
 
 
 class Proxy:
-    """Set `delay` to the seconds that bytes take each way. With `record`, `sent` has all that clients sent."""
+    """Set `delay` to the seconds that bytes take each way. With `record`, `sent` has what clients sent."""
 
     def __init__(self, target_port, record=False):
         self.port = free_port()

@@ -34,7 +34,7 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
     from softgauge_edge.service.orders import Order, send
     from softgauge_edge.statedir import FolderInUse, holding
 
-    actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset") if flags[action]]  # type: ignore[misc]
+    actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset") if flags[action]]
     if len(actions) > 1:
         raise InputError("Give only one of --freeze, --unfreeze and --reset.")
     if actions and bool(sensors) == every:

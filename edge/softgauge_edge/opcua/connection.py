@@ -9,6 +9,7 @@ import logging
 import os
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from asyncua import Client, ua
@@ -82,11 +83,11 @@ class Connection:
         try:
             client = await self._secured_client()
             peer = client.security_policy.peer_certificate
-            same_server = peer in (None, self.client.security_policy.peer_certificate)
+            same_server = not peer or peer == self.client.security_policy.peer_certificate
             if same_server and self.client.uaclient.has_session and await self._resume():
                 return True
             self.client = client
-            await client.connect_sessionless()
+            await self._open_channel()
             await client.create_session()
             try:
                 await self._activate()
@@ -122,6 +123,8 @@ class Connection:
                 f"{endpoint} refused the gateway's certificate ({name}). "
                 f"Have the server trust {self._identity.path}."
             )
+        if name in ("BadSecurityModeRejected", "BadSecurityPolicyRejected"):
+            return f"{endpoint} asks for more security ({name}). Remove `security` from [opcua] to encrypt."
         return _unreachable(endpoint, error)
 
     async def _secured_client(self) -> Client:
@@ -146,9 +149,18 @@ class Connection:
         client.uaclient.set_security(client.security_policy)
         return client
 
-    async def _resume(self) -> bool:
+    async def _open_channel(self) -> None:
         try:
             await self.client.connect_sessionless()
+        except ConnectionError as error:
+            # It has just listed its endpoints. Some servers refuse a certificate by hanging up.
+            if self._identity and not error.errno:
+                raise ua.UaStatusCodeError(ua.StatusCodes.BadSecurityChecksFailed) from error
+            raise
+
+    async def _resume(self) -> bool:
+        await self._open_channel()
+        try:
             await self._activate()
         except ua.UaError:
             await self.close()
@@ -191,6 +203,9 @@ async def renew_channel(client: Client) -> None:
     """Change the channel's keys at three quarters of their life, for as long as this runs."""
     while True:
         await asyncio.sleep(0.75 * client.secure_channel_timeout / 1000)
+        # Answers under the old keys are still on their way. asyncua would judge the keys' age by comparing
+        # the server's clock with ours, and hang up if the server's is behind.
+        client.uaclient.protocol._connection.security_token.CreatedAt = datetime.now(UTC)
         await client.open_secure_channel(renew=True)
         client.uaclient.revolve_security_token()
 

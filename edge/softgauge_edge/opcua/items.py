@@ -1,4 +1,4 @@
-"""A subscription's monitored items: made in chunks, retried while they fail, and checked while they are quiet."""
+"""A subscription's monitored items: made in chunks, retried while they fail, and checked while quiet."""
 
 import logging
 import math

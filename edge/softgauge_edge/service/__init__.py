@@ -1,1 +1,1 @@
-"""The running gateway: it drives the engine from the OPC UA link and the clock. Start reading at `gateway`."""
+"""The running gateway: the engine, driven by the OPC UA link and the clock. Start reading at `gateway`."""

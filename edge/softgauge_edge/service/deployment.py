@@ -10,6 +10,7 @@ import msgspec
 
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
+from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.mqtt.batch import Channel
 from softgauge_edge.sensor.file import SensorFile, load_sensor
@@ -65,8 +66,8 @@ def deploy_sensor(
     if settings.period is not None and settings.period != spec.period:
         if spec.timed:
             raise InputError(
-                f"Sensor {settings.name!r} was trained at a period of {format_duration(spec.period)}, and runs "
-                "only at that. Remove its `period`, or train it again."
+                f"Sensor {settings.name!r} was trained at a period of {format_duration(spec.period)}, and "
+                "runs only at that. Remove its `period`, or train it again."
             )
         file = dataclasses.replace(file, spec=msgspec.structs.replace(spec, period=float(settings.period)))
     measured: set[str] = set()
@@ -76,7 +77,7 @@ def deploy_sensor(
                 f"Sensor {settings.name!r} was trained without a reference. Remove its `reference`, "
                 "or train it again with --reference-every."
             )
-        measured = {probe.source for probe in spec.reference.input.probes}
+        measured = {tag for probe in spec.reference.input.probes for tag in source_tags(probe)}
     known = [tag.name for tag in (*spec.tags, *spec.reference_tags)]
     for tag in settings.tags:
         if tag not in known and tag != spec.target:

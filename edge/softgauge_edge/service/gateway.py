@@ -20,7 +20,7 @@ from softgauge_edge.service.corrections import Corrections
 from softgauge_edge.service.deployment import Deployment, SensorFiles
 from softgauge_edge.service.lab import LabNodes
 from softgauge_edge.service.outlets import Outlets
-from softgauge_edge.service.refill import WORTHWHILE, refill
+from softgauge_edge.service.refill import refill
 from softgauge_edge.service.saved import SavedStates
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.systemd import Notifier
@@ -54,7 +54,7 @@ class Gateway:
         self._follow(deployments)
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._refill_task: asyncio.Task[None] | None = None
-        self._ticked = self._chored = self._was_live = steady()
+        self._ticked = self._chored = steady()
         self._tick_seconds = 0.0
         self._certificates_due, self._expiring, self._refusal = 0.0, list[str](), ""
 
@@ -124,10 +124,6 @@ class Gateway:
             for warning in self._expiring:
                 log.warning("%s", warning)
         if client := self._link.client:
-            for group in groups:
-                if now - self._was_live > max(group.period, WORTHWHILE):
-                    group.cold = set(group.sensors)
-            self._was_live = now
             cold = next((group for group in groups if group.cold), None)
             if cold and self._config.opcua.history and (not self._refill_task or self._refill_task.done()):
                 self._refill_task = self._tasks.create_task(refill(cold, client, self._sensors.now))

@@ -56,7 +56,8 @@ class Outlets:
 
     async def replace_publisher(self, publisher: Publisher, channels: Sequence[Channel]) -> None:
         """Both use the one outbox, so estimates wait here while the old one closes."""
-        self._held = held = []
+        held: list[Batch] = []
+        self._held = held
         try:
             await asyncio.to_thread(self.publisher.close)
         finally:

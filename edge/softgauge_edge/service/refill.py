@@ -3,7 +3,6 @@
 import asyncio
 import dataclasses
 import logging
-import math
 from datetime import datetime
 
 import numpy as np
@@ -13,6 +12,7 @@ from softgauge_edge.config import TagMapping
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block, Grid
+from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.quality import BAD
 from softgauge_edge.opcua import nodes
 from softgauge_edge.opcua.connection import FAULTS
@@ -25,7 +25,7 @@ from softgauge_edge.service.group import Group
 log = logging.getLogger(__name__)
 
 WORTHWHILE = 10.0
-"""Seconds. Buffers that fill sooner, and shorter outages, are not worth a read of history."""
+"""Seconds. Buffers that fill sooner are not worth a read of history."""
 MOST_SAMPLES = 100_000
 """For one tag. Buffers with more behind them refill from live values."""
 PATIENCE = 120.0
@@ -35,12 +35,11 @@ _CLOCK = [ua.ObjectIds.Server_ServerStatus_CurrentTime, ua.ObjectIds.Server_Serv
 
 
 def reach(spec: Sensor) -> int:
-    """How many ticks back the sensor's features go. A first-order filter has forgotten after 5 tau."""
-    medians = {
-        each.name: each.median - 1 + max(probe.settle for probe in each.probes) for each in spec.inputs
-    }
-    features = (*spec.features, *(spec.envelope.features if spec.envelope else ()))
-    return min(max(f.lag + math.ceil(5 * f.tau) + medians[f.input] for f in features), MOST_SAMPLES)
+    """How many ticks it takes to fill the sensor's buffers."""
+    medians = {each.name: each.median for each in spec.inputs}
+    filling = max(refill_ticks(feature, medians[feature.input]) for feature in spec.features)
+    settling = max(probe.settle for each in spec.inputs for probe in each.probes)
+    return min(filling + settling, MOST_SAMPLES)
 
 
 async def refill(group: Group, client: Client, now: int) -> None:
@@ -60,7 +59,7 @@ async def refill(group: Group, client: Client, now: int) -> None:
             for name in names:
                 sensor = group.sensors[name]
                 pages = await history.pages(list(sensor.tags.values()))
-                engine = pages and await asyncio.to_thread(_replay, sensor, pages, first, end)
+                engine = await asyncio.to_thread(_replay, sensor, pages, first, end) if pages else None
                 # A step of the clock ends the collection of blocks.
                 if engine and group.recent is recent:
                     _catch_up(group, name, engine, recent)
@@ -110,7 +109,7 @@ class _History:
         [node] = await nodes.resolve(self._client, [mapping.node])
         [live] = await nodes.read(self._client, [node], limit=1)
         start, end = self._start + self._skew, self._now + self._skew
-        # Values stamped by a device whose clock runs ahead of the server's would pass for newer than they are.
+        # Values stamped by a clock that runs ahead of the server's would pass for newer than they are.
         if node is None or (
             live.SourceTimestamp and instant(live.SourceTimestamp) > end + to_ns(2 * PATIENCE)
         ):
@@ -133,18 +132,21 @@ class _History:
         return self._cut(self._cut(page, self._started), self._now)
 
     def _cut(self, page: Page, instant: int) -> Page:
-        """A value is not held across the server's start, or up to now, if it had changed by the next record."""
+        """Hold no value across the server's start, or up to now, if the next record differs from it."""
         at = int(page.times.searchsorted(instant))
         if not 0 < at < len(page.times) or page.values[at] == page.values[at - 1]:
             return page
-        ends = page.times[at - 1] + self._period
+        spacing = np.median(np.diff(page.times[:at])) if at > 1 else 0
+        ends = page.times[at - 1] + max(self._period, round(3 * spacing))
         if ends >= page.times[at]:
             return page
         return Page._make(np.insert(c, at, new) for c, new in zip(page, (ends, np.nan, False), strict=True))
 
 
 def _replay(sensor: Deployment, pages: list[Page], first: int, end: int) -> Engine | None:
-    """An engine that has run the history up to the tick before `end`, unless it is blind there."""
+    """An engine that has run the history up to the tick before `end`, if that has filled its buffers."""
+    if max(page.times[0] for page in pages) > (end - reach(sensor.file.spec)) * to_ns(sensor.period):
+        return None
     grid = Grid(sensor.period, len(pages), first, means=sensor.file.spec.aggregate == "mean")
     for column, page in enumerate(pages):
         grid.add(np.full(len(page.times), column), *page)

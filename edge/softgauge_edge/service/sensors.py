@@ -1,4 +1,4 @@
-"""All the running sensors: ticking them on UTC through steps of the clock, and changing them between ticks."""
+"""All the running sensors: ticked on UTC through steps of the clock, and changed between ticks."""
 
 import logging
 import math
@@ -108,6 +108,8 @@ class Sensors:
             first = sampler.tick
             if (block := sampler.advance(now, self._offset)) is None:
                 continue
+            if not self._table.live:
+                group.cold = set(group.sensors)
             batches = group.run(block, stale=delay > max(max_delay, period))
             for batch in batches:
                 publish(batch)
