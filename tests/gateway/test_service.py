@@ -1,5 +1,6 @@
 """The running process: reloads, restarts, the clock and systemd."""
 
+import math
 import os
 import signal
 import socket
@@ -103,6 +104,21 @@ def test_clock_steps_and_a_long_stall_give_no_burst_no_duplicate_and_no_stop(
     stall = max(range(seen, len(times)), key=lambda at: times[at] - times[at - 1])
     assert times[stall] - times[stall - 1] >= 1600
     assert scada.estimates("s")[stall]["quality"] != "good"
+
+
+def test_a_tick_on_values_that_lay_unread_is_not_good(server, tags, gateway, scada, sensor):
+    with gateway(server.port, {"s": sensor({"a": 1}, period=2)}, tags.add(a=0)) as running:
+        scada.expect("s", quality="good")
+        running.process.send_signal(signal.SIGSTOP)
+        tick = math.ceil(time.time() / 2) * 2
+        while time.time() < tick:
+            tags.set(a=time.time())
+            time.sleep(0.1)
+        seen = len(scada.estimates("s"))
+        running.process.send_signal(signal.SIGCONT)
+        first = wait_for(lambda: scada.estimates("s")[seen:])[0]
+        assert first["quality"] != "good" or first["value"] > tick - 0.6
+        scada.expect("s", quality="good")
 
 
 def test_buffers_survive_a_restart_unless_they_are_stale(server, tags, gateway, scada, sensor):

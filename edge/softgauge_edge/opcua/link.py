@@ -22,6 +22,9 @@ OVERDUE = 1.5
 ROUND = 2.0
 """Seconds between probes of the server, and between rounds of retrying and auditing items."""
 
+TOGETHER = 0.01
+"""Seconds. Messages this close were read in one go."""
+
 _STATE = ua.NodeId(ua.ObjectIds.Server_ServerStatus_State)
 _START_TIME = ua.NodeId(ua.ObjectIds.Server_ServerStatus_StartTime)
 _OUT_OF_SERVICE = (
@@ -44,6 +47,8 @@ class Link:
         self._items: Items | None = None
         self._server_start: object = None
         self._heard = self._dark_since = steady()
+        self._bunch, self._before_bunch = 0, self._heard
+        """How many reports were last read in one go, and when the link was heard before that."""
         self._drained = False
         """A probe sent after the link went dark has come back, so nothing older is still on its way."""
         self._round_trip, self._probe_sent = 0.0, 0.0
@@ -59,10 +64,17 @@ class Link:
         """The seconds that a value takes to get here: half of a round trip."""
         return max(self._round_trip, steady() - self._probe_sent if self._probe_sent else 0.0) / 2
 
-    def sampling(self, column: int) -> float | None:
-        """The interval that the server granted."""
-        item = self._items.made.get(column) if self._items else None
-        return item.sampling if item else None
+    async def backlog(self) -> float:
+        """For how long reports had lain unread until now, as they do when the process is stopped."""
+        if not self._subscription:
+            return 0.0
+        usual = 2 * self._subscription.interval
+        if steady() - self._heard > usual:
+            # What is in the socket takes three turns of the loop to be delivered.
+            for _ in range(3):
+                await asyncio.sleep(0)
+        unread = self._heard - self._before_bunch
+        return unread if self._bunch > 1 and unread > usual and steady() - self._heard < TOGETHER else 0.0
 
     def want(self, sampling: Mapping[int, float], publishing: float) -> None:
         """Monitor just these columns, each at its interval."""
@@ -141,6 +153,9 @@ class Link:
         now = steady()
         # The whole process may have been stopped, with this message waiting in the socket.
         self.check(now)
+        if now - self._heard > TOGETHER:
+            self._bunch, self._before_bunch = 0, self._heard
+        self._bunch += bool(message.changes) and not more
         self._heard = now
         for changes in message.changes:
             self._table.receive(changes, now)

@@ -22,7 +22,7 @@ from softgauge_edge.service.lab import LabNodes
 from softgauge_edge.service.outlets import Outlets
 from softgauge_edge.service.refill import refill
 from softgauge_edge.service.saved import SavedStates
-from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.service.sensors import SAMPLES_PER_PERIOD, Sensors
 from softgauge_edge.service.systemd import Notifier
 from softgauge_edge.status.snapshot import PlantReport
 
@@ -95,10 +95,8 @@ class Gateway:
             self._wake.clear()
             await pause(self._wake, planned - steady())
             began = steady()
-            self._link.check(began)
-            # While the loop is held up nothing is read, so its lateness is a delay like the link's.
-            delay = max(self._link.delay if self._table.live else 0, began - max(planned, self._ticked))
-            self._sensors.tick(delay, self._config.opcua.max_delay, self._outlets.publish)
+            stale_below = await self._stale_below(late=began - max(planned, self._ticked))
+            self._sensors.tick(stale_below, self._outlets.publish)
             self._ticked = steady()
             self._tick_seconds = self._ticked - began
             self._notifier.feed_watchdog()
@@ -106,6 +104,14 @@ class Gateway:
                 self._chored = began
                 await asyncio.sleep(min(AFTER_TICK, self._sensors.due - steady()))
                 self._chores()
+
+    async def _stale_below(self, late: float) -> float:
+        """The period below which the values at hand are too old for a good estimate."""
+        backlog = await self._link.backlog()
+        self._link.check(steady())
+        # While the loop is held up nothing is read, so its lateness is a delay like the link's.
+        delay = max(self._link.delay if self._table.live else 0, late)
+        return max(delay if delay > self._config.opcua.max_delay else 0, SAMPLES_PER_PERIOD * backlog)
 
     def _has_values(self) -> bool:
         self._table.absorb()

@@ -81,7 +81,7 @@ class LabNodes:
             watched.items(), answers[::2], answers[1::2], strict=True
         ):
             try:
-                shown = _sample_time(time, settings.time_node), _result(value, settings)
+                shown = sample_time(time, settings.time_node), _result(value, settings)
             except ValueError as error:
                 shown, problems[name] = None, f"Sensor {name!r} gets no lab results: {error}."
                 if problems[name] != self.problems.get(name):
@@ -100,7 +100,7 @@ def _result(answer: ua.DataValue, settings: ReferenceSettings) -> float:
     return value * settings.scale + settings.offset
 
 
-def _sample_time(answer: ua.DataValue, node: str) -> int:
+def sample_time(answer: ua.DataValue, node: str) -> int:
     if status_of(answer) >> 30:
         raise ValueError(f"{node} is {status_name(status_of(answer))}")
     shown = answer.Value.Value if answer.Value else None

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 
 STEP_FORWARD, STEP_BACK = 0.25, 2.0
 """Seconds. Smaller changes of the clock are only an early or a late tick."""
+SAMPLES_PER_PERIOD = 10
 
 Plan = dict[float, tuple[list[Deployment], list[Binding]]]
 
@@ -98,8 +99,8 @@ class Sensors:
         for period, sampler in self._samplers.items():
             sampler.shift(max(tick_of(self.now, period) - sampler.tick, 0), self.now)
 
-    def tick(self, delay: float, max_delay: float, publish: Callable[[Batch], None]) -> None:
-        """Run what is due. Values took `delay` seconds to get here."""
+    def tick(self, stale_below: float, publish: Callable[[Batch], None]) -> None:
+        """Run what is due. For a period below `stale_below`, the values are too old to be good."""
         self._follow_clock()
         self._distribute()
         now = self.now
@@ -110,7 +111,7 @@ class Sensors:
                 continue
             if not self._table.live:
                 group.cold = set(group.sensors)
-            batches = group.run(block, stale=delay > max(max_delay, period))
+            batches = group.run(block, stale=period < stale_below)
             for batch in batches:
                 publish(batch)
             self.ticks += len(batches)
@@ -122,7 +123,9 @@ class Sensors:
         """The sampling interval of each column in use, and the publishing interval."""
         sampling: dict[int, float] = {}
         for period in sorted(self.groups, reverse=True):
-            interval = settings.sampling or min(max(period / 10, 0.01), max(period / 60, 1), 10)
+            interval = settings.sampling or min(
+                max(period / SAMPLES_PER_PERIOD, 0.01), max(period / 60, 1), 10
+            )
             for binding in self.groups[period].engine.bindings:
                 columns = (*binding.columns.values(), *binding.reference_columns.values())
                 sampling |= dict.fromkeys(columns, float(interval))
