@@ -1,0 +1,118 @@
+"""Everything that `check` tries, in order. One failure hides only what depends on it."""
+
+import asyncio
+import functools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+
+from asyncua import ua
+
+from softgauge_edge.commissioning import host_checks
+from softgauge_edge.commissioning.findings import Finding, Level
+from softgauge_edge.commissioning.observation import Observation, observe
+from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
+from softgauge_edge.commissioning.trial import check_estimate
+from softgauge_edge.config import Config, TagMapping
+from softgauge_edge.durations import format_duration
+from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.opcua.connection import connect
+from softgauge_edge.sensor.file import load_sensor
+from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.service.deployment import Deployment, deploy_sensor
+
+CLOCK_TOLERANCE = 10.0
+_SERVER_TIME = f"i={ua.ObjectIds.Server_ServerStatus_CurrentTime}"
+
+
+def checklist(config: Config) -> Iterator[Finding]:
+    if config.sensors:
+        counts = f"Sensors: {len(config.sensors)}, tags: {len(config.tags)}, format: {config.mqtt.format}."
+        yield Finding(Level.OK, "configuration", counts)
+    else:
+        yield Finding(Level.FAIL, "configuration", "No sensors. Add [[sensors]] with a name and a model.")
+    yield host_checks.check_state_folder(config)
+    yield host_checks.check_status_port(config.status)
+    sensors, load = [], functools.cache(load_sensor)
+    for settings in config.sensors:
+        try:
+            sensors.append(deploy_sensor(config, settings, load))
+            yield _check_sensor(config, sensors[-1])
+        except InputError as error:
+            yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
+    yield from host_checks.check_opcua_certificates(config)
+    yield from host_checks.check_broker(config.mqtt)
+    try:
+        findings, seen = asyncio.run(_visit_server(config, sensors))
+    except InputError as error:
+        yield Finding(Level.FAIL, "OPC UA server", f"{error} Tags and estimates were not checked.")
+        return
+    yield from findings
+    yield from _check_tags(config, sensors, seen)
+    for sensor in sensors:
+        if lab := sensor.settings.reference:
+            yield check_lab_nodes(sensor.name, lab, seen[lab.node], seen[lab.time_node])
+        if not sensor.unmapped:
+            live = {
+                tag.name: (scaled(mapping, seen[mapping.node]), seen[mapping.node].doubtful)
+                for tag, mapping in _mapped_tags(config, sensor)
+            }
+            yield check_estimate(sensor.name, sensor.file, live)
+
+
+def _check_sensor(config: Config, sensor: Deployment) -> Finding:
+    subject = f"sensor {sensor.name}"
+    text = f"{sensor.settings.model.name} ({sensor.file.id}) passed its self-test"
+    if sensor.unmapped:
+        hint = suggest(sensor.unmapped[0], set(config.tags) - set(sensor.tags))
+        missing = f"but [tags] lacks {', '.join(map(repr, sensor.unmapped))}.{hint}"
+        return Finding(Level.FAIL, subject, f"{text}, {missing} `softgauge-edge browse` proposes nodes.")
+    text += f": {sensor.file.spec.target} every {format_duration(sensor.period)}."
+    warning = sensor.reference_warning(config)
+    return Finding(Level.WARN, subject, f"{text} {warning}") if warning else Finding(Level.OK, subject, text)
+
+
+def _mapped_tags(config: Config, sensor: Deployment) -> list[tuple[Tag, TagMapping]]:
+    """With the target's analyser where one is mapped, even if the sensor itself does not read it."""
+    spec = sensor.file.spec
+    tags = {
+        tag.name: tag for tag in (Tag(name=spec.target, unit=spec.unit), *spec.reference_tags, *spec.tags)
+    }
+    return [(tag, mapping) for tag in tags.values() if (mapping := config.mapping(sensor.settings, tag.name))]
+
+
+async def _visit_server(
+    config: Config, sensors: Sequence[Deployment]
+) -> tuple[list[Finding], dict[str, Observation]]:
+    nodes = [mapping.node for sensor in sensors for _, mapping in _mapped_tags(config, sensor)]
+    labs = [lab for sensor in sensors if (lab := sensor.settings.reference)]
+    async with connect(config.opcua, config.state_dir) as client:
+        clock = _check_clock((await observe(client, [_SERVER_TIME]))[_SERVER_TIME].content)
+        seen = await observe(client, nodes + [node for lab in labs for node in (lab.node, lab.time_node)])
+    security = {"encrypt": "signed and encrypted", "sign": "signed", "none": "no security"}
+    login = f"as {config.opcua.username}" if config.opcua.username else "anonymous"
+    link = f"{config.opcua.endpoint}: {security[config.opcua.security]}, {login}."
+    return [Finding(Level.OK, "OPC UA server", link), *clock], seen
+
+
+def _check_clock(server_time: object) -> list[Finding]:
+    if not isinstance(server_time, datetime):
+        return []
+    ahead = (datetime.now(UTC) - server_time).total_seconds()
+    if abs(ahead) <= CLOCK_TOLERANCE:
+        return [Finding(Level.OK, "clock", f"Within {CLOCK_TOLERANCE:g} s of the server's.")]
+    gap = f"{abs(ahead):,.0f} s {'ahead of' if ahead > 0 else 'behind'} the server's"
+    remedy = "Estimates carry the gateway's time: set both clocks from the plant's time server."
+    return [Finding(Level.WARN, "clock", f"The gateway's is {gap}. {remedy}")]
+
+
+def _check_tags(
+    config: Config, sensors: Sequence[Deployment], seen: Mapping[str, Observation]
+) -> Iterator[Finding]:
+    """A line for each tag and node, however many sensors share them."""
+    trainings: dict[tuple[str, TagMapping], list[Tag]] = defaultdict(list)
+    for sensor in sensors:
+        for tag, mapping in _mapped_tags(config, sensor):
+            trainings[tag.name, mapping].append(tag)
+    for (_, mapping), tags in trainings.items():
+        yield check_tag(tags, mapping, seen[mapping.node])

@@ -1,0 +1,99 @@
+"""What `browse` prints: a `[tags]` table for the configured sensors, or the variables that a search finds."""
+
+import functools
+import json
+from collections.abc import Iterator, Mapping
+
+import msgspec
+
+from softgauge_edge.commissioning.address_space import find_variables
+from softgauge_edge.commissioning.matching import Match, Matcher, Variable, search
+from softgauge_edge.commissioning.observation import Observation, observe
+from softgauge_edge.config import Config, TagMapping
+from softgauge_edge.opcua.connection import connect
+from softgauge_edge.sensor.file import load_sensor
+from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.service.deployment import deploy_sensor
+
+MOST_CANDIDATES = 6
+
+
+async def list_variables(config: Config, under: str, text: str, limit: int) -> list[str]:
+    async with connect(config.opcua, config.state_dir) as client:
+        variables = await find_variables(client, under)
+        found = search(variables, text)
+        seen = await observe(client, [variable.node for variable in found[:limit]])
+    lines = [f"{_quoted(variable.node)}  # {_describe(variable, seen)}" for variable in found[:limit]]
+    more = f" These are the first {limit}: add a word, or raise --limit." if len(found) > limit else ""
+    return [*lines, f"# {len(found)} of {len(variables)} variables match.{more}"]
+
+
+async def propose_tags(config: Config, under: str) -> list[str]:
+    """The whole table, as TOML. Entries that the configuration already has stay as they are."""
+    wanted, optional = _unmapped_tags(config)
+    async with connect(config.opcua, config.state_dir) as client:
+        matcher = Matcher(await find_variables(client, under))
+        matches = {name: matcher.match(name) for name in wanted}
+        shown = [variable for match in matches.values() for variable in _candidates(match)]
+        seen = await observe(client, [variable.node for variable in shown])
+    lines = ["[tags]", *(f"{_quoted(name)} = {_entry(entry)}" for name, entry in config.tags.items())]
+    chosen = {name: match.same[0] for name, match in matches.items() if len(match.same) == 1}
+    for name, variable in chosen.items():
+        lines.append(f"{_quoted(name)} = {_quoted(variable.node)}  # {_describe(variable, seen)}")
+    for name, match in matches.items():
+        if name not in chosen:
+            lines += ["", *_choice(wanted[name], name in optional, match, seen)]
+    left = len(wanted) - len(chosen)
+    return [*lines, "", f"# {len(config.tags)} kept, {len(chosen)} matched by name, {left} left to choose."]
+
+
+def _unmapped_tags(config: Config) -> tuple[dict[str, Tag], set[str]]:
+    """The tags without a node, and the names of those that only a reference needs."""
+    wanted, needed, load = {}, set[str](), functools.cache(load_sensor)
+    for settings in config.sensors:
+        sensor = deploy_sensor(config, settings, load)
+        spec = sensor.file.spec
+        needed.update(sensor.unmapped)
+        for tag in (*spec.tags, *spec.reference_tags):
+            from_lab = settings.reference and tag.name == spec.target and tag.name not in sensor.unmapped
+            if not config.mapping(settings, tag.name) and not from_lab:
+                wanted[tag.name] = tag
+    return wanted, set(wanted) - needed
+
+
+def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[str, Observation]) -> Iterator[str]:
+    facts = [f"{tag.low:.6g} to {tag.high:.6g}"] if tag.low is not None and tag.high is not None else []
+    trained = f", trained on {' '.join([*facts, tag.unit]).strip()}" if facts or tag.unit else ""
+    if match.same:
+        advice = f"{len(match.same)} variables have this name. Choose one."
+    elif match.near:
+        advice = "No variable has this name. Choose one of these, if it is the same signal."
+    else:
+        advice = "Nothing is like it. Search with `softgauge-edge browse CONFIG WORD`."
+    yield f"# {tag.name}{trained}{', for the reference' if optional else ''}: {advice}"
+    for variable in _candidates(match):
+        yield f"# {_quoted(tag.name)} = {_quoted(variable.node)}  # {_describe(variable, seen)}"
+    if (more := len(match.same or match.near) - MOST_CANDIDATES) > 0:
+        yield f"# and {more} more."
+
+
+def _candidates(match: Match) -> list[Variable]:
+    return (match.same or match.near)[:MOST_CANDIDATES]
+
+
+def _describe(variable: Variable, seen: Mapping[str, Observation]) -> str:
+    description = f" ({variable.description[:80]})" if variable.description else ""
+    return f"{'/'.join(variable.path)}{description}: {seen[variable.node]}"
+
+
+def _entry(entry: str | TagMapping) -> str:
+    if isinstance(entry, str):
+        return _quoted(entry)
+    keys = msgspec.structs.asdict(entry) | {"node": _quoted(entry.node)}
+    return f"{{ {', '.join(f'{key} = {value}' for key, value in keys.items())} }}"
+
+
+def _quoted(text: str) -> str:
+    """A TOML string that is safe to print."""
+    quoted = json.dumps(text, ensure_ascii=False)
+    return "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in quoted)

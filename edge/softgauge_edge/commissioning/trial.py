@@ -1,0 +1,58 @@
+"""One estimate from the plant's present values, held against the analyser."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec import structs
+
+from softgauge_edge.commissioning.findings import Finding, Level
+from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.memory import Memory
+from softgauge_edge.engine.quality import BAD, GOOD
+from softgauge_edge.engine.readings import Readings, Wire
+from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.spec import Input, Probe
+
+MARGIN = 2
+"""Half-widths of the 90 % interval. One alone would warn at every tenth check of a sound sensor."""
+
+
+def check_estimate(name: str, file: SensorFile, live: Mapping[str, tuple[float, bool]]) -> Finding:
+    """`live` holds each mapped tag's value and whether it is Uncertain. They are taken as steady."""
+    spec, subject = file.spec, f"estimate {name}"
+    columns = {tag: column for column, tag in enumerate(live)}
+    values, doubtful = zip(*live.values(), (math.nan, False), strict=True)
+    block = Block(1, np.array([values]), np.array([doubtful]))
+    # A correction would pull the estimate to the analyser, and hide a wrong mapping.
+    uncorrected = dataclasses.replace(file, spec=structs.replace(spec, reference=None))
+    estimates = Engine([Binding(name, uncorrected, columns)], block.first).run(block)
+    value, quality = estimates.value.item(), estimates.quality.item()
+    reason = estimates.reasons[estimates.reason.item()]
+
+    if reason == "not_running":
+        return Finding(Level.WARN, subject, f"None, since `{spec.running}` is false. Check again under load.")
+    if quality == BAD:
+        return Finding(Level.FAIL, subject, f"None ({reason}). Check that input and its validity rules.")
+    text = f"{value:.5g} {spec.unit}".rstrip() + f" ± {spec.half_width:.2g}"
+    advice = []
+    if spec.target in live or (spec.reference and spec.reference.input.ride_through is not None):
+        analyser = (
+            spec.reference.input if spec.reference else Input(name="", probes=(Probe(source=spec.target),))
+        )
+        measured = Readings(Memory(), "analyser", [Wire(0, analyser, columns)])(block).values.item()
+        if math.isnan(measured):
+            text += "; the analyser has no valid reading to compare"
+        else:
+            text += f"; the analyser reads {measured:.5g}"
+        if abs(value - measured) > MARGIN * spec.half_width:
+            advice.append(
+                "They disagree. Check again at steady load; if the gap stays, look for tags that are "
+                "swapped or from the other side, calibrate the analyser, or train on recent data."
+            )
+    # Buffers always refill at a start, and any graver reason would be given in its place.
+    if quality != GOOD and not reason.startswith("refilling"):
+        advice.append(f"It would be uncertain ({reason}). Check that tag, or train on data like today's.")
+    return Finding(Level.WARN if advice else Level.OK, subject, " ".join([f"{text}.", *advice]))
