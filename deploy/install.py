@@ -129,6 +129,10 @@ class Installation:
     def release(self, link: str) -> str:
         return (self.home / link).resolve().name if (self.home / link).exists() else ""
 
+    def flush(self) -> None:
+        if self.root == Path("/"):  # A disk image is flushed when it is unmounted.
+            os.sync()
+
     def lock(self) -> None:
         import fcntl  # Not on Windows, where the archive's builder imports this file.
 
@@ -174,7 +178,7 @@ class Installation:
             problem = run(python, "-IS", "-c", TRIAL, str(staging / "lib"))
             if problem:
                 raise Refusal(f"This release does not run on this machine, and was not installed:\n{problem}")
-            os.sync()  # After a power cut, a release that has its name is whole.
+            self.flush()  # After a power cut, a release that has its name is whole.
             staging.rename(self.home / name)
         finally:
             shutil.rmtree(staging, ignore_errors=True)
@@ -218,7 +222,7 @@ class Installation:
         unit.with_suffix(".new").replace(unit)
         point(self.root / "usr/local/bin/softgauge-edge", "/opt/softgauge/current/bin/softgauge-edge")
         point(self.home / "current", name)
-        os.sync()
+        self.flush()
         if self.has_systemd:
             run("systemctl", "daemon-reload")
 

@@ -32,8 +32,7 @@ def build(*arguments):
 @pytest.fixture
 def root(tmp_path):
     require(shutil.which("systemd-sysusers"), "systemd")
-    yield tmp_path / "root"
-    shutil.rmtree(tmp_path)
+    return tmp_path / "root"
 
 
 @pytest.fixture

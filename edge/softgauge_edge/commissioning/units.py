@@ -12,7 +12,7 @@ class Unit(NamedTuple):
     offset: float = 0.0
 
 
-_SCALES = {
+_SCALES: dict[str, dict[str, float]] = {
     "power": {"w": 1, "kw": 1e3, "mw mwe": 1e6},
     "pressure": {
         "pa": 1,
