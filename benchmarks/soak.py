@@ -1,9 +1,7 @@
 """Two gateways under random faults, against node-opcua and Mosquitto: python -m benchmarks.soak
 
 One is killed and frozen again and again. The other lives through all the faults of servers and links, so its
-memory and recovery times can be read. The simulated tags step once a second, ahead of the tick by one
-sampling and one publishing interval and the server's own timer. A good estimate must therefore equal a replay
-of the true values, which is worked out here without the engine. Exits with 1 if a target is missed.
+memory and recovery times can be read. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -22,41 +20,25 @@ from statistics import median
 import psutil
 
 from benchmarks.soak_faults import KILLS, broker_faults, cycled, gateway_faults, plant_faults, strike
+from benchmarks.soak_plant import (
+    PUBLISHING_MS,
+    SAMPLING_MS,
+    SETPOINT,
+    TAGS,
+    agrees,
+    drive,
+    late_ticks,
+    write_sensors,
+)
 from benchmarks.soak_witness import Tap, in_outbox
-from softgauge_edge.sensor.spec import Feature
 from tests.peers import wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto
 from tests.peers.opcua import OpcuaServer
 from tests.peers.proxy import Proxy
-from tests.sensors import linear_sensor, plain_input
 
-SAMPLING_MS, PUBLISHING_MS, WRITING_MS = 100, 200, 50
-LEAD = (SAMPLING_MS + PUBLISHING_MS + WRITING_MS) / 1000
 DETECTION, RECOVERY = 5.0, 10.0
 MOST_GROWTH_MB = 2.0
-SETPOINT = 7.0
-
-# Tag: (level, radians a second). The setpoint stays constant, except when it turns Bad.
-WAVES = {"a": (100, 0.7), "b": (200, 1.3), "c": (300, 2.1)}
-# Sensor: (median, {(tag, lag): weight}).
-SENSORS = {
-    "plain": (1, {("a", 0): 1.0, ("b", 0): -0.5}),
-    "lagged": (3, {("b", 0): 1.0, ("b", 2): 0.3, ("c", 1): -0.7}),
-    "setpoint": (1, {("c", 0): 1.0, ("setpoint", 0): 2.0, ("setpoint", 1): 1.0}),
-}
-
-
-def true_value(tag, second):
-    return SETPOINT if tag == "setpoint" else WAVES[tag][0] + 20 * math.sin(WAVES[tag][1] * second)
-
-
-def replay(sensor, second):
-    window, weights = SENSORS[sensor]
-    return sum(
-        weight * median(true_value(tag, second - lag - back) for back in range(window))
-        for (tag, lag), weight in weights.items()
-    )
 
 
 class Subject:
@@ -66,20 +48,12 @@ class Subject:
         folder.mkdir()
         self.tap = stack.enter_context(Tap(broker.port))
         self.link = stack.enter_context(Proxy(self.tap.port))
-        sensors = {
-            name: linear_sensor(
-                folder / f"{name}.onnx",
-                {Feature(input=tag, lag=lag): weight for (tag, lag), weight in weights.items()},
-                inputs=[plain_input(tag, window) for tag, _ in weights],
-            )
-            for name, (window, weights) in SENSORS.items()
-        }
         self.gateway = Gateway(
             folder,
             f"opc.tcp://127.0.0.1:{plant_link.port}",
             f"mqtt://127.0.0.1:{self.link.port}",
-            sensors,
-            [*WAVES, "setpoint"],
+            write_sensors(folder),
+            TAGS,
             opcua={"sampling": f"{SAMPLING_MS}ms", "publishing": f"{PUBLISHING_MS}ms"},
             mqtt={"topic_prefix": folder.name, "format": format},
         )
@@ -97,12 +71,8 @@ class Subject:
 
 def run(folder, minutes, seed):
     with ExitStack() as stack:
-        server = stack.enter_context(OpcuaServer(folder, {**dict.fromkeys(WAVES, 0.0), "setpoint": SETPOINT}))
-        steps = {
-            t: f"{level} + 20 * Math.sin({rate} * Math.floor(t + {LEAD}))"
-            for t, (level, rate) in WAVES.items()
-        }
-        server.drive(steps, WRITING_MS / 1000)
+        server = stack.enter_context(OpcuaServer(folder, dict.fromkeys(TAGS, SETPOINT)))
+        drive(server)
         plant_link = stack.enter_context(Proxy(server.port))
         broker = stack.enter_context(Mosquitto(folder))
         killed = Subject(stack, folder / "killed", plant_link, broker, "json")
@@ -128,27 +98,32 @@ def run(folder, minutes, seed):
                 killed.look_into_outbox()
                 lasting.look_into_outbox()
         for subject in (killed, lasting):
-            subject.gateway.stop()
+            subject.gateway.process.terminate()
+            subject.gateway.process.wait(60)
             subject.look_into_outbox()
-        return killed, lasting, [lane.result() for lane in striking], usage
+        return killed, lasting, [lane.result() for lane in striking], usage, late_ticks(server)
 
 
-def check_values(subjects, plant):
+def check_values(subjects, plant, late):
     good = [e for subject in subjects for e in subject.estimates.values() if e["quality"] == "good"]
     total = sum(len(subject.estimates) for subject in subjects)
-    wrong, detection = [], 0.0
+    wrong, excused, detection = [], 0, 0.0
     for estimate in good:
         second = estimate["time"] / 1000
-        if abs(estimate["value"] - replay(estimate["sensor"], second)) > 1e-4:
-            ages = [second - spell.began for spell in plant if spell.fault.silent and spell.began < second]
-            if ages and min(ages) <= DETECTION:
-                detection = max(detection, min(ages))
-            else:
-                wrong.append(estimate)
+        if agrees(estimate):
+            continue
+        ages = [second - spell.began for spell in plant if spell.fault.silent and spell.began < second]
+        if ages and min(ages) <= DETECTION:
+            detection = max(detection, min(ages))
+        elif agrees(estimate, late):
+            excused += 1
+        else:
+            wrong.append(estimate)
     for estimate in wrong[:20]:
-        print(f"wrong: {estimate}, replay {replay(estimate['sensor'], estimate['time'] / 1000):.4f}")
+        print(f"Wrong: {estimate['sensor']} at {estimate['time'] / 1000}: {estimate['value']}")
     yield "Good estimates checked", f"{len(good)} of {total}", len(good) > total / 4
     yield "Good and unlike the replay", len(wrong), not wrong
+    yield "Good, on a step that the server itself delayed", excused, None
     yield "Latest stale good estimate in a silence", f"{detection:.1f} s", detection <= DETECTION
 
 
@@ -164,8 +139,8 @@ def check_delivery(killed, lasting):
         (gaps := max(ticks) - min(ticks) + 1 - len(ticks)),
         not gaps,
     )
-    crashes = sum(subject.gateway.log.count("Traceback") for subject in subjects)
-    yield "Tracebacks", crashes, not crashes
+    crashes = sum(s.gateway.log.count("Traceback") + bool(s.gateway.process.returncode) for s in subjects)
+    yield "Tracebacks and crashes", crashes, not crashes
 
 
 def check_recovery(lasting, plant, broker):
@@ -201,14 +176,14 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
-        killed, lasting, (plant, broker, gateway), usage = run(folder, options.minutes, options.seed)
+        killed, lasting, (plant, broker, gateway), usage, late = run(folder, options.minutes, options.seed)
         spells = sorted([*plant, *broker, *gateway], key=lambda spell: spell.began)
         (folder / "faults.log").write_text(
             "".join(f"{s.began:.2f} {s.ended:.2f} {s.fault.name}\n" for s in spells)
         )
         rows = [
             *((name, count, None) for name, count in sorted(Counter(s.fault.name for s in spells).items())),
-            *check_values([killed, lasting], plant),
+            *check_values([killed, lasting], plant, late),
             *check_delivery(killed, lasting),
             *check_recovery(lasting, plant, broker),
             *check_growth(usage),

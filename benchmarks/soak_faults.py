@@ -95,8 +95,8 @@ def strike(faults, seconds, random):
         time.sleep(
             max(0, start + number * slot - time.time()) + random.uniform(0, max(1, slot - length - REST))
         )
-        fault.begin()
         began = time.time()
+        fault.begin()
         time.sleep(length)
         fault.end()
         spells.append(Spell(fault, began, time.time()))
