@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import msgspec
 
 from softgauge_edge.durations import format_duration
+from softgauge_edge.printing import printable
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.snapshot import SensorReport, Snapshot
 
@@ -27,10 +28,7 @@ def fetch(settings: StatusSettings) -> Snapshot:
 
 
 def describe(snapshot: Snapshot) -> str:
-    # Names and messages come from files and servers, and must not steer the terminal.
-    return "\n".join(
-        "".join(c if c.isprintable() else " " for c in line).rstrip() for line in _lines(snapshot)
-    )
+    return "\n".join(map(printable, _lines(snapshot)))
 
 
 def _lines(snapshot: Snapshot) -> Iterator[str]:

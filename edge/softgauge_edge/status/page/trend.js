@@ -20,7 +20,9 @@ export function drawTrend(svg, trend, sensor, now, pointer) {
   const end = Math.max(now, trend.time.at(-1) ?? now);
   const start = Math.min(trend.time[0] ?? end, end - 20 * period);
   const references = trend.references.filter(({ time }) => time >= start && time <= end);
-  const [low, high] = extent([...trend.value, ...trend.lower, ...trend.upper, ...references.map(r => r.value)]);
+  // A rejected reference may be wildly off. It is drawn hollow, at the edge if need be, and sets no scale.
+  const used = ({ outcome }) => ["applied", "amended"].includes(outcome);
+  const [low, high] = extent([...trend.value, ...trend.lower, ...trend.upper, ...references.filter(used).map(r => r.value)]);
   const box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
   const x = time => Math.max(box.left, box.left + ((time - start) / (end - start)) * (box.right - box.left));
   const y = value => box.bottom - ((value - low) / (high - low)) * (box.bottom - box.top);
@@ -42,9 +44,11 @@ export function drawTrend(svg, trend, sensor, now, pointer) {
     lines.push(shape("polyline", { class: `line ${quality}`, points: points(drawn, trend.value).join(" ") }));
   }
   const size = references.length > 30 ? 2.5 : 5;
-  const marks = references.map(({ time, value }) =>
-    shape("path", { class: "reference", d: `M${x(time)},${y(value) - size}l${size},${size}l${-size},${size}l${-size},${-size}z` }),
-  );
+  const marks = references.map(reference => {
+    const top = y(Math.min(high, Math.max(low, reference.value))) - size;
+    const d = `M${x(reference.time)},${top}l${size},${size}l${-size},${size}l${-size},${-size}z`;
+    return shape("path", { class: used(reference) ? "reference" : "reference rejected", d });
+  });
   const axes = [...(lines.length || marks.length ? valueAxis(low, high, y, box) : []), ...timeAxis(start, end, x, box)];
   const readout = pointer === null ? [] : cursor(trend, sensor, pointer - svg.getBoundingClientRect().left, x, box);
   svg.replaceChildren(...shades, ...axes, ...bands, ...lines, ...marks, ...readout);
