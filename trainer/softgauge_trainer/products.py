@@ -25,21 +25,29 @@ def check_output(output: Path | None) -> Path:
 
 @dataclass(frozen=True)
 class Products:
+    """Plain data, so that a worker in another process or on another machine can hand it back."""
+
     onnx: bytes
+    page: bytes
     recipe: Recipe
     summary: str
 
     @staticmethod
     def of(training: "Training") -> "Products":
-        figures = {
-            name: value for name, value in training.sensor.spec.figures.items() if name.endswith("rmse")
-        }
-        return Products(training.onnx, training.design.recipe, "\n".join([str(figures), *training.warnings]))
+        from softgauge_trainer.report.document import Report
+        from softgauge_trainer.report.evidence import Evidence
+
+        report = Report(Evidence.of(training))
+        return Products(training.onnx, report.html.encode(), training.design.recipe, str(report))
 
     def write(self, sensor: Path) -> list[Path]:
-        with replacing(sensor) as partial:
-            partial.write_bytes(self.onnx)
-        return [sensor, write_recipe(self.recipe, sensor)]
+        """Neither the sensor nor its report replaces an older one until both are written."""
+        report = sensor.with_suffix(".html")
+        with replacing(sensor) as new_sensor:
+            new_sensor.write_bytes(self.onnx)
+            with replacing(report) as new_report:
+                new_report.write_bytes(self.page)
+        return [sensor, report, write_recipe(self.recipe, sensor)]
 
     def describe(self, written: list[Path]) -> str:
         return f"{self.summary}\nWrote {', '.join(map(str, written))}"

@@ -1,0 +1,85 @@
+"""Errors across the operating range: in bands of load, and of the target itself."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.sensor.spec import Tag
+from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.words import number
+from softgauge_trainer.training.figures import accuracy
+
+FEWEST = 10
+"""Measurements in a band, for it to be judged."""
+MANY = 200
+_LOAD = re.compile(r"(?<![a-z])(load|mw)(?![a-z])|负荷|功率", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Band:
+    limits: str
+    rows: int
+    figures: dict[str, float | None]
+
+    @property
+    def judged(self) -> bool:
+        return self.rows >= FEWEST
+
+
+@dataclass(frozen=True)
+class Banding:
+    name: str
+    unit: str
+    bands: list[Band]
+
+    def where(self, band: Band) -> str:
+        return f"{self.name} is {band.limits} {self.unit}".strip()
+
+
+def operating_range(evidence: Evidence) -> list[Banding]:
+    spec, measured = evidence.spec, evidence.trial.measured
+    known = measured if evidence.training is None else evidence.training.dataset.labels.values
+    bandings = [_banding(evidence, spec.target, spec.unit, measured, *np.quantile(known, [0.01, 0.99]))]
+    if tag := _load(evidence):
+        times, values = evidence.history.signal(tag.name)
+        load = np.append(np.nan, values)[times.searchsorted(evidence.instants(evidence.ticks), "right")]
+        if np.isfinite(load).any():
+            # The training range, so that a band which the test never visited shows as empty.
+            low, high = np.nanquantile(load, [0.01, 0.99])
+            input = next((input for input in spec.inputs if input.name == tag.name), None)
+            if input and input.low is not None and input.high is not None:
+                low, high = input.low, input.high
+            bandings.insert(0, _banding(evidence, tag.name, tag.unit, load, low, high))
+    return [banding for banding in bandings if banding.bands]
+
+
+def _load(evidence: Evidence) -> Tag | None:
+    """The unit's load if the sensor reads it, or else its most important tag."""
+    importance = {effect.input: effect.importance for effect in evidence.effects}
+    steady, spec = evidence.recipe.steady, evidence.spec
+
+    def rank(tag: Tag) -> tuple[bool, bool, float]:
+        named = bool(_LOAD.search(f"{tag.name} {tag.unit}"))
+        return bool(steady and steady.tag == tag.name), named, importance.get(tag.name, 0)
+
+    tags = [tag for tag in spec.tags if tag.name != spec.target and evidence.history.find(tag.name)]
+    return max(tags, key=rank, default=None)
+
+
+def _banding(evidence: Evidence, name: str, unit: str, values: Floats, low: float, high: float) -> Banding:
+    """Bands of equal width, the outer ones open-ended."""
+    if not high > low:
+        return Banding(name, unit, [])
+    count = 4 if len(values) >= MANY else 3 if len(values) >= 6 * FEWEST else 2
+    decimals = 1 - int(np.floor(np.log10((high - low) / count)))
+    edges = np.linspace(low, high, count + 1)[1:-1].round(decimals)
+    texts = [f"{edge:,.{max(decimals, 0)}f}" if abs(decimals) < 9 else number(edge) for edge in edges]
+    limits = [f"under {texts[0]}", *map("{} to {}".format, texts, texts[1:]), f"at least {texts[-1]}"]
+    places, trial, bands = np.where(np.isfinite(values), np.digitize(values, edges), -1), evidence.trial, []
+    for place, text in enumerate(limits):
+        own = places == place
+        figures = accuracy(trial.estimated[own], trial.measured[own], evidence.recipe.tolerance)
+        bands.append(Band(text, int(figures["rows"] or 0), figures))
+    return Banding(name, unit, bands)

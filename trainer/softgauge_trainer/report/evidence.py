@@ -1,0 +1,101 @@
+"""What a report is made from, whether a training left it or a later evaluation."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.durations import to_ns
+from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_trainer.history import History
+from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.training.effects import Effect
+from softgauge_trainer.training.trial import Trial
+
+if TYPE_CHECKING:
+    from softgauge_trainer.training.pipeline import Training
+
+
+@dataclass(frozen=True)
+class Evidence:
+    sensor: SensorFile
+    recipe: Recipe
+    history: History
+    trial: Trial
+    baselines: dict[str, Floats]
+    """What simpler means would have said, for each of the trial's measurements."""
+    effects: list[Effect]
+    wrong_signs: list[str]
+    removed: dict[str, int]
+    """Measurements left out, by cause."""
+    warnings: list[str]
+    training: "Training | None" = None
+
+    @staticmethod
+    def of(training: "Training") -> "Evidence":
+        dataset = training.dataset
+        return Evidence(
+            training.sensor,
+            training.design.recipe,
+            dataset.history,
+            training.trial,
+            training.baselines,
+            training.effects,
+            training.wrong_signs,
+            dataset.removed,
+            training.warnings,
+            training,
+        )
+
+    @property
+    def spec(self) -> Sensor:
+        return self.sensor.spec
+
+    @cached_property
+    def figures(self) -> dict[str, float | None]:
+        return self.trial.figures(self.recipe.tolerance)
+
+    @cached_property
+    def errors(self) -> Floats:
+        """Estimate minus measurement. NaN where the estimate was bad."""
+        return self.trial.estimated - self.trial.measured
+
+    @cached_property
+    def ticks(self) -> Ints:
+        """Those of the estimates that were measured."""
+        return self.trial.estimates.first + self.trial.rows
+
+    @cached_property
+    def spacing(self) -> float:
+        """The usual ticks between measurements."""
+        return float(np.median(np.diff(self.ticks))) if len(self.ticks) > 1 else np.inf
+
+    @property
+    def reads_target(self) -> bool:
+        """Whether the running sensor is told measurements, as references or as an input."""
+        return bool(self.spec.reference) or any(f.input == self.spec.target for f in self.spec.features)
+
+    def instants(self, ticks: Ints) -> Ints:
+        return ticks * to_ns(self.trial.timing.period)
+
+    def clock(self, ticks: Ints) -> Ints:
+        """The plant's wall clock in milliseconds, at the instants that these ticks' estimates are for.
+
+        Independent samples have their row numbers instead.
+        """
+        if not self.history.timed:
+            return ticks
+        times = pl.Series(self.instants(ticks + self.spec.horizon)).cast(pl.Datetime("ns", "UTC"))
+        wall = times.dt.convert_time_zone(self.history.zone or "UTC").dt.replace_time_zone(None)
+        return wall.dt.epoch("ms").to_numpy()
+
+    def stretch(self, ticks: Ints) -> str:
+        """From the first to the last of them, in words."""
+        first, last = self.clock(ticks[[0, -1]])
+        if not self.history.timed:
+            return f"rows {first:,} to {last:,}"
+        return " to ".join(str(np.datetime64(int(end), "ms"))[:16].replace("T", " ") for end in (first, last))

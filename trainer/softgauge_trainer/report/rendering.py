@@ -1,0 +1,102 @@
+"""The page: its templates filled in, with the styles, scripts and plotting library inside it."""
+
+from importlib import metadata, resources
+from typing import Any
+
+import jinja2
+import tomli_w
+from markupsafe import Markup
+
+from softgauge_trainer.recipe_file import as_table
+from softgauge_trainer.report import charts, words
+from softgauge_trainer.report.bands import Banding
+from softgauge_trainer.report.baselines import Baseline
+from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits
+from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
+from softgauge_trainer.report.trend import tested_trend, training_trend
+from softgauge_trainer.report.verdict import REQUIRED_SHARE, Verdict
+from softgauge_trainer.training.figures import accuracy
+
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader("softgauge_trainer.report", "page"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_PAGES.filters |= {
+    "number": words.number,
+    "amount": words.amount,
+    "percent": words.percent,
+    "span": words.span,
+    "listed": words.listed,
+    "counted": words.counted,
+    "thousands": "{:,.0f}".format,
+    "zone_name": words.zone_name,
+    "feature_name": feature_name,
+}
+_PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+
+
+def render(
+    evidence: Evidence, verdict: Verdict, baselines: dict[str, Baseline], bandings: list[Banding]
+) -> str:
+    spec, recipe, trial = evidence.spec, evidence.recipe, evidence.trial
+    qualities = quality_rows(evidence)
+    library = resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
+    return _PAGES.get_template("report.html").render(
+        evidence=evidence,
+        spec=spec,
+        recipe=recipe,
+        history=evidence.history,
+        timing=trial.timing,
+        figures=evidence.figures,
+        verdict=verdict,
+        baselines=baselines,
+        bandings=bandings,
+        required=REQUIRED_SHARE,
+        qualities=qualities,
+        inputs=input_rows(evidence, qualities),
+        trend=tested_trend(evidence),
+        errors=_error_charts(evidence),
+        emissions=_emissions(evidence),
+        training=evidence.training,
+        **_training(evidence),
+        recipe_text=tomli_w.dumps(as_table(recipe, lambda path: path.name)),
+        version=metadata.version("softgauge"),
+        library=Markup(library),
+    )
+
+
+def _error_charts(evidence: Evidence) -> dict[str, charts.Chart]:
+    if not evidence.figures["rows"]:
+        return {}
+    pairs = evidence.trial.estimated, evidence.trial.measured
+    settings = evidence.spec.unit, evidence.recipe.tolerance
+    return {
+        "parity": charts.parity(*pairs, *settings),
+        "residuals": charts.residuals(*pairs, *settings),
+        "histogram": charts.histogram(evidence.errors, *settings),
+    }
+
+
+def _emissions(evidence: Evidence) -> dict[str, Any] | None:
+    if (found := audits(evidence)) is None:
+        return None
+    own = found.get("sensor")
+    parity = own and charts.parity(own.estimated, own.reference, evidence.spec.unit, None)
+    return {"audits": found, "parity": parity, "fewest": FEWEST_HOURS, "coverage": LEAST_COVERAGE}
+
+
+def _training(evidence: Evidence) -> dict[str, Any]:
+    if (training := evidence.training) is None:
+        return {}
+    rows = training.design.rows
+    ticks = training.dataset.first + rows.ticks
+    return {
+        "trained_on": evidence.stretch(ticks),
+        "training_figures": accuracy(training.fitted, rows.y, evidence.recipe.tolerance),
+        "training_trend": training_trend(evidence, ticks, training.fitted, rows.y),
+        "curves": charts.method_charts(training.design.views, evidence),
+    }

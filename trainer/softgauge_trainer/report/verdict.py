@@ -1,0 +1,197 @@
+"""The verdict: each thing that an engineer would check before signing, and what they come to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from softgauge_trainer.report.bands import Banding
+from softgauge_trainer.report.baselines import Baseline
+from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.words import amount, counted, listed, number, percent, span
+
+REQUIRED_SHARE = 0.9
+"""Of errors, within the tolerance."""
+FEW_MEASUREMENTS = 30
+LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
+UNEVEN, DECAYED = 2.0, 1.5
+
+Outcome = Literal["pass", "note", "caution", "fail"]
+
+
+class Check(NamedTuple):
+    outcome: Outcome
+    text: str
+    headline: str = ""
+    """The verdict's, if this is the first check to fail."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Outcome
+    """`note` if nothing is wrong but no tolerance was given, so that there was nothing to pass."""
+    headline: str
+    accuracy: str
+    checks: tuple[Check, ...]
+
+    def __str__(self) -> str:
+        lines = [f"  {check.outcome:<8}{check.text}" for check in self.checks]
+        return "\n".join([self.headline, self.accuracy, *lines])
+
+
+def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Banding]) -> Verdict:
+    warnings = [Check("caution", warning) for warning in evidence.warnings]
+    if not evidence.figures["rows"]:
+        check = Check("fail", "Every estimate was bad. The table of quality gives the reasons.")
+        return Verdict(
+            "fail", "Fails: it gave no estimate to judge.", _accuracy(evidence), (check, *warnings)
+        )
+    checks = (
+        *_signs(evidence),
+        *_tolerance(evidence),
+        *_range(evidence, bandings),
+        *_baselines(evidence, baselines),
+        *_dependability(evidence),
+        *warnings,
+    )
+    return Verdict(*_conclusion(checks, evidence), _accuracy(evidence), checks)
+
+
+def _conclusion(checks: tuple[Check, ...], evidence: Evidence) -> tuple[Outcome, str]:
+    if failed := [check for check in checks if check.outcome == "fail"]:
+        return "fail", f"Fails: {failed[0].headline}."
+    cautions = sum(check.outcome == "caution" for check in checks)
+    reserve = f", with {counted(cautions, 'caution')}" if cautions else ""
+    if evidence.recipe.tolerance is None:
+        return "caution" if cautions else "note", f"No check fails{reserve}, but no tolerance was given."
+    return "caution" if cautions else "pass", f"Passes{reserve}: it meets the tolerance."
+
+
+def _accuracy(evidence: Evidence) -> str:
+    figures, unit = evidence.figures, evidence.spec.unit
+    if not figures["rows"]:
+        return f"There were {counted(len(evidence.errors), 'measurement')} to hold it against."
+    unseen = " that it had not seen" if evidence.training else ""
+    return (
+        f"On {counted(int(figures['rows']), 'measurement')}{unseen}, its typical error (RMSE) was "
+        f"{amount(figures['rmse'], unit)}. Nine errors in ten were within "
+        f"{amount(np.nanquantile(np.abs(evidence.errors), 0.9, method='higher'), unit)}, and the largest was "
+        f"{amount(figures['largest'], unit)}."
+    )
+
+
+def _signs(evidence: Evidence) -> Iterator[Check]:
+    found = {effect.input: effect.sign for effect in evidence.effects}
+    declared = {name: rules.sign for name, rules in evidence.recipe.tags.items() if rules.sign}
+    for name in evidence.wrong_signs:
+        does, should = ("raises", "lower") if found[name] == "+" else ("lowers", "raise")
+        yield Check(
+            "fail",
+            f"More {name} {does} the estimate, and the recipe says that it should {should} it. Closed-loop "
+            "data can reverse a gain: do not use this sensor for control.",
+            f"{name} acts with the wrong sign",
+        )
+    if right := [name for name, sign in declared.items() if found.get(name) == sign]:
+        yield Check("pass", f"The direction of effect is as declared for {listed(right)}.")
+    if idle := [name for name in declared if found and not found.get(name)]:
+        yield Check("caution", f"A sign is declared for {listed(idle)}, but the estimate does not respond.")
+
+
+def _tolerance(evidence: Evidence) -> Iterator[Check]:
+    tolerance, within = evidence.recipe.tolerance, evidence.figures["within"]
+    if tolerance is None or within is None:
+        yield Check("note", "Give --tolerance, the error that you accept, to have the accuracy judged.")
+        return
+    limit = f"±{tolerance:g} {evidence.spec.unit}".strip()
+    yield Check(
+        "pass" if within >= REQUIRED_SHARE else "fail",
+        f"{percent(within)} of errors were within the tolerance of {limit}, and "
+        f"{percent(REQUIRED_SHARE)} must be.",
+        "it does not meet the tolerance",
+    )
+
+
+def _range(evidence: Evidence, bandings: list[Banding]) -> Iterator[Check]:
+    bands = [(banding.where(band), band) for banding in bandings for band in banding.bands]
+    judged = [(where, band.figures) for where, band in bands if band.judged]
+    if not judged:
+        yield Check("note", "There are too few measurements to judge parts of the operating range.")
+        return
+    if evidence.recipe.tolerance is None:
+        where, worst = max(judged, key=lambda pair: pair[1]["rmse"] or 0)
+        yield Check(
+            "caution" if (worst["rmse"] or 0) > UNEVEN * (evidence.figures["rmse"] or 0) else "note",
+            f"It was least accurate where {where}, with an RMSE of {number(worst['rmse'])}.",
+        )
+    else:
+        where, worst = min(judged, key=lambda pair: pair[1]["within"] or 0)
+        met = (worst["within"] or 0) >= REQUIRED_SHARE
+        yield Check(
+            "pass" if met else "fail",
+            f"It {'meets' if met else 'does not meet'} the tolerance across the operating range: at worst "
+            f"{percent(worst['within'])} of errors were within it, where {where}.",
+            "it meets the tolerance overall, but not across the operating range",
+        )
+    if untested := [where for where, band in bands if not band.judged]:
+        yield Check("caution", f"It is untested, or hardly tested, where {', or '.join(untested)}.")
+
+
+def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[Check]:
+    def against(baseline: Baseline, what: str, unbeaten: Outcome, remark: str = "") -> Check:
+        how = "beats" if baseline.beaten else "loses to" if baseline.wins else "is level with"
+        text = f"It {how} {what}, whose RMSE was {number(baseline.rmse)}."
+        if baseline.beaten:
+            return Check("pass", text)
+        return Check(unbeaten, f"{text} {remark}".strip(), f"it is no better than {what}")
+
+    if last := baselines.get("last_value"):
+        what = "repeating the last value"
+        # Repeating an instrument that answers at once is no rival to a sensor meant to stand in for it.
+        stands_in = evidence.spacing <= 2 and not evidence.trial.timing.lead
+        if not evidence.reads_target:
+            remark = "That takes a working instrument, and this sensor reads none."
+            yield against(last, what, "note" if stands_in else "caution", remark)
+        elif stands_in and (evidence.spec.fallback or evidence.trial.timing.online):
+            yield against(last, what, "caution", "It adds nothing until the analyser fails.")
+        else:
+            yield against(last, what, "fail" if last.wins else "caution")
+    if mean := baselines.get("mean"):
+        yield against(mean, "the mean", "fail")
+    if linear := baselines.get("linear"):
+        yield against(linear, "a linear model", "caution" if linear.wins else "note")
+    if unaided := baselines.get("unaided"):
+        text = f"{unaided.name}, its RMSE was {number(unaided.rmse)}."
+        if mean and unaided.rmse >= mean.rmse:
+            yield Check("caution", f"{text} That is no better than the mean.")
+        else:
+            yield Check("note", text)
+
+
+def _dependability(evidence: Evidence) -> Iterator[Check]:
+    spec = evidence.spec
+    rows, answered, good, inside, error = (
+        evidence.figures[name] or 0.0 for name in ("rows", "answered", "good", "inside", "rmse")
+    )
+    if answered < LEAST_ANSWERED:
+        yield Check(
+            "fail" if answered < 0.5 else "caution",
+            f"It had an estimate for only {percent(answered)} of the measurements. The rest are in no figure.",
+            "most of its estimates were bad",
+        )
+    elif good < LEAST_GOOD:
+        yield Check("caution", f"Only {percent(good)} of the estimates that were measured had good quality.")
+    if rows < FEW_MEASUREMENTS:
+        yield Check("caution", f"With only {counted(int(rows), 'measurement')}, these figures are rough.")
+    elif inside < LEAST_INSIDE:
+        yield Check("caution", f"Its 90 % interval held only {percent(inside)} of the measurements.")
+    if (before := spec.figures.get("test_rmse")) and error > DECAYED * before:
+        yield Check(
+            "caution", f"Its RMSE has grown from {number(before)} at training. Consider training again."
+        )
+    if spec.horizon:
+        yield Check(
+            "note",
+            f"It looks {span(spec.horizon * spec.period)} ahead, and assumes that inputs and controllers go "
+            "on as they usually did in training.",
+        )
