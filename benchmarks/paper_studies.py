@@ -40,6 +40,12 @@ class Study:
     case: Case
     contenders: tuple[Contender, ...]
     """The paper's own method is first."""
+    changes: Keys = field(default_factory=dict)
+
+
+def uncorrected(every: str, delay: str) -> Keys:
+    """The target is known this often and this late, but the sensor's own bias correction is off."""
+    return {"reference": {"every": every, "delay": delay, "limit": 0}}
 
 
 LINEAR = Contender("Linear, same features", {"model": {"kind": "linear"}})
@@ -99,12 +105,7 @@ STUDIES = {
             rows=600,
         ),
         contenders=(
-            # A limit of zero turns the sensor's bias correction off, so that only the library learns.
-            Contender(
-                "Just-in-time SVR, library learning",
-                {"reference": {"every": "10min", "delay": "10min", "limit": 0}},
-                "the least MSE and MAPE",
-            ),
+            Contender("Just-in-time SVR, learning", uncorrected("10min", "10min"), "the least MSE and MAPE"),
             Contender("Global SVR", SVR | UNAIDED, "worse", beaten=True),
             Contender("9-23-1 network", BP | UNAIDED, "worse", beaten=True),
             Contender("Just-in-time SVR, library fixed", UNAIDED),
@@ -119,7 +120,12 @@ STUDIES = {
         duration=3 * HOUR,
         period=1,
         runs=1,
-        case=Case("sulfur.csv", {"target": "y2", "period": "1min", "longest_dead_time": "30min"}),
+        case=Case(
+            "sulfur.csv",
+            {"target": "y2", "period": "1min", "longest_dead_time": "30min"} | uncorrected("1min", "5min"),
+        ),
+        # The last measured value is then as old as the one that the models read.
+        changes=uncorrected("1s", "5s"),
         contenders=(
             Contender("LSTM", reported="RMSE 0.0166 and MAE 0.0140 below the LSSVM's"),
             Contender("LSSVM", {"model": {"kind": "lssvm"}}, "worse", beaten=True),

@@ -30,7 +30,7 @@ LAST_VALUE = "Last measured value"
 # These keys name the simulated unit's tags.
 OF_THE_UNIT = dict.fromkeys(["inputs", "tags", "running"])
 QUICK_ROWS = 1000
-QUICK_MODEL = {"lstm": {"epochs": 10}, "jit": {"generations": 5}, "kelm": {"generations": 3}}
+QUICK_MODEL = {"lstm": {"epochs": 10}, "jit": {"generations": 2}, "kelm": {"generations": 3}}
 
 
 def simulated(study: Study, recipe: Keys) -> Iterator[History]:
@@ -71,7 +71,7 @@ def report(study: Study, place: str, runs: list[tuple[Floats, dict[str, Floats]]
     own, *_ = names = list(runs[0][1])
     reported = {contender.name: contender.reported for contender in study.contenders}
     print(f"\n**{study.title}; {place}.** {len(truth):,} test rows; runs: {len(runs)}.\n")
-    print("| Model | RMSE | MAE | MAPE | Runs won by the paper's method | Reported |\n" + "|---" * 6 + "|")
+    print("| Model | RMSE | MAE | MAPE | Largest | Runs lost to the first | Reported |\n" + "|---" * 7 + "|")
     errors = {}
     for name in names:
         pooled = accuracy(np.concatenate([estimates[name] for _, estimates in runs]), truth)
@@ -82,6 +82,7 @@ def report(study: Study, place: str, runs: list[tuple[Floats, dict[str, Floats]]
             f"{pooled['rmse']:.4g}",
             f"{pooled['mae']:.4g}",
             "" if pooled["mape"] is None else f"{pooled['mape']:.2f} %",
+            f"{pooled['largest']:.3g}",
             "" if name == own else f"{won} of {len(runs)}",
             reported.get(name, ""),
         ]
@@ -114,7 +115,9 @@ def main() -> None:
         if options.cases and not (options.cases / study.case.file).is_file():
             parser.error(f"{options.cases} has no {study.case.file}")
     for name, study in studies.items():
-        recipe = tomllib.loads((RECIPES / f"{name}.toml").read_text(encoding="utf-8"))
+        written = tomllib.loads((RECIPES / f"{name}.toml").read_text(encoding="utf-8"))
+        # A paper that names no lags uses none.
+        recipe = {"lags": [0]} | written | study.changes
         places = {"simulated unit": (recipe, simulated(study, recipe))}
         if options.cases:
             adapted = recipe | OF_THE_UNIT | study.case.changes

@@ -12,7 +12,7 @@ from softgauge_trainer.models import LSTM, PLS, JustInTimeSVR, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
 from softgauge_trainer.tuning.folds import forward_folds, require_rows
-from softgauge_trainer.tuning.job import Choice, Job
+from softgauge_trainer.tuning.job import SMALL_SWARM, Choice, Job
 from softgauge_trainer.tuning.kinds import METHODS
 from softgauge_trainer.tuning.settings import PARAMETERS, ModelSettings
 
@@ -110,7 +110,8 @@ def _fit_pls(job: Job) -> Fitted:
 def _fit_just_in_time(job: Job) -> Fitted:
     settings = job.settings
     model = JustInTimeSVR(**settings.given(), tuner=settings.tuner, gap=job.gap, seed=job.seed)
-    model.set_params(particles=settings.particles, generations=settings.generations).fit(job.X, job.y)
+    particles, generations = settings.particles or SMALL_SWARM, settings.generations or SMALL_SWARM
+    model.set_params(particles=particles, generations=generations).fit(job.X, job.y)
     # A gateway uses each cluster's parameters. What tuning for each query would gain is in the views.
     model.set_params(tune="cluster")
     return Fitted(model, replace(settings, **model.chosen_), model.validation_rmse_, model.views_)

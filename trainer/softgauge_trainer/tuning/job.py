@@ -13,6 +13,8 @@ from softgauge_trainer.tuning.settings import ModelSettings
 from softgauge_trainer.tuning.validation import Sample
 
 WIDTHS_PER_DECADE = 16
+SMALL_SWARM = 10
+"""Particles and generations where every trial is a fit, unless the recipe gives them."""
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -60,8 +62,8 @@ class Job:
             [(np.log10(low), np.log10(high)) for low, high in free.values()],
             settings.tuner,
             self.seed,
-            particles=settings.particles or (10 if start else None),
-            generations=settings.generations or (10 if start else None),
+            particles=settings.particles or (SMALL_SWARM if start else None),
+            generations=settings.generations or (SMALL_SWARM if start else None),
             start=[np.log10(start[name]) for name in free] if start else None,
             progress=self.progress,
         )
