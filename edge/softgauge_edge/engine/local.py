@@ -46,13 +46,16 @@ class LocalModel:
         settings = self._settings
         cells = self.library.members.shape[1] * (len(settings.weights) + 8) + 3 * settings.neighbours**2
         step = max(_SLICE_CELLS // cells, 1)
-        values, heads = [], []
+        values = np.empty(len(features))
+        heads: dict[str, list[Floats]] = {name: [] for name in self._heads}
         for start in range(0, max(len(features), 1), step):
             found = self._search(features[start : start + step])
-            values += [self._solve(*row) for row in zip(*found[: len(SEARCH)], strict=True)]
-            heads.append(found[len(SEARCH) :])
-        outputs = dict(zip(self._heads, map(np.concatenate, zip(*heads, strict=True)), strict=True))
-        return outputs | {"value": np.array(values) * settings.target_spread + settings.target_mean}
+            for row in range(len(found[0])):
+                value = self._solve(*[output[row] for output in found[: len(SEARCH)]])
+                values[start + row] = value * settings.target_spread + settings.target_mean
+            for parts, output in zip(heads.values(), found[len(SEARCH) :], strict=True):
+                parts.append(output)
+        return {"value": values} | {name: np.concatenate(parts) for name, parts in heads.items()}
 
     def learn(self, features: Floats, value: float) -> None:
         """Adds a measured `value` at `features` [F] to the library. One that is not finite is ignored."""
@@ -73,6 +76,7 @@ class LocalModel:
             "lengths": library.member_lengths,
             "centres": library.centres,
             "members": library.members,
+            "sizes": library.sizes,
         }
         return self._session.run(self._outputs, inputs)
 
@@ -86,7 +90,7 @@ class LocalModel:
         towards: Floats,
     ) -> float:
         clusters = self._settings.clusters
-        if not (np.abs(query).max() <= LARGEST and 0 <= cluster < len(clusters) and kernel.min() >= 0):
+        if not (query.dot(query) <= LARGEST**2 and 0 <= cluster < len(clusters)):
             return float("nan")
         own, count = clusters[cluster], usable(similarity)
         targets = self.library.targets.take(neighbours[:count], mode="clip")

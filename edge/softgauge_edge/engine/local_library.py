@@ -76,6 +76,12 @@ class _Learned(Struct, frozen=True):
 class Library:
     """`samples` [M, inputs] with their `lengths` and `targets`, and the `centres` that divide them."""
 
+    samples: Floats
+    lengths: Floats
+    targets: Floats
+    _stamps: Floats
+    _labels: Ints
+
     def __init__(self, settings: LibrarySettings) -> None:
         self.settings = settings
         self.weights = np.array(settings.weights)
@@ -95,7 +101,7 @@ class Library:
         if not (np.abs(np.append(sample, target)) <= LARGEST).all():
             return
         count, length = self.settings.neighbours, np.linalg.norm(sample[None], axis=1)[0]
-        for slot in np.flatnonzero((self.lengths == length) & (self._stamps >= len(self._first))):
+        for slot in np.flatnonzero((self.lengths == length) & (self._stamps >= len(self._first))).tolist():
             if (self.samples[slot] == sample).all():
                 self.targets[slot] = target
                 return
@@ -166,7 +172,7 @@ class Library:
 
     def _hold(self, table: Floats, stamps: Floats) -> None:
         self.samples, self.targets, self._stamps = table[:, :-1].copy(), table[:, -1].copy(), stamps
-        self.lengths: Floats = np.linalg.norm(self.samples, axis=1)
+        self.lengths = np.linalg.norm(self.samples, axis=1)
 
     def _divide(self, centres: Floats) -> None:
         self.centres = centres.copy()
@@ -176,7 +182,8 @@ class Library:
     def _list_members(self) -> None:
         """Each cluster's samples [clusters, widest]. A small one borrows those nearest its centre."""
         fewest = self.settings.neighbours
-        members = np.full((len(self.centres), max(np.bincount(self._labels).max(), fewest)), PADDING)
+        self.sizes: Ints = np.maximum(np.bincount(self._labels, minlength=len(self.centres)), fewest)
+        members = np.full((len(self.centres), self.sizes.max()), PADDING)
         for cluster, row in enumerate(members):
             own = np.flatnonzero(self._labels == cluster)
             if len(own) < fewest:

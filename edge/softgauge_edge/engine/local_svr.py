@@ -13,7 +13,7 @@ from softgauge_edge.arrays import Floats, Ints
 _BIAS = 5
 _LOWEST = np.array([-1, -1, 0, 0, 1, -np.inf])
 _HIGHEST = np.array([-1, 0, 0, 1, 1, np.inf])
-_GUESSES = 20
+_GUESSES = 16
 _RELAXATION = 1.8
 _JITTER = 1e-12
 """On the diagonal, so that repeated samples leave the system solvable."""
@@ -37,6 +37,8 @@ def solve_svr(kernel: Floats, targets: Floats, C: float, epsilon: float) -> tupl
         return np.zeros(size), float(high + low) / 2
     # The best stiffness is near a residual over a coefficient. Either C or the kernel's flatness sets that.
     stiffness = 0.07 * (high - low) / C + 0.1 * (1 - kernel.sum() / size**2) ** 2 + 1e-9
+    if not stiffness < np.inf:  # The kernel holds NaN.
+        return np.zeros(size), float("nan")
     try:
         diagonal[:] = 1 + stiffness
         solution, places = _guess(system, right, C, epsilon, stiffness)

@@ -70,6 +70,7 @@ def add_search(graph: Graph, query: str, library: Library, distance_weight: floa
     lengths = graph.add_input("lengths", np.float64, [len(library.centres), "W"])
     centres = graph.add_input("centres", np.float64, [len(library.centres), inputs])
     members = graph.add_input("members", np.int64, [len(library.centres), "W"])
+    sizes = graph.add_input("sizes", np.int64, [len(library.centres)])
     number, first, last = np.array, np.array([1]), np.array([-1])
 
     # NaN has no place in a ranking. The engine sees it in the `query` output, and gives no estimate.
@@ -80,9 +81,11 @@ def add_search(graph: Graph, query: str, library: Library, distance_weight: floa
     distances = op("Add", distances, _CLUSTER_TIE * np.arange(len(library.centres)))
     cluster = op("ArgMin", distances, axis=1, keepdims=0)
 
-    among = op("Gather", members, cluster)
+    # Padding that no row of the batch needs is cut off. For one row, that is all of it.
+    span = (np.array([0]), op("ReduceMax", op("Gather", sizes, cluster)), first)
+    among, own = (op("Slice", op("Gather", table, cluster), *span) for table in (members, lengths))
     products = op("Squeeze", op("MatMul", op("Gather", samples, among), op("Unsqueeze", safe, last)), last)
-    own, square = op("Gather", lengths, cluster), op("ReduceSumSquare", safe, first)
+    square = op("ReduceSumSquare", safe, first)
     halves = op("Mul", op("Add", op("Mul", own, own), square), number(0.5))
     closeness = op("Exp", op("Sub", products, halves))
     cosine = op("Div", products, op("Add", op("Mul", own, op("Sqrt", square)), number(_TINY)))

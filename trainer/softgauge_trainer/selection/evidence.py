@@ -25,7 +25,7 @@ class Evidence:
         rows, inputs = given.shape
         self._given = given
         # Bends of the chosen inputs are taken out, or a copy of one would get credit for the fit's bias.
-        knots = np.quantile(given, [0.1, 0.5, 0.9], axis=0) if rows > 30 * inputs > 0 else []
+        knots = np.quantile(given, [0.1, 0.5, 0.9], axis=0) if rows > 30 * inputs > 0 else given[:0]
         bends = [np.maximum(given - knot, 0) for knot in knots]
         known = np.column_stack([np.ones(rows), given, *bends])
         self._basis = _orthonormal(known)
@@ -117,12 +117,12 @@ def _worth(likeness: Floats, values: Floats) -> float:
     """What one row is worth beside an independent one: `1 / (1 + 2 Σ ρ_residual ρ_values)` (Bartlett)."""
     if not len(likeness):
         return 1.0
-    return float(1 / max(1 + 2 * likeness @ autocorrelation(values)[1 : len(likeness) + 1], 1))
+    return 1 / max(1 + 2 * float(likeness @ autocorrelation(values)[1 : len(likeness) + 1]), 1)
 
 
 def _straight(new: Floats, residual: Floats, rows: float) -> float:
-    """The evidence for one slope, under Zellner's g-prior, with g set by whichever suits the effect."""
-    explained = (new @ residual) ** 2 / max((new @ new) * (residual @ residual), 1e-300)
+    """The evidence for one slope, under Zellner's g-prior. A large effect widens the prior."""
+    explained = float(new @ residual) ** 2 / max(float((new @ new) * (residual @ residual)), 1e-300)
     g = max(rows * _SLOPE_VARIANCE, rows * explained / max(1 - explained, 1e-12))
     return float(-rows * np.log(max(1 - explained * g / (1 + g), 1e-12)) - np.log(1 + g))
 

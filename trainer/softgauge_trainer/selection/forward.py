@@ -42,8 +42,8 @@ class ForwardSearch:
         self._gap = 0 if self._aic else memory(self._y)
         self._widths = [_STRAIGHT, *(factor * len(y) ** -0.2 for factor in (3.0, 1.2) if self._local)]
         self._most = min(settings.max_inputs or _MOST_INPUTS, len(y) // 4)
-        # Prior odds of 1 to the number of candidates: the more there are, the better the luckiest looks.
-        self._penalty = 2.0 if self._aic else float(2 * np.log(max(len(names), 10)))
+        # The more candidates, the better the luckiest looks. This admits one by chance in about 2 % of runs.
+        self._penalty = 2.0 if self._aic else float(1 + 2 * np.log(max(len(names), 10)))
         self._trace: list[Step] = []
 
     def run(self) -> tuple[list[str], list[Step]]:
@@ -99,7 +99,8 @@ class ForwardSearch:
     def _prune(self, fit: _Fit) -> _Fit:
         """Drop inputs that later ones made needless."""
         while len(fit.bandwidths) > 1:
-            without, evidence = {}, {}
+            without: dict[int, _Fit] = {}
+            evidence: dict[int, float] = {}
             for column in fit.bandwidths:
                 without[column] = self._fit({c: width for c, width in fit.bandwidths.items() if c != column})
                 evidence |= self._evidence(without[column], [column])
