@@ -64,6 +64,7 @@ def server(tmp_path_factory):
 
 @pytest.fixture
 def tags(server):
+    server.end_subscriptions()  # Those of a gateway that an earlier test killed.
     return Tags(server)
 
 

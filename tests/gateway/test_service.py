@@ -122,7 +122,7 @@ def test_a_tick_on_values_that_lay_unread_is_not_good(server, tags, gateway, sca
 
 
 def test_buffers_survive_a_restart_unless_they_are_stale(server, tags, gateway, scada, sensor):
-    sensors = {"s": sensor(lagged("a", 4), hold=1000)}
+    sensors = {"s": sensor(lagged("a", 1000), hold=1000)}
     with gateway(server.port, sensors, tags.add(a=1), settable_clock=True) as running:
 
         def first_after_restart():
@@ -130,14 +130,18 @@ def test_buffers_survive_a_restart_unless_they_are_stale(server, tags, gateway, 
             running.start()
             return wait_for(lambda: scada.estimates("s")[seen:])[0]
 
-        scada.expect("s", quality="good")
+        scada.expect("s", value=1)
         running.stop()
         tags.set(a=2)
         assert first_after_restart()["value"] == 1
 
+        # The clock had stood still while the machine was off, and is now put right.
+        running.set_clock(86400)
+        scada.expect("s", value=2, reason="refilling:a")
+
         running.stop()
         tags.set(a=3)
-        running.set_clock(86400)
+        running.set_clock(2 * 86400)
         assert first_after_restart().items() >= {"value": 3, "reason": "refilling:a"}.items()
 
         running.stop()

@@ -16,6 +16,7 @@ from asyncua import Client, ua
 from asyncua.crypto import security_policies
 from cryptography import x509
 
+from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates
 from softgauge_edge.opcua.settings import OpcuaSettings
@@ -64,6 +65,7 @@ class Connection:
         if settings.security != "none":
             self._identity = certificates.client_identity(settings, state_dir)
         self.client = _new_client(settings)
+        self._dropped: float | None = None
 
     @property
     def security(self) -> str:
@@ -82,10 +84,10 @@ class Connection:
         """Connect. True if the server still had the last session, with its subscriptions."""
         try:
             client = await self._secured_client()
-            peer = client.security_policy.peer_certificate
-            same_server = not peer or peer == self.client.security_policy.peer_certificate
-            if same_server and self.client.uaclient.has_session and await self._resume():
+            if self._resumable(client) and await self._resume():
+                self._dropped = None
                 return True
+            self._dropped = None
             self.client = client
             await self._open_channel()
             await client.create_session()
@@ -102,6 +104,7 @@ class Connection:
 
     def drop(self) -> None:
         """Abandon the socket and keep the session."""
+        self._dropped = self._dropped or steady()
         protocol = self.client.uaclient.protocol
         if protocol and protocol.transport:
             protocol.transport.abort()
@@ -157,6 +160,16 @@ class Connection:
             if self._identity and not error.errno:
                 raise ua.UaStatusCodeError(ua.StatusCodes.BadSecurityChecksFailed) from error
             raise
+
+    def _resumable(self, fresh: Client) -> bool:
+        """Whether there is a session that may not have timed out, secured as a fresh one would be."""
+        old, new = self.client.security_policy, fresh.security_policy
+        return (
+            self.client.uaclient.has_session
+            and steady() - (self._dropped or 0) < 2 * self.client.session_timeout / 1000
+            and old.URI == new.URI
+            and (not new.peer_certificate or new.peer_certificate == old.peer_certificate)
+        )
 
     async def _resume(self) -> bool:
         await self._open_channel()

@@ -90,6 +90,9 @@ class Subscription:
             if sender == self.id:
                 async with self._in_order:
                     await self._accept(message, more)
+            else:
+                # One of ours whose creation or deletion went unanswered. It would live on these requests.
+                await self.client.uaclient.delete_subscriptions([sender])
 
     async def _accept(self, message: Message, more: bool) -> None:
         if message.ended:

@@ -10,6 +10,7 @@ import msgspec
 
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
+from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.mqtt.batch import Channel
@@ -39,6 +40,14 @@ class Deployment:
     def channel(self) -> Channel:
         spec = self.file.spec
         return Channel(self.name, spec.unit, self.file.id, spec.period, spec.horizon * spec.period)
+
+    @property
+    def reach(self) -> int:
+        """How many ticks it takes to fill the sensor's buffers."""
+        spec = self.file.spec
+        medians = {each.name: each.median for each in spec.inputs}
+        filling = max(refill_ticks(feature, medians[feature.input]) for feature in spec.features)
+        return filling + max(probe.settle for each in spec.inputs for probe in each.probes)
 
     @property
     def identity(self) -> str:

@@ -4,20 +4,23 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
 from softgauge_edge.errors import InputError
+from softgauge_edge.mqtt.publisher import Publisher
 from softgauge_edge.opcua.certificates import expiry_warnings
 from softgauge_edge.opcua.connection import Connection
 from softgauge_edge.opcua.link import Link
 from softgauge_edge.opcua.table import WAITING, TagTable
 from softgauge_edge.service import health, orders
 from softgauge_edge.service.corrections import Corrections
-from softgauge_edge.service.deployment import Deployment, SensorFiles
+from softgauge_edge.service.deployment import SensorFiles
+from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
 from softgauge_edge.service.outlets import Outlets
 from softgauge_edge.service.refill import refill
@@ -37,6 +40,13 @@ AFTER_TICK = 0.02
 DAY = 86400.0
 
 
+class _Change(NamedTuple):
+    config: Config
+    groups: dict[float, Group]
+    connection: Connection
+    publisher: Publisher | None
+
+
 class Gateway:
     """Construct it inside the event loop. Bad input is refused there, before anything is contacted."""
 
@@ -51,7 +61,7 @@ class Gateway:
         self._loop = asyncio.get_running_loop()
         self._outlets = Outlets(config, self._report, self._on_reference)
         self._sensors.swap(self._sensors.build(self._sensors.plan(deployments)))
-        self._follow(deployments)
+        self._follow()
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._refill_task: asyncio.Task[None] | None = None
         self._ticked = self._chored = steady()
@@ -121,7 +131,7 @@ class Gateway:
         now, groups = steady(), self._sensors.groups.values()
         self._corrections.review(self._outlets.overview.reference)
         self._saved.save_some(groups)
-        orders.serve(self._config.state_dir, self._corrections.carry_out)
+        orders.serve(self._config.state_dir, self._corrections.carry_out, self._saved.later)
         self._notifier.status(self._link.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
         if now > self._certificates_due:
             self._certificates_due = now + DAY
@@ -139,24 +149,29 @@ class Gateway:
             self._reload_now.clear()
             self._notifier.reloading()
             try:
-                await self._load_again()
+                change = await self._prepare()
+            except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
+                self._refusal = f"The reload was refused, and nothing has changed. {error}"
+                log.error("%s", self._refusal, exc_info=not isinstance(error, InputError))
+            else:
+                await self._apply(change)
                 self._refusal = ""
                 log.info("Reloaded %s. Sensors: %d.", self._path, len(self._sensors.group_of))
-            except InputError as error:
-                self._refusal = f"The reload was refused, and nothing has changed. {error}"
-                log.error("%s", self._refusal)
             self._notifier.ready()
 
-    async def _load_again(self) -> None:
-        """Everything that can be refused comes before the first change."""
+    async def _prepare(self) -> _Change:
+        """All that can be refused, on another thread while ticks go on."""
         old, config = self._config, await asyncio.to_thread(load_config, self._path)
         if (config.state_dir, config.status) != (old.state_dir, old.status):
             raise InputError(f"{self._path}: a change of state_dir or [status] needs a restart.")
         deployments = await asyncio.to_thread(self._files.deploy, config, self._path)
         connection = await asyncio.to_thread(Connection, config.opcua, config.state_dir)
-        publisher = await asyncio.to_thread(self._outlets.publisher_for, config)
         groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
+        publisher = await asyncio.to_thread(self._outlets.publisher_for, config)
+        return _Change(config, groups, connection, publisher)
 
+    async def _apply(self, change: _Change) -> None:
+        config, groups, connection, publisher = change
         self._corrections.review(self._outlets.overview.reference)
         self._sensors.swap(groups)
         self._config, self._certificates_due = config, 0.0
@@ -167,12 +182,13 @@ class Gateway:
             await asyncio.wait([self._link_task])
             self._link = Link(connection, self._table)
             self._link_task = self._tasks.create_task(self._link.run())
-        self._follow(deployments)
+        self._follow()
         if publisher:
             await self._outlets.replace_publisher(publisher, self._sensors.channels)
 
-    def _follow(self, deployments: Sequence[Deployment]) -> None:
-        """Read from the plant what these sensors need."""
+    def _follow(self) -> None:
+        """Read from the plant what the sensors need."""
+        deployments = [group.sensors[name] for name, group in self._sensors.group_of.items()]
         self._link.want(*self._sensors.rates(self._config.opcua))
         self._lab.watch({d.name: d.settings.reference for d in deployments if d.settings.reference})
         for sensor in deployments:

@@ -38,6 +38,8 @@ class Group:
         """Sensors whose buffers have a gap that the server's history could fill."""
         self.recent: list[Block] | None = None
         """Set it to a list to collect the blocks that are run."""
+        self.restored_until = 0
+        """The tick by which values that were saved before a restart have left the buffers."""
         self.newest = 0
         """The latest time that an estimate has had."""
         self.laps = 0

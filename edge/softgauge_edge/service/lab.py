@@ -12,7 +12,6 @@ from asyncua import Client, ua
 from softgauge_edge.clock import steady
 from softgauge_edge.config import ReferenceSettings
 from softgauge_edge.opcua import nodes
-from softgauge_edge.opcua.connection import FAULTS
 from softgauge_edge.opcua.values import instant, reading, status_name, status_of
 
 log = logging.getLogger(__name__)
@@ -68,8 +67,11 @@ class LabNodes:
     async def run(self, live_client: Callable[[], Client | None]) -> None:
         while await self._wanted.wait():
             if client := live_client():
-                with suppress(*FAULTS):  # The link reports its own faults.
+                try:
                     await self._poll(client)
+                except Exception as error:  # Whatever these nodes hold, live estimates go on.
+                    if live_client():
+                        log.warning("Cannot read the nodes of lab results (%r).", error)
             await asyncio.sleep(POLL)
 
     async def _poll(self, client: Client) -> None:

@@ -62,12 +62,12 @@ def send(state_dir: Path, order: Order) -> Reply:
         reply.unlink(missing_ok=True)
 
 
-def serve(state_dir: Path, carry_out: Callable[[Order], Reply]) -> None:
+def serve(state_dir: Path, carry_out: Callable[[Order], Reply], once_saved: Callable[..., None]) -> None:
     """Answer the orders that are waiting. One whose sender has given up on it is thrown away."""
     for path in sorted((state_dir / "orders").glob("*.order")):
-        with suppress(OSError, InputError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError):
             data, age = path.read_bytes(), time.time() - path.stat().st_mtime
             path.unlink()
             if age < PATIENCE:
                 reply = carry_out(msgspec.json.decode(data, type=Order))
-                write_private(path.with_suffix(".reply"), msgspec.json.encode(reply))
+                once_saved(write_private, path.with_suffix(".reply"), msgspec.json.encode(reply))

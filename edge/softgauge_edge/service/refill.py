@@ -12,13 +12,10 @@ from softgauge_edge.config import TagMapping
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block, Grid
-from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.quality import BAD
 from softgauge_edge.opcua import nodes
-from softgauge_edge.opcua.connection import FAULTS
 from softgauge_edge.opcua.history import Page, read_pages
 from softgauge_edge.opcua.values import instant, reading
-from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 
@@ -27,26 +24,18 @@ log = logging.getLogger(__name__)
 WORTHWHILE = 10.0
 """Seconds. Buffers that fill sooner are not worth a read of history."""
 MOST_SAMPLES = 100_000
-"""For one tag. Buffers with more behind them refill from live values."""
+"""For one tag, and ticks for one sensor. Buffers with more behind them refill from live values."""
 PATIENCE = 120.0
 CHUNK = 1024
 
 _CLOCK = [ua.ObjectIds.Server_ServerStatus_CurrentTime, ua.ObjectIds.Server_ServerStatus_StartTime]
 
 
-def reach(spec: Sensor) -> int:
-    """How many ticks it takes to fill the sensor's buffers."""
-    medians = {each.name: each.median for each in spec.inputs}
-    filling = max(refill_ticks(feature, medians[feature.input]) for feature in spec.features)
-    settling = max(probe.settle for each in spec.inputs for probe in each.probes)
-    return min(filling + settling, MOST_SAMPLES)
-
-
 async def refill(group: Group, client: Client, now: int) -> None:
     """Refill the group's cold sensors as far as the server's history allows. The group goes on ticking."""
     cold, group.cold = group.cold, set()
-    reaches = {name: reach(group.sensors[name].file.spec) for name in cold}
-    names = sorted(name for name in cold if reaches[name] * group.period >= WORTHWHILE)
+    reaches = {name: group.sensors[name].reach for name in cold}
+    names = sorted(name for name in cold if WORTHWHILE / group.period <= reaches[name] <= MOST_SAMPLES)
     if not names:
         return
     end = group.engine.tick
@@ -64,8 +53,8 @@ async def refill(group: Group, client: Client, now: int) -> None:
                 if engine and group.recent is recent:
                     _catch_up(group, name, engine, recent)
                     refilled.append(name)
-    except FAULTS as error:
-        log.info("Reading the server's history was cut short (%r).", error)
+    except Exception as error:  # Whatever a server sends as history, live estimates go on.
+        log.warning("Reading the server's history was cut short (%r).", error)
     finally:
         group.recent = None
     if refilled:
@@ -145,7 +134,7 @@ class _History:
 
 def _replay(sensor: Deployment, pages: list[Page], first: int, end: int) -> Engine | None:
     """An engine that has run the history up to the tick before `end`, if that has filled its buffers."""
-    if max(page.times[0] for page in pages) > (end - reach(sensor.file.spec)) * to_ns(sensor.period):
+    if max(page.times[0] for page in pages) > (end - sensor.reach) * to_ns(sensor.period):
         return None
     grid = Grid(sensor.period, len(pages), first, means=sensor.file.spec.aggregate == "mean")
     for column, page in enumerate(pages):

@@ -60,6 +60,7 @@ class SavedStates:
         except (OSError, ValueError, InputError, zlib.error, msgspec.DecodeError) as error:
             log.warning("Sensor %r starts afresh: its state in %s cannot be used (%s).", name, path, error)
             return
+        group.restored_until = max(group.restored_until, record.tick + group.sensors[name].reach)
         if record.tick == group.engine.tick:
             group.cold.discard(name)
 

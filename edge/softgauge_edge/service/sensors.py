@@ -1,7 +1,6 @@
 """All the running sensors: ticked on UTC through steps of the clock, and changed between ticks."""
 
 import logging
-import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
@@ -122,6 +121,7 @@ class Sensors:
     def rates(self, settings: OpcuaSettings) -> tuple[dict[int, float], float]:
         """The sampling interval of each column in use, and the publishing interval."""
         sampling: dict[int, float] = {}
+        publishing = 0.5
         for period in sorted(self.groups, reverse=True):
             interval = settings.sampling or min(
                 max(period / SAMPLES_PER_PERIOD, 0.01), max(period / 60, 1), 10
@@ -129,8 +129,9 @@ class Sensors:
             for binding in self.groups[period].engine.bindings:
                 columns = (*binding.columns.values(), *binding.reference_columns.values())
                 sampling |= dict.fromkeys(columns, float(interval))
-        fastest = min(min(sampling.values(), default=math.inf), min(self.groups) / 5)
-        return sampling, float(settings.publishing or min(max(fastest, 0.01), 0.5))
+            # Samples count from their arrival, so a mean needs each to arrive on its own.
+            publishing = min(publishing, period / 5, interval if self.groups[period].means else period)
+        return sampling, float(settings.publishing or max(publishing, 0.02))
 
     def _distribute(self) -> None:
         samples = self._table.take()
@@ -144,10 +145,11 @@ class Sensors:
     def _take_over(self, running: Group, group: Group) -> None:
         group.move_to(running.engine.tick, len(self._table.rows))
         group.newest, group.laps = running.newest, running.laps
+        group.restored_until = max(group.restored_until, running.restored_until)
         for name, sensor in group.sensors.items():
             if self._continues(sensor):
                 group.engine.restore(name, running.engine.snapshot(name))
-                if name not in running.cold:
+                if name not in running.cold and running.recent is None:
                     group.cold.discard(name)
 
     def _follow_clock(self) -> None:
@@ -161,7 +163,13 @@ class Sensors:
         )
         for period, group in self.groups.items():
             ticks = round(step / period)
-            group.engine.shift(ticks)
+            if ticks > 0 and group.engine.tick < group.restored_until:
+                # A machine without a battery starts its clock from where it stopped. The step is then the
+                # time that it was off, and the buffers that were restored are that much older.
+                group.cold = set(group.sensors)
+            else:
+                group.engine.shift(ticks)
+                group.restored_until += ticks
             group.laps += ticks < 0
             group.recent = None
             self._samplers[period].shift(ticks, self.now)
