@@ -43,12 +43,14 @@ class LocalModel:
 
     def outputs(self, features: Floats) -> dict[str, Floats]:
         """`value`, and the graph's `fallback` and `basis` if it has them."""
+        if not len(features):  # The graph cannot rank the samples of no cluster.
+            return {name: one[:0] for name, one in self.outputs(np.zeros((1, features.shape[1]))).items()}
         settings = self._settings
         cells = self.library.members.shape[1] * (len(settings.weights) + 8) + 3 * settings.neighbours**2
         step = max(_SLICE_CELLS // cells, 1)
         values = np.empty(len(features))
         heads: dict[str, list[Floats]] = {name: [] for name in self._heads}
-        for start in range(0, max(len(features), 1), step):
+        for start in range(0, len(features), step):
             found = self._search(features[start : start + step])
             for row in range(len(found[0])):
                 value = self._solve(*[output[row] for output in found[: len(SEARCH)]])
@@ -61,6 +63,10 @@ class LocalModel:
         """Adds a measured `value` at `features` [F] to the library. One that is not finite is ignored."""
         query = self._search(features[None])[0][0]
         self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread)
+
+    def reset(self) -> None:
+        """Forgets all that was learned."""
+        self.library = Library(self._settings)
 
     def snapshot(self) -> bytes:
         return self.library.snapshot()
