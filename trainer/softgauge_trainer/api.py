@@ -18,6 +18,7 @@ from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay, row_period
 
 if TYPE_CHECKING:
+    from softgauge_trainer.report.document import Report
     from softgauge_trainer.training.pipeline import Training
 
 
@@ -36,8 +37,23 @@ class SoftSensor:
         """How it did on the test part of its training data, beside the baselines."""
         return self.spec.figures
 
+    @property
+    def report(self) -> "Report":
+        """The training's report: print it for the verdict, or `save` the page."""
+        if self.training is None:
+            raise InputError("A loaded sensor has no training report. Call `evaluate` with data to get one.")
+        from softgauge_trainer.report.document import Report
+
+        return Report.of(self.training)
+
+    def evaluate(self, data: Any, tolerance: float | None = None, timezone: str | None = None) -> "Report":
+        """The report that `softgauge evaluate` writes, on new data that has the target."""
+        from softgauge_trainer.report.evaluation import evaluate
+
+        return evaluate(self.file, as_history(data, row_period(self.spec), timezone), tolerance)
+
     def predict(self, data: Any, timezone: str | None = None) -> Any:
-        """One row for each tick, as `softgauge predict` writes: pandas for pandas data, and otherwise polars."""
+        """A row for each tick, as `softgauge predict` writes: pandas for pandas data, or else polars."""
         replay = Replay(self.file, as_history(data, row_period(self.spec), timezone))
         frame = pl.concat(map(replay.frame, replay.run()))
         if not type(data).__module__.startswith("pandas"):

@@ -35,9 +35,8 @@ class Products:
     @staticmethod
     def of(training: "Training") -> "Products":
         from softgauge_trainer.report.document import Report
-        from softgauge_trainer.report.evidence import Evidence
 
-        report = Report(Evidence.of(training))
+        report = Report.of(training)
         return Products(training.onnx, report.html.encode(), training.design.recipe, str(report))
 
     def write(self, sensor: Path) -> list[Path]:

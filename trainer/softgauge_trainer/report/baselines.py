@@ -46,15 +46,14 @@ def _descriptions(evidence: Evidence) -> dict[str, tuple[str, str]]:
     analyser = spec.fallback or (spec.reference and spec.reference.input.ride_through is not None)
     return {
         "unaided": (
-            ("With the analyser gone", "The sensor once no analyser has been heard for a long time")
+            ("With the analyser gone", "This sensor, long after its analysers fail")
             if analyser
-            else ("With no references", "The sensor if no result ever corrects it")
+            else ("With no references", "This sensor, if no result corrects it")
         ),
         "last_value": ("The last value", "The latest measurement that was known, repeated"),
         "linear": (
             "A linear model",
-            "The same inputs with no dynamics or correction, fitted to "
-            + ("the training part" if trained else "other stretches of this data"),
+            "The same inputs, with no dynamics" if trained else "Fitted to other stretches of this data",
         ),
         "mean": ("The mean", "Of the training part" if trained else "Of this data, known only in hindsight"),
     }

@@ -17,6 +17,7 @@ Values = Floats | Sequence[float]
 MOST_DOTS = 1500
 FARTHEST_DOTS = 100
 BINS = 41
+SETTLED = 0.1
 
 
 def series(role: str, x: Values, y: Values) -> dict[str, Any]:
@@ -64,13 +65,14 @@ def histogram(errors: Floats, unit: str, tolerance: float | None) -> Chart:
 
 
 def step_response(effect: Effect, period: float, wrong: bool) -> Chart:
-    end = max(1.15 * effect.ticks[-1], 3)
-    unit, seconds = time_unit(end * period)
-    times = np.r_[-0.06 * end, 0, effect.ticks, end] * period / seconds
-    response = np.r_[0, 0, effect.response, effect.response[-1]]
-    return chart(
-        f"After the step ({unit})", "", series("wrong" if wrong else "line", times, response), zero=True
-    )
+    """It opens on the part that moves, since a slow tail would squeeze the dead time out of sight."""
+    response = effect.response
+    moving = np.abs(response - response[-1]) > SETTLED * np.abs(response).max()
+    end = max(2 * effect.ticks[np.flatnonzero(moving)[-1] + 1] if moving.any() else 0, 4)
+    unit, seconds = time_unit(end * period / 2)
+    times = np.r_[-0.06 * end, 0, effect.ticks, max(end, effect.ticks[-1])] * period / seconds
+    drawn = series("wrong" if wrong else "line", times, np.r_[0, 0, response, response[-1]])
+    return chart(f"After the step ({unit})", "", drawn, zero=True, range=[times[0], end * period / seconds])
 
 
 def method_charts(views: dict[str, Any], evidence: Evidence) -> dict[str, Chart]:

@@ -4,6 +4,7 @@ import html
 import os
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from softgauge_edge.files import replacing
 from softgauge_trainer.report.bands import operating_range
@@ -11,6 +12,9 @@ from softgauge_trainer.report.baselines import compare
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.rendering import render
 from softgauge_trainer.report.verdict import judge
+
+if TYPE_CHECKING:
+    from softgauge_trainer.training.pipeline import Training
 
 
 class Report:
@@ -20,6 +24,22 @@ class Report:
         self._evidence = evidence
         self._baselines, self._bandings = compare(evidence), operating_range(evidence)
         self.verdict = judge(evidence, self._baselines, self._bandings)
+
+    @staticmethod
+    def of(training: "Training") -> "Report":
+        dataset = training.dataset
+        evidence = Evidence(
+            training.sensor,
+            training.design.recipe,
+            dataset.history,
+            training.trial,
+            training.baselines,
+            training.effects,
+            dataset.removed,
+            training.warnings,
+            training,
+        )
+        return Report(evidence)
 
     @property
     def figures(self) -> dict[str, float | None]:

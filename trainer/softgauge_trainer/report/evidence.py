@@ -20,6 +20,11 @@ if TYPE_CHECKING:
     from softgauge_trainer.training.pipeline import Training
 
 
+def dated(history: History) -> bool:
+    """False for rows that came without times, and were given some that count from 1970."""
+    return history.timed and not 0 <= history.start <= to_ns(history.period or 0)
+
+
 @dataclass(frozen=True)
 class Evidence:
     sensor: SensorFile
@@ -29,27 +34,10 @@ class Evidence:
     baselines: dict[str, Floats]
     """What simpler means would have said, for each of the trial's measurements."""
     effects: list[Effect]
-    wrong_signs: list[str]
     removed: dict[str, int]
     """Measurements left out, by cause."""
     warnings: list[str]
     training: "Training | None" = None
-
-    @staticmethod
-    def of(training: "Training") -> "Evidence":
-        dataset = training.dataset
-        return Evidence(
-            training.sensor,
-            training.design.recipe,
-            dataset.history,
-            training.trial,
-            training.baselines,
-            training.effects,
-            training.wrong_signs,
-            dataset.removed,
-            training.warnings,
-            training,
-        )
 
     @property
     def spec(self) -> Sensor:
@@ -73,6 +61,14 @@ class Evidence:
     def spacing(self) -> float:
         """The usual ticks between measurements."""
         return float(np.median(np.diff(self.ticks))) if len(self.ticks) > 1 else np.inf
+
+    @property
+    def declared_signs(self) -> dict[str, str]:
+        return {name: rules.sign for name, rules in self.recipe.tags.items() if rules.sign}
+
+    @property
+    def wrong_signs(self) -> list[str]:
+        return [e.input for e in self.effects if {e.sign, self.declared_signs.get(e.input)} == {"+", "-"}]
 
     @property
     def reads_target(self) -> bool:

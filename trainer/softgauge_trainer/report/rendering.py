@@ -12,7 +12,7 @@ from softgauge_trainer.report import charts, words
 from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits
-from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
 from softgauge_trainer.report.trend import tested_trend, training_trend
 from softgauge_trainer.report.verdict import REQUIRED_SHARE, Verdict
@@ -22,11 +22,11 @@ _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("softgauge_trainer.report", "page"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
     lstrip_blocks=True,
 )
 _PAGES.filters |= {
     "number": words.number,
+    "limit": lambda value: words.number(value and round(value, 8), 4),
     "amount": words.amount,
     "percent": words.percent,
     "span": words.span,
@@ -50,6 +50,7 @@ def render(
         spec=spec,
         recipe=recipe,
         history=evidence.history,
+        dated=dated(evidence.history),
         timing=trial.timing,
         figures=evidence.figures,
         verdict=verdict,

@@ -6,7 +6,6 @@ import numpy as np
 
 from softgauge_edge.engine.quality import QUALITIES, REASONS
 from softgauge_edge.sensor.spec import Feature, Input
-from softgauge_trainer.recipe import TagRules
 from softgauge_trainer.report.charts import Chart, step_response
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import span
@@ -63,7 +62,7 @@ def input_rows(evidence: Evidence, qualities: list[QualityRow]) -> list[InputRow
                 input,
                 units.get(name) or units.get(input.probes[0].source, ""),
                 effect,
-                evidence.recipe.tags.get(name, TagRules()).sign,
+                evidence.declared_signs.get(name),
                 wrong,
                 step_response(effect, spec.period, wrong) if effect and spec.timed else None,
                 sum(row.share for row in outside if row.tag == name),

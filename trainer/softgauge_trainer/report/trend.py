@@ -1,4 +1,4 @@
-"""Long series packed into the page. The browser thins them for each zoom, so detail appears as it is needed."""
+"""Long series packed into the page. The browser thins them afresh for each zoom."""
 
 import base64
 import zlib
@@ -10,7 +10,7 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.training.figures import rmse
 
-TEST_BYTES, TRAINING_BYTES = 3_400_000, 600_000
+TEST_BYTES, TRAINING_BYTES = 3_200_000, 900_000
 """With the plotting library and the other charts, the page stays under 10 MB."""
 MOST_ROWS = 1_200_000
 FEW_POINTS = 150
@@ -46,7 +46,7 @@ def training_trend(evidence: Evidence, ticks: Ints, fitted: Floats, measured: Fl
     steps = np.diff(ticks)
     gaps = np.flatnonzero(steps > 3 * np.median(steps)) + 1
     columns = {
-        "time": evidence.clock(np.insert(ticks, gaps, ticks[gaps - 1] + 1)).astype(float),
+        "time": evidence.clock(np.insert(ticks, gaps, (ticks[gaps - 1] + ticks[gaps]) // 2)).astype(float),
         "estimate": np.insert(fitted, gaps, np.nan),
         "measured": np.insert(measured, gaps, np.nan),
     }

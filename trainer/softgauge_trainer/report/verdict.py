@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.tables import quality_rows
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, span
 
 REQUIRED_SHARE = 0.9
@@ -17,7 +18,7 @@ FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
 UNEVEN, DECAYED = 2.0, 1.5
 
-Outcome = Literal["pass", "note", "caution", "fail"]
+Outcome = Literal["fail", "caution", "pass", "note"]
 
 
 class Check(NamedTuple):
@@ -43,7 +44,7 @@ class Verdict:
 def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Banding]) -> Verdict:
     warnings = [Check("caution", warning) for warning in evidence.warnings]
     if not evidence.figures["rows"]:
-        check = Check("fail", "Every estimate was bad. The table of quality gives the reasons.")
+        check = Check("fail", "Every estimate that was measured was bad." + _commonest(evidence, "bad"))
         return Verdict(
             "fail", "Fails: it gave no estimate to judge.", _accuracy(evidence), (check, *warnings)
         )
@@ -55,7 +56,8 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
         *_dependability(evidence),
         *warnings,
     )
-    return Verdict(*_conclusion(checks, evidence), _accuracy(evidence), checks)
+    gravest_first = sorted(checks, key=lambda check: get_args(Outcome).index(check.outcome))
+    return Verdict(*_conclusion(checks, evidence), _accuracy(evidence), tuple(gravest_first))
 
 
 def _conclusion(checks: tuple[Check, ...], evidence: Evidence) -> tuple[Outcome, str]:
@@ -83,7 +85,7 @@ def _accuracy(evidence: Evidence) -> str:
 
 def _signs(evidence: Evidence) -> Iterator[Check]:
     found = {effect.input: effect.sign for effect in evidence.effects}
-    declared = {name: rules.sign for name, rules in evidence.recipe.tags.items() if rules.sign}
+    declared = evidence.declared_signs
     for name in evidence.wrong_signs:
         does, should = ("raises", "lower") if found[name] == "+" else ("lowers", "raise")
         yield Check(
@@ -127,9 +129,10 @@ def _range(evidence: Evidence, bandings: list[Banding]) -> Iterator[Check]:
     else:
         where, worst = min(judged, key=lambda pair: pair[1]["within"] or 0)
         met = (worst["within"] or 0) >= REQUIRED_SHARE
+        extent = "range that was tested" if met and len(judged) < len(bands) else "operating range"
         yield Check(
             "pass" if met else "fail",
-            f"It {'meets' if met else 'does not meet'} the tolerance across the operating range: at worst "
+            f"It {'meets' if met else 'does not meet'} the tolerance across the {extent}: at worst "
             f"{percent(worst['within'])} of errors were within it, where {where}.",
             "it meets the tolerance overall, but not across the operating range",
         )
@@ -157,7 +160,9 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
         else:
             yield against(last, what, "fail" if last.wins else "caution")
     if mean := baselines.get("mean"):
-        yield against(mean, "the mean", "fail")
+        # An evaluation's mean is hindsight's, which is hard to beat while the target barely moves.
+        excused = not evidence.training and (evidence.figures["within"] or 0) >= REQUIRED_SHARE
+        yield against(mean, "the mean", "caution" if excused else "fail")
     if linear := baselines.get("linear"):
         yield against(linear, "a linear model", "caution" if linear.wins else "note")
     if unaided := baselines.get("unaided"):
@@ -168,6 +173,13 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
             yield Check("note", text)
 
 
+def _commonest(evidence: Evidence, quality: str) -> str:
+    rows = [row for row in quality_rows(evidence) if row.quality == quality]
+    return (
+        f" The commonest reason was {rows[0].code}{f' ({rows[0].tag})' * bool(rows[0].tag)}." if rows else ""
+    )
+
+
 def _dependability(evidence: Evidence) -> Iterator[Check]:
     spec = evidence.spec
     rows, answered, good, inside, error = (
@@ -176,11 +188,13 @@ def _dependability(evidence: Evidence) -> Iterator[Check]:
     if answered < LEAST_ANSWERED:
         yield Check(
             "fail" if answered < 0.5 else "caution",
-            f"It had an estimate for only {percent(answered)} of the measurements. The rest are in no figure.",
+            f"Only {percent(answered)} of the measurements had an estimate, and the figures omit the rest."
+            + _commonest(evidence, "bad"),
             "most of its estimates were bad",
         )
     elif good < LEAST_GOOD:
-        yield Check("caution", f"Only {percent(good)} of the estimates that were measured had good quality.")
+        text = f"Only {percent(good)} of the measurements had an estimate of good quality."
+        yield Check("caution", text + _commonest(evidence, "uncertain"))
     if rows < FEW_MEASUREMENTS:
         yield Check("caution", f"With only {counted(int(rows), 'measurement')}, these figures are rough.")
     elif inside < LEAST_INSIDE:

@@ -39,7 +39,7 @@ def time_unit(seconds: float) -> tuple[str, int]:
 
 
 def span(seconds: float) -> str:
-    unit, size = time_unit(seconds)
+    unit, size = ("s", 1) if seconds < 600 and seconds % 60 else time_unit(seconds)
     return f"{float(f'{seconds / size:.3g}'):g} {unit}"
 
 

@@ -51,7 +51,7 @@ function drawChart(element) {
   const chart = contents(element);
   const traces = chart.series.map(({ role, x, y }) => ({ x, y, hoverinfo: "x+y", ...ROLES[role](x.length) }));
   const zero = chart.zero && { rangemode: "tozero", zeroline: true, zerolinecolor: "#b9c1ca", nticks: 5 };
-  const xaxis = axis(chart.x, chart.whole && { dtick: 1 });
+  const xaxis = axis(chart.x, { range: chart.range, ...(chart.whole && { dtick: 1 }) });
   const yaxis = axis(chart.y, { type: chart.log ? "log" : "linear", ...zero });
   return Plotly.newPlot(element, traces, layout({ xaxis, yaxis }), controls());
 }

@@ -29,10 +29,12 @@ async function unpack({ data, decimals }, rows) {
 function stretches(time, from, to) {
   const first = Math.max(time.findIndex((at) => at >= from) - 1, 0);
   const stop = Math.min(time.findLastIndex((at) => at <= to) + 2, time.length);
-  const size = Math.max(Math.ceil((stop - first) / STRETCHES), 1);
-  const found = [];
-  for (let start = first; start < stop; start += size) found.push([start, Math.min(start + size, stop)]);
-  return found;
+  const length = (Math.min(to, time.at(-1)) - Math.max(from, time[0])) / STRETCHES;
+  const starts = [first];
+  for (let row = first + 1; row < stop; row++) {
+    if (Math.abs(time[row] - time[starts.at(-1)]) >= length) starts.push(row);
+  }
+  return starts.map((start, place) => [start, starts[place + 1] ?? stop]);
 }
 
 // The rows of the least and the greatest value. With no value at all, both are the first row, which draws a gap.
@@ -94,7 +96,7 @@ function traces(trend, columns, parts) {
     return [...strip, { x: parts.map(([start]) => at(start)), y: text.map(() => 0), text, yaxis: "y3", ...unseen }];
   }
 
-  const main = [series("measured", "Measured", "measured", 1), series("estimate", "Estimate", "line", 1.3)];
+  const main = [series("measured", "Measured", "measured", 1.1), series("estimate", "Estimate", "estimate", 1.3)];
   if (trend.dots.includes("measured")) main.reverse();
   if (!reason) return main;
   return [band(), ...main, series("error", "Error", "line", 1, { yaxis: "y2", showlegend: false }), ...qualities()];

@@ -1,0 +1,43 @@
+"""`softgauge evaluate`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.files import check_distinct
+from softgauge_trainer.commands.reading import reading_options, sources
+
+
+@click.command("evaluate")
+@click.argument("sensor", type=Path)
+@click.argument("data", nargs=-1, required=True, type=Path)
+@click.option("-o", "--output", type=Path, metavar="FILE.html", help="Default: SENSOR.evaluation.html.")
+@click.option(
+    "--tolerance", type=float, help="The error that you accept. Default: the one it was trained with."
+)
+@reading_options
+def command(
+    sensor: Path, data: tuple[Path, ...], output: Path | None, tolerance: float | None, **reading: Any
+) -> None:
+    """Hold a sensor against new data that has its target, and write a report."""
+    from softgauge_edge.sensor.file import load_sensor
+    from softgauge_trainer.history import read_history
+    from softgauge_trainer.progress import shown
+    from softgauge_trainer.replay import row_period
+
+    file = load_sensor(sensor)
+    output = output or sensor.with_suffix(".evaluation.html")
+    check_distinct(output, [sensor, *data])
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"A report's name ends in .html, and {output} does not.")
+    if not output.parent.is_dir():
+        raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
+    with shown() as progress:
+        history = read_history(sources(data, **reading), row_period(file.spec))
+        from softgauge_trainer.report.evaluation import evaluate
+
+        report = evaluate(file, history, tolerance, progress)
+        report.save(output)
+    click.echo(f"{report}\nWrote {output}")

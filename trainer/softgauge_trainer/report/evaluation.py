@@ -1,0 +1,141 @@
+"""A sensor file held against new data. It needs nothing from the training but the file."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
+
+from softgauge_edge.arrays import Ints
+from softgauge_edge.engine.inputs import running_input
+from softgauge_edge.engine.readings import tags_of
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.tomlfile import convert
+from softgauge_trainer.feed import Feed
+from softgauge_trainer.history import History
+from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.preparation.labels import measure
+from softgauge_trainer.preparation.signals import Signals, read
+from softgauge_trainer.preparation.steady_recipe import steady_ticks
+from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, plan_timing
+from softgauge_trainer.preparation.wiring import Wiring
+from softgauge_trainer.progress import Progress, quiet
+from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.replay import Replay
+from softgauge_trainer.report.document import Report
+from softgauge_trainer.report.evidence import Evidence, dated
+from softgauge_trainer.report.probing import probe
+from softgauge_trainer.report.words import percent
+from softgauge_trainer.training.trial import run_trial
+
+
+def evaluate(
+    sensor: SensorFile, history: History, tolerance: float | None = None, progress: Progress = quiet
+) -> Report:
+    spec = sensor.spec
+    recipe, replay = _recipe(spec, tolerance), Replay(sensor, history)
+    if len(replay.feed.span) * len(spec.inputs) > MAX_CELLS:
+        raise InputError(f"This data makes over {MAX_CELLS:,} input values. Evaluate a shorter stretch.")
+    timing = plan_timing(recipe, history, replay.period)
+    with threadpool_limits(1):
+        progress("Preparing", 0)
+        signals, labels, removed = _prepare(spec, recipe, history, timing)
+        progress("Estimating", 0)
+        trial = run_trial(replay, timing, labels)
+        progress("Comparing", 0)
+        baselines, effects = probe(sensor, signals, labels, timing)
+    baselines["mean"] = np.full(len(labels), labels.values.mean())
+    if history.timed:
+        baselines["last_value"] = trial.last_value
+    warnings = [
+        *_other_units(spec, history),
+        *_seen_before(spec, history, replay.feed.span.start + labels.ticks),
+    ]
+    return Report(Evidence(sensor, recipe, history, trial, baselines, effects, removed, warnings))
+
+
+def _recipe(spec: Sensor, tolerance: float | None) -> Recipe:
+    if tolerance is not None and not 0 < tolerance < math.inf:
+        raise InputError(f"The tolerance must be a number above 0, and it is {tolerance:g}.")
+    try:
+        recipe = convert(spec.recipe | {"target": spec.target}, Recipe, Path())
+    except InputError as error:
+        raise InputError(f"The sensor's recipe cannot be read: {error} Upgrade softgauge.") from error
+    return replace(recipe, tolerance=tolerance or recipe.tolerance)
+
+
+def _prepare(
+    spec: Sensor, recipe: Recipe, history: History, timing: Timing
+) -> tuple[Signals, Labels, dict[str, int]]:
+    """The sensor's inputs as it sees them, and the target through the same rules as in training."""
+    wiring, averaged = Wiring(recipe, timing), spec.aggregate == "mean"
+    # A reference keeps the faults found in training, which a short or wholly faulty history cannot show.
+    target = spec.reference.input if spec.reference else wiring.target()
+    for tag in tags_of([target]):
+        try:
+            history.resolve(tag)
+        except InputError as error:
+            raise InputError(f"An evaluation needs the target, to compare with. {error}") from error
+    switch = [running_input(spec.running)] if spec.running else []
+    load = [wiring.input(recipe.steady.tag)] if recipe.steady else []
+    feed = Feed(history, timing.period, tags_of([*spec.inputs, *switch, *load, target]), target, averaged)
+    blocks = list(feed.blocks())
+    measured = measure(target, feed, blocks, averaged, wiring.rules(spec.target).find_faults)
+    running = np.ones(len(feed.span), dtype=bool)
+    if switch:
+        state = Signals.clean(switch, read(blocks, switch, feed.columns), timing.hold, running).values
+        running = np.abs(state[:, 0]) > 0
+
+    ticks = np.flatnonzero(np.isfinite(measured.values[timing.lead :]))
+    values, removed = measured.values[ticks + timing.lead], dict(measured.removed)
+    low = -np.inf if spec.minimum is None else spec.minimum
+    high = np.inf if spec.maximum is None else spec.maximum
+    rules = {
+        "the unit was not running": running[ticks] & running[ticks + timing.lead],
+        "the target was beyond its physical limits": (values >= low) & (values <= high),
+    }
+    if recipe.steady:
+        readings = read(blocks, load, feed.columns, averaged)[:, 0]
+        settings = replace(recipe.steady, stretch=None)
+        steady, _ = steady_ticks(readings, settings, timing, feed.span.start, len(readings), None)
+        rules["the load was not steady"] = steady[ticks]
+    kept = np.ones(len(ticks), dtype=bool)
+    for cause, passed in rules.items():
+        removed[cause], kept = int((kept & ~passed).sum()), kept & passed
+    if not kept.any():
+        causes = "".join(
+            f" {count:,} were left out because {why}." for why, count in removed.items() if count
+        )
+        raise InputError(
+            f"The data has no usable value of the target {spec.target!r}.{causes} Give data from a time when "
+            "it was measured."
+        )
+    signals = Signals.clean(
+        spec.inputs, read(blocks, spec.inputs, feed.columns, averaged), timing.hold, running
+    )
+    return signals, Labels(ticks, values)[kept], removed
+
+
+def _other_units(spec: Sensor, history: History) -> list[str]:
+    trained = {tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}
+    now = {name: history.unit(name) for name, unit in trained.items() if unit and history.find(name)}
+    return [
+        f"{name} is in {unit} here, and was in {trained[name]} in training. No unit is converted."
+        for name, unit in now.items()
+        if unit and unit != trained[name]
+    ]
+
+
+def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:
+    start, end = spec.figures.get("trained_from"), spec.figures.get("trained_until")
+    if start is None or end is None or not spec.timed or not dated(history):
+        return []
+    seconds = ticks * spec.period
+    share = float(np.mean((seconds >= start) & (seconds <= end)))
+    text = (
+        f"{percent(share)} of these measurements are from the time that it was trained on, which flatters it."
+    )
+    return [text] * bool(share)
