@@ -92,7 +92,7 @@ def run(folder, minutes, seed):
                 pool.submit(strike, lane, 60 * minutes, Random(f"{seed}/{n}")) for n, lane in enumerate(lanes)
             ]
             while not all(lane.done() for lane in striking):
-                # A row stays at least until the next tick's commit, so this sees them all.
+                # A row stays at least until the next tick's commit, so few escape this.
                 time.sleep(0.3)
                 usage.append((process.memory_info().rss / 1e6, process.num_fds()))
                 killed.look_into_outbox()

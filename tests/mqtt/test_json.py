@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from softgauge_edge.mqtt.probe import probe
@@ -27,7 +29,7 @@ def test_estimate_has_every_field(broker, subscriber, tmp_path, version):
     ]
     assert ahead[0]["for_time"] == "2023-11-14T22:16:20.000Z"
     assert subscriber.on("plant/value/nox")[0].qos == 1
-    assert {"5": "(p5,", "3.1.1": "(p2,"}[version] in broker.log.splitlines()[-2]
+    assert re.findall(r"as softgauge\w+ \((p\d)", broker.log) == [{"5": "p5", "3.1.1": "p2"}[version]]
 
 
 def test_bad_estimate_is_null(broker, subscriber, tmp_path):

@@ -32,13 +32,20 @@ def test_sensor_shows_its_value_trend_references_and_reason(scene):
         state = ("bad", "unavailable:给煤量") if 10 <= number < 13 else ("good", "")
         for batch in tick(number, (NOX,), *state), tick(number, (O2,), "uncertain", "frozen:Unit load"):
             scene.overview.record(replace(batch, time=start + number * 60 * 10**9))
+    scene.overview.reference("nox", start + 5 * 60 * 10**9, 1e9, "implausible")
     scene.overview.reference("nox", start + 20 * 60 * 10**9, 21.5, "applied")
     shows(scene, ".sensor.good", "Last reference 21.5")
     shows(scene, ".sensor.good", "90 % interval 28.0 to 31.0")
     shows(scene, ".sensor.uncertain", f"frozen:Unit load{REASONS['frozen'].meaning}")
     shows(scene, "tr", "给煤量BadBadSensorFailure")
     nox = scene.page.locator(".sensor.good")
-    assert [nox.locator(part).count() for part in ("polyline", ".shade.bad", ".reference")] == [2, 1, 1]
+    assert [nox.locator(part).count() for part in ("polyline", ".shade.bad", ".reference", ".rejected")] == [
+        2,
+        1,
+        2,
+        1,
+    ]
+    assert "20" in nox.locator("text").all_text_contents()
     box = nox.bounding_box()
     scene.page.mouse.move(box["x"] + 20, box["y"] + box["height"] * 0.6)
     shows(scene, ".readout", "0.0 mg/m³ (-1.0 to 2.0) · good")

@@ -60,9 +60,9 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _sensor(sensor: SensorReport, now_ms: int) -> tuple[str, ...]:
-    value = "-" if sensor.value is None else f"{sensor.value:.5g} {sensor.unit}"
+    value = "-" if sensor.value is None else f"{sensor.value:.6g} {sensor.unit}"
     interval = (
-        "-" if sensor.lower is None or sensor.upper is None else f"{sensor.lower:.5g} to {sensor.upper:.5g}"
+        "-" if sensor.lower is None or sensor.upper is None else f"{sensor.lower:.6g} to {sensor.upper:.6g}"
     )
     age = "-" if sensor.time is None else _rough((now_ms - sensor.time) / 1000)
     return sensor.name, value, interval, sensor.quality, age, sensor.reason

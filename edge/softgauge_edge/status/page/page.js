@@ -72,7 +72,7 @@ function chain({ plant, broker, sensors }) {
   const publishing = broker.problem ? ["bad", "Refusing"] : ["good", "Connected"];
   return [
     stage("OPC UA", plant.connected ? ["good", "Connected"] : ["bad", "Down"],
-      [plant.endpoint, plant.security].filter(Boolean).join("\n"), [
+      [plant.endpoint, plant.security && `Security: ${plant.security}`].filter(Boolean).join("\n"), [
         ["Tags good", `${count(good)} / ${count(plant.tags.length)}`, good < plant.tags.length],
         ["Samples", count(plant.samples)],
         ["Reconnects", count(plant.reconnects)],
@@ -103,7 +103,7 @@ function sensorCard(sensor) {
   const since = time => ago((status.time - time) / 1000);
   const learning = [
     reference && `Last reference ${brief(reference.value)}, sampled ${since(reference.time)}: ${reference.outcome}`,
-    correction && `Correction ${correction.value > 0 ? "+" : ""}${fixed(correction.value, places)} ${unit}`,
+    correction && `Correction\u00a0${correction.value > 0 ? "+" : ""}${fixed(correction.value, places)}\u00a0${unit}`,
     correction && correction.frozen && "Frozen",
   ];
   const facts = [
