@@ -69,7 +69,8 @@ def test_blocks_keep_their_own_times_and_lengths(tmp_path):
 @pytest.mark.parametrize(
     ("name", "good", "bad"),
     [
-        ("Quality", "Good", "Uncertain"), ("Quality", 192, 0), ("Quality", 216, 64), ("StatusCode", 0, 0x80340000),
+        ("Quality", "Good", "Uncertain"), ("Quality", 192, 0), ("Quality", 216, 64),
+        ("StatusCode", 0, 0x80340000),
         ("Status", "0x00000000", "0x40000000"), ("Validity", 1, 0), ("Questionable", "False", "True"),
         ("质量", "好", "坏"), ("Quality", 0, 1), ("Status", "", "E"), ("Quality", "Buono", "Cattivo"),
     ],
@@ -145,6 +146,19 @@ def test_a_workbook_with_a_cover_and_a_sheet_for_each_day(tmp_path):
     assert read_history([Source(path, sheet="DAY2")]).rows == 7
     with pytest.raises(InputError, match="cover, day1, day2"):
         read_history([Source(path, sheet="March")])
+
+
+def test_sheets_with_the_same_tags_and_times_need_a_choice(tmp_path):
+    table = [["time", *COLUMNS], *rows(number=float)]
+    with pytest.raises(InputError, match="--sheet"):
+        read_history([Source(workbook(tmp_path / "a.xlsx", data=table, means=table[::4]))])
+
+
+def test_shifts_and_sample_names_are_not_tags(tmp_path):
+    shifts = [[f"2024-01-1{row // 3}", "ABC"[row % 3], row] for row in range(12)]
+    assert load(tmp_path, text([["date", "shift", "ash"], *shifts])).tags == ("ash",)
+    samples = [[f"Sample {number}", *row[:2]] for number, row in enumerate(rows())]
+    assert load(tmp_path, text([["Name", "Time", "Result"], *samples])).tags == ("Result",)
 
 
 def test_a_workbook_keeps_every_digit_and_joins_date_and_time(tmp_path):

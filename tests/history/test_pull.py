@@ -63,6 +63,14 @@ def test_tags_and_zone_narrow_the_pull(tmp_path, server):
     assert (history.tags, history.rows, history.start) == (("Load",), 10, (START + 10) * 10**9)
 
 
+def test_initial_puts_the_earlier_value_at_the_start(tmp_path, server):
+    span = ["--start", "2024-03-01 00:00:30", "--end", "2024-03-01 00:01:30"]
+    result = pull(tmp_path, server.endpoint, *span, "--tags", "NOx", "--initial", "-o", tmp_path / "a.csv")
+    assert result.exit_code == 0, result.output
+    samples = read_history([Source(tmp_path / "a.csv")]).samples("NOx")
+    assert_samples(samples, (START + np.array([30, 60])) * 10**9, [1, np.nan])
+
+
 @pytest.mark.parametrize(
     ("options", "complaint"),
     [

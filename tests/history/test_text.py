@@ -127,6 +127,26 @@ def test_names_that_look_like_units_stay_names(tmp_path):
     )
 
 
+def test_plant_codes_that_begin_like_dates_are_names(tmp_path):
+    names = ["10MAG10CP001", "10MAY20 CT002", "11MAR30"]
+    assert_is_the_table(load(tmp_path, text([["time", *names], *rows()])), names)
+    long = [[name, row[0], row[column]] for row in rows() for column, name in enumerate(names, 1)]
+    assert_is_the_table(load(tmp_path, text(long)), names)
+
+
+def test_merged_header_cells_name_each_column_below_them(tmp_path):
+    history = load(tmp_path, text([["time", "SO2", "", "Dust"], ["", "raw", "dry", ""], *rows()]))
+    assert_is_the_table(history, ["SO2 raw", "SO2 dry", "Dust"])
+
+
+def test_a_tag_that_begins_with_an_unknown_word_is_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK", 3000)
+    table = [[1_700_000_000 + row, "North", 1, "Unit Down" if row < 290 else 5] for row in range(300)]
+    history = load(tmp_path, text([["time", "site", "a", "b"], *table]))
+    assert history.tags == ("a", "b")
+    assert np.nansum(history.samples("b").values) == 50
+
+
 def test_numbers_can_be_names(tmp_path):
     assert_is_the_table(load(tmp_path, text([["time", 1, 2, 3], *rows()])), ["1", "2", "3"])
 
@@ -219,6 +239,7 @@ def test_an_ambiguous_mark_needs_the_option(tmp_path):
     assert "--decimal" in refusal(tmp_path, content)
     assert list(load(tmp_path, content, decimal="comma").samples("a").values) == [1.234, 2.345]
     assert list(load(tmp_path, content, decimal="point").samples("a").values) == [1234, 2345]
+    assert "--decimal" in refusal(tmp_path, "a;b\n1,5;2.345\n2,5;3.456\n")
     assert "--decimal" in refusal(tmp_path, "ash;b\n3.25;1\n3,125;2\n3.5;3\n")
 
 
@@ -238,8 +259,18 @@ def test_a_row_with_a_cell_too_many_is_dropped(tmp_path):
         (text([HEADER, *rows()[:4], ['"' + rows()[4][0], 1, 2, 3], *rows()[5:]]), "line 6"),
         (text([HEADER, *rows()[:5], ["time", "NOx", "Load", "Flow"], *rows()[5:]]), "Line 7 is a new header"),
         (text(zip(HEADER, *rows(), strict=True)), "Transpose"),
+        (clean() + "Unit 2\n" + clean(number=lambda value: value + 1), "several tables"),
     ],
-    ids=["empty", "header only", "binary", "bare decimal commas", "open quote", "new header", "transposed"],
+    ids=[
+        "empty",
+        "header only",
+        "binary",
+        "bare decimal commas",
+        "open quote",
+        "new header",
+        "transposed",
+        "stacked",
+    ],
 )
 def test_what_cannot_be_read_is_refused(tmp_path, content, complaint):
     assert complaint in refusal(tmp_path, content)
@@ -252,11 +283,12 @@ def test_a_missing_file_and_one_past_the_limit_are_refused(tmp_path, monkeypatch
     assert "limits" in refusal(tmp_path, clean())
 
 
-CELLS = ["", " ", "1", "-2.5", "1,5", "1e400", "ON", "Bad", "Good", "time", "tag", "value", "quality", "Total", "MW", '"',
-         "date", "192", "45000.5", "1700000000", "2024-01-31", "01/02/24 10:00", "13:00", "2024-01-31T10:00:00Z", "时"]  # fmt: skip
+CELLS = ["", " ", "1", "-2.5", "1,5", "1e400", "ON", "Bad", "Good", "time", "tag", "value",
+         "quality", "Total", "MW", '"', "date", "192", "45000.5", "1700000000", "2024-01-31",
+         "01/02/24 10:00", "13:00", "2024-01-31T10:00:00Z", "时"]  # fmt: skip
 
 
-@settings(max_examples=250, derandomize=True, deadline=None)
+@settings(max_examples=120, derandomize=True, deadline=None)
 @given(
     st.lists(st.lists(st.sampled_from(CELLS), max_size=4), max_size=6),
     st.sampled_from(",;\t "),

@@ -55,6 +55,7 @@ def test_spelled_dates(tmp_path, pattern):
         lambda moment: ns(moment) // 10**6,
         ns,
         lambda moment: f"{moment + timedelta(hours=8)}+08:00",
+        lambda moment: f"{moment:%F %R}-{moment + timedelta(minutes=30):%R}",
         lambda moment: f"{moment - timedelta(hours=3.5)} -0330",
         lambda moment: f"{moment:%Y/%m/%d} {'上下'[moment.hour > 11]}午 {moment:%I:%M}",
         lambda moment: "2024-03-12 24:00" if str(moment).endswith("00:00:00") else moment,
@@ -126,6 +127,11 @@ def test_rows_that_run_through_midnight_settle_the_order(tmp_path):
 )
 def test_times_in_doubt_are_refused(tmp_path, times, options, complaint):
     assert complaint in refusal(tmp_path, series(times), **options)
+
+
+def test_a_zone_in_the_header_outranks_the_option(tmp_path):
+    content = clean().replace("time", "Time (UTC)")
+    assert_is_the_table(load(tmp_path, content, timezone="Asia/Shanghai"))
 
 
 def test_the_zone_moves_bare_times_only(tmp_path):

@@ -31,7 +31,7 @@ _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\
 
 
 class Clock(NamedTuple):
-    """A date may be followed by a column with the time of day. `scale` is the seconds in one unit of a number."""
+    """A date may have a second column, the time of day. `scale` is the seconds in one unit of a number."""
 
     kind: Kind
     columns: tuple[int, ...]
@@ -72,16 +72,22 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     cells = cells.drop_nulls()
     if cells.dtype in (pl.Datetime, pl.Date):
         return Clock("date", (index,))
-    first_unnamed = index == 0 and (not column.name or column.name.lower() == "t")
-    if not (named or first_unnamed or cells.dtype == pl.String) or not len(cells):
+
+    plain = cells.dtype != pl.String or cells.cast(pl.Float64, strict=False).count() > len(cells) / 2
+    if (plain and not (named or index == 0)) or not len(cells):
         return None
-    numbers = _numbers(cells).drop_nulls().to_numpy()
+    numbers = _numbers(cells).to_numpy()
+    numbers = numbers[np.isfinite(numbers)]
     if len(numbers) <= len(cells) / 2:
         if share_matching(cells, DATE) >= 0.5:
             return Clock("date", (index,))
         return Clock("clock", (index,)) if share_matching(cells, CLOCK) >= 0.5 else None
-    rising = len(numbers) > 2 and bool((np.diff(numbers) > 0).all())
-    if not (named or (first_unnamed and rising)):
+    # A first column with another name holds times only if it rises, and by even steps.
+    steps = np.diff(numbers)
+    rising = index == 0 and len(steps) > 1 and bool((steps > 0).all())
+    if not (
+        named or (rising and (not column.name or np.mean(np.abs(steps / np.median(steps) - 1) < 1e-3) > 0.8))
+    ):
         return None
     if share_matching(cells.cast(pl.String), _COMPACT) > 0.9:
         return Clock("date", (index,))
@@ -92,9 +98,7 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     unit = (column.unit or column.name.rpartition("_")[2]).lower()
     if named and unit in _SECONDS_IN:
         return Clock("elapsed", (index,), _SECONDS_IN[unit])
-    counter = bool((np.diff(numbers) % 1 == 0).all()) and not any(
-        word in column.name.lower() for word in ("dat", "日")
-    )
+    counter = bool((steps % 1 == 0).all()) and not any(word in column.name.lower() for word in ("dat", "日"))
     if low > 29_000 and high < 73_000 and not (counter and (not named or len(numbers) > 1000)):
         return Clock("serial", (index,), 86_400)
     return None
@@ -150,8 +154,8 @@ def _check_for_unread_times(
         if index == chosen or (text and (named[index] or share_matching(cells, r"\d:\d\d") > 0.5)):
             example = repr(cells[0]) if len(cells) else "nothing"
             raise InputError(
-                f"Column {name or index + 1!r} holds {example}, which is not a date and time. Write times like "
-                "2024-01-31 13:30:00, or give --time-column none to read the rows without them."
+                f"Column {name or index + 1!r} holds {example}, which is not a date and time. "
+                "Write times like 2024-01-31 13:30:00, or ignore them with --time-column none."
             )
 
 

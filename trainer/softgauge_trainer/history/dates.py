@@ -14,18 +14,32 @@ from softgauge_trainer.history.source import DateOrder
 SECOND, DAY = 10**9, 86_400 * 10**9
 NO_TIME = np.iinfo(np.int64).min
 
-_MONTHS = "jan|ene feb|fév|fev mar|mär|mrz apr|avr|abr may|mai|mag jun|juin|giu jul|juil|lug aug|aoû|ago sep|set oct|okt|ott|out nov dec|dez|déc|dic".split()  # fmt: skip # noqa: E501, SIM905
+# How the months begin in English, French, German, Italian, Portuguese and Spanish.
+_MONTHS = ["jan|ene|gen", "feb|fév|fev", "mar|mär|mrz", "apr|avr|abr", "may|mai|mag", "jun|juin|giu",
+           "jul|juil|lug", "aug|aoû|ago", "sep|set", "oct|okt|ott|out", "nov", "dec|dez|déc|dic"]  # fmt: skip
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-zéû]*\.?"
-_YEAR = r"(?:\d{4}|\d\d)"
-DATE = (
-    r"(?i)(?:^|[\s,])(?:\d{4}[-/._]\d\d?[-/._]\d\d?|\d\d?[-/.]\d\d?[-/.]"
-    + _YEAR
-    + r"|\d{2,4}\s*年\s*\d\d?\s*月\s*\d\d?"
-    rf"|\d{{1,4}}(?:st|nd|rd|th|\.)?[-/ ]?(?:{_MONTH}|\d\d?月)[-/, ]*{_YEAR}|{_MONTH}[-/ ]+\d\d?(?:st|nd|rd|th)?[-/, ]+{_YEAR}"
-    r"|(?:19|20)\d{6}[t _]\d\d)(?:[^.,\d]|[.,]\s|\d*z?$|\d\d?[:+])?"
+_YEAR, _DAY = r"(?:\d{4}|\d\d)", r"\d\d?(?:st|nd|rd|th|\.)?"
+_WEEKDAY = "mon|tue|wed|thu|fri|sat|sun"
+_DATES = [
+    r"\d{4}[-/._]\d\d?[-/._]\d\d?",
+    rf"\d\d?[-/.]\d\d?[-/.]{_YEAR}",
+    r"\d{2,4}\s*年\s*\d\d?\s*月\s*\d\d?",
+    rf"(?:{_DAY}|\d{{4}})[-/ ](?:{_MONTH}|\d\d?月)[-/, ]+{_YEAR}",
+    rf"\d\d?{_MONTH}(?:\d{{4}}|\d\d[ :]\d\d?)",
+    rf"{_MONTH}[-/ ]+{_DAY}[-/, ]+{_YEAR}",
+    r"(?:19|20)\d{6}[t _]\d{1,6}",
+]
+# What may follow a date is spelled out, since plant codes such as 10MAG10CP001 begin like one.
+DATE = rf"(?i)(?:^|[\s,])(?:{'|'.join(_DATES)})\.?(?:z?$|[日号时]|[\st_:,+-]+(?:\d|[上下星周]|{_WEEKDAY}))"
+CLOCK = (
+    r"(?i)^\s*(?:[上下]午)?\s*\d\d?"
+    r"(?:[:：]\d\d(?:[:：]\d\d(?:[.,:]\d+)?)?|\.\d\d\.\d\d|[时点](?:\d\d?分?)?(?:\d\d?秒)?)"
+    r"\s*(?:[ap]\.?m\.?)?\s*(?:z|utc|[-+~]\d\d?:?\d\d)?\s*$"
 )
-CLOCK = r"(?i)^\s*(?:[上下]午)?\s*\d\d?(?:[:：]\d\d(?:[:：]\d\d(?:[.,:]\d+)?)?|\.\d\d\.\d\d|[时点](?:\d\d?分?)?(?:\d\d?秒)?)\s*(?:[ap]\.?m\.?)?\s*(?:z|utc|[-+]\d\d:?\d\d)?\s*$"  # noqa: E501
-_AROUND_CLOCK = r"^(?<before>|.*?\D)(?<hour>\d\d?):(?<minute>\d\d?)(?::(?<second>\d\d?)(?:[.,:](?<fraction>\d+))?)?(?<after>.*)$"
+_AROUND_CLOCK = (
+    r"^(?<before>|.*?\D)(?<hour>\d\d?):(?<minute>\d\d?)"
+    r"(?::(?<second>\d\d?)(?:[.,:](?<fraction>\d+))?)?(?<after>.*)$"
+)
 _RESPELLINGS = [
     (r"^((?:19|20)\d{6})[t _]?(\d\d)(\d\d)(\d\d)", "$1 $2:$3:$4"),
     (r"^((?:19|20)\d{6})[t _]?(\d\d)(\d\d)", "$1 $2:$3"),
@@ -38,10 +52,12 @@ _RESPELLINGS = [
     (r"^(\S{6,10}) (\d\d?)( ?[ap]m)?$", "$1 $2:00$3"),
 ]
 # Only abbreviations with one meaning: CST is China's as well as Chicago's, and so needs --timezone.
-_HOURS_AHEAD = {"z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2,
-                "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5,
-                "mst": -7, "mdt": -6, "pst": -8, "pdt": -7}  # fmt: skip
-_ISO = r"^[12]\d{3}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,9})?"
+_HOURS_AHEAD = {
+    "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2,
+    "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5,
+    "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
+}  # fmt: skip
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
 _POSITIONS: dict[DateOrder, tuple[int, int, int]] = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
 
 
@@ -66,14 +82,16 @@ def read_dates(text: pl.Series, order: DateOrder | None, notes: list[str]) -> St
 
 
 def _read_iso(text: pl.Series) -> Stamps | None:
-    for ending, ahead in (("", np.nan), ("Z", 0.0), ("+00:00", 0.0)):
-        pattern = f"{_ISO}{re.escape(ending)}$"
-        if text.head(5).str.contains(pattern).all() and text.str.contains(pattern).all():
-            bare = text.str.strip_suffix(ending).str.replace("T", " ", literal=True)
-            times = bare.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False, cache=False)
-            if times.null_count() == text.null_count():
-                return Stamps(wall_of(times), np.full(len(text), ahead))
-    return None
+    """The fast way, if all are written as the first is."""
+    first = _ISO.fullmatch(text[0] or "")
+    if first is None:
+        return None
+    form = f"%Y-%m-%d{first[1]}%H:%M:%S{'%.f' if first[2] else ''}"
+    bare = text.str.strip_suffix(first[3]) if first[3] else text
+    times = bare.str.to_datetime(form, time_unit="us", strict=False, cache=False)
+    if times.null_count() > text.null_count() or (first[3] and not text.str.ends_with(first[3]).all()):
+        return None
+    return Stamps(wall_of(times), np.full(len(text), 0.0 if first[3] else np.nan))
 
 
 def wall_of(times: pl.Series) -> Ints:
@@ -82,12 +100,17 @@ def wall_of(times: pl.Series) -> Ints:
     return np.where((micro > -2.209e15) & (micro < 7.258e15), micro * 1000, NO_TIME)
 
 
-def split_clock(text: pl.Series) -> pl.DataFrame:
+def _split_clock(text: pl.Series) -> pl.DataFrame:
     """The clock's fields, null without one, and `rest`: the text before and after it, parted by a bar."""
     text = text.str.normalize("NFKC").str.strip_chars(" \t\"'=#[]").str.to_lowercase()
     if not text.str.contains(":", literal=True).all():
         for pattern, replacement in _RESPELLINGS:
             text = text.str.replace(pattern, replacement)
+    # An interval stands at its start. After a hyphen its end looks like an offset, but zones have few.
+    if text.head(50).str.contains(r":\d\d\s*(?:~|至|到|to |- )").any():
+        text = text.str.replace(r"(:\d\d)\s*(?:~|至|到|to |- ).*", "$1")
+    elif text.head(2000).str.extract(r":\d\d-(\d\d?:\d\d)$").drop_nulls().n_unique() > 2:
+        text = text.str.replace(r"(:\d\d)-\d\d?:\d\d$", "$1")
     fields = text.str.extract_groups(_AROUND_CLOCK).struct.unnest()
     return fields.select(
         pl.col("hour", "minute", "second").cast(pl.Int64, strict=False),
@@ -97,7 +120,7 @@ def split_clock(text: pl.Series) -> pl.DataFrame:
 
 
 def _read_spelled(text: pl.Series, order: DateOrder | None, notes: list[str]) -> Stamps:
-    fields = split_clock(text)
+    fields = _split_clock(text)
     spellings = fields["rest"].unique(maintain_order=True)
     which = fields["rest"].cast(pl.Enum(spellings)).to_physical().to_numpy()
     days = [_read_day(spelling) for spelling in spellings]
@@ -116,7 +139,7 @@ def _read_spelled(text: pl.Series, order: DateOrder | None, notes: list[str]) ->
     def example(day: _Day) -> str:
         return text[int(np.argmax(which == days.index(day)))].strip()
 
-    ahead = np.array([day.ahead for day in days])[which]
+    ahead = np.array([day.ahead for day in days], float)[which]
     open_days = [day for day in days if day.readings and not day.fixed]
     if not open_days:
         return Stamps(wall("ymd"), ahead)
@@ -167,13 +190,13 @@ def _settle(walls: dict[DateOrder, Ints]) -> DateOrder | None:
 
 
 def _check_half_converted(days: list[_Day], open_days: list[_Day]) -> None:
-    """A spreadsheet of another country turns 03/04 into a date, the wrong way round, and leaves 13/04 as text."""
+    """A foreign spreadsheet turns 03/04 into a date, the wrong way round, and leaves 13/04 as text."""
     converted = [_date_of(day.readings["ymd"]) for day in days if day.fixed and day.readings]
     left = all(("dmy" in day.readings) != ("mdy" in day.readings) for day in open_days)
     if left and all(day.day <= 12 for day in converted) and len({day.month for day in converted}) > 2:
         raise InputError(
-            "Dates up to the 12th are written one way and later ones another, as when a spreadsheet has swapped "
-            "day and month in some of them. Export the file again, with dates like 2024-01-31."
+            "Dates up to the 12th are written one way and later ones another, as when a spreadsheet "
+            "has swapped day and month in some of them. Export it again, with dates like 2024-01-31."
         )
 
 
@@ -203,7 +226,7 @@ def _read_day(spelling: str) -> _Day:
             afternoon = float(token not in ("am", "上午"))
         elif token in _HOURS_AHEAD:
             ahead = _HOURS_AHEAD[token] * 3600 if np.isnan(ahead) else ahead
-        elif not re.fullmatch(r"[年月日号秒]|de|cst|ist|bst|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*", token):
+        elif not re.fullmatch(rf"[年月日号秒]|de|cst|ist|bst|(?:{_WEEKDAY})[a-z]*", token):
             return _Day({})
     if len(numbers) != 3 or max(map(len, numbers)) > 4 or abs(ahead) > 15 * 3600:
         return _Day({})

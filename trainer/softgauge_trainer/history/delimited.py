@@ -18,7 +18,7 @@ from softgauge_trainer.history.header import HEAD_ROWS, NUMBER, TIME, find_heade
 from softgauge_trainer.history.table import NoDataError, Table, check_size
 from softgauge_trainer.history.vocabulary import NO_VALUE_PHRASES
 
-BLOCK = 8_000_000
+BLOCK = 16_000_000
 _SAMPLE = 1_000_000
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
 # In a file split by spaces, these spaces lie inside a cell.
@@ -153,8 +153,8 @@ def _chunks(
         line += len(frame)
         if len(misfits) > max(3, (line - first) / 5) or len(misfits) == line - first > 0:
             raise InputError(
-                f"Line {misfits[0]} and {len(misfits) - 1:,} more do not have the header's {width} cells. Give each "
-                "column a name, and separate the cells with tabs or semicolons if they hold commas or spaces."
+                f"Line {misfits[0]} and {len(misfits) - 1:,} more do not have the header's {width} cells. "
+                "Name each column, and split cells by tabs or semicolons if they hold commas or spaces."
             )
         yield frame
     if misfits:

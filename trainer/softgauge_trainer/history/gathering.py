@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -11,7 +12,7 @@ from softgauge_edge.arrays import Bools
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.layout import Layout
 from softgauge_trainer.history.names import fold
-from softgauge_trainer.history.numbers import Cells, Style, read_cells
+from softgauge_trainer.history.numbers import CellReader, Cells, Style
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import Table, check_size
 from softgauge_trainer.history.vocabulary import SUMMARY
@@ -19,12 +20,13 @@ from softgauge_trainer.history.vocabulary import SUMMARY
 
 @dataclass
 class Gathered:
-    """By column index. `summary` marks rows that are labelled as totals and the like, or repeat the header."""
+    """By column index. `summary` marks totals and the like, and the `headers` repeated among the rows."""
 
     parts: dict[int, list[Cells]]
     written: dict[int, pl.Series]
     summary: Bools
     words: Counter[str]
+    headers: int
 
     def take(self, index: int) -> Cells:
         """A column of values, once: its chunks are let go, so that a table is never in memory twice."""
@@ -44,27 +46,27 @@ def gather(
     naming = {index for block in layout.blocks for index in (block.tag, block.unit) if index is not None}
     parts: dict[int, list[Cells]] = {index: [] for index in styles}
     written: dict[int, list[pl.Series]] = {
-        index: [] for index in (*timing, *naming, *layout.quality.values())
+        index: [] for index in (*timing, *naming, *chain(*layout.quality.values()))
     }
-    words: Counter[str] = Counter()
-    summaries, rows = [], 0
+    reader = CellReader(source.missing)
+    summaries, rows, headers = [], 0, 0
     for chunk in chunks:
-        summary = _summary_rows(chunk, layout) | _repeated_headers(chunk, table, table.first_line + rows)
+        repeated = _repeated_headers(chunk, table, table.first_line + rows)
+        headers += int(repeated.sum())
+        summary = repeated | _summary_rows(chunk, layout)
         summaries.append(summary)
         rows += len(chunk)
         check_size(rows, chunk.width)
         cells = chunk.get_columns()
-        for index, style in styles.items():
-            column = (
-                cells[index].clone().scatter(np.flatnonzero(summary), None) if summary.any() else cells[index]
-            )
-            parts[index].append(read_cells(column, style, source.missing, words))
+        data = chunk.select(pl.when(pl.Series(~summary)).then(pl.all())) if summary.any() else chunk
+        for index, part in reader.read(data, styles).items():
+            parts[index].append(part)
         for index, pieces in written.items():
             pieces.append(
                 cells[index] if index in timing else cells[index].cast(pl.String).cast(pl.Categorical)
             )
     whole = {index: pl.concat(pieces) for index, pieces in written.items()}
-    return Gathered(parts, whole, np.concatenate(summaries), +words)
+    return Gathered(parts, whole, np.concatenate(summaries), reader.words, headers)
 
 
 def _summary_rows(chunk: pl.DataFrame, layout: Layout) -> Bools:

@@ -19,7 +19,10 @@ from softgauge_trainer.history.vocabulary import says
 
 HEAD_ROWS = 2000
 BLANK, NUMBER, STAND_IN, TIME, WORD = range(5)
-_NUMBER = r"^[-+(<>]?(?:\d{1,3}(?:[ ,.'’]\d{3})+|\d+)?[.,]?\d+\.?(?:e[-+]?\d+)?[-)]?(?: ?%| [a-z°µμ][a-z°/]*[23]?)?$"
+_NUMBER = (
+    r"^[-+(<>]?(?:(?:\d{1,3}(?:[ ,.'’]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?[-)]?"
+    r"(?: ?%| [a-z°µμ][a-z°/]*[23]?)?$"
+)
 _NO_UNIT = ("", "-", "--", "/", "—", "1", "none")
 
 Row = Sequence[str]
@@ -138,23 +141,18 @@ def _label(row: Row, numeric: Bools) -> str:
 
 
 def _units_row(covering: dict[int, list[str]], above: dict[int, list[str]], numeric: Bools) -> int | None:
+    """The first that is labelled so, or that lies below a row of names and is mostly units."""
     for index, row in above.items():
         cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
-        if (
-            says(words.UNIT, _label(row, numeric))
-            and any(map(is_unit, cells))
-            and len(covering) > (index in covering)
-        ):
+        labelled = says(words.UNIT, _label(row, numeric)) and any(map(is_unit, cells))
+        if labelled and covering.keys() - {index}:
             return index
         earlier = [other for before, other in covering.items() if before < index]
         timely = [any(says(words.TIME, cell) for cell in other) for other in (*earlier, row)]
-        if not earlier or (timely[-1] and not any(timely[:-1]) and all(len(cell) < 3 for cell in cells[1:])):
+        # Beside the word "time", T, pH and F are names.
+        if not earlier or (timely[-1] and not any(timely[:-1]) and all(len(cell) < 3 for cell in cells)):
             continue
-        if (
-            sum(cell in _NO_UNIT or cell[0] in "([" or is_unit(cell) for cell in cells)
-            > (len(cells) - 1) / 2
-            >= 0
-        ):
+        if cells and np.mean([cell in _NO_UNIT or cell[0] in "([" or is_unit(cell) for cell in cells]) >= 0.5:
             return index
     return None
 
@@ -175,21 +173,31 @@ def _merit(row: Row, kinds: Ints, timing: Bools, numeric: Bools) -> tuple[float,
 def _columns(
     names: int, above: dict[int, list[str]], covering: dict[int, list[str]], units: Row | None, numeric: Bools
 ) -> list[Column]:
-    row = above[names]
-    repeats = Counter(cell for cell, wanted in zip(row, numeric, strict=True) if wanted)
-    groups = above.get(names - 1, [""] * len(row))
-    grouped = sum(map(bool, groups)) > 1
-    columns, group = [], ""
-    for index, name in enumerate(row):
-        group = groups[index] or group  # a merged cell has its text at the left
-        unit = split_unit(name)[1]
-        if grouped and numeric[index] and repeats[name] > 1 and name and groups is not units:
-            name = group if says(words.VALUE, name) else f"{group} {name}".strip()
-        elif grouped and numeric[index] and not name:
-            name = groups[index]
+    columns = []
+    for index, name in enumerate(_full_names(names, above, units, numeric)):
+        unit = None
         if units and (written := re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[index])).lower() not in _NO_UNIT:
             unit = written
         aliases = tuple(other[index] for at, other in covering.items() if at != names and other[index])
         units_elsewhere = (split_unit(alias)[1] for alias in (name, *aliases))
         columns.append(Column(name, unit or next(filter(None, units_elsewhere), None), aliases))
     return columns
+
+
+def _full_names(names: int, above: dict[int, list[str]], units: Row | None, numeric: Bools) -> list[str]:
+    """Where a merged cell spans several columns, each is named by that cell and the one below it."""
+    row = above[names]
+    lacking = any(wanted and not name for name, wanted in zip(row, numeric, strict=True))
+    upper, lower = (row, above[names + 1]) if lacking and names + 1 in above else (above.get(names - 1), row)
+    if upper is None or upper is units or lower is units or sum(map(bool, upper)) < 2:
+        return row
+    repeats = Counter(cell for cell, wanted in zip(lower, numeric, strict=True) if wanted)
+    full, group = list(row), ""
+    for index, name in enumerate(lower):
+        group = upper[index] or group  # a merged cell has its text at the left
+        if numeric[index] and name and repeats[name] > 1:
+            full[index] = group if says(words.VALUE, name) else f"{group} {name}".strip()
+        elif numeric[index]:
+            merged = upper is row and name and "" in upper[index : index + 2]
+            full[index] = f"{group} {name}" if merged else row[index] or upper[index] or name
+    return full

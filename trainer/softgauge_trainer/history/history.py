@@ -19,7 +19,7 @@ class History:
     """Tags with their samples. Instants are UTC nanoseconds, and durations are seconds.
 
     `zone` is the IANA name of plant time. Where it is None, times were taken as UTC and are shown as written.
-    `notes` say what was understood and what was dropped. The arrays handed out are shared: do not write to them.
+    `notes` say what was understood and what was dropped. Do not write to the arrays: they are shared.
     """
 
     tracks: Mapping[str, Track] = field(repr=False)
@@ -41,7 +41,7 @@ class History:
         return self.spacing(max(self.tracks, key=lambda tag: self.tracks[tag].count)) if self.timed else None
 
     def find(self, name: str) -> str | None:
-        """The one tag that `name` means, whatever its case and spaces, with or without description and unit."""
+        """The one tag that `name` means, whatever its case, spaces, description and unit."""
         matches = self._matches(name)
         return matches[0] if len(matches) == 1 else None
 

@@ -1,5 +1,6 @@
 """How long a recorded value stands. Only the pattern of times and blanks decides, never a value."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -61,9 +62,8 @@ class Recorder:
         return cadence.regularity >= 0.8 and cadence.steps >= 8
 
     @cached_property
-    def _sharing(self) -> dict[int, int]:
-        owners = [id(track.rows) for track in self._tracks]
-        return {owner: owners.count(owner) for owner in set(owners)}
+    def _sharing(self) -> Counter[int]:
+        return Counter(id(track.rows) for track in self._tracks)
 
     @cached_property
     def _mostly_on_change(self) -> bool:
@@ -71,7 +71,7 @@ class Recorder:
 
         Tags with a small share of the rows have no vote beside full columns: they may be lab results.
         """
-        full = [track for track in self._tracks if self._fills_rows(track) or self._scheduled(track)]
+        full = {track for track in self._tracks if self._fills_rows(track) or self._scheduled(track)}
         least = max((track.count for track in full), default=0) / 20
         return sum(track.count > least for track in self._tracks if track not in full) > len(full)
 

@@ -63,8 +63,8 @@ def _check_clocks(recordings: Sequence[Recording]) -> None:
     zoned = {recording.zone is not None: recording.name for recording in recordings}
     if len(zoned) > 1:
         raise InputError(
-            f"The times in {zoned[True]} have a time zone and those in {zoned[False]} have none, so they could "
-            f"be hours apart. Give the zone of {zoned[False]} with --timezone, such as Asia/Shanghai or UTC."
+            f"The times in {zoned[True]} have a time zone and those in {zoned[False]} have none, "
+            "so they could be hours apart. Give their zone with --timezone, such as Asia/Shanghai or UTC."
         )
 
 
@@ -79,8 +79,8 @@ def _end_to_end(recordings: Sequence[Recording], period: float | None) -> list[R
     for recording in recordings:
         if not first & {fold(track.name) for track in recording.tracks}:
             raise InputError(
-                f"{recordings[0].name} and {recording.name} have no times and no tag in common, so their rows "
-                "cannot be matched. Add a time column to each."
+                f"{recordings[0].name} and {recording.name} have no times and no tag in common, "
+                "so their rows cannot be matched. Add a time column to each."
             )
         rows = {id(track.rows): track.rows for track in recording.tracks}
         moved = {key: (numbers + done) * step for key, numbers in rows.items()}
@@ -127,7 +127,7 @@ def _merge(parts: Parts, merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]], 
         latest = filled[np.searchsorted(rows[filled], rows[filled], side="right") - 1]
         replaced = origin[filled] != origin[latest]
         old, new = filled[replaced], latest[replaced]
-        overlaps += len(old), np.count_nonzero(~np.isclose(cells[old], cells[new], equal_nan=True))
+        overlaps += np.array([len(old), np.sum(~np.isclose(cells[old], cells[new], equal_nan=True))])
         # A file's invalid sample does not displace another's valid one.
         cells[new] = np.where(np.isnan(cells[new]), cells[old], cells[new])
         if len(old):

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 import polars as pl
@@ -19,7 +20,7 @@ from softgauge_trainer.history.vocabulary import says
 
 @dataclass
 class Block:
-    """Columns that share their times. In a long table, `tag` and `unit` are the columns that name each row's."""
+    """Columns that share their times. In a long table, `tag` and `unit` are columns too."""
 
     clock: Clock | None
     values: list[int]
@@ -29,17 +30,18 @@ class Block:
 
 @dataclass
 class Layout:
-    """`quality` maps a column of values to the column that judges it. `labels` are columns of text."""
+    """`quality` maps a column of values to the columns that judge it. `labels` are columns of text."""
 
     columns: list[Column]
     blocks: list[Block]
-    quality: dict[int, int] = field(default_factory=dict)
+    quality: dict[int, list[int]] = field(default_factory=dict)
     labels: list[int] = field(default_factory=list)
 
 
 def find_layout(
-    columns: list[Column], sample: pl.DataFrame, time_column: str | None, notes: list[str]
+    columns: list[Column], sample: pl.DataFrame, whole: bool, time_column: str | None, notes: list[str]
 ) -> Layout:
+    """`sample` is the first rows, or with `whole` all of them."""
     clocks = find_clocks(columns, sample.head(300), time_column)
     timing = {index for clock in clocks for index in clock.columns}
     others = [index for index in range(len(columns)) if index not in timing]
@@ -61,6 +63,9 @@ def find_layout(
         values = [index for index in values if says(words.VALUE, columns[index].name)] or values
 
     blocks = _blocks(clocks, values, sample)
+    if len(blocks) == 1 and not tags:
+        values += [index for index in text if index not in judges and _may_recover(sample[:, index], whole)]
+        blocks[0].values = sorted(values)
     units = [index for index in others if says(words.UNIT, columns[index].name) and index in text]
     if len(tags) in (1, len(blocks)) and tags:
         for number, block in enumerate(blocks):
@@ -71,13 +76,13 @@ def find_layout(
     )
     for judge in judges:
         for index in _judged(judge, judges, columns, stems, values):
-            layout.quality.setdefault(index, judge)
+            layout.quality.setdefault(index, []).append(judge)
 
-    used = {*values, *tags, *layout.quality.values(), *(block.unit for block in blocks)}
+    used = {*values, *tags, *chain(*layout.quality.values()), *(block.unit for block in blocks)}
     used |= {index for block in blocks if block.clock for index in block.clock.columns}
     for reason, group in (
         ("they hold text", text),
-        ("they count rows or repeat the time", range(len(columns))),
+        ("they are neither values nor the times in use", range(len(columns))),
     ):
         unused = [index for index in group if index not in used and sample[:, index].is_not_null().any()]
         used.update(unused)
@@ -93,7 +98,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def _stem(name: str) -> str:
-    return fold(re.sub(r"(?i)[\W_]+(?:value|val|pv)$", "", split_unit(name)[0]))
+    return fold(re.sub(r"(?i)[\W_]+(?:valuey?|val|pv)$", "", split_unit(name)[0]))
 
 
 def _after_value(columns: list[Column], index: int) -> bool:
@@ -103,7 +108,7 @@ def _after_value(columns: list[Column], index: int) -> bool:
 
 
 def _is_text(cells: pl.Series) -> bool:
-    """Words with hardly a number among them. A tag that starts with a long fault is not text."""
+    """Words with hardly a number among them, other than the known words for no value."""
     if cells.dtype != pl.String:
         return not cells.dtype.is_numeric()
     cells = cells.drop_nulls()
@@ -113,6 +118,14 @@ def _is_text(cells: pl.Series) -> bool:
     return bool(np.sum(kinds >= WORD - 1) > 0.95 * np.sum(kinds != BLANK))
 
 
+def _may_recover(cells: pl.Series, whole: bool) -> bool:
+    """Whether a column of text could be a tag that is down, in words of its own, in most of the sample."""
+    if cells.dtype != pl.String:
+        return False
+    numbers = cells.cast(pl.Float64, strict=False)
+    return cells.filter(numbers.is_null()).n_unique() <= 2 and (not whole or numbers.count() > 0)
+
+
 def _tag_columns(
     columns: list[Column], sample: pl.DataFrame, clocks: list[Clock], others: list[int], text: list[int]
 ) -> list[int]:
@@ -120,24 +133,29 @@ def _tag_columns(
     if not clocks:
         return []
     text = [index for index in text if not is_quality(columns[index].name, sample[:, index], False)]
+    equipment = [index for index in others if says(words.EQUIPMENT, columns[index].name)]
+    times = [sample.columns[index] for index in clocks[0].columns]
+    rows = sample.drop_nulls(times)
+    moments = rows.n_unique(times)
     numeric = [index for index in others if index not in text and not quality_stem(columns[index].name)]
     valued = any(says(words.VALUE, columns[index].name) for index in others)
     named = [index for index in others if says(words.TAG, columns[index].name) and (valued or index in text)]
     named.sort(key=lambda index: (index not in text, fold(columns[index].name) in ("name", "名称")))
+    if moments == len(rows) > 3:  # a name on each row, never the same, is a sample's
+        named = [index for index in named if rows[:, index].n_unique() < len(rows)]
     if named and (valued or len(numeric) == 1):
         return sorted(named) if len(named) == len(clocks) > 1 else named[:1]
     # Whatever its name, a column is the tag's if it tells apart the rows that share a time.
-    times = [sample.columns[index] for index in clocks[0].columns]
-    rows = sample.drop_nulls(times)
-    if (moments := rows.n_unique(times)) <= 0.7 * len(rows):
-        for index in (*named, *text):
+    text_names = [index for index in text if not says(words.CREW, columns[index].name)]
+    if 0 < moments <= 0.7 * len(rows):
+        for index in (*named, *text_names, *equipment):
             apart = rows.n_unique([*times, sample.columns[index]])
             if apart > 0.9 * len(rows) and rows[:, index].n_unique() <= max(
                 len(rows) / 2, len(rows) / moments
             ):
                 return [index]
     if len(numeric) == 1 and (valued or not any(column.name for column in columns)):
-        nameless = [index for index in text if not says(words.UNIT, columns[index].name)]
+        nameless = [index for index in text_names if not says(words.UNIT, columns[index].name)]
         return [
             i for i in nameless if not sample[:, i].has_nulls() and sample[:, i].n_unique() <= len(sample) / 3
         ][:1]
@@ -148,7 +166,7 @@ def _counts_rows(index: int, column: Column, cells: pl.Series, timed: bool) -> b
     numbering = says(words.ROW_NUMBER, column.name) or (index == 0 and not column.name)
     if not (numbering or (not timed and says(words.TIME, column.name))):
         return False
-    steps = np.diff(cells.cast(pl.Float64, strict=False).drop_nulls().to_numpy())
+    steps = cells.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls().to_numpy()
     return len(steps) > 1 and bool(np.mean(steps == 1 if numbering else steps > 0) > 0.9)
 
 
@@ -160,6 +178,7 @@ def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> lis
     variety = {clock: rows.n_unique() / max(len(rows), 1) for clock, rows in moments.items()}
     # A date that seldom changes, beside times that do, is the day of a shift or of a calibration.
     clocks = [clock for clock in clocks if variety[clock] >= max(variety.values()) / 5]
+    clocks = [clock for clock in clocks if moments[clock].n_unique() > 1 or len(moments[clock]) < 3] or clocks
     filled = [index for index in values if sample[:, index].is_not_null().any()] or values
     side = -1 if filled and filled[0] < clocks[0].columns[0] and filled[-1] < clocks[-1].columns[0] else 1
     blocks: list[Block] = []
@@ -222,7 +241,7 @@ def _named(columns: list[Column], blocks: list[Block], notes: list[str]) -> list
         taken[own] += 1
         if own != name:
             renamed.append(own)
-        described = (column.name, column.name[len(name) + 1 :].strip()) if name != column.name else ()
+        described = tuple(filter(None, [column.name, column.name[len(name) + 1 :].strip(), _stem(name)]))
         first = own == name or headers.count(column.name) == 1
         columns[index] = replace(column, name=own, aliases=column.aliases + (described if first else ()))
     if renamed:
@@ -231,7 +250,7 @@ def _named(columns: list[Column], blocks: list[Block], notes: list[str]) -> list
 
 
 def short_names(headers: Sequence[str]) -> list[str]:
-    """`TAG:description(unit)` is called TAG. A name such as `UNIT1:NOX` has no description, and stays whole."""
+    """`TAG:description(unit)` is called TAG. `UNIT1:NOX` has no description, and stays whole."""
     firsts: dict[str, str] = {}
     shared = set()
     for header in headers:

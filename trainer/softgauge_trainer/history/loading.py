@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.frames import read_frame, read_parquet
@@ -36,7 +39,7 @@ def load_frame(frame: Any, timezone: str | None) -> Recording:
 
 
 def _load_sheets(path: Path, source: Source) -> list[Recording]:
-    """Sheets with times are joined like files. Of sheets without, only the largest is read."""
+    """Sheets with times are joined like files. If the largest has none, it alone is read."""
     from softgauge_trainer.history.workbook import open_sheets
 
     sheets = open_sheets(path, source.sheet)
@@ -53,10 +56,25 @@ def _load_sheets(path: Path, source: Source) -> list[Recording]:
     if not found:
         raise InputError(" ".join(f"Sheet {sheet!r}: {reason}" for sheet, reason in skipped.items()))
     largest = max(found, key=lambda sheet: sum(track.count for track in found[sheet].tracks))
-    used = [sheet for sheet, recording in found.items() if recording.timed] or [largest]
-    skipped |= {sheet: "It has no times; --sheet would read it." for sheet in found if sheet not in used}
+    used = [sheet for sheet in found if found[sheet].timed] if found[largest].timed else [largest]
+    for one, other in combinations(used, 2):
+        if _compete(found[one], found[other]):
+            raise InputError(
+                f"Sheets {one!r} and {other!r} have the same tags at the same time. Choose one with --sheet."
+            )
+    skipped |= {
+        sheet: "It cannot be joined by time; --sheet would read it." for sheet in found if sheet not in used
+    }
     found[used[0]].notes += [f"Sheet {sheet!r} is left out. {reason}" for sheet, reason in skipped.items()]
     return [found[sheet] for sheet in used]
+
+
+def _compete(one: Recording, other: Recording) -> bool:
+    """As a sheet of daily means does with the sheet that it sums up."""
+    shared = min(one.times[-1], other.times[-1]) - max(one.times[0], other.times[0])
+    if shared <= min(np.ptp(one.times), np.ptp(other.times)) / 2:
+        return False
+    return bool({track.name for track in one.tracks} & {track.name for track in other.tracks})
 
 
 @contextmanager

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
 _SYMBOL = (
     r"(?:[kmg]?(?:wh?|var?|j|cal|hz|pa)|[kmµμun]?(?:g|m|l|v|a|s|mol)|[kns]{1,2}m|[cd]m|hpa|m?bar[ag]?|k?t"
-    r"|%|‰|°[cfk]?|deg ?[cfk]?"
-    r"|[cfk]|h|hr|min|sec|d|day|pp[mb]v?d?|rpm|r|psi[ag]?|k?lbs?|[km]pph|gpm|[ska]?cf[mh]|tph|tons?|(?:mm)?btu"
-    r"|(?:mm|in) ?(?:hg|h2o|wc)|in|ft|ph|ntu|pct|percent|vol|wt|mwe|1|吨|小时|度|秒|分钟|兆瓦)\^?[23]?"
+    r"|%|‰|°[cfk]?|deg ?[cfk]?|[cfk]|h|hr|min|sec|d|day|pp[mb]v?d?|rpm|r|psi[ag]?|k?lbs?|[km]pph|gpm"
+    r"|[ska]?cf[mh]|tph|tons?|(?:mm)?btu|(?:mm|in) ?(?:hg|h2o|wc)|in|ft|ph|ntu|pct|percent|vol|wt|mwe"
+    r"|volts?|amps?|celsius|tonnes?|1|吨|小时|度|秒|分钟|兆瓦)\^?[23]?"
 )
 _UNIT = re.compile(rf"(?!1$){_SYMBOL}(?:[/·*. -]?%|(?:[/·*. -]|(?<=%)){_SYMBOL})*", re.IGNORECASE)
 

@@ -89,15 +89,18 @@ def number_styles(
     shown = {index: _marks_shown(text) for index, text in texts.items()}
     votes = Counter(mark for marks in shown.values() for mark in marks)
     usual = max(".,", key=lambda mark: votes[mark]) if votes else "," if semicolons else None
+    points_group = any(text.str.contains(r"\d\.\d{3}[.,]\d").any() for text in odd.values())
     for index, text in texts.items():
         mark = max(shown[index], key=lambda mark: shown[index][mark]) if shown[index] else usual
         doubtful = text.filter(text.str.contains(_either_way(_OTHER[mark or "."])))
         # Beside plain decimals, 3,125 is as likely a slip of the finger as three thousand.
         grouping = mark is not None and text.str.contains(rf"\d[{_OTHER[mark]}]\d{{3}}[.,]\d").any()
-        if len(doubtful) and (mark is None or (shown[index] and not grouping)):
+        # Beside decimal commas, 1.234 may be a column that another system wrote.
+        unproven = not grouping if shown[index] else mark == "," and not points_group
+        if len(doubtful) and (mark is None or unproven):
             raise InputError(
-                f"In column {names[index]!r}, the {doubtful[0][-4]!r} in {doubtful[0]!r} could mark decimals or "
-                "thousands. Say which is the decimal mark with --decimal point or --decimal comma."
+                f"In column {names[index]!r}, the {doubtful[0][-4]!r} in {doubtful[0]!r} could mark "
+                "decimals or thousands. Name the decimal mark with --decimal point or --decimal comma."
             )
         styles[index] = replace(styles[index], mark=mark or ".")
     return styles
@@ -125,31 +128,53 @@ def _without_unit(text: pl.Series, unit: str) -> pl.Series:
     return text.str.strip_suffix(tidy(pl.Series([unit]))[0]).str.strip_chars() if unit else text
 
 
-def read_cells(column: pl.Series, style: Style, missing: Sequence[float | str], words: Counter[str]) -> Cells:
-    """Counts in `words` each cell that is not blank and has no value."""
-    blank = column.is_null().to_numpy(writable=True)
-    state = np.zeros(len(column), bool)
-    if column.dtype == pl.String:
-        values = _plain(column, style.mark).to_numpy(writable=True)
-        rest = np.flatnonzero(~np.isfinite(values) & ~blank)
-        if len(rest):
-            text = column.gather(rest)
-            spellings = text.unique()
-            which = text.cast(pl.Enum(spellings)).to_physical().to_numpy()
-            read = _read_spelled(spellings, style, missing)
-            values[rest], blank[rest], state[rest] = (part[which] for part in read)
-    else:
-        values = column.cast(pl.Float64).to_numpy(writable=True)
-    values[np.isinf(values)] = np.nan
-    for sentinel in _sentinels(missing):
-        values[np.abs(values - sentinel) <= 1e-7 * abs(sentinel)] = np.nan
-    invalid = np.flatnonzero(np.isnan(values) & ~blank)
-    if len(invalid):
-        found = column.gather(invalid).cast(pl.String).str.strip_chars().alias("word").value_counts(sort=True)
-        for word, count in found.head(_MOST_WORDS).iter_rows():
-            words[word if word in words or len(words) < _MOST_WORDS else "…"] += count
-        words["…"] += int(found["count"][_MOST_WORDS:].sum())
-    return Cells(values, blank, state)
+class CellReader:
+    """Reads the columns of one table. `words` counts the cells that are not blank and have no value."""
+
+    def __init__(self, missing: Sequence[float | str]) -> None:
+        self.words: Counter[str] = Counter()
+        self._missing, self._sentinels = missing, _sentinels(missing)
+        self._known: dict[Style, dict[str, tuple[float, bool, bool]]] = {}
+
+    def read(self, chunk: pl.DataFrame, styles: Mapping[int, Style]) -> dict[int, Cells]:
+        """The columns that have a style, by index."""
+        columns = chunk.get_columns()
+        plain = chunk.select(_plain(columns[index], style.mark) for index, style in styles.items())
+        return {
+            index: self._complete(columns[index], numbers.to_numpy(writable=True), styles[index])
+            for index, numbers in zip(styles, plain, strict=True)
+        }
+
+    def _complete(self, column: pl.Series, values: Floats, style: Style) -> Cells:
+        blank, state = np.zeros(len(column), bool), np.zeros(len(column), bool)
+        if column.has_nulls():
+            blank |= column.is_null().to_numpy()
+        if column.dtype == pl.String and len(rest := np.flatnonzero(~np.isfinite(values) & ~blank)):
+            values[rest], blank[rest], state[rest] = self._read_rest(column.gather(rest), style)
+        values[np.abs(values) > 1e100] = np.nan  # infinity, or the largest float in its place
+        for sentinel in self._sentinels:
+            values[np.abs(values - sentinel) <= 1e-7 * abs(sentinel)] = np.nan
+        if len(invalid := np.flatnonzero(np.isnan(values) & ~blank)):
+            for word, count in Counter(column.gather(invalid).to_list()).items():
+                word = str(word).strip()
+                self.words[word if word in self.words or len(self.words) < _MOST_WORDS else "…"] += count
+        return Cells(values, blank, state)
+
+    def _read_rest(self, text: pl.Series, style: Style) -> Cells:
+        """The same few words come up in every column and chunk, and are worked out once."""
+        cells, known = text.to_list(), self._known.setdefault(style, {})
+        spellings = {spelling: number for number, spelling in enumerate(dict.fromkeys(cells))}
+        if len(spellings) > _MOST_WORDS:
+            return _read_spelled(text, style, self._missing)
+        if len(known) > 100 * _MOST_WORDS:
+            known.clear()
+        if new := [spelling for spelling in spellings if spelling not in known]:
+            read = _read_spelled(pl.Series(new), style, self._missing)
+            known.update(zip(new, zip(*read, strict=True), strict=True))
+        which = np.fromiter(map(spellings.__getitem__, cells), np.int64, len(cells))
+        return Cells(
+            *(np.array(part)[which] for part in zip(*map(known.__getitem__, spellings), strict=True))
+        )
 
 
 def _sentinels(missing: Sequence[float | str]) -> list[float]:
@@ -159,14 +184,15 @@ def _sentinels(missing: Sequence[float | str]) -> list[float]:
     return written.cast(pl.Float64, strict=False).drop_nulls().to_list()
 
 
-def _plain(text: pl.Series, mark: str) -> pl.Series:
+def _plain(cells: pl.Series, mark: str) -> pl.Expr:
     """The fast way, for cells that are just a number."""
-    if mark == ",":
-        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    numbers = text.cast(pl.Float64, strict=False)
-    if numbers.null_count() > text.null_count() + len(text) // 10:
-        return text.str.strip_chars().cast(pl.Float64, strict=False)
-    return numbers
+    text = pl.col(cells.name)
+    if cells.dtype == pl.String:
+        if any(cell and cell != cell.strip() for cell in cells.head(5)):
+            text = text.str.strip_chars()
+        if mark == ",":
+            text = text.str.replace(".", "?", literal=True).str.replace_all(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
 
 
 def _read_spelled(spellings: pl.Series, style: Style, missing: Sequence[float | str]) -> Cells:

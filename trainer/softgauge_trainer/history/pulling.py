@@ -52,7 +52,7 @@ def read_instant(text: str, timezone: str | None) -> int:
 
 
 def mapped_tags(config: Config, wanted: Sequence[str]) -> dict[str, TagMapping]:
-    """Those of `[tags]` and of each sensor. A name that sensors map differently gets the sensor's before it."""
+    """Those of `[tags]` and of each sensor. A name mapped a second way becomes `sensor.name`."""
     tags: dict[str, TagMapping] = {}
     for prefix, table in [
         ("", config.tags),
@@ -112,13 +112,14 @@ async def _read_tag(
     if node is None:
         return "the server has no such namespace"
     try:
-        async for page in read_pages(client, node, request.start, request.end, bounds=request.initial):
-            keep = (page.times >= request.start) & (page.times < request.end)
-            latest = int(np.searchsorted(page.times, request.start, side="right")) - 1
-            if request.initial and latest >= 0:
-                keep[latest] = True
-            if keep.any():
-                add(Page(np.maximum(page.times[keep], request.start), page.values[keep], page.doubtful[keep]))
+        if request.initial:
+            # Reading backwards works on more servers than asking for bounding values does.
+            last = await anext(read_pages(client, node, request.start, 0, size=1), None)
+            if last and last.times[-1] < request.start:
+                add(Page(np.array([request.start]), last.values[-1:], last.doubtful[-1:]))
+        async for page in read_pages(client, node, request.start, request.end):
+            if (keep := (page.times >= request.start) & (page.times < request.end)).any():
+                add(Page(page.times[keep], page.values[keep], page.doubtful[keep]))
     except ua.UaStatusCodeError as error:
         if not status_name(error.code).startswith(_NO_HISTORY):
             raise

@@ -37,7 +37,7 @@ def is_quality(name: str, cells: pl.Series, sure: bool) -> bool:
     """
     stem = quality_stem(name)
     if cells.dtype == pl.String and not cells.head(20).cast(pl.Float64, strict=False).is_not_null().any():
-        if share_matching(cells, GOOD) > 0 and share_matching(cells, f"{GOOD}|{NOT_GOOD}") > 0.8:
+        if share_matching(cells, "^(?:good|好)") > 0 and share_matching(cells, f"{GOOD}|{NOT_GOOD}") > 0.8:
             return True
         if stem and share_matching(cells, f"{GOOD}|{NOT_GOOD}") > 0.3:
             return True
@@ -50,7 +50,10 @@ def is_quality(name: str, cells: pl.Series, sure: bool) -> bool:
     if 192 in codes or any(abs(code) >= _UA_NOT_GOOD for code in codes):
         return True
     named = says(QUALITY, stem[1])
-    return (sure and named) or (named and "valid" in stem[1].lower()) or (sure and not stem[0])
+    if named:
+        return sure or "valid" in stem[1].lower()
+    # A bare `State` that is always filled with words may be the plant's.
+    return sure and not stem[0] and (bool(codes) or cells.has_nulls() or "n" in entries)
 
 
 def _code(entry: str) -> float | None:

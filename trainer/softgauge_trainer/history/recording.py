@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 import polars as pl
@@ -19,7 +19,8 @@ from softgauge_trainer.history.quality import rejected
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import MOST_COLUMNS, NoDataError, Table
 from softgauge_trainer.history.track import Recording, Track, distinct
-from softgauge_trainer.history.zones import to_utc, zone_named
+from softgauge_trainer.history.vocabulary import VALUE, says
+from softgauge_trainer.history.zones import offset_in_header, to_utc, zone_named
 
 _SAMPLE_CELLS = 500_000
 
@@ -28,17 +29,20 @@ def record(table: Table, source: Source, name: str) -> Recording:
     first = next(table.chunks, None)
     if first is None or first.is_empty():
         raise NoDataError("It has no rows.")
-    layout = find_layout(
-        table.columns, first.head(_SAMPLE_CELLS // first.width + 100), source.time_column, table.notes
-    )
+    second = list(islice(table.chunks, 1))
+    sample = first.head(_SAMPLE_CELLS // first.width + 100)
+    whole = not second and len(sample) == len(first)
+    layout = find_layout(table.columns, sample, whole, source.time_column, table.notes)
     check_characters(first.head(200), [column.name for column in layout.columns])
     values = {index: first[:, index].head(20_000) for block in layout.blocks for index in block.values}
+    if not values:
+        raise NoDataError(" ".join(["It has no column of numbers.", *table.notes[-1:]]))
     styles = number_styles(
         values, [column.name for column in layout.columns], source.decimal, table.semicolons
     )
     if any(style.mark == "," for style in styles.values()):
         table.notes.append("Numbers have a decimal comma.")
-    gathered = gather(table, chain([first], table.chunks), layout, styles, source)
+    gathered = gather(table, chain([first], second, table.chunks), layout, styles, source)
     units = {index: layout.columns[index].unit or style.unit or None for index, style in styles.items()}
     return _Reader(table, source, layout, gathered, units).recording(name)
 
@@ -74,6 +78,11 @@ class _Reader:
 
         rows = list({id(track.rows): track.rows for track in tracks}.values())
         repeats = [int(np.sum(times[1:] == times[:-1])) for times in rows]
+        if self.gathered.headers and any(map(_contradicts_itself, tracks)):
+            raise InputError(
+                "It has several tables one below the other, with other values at the same times. "
+                "Put each in a file of its own, with its tags' names in the header."
+            )
         self._note_values(max(repeats))
         return Recording(
             name,
@@ -90,7 +99,7 @@ class _Reader:
     def _note_values(self, repeats: int) -> None:
         if repeats:
             self.notes.append(
-                f"{repeats:,} rows repeat the time of another. All are kept, and an input takes the last of them. "
+                f"{repeats:,} rows repeat the time of another. All are kept, and an input takes the last. "
                 "Seconds may have been cut off, or the clocks went back and --timezone is needed."
             )
         if words := self.gathered.words:
@@ -118,9 +127,12 @@ class _Reader:
         written = [self.gathered.written[index] for index in block.clock.columns]
         stamps = read_clock(block.clock, written, self.source.date_order, self.notes)
         stamps.wall[self.gathered.summary] = NO_TIME
+        header = " ".join(self.layout.columns[index].name for index in block.clock.columns)
+        stamps.ahead[np.isnan(stamps.ahead)] = offset_in_header(header)
         if (lost := filled & (stamps.wall == NO_TIME)).any():
             example = " ".join(str(column[int(np.argmax(lost))] or "") for column in written).strip()
-            problem = f"{self._rows(lost)}, whose time {repr(example) + ' is not readable' if example else 'is blank'}"
+            fault = f"{example!r} is not readable" if example else "is blank"
+            problem = f"{self._rows(lost)}, whose time {fault}"
             if lost.sum() > max(3, filled.sum() / 5):
                 raise InputError(f"It has {problem}. Give every row a time like 2024-01-31 13:30:00.")
             self.notes.append(f"Dropped {problem}.")
@@ -142,7 +154,7 @@ class _Reader:
 
     def _cells(self, index: int) -> Cells:
         cells = self.gathered.take(index)
-        if (judge := self.layout.quality.get(index)) is not None:
+        for judge in self.layout.quality.get(index, ()):
             bad, good = rejected(self.layout.columns[judge].name, self.gathered.written[judge])
             self.rejections[good] += int(np.sum(bad & ~np.isnan(cells.values)))
             cells.values[bad] = np.nan
@@ -160,9 +172,14 @@ class _Reader:
         rows, times = self._timed_rows(block)
         whole = len(rows) == len(self.gathered.summary) and bool((np.diff(rows) > 0).all())
         for index in block.values:
-            values, blank, state = (part if whole else part[rows] for part in self._cells(index))
+            values, blank, state = self._cells(index)
+            if not whole:
+                values, blank, state = values[rows], blank[rows], state[rows]
             column = self.layout.columns[index]
             values = self._without_stray_states(values, state)
+            if index in self.layout.labels and np.isnan(values).all():
+                self.notes.append(f"Column {column.name!r} is left out, as it holds text.")
+                continue
             yield Track(
                 column.name, times, values, blank if blank.any() else None, self.units[index], column.aliases
             )
@@ -189,14 +206,16 @@ class _Reader:
             unit = split_unit(name)[1]
             if block.unit is not None:
                 unit = self._unit_of(name, self.gathered.written[block.unit].gather(rows[own])) or unit
-            moments = times[own]
-            for index, cells in columns.items():
-                values = self._without_stray_states(cells.values[rows[own]], cells.state[rows[own]])
-                if len(columns) == 1:
-                    yield Track(short, moments, values, None, unit or self.units[index], (name,))
+            moments, picked = times[own], rows[own]
+            used = [index for index, cells in columns.items() if not np.isnan(cells.values[picked]).all()]
+            alternatives = all(says(VALUE, self.layout.columns[index].name) for index in columns)
+            for index in used or block.values[:1]:
+                cells, label = columns[index], f"{short}.{self.layout.columns[index].name}"
+                values = self._without_stray_states(cells.values[picked], cells.state[picked])
+                if len(columns) == 1 or (alternatives and len(used) < 2):
+                    yield Track(short, moments, values, None, unit or self.units[index], (name, label))
                 else:
-                    label = f"{short}.{self.layout.columns[index].name}"
-                    yield Track(label, moments, values, cells.blank[rows[own]], unit or self.units[index])
+                    yield Track(label, moments, values, cells.blank[picked], unit or self.units[index])
 
     @staticmethod
     def _unit_of(name: str, cells: pl.Series) -> str | None:
@@ -207,7 +226,7 @@ class _Reader:
 
 
 def _series(tags: pl.Series) -> tuple[list[str], Ints]:
-    """The names in a long table's tag column, and each row's number among them. Case and spaces are ignored."""
+    """The names in a tag column, and each row's number among them. Case and padding are ignored."""
     tags = tags.cast(pl.String).fill_null("")
     spellings = tags.unique(maintain_order=True)
     if len(spellings) > MOST_COLUMNS:
@@ -222,8 +241,13 @@ def _series(tags: pl.Series) -> tuple[list[str], Ints]:
     ]
 
 
+def _contradicts_itself(track: Track) -> bool:
+    times, values = track.samples()
+    return bool(np.sum((np.diff(times) == 0) & (np.abs(np.diff(values)) > 0)) > len(times) / 5)
+
+
 def _strays(times: Ints) -> Bools:
-    """A few sorted times, cut off from the rest by a gap that dwarfs it: a clock that was reset, or a typo."""
+    """A few sorted times, cut off from the rest by a gap that dwarfs it: a reset clock, or a typo."""
     stray = np.zeros(len(times), bool)
     few = max(1, len(times) // 50)
     if len(times) < 4:

@@ -14,7 +14,7 @@ MOST_CELLS = 600_000_000
 
 @dataclass(frozen=True)
 class Column:
-    """`name` is empty where the header has none. `aliases` are its other header rows, such as a description."""
+    """`name` is empty where the header has none. `aliases` come from the other header rows."""
 
     name: str
     unit: str | None = None

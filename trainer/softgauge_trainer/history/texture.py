@@ -1,4 +1,4 @@
-"""Marks that a historian leaves in a tag's values: interpolated stretches, and numbers that stand for no value."""
+"""Marks that a historian leaves in values: interpolated stretches, and numbers that stand for no value."""
 
 from typing import NamedTuple
 

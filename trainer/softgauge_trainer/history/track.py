@@ -17,7 +17,7 @@ class Samples(NamedTuple):
 
 
 class Cadence(NamedTuple):
-    """How samples are spaced, in nanoseconds: the median, the 90th percentile, and the share near the median."""
+    """How samples are spaced, in nanoseconds: median, 90th percentile, and the share near the median."""
 
     usual: int
     long: int

@@ -35,24 +35,30 @@ TAG = _any_of(
     r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric)s?(?:name|id|path|index)?"
     r"|name|kks|field|messstelle|(?:测点|标签|变量|点|参数)(?:名|名称|编号|编码|号)?|位号|名称|项目|指标"
 )
-VALUE = _any_of(r"(?:var|tag|point|raw|float|num|numeric)?val(?:ue)?s?|v|pv|reading|result|(?:mess)?wert|valor|valeur"
-                r"|(?:数|测量|测点|实时|历史|采样)?值|结果")  # fmt: skip
-UNIT = _any_of(r"(?:eng|engineering)?units?|uom|eu|einheit|unidad|unité|(?:工程)?单位")
+VALUE = _any_of(
+    r"(?:var|tag|point|raw|int|float|num|numeric)?val(?:ue)?s?|v|pv|reading|result|(?:mess)?wert|valor|valeur"
+    r"|(?:数|测量|测点|实时|历史|采样)?值|结果"
+)
+UNIT = _any_of(r"(?:eng|engineering)?units?(?:abbreviation)?|uom|eu|einheit|unidad|unité|(?:工程)?单位")
 QUALITY = _any_of(
-    r"(?:opc|data)?(?:quality|qual|q|qc|validity|valid|isgood|good|questionable|qualität)(?:code|flag|detail)?"
+    r"(?:opc|data)?(?:quality|qual|q|qc|validity|valid|isgood|good|questionable|integrity|qualität)(?:code|flag)?"
     r"|(?:数据)?(?:质量|品质)(?:码|戳|位)?"
 )
 STATUS = _any_of(r"(?:status|state|flags?)(?:code)?|状态码?|标记|标识")
+CREW = _any_of(r"shift|crew|team|operator|analyst|schicht|班|班次|班组|值别|值次|化验员")
+EQUIPMENT = _any_of(r"(?:unit|boiler|device|station)(?:id|no|number)?|机组号?|炉号")
 ROW_NUMBER = _any_of(r"index|idx|id|no|nr|row|rownumber|unnamed0|indexlevel0|序号|编号|行号")
 
 # Cells, in lower case. These patterns also run in polars.
 SUMMARY = (
-    r"(?:^|\s)(?:(?:sub|grand ?)?totals?|sum(?:me|mary)?|average|avg|mean|median|min(?:imum)?|max(?:imum)?|count"
-    r"|std(?:\.? ?dev)?|mittelwert)[.:]?(?:\s|$)|合计|总计|小计|平均|均值|最大|最小|最高|最低|累计"
+    r"(?:^|\s)(?:(?:sub|grand ?)?totals?|sum(?:me|mary)?|average|avg|mean|median|count|mittelwert"
+    r"|min(?:imum)?|max(?:imum)?|std(?:\.? ?dev)?)[.:]?(?:\s|$)"
+    r"|合计|总计|小计|平均|均值|最大|最小|最高|最低|累计"
 )
 NO_VALUE_PHRASES = (
     r"bad (?:input|data|total|quality)|i/o timeout|calc (?:failed|off)|no (?:data|sample|result|value)"
-    r"|pt created|scan off|comm fail|intf shut|(?:over|under) range|out of serv|not connect(?:ed)?|arc off-line"
+    r"|pt created|scan off|comm fail|intf shut|(?:over|under) range|out of serv"
+    r"|not connect(?:ed)?|arc off-line"
 )
 NO_VALUE = (
     rf"^(?:{NO_VALUE_PHRASES}|bad|shutdown|configure|error|failed|invalid|timeout|n/?a|nan|null|none|[-+]?inf(?:inity)?"

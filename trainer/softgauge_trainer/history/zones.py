@@ -29,6 +29,20 @@ def zone_named(text: str) -> str:
     )
 
 
+def offset_in_header(header: str) -> float:
+    """Seconds ahead of UTC, or NaN if the header of a time column does not say.
+
+    >>> offset_in_header("time_utc"), offset_in_header("Time (GMT+05:30)"), offset_in_header("Time")
+    (0.0, 19800.0, nan)
+    """
+    match = re.search(
+        r"(?i)(?:(?<![a-z])|(?<=time)|(?<=stamp))(?:utc|gmt)(?![a-z]) ?(?:([-+])(\d\d?):?(\d\d)?)?", header
+    )
+    if match is None:
+        return np.nan
+    return (-1.0 if match[1] == "-" else 1.0) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)
+
+
 def _fixed_zone(ahead: float) -> str:
     hours = ahead / 3600
     # The Etc zones count hours behind UTC, so their signs are reversed.
@@ -94,8 +108,8 @@ def _localise(wall: Ints, zone: str, series: Ints | None, notes: list[str]) -> I
         elif len(back) or len(rows) > 1 + np.count_nonzero(steps):
             early[rows], unplaced = NO_TIME, unplaced + len(rows)
     notes.append(
-        f"Clocks went back after {_shown(wall[twice].min())}. The order of the rows tells the repeated hour's two "
-        "passes apart; a single pass is taken as the first."
+        f"Clocks went back after {_shown(wall[twice].min())}. The order of the rows tells the "
+        "repeated hour's two passes apart; a single pass is taken as the first."
         + (f" {unplaced:,} rows are in no such order, and are dropped." if unplaced else "")
     )
     return early
