@@ -1,8 +1,4 @@
 import csv
-import re
-import subprocess
-import sys
-from contextlib import contextmanager
 from datetime import datetime
 
 import numpy as np
@@ -17,17 +13,7 @@ from softgauge_trainer.plant.playback import SAMPLE_TIME, unit_rows
 from softgauge_trainer.plant.timeline import DAY, HOUR
 from softgauge_trainer.plant.unit import simulate_unit
 from tests.peers import wait_for
-
-
-@contextmanager
-def serving(*arguments):
-    program = "from softgauge_trainer.cli import main; main()"
-    command = [sys.executable, "-c", program, "simulate", "--port", "0", *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, re.search(r"opc\.tcp://127\.0\.0\.1:\d+", process.stdout.readline())[0]
-        finally:
-            process.kill()
+from tests.plant.serving import serving
 
 
 def test_history_files_read_back_as_simulated(tmp_path):

@@ -20,15 +20,15 @@ from softgauge_trainer.plant.server import next_slot, serve
 from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE
 from softgauge_trainer.plant.unit import Run, simulate_unit
 
-PERIOD = 2.0
+PERIOD = 5.0
 # The history ends two minutes before a purge of the outlet analyser.
-HISTORY, LIVE = DAY + 28 * MINUTE, 6 * HOUR
-LAB_EVERY = 30 * MINUTE
+HISTORY, LIVE = 3 * DAY + 28 * MINUTE, 6 * HOUR
+LAB_EVERY = HOUR
 HISTORY_ROWS = round(HISTORY / PERIOD)
 
 
 async def run_demo(folder: Path, seconds: float | None) -> None:
-    click.echo(f"1. Simulating a day of a 1000 MW coal unit, into {folder}")
+    click.echo(f"1. Simulating three days of a 1000 MW coal unit, into {folder}")
     write_exports(simulate_unit(HISTORY, PERIOD, lab_every=LAB_EVERY), folder)
     try:
         recipes = write_recipes(folder)
