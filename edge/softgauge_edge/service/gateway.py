@@ -172,6 +172,9 @@ class Gateway:
 
     async def _apply(self, change: _Change) -> None:
         config, groups, connection, publisher = change
+        # Moving thousands of sensors takes a good part of a second, so it starts just after a tick.
+        if (wait := self._sensors.due - steady()) < HEARTBEAT:
+            await asyncio.sleep(wait + AFTER_TICK)
         self._corrections.review(self._outlets.overview.reference)
         self._sensors.swap(groups)
         self._config, self._certificates_due = config, 0.0
