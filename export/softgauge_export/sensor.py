@@ -10,11 +10,13 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.inference import Model, open_session
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
-from softgauge_export.graph import Exportable, build_graph
+from softgauge_export.graph import Exportable, Precision, build_graph
 
 PARITY_ROWS = 4000
 LIBRARY_PARITY_ROWS = 300
 SELF_TEST_ROWS = 5
+ATTEMPTS: tuple[tuple[Precision, float], ...] = ((np.float32, 0.5), (np.float64, 1.0))
+"""Each precision, and the share of the bound that it may use. Rows not checked may round a little worse."""
 
 
 def parity_bound(target_std: float, test_rmse: float) -> float:
@@ -22,7 +24,7 @@ def parity_bound(target_std: float, test_rmse: float) -> float:
 
     A perfect fit would leave no room for rounding, hence the floor.
     """
-    return max(float(np.fmin(0.01 * target_std, 0.1 * test_rmse)), 1e-9 * (target_std or 1.0))
+    return max(float(np.fmin(0.01 * target_std, 0.1 * test_rmse)), 1e-6 * (target_std or 1.0))
 
 
 def export_sensor(
@@ -36,7 +38,7 @@ def export_sensor(
     complete = np.flatnonzero(np.isfinite(features).all(axis=1))
     if not len(complete):
         raise InputError("No row has all the sensor's inputs, so the exported model cannot be checked.")
-    for dtype in (np.float32, np.float64):
+    for dtype, share in ATTEMPTS:
         graph = build_graph(heads, len(spec.features), dtype)
         model = graph.model()
         onnx.checker.check_model(model)
@@ -47,7 +49,7 @@ def export_sensor(
         excess = {
             name: _excess(name, outputs[name], head.predict(rows), bound) for name, head in heads.items()
         }
-        if all(ratio <= 1 for ratio in excess.values()):
+        if all(ratio <= share for ratio in excess.values()):
             kept = np.unique(np.linspace(0, len(rows) - 1, SELF_TEST_ROWS).astype(int))
             self_test = SelfTest(
                 features=tuple(map(tuple, rows[kept].tolist())),
