@@ -9,7 +9,7 @@ from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
 
-LEVEL_SHARE = 0.9
+LEVEL_SHARE = 0.75
 """How much of the moving level is taken away. The rest keeps some hold on the slowest effects."""
 
 

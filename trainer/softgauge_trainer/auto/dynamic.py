@@ -10,8 +10,7 @@ from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.scaled import spread
 
 ROUNDS = 12
-PULL = {"input": 0.5, "delay": 0.5, "feature": 1.0}
-TEMPER = 1.0
+PULL = {"input": 5.0, "delay": 0.3, "feature": 5.0}
 
 
 class DynamicRidge(Linear):
@@ -52,7 +51,7 @@ class DynamicRidge(Linear):
             inverse = lapack.dtrtri(upper)[0]
             determined = 1 - np.einsum("ij,ij->i", inverse, inverse)
             errors = target - Z @ (standard * root)
-            noise = errors @ errors / max(len(y) - 1 - determined.sum(), 1) * redundancy(errors) ** TEMPER
+            noise = errors @ errors / max(len(y) - 1 - determined.sum(), 1) * redundancy(errors)
             noise = max(noise, 1e-10)
             name = [None, "input", "delay", "input", "delay", "feature"][
                 round_ % 6 if round_ < 6 else round_ % 3 + 3

@@ -5,22 +5,31 @@ from typing import Any
 
 import numpy as np
 
+from softgauge_edge.arrays import Floats
 from softgauge_trainer.auto.drift import level
 from softgauge_trainer.auto.dynamic import DynamicRidge
-from softgauge_trainer.auto.kernel import MetricKernel
+from softgauge_trainer.auto.kernel import FULL, Effort, MetricKernel
 from softgauge_trainer.models import Blend, BoostedTrees, Columns
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.models.scaled import spread
+from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.recipe import Member
 from softgauge_trainer.training.rows import Rows
 
+FEWEST_FOR_CURVES = 60
 TREE_ROWS, TREE_FEATURES = 20_000, 40
+
+
+def can_curve(rows: int, timing: Timing) -> bool:
+    """A curve fitted to the means of composite samples would not hold for momentary values."""
+    return rows >= FEWEST_FOR_CURVES and timing.window == 1
 
 
 class Members:
     """Fits members to the same rows, sharing what they have in common. `signs` are +1 or -1, by input."""
 
-    def __init__(self, rows: Rows, signs: Mapping[str, float], seed: int) -> None:
-        self._rows, self._signs, self._seed = rows, signs, seed
+    def __init__(self, rows: Rows, signs: Mapping[str, float], seed: int, effort: Effort = FULL) -> None:
+        self._rows, self._signs, self._seed, self._effort = rows, signs, seed, effort
         self._fitted: dict[tuple[str, float], Any] = {}
 
     def fit(self, kind: str, drift: float) -> Any:
@@ -31,6 +40,11 @@ class Members:
     def blend(self, members: Sequence[Member]) -> Blend:
         weights = np.array([member.weight for member in members])
         return Blend([self.fit(member.kind, member.drift) for member in members], weights / weights.sum())
+
+    def relevance(self, kind: str, drift: float) -> Floats:
+        """Each feature's effect for a change of one standard deviation, as a share of the target's."""
+        linear = np.abs(self.fit("dynamic", drift).coef_) * self._rows.X.std(axis=0) / spread(self._rows.y)
+        return np.maximum(linear, self.fit(kind, drift).relevance_) if kind == "kernel" else linear
 
     def _dynamic(self, drift: float, signed: bool = False) -> DynamicRidge:
         rows = self._rows
@@ -44,7 +58,7 @@ class Members:
         return self._dynamic(drift, signed=True)
 
     def _kernel(self, drift: float) -> MetricKernel:
-        return MetricKernel(self.fit("dynamic", drift), self._seed).fit(self._rows.X, self._rows.y)
+        return MetricKernel(self.fit("dynamic", drift), self._effort, self._seed).fit(self._rows.X, self._rows.y)
 
     def _trees(self, drift: float) -> Columns:
         X, y, kernel = self._rows.X, self._rows.y, self.fit("kernel", drift)

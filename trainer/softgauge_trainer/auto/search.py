@@ -9,8 +9,9 @@ from scipy.optimize import nnls
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
 from softgauge_trainer.auto.judging import as_running
-from softgauge_trainer.auto.members import Members, fit_blend
+from softgauge_trainer.auto.members import Members, can_curve, fit_blend
 from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Member, MemberKind
 from softgauge_trainer.training.design import Candidate, Design
@@ -19,8 +20,7 @@ from softgauge_trainer.training.figures import rmse
 from softgauge_trainer.training.rows import Rows, gather
 from softgauge_trainer.training.structure import Structure
 
-DRIFTS = (0, 100, 10)
-FEWEST_FOR_CURVES = 60
+DRIFTS = (0, 30, 3)
 SMALLEST_WEIGHT = 0.04
 NAMES = {
     "dynamic": "linear dynamics",
@@ -34,7 +34,7 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     recipe = structure.recipe
     rows = gather(dataset, structure.signals, structure.features, dataset.train)
     signs = {name: float(f"{rules.sign}1") for name, rules in recipe.tags.items() if rules.sign}
-    members = recipe.blend or _line_up(rows, bool(signs.keys() & set(rows.inputs)), dataset.timing.window)
+    members = recipe.blend or _line_up(rows, bool(signs.keys() & set(rows.inputs)), dataset.timing)
     if not sum(member.weight for member in members):
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
 
@@ -74,14 +74,12 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     )
 
 
-def _line_up(rows: Rows, signed: bool, window: int) -> Sequence[Member]:
-    """A curve fitted to composite samples' means would not hold for momentary values."""
-    curved = len(rows) >= FEWEST_FOR_CURVES and window == 1
+def _line_up(rows: Rows, signed: bool, timing: Timing) -> Sequence[Member]:
     kinds: list[MemberKind] = ["dynamic"]
     kinds += ["signed"] if signed else []
-    kinds += ["kernel", "trees"] if curved else []
+    kinds += ["kernel", "trees"] if can_curve(len(rows), timing) else []
     drifts = [drift for drift in DRIFTS if drift < len(rows) / 4]
-    return [Member(kind=kind, weight=1, drift=drift) for kind in kinds for drift in drifts]
+    return [Member(kind=kind, weight=1, drift=drift) for kind in kinds for drift in drifts[: 2 if kind == "trees" else None]]
 
 
 def _wrong_signs(model: object, rows: Rows, signs: Mapping[str, float]) -> list[str]:

@@ -2,22 +2,52 @@
 
 import numpy as np
 
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.auto.drift import changes, redundancy
+from softgauge_trainer.preparation.signals import Signals
 
 LONGEST_SECONDS, LONGEST_TICKS = 7200, (48, 2048)
-HISTORIES = 15
+HISTORIES = 12
 """The training data must be this many times longer than an effect that it is to show."""
+SCANNED_LAGS = 256
+CHANCE = 16
+"""A tap is believed if its squared correlation is this many times what chance would give."""
 
 
 def longest_reach(span: int, period: float) -> int:
     return int(min(span / HISTORIES, np.clip(LONGEST_SECONDS / period, *LONGEST_TICKS)))
 
 
-def bank(name: str, reach: int, dead_time: int = 0) -> list[Feature]:
+def bank(name: str, reach: int, dead_time: int = 0, growth: float = 1.4) -> list[Feature]:
     """Plain lags at first, then ever wider windows, which together can form any smooth impulse response."""
-    taps = [(lag, 0) for lag in range(min(reach, 4) + 1)]
-    delay = 6.0
+    taps, delay = [(0, 0)], 1
     while delay <= reach:
-        taps.append((round(delay) - round(delay / 5), round(delay / 5)))
-        delay *= 1.4
+        tau = round(delay * min(growth - 1, 1.2) / 2.2) if delay > 4 or growth > 2 else 0
+        taps.append((delay - tau, tau))
+        delay = max(delay + 1, round(delay * growth))
     return [Feature(input=name, lag=dead_time + lag, tau=float(tau)) for lag, tau in taps]
+
+
+def best_tap(signals: Signals, first: Feature, reach: int, ticks: Ints, effect: Floats, drift: float) -> Feature:
+    """The dead time and time constant that best explain `effect` at `ticks`, or `first` if none stands out."""
+    taus = [0.0, *sorted({float(round(1.6**power)) for power in range(16) if 1.6**power <= reach / 2})]
+    lines = [Feature(input=first.input, lag=first.lag, tau=tau) for tau in taus]
+    filtered = signals.features(lines, np.arange(ticks[-1] + 1))
+    filtered = np.nan_to_num(filtered - np.nanmean(filtered, axis=0))
+    target = changes(effect, drift)
+
+    def scan(line: int, lags: Ints) -> tuple[float, int, int]:
+        taps = changes(filtered[np.maximum(ticks[:, None] - lags, 0), line], drift)
+        explained = (target @ taps) ** 2 / np.maximum(np.einsum("ij,ij->j", taps, taps), 1e-300)
+        return float(explained.max()), line, int(lags[explained.argmax()])
+
+    lags = np.arange(reach + 1)
+    strides = [max(int(tau / 2), reach // SCANNED_LAGS, 1) for tau in taus]
+    _, line, lag = max(scan(line, lags[::stride][:SCANNED_LAGS]) for line, stride in enumerate(strides))
+    near = lags[max(lag - strides[line], 0) : lag + strides[line] + 1]
+    explained, line, lag = max(scan(other, near) for other in range(max(line - 1, 0), min(line + 2, len(taus))))
+    chance = (target @ target - explained) / len(target) * redundancy(target)
+    if explained - scan(0, lags[:1])[0] <= CHANCE * chance:
+        return first
+    return Feature(input=first.input, lag=first.lag + lag, tau=taus[line])

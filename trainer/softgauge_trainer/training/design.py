@@ -9,7 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.training.rows import Rows
+from softgauge_trainer.training.rows import FOLDS, Rows
 
 Fit = Callable[[Rows], Any]
 """Fits a model that has `predict` and `to_graph`, with no more tuning."""
@@ -41,8 +41,9 @@ class Design:
     """For the report: those of `fit_model`, and `selection`."""
 
 
-def held_out(fit: Fit, rows: Rows, last_only: bool = False) -> Floats:
+def held_out(fit: Fit, rows: Rows, folds: int = FOLDS) -> Floats:
+    """Over the last `folds` folds."""
     estimates = np.full(len(rows), np.nan)
-    for earlier, later in rows.folds()[-1 if last_only else 0 :]:
+    for earlier, later in rows.folds()[-folds:]:
         estimates[later] = fit(rows[earlier]).predict(rows.X[later])
     return estimates

@@ -55,7 +55,8 @@ def gains(model: Any, rows: Rows) -> Floats:
 def effects(model: Any, rows: Rows) -> list[Effect]:
     (points, spreads), groups = _operating_points(rows), rows.groups
     settled = gains(model, rows)
-    found, sizes = [], []
+    swings = input_swings(model, rows, OPERATING_POINTS)
+    found = []
     for group, name in enumerate(rows.inputs):
         mine = np.flatnonzero(groups == group)
         taps = [(0, rows.features[column].lag, rows.features[column].tau) for column in mine]
@@ -69,17 +70,18 @@ def effects(model: Any, rows: Rows) -> list[Effect]:
         moves = np.zeros((len(ticks), len(groups)))
         moves[:, mine] = shape[ticks + 1] * spreads[group]
         response = _changes(model, points[:: OPERATING_POINTS // 25], moves).mean(axis=1) / spreads[group]
-        # Importance: how far the estimate moves when this input's recent history is another row's.
-        swapped = points.copy()
-        swapped[:, mine] = np.roll(points[:, mine], len(points) // 3, axis=0)
-        sizes.append(np.std(model.predict(swapped) - model.predict(points)))
         sign = "" if abs(settled[group]) < NEGLIGIBLE else "+" if settled[group] > 0 else "-"
-        found.append((name, float(settled[group] * rows.y.std() / spreads[group]), ticks, response, sign))
-    shares = np.array(sizes) / (sum(sizes) or 1.0)
-    return [
-        Effect(name, gain, float(share), ticks.astype(float), response, sign)
-        for (name, gain, ticks, response, sign), share in zip(found, shares, strict=True)
-    ]
+        gain, share = settled[group] * rows.y.std() / spreads[group], swings[group] / (swings.sum() or 1.0)
+        found.append(Effect(name, float(gain), float(share), ticks.astype(float), response, sign))
+    return found
+
+
+def input_swings(model: Any, rows: Rows, count: int) -> Floats:
+    """How far the estimate moves, over `count` rows, when an input's recent history is another row's."""
+    points, groups = rows.X[evenly(len(rows), count)], rows.groups
+    others, own = np.random.default_rng(0).permutation(points), model.predict(points)
+    swapped = (np.where(groups == group, others, points) for group in range(len(rows.inputs)))
+    return np.array([np.std(model.predict(X) - own) for X in swapped])
 
 
 def _operating_points(rows: Rows) -> tuple[Floats, Floats]:

@@ -8,7 +8,7 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.training.design import Candidate, Design, held_out
 from softgauge_trainer.training.figures import rmse
-from softgauge_trainer.training.rows import Rows, gather
+from softgauge_trainer.training.rows import FOLDS, Rows, gather
 from softgauge_trainer.training.structure import Structure
 from softgauge_trainer.tuning import fit_model
 from softgauge_trainer.tuning.fitting import Fitted
@@ -40,7 +40,7 @@ def design_named(dataset: Dataset, structure: Structure, progress: Progress) -> 
         return fitted(tuned.settings, part).model
 
     progress("Validating", 0)
-    estimates = held_out(fit, rows, last_only=recipe.model.kind in SLOW_KINDS)
+    estimates = held_out(fit, rows, 1 if recipe.model.kind in SLOW_KINDS else FOLDS)
     return Design(
         replace(recipe, model=tuned.settings),
         structure.signals,

@@ -61,8 +61,11 @@ class Rows:
         return forward_folds(len(self), FOLDS, self.gap)
 
 
-def gather(dataset: Dataset, signals: Signals, features: Sequence[Feature], labels: Labels) -> Rows:
-    """Rows fit to learn from. Outlier rules look at the target and at these features' inputs alone."""
+def gather(dataset: Dataset, signals: Signals, features: Sequence[Feature], labels: Labels, provisional: bool = False) -> Rows:
+    """Rows fit to learn from. Outlier rules look at the target and at these features' inputs alone.
+
+    `provisional` rows are for choosing among many inputs, so no one input's gaps or outliers cost a row.
+    """
     labels = labels[evenly(len(labels), min(MOST_ROWS, MOST_CELLS // len(features)))]
     X = signals.features(features, labels.ticks, dataset.timing.window)
     rows, removed = Rows(tuple(features), labels.ticks, X, labels.values), {}
@@ -76,11 +79,15 @@ def gather(dataset: Dataset, signals: Signals, features: Sequence[Feature], labe
             )
         return rows[kept]
 
+    if provisional:
+        present = np.isfinite(X)
+        usual = np.where(present, X, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
+        np.copyto(X, usual, where=~present & (present.mean(axis=1, keepdims=True) > 0.7))
     rows = keep("an input was unavailable", np.isfinite(X).all(axis=1))
     # A history of short stretches would lose too much, and the gateway will meet such rows too.
     if (sound := signals.sound(features, rows.ticks)).mean() > 0.8:
         rows = keep("buffers were refilling, or an analyser was out", sound)
-    if rule := dataset.recipe.outliers:
+    if (rule := dataset.recipe.outliers) and not provisional:
         present = signals.features([Feature(input=name) for name in rows.inputs], rows.ticks)
         rows = keep(f"the {rule} rule found an outlier", inliers(np.column_stack([present, rows.y]), rule))
     else:
