@@ -58,7 +58,9 @@ def search_inputs(
 
 
 class _Search:
-    def __init__(self, dataset: Dataset, given: Mapping[str, list[Feature] | None], delays: Mapping[str, int]):
+    def __init__(
+        self, dataset: Dataset, given: Mapping[str, list[Feature] | None], delays: Mapping[str, int]
+    ):
         self._dataset, self._given, self._delays, self.signals = dataset, given, delays, dataset.signals
         self._labels = dataset.train[evenly(len(dataset.train), SEARCH_ROWS)]
         self._reach = longest_reach(int(np.ptp(self._labels.ticks)), dataset.timing.period)
@@ -76,7 +78,9 @@ class _Search:
         for batch in np.array_split(names, len(names) * windows // SCREENED_FEATURES + 1):
             offered = [self._offer(str(name), self._reach, growth=4) for name in batch]
             sizes += self._importance(self._gather([f for own in offered for f in own])).tolist()
-        ranked = np.argsort([-np.inf if name in self._signed else -size for name, size in zip(names, sizes, strict=True)])
+        ranked = np.argsort(
+            [-np.inf if name in self._signed else -size for name, size in zip(names, sizes, strict=True)]
+        )
         return [names[place] for place in np.sort(ranked[: max(MOST_INPUTS, min(len(names) // 2, 80))])]
 
     def dynamics(self, names: list[str]) -> Rows:
@@ -111,7 +115,9 @@ class _Search:
         strongest = np.zeros(len(rows.inputs))
         np.maximum.at(strongest, rows.groups, sizes)
         fixed = np.array([self._given[feature.input] is not None for feature in rows.features])
-        return rows.columns(np.flatnonzero(fixed | (sizes >= np.minimum(FAINT * error, strongest[rows.groups]))))
+        return rows.columns(
+            np.flatnonzero(fixed | (sizes >= np.minimum(FAINT * error, strongest[rows.groups])))
+        )
 
     def smooth_spikes(self, rows: Rows) -> None:
         """A median of 3 for the inputs with spikes, if the target does not follow them."""

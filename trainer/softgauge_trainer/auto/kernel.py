@@ -49,7 +49,9 @@ class MetricKernel(Regressor):
         effort, mean, scale, unit = self.effort, X.mean(axis=0), spread(X), float(spread(y))
         slope = self.linear.coef_ * scale / unit
 
-        def fit(count: int, projection: Floats, width: float, centres: int, repeats: float = 0) -> GaussianProcess:
+        def fit(
+            count: int, projection: Floats, width: float, centres: int, repeats: float = 0
+        ) -> GaussianProcess:
             rows = evenly(len(y), count)
             Z, drift = (X[rows] - mean) / scale, self.linear.drift * len(rows) / len(y)
             process = GaussianProcess(width, centres, drift, repeats, self.seed)
@@ -81,7 +83,9 @@ class MetricKernel(Regressor):
         nearness = 1 / (1 + self.linear.delays) ** 2
         nearness /= np.bincount(groups, nearness)[groups]
         usual = np.mean(np.bincount(groups, slope**2))
-        return np.outer(slope, slope) * (groups[:, None] == groups) + np.diag(nearness * (CARRIED * usual + 1e-9))
+        return np.outer(slope, slope) * (groups[:, None] == groups) + np.diag(
+            nearness * (CARRIED * usual + 1e-9)
+        )
 
     def _predict(self, X: Floats) -> Floats:
         return self._sum.predict(X)

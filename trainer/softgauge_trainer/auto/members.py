@@ -58,7 +58,9 @@ class Members:
         return self._dynamic(drift, signed=True)
 
     def _kernel(self, drift: float) -> MetricKernel:
-        return MetricKernel(self.fit("dynamic", drift), self._effort, self._seed).fit(self._rows.X, self._rows.y)
+        return MetricKernel(self.fit("dynamic", drift), self._effort, self._seed).fit(
+            self._rows.X, self._rows.y
+        )
 
     def _trees(self, drift: float) -> Columns:
         X, y, kernel = self._rows.X, self._rows.y, self.fit("kernel", drift)

@@ -39,7 +39,11 @@ class GaussianProcess(KernelModel):
             weights = vectors @ (link / (values + PENALTIES[costs.argmin()]))
             self.repeats_ = self.repeats or redundancy(target - A @ weights) ** 0.85
         self.cost_, self.slope_ = float(costs.min()), float(weights[-1])
-        self.centres_, self.width_, self.weights_ = basis.centres, self.width, basis.kernel_weights(weights[:-1])
+        self.centres_, self.width_, self.weights_ = (
+            basis.centres,
+            self.width,
+            basis.kernel_weights(weights[:-1]),
+        )
         self.intercept_ = float(y.mean() - design.mean(axis=0) @ weights)
         self.n_features_in_ = Z.shape[1]
         return self

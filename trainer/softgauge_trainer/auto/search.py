@@ -79,7 +79,11 @@ def _line_up(rows: Rows, signed: bool, timing: Timing) -> Sequence[Member]:
     kinds += ["signed"] if signed else []
     kinds += ["kernel", "trees"] if can_curve(len(rows), timing) else []
     drifts = [drift for drift in DRIFTS if drift < len(rows) / 4]
-    return [Member(kind=kind, weight=1, drift=drift) for kind in kinds for drift in drifts[: 2 if kind == "trees" else None]]
+    return [
+        Member(kind=kind, weight=1, drift=drift)
+        for kind in kinds
+        for drift in drifts[: 2 if kind == "trees" else None]
+    ]
 
 
 def _wrong_signs(model: object, rows: Rows, signs: Mapping[str, float]) -> list[str]:

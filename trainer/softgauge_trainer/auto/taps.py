@@ -29,7 +29,9 @@ def bank(name: str, reach: int, dead_time: int = 0, growth: float = 1.4) -> list
     return [Feature(input=name, lag=dead_time + lag, tau=float(tau)) for lag, tau in taps]
 
 
-def best_tap(signals: Signals, first: Feature, reach: int, ticks: Ints, effect: Floats, drift: float) -> Feature:
+def best_tap(
+    signals: Signals, first: Feature, reach: int, ticks: Ints, effect: Floats, drift: float
+) -> Feature:
     """The dead time and time constant that best explain `effect` at `ticks`, or `first` if none stands out."""
     taus = [0.0, *sorted({float(round(1.6**power)) for power in range(16) if 1.6**power <= reach / 2})]
     lines = [Feature(input=first.input, lag=first.lag, tau=tau) for tau in taus]
@@ -46,7 +48,9 @@ def best_tap(signals: Signals, first: Feature, reach: int, ticks: Ints, effect: 
     strides = [max(int(tau / 2), reach // SCANNED_LAGS, 1) for tau in taus]
     _, line, lag = max(scan(line, lags[::stride][:SCANNED_LAGS]) for line, stride in enumerate(strides))
     near = lags[max(lag - strides[line], 0) : lag + strides[line] + 1]
-    explained, line, lag = max(scan(other, near) for other in range(max(line - 1, 0), min(line + 2, len(taus))))
+    explained, line, lag = max(
+        scan(other, near) for other in range(max(line - 1, 0), min(line + 2, len(taus)))
+    )
     chance = (target @ target - explained) / len(target) * redundancy(target)
     if explained - scan(0, lags[:1])[0] <= CHANCE * chance:
         return first

@@ -61,7 +61,9 @@ class Rows:
         return forward_folds(len(self), FOLDS, self.gap)
 
 
-def gather(dataset: Dataset, signals: Signals, features: Sequence[Feature], labels: Labels, provisional: bool = False) -> Rows:
+def gather(
+    dataset: Dataset, signals: Signals, features: Sequence[Feature], labels: Labels, provisional: bool = False
+) -> Rows:
     """Rows fit to learn from. Outlier rules look at the target and at these features' inputs alone.
 
     `provisional` rows are for choosing among many inputs, so no one input's gaps or outliers cost a row.
