@@ -1,7 +1,9 @@
 """Training from recipes: one with its progress shown, or many at once on local cores or a Dask cluster."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from softgauge_edge.errors import InputError
@@ -20,6 +22,13 @@ class Finished:
     text: str
     """The summary, or why it failed."""
     failed: bool = False
+
+
+class _Lost(str):
+    """Why a recipe's worker gave no answer. Another recipe may be to blame, by using up the memory."""
+
+
+_Results = Iterator[tuple[Path, Products | str]]
 
 
 def produce(recipe: Recipe, history: History | None = None, progress: Progress = quiet) -> Products:
@@ -43,7 +52,8 @@ def train_fleet(paths: Sequence[Path], jobs: int | None, cluster: str | None) ->
                 raise InputError(f"{writer} writes {recipe.output} too. Give each its own `output`.")
         except InputError as error:
             yield Finished(path, str(error), failed=True)
-    for path, result in _on_cluster(recipes, cluster) if cluster else _on_cores(recipes, jobs):
+    run = partial(_on_cluster, address=cluster) if cluster else partial(_on_cores, jobs=jobs)
+    for path, result in _retrying_alone(run, recipes):
         try:
             if isinstance(result, str):
                 raise InputError(result)
@@ -52,47 +62,71 @@ def train_fleet(paths: Sequence[Path], jobs: int | None, cluster: str | None) ->
             yield Finished(path, str(error), failed=True)
 
 
+def _retrying_alone(run: Callable[[dict[Path, Recipe]], _Results], recipes: dict[Path, Recipe]) -> _Results:
+    lost = []
+    for path, result in run(recipes):
+        if isinstance(result, _Lost):
+            lost.append(path)
+        else:
+            yield path, result
+    for path in lost:
+        yield from run({path: recipes[path]})
+
+
+def _why(error: Exception) -> str:
+    return str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+
+
 def _attempt(path: Path, recipe: Recipe, history: History | None = None) -> tuple[Path, Products | str]:
     try:
         return path, produce(recipe, history)
-    except InputError as error:
-        return path, str(error)
     except Exception as error:
-        return path, f"{type(error).__name__}: {error}"
+        return path, _why(error)
 
 
-def _on_cores(recipes: dict[Path, Recipe], jobs: int | None) -> Iterator[tuple[Path, Products | str]]:
+def _on_cores(recipes: dict[Path, Recipe], jobs: int | None) -> _Results:
     import joblib
 
-    workers = max(min(jobs or joblib.cpu_count(), len(recipes)), 1)
-    yield from joblib.Parallel(workers, return_as="generator_unordered")(
-        joblib.delayed(_attempt)(path, recipe) for path, recipe in recipes.items()
-    )
+    # Given one job, joblib would work in this process, and a crash would end it. It gets two, and waits.
+    workers = min(jobs or joblib.cpu_count(), len(recipes))
+    pool = joblib.Parallel(max(workers, 2), return_as="generator_unordered", batch_size=1)
+    left = dict.fromkeys(recipes)
+    for batch in [list(recipes)] if workers > 1 else [[path] for path in recipes]:
+        try:
+            for path, result in pool(joblib.delayed(_attempt)(path, recipes[path]) for path in batch):
+                del left[path]
+                yield path, result
+        except BrokenExecutor:
+            continue
+    for path in left:
+        yield path, _Lost("Its process was killed, perhaps for want of memory.")
 
 
-def _on_cluster(recipes: dict[Path, Recipe], address: str) -> Iterator[tuple[Path, Products | str]]:
+def _on_cluster(recipes: dict[Path, Recipe], address: str) -> _Results:
     """The data is read here and the files are written here, so workers need no shared folder."""
-    from distributed import Client
+    from distributed import Client, as_completed
 
     try:
         client = Client(address, timeout=CONNECT_SECONDS)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
     with client:
-        if not client.nthreads():
+        try:
+            client.wait_for_workers(1, timeout=CONNECT_SECONDS)
+        except TimeoutError as error:
             raise InputError(
                 f"The Dask scheduler at {address} has no workers. Start some with `dask worker`."
-            )
-        histories, futures = {}, {}
+            ) from error
+        histories, paths = {}, {}
         for path, recipe in recipes.items():
             try:
                 if (key := (recipe.data, recipe.period)) not in histories:
                     histories[key] = client.scatter(read_history(*key), hash=False)
-                futures[path] = client.submit(_attempt, path, recipe, histories[key], pure=False)
-            except InputError as error:
-                yield path, str(error)
-        for path, future in futures.items():
+                paths[client.submit(_attempt, path, recipe, histories[key], pure=False)] = path
+            except Exception as error:
+                yield path, _why(error)
+        for future in as_completed(paths):
             try:
                 yield future.result()
             except Exception as error:
-                yield path, f"The cluster could not run it. {type(error).__name__}: {error}"
+                yield paths[future], _Lost(f"The cluster could not run it. {_why(error)}")
