@@ -7,8 +7,9 @@ import numpy as np
 import onnx
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.inference import Model, open_session
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
 from softgauge_export.graph import Exportable, Precision, build_graph
 
@@ -45,7 +46,7 @@ def export_sensor(
         spec = msgspec.structs.replace(spec, library=graph.library)
         count = PARITY_ROWS if graph.library is None else LIBRARY_PARITY_ROWS
         rows = _telling_rows(np.asarray(features[complete], dtype=np.float64), count)
-        outputs = Model(open_session(model.SerializeToString()), spec)(rows)
+        outputs = Model(share_session(model.SerializeToString()), spec)(rows)
         excess = {
             name: _excess(name, outputs[name], head.predict(rows), bound) for name, head in heads.items()
         }

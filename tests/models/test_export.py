@@ -62,7 +62,7 @@ def test_composites_clone_and_fit():
 
 def test_scaling_costs_no_nodes():
     assert operators(sensor_file({"value": Scaled(Ridge()).fit(X, y)}, X)) == ["MatMul", "Add"]
-    assert len(operators(sensor_file({"value": Scaled(KELM()).fit(X, y)}, X))) <= 9
+    assert len(operators(sensor_file({"value": Scaled(KELM()).fit(X, y)}, X))) <= 10
 
 
 def test_kernel_model_of_many_features_agrees():

@@ -218,7 +218,7 @@ class Engine:
         bases = {}
         for owner in np.flatnonzero(~bad.all(axis=0)).tolist():
             try:
-                results = self._models[owner](features[:, self._inputs.spans[owner]])
+                results = self._models[owner].transient(features[:, self._inputs.spans[owner]])
             except Exception:  # ONNX Runtime's errors share no narrower base. The estimate is `model_failed`.
                 continue
             value[:, owner] = results["value"]

@@ -1,7 +1,12 @@
 """Running a sensor's graph in ONNX Runtime."""
 
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
 import numpy as np
 import onnxruntime
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.local import LocalModel
@@ -20,14 +25,41 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
     return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
 
+Tensors = Mapping[str, NDArray[Any]]
+
+
+class Session:
+    """One sensor's graph: an ONNX Runtime session, which others may share, and the weights to feed it."""
+
+    def __init__(self, runtime: onnxruntime.InferenceSession, weights: Tensors) -> None:
+        self._runtime, self._weights = runtime, weights
+        self.outputs = {output.name for output in runtime.get_outputs()}
+
+    def run(self, outputs: Sequence[str], inputs: Tensors) -> list[Any]:
+        return self._runtime.run(outputs, {**self._weights, **inputs})
+
+    def bind(self, outputs: Tensors, inputs: Tensors) -> Callable[[], None]:
+        """A call that reads and writes these very arrays, which the caller must keep."""
+        binding = self._runtime.io_binding()
+        for attach, tensors in (
+            (binding.bind_input, {**self._weights, **inputs}),
+            (binding.bind_output, outputs),
+        ):
+            for name, array in tensors.items():
+                attach(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+        return partial(self._runtime.run_with_iobinding, binding)
+
+
 class Model:
     """Maps rows of features to the graph's outputs: `value`, and `fallback` and `basis` if it has them."""
 
-    def __init__(self, session: onnxruntime.InferenceSession, spec: Sensor) -> None:
+    def __init__(self, session: Session, spec: Sensor) -> None:
         self._session, self._spec = session, spec
         self.forget()
-        declared = {output.name for output in session.get_outputs()}
-        self._outputs = [name for name in ("value", "fallback", "basis") if name in declared]
+        self._outputs = [name for name in ("value", "fallback", "basis") if name in session.outputs]
+        self._row = np.empty((1, len(spec.features)))
+        self._bound: Callable[[], None] | None = None
+        self._results: dict[str, Floats] = {}
 
     def forget(self) -> None:
         """Takes a just-in-time model back to the library in its file."""
@@ -41,3 +73,15 @@ class Model:
             return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
         results = self._session.run(self._outputs, {"features": np.ascontiguousarray(features)})
         return dict(zip(self._outputs, results, strict=True))
+
+    def transient(self, features: Floats) -> dict[str, Floats]:
+        """As a call, but the next may overwrite the results. That spares a single row a third of its time."""
+        if self.local or len(features) != 1:
+            return self(features)
+        if self._bound:
+            self._row[:] = features
+            self._bound()
+        else:
+            self._results = self(features)
+            self._bound = self._session.bind(self._results, {"features": self._row})
+        return self._results

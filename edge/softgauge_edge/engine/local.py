@@ -18,7 +18,7 @@ _SLICE_CELLS = 400_000
 
 
 class LocalModel:
-    """One sensor's model and library. `session` is an ONNX Runtime session, and may be shared."""
+    """One sensor's model and library. `session` is an `inference.Session`, and may be shared."""
 
     def __init__(self, session: Any, spec: Sensor) -> None:
         try:
@@ -26,8 +26,7 @@ class LocalModel:
         except msgspec.ValidationError as error:
             raise InputError(f"its just-in-time library is damaged: {error}. Train it again.") from error
         self._session, self._settings, self.library = session, settings, Library(settings)
-        declared = {output.name for output in session.get_outputs()}
-        self._heads = [head for head in ("fallback", "basis") if head in declared]
+        self._heads = [head for head in ("fallback", "basis") if head in session.outputs]
         self._outputs = [*SEARCH, *self._heads]
         try:
             shapes = [output.shape for output in self._search(np.zeros((2, len(spec.features))))]

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnxruntime
 
-from softgauge_edge.engine.inference import Model, open_session
+from softgauge_edge.engine.inference import Model, Session
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.consistency import check_consistency
 from softgauge_edge.sensor.inspection import inspect_graph
+from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import FORMAT, METADATA_KEY, Sensor
 
 MAX_BYTES = 64 * 2**20
@@ -22,7 +22,7 @@ class SensorFile:
     spec: Sensor
     id: str
     """Identifies the file's content: the start of its SHA-256."""
-    session: onnxruntime.InferenceSession
+    session: Session
 
 
 class _Version(msgspec.Struct):
@@ -45,7 +45,7 @@ def open_sensor(data: bytes, name: str) -> SensorFile:
         spec = _read_spec(inspect_graph(data))
         check_consistency(spec)
         try:
-            session = open_session(data)
+            session = share_session(data)
             _self_test(Model(session, spec), spec)
         except InputError:
             raise

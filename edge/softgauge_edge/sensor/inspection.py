@@ -10,55 +10,13 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.protoschema import message_classes
+from softgauge_edge.sensor.onnx_schema import INT64, ModelProto
 
 MAX_NODES = 20_000
 MAX_ITERATIONS = 100_000
 STANDARD_DOMAINS = {"", "ai.onnx", "ai.onnx.ml"}
 
-_INT64 = 7
 _NOT_ONNX = "It is not an ONNX file, or it is damaged. Copy it again, or train the sensor again."
-
-# The fields of onnx.proto that the checks read. The parser passes over the others.
-_Model = message_classes(
-    "softgauge.onnx",
-    {
-        "Model": {"graph": (7, "Graph"), "metadata": (14, "Entry[]"), "functions": (25, "Opaque[]")},
-        "Entry": {"key": (1, "string"), "value": (2, "string")},
-        "Graph": {
-            "nodes": (1, "Node[]"),
-            "initializers": (5, "Tensor[]"),
-            "inputs": (11, "Value[]"),
-            "sparse": (15, "Opaque[]"),
-        },
-        "Value": {"name": (1, "string")},
-        "Node": {
-            "inputs": (1, "string[]"),
-            "outputs": (2, "string[]"),
-            "operator": (4, "string"),
-            "attributes": (5, "Attribute[]"),
-            "domain": (7, "string"),
-        },
-        "Attribute": {
-            "tensor": (5, "Tensor"),
-            "graph": (6, "Graph"),
-            "tensors": (10, "Tensor[]"),
-            "graphs": (11, "Graph[]"),
-            "sparse_tensor": (22, "Opaque[]"),
-            "sparse_tensors": (23, "Opaque[]"),
-        },
-        "Tensor": {
-            "dims": (1, "int64[]"),
-            "data_type": (2, "int32"),
-            "integers": (7, "int64[]"),
-            "name": (8, "string"),
-            "raw": (9, "bytes"),
-            "external": (13, "Opaque[]"),
-            "location": (14, "int32"),
-        },
-        "Opaque": {},
-    },
-)["Model"]
 
 
 def inspect_graph(data: bytes) -> dict[str, str]:
@@ -67,7 +25,7 @@ def inspect_graph(data: bytes) -> dict[str, str]:
     if data[4:8] == b"ORTM":
         raise InputError(_NOT_ONNX)
     try:
-        model = _Model.FromString(data)
+        model = ModelProto.FromString(data)
     except DecodeError as error:
         raise InputError(_NOT_ONNX) from error
     metadata = {entry.key: entry.value for entry in model.metadata}
@@ -127,7 +85,7 @@ def _iterations(node: Any, graph: Any) -> float:
             if producer.operator != "Constant":
                 return math.inf
             sources += [attribute.tensor for attribute in producer.attributes]
-    if len(sources) != 1 or sources[0].data_type != _INT64:
+    if len(sources) != 1 or sources[0].data_type != INT64:
         return math.inf
     return max(1, int.from_bytes(sources[0].raw[:8], "little"), *sources[0].integers)
 

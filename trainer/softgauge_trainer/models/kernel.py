@@ -48,7 +48,9 @@ class KernelModel(Regressor):
         matrix = np.vstack([centres.T, (1 - (centres**2).sum(axis=1)) / 2]).astype(graph.dtype)
         u = _with_ones(graph, z, len(origin))
         squares = graph.op("ReduceSumSquare", u, np.array([1], dtype=np.int64))
-        kernel = graph.op("Exp", graph.op("Gemm", u, matrix, squares, beta=-0.5))
+        # Not Gemm's own beta, with which ONNX Runtime would copy the matrix for a single row.
+        halves = graph.op("Mul", squares, np.array(-0.5, dtype=graph.dtype))
+        kernel = graph.op("Exp", graph.op("Gemm", u, matrix, halves))
         return Value(kernel, graph.dtype, self.weights_, offset=self.intercept_)
 
 
