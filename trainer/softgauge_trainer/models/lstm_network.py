@@ -15,6 +15,8 @@ from softgauge_export.graph import OPSETS
 class Recurrent(torch.nn.Module):
     def __init__(self, inputs: int, steps: int, hidden: int, layers: int, seed: int) -> None:
         super().__init__()
+        # The matrices are small. On a busy machine, a second thread spins while it waits for the first.
+        torch.set_num_threads(1)
         self.inputs, self.steps, self.seed = inputs, steps, seed
         self.losses: list[float] = []
         with torch.random.fork_rng(devices=[]):
