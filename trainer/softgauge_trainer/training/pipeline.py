@@ -82,6 +82,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             rows = gather(dataset, signals, rows.features, dataset.labels)
             estimates, model = _held_out(design, rows), design.fit(rows)
             assembly = Assembly(dataset, design.recipe, signals, rows, model, estimates)
+        learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
+        figures["trained_from"], figures["trained_until"] = learned.tolist()
         onnx, found = assembly.export(figures), effects(model, rows)
     training = Training(
         onnx, open_sensor(onnx, "The new sensor"), dataset, design, fitted, trial, baselines, found, [], 0.0
