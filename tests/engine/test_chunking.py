@@ -99,6 +99,20 @@ def test_a_restart_from_snapshots_is_a_gap_of_the_same_length(bindings, seed, st
 
 @seeded
 @given(seeds, st.integers(1, TICKS - 1))
+def test_an_engine_takes_over_some_sensors_without_a_trace(bindings, seed, stop):
+    history, kept = rough_history(seed), [4, 0, 3, 2]
+    before, unbroken = Engine(bindings, 0), Engine(bindings, 0)
+    after = Engine([bindings[sensor] for sensor in kept], stop)
+    for engine in (before, unbroken):
+        engine.run(history.part(0, stop))
+    after.take_over([binding.name for binding in after.bindings], before)
+    rest = history.part(stop, TICKS)
+    assert_same(after.run(rest), unbroken.run(rest), list(enumerate(kept)))
+    assert sorted(map(repr, after.outcomes())) == sorted(map(repr, unbroken.outcomes()))
+
+
+@seeded
+@given(seeds, st.integers(1, TICKS - 1))
 def test_later_data_changes_no_earlier_estimate(bindings, seed, tick):
     history, other = rough_history(seed), rough_history(seed + 1)
     other.values[:tick], other.doubtful[:tick] = history.values[:tick], history.doubtful[:tick]

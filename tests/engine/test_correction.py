@@ -1,8 +1,11 @@
+import dataclasses
+
+import msgspec
 import numpy as np
 import pytest
 
 from softgauge_edge.engine.core import Engine
-from softgauge_edge.sensor.spec import Correction
+from softgauge_edge.sensor.spec import Correction, Feature
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.sensors import bias_reference, plain_input
 
@@ -84,6 +87,20 @@ def test_a_correction_survives_a_long_stop_and_its_references_stay_applied():
     later.restore("s", engine.snapshot("s"))
     assert correction_after(later, (10, 14.0)) == pytest.approx(4, abs=0.1)
     assert verdicts(later) == ["duplicate"]
+
+
+@pytest.mark.parametrize("first", [0, 3])
+def test_a_correction_survives_buffers_of_another_layout(first):
+    binding = bind({Feature(input="a", lag=2): 1.0}, reference=bias_reference())
+    engine = Engine([binding], -20)
+    engine.run(block(-20, a=[10.0] * 20, y=[nan] * 15 + [14.0] + [nan] * 4))
+    state = msgspec.msgpack.decode(engine.snapshot("s"))
+    state["buffers"]["lag"] += bytes(8)
+    state["correction"]["past"][2] += bytes(8)
+    later = Engine([dataclasses.replace(binding, reference_columns={})], first)
+    assert not later.restore("s", msgspec.msgpack.encode(state))
+    estimates = later.run(block(first, a=[20.0]))
+    assert (estimates.value[0, 0], reasons(estimates)) == (pytest.approx(24, abs=0.1), ["refilling:a"])
 
 
 def test_a_frozen_correction_stands_still_and_a_reset_one_is_gone():

@@ -12,7 +12,7 @@ from softgauge_edge.engine.correction import Corrector, Outcome
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.inputs import Inputs
-from softgauge_edge.engine.memory import Memory
+from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.quality import BAD, Flags, Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Referenced, References
@@ -142,9 +142,10 @@ class Engine:
         )
         return msgspec.msgpack.encode(state)
 
-    def restore(self, name: str, snapshot: bytes) -> None:
-        """Take up a sensor's state, aged to `tick`: buffers older than `hold` restart, the correction stays.
+    def restore(self, name: str, snapshot: bytes) -> bool:
+        """Take up a sensor's state, aged to `tick`. True if that leaves no gap in its buffers.
 
+        Buffers that are older than `hold`, or of another layout, restart. The correction stays.
         Raises ValueError if the state is damaged or is another model's.
         """
         owner = self._index[name]
@@ -165,21 +166,29 @@ class Engine:
             alone._skip_to(self.tick)
         except (msgspec.MsgspecError, KeyError, IndexError, TypeError) as error:
             raise ValueError("it is damaged") from error
-        self._load(owner, msgspec.msgpack.decode(alone.snapshot(name), type=_State))
-        self._references.outcomes += alone.outcomes()
+        self.take_over([name], alone)
+        return False
 
-    def take_buffers(self, name: str, other: "Engine") -> None:
-        """Take a sensor's buffers, and not its correction, from an engine that has replayed its past."""
+    def take_over(self, names: Sequence[str], other: "Engine") -> None:
+        """Go on with these sensors where another engine, which must not run them again, has left them."""
+        self.take_buffers(names, other)
+        for name in names:
+            self._models[self._index[name]] = other._models[other._index[name]]
+        self._references.take_over(names, other._references)
+
+    def take_buffers(self, names: Sequence[str], other: "Engine") -> None:
+        """Take sensors' buffers, and not their corrections, as from an engine that has replayed their past."""
         if other.tick != self.tick:
             raise ValueError("the two engines are at different ticks")
-        self._memory.load(self._index[name], other._memory.save(other._index[name]))
+        ours, theirs = (indices([engine._index[name] for name in names]) for engine in (self, other))
+        self._memory.copy(ours, other._memory, theirs)
 
-    def _load(self, owner: int, state: _State) -> None:
-        self._memory.load(owner, state.buffers)
+    def _load(self, owner: int, state: _State) -> bool:
         if (corrector := self.correctors.get(self.bindings[owner].name)) and state.correction:
             corrector.load(state.correction)
         if (local := self._models[owner].local) and state.library:
             local.restore(state.library)
+        return self._memory.load(owner, state.buffers)
 
     def _skip_to(self, tick: int) -> None:
         if tick < self.tick:

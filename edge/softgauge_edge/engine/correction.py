@@ -90,7 +90,7 @@ class Corrector:
         model: Model,
     ) -> None:
         self._name, self._spec, self._reference = name, spec, reference
-        self._outcomes, self._model = outcomes, model
+        self.outcomes, self._model = outcomes, model
         self._learner = Learner(reference)
         self._lead = spec.horizon + spec.analyser_delay
         self._size = len(reference.correction.variances)
@@ -115,9 +115,9 @@ class Corrector:
     def offer(self, time: int, value: float) -> None:
         now, tick = self._past.tick, tick_of(time, self._spec.period)
         if tick > now + 1 + CLOCK_TOLERANCE / self._spec.period:
-            self._outcomes.append(Outcome(self._name, time, value, "future"))
+            self.outcomes.append(Outcome(self._name, time, value, "future"))
         elif len(self._waiting) >= MAX_OFFERS + self._reference.delay:
-            self._outcomes.append(Outcome(self._name, time, value, "invalid"))
+            self.outcomes.append(Outcome(self._name, time, value, "invalid"))
         else:
             self._waiting.append(_Waiting(max(now, tick), tick, time, value))
             self._waiting.sort(key=lambda waiting: waiting.due)
@@ -140,7 +140,7 @@ class Corrector:
         due = bisect_right(self._waiting, first + count - 1, key=lambda waiting: waiting.due)
         starts, beliefs, heard = [first], [self._belief], [self._heard]
         for waiting in self._waiting[:due]:
-            self._outcomes.append(self._consider(waiting))
+            self.outcomes.append(self._consider(waiting))
             starts.append(max(waiting.due, first))
             beliefs.append(self._belief)
             heard.append(self._heard)

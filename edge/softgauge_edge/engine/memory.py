@@ -10,9 +10,20 @@ from numpy.typing import ArrayLike, NDArray
 
 from softgauge_edge.arrays import Ints
 
+_CELL = 8
+"""Bytes."""
+
 
 def indices(values: ArrayLike) -> Ints:
     return np.asarray(values, dtype=np.int64)
+
+
+def _runs(starts: Ints, sizes: Ints) -> Ints:
+    """
+    >>> _runs(np.array([7, 0]), np.array([2, 3]))
+    array([7, 8, 0, 1, 2])
+    """
+    return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
 
 
 @dataclass
@@ -27,11 +38,12 @@ class _Kept:
         order = np.argsort(self.owners, kind="stable")
         return self.owners[order], (np.cumsum(self.sizes) - self.sizes)[order], self.sizes[order]
 
-    def owned_by(self, sensor: int) -> Ints:
+    def owned_by(self, sensors: int | Ints) -> Ints:
+        """The cells of each sensor in turn."""
         owners, starts, sizes = self._by_owner
-        mine = slice(owners.searchsorted(sensor), owners.searchsorted(sensor, "right"))
-        starts, sizes = starts[mine], sizes[mine]
-        return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+        first, last = owners.searchsorted(sensors), owners.searchsorted(sensors, "right")
+        mine = slice(first, last) if isinstance(sensors, int) else _runs(first, last - first)
+        return _runs(starts[mine], sizes[mine])
 
 
 class Memory:
@@ -56,11 +68,18 @@ class Memory:
         saved = {name: kept.cells[kept.owned_by(sensor)].tobytes() for name, kept in self._kept.items()}
         return {name: data for name, data in saved.items() if data}
 
-    def load(self, sensor: int, saved: Mapping[str, bytes]) -> None:
-        if {name: len(data) for name, data in saved.items()} != {
-            name: len(data) for name, data in self.save(sensor).items()
-        }:
-            raise ValueError("the saved buffers do not fit this sensor")
-        for name, data in saved.items():
+    def load(self, sensor: int, saved: Mapping[str, bytes]) -> bool:
+        """False if the saved buffers have another layout. The sensor's then restart."""
+        places = {name: kept.owned_by(sensor) for name, kept in self._kept.items()}
+        sizes = {name: len(cells) * _CELL for name, cells in places.items() if len(cells)}
+        fit = sizes == {name: len(data) for name, data in saved.items()}
+        for name in sizes:
             kept = self._kept[name]
-            kept.cells[kept.owned_by(sensor)] = np.frombuffer(data, kept.cells.dtype)
+            kept.cells[places[name]] = np.frombuffer(saved[name], kept.cells.dtype) if fit else kept.initial
+        return fit
+
+    def copy(self, sensors: Ints, other: "Memory", theirs: Ints) -> None:
+        """Give these sensors the cells that the same sensors have in another memory, where they are `theirs`."""
+        for name in self._kept.keys() & other._kept.keys():
+            kept, source = self._kept[name], other._kept[name]
+            kept.cells[kept.owned_by(sensors)] = source.cells[source.owned_by(theirs)]

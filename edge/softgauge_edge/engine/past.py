@@ -49,7 +49,9 @@ class Past:
         return [self.tick, self._origin, self._ring.astype("<f8").tobytes()]
 
     def load(self, saved: list[Any]) -> None:
-        self._ring[:] = np.frombuffer(saved[2], "<f8").reshape(self._ring.shape)
+        """Rows of another layout are forgotten."""
+        cells = np.frombuffer(saved[2], "<f8")
+        self._ring[:] = cells.reshape(self._ring.shape) if cells.size == self._ring.size else np.nan
         self.tick, self._origin = saved[:2]
 
     def _cells(self, start: int, stop: int) -> Any:

@@ -52,6 +52,13 @@ class References:
         self._delays = indices([s.reference.delay for s in sensors])
         self._limits = numbers([s.reference.input.ride_through for s in sensors], np.nan)
 
+    def take_over(self, names: Sequence[str], other: "References") -> None:
+        taken = self.correctors.keys() & names
+        for name in taken:
+            self.correctors[name] = other.correctors[name]
+            self.correctors[name].outcomes = self.outcomes
+        self.outcomes += (outcome for outcome in other.outcomes if outcome.sensor in taken)
+
     def correct(
         self,
         block: Block,

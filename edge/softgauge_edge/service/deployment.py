@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -49,7 +50,7 @@ class Deployment:
         filling = max(refill_ticks(feature, medians[feature.input]) for feature in spec.features)
         return filling + max(probe.settle for each in spec.inputs for probe in each.probes)
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """The same for as long as the sensor's buffers and correction keep their meaning."""
         parts = (self.file.id, self.period, sorted(self.tags.items()))

@@ -153,7 +153,7 @@ def _catch_up(group: Group, name: str, engine: Engine, recent: list[Block]) -> N
         means = None if block.means is None else block.means[:, columns]
         values, doubtful = block.values[:, columns], block.doubtful[:, columns]
         engine.run(dataclasses.replace(block, values=values, doubtful=doubtful, means=means))
-    group.engine.take_buffers(name, engine)
+    group.engine.take_buffers([name], engine)
 
 
 def _listed(names: list[str]) -> str:

@@ -54,14 +54,14 @@ class SavedStates:
             if record.identity != group.sensors[name].identity:
                 log.info("Sensor %r has a new file or new tags, and starts afresh.", name)
                 return
-            group.engine.restore(name, record.snapshot)
+            unbroken = group.engine.restore(name, record.snapshot)
         except FileNotFoundError:
             return
         except (OSError, ValueError, InputError, zlib.error, msgspec.DecodeError) as error:
             log.warning("Sensor %r starts afresh: its state in %s cannot be used (%s).", name, path, error)
             return
         group.restored_until = max(group.restored_until, record.tick + group.sensors[name].reach)
-        if record.tick == group.engine.tick:
+        if unbroken:
             group.cold.discard(name)
 
     def save(self, group: Group, name: str) -> None:

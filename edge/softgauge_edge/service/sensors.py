@@ -146,11 +146,10 @@ class Sensors:
         group.move_to(running.engine.tick, len(self._table.rows))
         group.newest, group.laps = running.newest, running.laps
         group.restored_until = max(group.restored_until, running.restored_until)
-        for name, sensor in group.sensors.items():
-            if self._continues(sensor):
-                group.engine.restore(name, running.engine.snapshot(name))
-                if name not in running.cold and running.recent is None:
-                    group.cold.discard(name)
+        names = [name for name, sensor in group.sensors.items() if self._continues(sensor)]
+        group.engine.take_over(names, running.engine)
+        if running.recent is None:
+            group.cold -= set(names) - running.cold
 
     def _follow_clock(self) -> None:
         """No time passes in a step of the clock, so buffers and corrections move with it."""
