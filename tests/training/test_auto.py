@@ -1,0 +1,99 @@
+"""`train` with nothing but data and a target."""
+
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+
+import softgauge_trainer
+from tests.training.process import DEAD_TIME, TIME_CONSTANT, changed, error, process, sampled
+
+ROWS = 1500
+FUTURE = process(600, seed=1)
+
+
+@pytest.fixture(scope="module")
+def sensor():
+    history = process(ROWS).with_columns(
+        dead=pl.lit(3.0), fuel_in_kg=pl.col("fuel") * 1000, hours_run=pl.int_range(ROWS) / 60
+    )
+    return softgauge_trainer.train(history, "nox")
+
+
+@pytest.fixture(scope="module")
+def corrected():
+    return softgauge_trainer.train(process(ROWS), "nox", reference={"every": "10min", "delay": "3min"})
+
+
+def test_keeps_the_true_inputs_alone(sensor):
+    assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}
+    assert sensor.training.dataset.unfit == {
+        "dead": "it is constant",
+        "fuel_in_kg": "it duplicates fuel",
+        "hours_run": "it only counts up",
+    }
+
+
+def test_finds_the_period_dynamics_and_gain(sensor):
+    fuel = next(effect for effect in sensor.training.effects if effect.input == "fuel")
+    assert sensor.spec.period == 60
+    assert fuel.dead_time == pytest.approx(DEAD_TIME, abs=1)
+    assert fuel.time_constant == pytest.approx(TIME_CONSTANT, abs=2)
+    assert fuel.gain == pytest.approx(6, rel=0.1)
+
+
+def test_comes_near_the_noise_with_a_calibrated_interval(sensor):
+    estimates, truth = sensor.predict(FUTURE)[60:], FUTURE[60:]
+    assert error(estimates, truth) < 1.6
+    assert 0.85 <= truth["nox"].is_between(estimates["lower"], estimates["upper"]).mean() <= 0.97
+    assert (estimates["quality"] == "good").mean() >= 0.95
+
+
+@pytest.mark.parametrize("value", [-9999.0, 1e30])
+def test_a_spike_gives_no_wild_value_and_is_flagged(sensor, value):
+    estimates = sensor.predict(changed(FUTURE, "air", slice(200, 203), lambda _: value))
+    low, high = FUTURE["nox"].min(), FUTURE["nox"].max()
+    assert estimates["value"].is_between(2 * low - high, 2 * high - low).all()
+    assert estimates["reason"][201] == "out_of_range:air"
+
+
+def test_spikes_and_gaps_in_training_do_little_harm():
+    history = changed(process(ROWS), "air", np.arange(50, ROWS, 170), lambda _: 99999.0)
+    history = changed(history, "nox", np.arange(80, ROWS, 230), lambda _: -5000.0)
+    history = changed(history, "fuel", slice(400, 430), lambda _: np.nan)
+    estimates = softgauge_trainer.train(history, "nox").predict(FUTURE)
+    assert error(estimates[60:], FUTURE[60:]) < 2.2
+
+
+def test_calls_out_a_twin_of_the_target():
+    history = process(400)
+    twin = history["nox"] + np.random.default_rng(2).normal(1, 0.5, len(history))
+    sensor = softgauge_trainer.train(history.with_columns(spare=twin), "nox")
+    assert "spare" not in {tag.name for tag in sensor.spec.tags}
+    assert any("spare" in warning and "twin" in warning for warning in sensor.training.warnings)
+
+
+def test_references_follow_a_drift_and_raise_the_alarm(corrected):
+    drifted = changed(FUTURE, "nox", slice(None), lambda values: values + np.linspace(0, 20, len(values)))
+    estimates = corrected.predict(sampled(drifted, 10))
+    assert error(estimates[-200:], drifted[-200:]) < 3.5
+    assert estimates["reason"][-1] == "drift"
+    assert drifted["nox"].is_between(estimates["lower"], estimates["upper"])[-200:].mean() > 0.7
+
+
+def test_references_correct_a_gain_and_not_only_a_bias(corrected):
+    steeper = changed(FUTURE, "nox", slice(None), lambda values: 200 + 1.3 * (values - 200))
+    unaided = corrected.predict(steeper.drop("nox"))[-200:]
+    with_best_bias = (unaided["value"] - steeper["nox"][-200:]).std()
+    assert error(corrected.predict(sampled(steeper, 10))[-200:], steeper[-200:]) < 0.7 * with_best_bias
+
+
+def test_the_written_recipe_gives_the_same_sensor_without_torch(tmp_path):
+    process(400).write_csv(tmp_path / "history.csv")
+    script = "import sys; sys.modules['torch'] = None; from softgauge_trainer.cli import main; main()"
+    for arguments in (["history.csv", "--target", "nox", "-o", "a.onnx"], ["a.toml", "-o", "b.onnx"]):
+        subprocess.run([sys.executable, "-c", script, "train", *arguments], cwd=tmp_path, check=True)
+    first, second = (softgauge_trainer.load(tmp_path / name).predict(FUTURE) for name in ("a.onnx", "b.onnx"))
+    assert (first["value"] - second["value"]).abs().max() < 1e-3
