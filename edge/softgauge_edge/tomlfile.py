@@ -22,13 +22,14 @@ class Duration(float):
 def read_toml(path: Path, shape: type[Shape]) -> Shape:
     """Fields may be `Duration` or `Path`; a relative path starts from the file's folder."""
     try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        table = tomllib.loads(text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}.") from error
+        raise InputError(f"{path} is not valid TOML: {error}.{_syntax_hint(text, str(error))}") from error
     try:
         return convert(table, shape, path.parent)
     except InputError as error:
@@ -56,6 +57,17 @@ def convert(table: dict[str, Any], shape: type[Shape], folder: Path) -> Shape:
             hint = suggest(unknown[1], set(_keys(msgspec.inspect.type_info(shape))) - {unknown[1]})
         problem = problem.replace("Object missing required field", "missing key").rstrip(".")
         raise InputError(f"{place[:-1] + ': ' if place else ''}{problem}.{hint}") from error
+
+
+def _syntax_hint(text: str, error: str) -> str:
+    """The causes that an editor does not show: characters pasted from a document, and Windows paths."""
+    place = re.search(r"line (\d+), column (\d+)", error)
+    if not place:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    if not (found := line[int(place[2]) - 1 :][:1]).isascii():
+        return f" It has {found!r} there. Retype that in ASCII, or put the name in straight quotes."
+    return " In a path, write / for each backslash." if "\\" in line else ""
 
 
 def _keys(kind: msgspec.inspect.Type) -> Iterator[str]:
