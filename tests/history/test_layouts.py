@@ -35,6 +35,7 @@ FORMS = {
         *([number, "North", *row, "Good"] for number, row in enumerate(LONG)),
     ],
     "long, with mixed case": [["Tag", "Time", "Value"], *LONG[:-1], [" FLOW", *LONG[-1][1:]]],
+    "long, padded to a width": [["Tag", "Time", "Value"], *LONG[:-1], ["Flow\0\0", *LONG[-1][1:]]],
     "blocks": [["Time", "Load", "Time", "NOx", "Time", "Flow"], *BLOCKS],
     "blocks under their tags": [["Load", "", "NOx", "", "Flow", ""], ["Timestamp", "Value"] * 3, *BLOCKS],
     "blocks named above their times": [["Load", "", "NOx", "", "Flow", ""], *BLOCKS],

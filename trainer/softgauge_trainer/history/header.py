@@ -12,7 +12,7 @@ from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
 from softgauge_trainer.history.dates import CLOCK, DATE
-from softgauge_trainer.history.names import is_unit, split_unit
+from softgauge_trainer.history.names import is_unit, split_unit, unpadded
 from softgauge_trainer.history.numbers import tidy
 from softgauge_trainer.history.table import Column, NoDataError, check_size
 from softgauge_trainer.history.vocabulary import says
@@ -99,9 +99,7 @@ def find_header(head: Sequence[Row]) -> Header:
 
 
 def _clean(cell: str) -> str:
-    return " ".join(
-        re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", cell).strip().strip('"').removeprefix("# ").split()
-    )
+    return unpadded(unpadded(cell).removeprefix("# "))
 
 
 def _first_data_row(rows: Sequence[Row], kinds: Ints, timing: Bools, numeric: Bools) -> int:

@@ -57,6 +57,13 @@ class History:
     def unit(self, tag: str) -> str | None:
         return self.tracks[self.resolve(tag)].unit
 
+    def description(self, tag: str) -> str:
+        """What the header says of the tag, other than its name and unit."""
+        track = self.tracks[self.resolve(tag)]
+        name, unit = fold(track.name), fold(track.unit or "")
+        texts = (split_unit(alias)[0] for alias in track.aliases)
+        return next((text for text in texts if name not in fold(text) not in f"{name} {unit}"), "")
+
     def samples(self, tag: str) -> Samples:
         """For targets and references: one sample for each cell. A value repeated at one time counts once."""
         times, values = self.tracks[self.resolve(tag)].samples()

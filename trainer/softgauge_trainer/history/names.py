@@ -14,6 +14,12 @@ _SYMBOL = (
 _UNIT = re.compile(rf"(?!1$){_SYMBOL}(?:[/·*. -]?%|(?:[/·*. -]|(?<=%)){_SYMBOL})*", re.IGNORECASE)
 
 
+def unpadded(cell: str) -> str:
+    """A name without quotes, control characters or runs of spaces, and with its accents composed."""
+    spaced = re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", unicodedata.normalize("NFC", cell))
+    return " ".join(spaced.strip().strip('"').split())
+
+
 def fold(name: str) -> str:
     """What is left of a name without case, spaces and underscores.
 

@@ -13,7 +13,7 @@ from softgauge_trainer.history.clocks import read_clock
 from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Gathered, gather
 from softgauge_trainer.history.layout import Block, Layout, find_layout, listed, short_names
-from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.history.names import fold, split_unit, unpadded
 from softgauge_trainer.history.numbers import Cells, check_characters, number_styles
 from softgauge_trainer.history.quality import rejected
 from softgauge_trainer.history.source import Source
@@ -234,7 +234,7 @@ def _series(tags: pl.Series) -> tuple[list[str], Ints]:
             f"It names {len(spellings):,} tags, and the limit is {MOST_COLUMNS:,}. Export fewer."
         )
     known: dict[str, tuple[int, str]] = {}
-    cleaned = [" ".join(spelling.strip(' "').split()) for spelling in spellings.str.normalize("NFC")]
+    cleaned = list(map(unpadded, spellings))
     numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
     return [name for _, name in known.values()], numbers[
         tags.cast(pl.Enum(spellings)).to_physical().to_numpy()
