@@ -112,3 +112,8 @@ class Recipe(Table, frozen=True, kw_only=True):
     model: ModelSettings = ModelSettings()
     blend: tuple[Member, ...] = ()
     tags: dict[str, TagRules] = {}
+
+    @property
+    def signs(self) -> dict[str, float]:
+        """+1 or -1 for each input whose sign of effect is declared."""
+        return {name: float(f"{rules.sign}1") for name, rules in self.tags.items() if rules.sign}

@@ -1,6 +1,6 @@
 """`--model auto`: models compared on forward-chaining folds, and blended."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -15,7 +15,7 @@ from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Member, MemberKind
 from softgauge_trainer.training.design import Candidate, Design
-from softgauge_trainer.training.effects import NEGLIGIBLE, gains
+from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.figures import rmse
 from softgauge_trainer.training.rows import Rows, gather
 from softgauge_trainer.training.structure import Structure
@@ -33,7 +33,7 @@ NAMES = {
 def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> Design:
     recipe = structure.recipe
     rows = gather(dataset, structure.signals, structure.features, dataset.train)
-    signs = {name: float(f"{rules.sign}1") for name, rules in recipe.tags.items() if rules.sign}
+    signs = recipe.signs
     members = recipe.blend or _line_up(rows, bool(signs.keys() & set(rows.inputs)), dataset.timing)
     if not sum(member.weight for member in members):
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
@@ -48,7 +48,7 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     errors = as_running(rows.y[judged, None] - estimates[judged], rows.ticks[judged], dataset.timing)
 
     fitter = Members(rows, signs, recipe.seed)
-    wrong = [_wrong_signs(fitter.fit(member.kind, member.drift), rows, signs) for member in members]
+    wrong = [wrong_signs(fitter.fit(member.kind, member.drift), rows, signs) for member in members]
     if recipe.blend:
         weights = np.array([member.weight for member in members])
     else:
@@ -83,16 +83,6 @@ def _line_up(rows: Rows, signed: bool, timing: Timing) -> Sequence[Member]:
         Member(kind=kind, weight=1, drift=drift)
         for kind in kinds
         for drift in drifts[: 2 if kind == "trees" else None]
-    ]
-
-
-def _wrong_signs(model: object, rows: Rows, signs: Mapping[str, float]) -> list[str]:
-    if not signs:
-        return []
-    return [
-        n
-        for n, gain in zip(rows.inputs, gains(model, rows), strict=True)
-        if signs.get(n, 0) * gain < -NEGLIGIBLE
     ]
 
 

@@ -36,7 +36,7 @@ class Assembly:
         timing, history = dataset.timing, dataset.history
         self._rows, self._errors = rows, rows.y - estimates
         self.heads: dict[str, Any] = {"value": model}
-        standby = fit_standby(rows, estimates, signals, recipe.seed)
+        standby = fit_standby(rows, estimates, signals, recipe)
         if standby:
             self.heads["fallback"] = standby.model
         reference = self._reference(dataset, recipe, signals) if timing.every else None

@@ -1,5 +1,6 @@
 """What each input does to the estimate: its step response, and from that its gain, delays and importance."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,6 +51,12 @@ def gains(model: Any, rows: Rows) -> Floats:
     points, spreads = _operating_points(rows)
     moves = (rows.groups == np.arange(len(spreads))[:, None]) * spreads[:, None]
     return _changes(model, points, moves).mean(axis=1) / rows.y.std()
+
+
+def wrong_signs(model: Any, rows: Rows, signs: Mapping[str, float]) -> list[str]:
+    """The inputs whose settled effect is opposite to their sign, +1 or -1."""
+    found = zip(rows.inputs, gains(model, rows), strict=True) if signs else ()
+    return [name for name, gain in found if signs.get(name, 0) * gain < -NEGLIGIBLE]
 
 
 def effects(model: Any, rows: Rows) -> list[Effect]:

@@ -48,12 +48,6 @@ class Training:
     warnings: list[str]
     seconds: float
 
-    @property
-    def wrong_signs(self) -> list[str]:
-        """The inputs whose effect is opposite to the one declared."""
-        declared = {name: rules.sign for name, rules in self.design.recipe.tags.items() if rules.sign}
-        return [e.input for e in self.effects if e.sign and declared.get(e.input, e.sign) != e.sign]
-
 
 def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -> Training:
     started = time.monotonic()

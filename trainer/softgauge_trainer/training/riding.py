@@ -11,12 +11,17 @@ from softgauge_edge.sensor.spec import Fallback
 from softgauge_trainer.auto.members import fit_blend
 from softgauge_trainer.models import Columns
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.recipe import Member
+from softgauge_trainer.recipe import Member, Recipe
 from softgauge_trainer.training.design import held_out
+from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.figures import bound_90
 from softgauge_trainer.training.rows import Rows
 
-MEMBERS = (Member(kind="dynamic", weight=0.5, drift=30), Member(kind="kernel", weight=0.5, drift=30))
+MEMBERS: tuple[Member, ...] = (
+    Member(kind="dynamic", weight=0.5, drift=30),
+    Member(kind="kernel", weight=0.5, drift=30),
+)
+SIGNED = (Member(kind="signed", weight=1, drift=30),)
 
 
 @dataclass(frozen=True)
@@ -30,20 +35,25 @@ def without_analysers(rows: Rows, signals: Signals) -> Ints:
     return np.flatnonzero([signals.input(feature.input).ride_through is None for feature in rows.features])
 
 
-def fit_standby(rows: Rows, estimates: Floats, signals: Signals, seed: int) -> Standby | None:
+def fit_standby(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe) -> Standby | None:
     """`estimates` are the main model's held-out ones."""
     columns = without_analysers(rows, signals)
     if len(columns) in (0, len(rows.features)):
         return None
 
-    def fit(part: Rows) -> Any:
-        return fit_blend(MEMBERS, part, {}, seed)
+    own, signs, members = rows.columns(columns), recipe.signs, MEMBERS
 
-    own = rows.columns(columns)
+    def fit(part: Rows) -> Any:
+        return fit_blend(members, part, signs, recipe.seed)
+
+    # Without the analyser that a controller acts on, its valve stands in for it, and its gain can reverse.
+    if wrong_signs(model := fit(own), own, signs):
+        members = SIGNED
+        model = fit(own)
     gaps = estimates - held_out(fit, own)
     gaps = gaps[np.isfinite(gaps)]
     # The gap is remembered for as long as it stays correlated with itself.
     products = np.fft.irfft(np.abs(np.fft.rfft(gaps, 2 * len(gaps))) ** 2)[: len(gaps)]
     memory = max(int(np.argmax(products <= products[0] / math.e)), 1) * rows.spacing
     half_width = max(bound_90(gaps), 0.5 * bound_90(estimates - rows.y))
-    return Standby(Columns(fit(own), columns), Fallback(half_width=half_width, memory=memory))
+    return Standby(Columns(model, columns), Fallback(half_width=half_width, memory=memory))
