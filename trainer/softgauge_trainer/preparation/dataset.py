@@ -19,6 +19,7 @@ from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
 from softgauge_trainer.preparation.faults import still_limit
 from softgauge_trainer.preparation.labels import Measured, measure
+from softgauge_trainer.preparation.purges import with_found_flags
 from softgauge_trainer.preparation.screening import screen
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
@@ -62,6 +63,8 @@ class Dataset:
     test: Labels
     removed: dict[str, int]
     """Labels left out, by cause."""
+    notes: list[str]
+    """What was assumed about the data, for the engineer to check."""
 
     @property
     def labels(self) -> Labels:
@@ -69,7 +72,11 @@ class Dataset:
 
 
 def prepare(history: History, recipe: Recipe) -> Dataset:
-    recipe = resolve_names(recipe, history)
+    low = -np.inf if recipe.minimum is None else recipe.minimum
+    high = np.inf if recipe.maximum is None else recipe.maximum
+    if not low < high:
+        raise InputError(f"The minimum must be below the maximum, and they are {low:g} and {high:g}.")
+    recipe, notes = with_found_flags(resolve_names(recipe, history), history)
     width = len(recipe.inputs or history.tags)
     period = choose_period(history, width) if recipe.period is None else float(recipe.period)
     timing = plan_timing(recipe, history, period)
@@ -108,8 +115,6 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         return labels[kept]
 
     labels = keep("the unit was not running", running[ticks] & running[ticks + timing.lead])
-    low = -np.inf if recipe.minimum is None else recipe.minimum
-    high = np.inf if recipe.maximum is None else recipe.maximum
     labels = keep(
         "the target was beyond its physical limits", (labels.values >= low) & (labels.values <= high)
     )
@@ -158,6 +163,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         train,
         test,
         removed,
+        notes,
     )
 
 

@@ -6,6 +6,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 
 FEWEST_READINGS = 100
 """Fewer, such as lab results, say nothing about how often a value may repeat."""
+FEWEST_LEVELS = 20
 MOST_PINNED = 0.4
 """A value that a tag has for more of the time than this is a state, and not a fault."""
 
@@ -50,25 +51,26 @@ def still_limit(readings: Floats) -> int | None:
 
 def dead_limits(readings: Floats) -> tuple[float | None, float | None]:
     """A floor and a ceiling, at or beyond which the instrument is pinned or off."""
-    if len(readings) < FEWEST_READINGS:
-        return None, None
     values, counts = np.unique(readings, return_counts=True)
-    if len(values) < 20:
+    if len(values) < FEWEST_LEVELS:
         return None, None
 
     def pinned(own: int, beside: Ints) -> bool:
-        return max(5, 5 * beside.max()) <= own <= MOST_PINNED * len(readings)
+        return len(readings) >= FEWEST_READINGS and max(5, 5 * beside.max()) <= own <= MOST_PINNED * len(
+            readings
+        )
 
     floor = float(values[0]) if pinned(counts[0], counts[1:11]) else None
     ceiling = float(values[-1]) if pinned(counts[-1], counts[-11:-1]) else None
     # An analyser that is off reads about zero, well apart from everything that it reads when it works.
+    # One that never came near zero gets the floor too, for its first outage.
     level = np.quantile(readings, 1 - MOST_PINNED / 2)
     off, near = (readings <= 0.02 * level).sum(), (readings <= 0.2 * level).sum()
     if (
         level > 0
         and values[0] > -0.2 * level
-        and 3 <= off <= 2 * MOST_PINNED * len(readings)
-        and near < 1.2 * off
+        and off <= 2 * MOST_PINNED * len(readings)
+        and near <= 1.2 * off
     ):
-        floor = float(0.02 * level)
+        floor = max(floor or 0.0, float(0.02 * level))
     return floor, ceiling

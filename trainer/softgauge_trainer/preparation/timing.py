@@ -14,51 +14,11 @@ from softgauge_trainer.recipe import Recipe
 MAX_CELLS = 200_000_000
 """Ticks x candidate tags."""
 COMFORTABLE_CELLS = 30_000_000
-ROUND_PERIODS = [
-    parse_duration(text)
-    for text in [
-        "1ms",
-        "10ms",
-        "20ms",
-        "50ms",
-        "100ms",
-        "200ms",
-        "250ms",
-        "500ms",
-        "1s",
-        "2s",
-        "3s",
-        "4s",
-        "5s",
-        "6s",
-        "10s",
-        "12s",
-        "15s",
-        "20s",
-        "30s",
-        "1min",
-        "2min",
-        "3min",
-        "4min",
-        "5min",
-        "6min",
-        "10min",
-        "12min",
-        "15min",
-        "20min",
-        "30min",
-        "1h",
-        "2h",
-        "3h",
-        "4h",
-        "6h",
-        "8h",
-        "12h",
-        "1d",
-        "7d",
-        "30d",
-    ]
-]
+_ROUND = (
+    "1ms 10ms 20ms 50ms 100ms 200ms 250ms 500ms 1s 2s 3s 4s 5s 6s 10s 12s 15s 20s 30s "
+    "1min 2min 3min 4min 5min 6min 10min 12min 15min 20min 30min 1h 2h 3h 4h 6h 8h 12h 1d 7d 30d"
+)
+ROUND_PERIODS = [parse_duration(text) for text in _ROUND.split()]
 
 
 def choose_period(history: History, tags: int) -> float:
@@ -133,12 +93,14 @@ def plan_timing(recipe: Recipe, history: History, period: float) -> Timing:
             "Change --horizon or --period."
         )
     ticks = Timing(period, 0, 0, 0, None, 0, 1).ticks
+    # A reading never corrects the estimate that it measures, or the test would flatter the sensor.
+    soonest = int(bool(reference.every) and not ticks(recipe.horizon) + ticks(recipe.analyser_delay))
     return Timing(
         period,
         6 if recipe.hold is None else min(ticks(recipe.hold), MAX_LAG),
         ticks(recipe.horizon),
         ticks(recipe.analyser_delay),
         max(ticks(reference.every), 1) if reference.every else None,
-        math.ceil((reference.delay or 0) / period - 1e-9),
+        max(math.ceil((reference.delay or 0) / period - 1e-9), soonest),
         max(ticks(reference.window), 1),
     )

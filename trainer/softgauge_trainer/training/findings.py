@@ -4,6 +4,7 @@ import numpy as np
 
 from softgauge_edge.durations import format_duration
 from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.purges import recovery
 from softgauge_trainer.preparation.screening import TWIN, resembles
 from softgauge_trainer.training.design import Design
 from softgauge_trainer.training.effects import Effect
@@ -13,7 +14,8 @@ IMPORTANT = 0.05
 
 def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[str]:
     history, timing, rows, target = dataset.history, dataset.timing, design.rows, dataset.recipe.target
-    found = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why == TWIN]
+    twins = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why == TWIN]
+    found = [*dataset.notes, *twins]
     for effect in effects:
         name = effect.input
         if name == target:
@@ -23,6 +25,11 @@ def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[st
             found.append(
                 f"{name} looks like a twin of the target. If it measures the same thing, or is computed from "
                 "it, it will fail along with it: leave it out with --exclude."
+            )
+        if history.find(name) and history.find(target) and recovery(history, target, name) is not None:
+            found.append(
+                f"{target} leaves its range whenever {name} is set, and the estimate does too. If that flag marks "
+                "a purge or flush of the instrument, give the target a `valid_when` in the recipe."
             )
         resolution = history.resolution(name) if history.timed and history.find(name) else None
         response = max(effect.dead_time + effect.time_constant, 1) * timing.period
