@@ -9,6 +9,7 @@ import onnx
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.checksum import CHECKSUM_KEY, UNSEALED, seal
 from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
 from softgauge_export.graph import Exportable, Precision, build_graph
@@ -59,8 +60,8 @@ def export_sensor(
                 tolerance=2 * bound,
             )
             described = msgspec.json.encode(msgspec.structs.replace(spec, self_test=self_test))
-            onnx.helper.set_model_props(model, {METADATA_KEY: described.decode()})
-            return model.SerializeToString()
+            onnx.helper.set_model_props(model, {METADATA_KEY: described.decode(), CHECKSUM_KEY: UNSEALED})
+            return seal(model.SerializeToString())
     name, ratio = next((name, ratio) for name, ratio in excess.items() if not ratio <= 1)
     raise InputError(
         f"The exported graph's {name} differs from the fitted model's by {ratio:.3g} times the allowed "

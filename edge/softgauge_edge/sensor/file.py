@@ -9,6 +9,7 @@ import numpy as np
 
 from softgauge_edge.engine.inference import Model, Session
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.checksum import check_seal
 from softgauge_edge.sensor.consistency import check_consistency
 from softgauge_edge.sensor.inspection import inspect_graph
 from softgauge_edge.sensor.sharing import share_session
@@ -42,7 +43,8 @@ def open_sensor(data: bytes, name: str) -> SensorFile:
     try:
         if len(data) > MAX_BYTES:
             raise InputError(f"it is larger than {MAX_BYTES >> 20} MB")
-        spec = _read_spec(inspect_graph(data))
+        metadata = inspect_graph(data)
+        spec = _read_spec(metadata)
         check_consistency(spec)
         try:
             session = share_session(data)
@@ -51,6 +53,7 @@ def open_sensor(data: bytes, name: str) -> SensorFile:
             raise
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise InputError(f"its graph does not run ({error})") from error
+        check_seal(data, metadata)
     except InputError as error:
         raise InputError(f"{name} is not a usable sensor file: {str(error).rstrip('.')}.") from error
     return SensorFile(spec, hashlib.sha256(data).hexdigest()[:12], session)
