@@ -50,6 +50,7 @@ FORMS = {
     "units in cells": clean(number=lambda value: f"{value} t/h"),
     "titles": "Unit 3 report\nExported,2024-04-01 08:00\nInterval,30\n\n" + clean(),
     "long preamble": "".join(f"Pen {pen},TAG{pen}\n" for pen in range(300)) + clean(),
+    "times in Uhr": clean(time=lambda moment: f"{moment:%d.%m.%Y %H:%M} Uhr"),
     "separator line": "sep=;\n" + clean(separator=";"),
     "group row": ",Boiler,,Stack\n" + clean(),
     "descriptions below": text([HEADER, ["", "Gross load", "Stack NOx", "Air flow"], *rows()]),
@@ -302,3 +303,14 @@ def test_any_table_is_read_or_refused(tmp_path_factory, cells, separator, copies
     assert summarise(history)["rows"] > 0
     for tag in history.tags:
         assert (np.diff(history.signal(tag).times) > 0).all()
+
+
+def test_excels_separator_line_is_no_header_of_two_columns(tmp_path):
+    assert load(tmp_path, "sep=;\n" + text([["t", "Load"], *(row[:2] for row in rows())], ";")).tags == (
+        "Load",
+    )
+
+
+def test_times_of_day_beside_dates_without_a_year_are_refused(tmp_path):
+    table = [["日期", "时间", "飞灰"], *([f"3月{day}日", "8:00", day / 4] for day in (1, 2, 4, 5, 9))]
+    assert "'3月1日', which is not a date" in refusal(tmp_path, text(table))

@@ -59,6 +59,10 @@ def find_clocks(columns: Sequence[Column], sample: pl.DataFrame, wanted: str | N
         clocks = _calendar(names) or [clock for clock in undated if clock.kind == "clock"] or undated[:1]
     if not clocks:
         _check_for_unread_times(names, sample, named, chosen)
+    elif clocks[0].kind == "clock" and chosen is None:
+        # Times of day beside dates that cannot be read would run on as if no day were missing.
+        unread = {index: name for index, name in enumerate(names) if named[index] and not found[index]}
+        _check_for_unread_times(list(unread.values()), sample[:, list(unread)], [True] * len(unread), None)
     return clocks
 
 

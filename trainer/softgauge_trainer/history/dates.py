@@ -226,7 +226,7 @@ def _read_day(spelling: str) -> _Day:
             afternoon = float(token not in ("am", "上午"))
         elif token in _HOURS_AHEAD:
             ahead = _HOURS_AHEAD[token] * 3600 if np.isnan(ahead) else ahead
-        elif not re.fullmatch(rf"[年月日号秒]|de|cst|ist|bst|(?:{_WEEKDAY})[a-z]*", token):
+        elif not re.fullmatch(rf"[年月日号秒]|de|uhr|cst|ist|bst|(?:{_WEEKDAY})[a-z]*", token):
             return _Day({})
     if len(numbers) != 3 or max(map(len, numbers)) > 4 or abs(ahead) > 15 * 3600:
         return _Day({})

@@ -32,7 +32,7 @@ _INNER_SPACES = [
 def read_delimited(path: Path, encoding: str | None) -> Table:
     encoding = encoding or _encoding_of(path)
     blocks = _blocks(path, encoding)
-    first = next(blocks, "")
+    first = re.sub(r'\A"?sep=."?(?=\n)', "", next(blocks, ""))  # a line meant for Excel
     if not first.strip():
         raise NoDataError("It is empty. Check that the export finished.")
     if first.count("\0", 0, 2000) > 5:

@@ -112,6 +112,7 @@ class History:
         whole, other = defaultdict(list), defaultdict(list)
         for tag, track in self.tracks.items():
             whole[fold(tag)].append(tag)
-            for spelling in {*short_forms(tag), *map(fold, track.aliases)}:
+            described = (fold(text) for alias in track.aliases for text in (alias, split_unit(alias)[0]))
+            for spelling in {*short_forms(tag), *described}:
                 other[spelling].append(tag)
         return whole, other

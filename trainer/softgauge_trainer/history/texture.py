@@ -38,7 +38,7 @@ def straight_runs(samples: Samples) -> StraightRuns:
         return StraightRuns(0.0, None)
     if share < 0.2 or straight.sum() < 0.4 * sloping.sum() or not corners.any():
         return StraightRuns(share, None)
-    return StraightRuns(share, float(np.median(steps) * sloping.sum() / corners.sum()))
+    return StraightRuns(share, float(np.median(steps) * round(sloping.sum() / corners.sum())))
 
 
 def likely_sentinels(values: Floats) -> dict[float, int]:
