@@ -75,6 +75,11 @@ class Evidence:
         """Whether the running sensor is told measurements, as references or as an input."""
         return bool(self.spec.reference) or any(f.input == self.spec.target for f in self.spec.features)
 
+    @property
+    def dynamic(self) -> bool:
+        """Whether any input acts through a lag or a filter."""
+        return any(feature.lag or feature.tau for feature in self.spec.features)
+
     def instants(self, ticks: Ints) -> Ints:
         return ticks * to_ns(self.trial.timing.period)
 

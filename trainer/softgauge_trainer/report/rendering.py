@@ -27,6 +27,8 @@ _PAGES = jinja2.Environment(
 _PAGES.filters |= {
     "number": words.number,
     "limit": lambda value: words.number(value and round(value, 8), 4),
+    "mean_error": words.mean_error,
+    "unit_beside": words.unit_beside,
     "amount": words.amount,
     "percent": words.percent,
     "span": words.span,
@@ -43,7 +45,6 @@ def render(
     evidence: Evidence, verdict: Verdict, baselines: dict[str, Baseline], bandings: list[Banding]
 ) -> str:
     spec, recipe, trial = evidence.spec, evidence.recipe, evidence.trial
-    qualities = quality_rows(evidence)
     library = resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
     return _PAGES.get_template("report.html").render(
         evidence=evidence,
@@ -57,8 +58,9 @@ def render(
         baselines=baselines,
         bandings=bandings,
         required=REQUIRED_SHARE,
-        qualities=qualities,
-        inputs=input_rows(evidence, qualities),
+        qualities=quality_rows(evidence),
+        inputs=input_rows(evidence),
+        dynamic=evidence.dynamic,
         trend=tested_trend(evidence),
         errors=_error_charts(evidence),
         emissions=_emissions(evidence),

@@ -17,7 +17,8 @@ from softgauge_trainer.training.figures import rmse
 class QualityRow:
     quality: str
     code: str
-    tag: str
+    tags: dict[str, float]
+    """Those that the reason named, each with its share of the estimates. The commonest is first."""
     meaning: str
     share: float
     """Of the estimates."""
@@ -41,19 +42,25 @@ def quality_rows(evidence: Evidence) -> list[QualityRow]:
     """One for each reason that was given: the best quality first, and then the commonest."""
     estimates, measured = evidence.trial.estimates, evidence.trial.rows
     reasons, rows = estimates.reason[: measured[-1] + 1, 0], []
-    for number, count in zip(*np.unique(reasons, return_counts=True), strict=True):
+    counts = dict(zip(*np.unique(reasons, return_counts=True), strict=True))
+    given: dict[str, dict[str, int]] = {}
+    for number in sorted(counts, key=lambda number: -counts[number]):
         code, _, tag = estimates.reasons[number].partition(":")
+        given.setdefault(code, {})[tag] = number
+    for code, numbers in given.items():
         quality, meaning = REASONS[code]
-        error = rmse(evidence.errors[reasons[measured] == number])
-        rows.append(QualityRow(QUALITIES[quality], code, tag, meaning, count / len(reasons), error))
+        shares = {tag: counts[number] / len(reasons) for tag, number in numbers.items()}
+        error = rmse(evidence.errors[np.isin(reasons[measured], list(numbers.values()))])
+        tags = {tag: share for tag, share in shares.items() if tag}
+        rows.append(QualityRow(QUALITIES[quality], code, tags, meaning, sum(shares.values()), error))
     return sorted(rows, key=lambda row: (QUALITIES.index(row.quality), -row.share))
 
 
-def input_rows(evidence: Evidence, qualities: list[QualityRow]) -> list[InputRow]:
+def input_rows(evidence: Evidence) -> list[InputRow]:
     """The most important first."""
     spec, effects, rows = evidence.spec, {effect.input: effect for effect in evidence.effects}, []
     units = {tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}
-    outside = [row for row in qualities if row.code in ("out_of_range", "outside_envelope")]
+    outside = [row for row in quality_rows(evidence) if row.code in ("out_of_range", "outside_envelope")]
     for input in spec.inputs:
         name = input.name
         effect, wrong = effects.get(name), name in evidence.wrong_signs
@@ -64,8 +71,8 @@ def input_rows(evidence: Evidence, qualities: list[QualityRow]) -> list[InputRow
                 effect,
                 evidence.declared_signs.get(name),
                 wrong,
-                step_response(effect, spec.period, wrong) if effect and spec.timed else None,
-                sum(row.share for row in outside if row.tag == name),
+                step_response(effect, spec.period, wrong) if effect and evidence.dynamic else None,
+                sum(row.tags.get(name, 0) for row in outside),
             )
         )
     return sorted(rows, key=lambda row: -row.effect.importance if row.effect else 1)

@@ -38,7 +38,9 @@ def tested_trend(evidence: Evidence) -> dict[str, Any]:
         {"text": estimates.reasons[number], "quality": int(estimates.quality[row, 0])}
         for number, row in zip(numbers, first, strict=True)
     ]
-    dots = ["measured", "error"] if evidence.spacing > 1 or len(trial.rows) < FEW_POINTS else []
+    # A line cannot show a measurement that has no neighbour.
+    scattered = len(trial.rows) < FEW_POINTS or np.mean(np.diff(trial.rows) > 1) > 0.1
+    dots = ["measured", "error"] if scattered else []
     return _trend(evidence, columns, dots, TEST_BYTES) | {"reasons": reasons}
 
 

@@ -156,7 +156,10 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
             remark = "That takes a working instrument, and this sensor reads none."
             yield against(last, what, "note" if stands_in else "caution", remark)
         elif stands_in and (evidence.spec.fallback or evidence.trial.timing.online):
-            yield against(last, what, "caution", "It adds nothing until the analyser fails.")
+            alone, mean = baselines.get("unaided"), baselines.get("mean")
+            useless = last.wins and alone and mean and alone.rmse >= mean.rmse
+            remark = "It adds nothing until the analyser fails" + (", or after." if useless else ".")
+            yield against(last, what, "fail" if useless else "caution", remark)
         else:
             yield against(last, what, "fail" if last.wins else "caution")
     if mean := baselines.get("mean"):
@@ -175,9 +178,10 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
 
 def _commonest(evidence: Evidence, quality: str) -> str:
     rows = [row for row in quality_rows(evidence) if row.quality == quality]
-    return (
-        f" The commonest reason was {rows[0].code}{f' ({rows[0].tag})' * bool(rows[0].tag)}." if rows else ""
-    )
+    if not rows:
+        return ""
+    tag = next(iter(rows[0].tags), "")
+    return f" The commonest reason was {rows[0].code}{f' ({tag})' * bool(tag)}."
 
 
 def _dependability(evidence: Evidence) -> Iterator[Check]:

@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from softgauge_trainer.history.names import split_unit
+
 ABSENT = "–"
 _SPANS = {"d": 2 * 86400, "h": 2 * 3600, "min": 120, "s": 0}
 _SECONDS = {"d": 86400, "h": 3600, "min": 60, "s": 1}
@@ -21,6 +23,16 @@ def number(value: float | None, digits: int = 3) -> str:
 
 def amount(value: float | None, unit: str) -> str:
     return f"{number(value)} {unit}".strip()
+
+
+def mean_error(bias: float | None, rmse: float | None) -> str:
+    """Least squares leaves a mean error of rounding alone."""
+    return number(0 if bias and rmse and abs(bias) < 1e-4 * rmse else bias, 2)
+
+
+def unit_beside(name: str, unit: str) -> str:
+    """Nothing, if the name ends in its unit."""
+    return "" if split_unit(name)[1] == unit else unit
 
 
 def percent(share: float | None) -> str:
