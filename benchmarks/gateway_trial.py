@@ -76,7 +76,8 @@ class Trial:
     def __enter__(self) -> "Trial":
         with ExitStack() as stack:
             broker = stack.enter_context(Mosquitto(self._folder, "set_tcp_nodelay true"))
-            listen = ["-h", "127.0.0.1", "-p", str(broker.side_port), "-t", "#", "-F", "%U %t %x"]
+            form = "%U %t %x" if self.contender == "sparkplug" else "%U %t %p"
+            listen = ["-h", "127.0.0.1", "-p", str(broker.side_port), "-t", "#", "-F", form]
             capture = stack.enter_context(self._capture.open("w"))
             listener = stack.enter_context(
                 subprocess.Popen([program("mosquitto_sub"), *listen], stdout=capture)
@@ -136,10 +137,10 @@ class Trial:
         return float(np.nanquantile(differences, 0.95))
 
     def _heard(self) -> Iterator[Heard]:
-        lines = [line.split() for line in self._capture.read_text().split("\n")[:-1]]
-        messages = [(float(at), bytes.fromhex(text)) for at, topic, text in lines if _has_estimates(topic)]
+        lines = [line.split(" ", 2) for line in self._capture.read_text().split("\n")[:-1]]
+        messages = [(float(at), text) for at, topic, text in lines if _has_estimates(topic)]
         if self.contender == "sparkplug":
-            decoded = tahu.decode([payload for _, payload in messages])
+            decoded = tahu.decode([bytes.fromhex(payload) for _, payload in messages])
             for (arrived, _), payload in zip(messages, decoded, strict=True):
                 values = {metric["name"]: metric["value"] for metric in payload["metrics"]}
                 tick = payload["metrics"][0]["timestamp"] / 1000

@@ -177,7 +177,7 @@ class Engine:
         self._references.take_over(names, other._references)
 
     def take_buffers(self, names: Sequence[str], other: "Engine") -> None:
-        """Take sensors' buffers, and not their corrections, as from an engine that has replayed their past."""
+        """Take sensors' buffers, and not their corrections, from an engine that has replayed their past."""
         if other.tick != self.tick:
             raise ValueError("the two engines are at different ticks")
         ours, theirs = (indices([engine._index[name] for name in names]) for engine in (self, other))

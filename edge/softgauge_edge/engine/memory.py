@@ -79,7 +79,7 @@ class Memory:
         return fit
 
     def copy(self, sensors: Ints, other: "Memory", theirs: Ints) -> None:
-        """Give these sensors the cells that the same sensors have in another memory, where they are `theirs`."""
+        """Take these sensors' cells from another memory, in which they are numbered `theirs`."""
         for name in self._kept.keys() & other._kept.keys():
             kept, source = self._kept[name], other._kept[name]
             kept.cells[kept.owned_by(sensors)] = source.cells[source.owned_by(theirs)]

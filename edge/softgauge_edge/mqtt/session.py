@@ -11,13 +11,13 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTv5, MQTTv311
+from paho.mqtt.client import MQTTMessage, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from softgauge_edge.mqtt.client import WiredClient
+from softgauge_edge.mqtt.client import WiredClient, refusal_of
 from softgauge_edge.mqtt.wire import BrokerError, Dialler, Wire
 
 WINDOW = 256
@@ -79,15 +79,16 @@ class Session:
 
     def publish(self, topic: str, payload: bytes, qos: int, receipt: Receipt, retain: bool = False) -> None:
         """At QoS 0 the receipt says only that the broker has read past the message."""
-        if len(payload) > self.largest_payload(topic):
+        name = topic.encode()
+        if HEADER + len(name) + len(payload) > self._largest:
             self._answers.append((receipt, f"Larger than the broker's limit of {self._largest} bytes"))
             return
-        sent = self._client.publish(topic, payload, qos, retain)
-        if sent.rc:
-            raise BrokerError(self._ended or "The broker has left a message unanswered for too long.")
+        number = self._client.post(name, payload, qos, retain)
+        if number in self._awaited:
+            raise BrokerError("The broker has left a message unanswered for too long.")
         self._expect()
         if qos:
-            self._awaited[sent.mid] = receipt
+            self._awaited[number] = receipt
         else:
             self._unconfirmed.append(receipt)
 
@@ -109,8 +110,7 @@ class Session:
         if readable:
             self.wire.pull()
             self._heard = time.monotonic()
-            while self.wire.unread and not self._client.loop_read():
-                pass
+            self._client.read_all()
         self._client.loop_misc()
         if self._ended:
             raise BrokerError(self._ended)
@@ -156,7 +156,7 @@ class Session:
             self._heard = time.monotonic()
         self._owed += 1
 
-    def _connect(self, dialler: Dialler, client_id: str, persistent: bool) -> Client:
+    def _connect(self, dialler: Dialler, client_id: str, persistent: bool) -> WiredClient:
         settings = dialler.settings
         modern = settings.version == "5"
         client = WiredClient(
@@ -167,9 +167,8 @@ class Session:
             reconnect_on_failure=False,
         )
         client.wire = self.wire
-        client.max_inflight_messages = 0
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect
-        client.on_publish, client.on_subscribe = self._on_answer, self._on_subscribe
+        client.on_answer, client.on_subscribe = self._on_answer, self._on_subscribe
         client.on_unsubscribe = self._on_unsubscribe
         client.on_message = self._on_message
         # With this set, paho queues its packets until `flush`.
@@ -204,13 +203,15 @@ class Session:
     def _on_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
         self._inbound.append((message.topic, bytes(message.payload)))
 
-    def _on_answer(self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _more: Any) -> None:
+    def _on_answer(self, mid: int, refusal: str) -> None:
         if receipt := self._awaited.pop(mid, None):
             self._owed -= 1
-            self._answers.append((receipt, str(reason) if reason.is_failure else ""))
+            self._answers.append((receipt, refusal))
 
-    def _on_subscribe(self, client: Any, data: Any, mid: int, reasons: list[ReasonCode], more: Any) -> None:
-        self._on_answer(client, data, mid, reasons[0], more)
+    def _on_subscribe(
+        self, _client: Any, _data: Any, mid: int, reasons: list[ReasonCode], _more: Any
+    ) -> None:
+        self._on_answer(mid, refusal_of(reasons[0]))
 
     def _on_unsubscribe(self, _client: Any, _data: Any, mid: int, _reasons: Any, _more: Any) -> None:
         receipts = self._round_trips.pop(mid, [])

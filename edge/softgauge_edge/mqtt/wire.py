@@ -1,6 +1,6 @@
 """The TCP or TLS connection to the broker, buffered so that a tick costs a few system calls."""
 
-import io
+import re
 import socket
 import ssl
 
@@ -22,12 +22,11 @@ class Wire:
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
         self.unsent = bytearray()
-        self._received = io.BytesIO()
-        self._size = 0
+        self._received, self._read = b"", 0
 
     @property
     def unread(self) -> bool:
-        return self._received.tell() < self._size
+        return self._read < len(self._received)
 
     def pull(self) -> None:
         try:
@@ -38,7 +37,7 @@ class Wire:
             raise _explain(error) from error
         if not data:
             raise BrokerError("The broker closed the connection.")
-        self._received, self._size = io.BytesIO(data), len(data)
+        self._received, self._read = data, 0
 
     def push(self) -> None:
         try:
@@ -49,8 +48,15 @@ class Wire:
         except OSError as error:
             raise _explain(error) from error
 
+    def take(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
+        """Read the next bytes only if they match."""
+        if match := pattern.match(self._received, self._read):
+            self._read = match.end()
+        return match
+
     def recv(self, size: int) -> bytes:
-        if data := self._received.read(size):
+        if data := self._received[self._read : self._read + size]:
+            self._read += len(data)
             return data
         raise BlockingIOError
 
