@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections import deque
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.belief import Belief, Learner
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.inference import Model
-from softgauge_edge.engine.kalman import carry, expect
 from softgauge_edge.engine.past import Past
 from softgauge_edge.sensor.spec import Reference, Sensor
 
@@ -21,6 +21,7 @@ CLOCK_TOLERANCE = 300.0
 WINDOW_COVERAGE = 0.7
 """The share of a composite sample's window that must have estimates."""
 MAX_OFFERS = 1000
+_DUE = attrgetter("due")
 
 
 class Outcome(NamedTuple):
@@ -62,17 +63,6 @@ class _Entry(NamedTuple):
     after: Belief
 
 
-class Corrected(NamedTuple):
-    """One entry a tick."""
-
-    correction: Floats
-    half_width: Floats
-    drifting: Any
-    suspicious: Any
-    """The latest reference was implausible."""
-    overdue: Any
-
-
 def past_depth(spec: Sensor, reference: Reference) -> int:
     """Ticks of estimates to keep, so that a result can come well after it was expected."""
     late = 3 * reference.delay + 3 * reference.every + 8
@@ -101,8 +91,9 @@ class Corrector:
         self._waiting: list[_Waiting] = []
         self._log: list[_Entry] = []
         self._base = self._learner.prior(first - self._past.depth)
-        self._heard, self._applied, self._correction = first, 0, 0.0
+        self._heard, self._applied, self.correction = first, 0, 0.0
         self._frozen_at: int | None = None
+        self._flat: tuple[Belief, tuple[int, float], Floats] | None = None
 
     @property
     def frozen(self) -> bool:
@@ -120,53 +111,42 @@ class Corrector:
             self.outcomes.append(Outcome(self._name, time, value, "invalid"))
         else:
             self._waiting.append(_Waiting(max(now, tick), tick, time, value))
-            self._waiting.sort(key=lambda waiting: waiting.due)
+            self._waiting.sort(key=_DUE)
 
-    def run(
-        self, first: int, raw: Floats, basis: Floats | None, features: Floats, readings: Floats, allowed: Any
-    ) -> Corrected:
-        """`readings` is NaN at the ticks that bring no reference."""
-        reference, settings, count = self._reference, self._reference.correction, len(raw)
-        h = np.ones((count, self._size))
-        if basis is not None:
-            h[:, self._size - basis.shape[1] :] = np.where(np.isfinite(basis), basis, 0)
-        self._past.open(np.column_stack([raw, allowed, h, *([features] if self._model.local else [])]))
-        period = to_ns(self._spec.period)
-        for row in np.flatnonzero(readings == readings).tolist():
-            tick = first + row
-            self._waiting.append(_Waiting(tick + reference.delay, tick, tick * period, float(readings[row])))
-        self._waiting.sort(key=lambda waiting: waiting.due)
+    def advance(self, rows: Floats, features: Floats, readings: Floats | None) -> Floats:
+        """Take the next ticks and the references that fall due in them. Returns what is believed at each.
 
-        due = bisect_right(self._waiting, first + count - 1, key=lambda waiting: waiting.due)
-        starts, beliefs, heard = [first], [self._belief], [self._heard]
+        `rows` hold the estimate, whether a reference could be valid, and h. `readings` is NaN at the ticks
+        that bring no reference. The result has the columns of `_believed`, and one row if nothing changed.
+        """
+        first, count = self._past.tick, len(rows)
+        self._past.open(np.hstack([rows, features]) if self._model.local else rows)
+        if readings is not None:
+            period, delay = to_ns(self._spec.period), self._reference.delay
+            for row in np.flatnonzero(readings == readings).tolist():
+                tick = first + row
+                self._waiting.append(_Waiting(tick + delay, tick, tick * period, float(readings[row])))
+            self._waiting.sort(key=_DUE)
+
+        due = bisect_right(self._waiting, first + count - 1, key=_DUE)
+        starts, believed = [first], [self._believed()]
         for waiting in self._waiting[:due]:
             self.outcomes.append(self._consider(waiting))
             starts.append(max(waiting.due, first))
-            beliefs.append(self._belief)
-            heard.append(self._heard)
+            believed.append(self._believed())
         del self._waiting[:due]
         self._past.close()
+        if starts[-1] == first:
+            return believed[-1]
+        return np.array(believed)[np.searchsorted(starts, first + np.arange(count), "right") - 1]
 
-        ticks = first + np.arange(count)
-        current = np.searchsorted(starts, ticks, "right") - 1
-        known, weights, covariance, scale, _, strikes, _ = (
-            np.array(field)[current] for field in zip(*beliefs, strict=True)
-        )
-        decay = np.exp(-np.maximum(ticks - known, 0)[:, None] * self._learner.rates)
-        faded, covariance = carry(weights, covariance, self._learner.variances, decay)
-        if self._frozen_at is not None:
-            faded = weights * np.exp(-max(self._frozen_at - self._belief.tick, 0) * self._learner.rates)
-        wanted, variance = expect(faded, covariance, h, settings.noise)
-        correction = np.clip(wanted, -settings.limit, settings.limit)
-        self._correction = float(correction[-1])
-        drifting = (np.abs(faded[:, 0]) > settings.drift) | (correction != wanted)
-        return Corrected(
-            correction,
-            settings.quantile * scale * np.sqrt(variance),
-            drifting | (strikes > self._learner.confirmations),
-            strikes > 0,
-            ticks - np.array(heard)[current] > 2 * reference.every + reference.delay + self._spec.hold,
-        )
+    def _believed(self) -> Floats:
+        """The ticks of the belief, the last reference and a freeze; scale, strikes, weights, covariance."""
+        belief, marks = self._belief, (self._heard, np.nan if self._frozen_at is None else self._frozen_at)
+        if self._flat is None or self._flat[0] is not belief or self._flat[1] != marks:
+            head = (belief.tick, *marks, belief.scale, belief.strikes)
+            self._flat = belief, marks, np.concatenate([head, belief.weights, belief.covariance.ravel()])
+        return self._flat[2]
 
     def _consider(self, waiting: _Waiting) -> Outcome:
         def outcome(verdict: str, estimate: float | None = None) -> Outcome:
@@ -230,7 +210,7 @@ class Corrector:
     def standing(self) -> Standing:
         last = next((entry for entry in reversed(self._log) if not entry.after.strikes), None)
         return Standing(
-            self._correction,
+            self.correction,
             self._reference.correction.limit,
             self.frozen,
             self._applied,
@@ -246,7 +226,7 @@ class Corrector:
     def reset(self) -> None:
         """Forget the correction. References sampled before now are no longer taken."""
         self._base = self._learner.prior(self._past.tick - self._lead)
-        self._log, self._applied, self._correction = [], 0, 0.0
+        self._log, self._applied, self.correction = [], 0, 0.0
         self._model.forget()
 
     def shift(self, ticks: int) -> None:
@@ -274,7 +254,7 @@ class Corrector:
             "waiting": self._waiting,
             "heard": self._heard,
             "applied": self._applied,
-            "correction": self._correction,
+            "correction": self.correction,
             "frozen_at": self._frozen_at,
         }
 
@@ -286,4 +266,4 @@ class Corrector:
             self._record(_Entry(tick, time, value, estimate, np.array(h), self._base))
         self._waiting = [_Waiting(*waiting) for waiting in saved["waiting"]]
         self._heard, self._applied = saved["heard"], saved["applied"]
-        self._correction, self._frozen_at = saved["correction"], saved["frozen_at"]
+        self.correction, self._frozen_at = saved["correction"], saved["frozen_at"]

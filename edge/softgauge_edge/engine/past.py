@@ -36,7 +36,11 @@ class Past:
     def close(self) -> None:
         self.tick += len(self._block)
         kept = self._block[-self.depth :]
-        self._ring[self._cells(self.tick - len(kept), self.tick)] = kept
+        start = (self.tick - len(kept) - self._origin) % self.depth
+        if start + len(kept) <= self.depth:
+            self._ring[start : start + len(kept)] = kept
+        else:
+            self._ring[self._cells(self.tick - len(kept), self.tick)] = kept
         self._block = self._ring[:0]
 
     def shift(self, ticks: int) -> None:

@@ -1,6 +1,6 @@
 """References read from tags, every sensor's correction, and the flags that follow from them."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.correction import Corrector, Outcome
+from softgauge_edge.engine.forecast import Corrected, Forecast
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.memory import Memory, indices
@@ -37,6 +38,13 @@ class References:
             s.name: Corrector(s.name, s.spec, s.reference, first, self.outcomes, s.model) for s in sensors
         }
         self._sensors = sensors
+        by_size = defaultdict(list)
+        for at, sensor in enumerate(sensors):
+            by_size[len(sensor.reference.correction.variances)].append(at)
+        self._forecasts = [
+            (each, Forecast([sensors[at].reference for at in each], [sensors[at].spec.hold for at in each]))
+            for each in by_size.values()
+        ]
         self._owners = owners = indices([s.owner for s in sensors])
         self._tags = reasons.tags([s.reference.input.name for s in sensors])
         wires = [Wire(s.owner, s.reference.input, s.columns, s.spec.aggregate == "mean") for s in sensors]
@@ -78,19 +86,15 @@ class References:
         # A result that is already showing when the sensor starts is of unknown age.
         fresh[self._stepped & np.isnan(self._previous(value[:, self._owners]))] = np.nan
         drifting, suspicious, overdue = np.empty((3, *fresh.shape), dtype=bool)
-        for at, (sensor, corrector) in enumerate(zip(self._sensors, self.correctors.values(), strict=True)):
-            owner = sensor.owner
-            correction, half_width[:, owner], drifting[:, at], suspicious[:, at], overdue[:, at] = (
-                corrector.run(
-                    block.first,
-                    value[:, owner],
-                    bases.get(owner),
-                    features[:, sensor.span],
-                    fresh[:, at],
-                    reading.allowed[:, at],
-                )
+        for members, forecast in self._forecasts:
+            owners = self._owners[members]
+            rows = np.ones((len(block), len(members), 2 + forecast.size))
+            rows[..., 0], rows[..., 1] = value[:, owners], reading.allowed[:, members]
+            correction, half_width[:, owners], *alarms = self._forecast(
+                members, forecast, block.first, rows, features, bases, fresh
             )
-            value[:, owner] += correction
+            drifting[:, members], suspicious[:, members], overdue[:, members] = alarms
+            value[:, owners] += correction
 
         last, silent = self._last(trusted)
         following = np.array([not corrector.frozen for corrector in self.correctors.values()])
@@ -102,3 +106,31 @@ class References:
         flags.mark("analyser_lost", online & (silent > self._limits), self._owners, self._tags)
         riding[:, self._owners] = out
         return riding
+
+    def _forecast(
+        self,
+        members: list[int],
+        forecast: Forecast,
+        first: int,
+        rows: Floats,
+        features: Floats,
+        bases: Mapping[int, Floats],
+        fresh: Floats,
+    ) -> Corrected:
+        """`rows` is ticks x members x what `Corrector.advance` takes, with h still all ones."""
+        sensors = [self._sensors[at] for at in members]
+        h = rows[..., 2:]
+        for place, sensor in enumerate(sensors):
+            if (basis := bases.get(sensor.owner)) is not None:
+                h[:, place, forecast.size - basis.shape[1] :] = basis
+        h[~np.isfinite(h)] = 0
+        believed = np.empty((*rows.shape[:2], forecast.columns))
+        heard = (fresh == fresh).any(axis=0).tolist()
+        for place, (at, sensor) in enumerate(zip(members, sensors, strict=True)):
+            believed[:, place] = self.correctors[sensor.name].advance(
+                rows[:, place], features[:, sensor.span], fresh[:, at] if heard[at] else None
+            )
+        corrected = forecast(first, believed, h)
+        for sensor, correction in zip(sensors, corrected.correction[-1].tolist(), strict=True):
+            self.correctors[sensor.name].correction = correction
+        return corrected
