@@ -28,16 +28,22 @@ class Case:
 
 
 def recut(folder: Path) -> Iterator[Case]:
-    """The training part of each real case: as it is, thinned to 190 rows, and with an input as its target."""
+    """The training part of each real case: whole, thinned, cut short, and with inputs as targets."""
     for name, case in json.loads((folder / "cases.json").read_text()).items():
         table = pl.read_csv(folder / f"{name}.csv", infer_schema_length=None).drop("time")
         table = table[: case["train_rows"]].cast(pl.Float64).rename({case["target"]: "y"})
         every, delay = case["reference_every_rows"], case["reference_delay_rows"]
         yield Case(name, table[-12_000:], every, delay)
         yield Case(f"{name} short", table[-950::5], 5, 1)
+        yield Case(f"{name} early", table[: min(len(table) * 2 // 3, 5000)], every, delay)
         inputs = table[-4000:].drop("y")
         lively = [tag for tag in inputs.columns if inputs[tag].n_unique() > 200]
-        yield Case(f"{name} other", inputs.rename({lively[len(lively) // 3]: "y"}), every, delay)
+        # A tag that another repeats would be no task.
+        likeness = np.abs(np.corrcoef(inputs[lively].drop_nulls().to_numpy().T) - np.eye(len(lively)))
+        lively = [tag for tag, row in zip(lively, likeness, strict=True) if row.max() < 0.97]
+        for number, (place, rows) in enumerate([(0.3, 4000), (0.6, 1200), (0.9, 400)], 1):
+            other = inputs[:rows].rename({lively[int(place * len(lively))]: "y"})
+            yield Case(f"{name} other {number}", other, min(every, rows // 80), min(delay, 2))
 
 
 def simulated() -> Iterator[Case]:

@@ -16,7 +16,7 @@ from softgauge_trainer.models import (
     Affine,
     Blend,
     BoostedTrees,
-    Clipped,
+    Bounded,
     Columns,
     Ridge,
     Scaled,
@@ -38,15 +38,14 @@ def test_fitted_parts_combine_into_three_heads():
     kernel, line = Scaled(SVR()).fit(X, y), PLS(2).fit(X[:, [2, 0]], y)
     trees = Scaled(BoostedTrees(20)).fit(X.round(3), y)
     blend = Blend([kernel, Columns(line, [2, 0]), trees], [0.5, 0.2, 0.3])
-    low, high = np.quantile(X, [0.05, 0.95], axis=0)
+    low, high = np.quantile(y, [0.05, 0.95])
     basis = Affine(np.diag(1 / X.std(axis=0))[:, :2], -(X.mean(axis=0) / X.std(axis=0))[:2])
     data = sensor_file(
-        {"value": Clipped(blend, low, high), "fallback": Columns(line, [2, 0]), "basis": basis}, X
+        {"value": Bounded(blend, low, high), "fallback": Columns(line, [2, 0]), "basis": basis}, X
     )
 
-    held = np.clip(X, low, high)
-    expected = 0.5 * kernel.predict(held) + 0.2 * line.predict(held[:, [2, 0]]) + 0.3 * trees.predict(held)
-    np.testing.assert_allclose(run(data, X), expected, rtol=0, atol=1e-4)
+    expected = 0.5 * kernel.predict(X) + 0.2 * line.predict(X[:, [2, 0]]) + 0.3 * trees.predict(X)
+    np.testing.assert_allclose(run(data, X), expected.clip(low, high), rtol=0, atol=1e-4)
     np.testing.assert_allclose(
         run(data, X, "basis"), ((X - X.mean(axis=0)) / X.std(axis=0))[:, :2], atol=1e-9
     )
@@ -55,7 +54,7 @@ def test_fitted_parts_combine_into_three_heads():
 
 
 def test_composites_clone_and_fit():
-    model = clone(Clipped(Blend([Columns(PLS(1), [0]), PLS(2)], [0.5, 0.5]), X.min(axis=0), X.max(axis=0)))
+    model = clone(Bounded(Blend([Columns(PLS(1), [0]), PLS(2)], [0.5, 0.5]), -np.inf, np.inf))
     expected = PLS(1).fit(X[:, :1], y).predict(X[:, :1]) + PLS(2).fit(X, y).predict(X)
     np.testing.assert_allclose(model.fit(X, y).predict(X), expected / 2)
 

@@ -64,7 +64,17 @@ class SteadySettings(Table, frozen=True, kw_only=True):
     stretch: tuple[datetime, datetime] | None = None
 
 
-class Member(Table, frozen=True, kw_only=True):
+class Scope(Table, frozen=True, kw_only=True):
+    """The part of a sensor's features that a model in the blend sees. By default, all of them."""
+
+    inputs: tuple[str, ...] | None = None
+    reach: Annotated[int, Meta(ge=0)] | None = None
+    """Periods beyond each input's first lag."""
+    strongest: bool = False
+    """Only the one lag or filter of each input that explains most."""
+
+
+class Member(Scope, frozen=True, kw_only=True):
     """`[[blend]]`: one model in the blend that `kind = "auto"` chose."""
 
     kind: MemberKind

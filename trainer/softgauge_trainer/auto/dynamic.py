@@ -9,13 +9,14 @@ from softgauge_trainer.auto.drift import changes, redundancy
 from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.scaled import spread
 
-ROUNDS = 12
+ROUNDS = (None, "input", "delay", *("input", "delay", "feature") * 3)
+"""The factor that each round updates, besides the overall one."""
 PULL = {"input": 5.0, "delay": 0.3, "feature": 5.0}
 
 
 class DynamicRidge(Linear):
-    """Ridge regression in which each weight's prior variance is the product of three learned factors: one for
-    its input (`groups`), one for its delay's octave (`delays`, in ticks), and its own.
+    """Ridge regression in which each weight's prior variance is the product of three learned factors: one
+    for its input (`groups`), one for its delay's octave (`delays`, in ticks), and its own.
 
     The factors maximise the evidence (MacKay's updates), counting only as many rows as the errors'
     autocorrelation leaves. Where `signs` is +1 or -1 for a column, its weight keeps that sign.
@@ -41,21 +42,18 @@ class DynamicRidge(Linear):
         shape = 1 / (1 + self.delays / 4)
         overall, noise = 1 / shape.sum(), max(0.1 * float(target.var()), 1e-12)
 
-        for round_ in range(ROUNDS + 1):
+        for done, name in enumerate([*ROUNDS, None]):
             prior = overall * shape * factors["input"] * factors["delay"] * factors["feature"]
             root = np.sqrt(prior)
             upper = cholesky(gram * np.outer(root, root) / noise + np.eye(len(root)), check_finite=False)
             standard = cho_solve((upper, False), root * link / noise, check_finite=False)
-            if round_ == ROUNDS:
+            if done == len(ROUNDS):
                 break
             inverse = lapack.dtrtri(upper)[0]
             determined = 1 - np.einsum("ij,ij->i", inverse, inverse)
             errors = target - Z @ (standard * root)
             noise = errors @ errors / max(len(y) - 1 - determined.sum(), 1) * redundancy(errors)
             noise = max(noise, 1e-10)
-            name = [None, "input", "delay", "input", "delay", "feature"][
-                round_ % 6 if round_ < 6 else round_ % 3 + 3
-            ]
             step = (standard @ standard + 0.1) / (determined.sum() + 0.1)
             overall *= step
             if name:

@@ -1,32 +1,37 @@
-"""The search for inputs and their dynamics. At each step the simplest of the near-best choices is taken."""
+"""The search for inputs and their dynamics.
+
+Held-out errors seldom single out one reach or one number of inputs, and a blend of the near-best does better
+than a bet on one. So the search ends with a few scopes, within the fewest inputs that do as well as all.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.judging import as_running
+from softgauge_trainer.auto.judging import as_running, weigh
 from softgauge_trainer.auto.kernel import QUICK
-from softgauge_trainer.auto.members import Members, can_curve
+from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
 from softgauge_trainer.auto.taps import bank, best_tap, longest_reach
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import spikiness
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, MemberKind, TagRules
-from softgauge_trainer.training.design import held_out
+from softgauge_trainer.recipe import Member, MemberKind, Scope, TagRules
 from softgauge_trainer.training.effects import input_swings
 from softgauge_trainer.training.figures import rmse
 from softgauge_trainer.training.rows import Rows, gather
 
-MOST_INPUTS = 24
+MOST_INPUTS, MOST_SCOPES = 24, 5
+REACHES = (2, 8, 24, 72, 216, 648)
+COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 17)
 SCREENED_FEATURES = 500
-SEARCH_ROWS, TAP_ROWS = 6000, 2500
+SEARCH_ROWS, TAP_ROWS, SEARCH_FOLDS = 6000, 2500, 3
 FEWEST_FOR_DYNAMICS = 60
 NEAR_EQUAL = 1.015
-DRIFT = 3
 LINEAR = ("pls", "linear")
 SPIKY = 0.001
 FAINT = 0.02
@@ -39,7 +44,7 @@ def search_inputs(
     delays: Mapping[str, int],
     free: bool,
     progress: Progress,
-) -> tuple[Signals, list[Feature]]:
+) -> tuple[Signals, list[Feature], tuple[Scope, ...]]:
     """`given` holds each candidate's features, or None where they are to be found. `free` lets inputs go."""
     search, names = _Search(dataset, given, delays), list(given)
     step = "Finding inputs and dynamics"
@@ -47,79 +52,121 @@ def search_inputs(
     while free and len(names) > MOST_INPUTS:
         names = search.shortlist(names)
     progress(step, 0.2)
-    rows = search.dynamics(names)
-    progress(step, 0.6)
+    rows, scopes = search.dynamics(names)
+    errors = search.errors(rows, scopes)
+    progress(step, 0.5)
     if free:
-        rows = search.fewer_inputs(rows)
+        rows, scopes, errors = search.fewer_inputs(rows, scopes, errors)
     progress(step, 0.9)
-    rows = search.fewer_features(rows)
-    search.smooth_spikes(rows)
-    return search.signals, list(rows.features)
+    if search.blended:
+        weights = weigh(errors)
+        scopes = [scopes[at] for at in np.argsort(-weights, kind="stable")[:MOST_SCOPES] if weights[at]]
+    else:
+        scopes = [scopes[_simplest(errors, rows)]]
+    rows, scopes = search.fewer_features(rows, scopes)
+    search.smooth_spikes(rows, scopes[0])
+    return search.signals, list(rows.features), tuple(scopes)
+
+
+def _simplest(errors: Floats, rows: Rows) -> int:
+    """The first column of `errors` that is as good as the best."""
+    sizes = np.sqrt(np.mean(errors**2, axis=0))
+    return int(np.argmax(sizes <= NEAR_EQUAL * sizes.min() + 1e-4 * rows.y.std()))
 
 
 class _Search:
     def __init__(
         self, dataset: Dataset, given: Mapping[str, list[Feature] | None], delays: Mapping[str, int]
-    ):
+    ) -> None:
         self._dataset, self._given, self._delays, self.signals = dataset, given, delays, dataset.signals
-        self._labels = dataset.train[evenly(len(dataset.train), SEARCH_ROWS)]
+        self._labels, recipe = dataset.train[evenly(len(dataset.train), SEARCH_ROWS)], dataset.recipe
         self._reach = longest_reach(int(np.ptp(self._labels.ticks)), dataset.timing.period)
-        if len(self._labels) < FEWEST_FOR_DYNAMICS:
+        if len(self._labels) < FEWEST_FOR_DYNAMICS or all(given.values()):
             self._reach = 0
-        curved = can_curve(len(self._labels), dataset.timing) and dataset.recipe.model.kind not in LINEAR
-        kind: MemberKind = "kernel" if curved else "dynamic"
-        self._members = [Member(kind=kind, weight=1, drift=drift) for drift in (0, DRIFT)]
-        self._signed = [name for name, rules in dataset.recipe.tags.items() if rules.sign and name in given]
+        curved = can_curve(len(self._labels), dataset.timing) and recipe.model.kind not in LINEAR
+        self._kind: MemberKind = "kernel" if curved else "dynamic"
+        self._signed = [name for name in recipe.signs if name in given]
+        self.blended = recipe.model.kind == "auto"
 
     def shortlist(self, names: list[str]) -> list[str]:
         """The better half of very many candidates, judged in batches through a few coarse windows."""
         windows = len(bank("", self._reach, growth=4))
-        sizes: list[float] = []
+        sizes: dict[str, float] = {}
         for batch in np.array_split(names, len(names) * windows // SCREENED_FEATURES + 1):
-            offered = [self._offer(str(name), self._reach, growth=4) for name in batch]
-            sizes += self._importance(self._gather([f for own in offered for f in own])).tolist()
-        ranked = np.argsort(
-            [-np.inf if name in self._signed else -size for name, size in zip(names, sizes, strict=True)]
-        )
-        return [names[place] for place in np.sort(ranked[: max(MOST_INPUTS, min(len(names) // 2, 80))])]
+            offered = [self._offer(str(name), growth=4) for name in batch]
+            sizes |= self._importance(self._gather([f for own in offered for f in own]), Scope())
+        kept = sorted(sizes, key=lambda name: -sizes[name])[: max(MOST_INPUTS, min(len(names) // 2, 80))]
+        return [name for name in names if name in kept]
 
-    def dynamics(self, names: list[str]) -> Rows:
-        """None, one dead time and time constant for each input, or a bank of some reach."""
-        rows = self._gather([feature for name in names for feature in self._offer(name, self._reach)])
+    def dynamics(self, names: list[str]) -> tuple[Rows, list[Scope]]:
+        """Every feature on offer, and scopes from none of its dynamics to all."""
+        rows = self._gather([feature for name in names for feature in self._offer(name)])
         if not self._reach:
-            return rows
-        taps = self._best_taps(rows)
-        reaches = [reach for reach in (2, 8, 24, 72, 216, 648) if 1.5 * reach < self._reach]
-        choices = [
-            [feature for name in names for feature in self._offer(name, 0)],
-            [feature for name in names for feature in self._given[name] or [taps[name]]],
-        ]
-        for reach in [*reaches, self._reach]:
-            exact = {name: [tap] * (tap.lag + tap.tau <= 2 * reach) for name, tap in taps.items()}
-            choices.append([f for name in names for f in [*self._offer(name, reach), *exact.get(name, [])]])
-        rows = self._gather(list(dict.fromkeys(feature for choice in choices[::-1] for feature in choice)))
-        place = {feature: column for column, feature in enumerate(rows.features)}
-        return self._simplest([rows.columns([place[f] for f in dict.fromkeys(choice)]) for choice in choices])
+            return rows, [Scope()]
+        effects, ticks = self._fitter(rows).own_effects()[-TAP_ROWS:], rows.ticks[-TAP_ROWS:]
+        features = []
+        for name, effect in zip(rows.inputs, effects.T, strict=True):
+            features += (own := self._offer(name))
+            if self._given[name] is None:
+                features.append(best_tap(self.signals, own[0], self._reach, ticks, effect, USUAL_DRIFT))
+        shorter = [Scope(reach=reach) for reach in REACHES if 1.5 * reach < self._reach]
+        scopes = [Scope(reach=0), Scope(strongest=True), *shorter, Scope()]
+        return self._gather(list(dict.fromkeys(features))), scopes
 
-    def fewer_inputs(self, rows: Rows) -> Rows:
-        sizes = self._importance(rows)
-        sizes[np.isin(rows.inputs, self._signed)] = np.inf
-        rank = np.argsort(np.argsort(-sizes))[rows.groups]
-        counts = [n for n in (1, 2, 3, 4, 5, 6, 8, 10, 13, 17) if len(self._signed) <= n < len(rows.inputs)]
-        return self._simplest([*(rows.columns(np.flatnonzero(rank < count)) for count in counts), rows])
+    def errors(self, rows: Rows, scopes: Sequence[Scope]) -> Floats:
+        """Held-out rows x scopes."""
+        members = [member for scope in scopes for member in self._members(scope)]
+        folds, seed = rows.folds()[-SEARCH_FOLDS:], self._dataset.recipe.seed
+        estimates = held_out_members(members, rows, folds, {}, seed, QUICK)
+        errors = rows.y[:, None] - estimates.reshape(len(rows), len(scopes), -1).mean(axis=2)
+        known = np.isfinite(errors[:, 0])
+        return as_running(errors[known], rows.ticks[known], self._dataset.timing)
 
-    def fewer_features(self, rows: Rows) -> Rows:
-        fitter = self._fitter(rows)
-        sizes = np.max([fitter.relevance(member.kind, member.drift) for member in self._members], axis=0)
-        error = rmse(fitter.blend(self._members).predict(rows.X) - rows.y) / rows.y.std()
-        strongest = np.zeros(len(rows.inputs))
-        np.maximum.at(strongest, rows.groups, sizes)
-        fixed = np.array([self._given[feature.input] is not None for feature in rows.features])
-        return rows.columns(
-            np.flatnonzero(fixed | (sizes >= np.minimum(FAINT * error, strongest[rows.groups])))
-        )
+    def fewer_inputs(
+        self, rows: Rows, scopes: list[Scope], errors: Floats
+    ) -> tuple[Rows, list[Scope], Floats]:
+        best = _simplest(errors, rows)
+        sizes = self._importance(rows, scopes[best])
+        ranked = sorted(sizes, key=lambda name: -sizes[name])
+        counts = [count for count in COUNTS if len(self._signed) <= count < len(ranked)]
+        if not counts:
+            return rows, scopes, errors
+        fewer = [replace(scopes[best], inputs=tuple(ranked[:count])) for count in counts]
+        own = upto = np.column_stack([self.errors(rows, fewer), errors[:, best]])
+        if self.blended:
+            # What counts is the blend of all the scopes up to each. The better ones weigh much more.
+            squares = np.mean(own**2, axis=0) + 1e-300
+            weights = (squares.min() / squares) ** 3 + 1e-300
+            upto = np.cumsum(own * weights, axis=1) / np.cumsum(weights)
+        enough = _simplest(upto, rows)
+        if enough < len(counts):
+            rows = rows.only(ranked[: counts[enough]])
+            errors = self.errors(rows, scopes)
+        if not self.blended:
+            return rows, scopes, errors
+        return rows, [*fewer[:enough], *scopes], np.column_stack([own[:, :enough], errors])
 
-    def smooth_spikes(self, rows: Rows) -> None:
+    def fewer_features(self, rows: Rows, scopes: list[Scope]) -> tuple[Rows, list[Scope]]:
+        """Without the features that no scope has a use for, and with the scopes that are still distinct."""
+        fitter, kept, seen = self._fitter(rows), np.zeros(len(rows.features), dtype=bool), {}
+        for scope in scopes:
+            (columns, part), members = fitter.within(scope), self._members(scope)
+            sizes = np.max([part.relevance(member.kind, member.drift) for member in members], axis=0)
+            error = rmse(fitter.blend(members).predict(rows.X) - rows.y) / rows.y.std()
+            groups, strongest = rows.groups[columns], np.zeros(len(rows.inputs))
+            np.maximum.at(strongest, groups, sizes)
+            kept[columns] |= sizes >= np.minimum(FAINT * error, strongest[groups])
+            seen[scope] = columns
+        used = np.isin(rows.groups, rows.groups[kept])
+        kept |= used & [self._given[feature.input] is not None for feature in rows.features]
+        distinct: dict[bytes, Scope] = {}
+        for scope, columns in seen.items():
+            own, every = columns[kept[columns]], len(scope.inputs or ()) == len(set(rows.groups[kept]))
+            plain = replace(scope, inputs=None) if every else scope
+            distinct.setdefault(own.tobytes(), Scope() if len(own) == kept.sum() else plain)
+        return rows.columns(np.flatnonzero(kept)), list(distinct.values())
+
+    def smooth_spikes(self, rows: Rows, scope: Scope) -> None:
         """A median of 3 for the inputs with spikes, if the target does not follow them."""
         recipe, signals = self._dataset.recipe, self.signals
 
@@ -132,12 +179,14 @@ class _Search:
             self.signals = signals.smoothed(names, 3)
             smooth = self._gather(rows.features)
             shared = np.intersect1d(rows.ticks, smooth.ticks)
-            rough, smooth = (part[np.isin(part.ticks, shared)] for part in (rows, smooth))
-            if self._error(smooth) >= self._error(rough):
+            before, after = (
+                self.errors(part[np.isin(part.ticks, shared)], [scope]) for part in (rows, smooth)
+            )
+            if rmse(after) >= rmse(before):
                 self.signals = signals
 
-    def _offer(self, name: str, reach: int, growth: float = 1.4) -> list[Feature]:
-        return self._given[name] or bank(name, reach, self._delays[name], growth)
+    def _offer(self, name: str, growth: float = 1.4) -> list[Feature]:
+        return self._given[name] or bank(name, self._reach, self._delays[name], growth)
 
     def _gather(self, features: Sequence[Feature]) -> Rows:
         return gather(self._dataset, self.signals, features, self._labels, provisional=True)
@@ -145,26 +194,12 @@ class _Search:
     def _fitter(self, rows: Rows) -> Members:
         return Members(rows, {}, self._dataset.recipe.seed, QUICK)
 
-    def _best_taps(self, rows: Rows) -> dict[str, Feature]:
-        linear, recent = self._fitter(rows).fit("dynamic", DRIFT), rows[-TAP_ROWS:]
-        errors, taps = recent.y - linear.predict(recent.X), {}
-        for group, name in enumerate(rows.inputs):
-            if self._given[name] is None:
-                mine, first = rows.groups == group, Feature(input=name, lag=self._delays[name])
-                effect = errors + recent.X[:, mine] @ linear.coef_[mine]
-                taps[name] = best_tap(self.signals, first, self._reach, recent.ticks, effect, DRIFT)
-        return taps
+    def _members(self, scope: Scope) -> list[Member]:
+        return [in_scope(scope, self._kind, drift) for drift in (0, USUAL_DRIFT)]
 
-    def _importance(self, rows: Rows) -> Floats:
-        return input_swings(self._fitter(rows).blend(self._members), rows, 600)
-
-    def _error(self, rows: Rows) -> float:
-        errors = rows.y - held_out(lambda part: self._fitter(part).blend(self._members), rows, 3)
-        known = np.isfinite(errors)
-        return rmse(as_running(errors[known, None], rows.ticks[known], self._dataset.timing))
-
-    def _simplest(self, choices: Sequence[Rows]) -> Rows:
-        """`choices` grow in complexity."""
-        distinct = list({choice.features: choice for choice in choices}.values())
-        errors = np.array([self._error(choice) for choice in distinct])
-        return distinct[int(np.argmax(errors <= NEAR_EQUAL * errors.min() + 1e-4 * distinct[0].y.std()))]
+    def _importance(self, rows: Rows, scope: Scope) -> dict[str, float]:
+        """An input with a declared sign comes first, since the engineer wants its effect."""
+        swings = input_swings(self._fitter(rows).blend(self._members(scope)), rows, 600)
+        return dict(zip(rows.inputs, swings.tolist(), strict=True)) | dict.fromkeys(
+            set(self._signed) & set(rows.inputs), np.inf
+        )

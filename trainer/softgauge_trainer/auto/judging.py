@@ -1,12 +1,17 @@
-"""Held-out errors as the running sensor would show them."""
+"""Held-out errors as the running sensor would show them, and the blend that they favour."""
 
 import numpy as np
+from scipy.optimize import nnls
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_trainer.auto.drift import level
 from softgauge_trainer.preparation.timing import Timing
 
 GAINS = (0.1, 0.3, 0.6, 0.95)
+STRETCHES, RESAMPLINGS = 12, 60
+DOUBT = 0.3
+"""Each model is taken to make this much again of its own error, which no other model can cancel."""
+SMALLEST_WEIGHT = 0.035
 
 
 def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
@@ -19,3 +24,18 @@ def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
     measured = np.pad(errors[references], ((1, 1), (0, 0)))
     left = (errors - level(measured, 1 / gain - 1)[known + 1] for gain in GAINS)
     return min(left, key=lambda rest: np.log(np.mean(rest**2, axis=0) + 1e-300).min())
+
+
+def weigh(errors: Floats) -> Floats:
+    """Weights that sum to 1, averaged over resamplings of whole stretches, so that no one stretch decides."""
+    stretches = np.array([part.T @ part for part in np.array_split(errors, min(STRETCHES, len(errors)))])
+    sizes = np.diagonal(stretches.sum(axis=0)) + 1e-300
+    stretches, doubt = stretches / sizes.min(), np.diag(DOUBT * sizes / sizes.min())
+    count, random = errors.shape[1], np.random.default_rng(0)
+    weights = np.zeros(count)
+    for shares in random.exponential(size=(RESAMPLINGS, len(stretches))):
+        root = np.linalg.cholesky(np.tensordot(shares, stretches, 1) + doubt).T
+        solution = nnls(np.vstack([root, np.ones(count)]), np.r_[np.zeros(count), 1.0])[0]
+        weights += solution / solution.sum()
+    weights[weights < min(SMALLEST_WEIGHT * weights.sum(), weights.max() / 3)] = 0
+    return weights / weights.sum()

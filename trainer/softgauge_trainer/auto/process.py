@@ -13,7 +13,7 @@ PENALTIES = np.logspace(-5, 4, 37)[:, None]
 
 
 class GaussianProcess(KernelModel):
-    """Its penalty maximises the evidence, with `repeats` rows counting as one. If 0, the errors tell how many.
+    """Its penalty maximises the evidence, with `repeats` rows counting as one. If 0, the errors tell.
 
     `predict` gives the kernel's part. The trend's is `slope_` times the trend.
     """

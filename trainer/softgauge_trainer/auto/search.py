@@ -1,15 +1,20 @@
 """`--model auto`: models compared on forward-chaining folds, and blended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import nnls
 
-from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
-from softgauge_trainer.auto.judging import as_running
-from softgauge_trainer.auto.members import Members, can_curve, fit_blend
+from softgauge_trainer.auto.judging import as_running, weigh
+from softgauge_trainer.auto.members import (
+    USUAL_DRIFT,
+    Members,
+    can_curve,
+    fit_blend,
+    held_out_members,
+    in_scope,
+)
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
@@ -17,11 +22,12 @@ from softgauge_trainer.recipe import Member, MemberKind
 from softgauge_trainer.training.design import Candidate, Design
 from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.figures import rmse
-from softgauge_trainer.training.rows import Rows, gather
+from softgauge_trainer.training.rows import FOLDS, Rows, gather
 from softgauge_trainer.training.structure import Structure
+from softgauge_trainer.tuning.folds import Fold
 
-DRIFTS = (0, 30, 3)
-SMALLEST_WEIGHT = 0.04
+SLOW_DRIFT = 30
+TREE_SCOPES = 2
 NAMES = {
     "dynamic": "linear dynamics",
     "signed": "linear dynamics with the declared signs",
@@ -34,28 +40,33 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     recipe = structure.recipe
     rows = gather(dataset, structure.signals, structure.features, dataset.train)
     signs = recipe.signs
-    members = recipe.blend or _line_up(rows, bool(signs.keys() & set(rows.inputs)), dataset.timing)
+    members = recipe.blend or _line_up(rows, structure, dataset.timing)
     if not sum(member.weight for member in members):
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
 
-    estimates, folds = np.full((len(rows), len(members)), np.nan), rows.folds()
-    for done, (earlier, later) in enumerate(folds):
-        progress("Comparing models", done / (len(folds) + 1))
-        fitter = Members(rows[earlier], signs, recipe.seed)
-        for column, member in enumerate(members):
-            estimates[later, column] = fitter.fit(member.kind, member.drift).predict(rows.X[later])
-    judged = slice(folds[0][1][0], None)
+    def folds() -> Iterator[Fold]:
+        for done, fold in enumerate(rows.folds()):
+            progress("Comparing models", done / (FOLDS + 1))
+            yield fold
+
+    estimates = held_out_members(members, rows, folds(), signs, recipe.seed)
+    judged = np.isfinite(estimates[:, 0])
     errors = as_running(rows.y[judged, None] - estimates[judged], rows.ticks[judged], dataset.timing)
 
     fitter = Members(rows, signs, recipe.seed)
-    wrong = [wrong_signs(fitter.fit(member.kind, member.drift), rows, signs) for member in members]
+    wrong = [wrong_signs(fitter.member(member), rows, signs) if signs else [] for member in members]
     if recipe.blend:
         weights = np.array([member.weight for member in members])
     else:
         weights, allowed = np.zeros(len(members)), np.array([not names for names in wrong])
-        weights[allowed] = _weigh(errors[:, allowed]).round(3)
+        weights[allowed] = weigh(errors[:, allowed]).round(3)
     chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
     weights /= weights.sum()
+    if not recipe.blend and all(member.inputs for member in chosen):
+        needed = {name for member in chosen for name in member.inputs or ()}
+        chosen = tuple(replace(m, inputs=None) if len(m.inputs or ()) == len(needed) else m for m in chosen)
+        recipe, rows = structure.only(dataset, needed).recipe, rows.only(needed)
+        fitter = Members(rows, signs, recipe.seed)
     candidates = [
         Candidate(
             _name(member), rmse(error), float(weight), f"wrong sign for {', '.join(names)}" * bool(names)
@@ -74,31 +85,25 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     )
 
 
-def _line_up(rows: Rows, signed: bool, timing: Timing) -> Sequence[Member]:
+def _line_up(rows: Rows, structure: Structure, timing: Timing) -> Sequence[Member]:
     kinds: list[MemberKind] = ["dynamic"]
-    kinds += ["signed"] if signed else []
-    kinds += ["kernel", "trees"] if can_curve(len(rows), timing) else []
-    drifts = [drift for drift in DRIFTS if drift < len(rows) / 4]
-    return [
-        Member(kind=kind, weight=1, drift=drift)
-        for kind in kinds
-        for drift in drifts[: 2 if kind == "trees" else None]
-    ]
-
-
-def _weigh(errors: Floats) -> Floats:
-    """Weights that sum to 1, averaged over resamplings of whole stretches, so that no one stretch decides."""
-    stretches = np.array([part.T @ part for part in np.array_split(errors, min(12, len(errors)))])
-    stretches /= np.diagonal(stretches.sum(axis=0)).min() or 1.0
-    count, random = errors.shape[1], np.random.default_rng(0)
-    weights = np.zeros(count)
-    for shares in random.exponential(size=(100, len(stretches))):
-        root = np.linalg.cholesky(np.tensordot(shares, stretches, 1) + 0.05 * np.eye(count)).T
-        solution = nnls(np.vstack([root, np.ones(count)]), np.r_[np.zeros(count), 1.0])[0]
-        weights += solution / solution.sum()
-    weights[weights < SMALLEST_WEIGHT * weights.sum()] = 0
-    return weights / weights.sum()
+    kinds += ["signed"] if structure.recipe.signs.keys() & set(rows.inputs) else []
+    kinds += ["kernel"] if can_curve(len(rows), timing) else []
+    members = []
+    for place, scope in enumerate(structure.scopes):
+        drifts = [0, USUAL_DRIFT, *[SLOW_DRIFT] * (place == 0 and len(rows) > 4 * SLOW_DRIFT)]
+        members += [in_scope(scope, kind, drift) for kind in kinds for drift in drifts]
+        if "kernel" in kinds and place < TREE_SCOPES:
+            members.append(in_scope(scope, "trees", drifts[-1] if len(drifts) > 2 else 0))
+    return members
 
 
 def _name(member: Member) -> str:
-    return NAMES[member.kind] + (f", allowing for drift over {member.drift:g} rows" if member.drift else "")
+    parts = {
+        NAMES[member.kind]: True,
+        f"on {len(member.inputs or ())} of the inputs": member.inputs,
+        f"looking back {member.reach} periods" if member.reach else "without lags": member.reach is not None,
+        "with one lag of each input": member.strongest,
+        f"allowing for drift over {member.drift:g} rows": member.drift,
+    }
+    return ", ".join(part for part, applies in parts.items() if applies)

@@ -32,7 +32,7 @@ def bank(name: str, reach: int, dead_time: int = 0, growth: float = 1.4) -> list
 def best_tap(
     signals: Signals, first: Feature, reach: int, ticks: Ints, effect: Floats, drift: float
 ) -> Feature:
-    """The dead time and time constant that best explain `effect` at `ticks`, or `first` if none stands out."""
+    """The dead time and time constant that best explain `effect` at `ticks`. `first` if none stands out."""
     taus = [0.0, *sorted({float(round(1.6**power)) for power in range(16) if 1.6**power <= reach / 2})]
     lines = [Feature(input=first.input, lag=first.lag, tau=tau) for tau in taus]
     filtered = signals.features(lines, np.arange(ticks[-1] + 1))

@@ -1,6 +1,6 @@
 """scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes."""
 
-from softgauge_trainer.models.composites import Affine, Blend, Clipped, Columns
+from softgauge_trainer.models.composites import Affine, Blend, Bounded, Columns
 from softgauge_trainer.models.jit import JustInTimeSVR
 from softgauge_trainer.models.kelm import KELM, LSSVM
 from softgauge_trainer.models.lstm import LSTM
@@ -22,7 +22,7 @@ __all__ = [
     "BackPropagation",
     "Blend",
     "BoostedTrees",
-    "Clipped",
+    "Bounded",
     "Columns",
     "JustInTimeSVR",
     "Ridge",

@@ -31,26 +31,24 @@ class Columns(RegressorMixin, BaseEstimator):
         return self.model.to_graph(graph, Value(graph.op("Gather", graph.exact(x), indices, axis=1)))
 
 
-class Clipped(RegressorMixin, BaseEstimator):
-    """Holds each input between `low` [F] and `high` [F], so that a spike cannot give a wild estimate."""
+class Bounded(RegressorMixin, BaseEstimator):
+    """Holds the estimate between `low` and `high`, so that inputs which disagree cannot give a wild one."""
 
-    def __init__(self, model: Any, low: ArrayLike, high: ArrayLike) -> None:
+    def __init__(self, model: Any, low: float, high: float) -> None:
         self.model = model
         self.low = low
         self.high = high
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        self.model.fit(np.clip(np.asarray(X), self.low, self.high), y)
+        self.model.fit(X, y)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        return self.model.predict(np.clip(np.asarray(X), self.low, self.high))
+        return np.clip(self.model.predict(X), self.low, self.high)
 
-    def to_graph(self, graph: Graph, x: Value) -> Value | None:
-        # ONNX's Clip takes one limit for all columns.
-        raised = graph.op("Max", graph.exact(x), np.asarray(self.low, dtype=np.float64))
-        clipped = graph.op("Min", raised, np.asarray(self.high, dtype=np.float64))
-        return self.model.to_graph(graph, Value(clipped))
+    def to_graph(self, graph: Graph, x: Value) -> Value:
+        value = graph.exact(self.model.to_graph(graph, x))
+        return Value(graph.op("Clip", value, np.array(float(self.low)), np.array(float(self.high))))
 
 
 class Blend(RegressorMixin, BaseEstimator):

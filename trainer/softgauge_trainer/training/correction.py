@@ -1,4 +1,4 @@
-"""Tuning the correction filter, by replaying held-out errors with references as seldom and late as they will be."""
+"""Tuning the correction filter, on held-out errors with references as seldom and late as they will be."""
 
 from dataclasses import dataclass
 
@@ -18,14 +18,14 @@ DIRECTIONS = 6
 TRIALS, ROUNDS = 48, 4
 LIMIT_SPREADS, DRIFT_ERRORS = 4.0, 3.0
 
-# What is tuned, as logarithms. Variances are relative to the noise's, and times to the gap between references.
+# What is tuned, as logarithms. Variances are relative to the noise's, times to the gap between references.
 # In order: the slow bias's variance and time, the fast bias's, and those of the weights on the basis.
 USUAL = np.log([1.0, 60.0, 1.5, 1.0, 0.5, 40.0])
 DOUBT = np.array([1.2, 1.0, 2.0, 1.2, 2.0, 1.0])
 
 
 def correction_basis(rows: Rows, usable: Ints) -> Affine:
-    """The directions in which a model may go wrong besides its bias: its gain, and how the inputs vary most."""
+    """How a model may go wrong besides its bias: in its gain, and along the inputs' main directions."""
     X = rows.X[:, usable]
     mean, spread = X.mean(axis=0), X.std(axis=0)
     spread = np.where(spread > 0, spread, np.inf)
@@ -81,7 +81,7 @@ class _Replay:
 
     def run(self, logs: Floats, with_variances: bool = False) -> _Replayed:
         variances, times, noise = (part[:, None] for part in self.filters(logs))
-        phases, length = self._references.shape
+        phases = len(self._references)
         weights = np.zeros((len(logs), phases, self._h.shape[1]))
         covariance = np.zeros((*weights.shape, weights.shape[-1])) + variances[..., None] * np.eye(
             weights.shape[-1]

@@ -44,6 +44,7 @@ class Design:
 def held_out(fit: Fit, rows: Rows, folds: int = FOLDS) -> Floats:
     """Over the last `folds` folds."""
     estimates = np.full(len(rows), np.nan)
-    for earlier, later in rows.folds()[-folds:]:
-        estimates[later] = fit(rows[earlier]).predict(rows.X[later])
+    for fold in rows.folds()[-folds:]:
+        earlier, later = rows.split(fold)
+        estimates[fold[1]] = fit(earlier).predict(later)
     return estimates

@@ -1,6 +1,6 @@
 """The rows that a model learns from: features at the labelled ticks, in time order."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels
 from softgauge_trainer.preparation.outliers import inliers
-from softgauge_trainer.preparation.ranges import believable
+from softgauge_trainer.preparation.ranges import CLIP_MARGIN, believable, widened
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.tuning.folds import Fold, forward_folds
 
@@ -37,6 +37,9 @@ class Rows:
     def columns(self, columns: Sequence[int] | Ints) -> "Rows":
         return replace(self, features=tuple(self.features[c] for c in columns), X=self.X[:, columns])
 
+    def only(self, names: Collection[str]) -> "Rows":
+        return self.columns([c for c, feature in enumerate(self.features) if feature.input in names])
+
     @property
     def inputs(self) -> list[str]:
         return list(dict.fromkeys(feature.input for feature in self.features))
@@ -46,6 +49,13 @@ class Rows:
         """Each feature's place in `inputs`."""
         places = {name: place for place, name in enumerate(self.inputs)}
         return np.array([places[feature.input] for feature in self.features])
+
+    @property
+    def delays(self) -> Floats:
+        """Each feature's mean delay in ticks, beyond the least of its input's."""
+        delays, nearest = np.array([f.lag + f.tau for f in self.features]), np.full(len(self.inputs), np.inf)
+        np.minimum.at(nearest, self.groups, delays)
+        return delays - nearest[self.groups]
 
     @property
     def spacing(self) -> float:
@@ -59,6 +69,16 @@ class Rows:
 
     def folds(self) -> list[Fold]:
         return forward_folds(len(self), FOLDS, self.gap)
+
+    def split(self, fold: Fold) -> tuple["Rows", Floats]:
+        """The earlier rows, and the later features clipped as a sensor trained on those would clip them."""
+        earlier, groups = self[fold[0]], self.groups
+        lows, highs = earlier.X.min(axis=0), earlier.X.max(axis=0)
+        limits = [
+            widened(lows[groups == group].min(), highs[groups == group].max(), CLIP_MARGIN)
+            for group in range(groups.max() + 1)
+        ]
+        return earlier, self.X[fold[1]].clip(*np.array(limits)[groups].T)
 
 
 def gather(
@@ -77,7 +97,7 @@ def gather(
         if kept.sum() < FEWEST_LABELS // 2:
             raise InputError(
                 f"Only {kept.sum()} of {len(labels):,} training rows are left, since in {removed[cause]:,} "
-                f"{cause}. Check with `softgauge inspect` that the inputs and the target cover the same times."
+                f"{cause}. Check with `softgauge inspect` that the inputs and the target overlap in time."
             )
         return rows[kept]
 

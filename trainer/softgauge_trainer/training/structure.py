@@ -1,6 +1,6 @@
 """Which inputs a sensor has, and through which lags and filters. What the recipe gives is obeyed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.dead_time import dead_times
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Filter, Recipe, TagRules
+from softgauge_trainer.recipe import Filter, Recipe, Scope, TagRules
 from softgauge_trainer.selection import select
 
 LSTM_STEPS = 20
@@ -27,7 +27,15 @@ class Structure:
     """With the inputs and their dynamics filled in."""
     signals: Signals
     features: tuple[Feature, ...]
+    scopes: tuple[Scope, ...]
+    """For `auto` to blend. The first is the best."""
     views: dict[str, Any]
+
+    def only(self, dataset: Dataset, names: Collection[str]) -> "Structure":
+        features = tuple(feature for feature in self.features if feature.input in names)
+        own = [feature for feature in features if feature.input != self.recipe.target]
+        recipe = _filled(dataset.recipe, dataset, self.signals, own)
+        return Structure(recipe, self.signals, features, self.scopes, self.views)
 
 
 def find_structure(dataset: Dataset, progress: Progress) -> Structure:
@@ -46,12 +54,14 @@ def find_structure(dataset: Dataset, progress: Progress) -> Structure:
     given = {name: _given_features(dataset, name, delays[name]) for name in names}
     features = [feature for own in given.values() for feature in own or ()]
     free = recipe.inputs is None and not recipe.selection
+    scopes: tuple[Scope, ...] = (Scope(),)
     if free or None in given.values():
-        signals, features = search_inputs(dataset, given, delays, free, progress)
+        signals, features, scopes = search_inputs(dataset, given, delays, free, progress)
     if recipe.model.kind == "lstm":
         features = _as_sequences(features, given)
     chosen = _filled(recipe, dataset, signals, features)
-    return Structure(chosen, signals, (*features, *_past_target(dataset, features)), views)
+    past = _past_target(dataset, features)
+    return Structure(chosen, signals, (*features, *past), (Scope(),) if past else scopes, views)
 
 
 def _dead_times(dataset: Dataset, progress: Progress) -> dict[str, int]:
