@@ -42,9 +42,7 @@ def main() -> None:
     difference = np.abs(np.concatenate(values)[plant.WARM_UP :] - expected).max() / sensor.spread
     if not difference <= 0.01:
         raise SystemExit(f"The engine differs from scikit-learn by {difference:.2g} σ.")
-    print(
-        "| Rows | Support vectors × features | Engine, s | scikit-learn, s | Faster | Largest difference / σ |"
-    )
+    print("| Rows | Support vectors × features | Engine, s | scikit-learn, s | Faster | Difference / σ |")
     print("|---" * 6 + "|")
     vectors, width = sensor.pipeline[-1].support_vectors_.shape
     print(

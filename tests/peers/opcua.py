@@ -113,6 +113,11 @@ class OpcuaServer:
         """sessions, sessions_ever, subscriptions, subscriptions_ever, items, and each item's sampling."""
         return self._ask("counts")
 
+    def made_since(self, before):
+        """How many sessions and subscriptions have been made since those `counts`."""
+        now = self.counts()
+        return tuple(now[key] - before[key] for key in ("sessions_ever", "subscriptions_ever"))
+
     def _ask(self, command, **arguments):
         print(json.dumps({"do": command, **arguments}), file=self.process.stdin, flush=True)
         for line in self.process.stdout:

@@ -207,7 +207,8 @@ class Engine:
         flags = Flags(len(block), len(self.bindings))
         features, riding = self._inputs(block, flags)
         value, fallback, bases = self._infer(features, flags.quality == BAD)
-        half_width, doubt = np.tile(self._half_width, (len(block), 1)), np.zeros(value.shape)
+        doubt = np.zeros(value.shape)
+        half_width = doubt + self._half_width
         self._bridge.cross(value, fallback, riding, doubt)
         riding |= self._references.correct(block, features, bases, value, half_width, flags)
         half_width = np.hypot(half_width, doubt)
@@ -225,9 +226,10 @@ class Engine:
         outputs = np.full((2, *bad.shape), np.nan)
         value, fallback = outputs
         bases = {}
+        models, spans = self._models, self._inputs.spans
         for owner in np.flatnonzero(~bad.all(axis=0)).tolist():
             try:
-                results = self._models[owner].transient(features[:, self._inputs.spans[owner]])
+                results = models[owner].transient(features[:, spans[owner]])
             except Exception:  # ONNX Runtime's errors share no narrower base. The estimate is `model_failed`.
                 continue
             value[:, owner] = results["value"]

@@ -113,7 +113,8 @@ class Inputs:
             "refilling": signals.age < self._refill,
         }.items():
             flags.mark(code, where, self._owners, self._tags)
-        flags.mark("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
+        if len(self._switches):
+            flags.mark("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
         low, high, owners, tags = self._features
         flags.mark("out_of_range", (features < low) | (features > high), owners, tags)
         self._envelopes.check(features, flags)

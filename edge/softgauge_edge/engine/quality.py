@@ -67,7 +67,7 @@ class Flags:
 
     def mark(self, code: str, where: Bools, owners: Ints, tags: Ints | None = None) -> None:
         """`where` is ticks x channels. `tags` names each channel, or each cell."""
-        if where.any():
+        if np.count_nonzero(where):
             rows, channels = np.nonzero(where)
             tag = 0 if tags is None else np.broadcast_to(tags, where.shape)[rows, channels]
             np.maximum.at(self.reason, (rows, owners[channels]), (_RANKS[code] << _TAG_BITS) + tag)

@@ -110,7 +110,7 @@ class Readings:
         valid = allowed & (values > self._floor) & (values < self._ceiling) & ~(frozen & self._strict)
         values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
         if not len(self._voted):
-            return Reading(values, doubtful, frozen, np.zeros_like(valid), allowed)
+            return Reading(values, doubtful, frozen, np.zeros(valid.shape, dtype=bool), allowed)
         doubtful, frozen, allowed = (
             np.logical_or.reduceat(flag, self._starts, axis=1) for flag in (doubtful, frozen, allowed)
         )
@@ -122,7 +122,7 @@ class Readings:
         if block.means is not None and self._averaged.any():
             means = _with_blank(block.means)
             values = np.where(self._averaged, means.take(self._columns, axis=1), values)
-        doubts = np.column_stack([block.doubtful, np.zeros(len(block), dtype=bool)])
+        doubts = np.concatenate([block.doubtful, np.zeros((len(block), 1), dtype=bool)], axis=1)
         doubtful = doubts.take(self._columns, axis=1)
         for at, formula in self._derived.items():
             values[:, at] = formula(means if self._averaged[at] else last)
@@ -154,4 +154,4 @@ class Changes:
 
 
 def _with_blank(table: Floats) -> Floats:
-    return np.column_stack([table, np.full(len(table), np.nan)])
+    return np.concatenate([table, np.full((len(table), 1), np.nan)], axis=1)

@@ -4,8 +4,9 @@ import asyncio
 import gc
 import logging
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ HEARTBEAT = 1.0
 AFTER_TICK = 0.02
 """Seconds that chores leave to the publisher's thread."""
 DAY = 86400.0
+SHORT_TURN = 2e-5
+"""Seconds. A tick gives up Python's lock for each sensor, and a reload's thread would keep it for 5 ms."""
 
 
 class _Change(NamedTuple):
@@ -45,6 +48,16 @@ class _Change(NamedTuple):
     groups: dict[float, Group]
     connection: Connection
     publisher: Publisher | None
+
+
+@contextmanager
+def _short_turns() -> Iterator[None]:
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(SHORT_TURN)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
 
 
 class Gateway:
@@ -149,7 +162,8 @@ class Gateway:
             self._reload_now.clear()
             self._notifier.reloading()
             try:
-                change = await self._prepare()
+                with _short_turns():
+                    change = await self._prepare()
             except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
                 self._refusal = f"The reload was refused, and nothing has changed. {error}"
                 log.error("%s", self._refusal, exc_info=not isinstance(error, InputError))
@@ -172,7 +186,7 @@ class Gateway:
 
     async def _apply(self, change: _Change) -> None:
         config, groups, connection, publisher = change
-        # Moving thousands of sensors takes a good part of a second, so it starts just after a tick.
+        # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
         self._corrections.review(self._outlets.overview.reference)

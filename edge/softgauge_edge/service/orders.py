@@ -64,7 +64,10 @@ def send(state_dir: Path, order: Order) -> Reply:
 
 def serve(state_dir: Path, carry_out: Callable[[Order], Reply], once_saved: Callable[..., None]) -> None:
     """Answer the orders that are waiting. One whose sender has given up on it is thrown away."""
-    for path in sorted((state_dir / "orders").glob("*.order")):
+    names = []
+    with suppress(OSError):  # Not `glob`, which would be a twentieth of a small gateway's work.
+        names = os.listdir(f"{state_dir}/orders")  # noqa: PTH208
+    for path in sorted(state_dir / "orders" / name for name in names if name.endswith(".order")):
         with suppress(OSError, msgspec.DecodeError):
             data, age = path.read_bytes(), time.time() - path.stat().st_mtime
             path.unlink()

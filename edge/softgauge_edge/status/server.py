@@ -33,7 +33,7 @@ class StatusServer:
     def __init__(self, settings: StatusSettings, overview: Overview) -> None:
         self.url: str | None = None
         self._server: _Server | None = None
-        self._serving = False
+        self._closed = False
         if not settings.enabled:
             return
         try:
@@ -48,14 +48,20 @@ class StatusServer:
 
     def start(self) -> None:
         if self._server:
-            threading.Thread(target=self._server.serve_forever, name="status", daemon=True).start()
-            self._serving = True
+            threading.Thread(target=self._serve, args=[self._server], name="status", daemon=True).start()
 
     def close(self) -> None:
         if self._server:
-            if self._serving:
-                self._server.shutdown()
+            self._closed = True
+            with contextlib.suppress(OSError):  # This wakes the thread where closing does not.
+                self._server.socket.shutdown(socket.SHUT_RDWR)
             self._server.server_close()
+
+    def _serve(self, server: "_Server") -> None:
+        """Not `serve_forever`, which wakes twice a second for nothing."""
+        with contextlib.suppress(OSError, ValueError):  # The socket was closed between two requests.
+            while not self._closed:
+                server.handle_request()
 
 
 class _Server(socketserver.ThreadingTCPServer):
