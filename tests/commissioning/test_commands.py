@@ -106,6 +106,17 @@ def test_browse_maps_unique_names_and_leaves_the_rest_to_choose(edge, tmp_path):
     assert "# y, for the reference" in result.output
 
 
+def test_a_lab_result_is_not_taken_for_an_analyser(edge, tmp_path):
+    reference = bias_reference(every=480, delay=120, input=plain_input("Analyser"))
+    linear_sensor(tmp_path / "y.onnx", {"Unit load": 2.0}, target="Analyser", reference=reference)
+    proposal = edge("browse").output
+    assert list(tomllib.loads(proposal)["tags"]) == ["Unit load"]
+    assert "needs its sampling time" in proposal and node("Analyser") in proposal
+
+    result = edge("check", tags={"Unit load": node("Boiler.Load"), "Analyser": node("Analyser")})
+    assert line(result, "sensor y").startswith("WARN") and "time_node" in line(result, "sensor y")
+
+
 def test_browse_searches_and_counts_what_it_leaves_out(edge):
     *found, count = edge("browse", "nox", "inlet").output.splitlines()
     assert [text.split('"')[1] for text in found] == [node("ScrA.InletNox"), node("ScrB.InletNox")]

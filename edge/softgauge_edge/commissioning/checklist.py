@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 from asyncua import ua
 
-from softgauge_edge.commissioning import host_checks
+from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.observation import Observation, observe
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
@@ -68,7 +68,9 @@ def _check_sensor(config: Config, sensor: Deployment) -> Finding:
         missing = f"but [tags] lacks {', '.join(map(repr, sensor.unmapped))}.{hint}"
         return Finding(Level.FAIL, subject, f"{text}, {missing} `softgauge-edge browse` proposes nodes.")
     text += f": {sensor.file.spec.target} every {format_duration(sensor.period)}."
-    warning = sensor.reference_warning(config)
+    spec, warning = sensor.file.spec, sensor.reference_warning(config)
+    if laboratory.takes_lab_results(spec) and spec.target in sensor.reference_tags:
+        warning = f"Under [tags], a lab result counts as sampled when it arrives. {laboratory.ADVICE}"
     return Finding(Level.WARN, subject, f"{text} {warning}") if warning else Finding(Level.OK, subject, text)
 
 

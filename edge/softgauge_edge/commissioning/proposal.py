@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
+from softgauge_edge.commissioning import laboratory
 from softgauge_edge.commissioning.address_space import find_variables
 from softgauge_edge.commissioning.matching import Match, Matcher, Variable, search
 from softgauge_edge.commissioning.observation import Observation, observe
@@ -30,35 +31,46 @@ async def list_variables(config: Config, under: str, text: str, limit: int) -> l
 
 async def propose_tags(config: Config, under: str) -> list[str]:
     """The whole table, as TOML. Entries that the configuration already has stay as they are."""
-    wanted, optional = _unmapped_tags(config)
+    wanted, optional, labs = _unmapped_tags(config)
     async with connect(config.opcua, config.state_dir) as client:
         matcher = Matcher(await find_variables(client, under))
         matches = {name: matcher.match(name) for name in wanted}
         shown = [variable for match in matches.values() for variable in _candidates(match)]
         seen = await observe(client, [variable.node for variable in shown])
     lines = ["[tags]", *(f"{_quoted(name)} = {_entry(entry)}" for name, entry in config.tags.items())]
-    chosen = {name: match.same[0] for name, match in matches.items() if len(match.same) == 1}
+    chosen = {
+        name: match.same[0] for name, match in matches.items() if len(match.same) == 1 and name not in labs
+    }
     for name, variable in chosen.items():
         lines.append(f"{_quoted(name)} = {_quoted(variable.node)}  # {_describe(variable, seen)}")
     for name, match in matches.items():
         if name not in chosen:
-            lines += ["", *_choice(wanted[name], name in optional, match, seen)]
+            choice = _choice(wanted[name], name in optional, match, seen)
+            lines += ["", *(_lab_nodes(name, match, seen) if name in labs else choice)]
     left = len(wanted) - len(chosen)
     return [*lines, "", f"# {len(config.tags)} kept, {len(chosen)} matched by name, {left} left to choose."]
 
 
-def _unmapped_tags(config: Config) -> tuple[dict[str, Tag], set[str]]:
-    """The tags without a node, and the names of those that only a reference needs."""
-    wanted, needed, load = {}, set[str](), functools.cache(load_sensor)
+def _unmapped_tags(config: Config) -> tuple[dict[str, Tag], set[str], set[str]]:
+    """The tags without a node, the names of those that only a reference needs, and of the lab results."""
+    wanted, needed, labs, load = {}, set[str](), set[str](), functools.cache(load_sensor)
     for settings in config.sensors:
         sensor = deploy_sensor(config, settings, load)
         spec = sensor.file.spec
         needed.update(sensor.unmapped)
+        if laboratory.takes_lab_results(spec):
+            labs.add(spec.target)
         for tag in (*spec.tags, *spec.reference_tags):
             from_lab = settings.reference and tag.name == spec.target and tag.name not in sensor.unmapped
             if not config.mapping(settings, tag.name) and not from_lab:
                 wanted[tag.name] = tag
-    return wanted, set(wanted) - needed
+    return wanted, set(wanted) - needed, labs - needed
+
+
+def _lab_nodes(name: str, match: Match, seen: Mapping[str, Observation]) -> Iterator[str]:
+    yield f"# {name} is a lab result, which needs its sampling time. {laboratory.ADVICE}"
+    for variable in _candidates(match):
+        yield f"#   {_quoted(variable.node)}  # {_describe(variable, seen)}"
 
 
 def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[str, Observation]) -> Iterator[str]:
@@ -82,7 +94,8 @@ def _candidates(match: Match) -> list[Variable]:
 
 
 def _describe(variable: Variable, seen: Mapping[str, Observation]) -> str:
-    description = f" ({variable.description[:80]})" if variable.description else ""
+    described = variable.description not in ("", *variable.path)
+    description = f" ({variable.description[:80]})" if described else ""
     return f"{'/'.join(variable.path)}{description}: {seen[variable.node]}"
 
 

@@ -1,0 +1,11 @@
+"""A lab result under [tags] would be taken for a sample drawn at the moment when it was typed in."""
+
+from softgauge_edge.sensor.spec import Sensor
+
+ADVICE = "Give the sensor a `reference` with a `node` and a `time_node`, or send results by MQTT."
+
+
+def takes_lab_results(spec: Sensor) -> bool:
+    """Whether its references are occasional, and known only some time after their sampling."""
+    reference = spec.reference
+    return reference is not None and reference.input.ride_through is None and reference.delay > 1
