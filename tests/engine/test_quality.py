@@ -37,6 +37,20 @@ def test_the_envelope_names_the_tag_that_left_the_others():
     assert reasons(estimates) == ["ok", "outside_envelope:b", "unverified:c"]
 
 
+def test_a_tag_with_a_tolerance_of_its_own_is_flagged_within_the_whole_limit():
+    features = tuple(Feature(input=tag) for tag in "ab")
+    envelope = Envelope(
+        features=features,
+        mean=(0, 0),
+        scale=(1, 1),
+        precision=((1, 0), (0, 1)),
+        limit=99,
+        tolerances=(3, None),
+    )
+    estimates = run(bind({"a": 1.0, "b": 1.0}, envelope=envelope), a=[2, -4, 0], b=[2, 0, 4])
+    assert reasons(estimates) == ["ok", "outside_envelope:a", "ok"]
+
+
 def test_a_stopped_unit_is_bad():
     estimates = run(bind({"a": 1.0}, running="b > 100", hold=0), a=1, b=[150, 50, nan])
     assert reasons(estimates) == ["ok", "not_running", "unavailable:b"]

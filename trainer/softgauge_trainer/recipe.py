@@ -27,7 +27,7 @@ class Filter(Table, frozen=True, kw_only=True):
 
 
 class TagRules(Table, frozen=True, kw_only=True):
-    """`[tags.NAME]`, for an input, a probe or the target. With `expression` or `probes`, NAME is a new tag."""
+    """`[tags.NAME]`, for an input, a probe or the target. `expression` or `probes` makes NAME a new tag."""
 
     expression: str | None = None
     probes: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.quality import Flags, Reasons
+from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Envelope
 
 
@@ -29,12 +30,14 @@ class _Group:
             np.array([getattr(envelope, field) for envelope in envelopes])
             for field in ("mean", "scale", "precision", "limit")
         )
+        unlimited = [None] * len(envelopes[0].features)
+        self._tolerances = np.array([[numbers(e.tolerances or unlimited, np.inf)] for e in envelopes])
         self._tags = np.array([reasons.tags([f.input for f in envelope.features]) for envelope in envelopes])
 
     def check(self, features: Floats, flags: Flags) -> None:
         z = (features.take(self._columns, axis=1) - self._mean) / self._scale
         distance, blame = distances(z.swapaxes(0, 1), self._precision)
-        outside = self._limit < distance.T
+        outside = (self._limit < distance.T) | (blame > self._tolerances).any(axis=2).T
         if outside.any():
             culprits = np.take_along_axis(self._tags, blame.argmax(axis=2), axis=1)
             flags.mark("outside_envelope", outside, self._owners, culprits.T)

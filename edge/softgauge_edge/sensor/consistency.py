@@ -28,6 +28,7 @@ def check_consistency(spec: Sensor) -> None:
     )
     if envelope := spec.envelope:
         rows = (envelope.mean, envelope.scale, envelope.precision, *envelope.precision)
+        require(len(envelope.tolerances) in (0, len(envelope.mean)), "the envelope's sizes differ")
         require({len(row) for row in rows} == {len(envelope.features)} != {0}, "the envelope's sizes differ")
 
     depths: dict[tuple[str, float], int] = {}

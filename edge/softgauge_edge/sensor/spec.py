@@ -83,6 +83,8 @@ class Envelope(Part, frozen=True, kw_only=True):
     scale: tuple[Positive, ...]
     precision: tuple[tuple[float, ...], ...]
     limit: Positive
+    tolerances: tuple[Positive | None, ...] = ()
+    """For each feature, how many standard deviations it may be from what the others imply."""
 
 
 class Correction(Part, frozen=True, kw_only=True):

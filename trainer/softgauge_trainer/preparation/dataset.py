@@ -82,8 +82,8 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     timing = plan_timing(recipe, history, period)
     if len(tick_span(history, period)) * width > MAX_CELLS:
         raise InputError(
-            f"{width} tags at a period of {format_duration(period)} make over {MAX_CELLS:,} values to train on. "
-            "Use a longer --period, fewer --inputs or a shorter history."
+            f"{width} tags at a period of {format_duration(period)} make over {MAX_CELLS:,} values to "
+            "train on. Use a longer --period, fewer --inputs or a shorter history."
         )
     recipe = replace(recipe, period=Duration(period) if history.timed else None)
     wiring, averaged = Wiring(recipe, timing), recipe.aggregate == "mean"
@@ -175,7 +175,7 @@ def with_ranges(signals: Signals, labels: Labels) -> Signals:
         values = signals.values[seen, column]
         if len(values := values[np.isfinite(values)]):
             usual = ranges.usual_range(values)
-            low, high = ranges.widened(*usual, ranges.ENVELOPE_MARGIN)
+            low, high = ranges.widened(*usual, ranges.envelope_margin(values.clip(*usual)))
             ranged.append(replace(input, low=low, high=high, clip=ranges.widened(*usual, ranges.CLIP_MARGIN)))
     return signals.with_inputs(ranged)
 
@@ -194,8 +194,8 @@ def _training_rows(labels: Labels, recipe: Recipe, removed: dict[str, int]) -> i
     split = recipe.train_rows or len(labels) - math.ceil(recipe.test_share * len(labels))
     if not FEWEST_LABELS // 2 <= split < len(labels):
         raise InputError(
-            f"Of the target's {len(labels):,} usable values, at least {FEWEST_LABELS // 2} must train and one "
-            "must test. Change `train_rows` or `test_share`."
+            f"Of the target's {len(labels):,} usable values, at least {FEWEST_LABELS // 2} must train and "
+            "one must test. Change `train_rows` or `test_share`."
         )
     return split
 

@@ -15,10 +15,11 @@ from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.recipe import Recipe, TagRules
 
 SERVICE = re.compile(
-    r"purg|flush|rins|wash|calib|blow.?back|back.?blow|maint|spül|kalibr|吹扫|反吹|冲洗|标定|校准|维护|продув|промыв",
+    r"purg|flush|rins|wash|calib|blow.?back|back.?blow|maint|spül|kalibr|"
+    r"吹扫|反吹|冲洗|标定|校准|维护|продув|промыв",
     re.IGNORECASE,
 )
-"""The data alone cannot tell a rinse from, say, soot blowing that really raises the dust. The name must agree."""
+"""Data alone cannot tell a rinse from soot blowing that really raises the dust, so the name must agree."""
 FEWEST_EPISODES = 3
 MOST_RAISED = 0.25
 DISPLACED = 0.8

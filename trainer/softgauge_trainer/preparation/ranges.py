@@ -1,12 +1,14 @@
 """The range that a tag kept in training, spikes aside."""
 
+import math
+
 import numpy as np
 from scipy.ndimage import median_filter
 
 from softgauge_edge.arrays import Bools, Floats
 
 MOST_VALUES = 200_000
-ENVELOPE_MARGIN = 0.1
+ENVELOPE_MARGINS = (0.1, 0.4)
 CLIP_MARGIN = 0.5
 """Shares of the range. A model may reach a little beyond its data, and is flagged before it is stopped."""
 
@@ -25,6 +27,19 @@ def believable(values: Floats) -> Bools:
 def usual_range(values: Floats) -> tuple[float, float]:
     values = values[believable(values)]
     return float(values.min()), float(values.max())
+
+
+def memory(values: Floats) -> int:
+    """The rows over which values about zero stay correlated with themselves."""
+    products = np.fft.irfft(np.abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
+    return max(int(np.argmax(products <= products[0] / math.e)), 1)
+
+
+def envelope_margin(values: Floats) -> float:
+    """A slow tag, such as the coal's sulfur, has had few chances to show its range, and gets more room."""
+    values = values[:: len(values) // 4096 + 1]
+    chances = len(values) / (2 * memory(values - values.mean()))
+    return float(np.clip(chances**-0.5, *ENVELOPE_MARGINS))
 
 
 def widened(low: float, high: float, margin: float) -> tuple[float, float]:

@@ -51,7 +51,7 @@ def likeness(values: Floats, target: Floats) -> tuple[float, bool]:
 
 
 def is_twin(values: Floats, target: Floats, name: str, target_name: str) -> bool:
-    """A second instrument on the target: it fails, purges and drifts with the one that the sensor replaces."""
+    """A second instrument on the target: it fails, purges and drifts with the one being replaced."""
     correlation, alike = likeness(values, target)
     named_alike = (
         len(name) > 3 and SequenceMatcher(None, name.casefold(), target_name.casefold()).ratio() >= 0.8

@@ -7,7 +7,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Tag
-from softgauge_trainer.preparation.ranges import ENVELOPE_MARGIN, widened
+from softgauge_trainer.preparation.ranges import CLIP_MARGIN, widened
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import number
 from softgauge_trainer.training.figures import accuracy
@@ -50,8 +50,8 @@ def operating_range(evidence: Evidence) -> list[Banding]:
             # The training range, so that a band which the test never visited shows as empty.
             low, high = np.nanquantile(load, [0.01, 0.99])
             input = next((input for input in spec.inputs if input.name == tag.name), None)
-            if input and input.low is not None and input.high is not None:
-                low, high = widened(input.low, input.high, -ENVELOPE_MARGIN / (1 + 2 * ENVELOPE_MARGIN))
+            if input and input.clip:
+                low, high = widened(*input.clip, -CLIP_MARGIN / (1 + 2 * CLIP_MARGIN))
             bandings.insert(0, _banding(evidence, tag.name, tag.unit, load, low, high))
     return [banding for banding in bandings if banding.bands]
 

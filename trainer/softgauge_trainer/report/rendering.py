@@ -95,11 +95,11 @@ def _emissions(evidence: Evidence) -> dict[str, Any] | None:
 def _training(evidence: Evidence) -> dict[str, Any]:
     if (training := evidence.training) is None:
         return {}
-    rows = training.design.rows
+    rows, count = training.shown, len(training.design.rows)
     ticks = training.dataset.first + rows.ticks
     return {
         "trained_on": evidence.stretch(ticks),
-        "training_figures": accuracy(training.fitted, rows.y, evidence.recipe.tolerance),
+        "training_figures": accuracy(training.fitted, rows.y, evidence.recipe.tolerance) | {"rows": count},
         "training_trend": training_trend(evidence, ticks, training.fitted, rows.y),
         "curves": charts.method_charts(training.design.views, evidence),
     }

@@ -65,9 +65,7 @@ class Assembly:
             inputs=inputs,
             features=rows.features,
             running=recipe.running,
-            envelope=learn_envelope(
-                signals, [name for name in names if name != recipe.target], rows.ticks[-1]
-            ),
+            envelope=learn_envelope(signals, [name for name in names if name != recipe.target], rows, model),
             half_width=bound_90(self._errors),
             minimum=recipe.minimum,
             maximum=recipe.maximum,

@@ -1,6 +1,7 @@
 """Learning how the inputs move together, so that one which sticks, shifts or is swapped stands out."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy.stats import chi2
@@ -10,6 +11,8 @@ from softgauge_edge.engine.envelope import distances
 from softgauge_edge.sensor.spec import Envelope, Feature
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.training.effects import OPERATING_POINTS, input_swings
+from softgauge_trainer.training.rows import Rows
 
 MOST_ROWS = 20_000
 MOST_INPUTS = 60
@@ -18,6 +21,8 @@ SLACK = 2e-3
 """Of a tag's variance. Even tags that agreed exactly in training may differ by this much."""
 INSIDE = 0.99
 MARGIN = 1.5
+IMPORTANT = 0.3
+"""Of the effect of the input that matters most."""
 
 
 def _sample(signals: Signals, names: Sequence[str], last: int) -> Floats:
@@ -26,9 +31,13 @@ def _sample(signals: Signals, names: Sequence[str], last: int) -> Floats:
     return signals.features([Feature(input=name) for name in names], ticks)
 
 
-def learn_envelope(signals: Signals, names: Sequence[str], last: int) -> Envelope | None:
-    """From the ticks up to `last`. The limit comes from stretches of time that the fit has not seen."""
-    values = _sample(signals, names, last)
+def learn_envelope(signals: Signals, names: Sequence[str], rows: Rows, model: Any) -> Envelope | None:
+    """From the ticks up to the last row. The limits come from stretches of time that the fit has not seen.
+
+    Among many tags, one that shifts hardly adds to the whole distance, so each important input also gets a
+    tolerance of its own. The others get none, since their slow drifts would only raise false alarms.
+    """
+    values = _sample(signals, names, rows.ticks[-1])
     moving = np.flatnonzero(np.nanmax(values, axis=0) > np.nanmin(values, axis=0))[:MOST_INPUTS]
     values = values[:, moving][np.isfinite(values[:, moving]).all(axis=1)]
     if len(moving) < 2 or len(values) < 2 * STRETCHES:
@@ -37,25 +46,31 @@ def learn_envelope(signals: Signals, names: Sequence[str], last: int) -> Envelop
     scale = np.where(scale > 0, scale, 1.0)
     z = (values - mean) / scale
 
-    def precision_of(rows: Floats) -> Floats:
-        slack = SLACK + len(moving) / len(rows) / 10
-        return np.linalg.inv(np.cov(rows.T) + slack * np.eye(len(moving)))
+    def precision_of(part: Floats) -> Floats:
+        slack = SLACK + len(moving) / len(part) / 10
+        return np.linalg.inv(np.cov(part.T) + slack * np.eye(len(moving)))
 
-    unseen = []
-    for stretch in np.array_split(np.arange(len(z)), STRETCHES):
-        others = np.delete(z, stretch, axis=0)
-        unseen.append(
-            np.quantile(distances(z[stretch] - others.mean(axis=0), precision_of(others))[0], INSIDE)
-        )
-    precision = precision_of(z)
+    def usual(part: Floats, learned: Floats) -> Floats:
+        """The whole distance that nearly all of `part` keeps within, then each tag's own."""
+        found = distances(part - learned.mean(axis=0), precision_of(learned))
+        return np.quantile(np.column_stack(found), INSIDE, axis=0)
+
+    stretches = np.array_split(np.arange(len(z)), STRETCHES)
+    unseen = [usual(z[stretch], np.delete(z, stretch, axis=0)) for stretch in stretches]
+    chance = [chi2.ppf(0.999, len(moving)), *[3.0] * len(moving)]
     # The median, since one stretch may hold the only run of some operating mode.
-    limit = max(
-        np.median(unseen), np.quantile(distances(z, precision)[0], INSIDE), chi2.ppf(0.999, len(moving))
-    )
+    limit, *tolerances = (MARGIN * np.max([np.median(unseen, axis=0), usual(z, z), chance], axis=0)).tolist()
+    swings = input_swings(model, rows, OPERATING_POINTS)
+    important = {
+        name for name, swing in zip(rows.inputs, swings, strict=True) if swing > IMPORTANT * swings.max()
+    }
     return Envelope(
         features=tuple(Feature(input=names[column]) for column in moving),
         mean=tuple(mean.tolist()),
         scale=tuple(scale.tolist()),
-        precision=tuple(map(tuple, precision.tolist())),
-        limit=float(MARGIN * limit),
+        precision=tuple(map(tuple, precision_of(z).tolist())),
+        limit=limit,
+        tolerances=tuple(
+            t if names[c] in important else None for c, t in zip(moving, tolerances, strict=True)
+        ),
     )

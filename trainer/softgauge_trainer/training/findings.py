@@ -28,8 +28,8 @@ def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[st
             )
         if history.find(name) and history.find(target) and recovery(history, target, name) is not None:
             found.append(
-                f"{target} leaves its range whenever {name} is set, and the estimate does too. If that flag marks "
-                "a purge or flush of the instrument, give the target a `valid_when` in the recipe."
+                f"{target} leaves its range whenever {name} is set, and the estimate does too. If that "
+                "flag marks a purge or flush of the instrument, give the target a `valid_when` in the recipe."
             )
         resolution = history.resolution(name) if history.timed and history.find(name) else None
         response = max(effect.dead_time + effect.time_constant, 1) * timing.period
@@ -40,8 +40,8 @@ def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[st
             and not history.on_change(name)
         ):
             found.append(
-                f"The history of {name} has a real point only every {format_duration(resolution)}, coarser than "
-                f"its effect, which takes {format_duration(response)}. Compression or interpolation hides "
-                "faster moves that the gateway will see: export it finer."
+                f"The history of {name} has a real point only every {format_duration(resolution)}, "
+                f"coarser than its effect, which takes {format_duration(response)}. Compression or "
+                "interpolation hides faster moves that the gateway will see: export it finer."
             )
     return found

@@ -16,6 +16,7 @@ from softgauge_edge.sensor.file import SensorFile, open_sensor
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.search import design_auto
 from softgauge_trainer.history import History
+from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset, prepare, with_ranges
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
@@ -32,6 +33,8 @@ from softgauge_trainer.training.trial import Trial, run_trial
 from softgauge_trainer.tuning import fit_model
 from softgauge_trainer.tuning.settings import ModelSettings
 
+SHOWN_ROWS = 3000
+
 
 @dataclass(frozen=True)
 class Training:
@@ -39,8 +42,10 @@ class Training:
     sensor: SensorFile
     dataset: Dataset
     design: Design
+    shown: Rows
+    """Training rows, thinned, since a just-in-time model takes a fit for each."""
     fitted: Floats
-    """The tested model's estimates for its own training rows."""
+    """The tested model's estimates for them."""
     trial: Trial
     baselines: dict[str, Floats]
     """What simpler means would have said, for each of the trial's measurements."""
@@ -63,9 +68,10 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         assembly = Assembly(dataset, design.recipe, signals, rows, model, design.held_out)
         tested = open_sensor(assembly.export({}), "The new sensor")
         trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
-        baselines, fitted = _baselines(dataset, design, assembly, trial), model.predict(rows.X)
+        baselines, shown = _baselines(dataset, design, assembly, trial), rows[evenly(len(rows), SHOWN_ROWS)]
+        fitted = model.predict(shown.X)
         figures = {f"test_{name}": value for name, value in trial.figures(recipe.tolerance).items()}
-        figures["train_rmse"] = accuracy(fitted, rows.y)["rmse"]
+        figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
         for name, values in baselines.items():
             answered = np.where(np.isfinite(trial.estimated), values, np.nan)
             figures[f"{name}_rmse"] = accuracy(answered, trial.measured)["rmse"]
@@ -80,7 +86,17 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         figures["trained_from"], figures["trained_until"] = learned.tolist()
         onnx, found = assembly.export(figures), effects(model, rows)
     training = Training(
-        onnx, open_sensor(onnx, "The new sensor"), dataset, design, fitted, trial, baselines, found, [], 0.0
+        onnx,
+        open_sensor(onnx, "The new sensor"),
+        dataset,
+        design,
+        shown,
+        fitted,
+        trial,
+        baselines,
+        found,
+        [],
+        0.0,
     )
     return replace(training, warnings=findings(dataset, design, found), seconds=time.monotonic() - started)
 

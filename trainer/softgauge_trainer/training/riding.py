@@ -1,6 +1,5 @@
 """The model that a sensor falls back on while an analyser among its inputs is out."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Fallback
 from softgauge_trainer.auto.members import fit_blend
 from softgauge_trainer.models import Columns
+from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Member, Recipe
 from softgauge_trainer.training.design import held_out
@@ -52,8 +52,6 @@ def fit_standby(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe)
         model = fit(own)
     gaps = estimates - held_out(fit, own)
     gaps = gaps[np.isfinite(gaps)]
-    # The gap is remembered for as long as it stays correlated with itself.
-    products = np.fft.irfft(np.abs(np.fft.rfft(gaps, 2 * len(gaps))) ** 2)[: len(gaps)]
-    memory = max(int(np.argmax(products <= products[0] / math.e)), 1) * rows.spacing
     half_width = max(bound_90(gaps), 0.5 * bound_90(estimates - rows.y))
-    return Standby(Columns(model, columns), Fallback(half_width=half_width, memory=memory))
+    settings = Fallback(half_width=half_width, memory=memory(gaps) * rows.spacing)
+    return Standby(Columns(model, columns), settings)
