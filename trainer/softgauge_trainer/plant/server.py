@@ -54,12 +54,12 @@ class Player:
                 if held:
                     served(slot, held)
                 slot += step
-            await self._write(row, as_datetime(slot))
+            await self.write(row, as_datetime(slot))
             served(slot, row)
             held, slot = row, slot + step
         await asyncio.sleep(period)
 
-    async def _write(self, row: Row, moment: datetime) -> None:
+    async def write(self, row: Row, moment: datetime) -> None:
         for tag, value in row.items():
             valid = isinstance(value, datetime) or math.isfinite(value)
             data = ua.DataValue(

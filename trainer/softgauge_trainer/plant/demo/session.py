@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -15,20 +16,20 @@ from softgauge_trainer.plant.demo.display import Display
 from softgauge_trainer.plant.demo.workspace import TOPIC_PREFIX, write_configuration, write_recipes
 from softgauge_trainer.plant.exports import write_exports
 from softgauge_trainer.plant.instruments import UNITS
-from softgauge_trainer.plant.playback import SAMPLE_TIME, Row, unit_rows
+from softgauge_trainer.plant.playback import SAMPLE_TIME, Row, as_datetime, unit_rows
 from softgauge_trainer.plant.server import next_slot, serve
 from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE
 from softgauge_trainer.plant.unit import Run, simulate_unit
 
 PERIOD = 5.0
 # The history ends two minutes before a purge of the outlet analyser.
-HISTORY, LIVE = 3 * DAY + 28 * MINUTE, 6 * HOUR
+HISTORY, LIVE = 2 * DAY + 28 * MINUTE, 6 * HOUR
 LAB_EVERY = HOUR
 HISTORY_ROWS = round(HISTORY / PERIOD)
 
 
 async def run_demo(folder: Path, seconds: float | None) -> None:
-    click.echo(f"1. Simulating three days of a 1000 MW coal unit, into {folder}")
+    click.echo(f"1. Simulating two days of a 1000 MW coal unit, into {folder}")
     write_exports(simulate_unit(HISTORY, PERIOD, lab_every=LAB_EVERY), folder)
     try:
         recipes = write_recipes(folder)
@@ -65,6 +66,9 @@ async def _run_live(folder: Path, run: Run, recipes: list[Path], seconds: float 
     ):
         configuration = write_configuration(folder, sensors, player.endpoint, broker, status)
         click.echo(f"   OPC UA {player.endpoint}, MQTT {broker}: softgauge-edge run {configuration}")
+        # A purge flag that has no value yet would start the analysers' settling times.
+        now = time.time_ns()
+        await player.write(next(unit_rows(run, HISTORY_ROWS - 1, now)), as_datetime(now))
         with log.open("wb") as errors:
             async with _command("softgauge_edge", "run", configuration, errors=errors) as gateway:
                 rows = unit_rows(run, HISTORY_ROWS, next_slot(PERIOD))
