@@ -314,3 +314,8 @@ def test_excels_separator_line_is_no_header_of_two_columns(tmp_path):
 def test_times_of_day_beside_dates_without_a_year_are_refused(tmp_path):
     table = [["日期", "时间", "飞灰"], *([f"3月{day}日", "8:00", day / 4] for day in (1, 2, 4, 5, 9))]
     assert "'3月1日', which is not a date" in refusal(tmp_path, text(table))
+
+
+@pytest.mark.parametrize(("unit", "encoding"), [("°C", "cp1252"), ("℃", "gbk")])
+def test_a_unit_that_is_the_only_sign_of_the_encoding_is_read(tmp_path, unit, encoding):
+    assert load(tmp_path, clean().replace("Load", f"Load ({unit})").encode(encoding)).unit("Load") == unit

@@ -59,9 +59,10 @@ def _encoding_of(path: Path) -> str:
     with path.open("rb") as file:
         sample = file.read(_SAMPLE) + file.readline(_SAMPLE)
     sample += b"\0" * (len(sample) % 2) * (b"\0" in sample)  # a UTF-16 line end has a second byte
-    match = from_bytes(
-        sample, cp_isolation=["utf_8", "utf_16", "utf_16_le", "gb18030", "cp1252"], threshold=1
-    ).best()
+    # Windows-1252's "°C" is also a rare character of GBK. Real Chinese has bytes over 127 side by side.
+    chinese = ["gb18030"] if re.search(rb"[\x80-\xff]{2}", sample) else []
+    candidates = ["utf_8", "utf_16", "utf_16_le", *chinese, "cp1252"]
+    match = from_bytes(sample, cp_isolation=candidates, threshold=1).best()
     if match is None:
         raise InputError(
             "It is not text in a usual encoding. Give --encoding, or save it as CSV, xlsx or Parquet."
