@@ -52,8 +52,8 @@ class Estimates:
     reasons: Reasons
 
     def part(self, start: int) -> "Estimates":
-        arrays = (array[start:] for array in (self.value, self.lower, self.upper, self.quality, self.reason))
-        value, lower, upper, quality, reason = arrays
+        value, lower, upper = (array[start:] for array in (self.value, self.lower, self.upper))
+        quality, reason = self.quality[start:], self.reason[start:]
         return Estimates(self.first + start, value, lower, upper, quality, reason, self.reasons)
 
     @staticmethod

@@ -56,7 +56,9 @@ class Grid:
         self._value, self._doubtful = np.full(tags, np.nan), np.zeros(tags)
         self._since = Since(Memory(), "sample", np.zeros(tags, dtype=np.int64))
         nothing = np.empty(0)
-        self._waiting = [(indices(nothing), indices(nothing), nothing, nothing)]
+        self._waiting: list[tuple[Ints, Ints, Floats, Floats]] = [
+            (indices(nothing), indices(nothing), nothing, nothing)
+        ]
 
     def add(
         self, columns: ArrayLike, times: ArrayLike, values: ArrayLike, doubtful: ArrayLike = False

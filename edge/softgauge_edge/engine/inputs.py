@@ -43,7 +43,8 @@ class Inputs:
     ) -> None:
         wires: list[Wire] = []
         features: list[tuple[int, int, float]] = []
-        envelopes, switches, holds = [], [], []
+        envelopes, switches = [], []
+        holds: list[int] = []
         self.spans: list[slice] = []
         """Where each sensor's features are."""
         refill: dict[int, int] = {}
@@ -88,7 +89,7 @@ class Inputs:
         self._needed = (used & ~analyser) | np.isin(every, switches)
         self._watched = ~self._needed & ~analyser
         self._analysers = np.flatnonzero(analyser)
-        self._limits = indices([inputs[at].ride_through for at in self._analysers])
+        self._limits = indices([inputs[at].ride_through or 0 for at in self._analysers])
         self._reach = indices([reach.get(at, 0) for at in every])
         self._since_held = Since(memory, "last held", self._owners, LONG_AGO)
         self._since_doubt = Since(memory, "last doubtful", self._owners, LONG_AGO)

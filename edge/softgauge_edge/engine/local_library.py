@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -107,9 +107,9 @@ class Library:
                 return
         stamp, slot = self._stamps.max() + 1, len(self.targets)
         if slot < self.settings.capacity:
+            columns: list[Any] = [self.samples, self.targets, self.lengths, self._stamps, self._labels]
             self.samples, self.targets, self.lengths, self._stamps, self._labels = (
-                np.concatenate([column, column[:1]])
-                for column in (self.samples, self.targets, self.lengths, self._stamps, self._labels)
+                np.concatenate([column, column[:1]]) for column in columns
             )
         else:
             near = np.argpartition(self.lengths**2 - self.samples @ (2 * sample), count - 1)[:count]

@@ -95,7 +95,7 @@ class Readings:
         self._voted = np.flatnonzero(sizes > 1)
         seats = np.arange(sizes.max(initial=0))
         self._voters = np.where(seats < sizes[:, None], self._starts[:, None] + seats, _BLANK)[self._voted]
-        self._disagreement = numbers([wires[at].input.disagreement for at in self._voted], np.inf)
+        self._disagreement = numbers([wires[at].input.disagreement for at in self._voted.tolist()], np.inf)
 
     def __call__(self, block: Block) -> Reading:
         last = _with_blank(block.values)

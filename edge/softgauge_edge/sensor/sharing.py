@@ -42,7 +42,7 @@ def _lift_weights(graph: Any) -> dict[str, NDArray[Any]]:
         raw, kind = tensor.raw, tensor.data_type
         if raw and (kind in (FLOAT, DOUBLE) or (kind == INT64 and tensor.name in columns)):
             weights[tensor.name] = np.frombuffer(raw, _DTYPES[kind]).reshape(tensor.dims)
-            shape = {"dims": [{} for _ in tensor.dims]}
+            shape: dict[str, Any] = {"dims": [{} for _ in tensor.dims]}
             graph.inputs.add(name=tensor.name, type={"tensor": {"element": kind, "shape": shape}})
             del graph.initializers[at]
     return weights
