@@ -3,8 +3,9 @@
 python -m benchmarks.flags [--quick]
 
 Each sensor is trained with nothing but a target and the names of its twins, and replayed on the days that
-follow its history. Its most important input is then stuck, biased by two standard deviations, or swapped with
-the input nearest to it in size, for two hours in every twelve. A fault's first ten minutes are not counted.
+follow its history. Each of its two most important inputs is then stuck, biased by two standard deviations, or
+swapped with the input nearest to it in size, for two hours in every twelve. A fault's first ten minutes are
+not counted.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE
 from softgauge_trainer.plant.unit import simulate_unit
 from tests.plant.examples import gain, part, replay, train, with_readings
 
-PERIOD = 60
+PERIOD = 30
 TWINS = {
     "Outlet NOx": [],
     "Flue gas O2": ["Inlet O2", "Outlet O2", "O2 before air heater", "O2 after air heater"],
@@ -27,23 +28,24 @@ TWINS = {
 }
 
 
-def report_normal(estimates, run):
+def report_normal(estimates):
     good = (estimates["quality"] == "good").to_numpy()
-    # A purge freezes an analyser for 5 % of the time, and a sensor that reads it is right to say so.
-    purged = np.convolve(run.readings["Inlet NOx purge"], np.ones(3))[: len(good)] > 0
     reasons = Counter(estimates["reason"].filter(~good)).most_common(3)
     print(
-        f"  normal   good {good.mean():.1%}, outside inlet purges {good[~purged].mean():.1%} (≥ 95 %); "
+        f"  normal   good {good.mean():.1%} (≥ 95 %); "
         + ", ".join(f"{reason} {count / len(good):.1%}" for reason, count in reasons)
     )
 
 
-def report_faults(sensor, run):
-    spec, readings = load_sensor(sensor).spec, run.readings
-    tags = [tag.name for tag in spec.tags if len(np.unique(readings[tag.name])) > 2]
-    tag = max(
-        tags, key=lambda tag: abs(gain(sensor, run, tag, readings[tag].std() / 4)) * readings[tag].std()
-    )
+def by_importance(sensor, run):
+    """The sensor's tags that are no flags, with the one that moves its estimate most in front."""
+    spreads = {tag.name: run.readings[tag.name].std() for tag in load_sensor(sensor).spec.tags}
+    tags = [tag for tag in spreads if len(np.unique(run.readings[tag])) > 2]
+    return sorted(tags, key=lambda tag: -abs(gain(sensor, run, tag, spreads[tag] / 4)) * spreads[tag])
+
+
+def report_faults(sensor, run, tag, tags):
+    readings = run.readings
     own = readings[tag]
     other = min(
         set(tags) - {tag} or set(readings) - {tag}, key=lambda t: abs(readings[t].mean() - own.mean())
@@ -85,5 +87,7 @@ if __name__ == "__main__":
                 print(
                     f"Seed {seed}, {target}, from {', '.join(t.name for t in load_sensor(sensor).spec.tags)}"
                 )
-                report_normal(replay(sensor, future), future)
-                report_faults(sensor, future)
+                report_normal(replay(sensor, future))
+                tags = by_importance(sensor, future)
+                for tag in tags[:2]:
+                    report_faults(sensor, future, tag, tags)

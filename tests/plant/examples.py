@@ -17,6 +17,8 @@ from softgauge_trainer.plant.lab import LabResults
 from softgauge_trainer.plant.unit import START, Run, table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
+LINEAR = {"model": {"kind": "linear"}, "lags": [0, 1, 2, 4, 6, 9], "refit": False}
+"""In place of a search, where the model is not the point."""
 
 
 def softgauge(*arguments):
@@ -109,6 +111,7 @@ def agreement(live, replayed):
     return live.join(replayed, on="time").select(
         "time",
         "quality",
+        "reason",
         difference=pl.max_horizontal(gaps),
         same_flag=(pl.col("quality") == pl.col("quality_right"))
         & (pl.col("reason") == pl.col("reason_right")),
