@@ -6,7 +6,7 @@ import pytest
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_trainer.plant.timeline import DAY, HOUR
 from softgauge_trainer.plant.unit import simulate_unit
-from tests.plant.examples import EXAMPLES, LINEAR, example, gain, part, replay, rmse, train, with_readings
+from tests.plant.examples import LINEAR, example, examples_in, gain, part, replay, rmse, train, with_readings
 
 SHORTENED = {
     "fly-ash-pls": {"train_rows": 32},
@@ -74,7 +74,7 @@ def test_fly_ash_from_forty_results_beats_holding_the_last_one_twice_over(weeks,
     assert rmse(estimates["value"].to_numpy() - truth) < rmse(last - truth) / 2
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("papers/*.toml")))
+@pytest.mark.parametrize("name", examples_in("papers"))
 def test_each_papers_recipe_trains_and_beats_the_mean(name, hours, weeks, tmp_path):
     recipe = example(f"papers/{name}")
     if recipe["model"]["kind"] == "lstm":

@@ -31,6 +31,11 @@ def example(name):
     return tomllib.loads((EXAMPLES / f"{name}.toml").read_text(encoding="utf-8"))
 
 
+def examples_in(folder):
+    """Without the records of choices that training them leaves."""
+    return sorted(path.stem for path in (EXAMPLES / folder).glob("*.toml") if ".chosen" not in path.name)
+
+
 def part(run, start, end=np.inf):
     """The rows and lab results from `start` up to `end`, in seconds of the run."""
 

@@ -1,0 +1,62 @@
+"""The manual's recipes and its reference of keys and options, against the code."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from softgauge_edge.config import load_config
+from softgauge_edge.tomlfile import convert
+from softgauge_trainer import recipe
+from softgauge_trainer.commands.train import command
+from tests.plant.examples import EXAMPLES, example, examples_in
+
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "recipes.md").read_text(encoding="utf-8")
+TABLES = {
+    "Top level": recipe.Recipe,
+    "`[[data]]`": recipe.Source,
+    "`[tags.NAME]`": recipe.TagRules,
+    "`filters`": recipe.Filter,
+    "`[reference]`": recipe.ReferenceSettings,
+    "`[steady]`": recipe.SteadySettings,
+    "`[selection]`": recipe.SelectionSettings,
+    "`[model]`": recipe.ModelSettings,
+    "`[[blend]]`": recipe.Member,
+}
+
+
+def section(heading):
+    return PAGE.partition(f"# {heading}\n")[2].partition("\n#")[0]
+
+
+@pytest.mark.parametrize("heading", TABLES)
+def test_every_key_is_listed_with_its_real_default(heading):
+    documented = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section(heading), re.MULTILINE))
+    defaults = {field.name: field.default for field in msgspec.structs.fields(TABLES[heading])}
+    assert set(documented) == set(defaults)
+    for key, text in documented.items():
+        if text.startswith("`"):
+            assert tomllib.loads(f"value = {text.strip('`')}")["value"] == defaults[key], key
+        else:
+            assert not isinstance(defaults[key], int | float | str), key
+
+
+def test_every_option_of_train_is_listed():
+    options = {name for option in command.params for name in option.opts + option.secondary_opts}
+    assert set(re.findall(r"`(--?[a-z-]+)", section("Options of `train`"))) == options - {"files"}
+
+
+@pytest.mark.parametrize("page", ["recipes.md", "control-loops.md"])
+def test_the_recipes_shown_are_sound(page):
+    shown = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+    assert all(convert(tomllib.loads(text), recipe.Recipe, Path()).target for text in shown) and shown
+
+
+def test_the_example_gateway_maps_every_jobs_inputs():
+    config = load_config(EXAMPLES / "gateway.toml")
+    jobs = [example(f"jobs/{name}") for name in examples_in("jobs")]
+    assert len(config.sensors) == len(jobs)
+    assert {tag for job in jobs for tag in job["inputs"]} <= set(config.tags)
