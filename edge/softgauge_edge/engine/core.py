@@ -155,6 +155,12 @@ class Engine:
                 raise ValueError("it belongs to another sensor file")
             if state.tick == self.tick:
                 return self._load(owner, state)
+            if self.tick - state.tick > self.bindings[owner].sensor.spec.hold:
+                # No buffer outlives such a gap, which spares the usual restart an engine for each sensor.
+                self._load(owner, msgspec.structs.replace(state, buffers={}))
+                if corrector := self.correctors.get(name):
+                    corrector.skip_to(self.tick)
+                return False
             alone = Engine([self.bindings[owner]], state.tick)
             alone._load(0, state)
             if state.tick > self.tick:
