@@ -2,7 +2,9 @@
 
 python -m benchmarks.gateway [unit] [plant] [scale] [--seconds N] [--quick]
 
-Linux only. It needs the test peers and `mosquitto_sub`.
+Both contenders sample at the tags' rate and ask for a notification every 200 ms. The gateway runs with its
+outbox, quality checks, intervals and status page. CPU is the process's own time, so other load matters
+little to it; latency needs a quiet machine. Linux only. It needs the test peers and `mosquitto_sub`.
 """
 
 import argparse
@@ -36,7 +38,7 @@ def measure(trials: list[Trial], seconds: int) -> list[Result]:
     ]
     for trial, result in zip(trials, results, strict=True):
         if not result.delivered.difference <= AGREEMENT:
-            print(f"DISAGREES: {trial.contender} is {result.delivered.difference:.3f} σ from scikit-learn.")
+            raise SystemExit(f"{trial.contender} is {result.delivered.difference:.3f} σ from scikit-learn.")
     return results
 
 
