@@ -75,3 +75,11 @@ def test_a_horizon_estimates_ahead_and_says_what_it_assumes(tmp_path):
     estimates = sensor(columns)
     assert rmse(estimates["value"][:-6] - columns["y"][6:]) < 1.3 * NOISE
     assert set(estimates["for_time"].astype("datetime64[ns]").astype(int) - estimates["time"]) == {60 * 10**9}
+
+
+@pytest.mark.parametrize(("effect", "wait"), [(0, 30), (1, 100)])
+def test_after_a_start_a_long_lag_is_waited_for_only_if_it_matters(tmp_path, effect, wait):
+    columns, _ = history()
+    columns["y"] += effect * np.roll(columns["a"], 100)
+    reasons = Sensor(tmp_path, columns, tags={"a": {"lags": [0, 100]}})(future()[0])["reason"]
+    assert np.flatnonzero(reasons == "refilling:a").tolist() == list(range(wait))

@@ -81,7 +81,7 @@ class Inputs:
         self._clips = clip_limits(inputs)
         tapped = indices([channel for channel, _, _ in features])
         self._features = (self._low[tapped], self._high[tapped], self._owners[tapped], self._tags[tapped])
-        self._refill = indices([refill.get(at, 0) for at in every])
+        self._refill = indices([input.refill or refill.get(at, 0) for at, input in enumerate(inputs)])
         self._switches = indices(switches)
 
         used = np.isin(every, list(refill))

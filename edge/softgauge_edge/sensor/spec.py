@@ -65,6 +65,8 @@ class Input(Part, frozen=True, kw_only=True):
     """The envelope's range for this input."""
     clip: tuple[float, float] | None = None
     """The model sees the input held within these, so that a spike cannot give a wild value."""
+    refill: Ticks | None = None
+    """Its buffers count as filled after this long, if its slower features hardly move the estimate."""
 
 
 class Feature(Part, frozen=True, kw_only=True):

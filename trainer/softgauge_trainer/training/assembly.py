@@ -21,6 +21,7 @@ from softgauge_trainer.recipe_file import as_table
 from softgauge_trainer.training.correction import correction_basis, tune_correction
 from softgauge_trainer.training.envelope import learn_envelope
 from softgauge_trainer.training.figures import bound_90, rmse
+from softgauge_trainer.training.refilling import with_refill
 from softgauge_trainer.training.riding import fit_standby, without_analysers
 from softgauge_trainer.training.rows import Rows
 
@@ -42,7 +43,7 @@ class Assembly:
         reference = self._reference(dataset, recipe, signals) if timing.every else None
 
         names = list(dict.fromkeys([*rows.inputs, *(recipe.watch or ()), *recipe.states]))
-        inputs = tuple(map(signals.input, names))
+        inputs = tuple(with_refill(signals.input(name), model, rows, rmse(self._errors)) for name in names)
         if not standby:
             # With nothing to fall back on, an analyser is held like any other input.
             inputs = tuple(replace(input, ride_through=None) for input in inputs)
