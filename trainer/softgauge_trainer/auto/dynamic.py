@@ -15,8 +15,8 @@ PULL = {"input": 5.0, "delay": 0.3, "feature": 5.0}
 
 
 class DynamicRidge(Linear):
-    """Ridge regression in which each weight's prior variance is the product of three learned factors: one
-    for its input (`groups`), one for its delay's octave (`delays`, in ticks), and its own.
+    """Ridge regression in which each weight's prior variance is the product of three learned factors:
+    one for its input (`groups`), one for its delay's octave (`delays`, in ticks), and its own.
 
     The factors maximise the evidence (MacKay's updates), counting only as many rows as the errors'
     autocorrelation leaves. Where `signs` is +1 or -1 for a column, its weight keeps that sign.
@@ -29,7 +29,7 @@ class DynamicRidge(Linear):
         self.signs = signs
 
     def _fit(self, X: Floats, y: Floats) -> None:
-        # Features of one input share a scale, so that a slow filter of a fast tag stays the small thing it is.
+        # Features of one input share a scale, so that a slow filter of a fast tag stays small.
         scale = np.zeros(self.groups.max() + 1)
         np.maximum.at(scale, self.groups, np.where(X.std(axis=0) > 0, spread(X), 0))
         scale = np.where(scale > 0, scale, 1.0)[self.groups]

@@ -31,7 +31,11 @@ COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 17)
 SCREENED_FEATURES = 500
 SEARCH_ROWS, TAP_ROWS, SEARCH_FOLDS = 6000, 2500, 3
 FEWEST_FOR_DYNAMICS = 60
-NEAR_EQUAL = 1.015
+NEAR_EQUAL = 1.01
+TAG_COST = 0.002
+"""The share of the error that a tag must save, since it is one more way to fail."""
+EVIDENT, MOST_EVIDENT = 0.25, 8
+"""Inputs that move the estimate by this share of its error stay, up to this many, whatever the folds say."""
 LINEAR = ("pls", "linear")
 SPIKY = 0.001
 FAINT = 0.02
@@ -129,6 +133,7 @@ class _Search:
         sizes = self._importance(rows, scopes[best])
         ranked = sorted(sizes, key=lambda name: -sizes[name])
         counts = [count for count in COUNTS if len(self._signed) <= count < len(ranked)]
+        evident = min(sum(size > EVIDENT * rmse(errors[:, best]) for size in sizes.values()), MOST_EVIDENT)
         if not counts:
             return rows, scopes, errors
         fewer = [replace(scopes[best], inputs=tuple(ranked[:count])) for count in counts]
@@ -138,7 +143,9 @@ class _Search:
             squares = np.mean(own**2, axis=0) + 1e-300
             weights = (squares.min() / squares) ** 3 + 1e-300
             upto = np.cumsum(own * weights, axis=1) / np.cumsum(weights)
-        enough = _simplest(upto, rows)
+        tags = np.array([*counts, len(ranked)])
+        first = int(np.argmax(tags >= evident))
+        enough = first + _simplest((upto * (1 + TAG_COST * tags))[:, first:], rows)
         if enough < len(counts):
             rows = rows.only(ranked[: counts[enough]])
             errors = self.errors(rows, scopes)
