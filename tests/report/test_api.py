@@ -42,6 +42,13 @@ def test_pandas_in_gives_pandas_out(sensor):
     np.testing.assert_allclose(estimates["value"], sensor.predict(later)["value"])
 
 
+def test_settings_may_be_a_notebooks_own_types(sensor):
+    own = {"inputs": pd.Index(["Load", "Ammonia"]), "lags": range(4), "tolerance": np.int64(2)}
+    assert softgauge_trainer.train(readings(), "NOx", **SETTINGS | own).file.id == sensor.file.id
+    with pytest.raises(InputError, match="Join DataFrames"):
+        sensor.predict([readings(10), readings(10)])
+
+
 @pytest.mark.parametrize(
     ("target", "settings", "message"),
     [

@@ -47,6 +47,10 @@ def test_a_tolerance_under_the_noise_fails(sensor):
     )
 
 
+def test_a_handful_of_measurements_pass_nothing(sensor):
+    assert sensor.evaluate(LATER[:9], tolerance=10).verdict.headline.startswith("Undecided")
+
+
 def test_errors_at_high_load_alone_fail_the_operating_range(sensor):
     fouled = LATER.with_columns(pl.col("NOx") + 5 * (pl.col("Load") > pl.col("Load").quantile(0.95)))
     report = sensor.evaluate(fouled)

@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from softgauge_trainer.report.document import Report
     from softgauge_trainer.training.pipeline import Training
 
+_FILE = (str, os.PathLike, Source)
+
 
 class SoftSensor:
     """A sensor, from `train` or `load`. Data is a pandas or polars DataFrame, a path, or a list of paths."""
@@ -76,7 +78,7 @@ def train(data: Any, target: str, timezone: str | None = None, **settings: Any) 
 
     if isinstance(settings.get("model"), str):
         settings["model"] = {"kind": settings["model"]}
-    recipe = convert({"target": target, **settings}, Recipe, Path())
+    recipe = convert(_plain({"target": target, **settings}), Recipe, Path())
     recipe = replace(recipe, data=_sources(data, timezone))
     training = train_sensor(as_history(data, recipe.period, timezone), recipe)
     return SoftSensor(training.sensor, training)
@@ -93,8 +95,18 @@ def as_history(data: Any, period: float | None, timezone: str | None) -> History
     return read_history(sources, period) if sources else from_frame(data, period, timezone)
 
 
+def _plain(setting: Any) -> Any:
+    """Lists and numbers in place of a notebook's ranges, arrays, column indexes and NumPy scalars."""
+    if isinstance(setting, dict):
+        return {key: _plain(value) for key, value in setting.items()}
+    if isinstance(setting, list | tuple | range):
+        return list(map(_plain, setting))
+    return setting.tolist() if hasattr(setting, "tolist") else setting
+
+
 def _sources(data: Any, timezone: str | None) -> tuple[Source, ...]:
-    files = (
-        [data] if isinstance(data, str | os.PathLike | Source) else data if isinstance(data, Sequence) else []
-    )
+    """None for a DataFrame."""
+    files = [data] if isinstance(data, _FILE) else data if isinstance(data, Sequence) else []
+    if not all(isinstance(file, _FILE) for file in files):
+        raise InputError("A list of data holds paths. Join DataFrames into one first.")
     return tuple(file if isinstance(file, Source) else Source(Path(file), timezone) for file in files)

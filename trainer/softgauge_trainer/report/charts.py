@@ -88,7 +88,7 @@ def method_charts(views: dict[str, Any], evidence: Evidence) -> dict[str, Chart]
     for name, titles in axes.items():
         if len(curve := np.array(views.get(name, ()), dtype=float)) and np.isfinite(curve).any():
             rows = extremes([curve], len(curve) // 500 + 1)
-            drawn = [series("line" if len(rows) > 30 else "marked", rows + 1.0, curve[rows])]
+            drawn = [series("line" if len(rows) > 30 else "marked", (rows + 1).tolist(), curve[rows])]
             if name in ("press", "stages"):
                 drawn.append(series("chosen", [int(np.nanargmin(curve)) + 1], [np.nanmin(curve)]))
             steep = bool(np.nanmax(curve) > 20 * np.nanmin(curve) > 0)

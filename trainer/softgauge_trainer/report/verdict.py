@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from softgauge_trainer.report.bands import Banding
+from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.tables import quality_rows
@@ -63,6 +63,11 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
 def _conclusion(checks: tuple[Check, ...], evidence: Evidence) -> tuple[Outcome, str]:
     if failed := [check for check in checks if check.outcome == "fail"]:
         return "fail", f"Fails: {failed[0].headline}."
+    if (rows := int(evidence.figures["rows"] or 0)) < FEWEST:
+        return (
+            "caution",
+            f"Undecided: no check fails, but it was tested on only {counted(rows, 'measurement')}.",
+        )
     cautions = sum(check.outcome == "caution" for check in checks)
     reserve = f", with {counted(cautions, 'caution')}" if cautions else ""
     if evidence.recipe.tolerance is None:
