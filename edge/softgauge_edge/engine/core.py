@@ -222,7 +222,7 @@ class Engine:
         quality = flags.quality
         value[quality == BAD] = np.nan
         self._rejoin.smooth(value, riding, half_width)
-        value = value.clip(self._minimum, self._maximum)
+        value = np.minimum(np.maximum(value, self._minimum), self._maximum)
         lower = np.maximum(value - half_width, self._minimum)
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)

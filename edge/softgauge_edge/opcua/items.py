@@ -81,6 +81,8 @@ class Items:
             self._table.fail(dead, WAITING)
             await self._delete(dead)
         quiet = np.flatnonzero(rows["arrived"] < now - GRACE)
+        if not len(quiet):
+            return
         turn = int(np.searchsorted(quiet, self._audited, side="right"))
         columns = [c for c in np.roll(quiet, -turn).tolist() if c in self.made][:AUDIT_SIZE]
         if not columns:

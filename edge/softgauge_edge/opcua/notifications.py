@@ -1,9 +1,10 @@
 """Publish and Republish responses, decoded without building an object for each value.
 
-Only numeric and Boolean scalars are read here. asyncua reads every other value, and the headers. The layout
-is that of OPC 10000-6, 5.2.2.
+Only numeric and Boolean scalars are read here. asyncua reads every other value, and unusual headers. The
+layout is that of OPC 10000-6, 5.2.2.
 """
 
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,9 @@ _HAS_VALUE, _HAS_STATUS = 0x01, 0x02
 _STAMP_SIZES = {0x04: 8, 0x08: 8, 0x10: 2, 0x20: 2}
 _DATA_CHANGE = ua.NodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
 _STATUS_CHANGE = ua.NodeId(ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary)
+# A type id, a time and a handle; then Good, with no diagnostics, no strings and no additional header.
+_PLAIN_HEADER = re.compile(rb"\x01.{15}\0{5}(?:\0{4}|\xff{4})\0{3}", re.DOTALL)
+_PLAIN_SIZE = 28
 _INT, _UINT = struct.Struct("<i"), struct.Struct("<I")
 
 
@@ -76,8 +80,11 @@ def _decoding() -> Iterator[None]:
 
 
 def _check_header(data: Buffer) -> None:
-    nodeid_from_binary(data)
-    struct_from_binary(ua.ResponseHeader, data).ServiceResult.check()
+    if _PLAIN_HEADER.match(data.copy().read(min(len(data), _PLAIN_SIZE))):
+        data.skip(_PLAIN_SIZE)
+    else:
+        nodeid_from_binary(data)
+        struct_from_binary(ua.ResponseHeader, data).ServiceResult.check()
 
 
 def _message(data: Buffer) -> Message:
