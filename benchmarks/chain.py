@@ -4,7 +4,8 @@ python -m benchmarks.chain CASES [--quick] [--model svr]
 
 CASES is a folder with turbine-nox.csv (Kaya, Tüfekci and Uzun 2019, UCI repository) and cases.json. The time
 column is dropped, a sensor is trained at a period of 200 ms, and `softgauge simulate` serves 600 test rows to
-the gateway. Exits with 1 if any tick after the first row disagrees or is missing.
+the gateway. Exits with 1 if any tick after the first row is missing, or differs in its flag or by over
+0.1 % of the target's standard deviation. A float32 graph rounds one row and a batch differently.
 """
 
 import argparse
@@ -43,7 +44,7 @@ def main(cases, rows, model, folder):
     replayed = predict(sensor, log)
     ticks = agreement(received(subscriber, "nox"), replayed)
     spread = table[case["target"]].std()
-    equal = ticks.filter(pl.col("same_flag") & (pl.col("difference").fill_null(0) <= 1e-4 * spread))
+    equal = ticks.filter(pl.col("same_flag") & (pl.col("difference").fill_null(0) <= 1e-3 * spread))
     print(
         f"{rows} rows served; predict gives {len(replayed)} ticks, and the subscriber received {len(ticks)}"
     )

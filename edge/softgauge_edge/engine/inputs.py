@@ -90,7 +90,7 @@ class Inputs:
         self._watched = ~self._needed & ~analyser
         self._analysers = np.flatnonzero(analyser)
         self._limits = indices([inputs[at].ride_through or 0 for at in self._analysers])
-        self._reach = indices([reach.get(at, 0) for at in every])
+        self._reach = np.minimum(indices([reach.get(at, 0) for at in every]), self._refill)
         self._since_held = Since(memory, "last held", self._owners, LONG_AGO)
         self._since_doubt = Since(memory, "last doubtful", self._owners, LONG_AGO)
 

@@ -14,7 +14,7 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.judging import as_running, weigh
 from softgauge_trainer.auto.kernel import QUICK
 from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
-from softgauge_trainer.auto.taps import bank, best_tap, longest_reach
+from softgauge_trainer.auto.taps import bank, best_tap, longest_reach, without_long_lags
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import spikiness
@@ -193,7 +193,9 @@ class _Search:
                 self.signals = signals
 
     def _offer(self, name: str, growth: float = 1.4) -> list[Feature]:
-        return self._given[name] or bank(name, self._reach, self._delays[name], growth)
+        offered = bank(name, self._reach, self._delays[name], growth)
+        analyser = self.signals.input(name).ride_through is not None
+        return self._given[name] or (without_long_lags(offered) if analyser else offered)
 
     def _gather(self, features: Sequence[Feature]) -> Rows:
         return gather(self._dataset, self.signals, features, self._labels, provisional=True)

@@ -11,6 +11,7 @@ LONGEST_SECONDS, LONGEST_TICKS = 7200, (48, 2048)
 HISTORIES = 12
 """The training data must be this many times longer than an effect that it is to show."""
 SCANNED_LAGS = 256
+ANALYSER_LAGS = 20
 CHANCE = 16
 """A tap is believed if its squared correlation is this many times what chance would give."""
 
@@ -27,6 +28,15 @@ def bank(name: str, reach: int, dead_time: int = 0, growth: float = 1.4) -> list
         taps.append((delay - tau, tau))
         delay = max(delay + 1, round(delay * growth))
     return [Feature(input=name, lag=dead_time + lag, tau=float(tau)) for lag, tau in taps]
+
+
+def without_long_lags(features: list[Feature]) -> list[Feature]:
+    """Slow filters in their place, since a sensor rides through until a purge has passed its longest lag."""
+    first = features[0].lag
+    return [
+        f if f.lag - first <= ANALYSER_LAGS else Feature(input=f.input, lag=first, tau=f.lag - first + f.tau)
+        for f in features
+    ]
 
 
 def best_tap(

@@ -21,6 +21,8 @@ SLACK = 2e-3
 """Of a tag's variance. Even tags that agreed exactly in training may differ by this much."""
 INSIDE = 0.99
 MARGIN = 1.5
+SMALLEST_SHIFT = 0.75
+"""Of a tag's spread. Closely tied tags drift apart by less than this in a healthy plant."""
 IMPORTANT = 0.3
 """Of the effect of the input that matters most."""
 
@@ -57,9 +59,13 @@ def learn_envelope(signals: Signals, names: Sequence[str], rows: Rows, model: An
 
     stretches = np.array_split(np.arange(len(z)), STRETCHES)
     unseen = [usual(z[stretch], np.delete(z, stretch, axis=0)) for stretch in stretches]
-    chance = [chi2.ppf(0.999, len(moving)), *[3.0] * len(moving)]
+    precision = precision_of(z)
+    least = [
+        chi2.ppf(0.999, len(moving)),
+        *np.maximum(3, SMALLEST_SHIFT * np.sqrt(precision.diagonal()) / MARGIN),
+    ]
     # The median, since one stretch may hold the only run of some operating mode.
-    limit, *tolerances = (MARGIN * np.max([np.median(unseen, axis=0), usual(z, z), chance], axis=0)).tolist()
+    limit, *tolerances = (MARGIN * np.max([np.median(unseen, axis=0), usual(z, z), least], axis=0)).tolist()
     swings = input_swings(model, rows, OPERATING_POINTS)
     important = {
         name for name, swing in zip(rows.inputs, swings, strict=True) if swing > IMPORTANT * swings.max()
@@ -68,7 +74,7 @@ def learn_envelope(signals: Signals, names: Sequence[str], rows: Rows, model: An
         features=tuple(Feature(input=names[column]) for column in moving),
         mean=tuple(mean.tolist()),
         scale=tuple(scale.tolist()),
-        precision=tuple(map(tuple, precision_of(z).tolist())),
+        precision=tuple(map(tuple, precision.tolist())),
         limit=limit,
         tolerances=tuple(
             t if names[c] in important else None for c, t in zip(moving, tolerances, strict=True)
