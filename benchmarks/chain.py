@@ -48,9 +48,7 @@ def main(cases, rows, model, folder):
     print(
         f"{rows} rows served; predict gives {len(replayed)} ticks, and the subscriber received {len(ticks)}"
     )
-    print(
-        f"{len(equal)} agree in value, interval, quality and reason: {dict(ticks['quality'].value_counts().rows())}"
-    )
+    print(f"{len(equal)} agree in value, interval and flag: {dict(ticks['quality'].value_counts().rows())}")
     print(
         f"Largest difference {ticks['difference'].max():.2g}; the target's standard deviation is {spread:.3g}"
     )
