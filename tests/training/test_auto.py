@@ -10,7 +10,8 @@ import pytest
 import softgauge_trainer
 from tests.training.process import DEAD_TIME, TIME_CONSTANT, changed, error, process, sampled
 
-ROWS = 1500
+ROWS = 1000
+REFERENCE = {"every": "10min", "delay": "3min"}
 FUTURE = process(600, seed=1)
 
 
@@ -24,7 +25,7 @@ def sensor():
 
 @pytest.fixture(scope="module")
 def corrected():
-    return softgauge_trainer.train(process(ROWS), "nox", reference={"every": "10min", "delay": "3min"})
+    return softgauge_trainer.train(process(ROWS), "nox", reference=REFERENCE)
 
 
 def test_keeps_the_true_inputs_alone(sensor):
@@ -83,7 +84,10 @@ def test_references_follow_a_drift_and_raise_the_alarm(corrected):
     assert drifted["nox"].is_between(estimates["lower"], estimates["upper"])[-200:].mean() > 0.7
 
 
-def test_references_correct_a_gain_and_not_only_a_bias(corrected):
+def test_references_correct_a_gain_and_not_only_a_bias():
+    gains = 1 + 0.2 * np.sin(np.arange(ROWS) / 150)
+    history = changed(process(ROWS), "nox", slice(None), lambda values: 200 + gains * (values - 200))
+    corrected = softgauge_trainer.train(history, "nox", reference=REFERENCE)
     steeper = changed(FUTURE, "nox", slice(None), lambda values: 200 + 1.3 * (values - 200))
     unaided = corrected.predict(steeper.drop("nox"))[-200:]
     with_best_bias = (unaided["value"] - steeper["nox"][-200:]).std()
@@ -92,8 +96,9 @@ def test_references_correct_a_gain_and_not_only_a_bias(corrected):
 
 def test_the_written_recipe_gives_the_same_sensor_without_torch(tmp_path):
     process(400).write_csv(tmp_path / "history.csv")
-    script = "import sys; sys.modules['torch'] = None; from softgauge_trainer.cli import main; main()"
+    command = [sys.executable, "-X", "importtime", "-c", "from softgauge_trainer.cli import main; main()"]
     for arguments in (["history.csv", "--target", "nox", "-o", "a.onnx"], ["a.toml", "-o", "b.onnx"]):
-        subprocess.run([sys.executable, "-c", script, "train", *arguments], cwd=tmp_path, check=True)
+        done = subprocess.run([*command, "train", *arguments], cwd=tmp_path, check=True, capture_output=True)
+        assert b" sklearn\n" in done.stderr and b" torch\n" not in done.stderr
     first, second = (softgauge_trainer.load(tmp_path / name).predict(FUTURE) for name in ("a.onnx", "b.onnx"))
     assert (first["value"] - second["value"]).abs().max() < 1e-3

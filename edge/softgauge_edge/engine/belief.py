@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.kalman import absorb, carry, expect
+from softgauge_edge.engine.kalman import ROBUST, absorb, carry, expect
 from softgauge_edge.sensor.spec import NORMAL_90, Reference
 
 IMPLAUSIBLE = 6.0
 """Standard deviations beyond which a reference needs confirming by the next ones."""
 SCALE_LIMITS = (0.3, 20.0)
+LEAN_PACE = 0.1
+CHANCE_LEAN = 1.5 * math.sqrt(LEAN_PACE / (2 - LEAN_PACE))
+"""One and a half standard deviations of the lean that independent surprises give."""
 
 
 class Belief(NamedTuple):
@@ -27,6 +30,8 @@ class Belief(NamedTuple):
     """Implausible references in a row."""
     agreeing: int = 0
     """How many of those agreed with the one before."""
+    lean: float = 0.0
+    """The recent surprises' mean, in standard deviations."""
 
 
 class Learner:
@@ -52,13 +57,19 @@ class Learner:
         scale = belief.scale * math.exp(self._pace * ((z > settings.surprise) - 0.1))
         scale = min(max(scale, SCALE_LIMITS[0]), SCALE_LIMITS[1])
 
+        lean = belief.lean
         if z > IMPLAUSIBLE * max(1, settings.surprise / NORMAL_90):
             agreeing = belief.agreeing + 1 if abs(surprise - belief.suspect) < abs(surprise) / 2 else 0
             if agreeing < self.confirmations:
-                return Belief(tick, weights, covariance, scale, float(surprise), belief.strikes + 1, agreeing)
-            # The plant has really moved, so the slowest bias is free to follow it.
-            covariance[0, 0] += surprise**2
-            variance = variance + surprise**2
-        weights, covariance = absorb(weights, covariance, h, surprise, variance, belief.scale)
+                strikes = belief.strikes + 1
+                return Belief(tick, weights, covariance, scale, float(surprise), strikes, agreeing, lean)
+            moved = surprise**2
+        else:
+            lean += LEAN_PACE * (math.copysign(min(z, ROBUST), surprise) - lean)
+            moved = max(lean**2 - CHANCE_LEAN**2, 0) * variance * belief.scale**2
+        # A confirmed jump, or surprises that keep to one side: the plant has moved further than it did in
+        # training, so the slowest bias is freed to follow it.
+        covariance[0, 0] += moved
+        weights, covariance = absorb(weights, covariance, h, surprise, variance + moved, belief.scale)
         weights[0] = min(max(weights[0], -settings.limit), settings.limit)
-        return Belief(tick, weights, covariance, scale)
+        return Belief(tick, weights, covariance, scale, lean=lean)

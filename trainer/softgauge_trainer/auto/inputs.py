@@ -34,8 +34,8 @@ FEWEST_FOR_DYNAMICS = 60
 NEAR_EQUAL = 1.01
 TAG_COST = 0.002
 """The share of the error that a tag must save, since it is one more way to fail."""
-EVIDENT, MOST_EVIDENT = 0.25, 8
-"""Inputs that move the estimate by this share of its error stay, up to this many, whatever the folds say."""
+EVIDENT, MOST_EVIDENT, CLEARLY = 0.25, 8, 1.08
+"""Up to 8 inputs that move the estimate by a quarter of its error stay, unless dropping them saves 8 %."""
 LINEAR = ("pls", "linear")
 SPIKY = 0.001
 FAINT = 0.02
@@ -110,12 +110,13 @@ class _Search:
         effects, ticks = self._fitter(rows).own_effects()[-TAP_ROWS:], rows.ticks[-TAP_ROWS:]
         features = []
         for name, effect in zip(rows.inputs, effects.T, strict=True):
-            features += (own := self._offer(name))
+            own = self._offer(name)
             if self._given[name] is None:
-                features.append(best_tap(self.signals, own[0], self._reach, ticks, effect, USUAL_DRIFT))
+                own.append(best_tap(self.signals, own[0], self._reach, ticks, effect, USUAL_DRIFT))
+            features += sorted(set(own), key=lambda feature: (feature.lag, feature.tau))
         shorter = [Scope(reach=reach) for reach in REACHES if 1.5 * reach < self._reach]
         scopes = [Scope(reach=0), Scope(strongest=True), *shorter, Scope()]
-        return self._gather(list(dict.fromkeys(features))), scopes
+        return self._gather(features), scopes
 
     def errors(self, rows: Rows, scopes: Sequence[Scope]) -> Floats:
         """Held-out rows x scopes."""
@@ -138,13 +139,15 @@ class _Search:
             return rows, scopes, errors
         fewer = [replace(scopes[best], inputs=tuple(ranked[:count])) for count in counts]
         own = upto = np.column_stack([self.errors(rows, fewer), errors[:, best]])
+        squares = np.mean(own**2, axis=0) + 1e-300
         if self.blended:
             # What counts is the blend of all the scopes up to each. The better ones weigh much more.
-            squares = np.mean(own**2, axis=0) + 1e-300
             weights = (squares.min() / squares) ** 3 + 1e-300
             upto = np.cumsum(own * weights, axis=1) / np.cumsum(weights)
         tags = np.array([*counts, len(ranked)])
+        # Folds are short and few, and often miss the conditions in which an evident input matters.
         first = int(np.argmax(tags >= evident))
+        first = int(np.argmax([*(squares[:first] * CLEARLY**2 < squares[first:].min()), True]))
         enough = first + _simplest((upto * (1 + TAG_COST * tags))[:, first:], rows)
         if enough < len(counts):
             rows = rows.only(ranked[: counts[enough]])

@@ -1,5 +1,6 @@
 """`--model auto`: models compared on forward-chaining folds, and blended."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -62,17 +63,18 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
         weights[allowed] = weigh(errors[:, allowed]).round(3)
     chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
     weights /= weights.sum()
-    if not recipe.blend and all(member.inputs for member in chosen):
-        needed = {name for member in chosen for name in member.inputs or ()}
-        chosen = tuple(replace(m, inputs=None) if len(m.inputs or ()) == len(needed) else m for m in chosen)
-        recipe, rows = structure.only(dataset, needed).recipe, rows.only(needed)
-        fitter = Members(rows, signs, recipe.seed)
     candidates = [
         Candidate(
             _name(member), rmse(error), float(weight), f"wrong sign for {', '.join(names)}" * bool(names)
         )
         for member, error, weight, names in zip(members, errors.T, weights, wrong, strict=True)
     ]
+    compared = (*candidates, Candidate("the blend", rmse(errors @ weights), 1.0))
+    if not recipe.blend and all(member.inputs for member in chosen):
+        needed = {name for member in chosen for name in member.inputs or ()}
+        chosen = tuple(replace(m, inputs=None) if len(m.inputs or ()) == len(needed) else m for m in chosen)
+        design = design_auto(dataset, structure.only(dataset, needed, chosen), progress)
+        return dataclasses.replace(design, candidates=compared)
     return Design(
         replace(recipe, blend=chosen),
         structure.signals,
@@ -80,7 +82,7 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
         lambda part: fit_blend(chosen, part, signs, recipe.seed),
         fitter.blend(chosen),
         estimates @ weights,
-        (*candidates, Candidate("the blend", rmse(errors @ weights), 1.0)),
+        compared,
         structure.views,
     )
 

@@ -22,6 +22,8 @@ LIMIT_SPREADS, DRIFT_ERRORS = 4.0, 3.0
 # In order: the slow bias's variance and time, the fast bias's, and those of the weights on the basis.
 USUAL = np.log([1.0, 60.0, 1.5, 1.0, 0.5, 40.0])
 DOUBT = np.array([1.2, 1.0, 2.0, 1.2, 2.0, 1.0])
+LASTING_GAPS = 400
+"""The time constant of a further bias that is not tuned: for drifts too slow to show in training."""
 
 
 def correction_basis(rows: Rows, usable: Ints) -> Affine:
@@ -57,7 +59,7 @@ class _Replayed:
 class _Replay:
     def __init__(self, ticks: Ints, errors: Floats, basis: Floats, timing: Timing) -> None:
         self._ticks, self._errors = ticks, errors
-        self._h = np.column_stack([np.ones((len(ticks), 2)), basis])
+        self._h = np.column_stack([np.ones((len(ticks), 3)), basis])
         self._wait = max(timing.lead + timing.delay, 1)
         # Where measurements are denser than references will be, each phase of the schedule is another trial.
         count = int(timing.on_schedule(ticks).sum())
@@ -72,12 +74,14 @@ class _Replay:
         self.evidence = min(length * min(phases, 2), 400)
 
     def filters(self, logs: Floats) -> tuple[Floats, Floats, Floats]:
-        """Variances, time constants and noise, scaled so that together they give the errors' mean square."""
+        """Variances, time constants and noise, such that the tuned parts give the errors' mean square."""
         values = np.exp(logs)
-        place = [0, 2, *[4] * (self._h.shape[1] - 2)]
-        variances, times = values[:, place], values[:, np.add(place, 1)] * self.gap
-        noise = max(np.mean(self._errors**2), 1e-24) / (1 + variances @ np.mean(self._h**2, axis=0))
-        return variances * noise[:, None], times, noise
+        place = [0, 2, *[4] * (self._h.shape[1] - 3)]
+        variances, times = values[:, place], values[:, np.add(place, 1)]
+        square = max(np.mean(self._errors**2), 1e-24)
+        noise = square / (1 + variances @ np.mean(self._h[:, 1:] ** 2, axis=0))
+        variances = np.insert(variances * noise[:, None], 0, square, axis=1)
+        return variances, np.insert(times, 0, LASTING_GAPS, axis=1) * self.gap, noise
 
     def run(self, logs: Floats, with_variances: bool = False) -> _Replayed:
         variances, times, noise = (part[:, None] for part in self.filters(logs))

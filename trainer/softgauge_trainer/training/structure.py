@@ -15,7 +15,7 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.dead_time import dead_times
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Filter, Recipe, Scope, TagRules
+from softgauge_trainer.recipe import Filter, Member, Recipe, Scope, TagRules
 from softgauge_trainer.selection import select
 
 LSTM_STEPS = 20
@@ -31,10 +31,10 @@ class Structure:
     """For `auto` to blend. The first is the best."""
     views: dict[str, Any]
 
-    def only(self, dataset: Dataset, names: Collection[str]) -> "Structure":
+    def only(self, dataset: Dataset, names: Collection[str], blend: tuple[Member, ...]) -> "Structure":
         features = tuple(feature for feature in self.features if feature.input in names)
         own = [feature for feature in features if feature.input != self.recipe.target]
-        recipe = _filled(dataset.recipe, dataset, self.signals, own)
+        recipe = replace(_filled(dataset.recipe, dataset, self.signals, own), blend=blend)
         return Structure(recipe, self.signals, features, self.scopes, self.views)
 
 
