@@ -24,6 +24,7 @@ def test_a_shutdown_is_left_out_of_training_and_is_bad_live(tmp_path):
     sensor = Sensor(tmp_path, with_shutdown(history()[0], (300, 700)), *options)
     assert sensor.spec.figures["train_rmse"] < 1.2 * NOISE
     assert sensor.spec.inputs[0].low > -2
+    assert sensor.spec.tags[0].low > -1
 
     columns, truth = future()
     estimates = sensor(with_shutdown(columns, (100, 200)))

@@ -21,8 +21,8 @@ def tick_span(history: History, period: float) -> range:
     span = range(tick_of(history.start, period), tick_of(history.end, period) + 1)
     if len(span) > min(MAX_TICKS, max(SMALL_GRID, MAX_TICKS_PER_ROW * history.rows)):
         raise InputError(
-            f"A period of {format_duration(period)} makes {len(span):,} ticks of these {history.rows:,} rows. "
-            "Use a longer period or a shorter history, and check the first and last times with "
+            f"A period of {format_duration(period)} makes {len(span):,} ticks of these {history.rows:,} "
+            "rows. Use a longer period or a shorter history, and check the first and last times with "
             "`softgauge inspect`."
         )
     return span

@@ -1,4 +1,4 @@
-"""Recipes on disk. One that the trainer wrote carries a checksum, so that an edited one is never overwritten."""
+"""Recipes on disk. One that the trainer wrote carries a checksum, so an edited one is never overwritten."""
 
 import hashlib
 import itertools

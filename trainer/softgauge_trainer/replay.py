@@ -42,10 +42,10 @@ class Replay:
         engine = Engine([binding], span.start)
         for block in feed.blocks(span):
             if references is not None:
-                withheld = np.ix_(~references[block.first - span.start :][: len(block)], feed.measured)
+                withheld = np.flatnonzero(~references[block.first - span.start :][: len(block)])[:, None]
                 for table in (block.values, block.means):
                     if table is not None:
-                        table[withheld] = np.nan
+                        table[withheld, np.array(feed.measured, dtype=np.int64)] = np.nan
             yield engine.run(block)
 
     def frame(self, estimates: Estimates) -> pl.DataFrame:

@@ -10,7 +10,7 @@ import click
 from softgauge_edge.commandline import duration_option
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
-from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_trainer.commands.reading import Command, reading_options, sources
 
 if TYPE_CHECKING:
     from softgauge_trainer.plant.playback import Row
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 DAY = 86400.0
 
 
-def _span_option(name: str, destination: str, help: str) -> Any:
+def _span_option(name: str, destination: str, help: str) -> Callable[[Command], Command]:
     return duration_option(name, destination, nargs=2, multiple=True, help=f"From and to: {help}")
 
 

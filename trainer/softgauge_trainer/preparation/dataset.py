@@ -144,7 +144,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     unfit: dict[str, str] = {}
     if recipe.inputs is None:
         rows = train[evenly(len(train), SCREENED_ROWS)]
-        values = signals.values[np.ix_(rows.ticks + timing.lead, range(len(candidates)))]
+        values = signals.values[rows.ticks + timing.lead, : len(candidates)]
         unfit = screen(values, rows.values, candidates, recipe.target) if candidates else {}
     candidates = [name for name in candidates if name not in unfit]
     if not candidates:

@@ -39,7 +39,8 @@ def recovery(history: History, tag: str, flag: str) -> float | None:
     drops = np.flatnonzero(raised[:-1] & ~raised[1:]) + 1
     if len(drops) < FEWEST_EPISODES or raised.mean() > MOST_RAISED:
         return None
-    low, high = widened(*np.quantile(values[~raised], [0.05, 0.95]), 0.5)
+    low, high = np.quantile(values[~raised], [0.05, 0.95])
+    low, high = widened(low, high, 0.5)
     usual = (values >= low) & (values <= high)
     if np.mean(~usual[drops - 1]) < DISPLACED:
         return None
@@ -49,7 +50,8 @@ def recovery(history: History, tag: str, flag: str) -> float | None:
 
 def with_found_flags(recipe: Recipe, history: History) -> tuple[Recipe, list[str]]:
     """The recipe with `valid_when` and `settle` for the target's probes, and a sentence on each one found."""
-    shared, tags, notes = recipe.tags.get(recipe.target, TagRules()), dict(recipe.tags), []
+    shared, tags = recipe.tags.get(recipe.target, TagRules()), dict(recipe.tags)
+    notes: list[str] = []
     if shared.valid_when or not shared.find_faults:
         return recipe, notes
     flags = [

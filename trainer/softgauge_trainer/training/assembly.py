@@ -8,11 +8,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.sensor.spec import FORMAT, Input, Reference, Sensor, Tag
 from softgauge_export import export_sensor
-from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.signals import Signals
@@ -61,8 +61,8 @@ class Assembly:
             hold=timing.hold,
             horizon=timing.horizon,
             analyser_delay=timing.analyser_delay,
-            tags=_describe(history, [*inputs, *switch]),
-            reference_tags=_describe(history, [reference.input] if reference else []),
+            tags=_describe(dataset, [*inputs, *switch]),
+            reference_tags=_describe(dataset, [reference.input] if reference else []),
             inputs=inputs,
             features=rows.features,
             running=recipe.running,
@@ -113,12 +113,16 @@ class Assembly:
         )
 
 
-def _describe(history: History, inputs: Iterable[Input]) -> tuple[Tag, ...]:
-    tags = []
+def _describe(dataset: Dataset, inputs: Iterable[Input]) -> tuple[Tag, ...]:
+    """Each tag as it was while the unit ran, since a range that reaches down to a shutdown checks nothing."""
+    history, running, tags = dataset.history, dataset.signals.running, []
     for name in tags_of(list(inputs)):
-        values = history.samples(name).values
-        values = values[np.isfinite(values)]
-        low, high = usual_range(values) if len(values) else (None, None)
-        mean = float(values.clip(low, high).mean()) if len(values) else None
-        tags.append(Tag(name=name, unit=history.unit(name) or "", low=low, high=high, mean=mean))
+        times, values = history.samples(name)
+        ticks = -(-times // to_ns(dataset.timing.period)) - dataset.first
+        values = values[np.isfinite(values) & running.take(ticks, mode="clip")]
+        tag = Tag(name=name, unit=history.unit(name) or "")
+        if len(values):
+            low, high = usual_range(values)
+            tag = replace(tag, low=low, high=high, mean=float(values.clip(low, high).mean()))
+        tags.append(tag)
     return tuple(tags)

@@ -50,7 +50,7 @@ def learn_envelope(signals: Signals, names: Sequence[str], rows: Rows, model: An
 
     def precision_of(part: Floats) -> Floats:
         slack = SLACK + len(moving) / len(part) / 10
-        return np.linalg.inv(np.cov(part.T) + slack * np.eye(len(moving)))
+        return np.linalg.inv(np.cov(part.T) + slack * np.eye(len(moving))).astype(np.float64)
 
     def usual(part: Floats, learned: Floats) -> Floats:
         """The whole distance that nearly all of `part` keeps within, then each tag's own."""
@@ -60,9 +60,9 @@ def learn_envelope(signals: Signals, names: Sequence[str], rows: Rows, model: An
     stretches = np.array_split(np.arange(len(z)), STRETCHES)
     unseen = [usual(z[stretch], np.delete(z, stretch, axis=0)) for stretch in stretches]
     precision = precision_of(z)
-    least = [
+    least = np.r_[
         chi2.ppf(0.999, len(moving)),
-        *np.maximum(3, SMALLEST_SHIFT * np.sqrt(precision.diagonal()) / MARGIN),
+        np.maximum(3, SMALLEST_SHIFT * np.sqrt(precision.diagonal()) / MARGIN),
     ]
     # The median, since one stretch may hold the only run of some operating mode.
     limit, *tolerances = (MARGIN * np.max([np.median(unseen, axis=0), usual(z, z), least], axis=0)).tolist()

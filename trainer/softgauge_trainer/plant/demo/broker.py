@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from amqtt.broker import Broker
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 
 
@@ -30,10 +30,14 @@ async def subscribed_broker(topic: str, receive: Callable[[str, bytes], None]) -
     )
     await broker.start()
     subscriber = Client(CallbackAPIVersion.VERSION2, "softgauge-demo-subscriber")
-    subscriber.on_connect = lambda *_: subscriber.subscribe(topic, qos=1)
-    subscriber.on_message = lambda _client, _data, message: loop.call_soon_threadsafe(
-        receive, message.topic, message.payload
-    )
+
+    def subscribe(*_: object) -> None:
+        subscriber.subscribe(topic, qos=1)
+
+    def forward(_client: Client, _data: object, message: MQTTMessage) -> None:
+        loop.call_soon_threadsafe(receive, message.topic, bytes(message.payload))
+
+    subscriber.on_connect, subscriber.on_message = subscribe, forward
     subscriber.connect_async("127.0.0.1", port)
     subscriber.loop_start()
     try:
