@@ -140,3 +140,13 @@ def test_the_interval_adapts_to_errors_three_times_those_of_training():
     estimates = run(bind({"a": 1.0}, reference=bias_reference(1, 1, correction=correction)), a=0, y=truth)
     inside = (estimates.lower[:, 0] <= truth) & (truth <= estimates.upper[:, 0])
     assert 0.87 < inside[100:].mean() < 0.93
+
+
+def test_a_drift_faster_than_the_filter_expects_is_still_followed():
+    sluggish = Correction(variances=(0.01,), time_constants=(1e4,), noise=1.0, limit=100.0, drift=5.0)
+    reference = msgspec.structs.replace(bias_reference(), correction=sluggish)
+    drift = np.linspace(0, 20, 200)
+    measured = drift + np.random.default_rng(0).normal(size=200)
+    estimates = run(bind({"a": 1.0}, reference=reference), a=np.zeros(200), y=measured)
+    assert np.abs(estimates.value[-50:, 0] - drift[-50:]).mean() < 1.5
+    assert reasons(estimates)[-1] == "drift"
