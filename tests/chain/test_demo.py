@@ -13,7 +13,12 @@ import pytest
 from tests.plant.examples import softgauge
 
 SENSORS = {"fly-ash", "nox-steady", "nox-transient", "o2", "ph"}
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = None; from softgauge_trainer.cli import main; main()"
+WITHOUT_TORCH = """
+from softgauge_trainer.cli import main
+from softgauge_trainer.plant.demo import workspace
+workspace.find_spec = lambda name: None
+main()
+"""
 ESTIMATE = re.compile(r"softgauge/demo/value/(\S+) +([\d.]+) +([\d.]+) ")
 
 
