@@ -52,7 +52,7 @@ class Learner:
         weights, covariance = carry(belief.weights, belief.covariance, self.variances, decay)
         expected, variance = expect(weights, covariance, h, settings.noise)
         surprise = error - expected
-        z = abs(surprise) / math.sqrt(variance) / belief.scale
+        z = abs(float(surprise)) / math.sqrt(variance) / belief.scale
         # In the long run a tenth of the references fall outside the interval: each miss widens it.
         scale = belief.scale * math.exp(self._pace * ((z > settings.surprise) - 0.1))
         scale = min(max(scale, SCALE_LIMITS[0]), SCALE_LIMITS[1])

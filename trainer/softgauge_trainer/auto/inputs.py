@@ -34,8 +34,9 @@ FEWEST_FOR_DYNAMICS = 60
 NEAR_EQUAL = 1.01
 TAG_COST = 0.002
 """The share of the error that a tag must save, since it is one more way to fail."""
-EVIDENT, MOST_EVIDENT, CLEARLY = 0.25, 8, 1.08
-"""Up to 8 inputs that move the estimate by a quarter of its error stay, unless dropping them saves 8 %."""
+EVIDENT, OF_LARGEST, MOST_EVIDENT = 0.25, 0.05, 8
+"""An input is evident if its effect is a quarter of the error or more, and not dwarfed by the largest."""
+ROWS_PER_INPUT = 4
 LINEAR = ("pls", "linear")
 SPIKY = 0.001
 FAINT = 0.02
@@ -53,7 +54,7 @@ def search_inputs(
     search, names = _Search(dataset, given, delays), list(given)
     step = "Finding inputs and dynamics"
     progress(step, 0)
-    while free and len(names) > MOST_INPUTS:
+    while free and len(names) > search.most_inputs:
         names = search.shortlist(names)
     progress(step, 0.2)
     rows, scopes = search.dynamics(names)
@@ -90,6 +91,7 @@ class _Search:
         curved = can_curve(len(self._labels), dataset.timing) and recipe.model.kind not in LINEAR
         self._kind: MemberKind = "kernel" if curved else "dynamic"
         self._signed = [name for name in recipe.signs if name in given]
+        self.most_inputs = max(min(MOST_INPUTS, len(self._labels) // ROWS_PER_INPUT), len(self._signed), 1)
         self.blended = recipe.model.kind == "auto"
 
     def shortlist(self, names: list[str]) -> list[str]:
@@ -99,7 +101,7 @@ class _Search:
         for batch in np.array_split(names, len(names) * windows // SCREENED_FEATURES + 1):
             offered = [self._offer(str(name), growth=4) for name in batch]
             sizes |= self._importance(self._gather([f for own in offered for f in own]), Scope())
-        kept = sorted(sizes, key=lambda name: -sizes[name])[: max(MOST_INPUTS, min(len(names) // 2, 80))]
+        kept = sorted(sizes, key=lambda name: -sizes[name])[: max(self.most_inputs, min(len(names) // 2, 80))]
         return [name for name in names if name in kept]
 
     def dynamics(self, names: list[str]) -> tuple[Rows, list[Scope]]:
@@ -134,7 +136,9 @@ class _Search:
         sizes = self._importance(rows, scopes[best])
         ranked = sorted(sizes, key=lambda name: -sizes[name])
         counts = [count for count in COUNTS if len(self._signed) <= count < len(ranked)]
-        evident = min(sum(size > EVIDENT * rmse(errors[:, best]) for size in sizes.values()), MOST_EVIDENT)
+        largest = max(filter(np.isfinite, sizes.values()), default=0.0)
+        least = max(EVIDENT * min(rmse(errors[:, best]), largest), OF_LARGEST * largest)
+        evident = min(sum(size > least for size in sizes.values()), MOST_EVIDENT)
         if not counts:
             return rows, scopes, errors
         fewer = [replace(scopes[best], inputs=tuple(ranked[:count])) for count in counts]
@@ -147,7 +151,6 @@ class _Search:
         tags = np.array([*counts, len(ranked)])
         # Folds are short and few, and often miss the conditions in which an evident input matters.
         first = int(np.argmax(tags >= evident))
-        first = int(np.argmax([*(squares[:first] * CLEARLY**2 < squares[first:].min()), True]))
         enough = first + _simplest((upto * (1 + TAG_COST * tags))[:, first:], rows)
         if enough < len(counts):
             rows = rows.only(ranked[: counts[enough]])

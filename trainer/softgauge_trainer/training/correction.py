@@ -78,7 +78,7 @@ class _Replay:
         values = np.exp(logs)
         place = [0, 2, *[4] * (self._h.shape[1] - 3)]
         variances, times = values[:, place], values[:, np.add(place, 1)]
-        square = max(np.mean(self._errors**2), 1e-24)
+        square = max(float(np.mean(self._errors**2)), 1e-24)
         noise = square / (1 + variances @ np.mean(self._h[:, 1:] ** 2, axis=0))
         variances = np.insert(variances * noise[:, None], 0, square, axis=1)
         return variances, np.insert(times, 0, LASTING_GAPS, axis=1) * self.gap, noise

@@ -105,7 +105,7 @@ def gather(
         present = np.isfinite(X)
         usual = np.where(present, X, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
         np.copyto(X, usual, where=~present & (present.mean(axis=1, keepdims=True) > 0.7))
-    rows = keep("an input was unavailable", np.isfinite(X).all(axis=1))
+    rows = keep("an input was unavailable", np.all(np.isfinite(X), axis=1))
     # A history of short stretches would lose too much, and the gateway will meet such rows too.
     if (sound := signals.sound(features, rows.ticks)).mean() > 0.8:
         rows = keep("buffers were refilling, or an analyser was out", sound)
