@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
@@ -51,10 +52,12 @@ def run_selection(
     if not columns:
         return Selection((), (), skipped)
     table, target = np.column_stack(list(columns.values())), _without_spikes(y[rows])
-    if settings.method == "mi":
-        selected, trace = screen(table, target, list(columns), settings, seed)
-    else:
-        selected, trace = ForwardSearch(table, target, list(columns), settings).run()
+    # The matrices are small, and more threads only wait for each other.
+    with threadpool_limits(1):
+        if settings.method == "mi":
+            selected, trace = screen(table, target, list(columns), settings, seed)
+        else:
+            selected, trace = ForwardSearch(table, target, list(columns), settings).run()
     return Selection(tuple(selected), tuple(trace), skipped)
 
 
