@@ -60,7 +60,8 @@ class Timing:
         every = self.every or 1
         if len(ticks) < 2 or np.median(np.diff(ticks)) > 0.75 * every:
             return np.ones(len(ticks), dtype=bool)
-        turns = (ticks - ticks[0] - phase) // every
+        # A history shorter than `every` still brings one.
+        turns = (ticks - ticks[0] - min(phase, ticks[-1] - ticks[0])) // every
         return np.diff(turns, prepend=-1) > 0
 
 

@@ -11,7 +11,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_trainer.models import LSTM, PLS, JustInTimeSVR, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
-from softgauge_trainer.tuning.folds import forward_folds, require_rows
+from softgauge_trainer.tuning.folds import forward_folds
 from softgauge_trainer.tuning.job import SMALL_SWARM, Choice, Job
 from softgauge_trainer.tuning.kinds import METHODS
 from softgauge_trainer.tuning.settings import PARAMETERS, ModelSettings
@@ -57,7 +57,6 @@ def fit_model(
     """
     if settings.kind == "auto":
         raise ValueError("fit_model fits one kind of model; 'auto' is a choice among them")
-    require_rows(len(y))
     method = METHODS.get(settings.kind, METHODS["linear"])
     rows = evenly(len(y), settings.rows or min(method.rows, max(method.cells // X.shape[1], 2000)))
     gap = int(np.ceil(gap * len(rows) / len(y)))
@@ -94,14 +93,14 @@ def _fit_scaled(job: Job) -> Fitted:
 def _fit_pls(job: Job) -> Fitted:
     """A few lab results are left out one at a time. Rows of a history, being alike, are not."""
     count = len(job.y)
-    folds = forward_folds(count, gap=job.gap)
     few = count <= LEAVE_ONE_OUT_ROWS and not job.gap
-    model = PLS(job.settings.components, None if few else folds).fit(job.X, job.y)
+    folds = None if few or job.settings.components else forward_folds(count, gap=job.gap)
+    model = PLS(job.settings.components, folds).fit(job.X, job.y)
     views: dict[str, Any] = {"vip": model.vip_.tolist(), "equation": _equation(job, model.coef_)}
     rmse = None
     if len(model.press_):
         views["press"] = model.press_.tolist()
-        rmse = float(np.sqrt(model.press_.min() / (count if few else count - folds[0][1][0])))
+        rmse = float(np.sqrt(model.press_.min() / (count - folds[0][1][0] if folds else count)))
     # The folds are of these rows alone, so the model must not carry them into a fit to others.
     model.set_params(components=model.components_, folds=None)
     return Fitted(model, replace(job.settings, components=model.components_), rmse, views)

@@ -12,11 +12,6 @@ FEWEST_ROWS = 5
 Fold = tuple[Ints, Ints]
 
 
-def require_rows(n: int) -> None:
-    if n < FEWEST_ROWS:
-        raise InputError(f"{n} rows are too few to fit a model to. Give at least {FEWEST_ROWS}.")
-
-
 def forward_folds(n: int, folds: int = 3, gap: int = 0) -> list[Fold]:
     """Cuts `n` rows into `folds + 1` stretches, and validates each but the first on a fit to those before.
 
@@ -26,7 +21,8 @@ def forward_folds(n: int, folds: int = 3, gap: int = 0) -> list[Fold]:
     >>> [(train.tolist(), validation.tolist()) for train, validation in forward_folds(12, folds=2, gap=1)]
     [([0, 1, 2], [4, 5, 6, 7]), ([0, 1, 2, 3, 4, 5, 6], [8, 9, 10, 11])]
     """
-    require_rows(n)
+    if n < FEWEST_ROWS:
+        raise InputError(f"{n} rows are too few to fit a model to. Give at least {FEWEST_ROWS}.")
     stretches = max(min(folds + 1, n // 4), 2)
     edges = [-(-n * index // stretches) for index in range(1, stretches + 1)]
     return [
