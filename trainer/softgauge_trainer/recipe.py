@@ -107,7 +107,7 @@ class Recipe(Table, frozen=True, kw_only=True):
 
     minimum: float | None = None
     maximum: float | None = None
-    tolerance: Positive | None = None
+    tolerance: Annotated[float, Meta(gt=0, le=1e300)] | None = None
     emissions: bool | None = None
 
     test_share: Annotated[float, Meta(gt=0, le=0.9)] = 0.2

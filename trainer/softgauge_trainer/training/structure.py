@@ -52,6 +52,7 @@ def find_structure(dataset: Dataset, progress: Progress) -> Structure:
             )
 
     given = {name: _given_features(dataset, name, delays[name]) for name in names}
+    _check_lags(dataset, given)
     features = [feature for own in given.values() for feature in own or ()]
     free = recipe.inputs is None and not recipe.selection
     scopes: tuple[Scope, ...] = (Scope(),)
@@ -98,6 +99,27 @@ def _given_features(dataset: Dataset, name: str, delay: int) -> list[Feature] | 
     return [Feature(input=name, lag=delay + lag, tau=tau) for lag, tau in sorted(taps)]
 
 
+def _check_lags(dataset: Dataset, given: dict[str, list[Feature] | None]) -> None:
+    recipe = dataset.recipe
+    rules = [recipe.tags.get(name, TagRules()) for name in given]
+    unheeded = all(own.filters is not None or own.lags not in (None, recipe.lags) for own in rules)
+    if (
+        recipe.lags is not None
+        and unheeded
+        and (recipe.target_lags or recipe.target not in (recipe.inputs or ()))
+    ):
+        raise InputError(
+            "`lags` would change nothing, since every input has its own `lags` or `filters` under [tags]. "
+            "Edit those, or remove them."
+        )
+    for name, features in given.items():
+        if (reach := max((feature.lag for feature in features or ()), default=0)) >= dataset.train.ticks[-1]:
+            raise InputError(
+                f"The input {name!r} looks {reach:,} periods back, and the training data lasts only "
+                f"{dataset.train.ticks[-1]:,}. Shorten its lags, or export a longer history."
+            )
+
+
 def _as_sequences(features: Sequence[Feature], given: dict[str, list[Feature] | None]) -> list[Feature]:
     """An LSTM takes the same number of steps of every input. Those not given span what the search found."""
     counts = {len(own) for own in given.values() if own}
@@ -136,6 +158,9 @@ def _filled(recipe: Recipe, dataset: Dataset, signals: Signals, features: Sequen
     for name in names if dataset.history.timed else ():
         own = [feature for feature in features if feature.input == name]
         delay, median = min(feature.lag for feature in own), signals.input(name).median
+        # Lags that were given stay as they were written, so that editing them has its effect.
+        if recipe.lags and len(own) == len({*recipe.lags}) and delay >= min(recipe.lags):
+            delay -= min(recipe.lags)
         lags = tuple(feature.lag - delay for feature in own if not feature.tau)
         filters = tuple(
             Filter(time_constant=Duration(f.tau * period), lag=f.lag - delay) for f in own if f.tau
@@ -144,12 +169,14 @@ def _filled(recipe: Recipe, dataset: Dataset, signals: Signals, features: Sequen
             tags.get(name, TagRules()),
             median=None if median == (recipe.median or 1) else median,
             dead_time=Duration(delay * period) if delay else None,
-            lags=None if lags == recipe.lags and not filters else lags,
+            lags=None if {*lags} == {*(recipe.lags or ())} and not filters else lags,
             filters=filters or None,
         )
+    overruled = dataset.history.timed and all(tags[name].lags is not None for name in names)
     return replace(
         recipe,
         inputs=tuple(names),
+        lags=None if overruled else recipe.lags,
         exclude=(),
         target_lags=tuple(feature.lag for feature in _past_target(dataset, features)),
         selection=None,
