@@ -8,6 +8,16 @@ from pathlib import Path
 from softgauge_edge.errors import InputError
 
 
+def check_writable(path: Path, what: str, *suffixes: str) -> None:
+    """Before the work starts. The ending also keeps a slip from replacing a file of another kind."""
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"The name of {what} ends in {suffixes[0]}, and {path} does not.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    if path.is_dir():
+        raise InputError(f"Cannot write {path}: it is a folder.")
+
+
 def check_distinct(output: Path, inputs: Iterable[Path]) -> None:
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output} is one of the files to read. Give another name for the output.")

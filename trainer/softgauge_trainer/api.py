@@ -1,6 +1,7 @@
 """The trainer's work from a notebook or a script."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,9 +14,10 @@ from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Source, from_frame, read_history
+from softgauge_trainer.new_data import as_trained, misfits, row_period
 from softgauge_trainer.products import Products, check_output
 from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.replay import Replay, row_period
+from softgauge_trainer.replay import Replay
 
 if TYPE_CHECKING:
     from softgauge_trainer.report.document import Report
@@ -52,11 +54,13 @@ class SoftSensor:
         """The report that `softgauge evaluate` writes, on new data that has the target."""
         from softgauge_trainer.report.evaluation import evaluate
 
-        return evaluate(self.file, as_history(data, row_period(self.spec), timezone), tolerance)
+        return evaluate(self.file, self._read(data, timezone), tolerance)
 
     def predict(self, data: Any, timezone: str | None = None) -> Any:
         """A row for each tick, as `softgauge predict` writes: pandas for pandas data, or else polars."""
-        replay = Replay(self.file, as_history(data, row_period(self.spec), timezone))
+        replay = Replay(self.file, self._read(data, timezone))
+        for misfit in misfits(self.spec, replay.history):
+            warnings.warn(misfit, stacklevel=2)
         frame = pl.concat(map(replay.frame, replay.run()))
         if not type(data).__module__.startswith("pandas"):
             return frame
@@ -69,7 +73,11 @@ class SoftSensor:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""
         if self.training is None:
             raise InputError("Only a sensor that has just been trained can be saved. Copy its file instead.")
-        return Products.of(self.training).write(check_output(Path(path)))
+        return Products.of(self.training).write(check_output(Path(path), self.training.design.recipe.data))
+
+    def _read(self, data: Any, timezone: str | None) -> History:
+        frame, *files = as_trained(self.spec, [Source(Path(), timezone), *_sources(data, timezone)])
+        return as_history(files or data, row_period(self.spec), frame.timezone)
 
 
 def train(data: Any, target: str, timezone: str | None = None, **settings: Any) -> SoftSensor:

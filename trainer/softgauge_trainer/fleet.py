@@ -45,7 +45,7 @@ def train_fleet(paths: Sequence[Path], jobs: int | None, cluster: str | None) ->
     for path in sorted(dict.fromkeys(paths), key=lambda path: path.is_file() and is_unedited(path)):
         try:
             recipe = read_recipe(path)
-            output = check_output(recipe.output).resolve()
+            output = check_output(recipe.output, recipe.data).resolve()
             if (writer := writers.setdefault(output, path)) == path:
                 recipes[path] = recipe
             elif not is_unedited(path):
@@ -57,7 +57,8 @@ def train_fleet(paths: Sequence[Path], jobs: int | None, cluster: str | None) ->
         try:
             if isinstance(result, str):
                 raise InputError(result)
-            yield Finished(path, result.describe(result.write(check_output(recipes[path].output))))
+            output = check_output(recipes[path].output, recipes[path].data)
+            yield Finished(path, result.describe(result.write(output)))
         except InputError as error:
             yield Finished(path, str(error), failed=True)
 

@@ -1,11 +1,12 @@
 """The files that a training leaves: the sensor, its report and its recipe."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softgauge_edge.errors import InputError
-from softgauge_edge.files import replacing
+from softgauge_edge.files import check_distinct, check_writable, replacing
+from softgauge_trainer.history import Source
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.recipe_file import write_recipe
 
@@ -13,13 +14,12 @@ if TYPE_CHECKING:
     from softgauge_trainer.training.pipeline import Training
 
 
-def check_output(output: Path | None) -> Path:
+def check_output(output: Path | None, data: Sequence[Source]) -> Path:
     """The sensor's path, refused before the work starts if it cannot be written."""
     path = output or Path()
-    if path.suffix.lower() != ".onnx":
-        raise InputError(f"A sensor file's name ends in .onnx, and {path} does not.")
-    if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: there is no folder {path.parent}.")
+    check_writable(path, "a sensor file", ".onnx")
+    for written in (path, path.with_suffix(".html")):
+        check_distinct(written, [source.path for source in data])
     return path
 
 

@@ -13,15 +13,9 @@ from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.files import replacing
 from softgauge_edge.sensor.file import SensorFile
-from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.progress import Progress, quiet
-
-
-def row_period(spec: Sensor) -> float | None:
-    """The spacing to assume for a table with no time column."""
-    return spec.period if spec.timed else None
 
 
 class Replay:

@@ -5,8 +5,7 @@ from typing import Any
 
 import click
 
-from softgauge_edge.errors import InputError
-from softgauge_edge.files import check_distinct
+from softgauge_edge.files import check_distinct, check_writable
 from softgauge_trainer.commands.reading import reading_options, sources
 
 
@@ -24,18 +23,15 @@ def command(
     """Hold a sensor against new data that has its target, and write a report."""
     from softgauge_edge.sensor.file import load_sensor
     from softgauge_trainer.history import read_history
+    from softgauge_trainer.new_data import as_trained, row_period
     from softgauge_trainer.progress import shown
-    from softgauge_trainer.replay import row_period
 
     file = load_sensor(sensor)
     output = output or sensor.with_suffix(".evaluation.html")
     check_distinct(output, [sensor, *data])
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"A report's name ends in .html, and {output} does not.")
-    if not output.parent.is_dir():
-        raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
+    check_writable(output, "a report", ".html", ".htm")
     with shown() as progress:
-        history = read_history(sources(data, **reading), row_period(file.spec))
+        history = read_history(as_trained(file.spec, sources(data, **reading)), row_period(file.spec))
         from softgauge_trainer.report.evaluation import evaluate
 
         report = evaluate(file, history, tolerance, progress)

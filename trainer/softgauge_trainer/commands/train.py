@@ -30,6 +30,8 @@ PLAIN = [
 
 
 def _lags(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() for part in text.split(",")):
+        raise ValueError(f"{text!r} is not a list of periods ago, such as 0,1,2.")
     return [int(part) for part in text.split(",")]
 
 
@@ -90,7 +92,7 @@ def command(files: tuple[Path, ...], jobs: int | None, cluster: str | None, **op
 
     with shown() as progress:
         recipe = read_recipe(files[0], options["output"]) if recipes else _recipe_from(files, options)
-        output, history = check_output(recipe.output), read_history(recipe.data, recipe.period)
+        output, history = check_output(recipe.output, recipe.data), read_history(recipe.data, recipe.period)
         products = produce(recipe if recipes else _with_lists(recipe, options, history), history, progress)
     click.echo(products.describe(products.write(output)))
 
@@ -129,4 +131,7 @@ def _with_lists(recipe: "Recipe", options: dict[str, Any], history: "History") -
         parts = (part for text in texts for part in ([text] if history.find(text) else text.split(",")))
         return tuple(part.strip() for part in parts if part.strip())
 
-    return replace(recipe, inputs=names(options["inputs"]) or None, exclude=names(options["exclude"]))
+    inputs = names(options["inputs"])
+    if options["inputs"] and not inputs:
+        raise InputError("--inputs names no tag. Leave it out to have the inputs chosen.")
+    return replace(recipe, inputs=inputs or None, exclude=names(options["exclude"]))

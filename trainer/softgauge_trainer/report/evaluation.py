@@ -16,6 +16,7 @@ from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
+from softgauge_trainer.new_data import misfits
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.preparation.labels import measure
 from softgauge_trainer.preparation.signals import Signals, read
@@ -47,11 +48,13 @@ def evaluate(
         trial = run_trial(replay, timing, labels)
         progress("Comparing", 0)
         baselines, effects = probe(sensor, signals, labels, timing)
-    baselines["mean"] = np.full(len(labels), labels.values.mean())
+    # With hindsight, the mean of one value is perfect.
+    if np.ptp(labels.values) > 0:
+        baselines["mean"] = np.full(len(labels), labels.values.mean())
     if history.timed:
         baselines["last_value"] = trial.last_value
     warnings = [
-        *_other_units(spec, history),
+        *misfits(spec, history),
         *_seen_before(spec, history, replay.feed.span.start + labels.ticks),
     ]
     return Report(Evidence(sensor, recipe, history, trial, baselines, effects, removed, warnings))
@@ -117,16 +120,6 @@ def _prepare(
         spec.inputs, read(blocks, spec.inputs, feed.columns, averaged), timing.hold, running
     )
     return signals, Labels(ticks, values)[kept], removed
-
-
-def _other_units(spec: Sensor, history: History) -> list[str]:
-    trained = {tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}
-    now = {name: history.unit(name) for name, unit in trained.items() if unit and history.find(name)}
-    return [
-        f"{name} is in {unit} here, and was in {trained[name]} in training. No unit is converted."
-        for name, unit in now.items()
-        if unit and unit != trained[name]
-    ]
 
 
 def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:
