@@ -3,10 +3,14 @@
 import numpy as np
 from onnx import numpy_helper
 from sklearn.ensemble import HistGradientBoostingRegressor
+from threadpoolctl import ThreadpoolController
 
 from softgauge_edge.arrays import Floats
 from softgauge_export import Graph, Value
 from softgauge_trainer.models.regressor import Regressor
+
+_OPENMP = ThreadpoolController().select(user_api="openmp")
+"""Kept to one thread. On a busy machine, a second spins at every split, and a fit takes minutes."""
 
 
 class BoostedTrees(Regressor):
@@ -20,6 +24,7 @@ class BoostedTrees(Regressor):
         self.learning_rate = learning_rate
         self.seed = seed
 
+    @_OPENMP.wrap(limits=1)
     def _fit(self, X: Floats, y: Floats) -> None:
         self.booster_ = HistGradientBoostingRegressor(
             max_iter=self.trees,
@@ -40,8 +45,14 @@ class BoostedTrees(Regressor):
         for tree in self._trees:
             tree["num_threshold"] += margins[tree["feature_idx"]]
 
+    @_OPENMP.wrap(limits=1)
     def _predict(self, X: Floats) -> Floats:
         return self.booster_.predict(X)
+
+    @_OPENMP.wrap(limits=1)
+    def stages(self, X: Floats) -> Floats:
+        """Estimates [trees, N] after each tree."""
+        return np.array([*self.booster_.staged_predict(X)])
 
     def to_graph(self, graph: Graph, x: Value) -> Value:
         start = float(self.booster_._baseline_prediction.item())

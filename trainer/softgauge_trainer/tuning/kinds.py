@@ -82,10 +82,9 @@ def _trees(job: Job) -> Choice:
     choices = []
     for leaves in sizes:
         model = models.BoostedTrees(**{"trees": 400, **given, "leaves": leaves}, seed=job.seed)
-        boosters = (
-            (model.fit(sample.X[train], sample.y[train]).booster_, rows) for train, rows in sample.folds
+        curve = sample.rmse(
+            model.fit(sample.X[train], sample.y[train]).stages(sample.X[rows]) for train, rows in sample.folds
         )
-        curve = sample.rmse(np.array([*booster.staged_predict(sample.X[rows])]) for booster, rows in boosters)
         trees = given.get("trees", int(np.argmax(curve <= curve.min() * 1.002)) + 1)
         choices.append(Choice({"trees": trees, "leaves": leaves}, curve[trees - 1], {"stages": list(curve)}))
         job.progress(len(choices) / len(sizes))
