@@ -37,6 +37,12 @@ def test_keeps_the_true_inputs_alone(sensor):
     }
 
 
+@pytest.mark.parametrize(("rows", "seed"), [(200, 1), (400, 0), (400, 2)])
+def test_chance_effects_in_a_short_history_keep_no_idle_tag(rows, seed):
+    short = softgauge_trainer.train(process(rows, seed), "nox", refit=False)
+    assert {tag.name for tag in short.spec.tags} == {"fuel", "air"}
+
+
 def test_finds_the_period_dynamics_and_gain(sensor):
     fuel = next(effect for effect in sensor.training.effects if effect.input == "fuel")
     assert sensor.spec.period == 60

@@ -32,10 +32,12 @@ SCREENED_FEATURES = 500
 SEARCH_ROWS, TAP_ROWS, SEARCH_FOLDS = 6000, 2500, 3
 FEWEST_FOR_DYNAMICS = 60
 NEAR_EQUAL = 1.01
-TAG_COST = 0.002
+TAG_COST, DWARFED_COST = 0.002, 0.03
 """The share of the error that a tag must save, since it is one more way to fail."""
-EVIDENT, OF_LARGEST, MOST_EVIDENT = 0.25, 0.05, 8
-"""An input is evident if its effect is a quarter of the error or more, and not dwarfed by the largest."""
+DWARFED = 0.08
+"""An effect below this share of the largest is often one that chance gave to an idle tag."""
+EVIDENT, MOST_EVIDENT = 0.25, 8
+"""An input is evident if its effect is a quarter of the error or more, and is not dwarfed."""
 ROWS_PER_INPUT = 4
 LINEAR = ("pls", "linear")
 SPIKY = 0.001
@@ -137,7 +139,7 @@ class _Search:
         ranked = sorted(sizes, key=lambda name: -sizes[name])
         counts = [count for count in COUNTS if len(self._signed) <= count < len(ranked)]
         largest = max(filter(np.isfinite, sizes.values()), default=0.0)
-        least = max(EVIDENT * min(rmse(errors[:, best]), largest), OF_LARGEST * largest)
+        least = max(EVIDENT * min(rmse(errors[:, best]), largest), DWARFED * largest)
         evident = min(sum(size > least for size in sizes.values()), MOST_EVIDENT)
         if not counts:
             return rows, scopes, errors
@@ -149,9 +151,10 @@ class _Search:
             weights = (squares.min() / squares) ** 3 + 1e-300
             upto = np.cumsum(own * weights, axis=1) / np.cumsum(weights)
         tags = np.array([*counts, len(ranked)])
+        costs = np.cumsum([DWARFED_COST if sizes[name] < DWARFED * largest else TAG_COST for name in ranked])
         # Folds are short and few, and often miss the conditions in which an evident input matters.
         first = int(np.argmax(tags >= evident))
-        enough = first + _simplest((upto * (1 + TAG_COST * tags))[:, first:], rows)
+        enough = first + _simplest((upto * (1 + costs[tags - 1]))[:, first:], rows)
         if enough < len(counts):
             rows = rows.only(ranked[: counts[enough]])
             errors = self.errors(rows, scopes)
