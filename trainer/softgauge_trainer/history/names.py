@@ -15,9 +15,13 @@ _UNIT = re.compile(rf"(?!1$){_SYMBOL}(?:[/·*. -]?%|(?:[/·*. -]|(?<=%)){_SYMBOL
 
 
 def unpadded(cell: str) -> str:
-    """A name without quotes, control characters or runs of spaces, and with its accents composed."""
+    """A name without enclosing quotes, control characters or runs of spaces, and with its accents composed.
+
+    >>> unpadded(' "Unit  load" '), unpadded('Mill "A"')
+    ('Unit load', 'Mill "A"')
+    """
     spaced = re.sub(r"[\x00-\x1f\u200b\ufeff]", " ", unicodedata.normalize("NFC", cell))
-    return " ".join(spaced.strip().strip('"').split())
+    return " ".join(re.sub(r'^"+([^"]*)"*$', r"\1", spaced.strip()).split())
 
 
 def fold(name: str) -> str:
