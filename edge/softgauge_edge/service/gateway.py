@@ -37,7 +37,7 @@ FIRST_VALUES = 5.0
 HEARTBEAT = 1.0
 """The loop wakes at least this often, however long the periods."""
 AFTER_TICK = 0.02
-"""Seconds that chores leave to the publisher's thread."""
+"""Seconds in which a tick is usually over."""
 DAY = 86400.0
 SHORT_TURN = 2e-5
 """Seconds. A tick gives up Python's lock for each sensor, and a reload's thread would keep it for 5 ms."""
@@ -125,7 +125,6 @@ class Gateway:
             self._notifier.feed_watchdog()
             if began - self._chored > 0.9 * HEARTBEAT:
                 self._chored = began
-                await asyncio.sleep(min(AFTER_TICK, self._sensors.due - steady()))
                 self._chores()
 
     async def _stale_below(self, late: float) -> float:

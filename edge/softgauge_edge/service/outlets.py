@@ -48,11 +48,11 @@ class Outlets:
         self.publisher.announce(channels)
 
     def publish(self, batch: Batch) -> None:
+        self.overview.record(batch)
         if self._held is None:
             self.publisher.publish(batch)
         else:
             self._held.append(batch)
-        self.overview.record(batch)
 
     async def replace_publisher(self, publisher: Publisher, channels: Sequence[Channel]) -> None:
         """Both use the one outbox, so estimates wait here while the old one closes."""
