@@ -1,5 +1,8 @@
 """Faults of the network, between node-opcua and Mosquitto."""
 
+import time
+
+from softgauge_edge.sensor.spec import Feature
 from tests.peers.proxy import Proxy
 
 
@@ -54,3 +57,22 @@ def test_a_slow_link_stays_up_and_is_uncertain_only_for_sensors_faster_than_it(
         scada.expect("fast", quality="good", value=2)
         assert server.made_since(before) == (1, 1)
         assert "Cannot reach" not in running.log
+
+
+def test_a_stall_too_short_to_count_as_silence_is_flagged_while_lags_hold_its_stale_values(
+    server, tags, gateway, scada, sensor
+):
+    sensors = {"s": sensor({"a": 1, Feature(input="a", lag=10): 10})}
+    with (
+        Proxy(server.port) as link,
+        gateway(link.port, sensors, tags.add(a=1), opcua={"max_delay": "800ms"}),
+    ):
+        scada.expect("s", quality="good", value=11)
+        tags.set(a=2)
+        scada.expect("s", value=12)
+        link.stall()
+        tags.set(a=3)
+        time.sleep(1.9)
+        link.mend()
+        scada.expect("s", quality="good", value=33)
+        assert not scada.good_values("s") & {13, 23}

@@ -128,8 +128,6 @@ def test_learning_amends_a_repeat_and_ignores_nonsense(tuned):
         amended.learn(row, value)
     direct.learn(LATER[0], 1000.0)
     assert amended.snapshot() == direct.snapshot()
-    amended.reset()
-    np.testing.assert_allclose(amended.run(LATER[:3]), tuned.predict(LATER[:3]), 0, 1e-7)
 
 
 def test_a_restart_changes_nothing_now_or_later():

@@ -44,7 +44,6 @@ class Standing(NamedTuple):
     """References applied since the last reset."""
     last_time: int | None
     last_value: float | None
-    interval_scale: float
 
 
 class _Waiting(NamedTuple):
@@ -216,7 +215,6 @@ class Corrector:
             self._applied,
             last.time if last else None,
             last.value if last else None,
-            self._belief.scale,
         )
 
     def freeze(self, frozen: bool) -> None:

@@ -63,10 +63,6 @@ class LocalModel:
         query = self._search(features[None])[0][0]
         self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread)
 
-    def reset(self) -> None:
-        """Forgets all that was learned."""
-        self.library = Library(self._settings)
-
     def snapshot(self) -> bytes:
         return self.library.snapshot()
 

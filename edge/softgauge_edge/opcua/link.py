@@ -52,6 +52,8 @@ class Link:
         self._drained = False
         """A probe sent after the link went dark has come back, so nothing older is still on its way."""
         self._round_trip, self._probe_sent = 0.0, 0.0
+        self._late, self._late_until = 0.0, 0.0
+        """How overdue a recent message was. Ticks before it read stale values, which lags still hold."""
         self._probe_now, self._tend_now = asyncio.Event(), asyncio.Event()
 
     @property
@@ -61,8 +63,10 @@ class Link:
 
     @property
     def delay(self) -> float:
-        """The seconds that a value takes to get here: half of a round trip."""
-        return max(self._round_trip, steady() - self._probe_sent if self._probe_sent else 0.0) / 2
+        """The seconds that a value takes to get here: half of a round trip, or as long as one just took."""
+        now = steady()
+        round_trip = max(self._round_trip, now - self._probe_sent if self._probe_sent else 0.0)
+        return max(round_trip / 2, self._late if now < self._late_until else 0.0)
 
     async def backlog(self) -> float:
         """For how long reports had lain unread until now, as they do when the process is stopped."""
@@ -153,6 +157,9 @@ class Link:
         now = steady()
         # The whole process may have been stopped, with this message waiting in the socket.
         self.check(now)
+        late = min(now - self._heard - self._subscription.keep_alive, OVERDUE) if self._subscription else 0.0
+        if now + late > self._late_until:
+            self._late, self._late_until = late, now + late
         if now - self._heard > TOGETHER:
             self._bunch, self._before_bunch = 0, self._heard
         self._bunch += bool(message.changes) and not more
