@@ -117,11 +117,12 @@ class Gateway:
             planned = min(self._sensors.due, steady() + HEARTBEAT + AFTER_TICK)
             self._wake.clear()
             await pause(self._wake, planned - steady())
-            began = steady()
+            began, ticks = steady(), self._sensors.ticks
             stale_below = await self._stale_below(late=began - max(planned, self._ticked))
             self._sensors.tick(stale_below, self._outlets.publish)
             self._ticked = steady()
-            self._tick_seconds = self._ticked - began
+            if self._sensors.ticks > ticks:
+                self._tick_seconds = self._ticked - began
             self._notifier.feed_watchdog()
             if began - self._chored > 0.9 * HEARTBEAT:
                 self._chored = began
