@@ -24,7 +24,6 @@ class BoostedTrees(Regressor):
         self.learning_rate = learning_rate
         self.seed = seed
 
-    @_OPENMP.wrap(limits=1)
     def _fit(self, X: Floats, y: Floats) -> None:
         self.booster_ = HistGradientBoostingRegressor(
             max_iter=self.trees,
@@ -37,7 +36,9 @@ class BoostedTrees(Regressor):
             # Its own early stopping validates on shuffled rows, whose neighbours in time it has seen.
             early_stopping=False,
             random_state=self.seed,
-        ).fit(X, y)
+        )
+        with _OPENMP.limit(limits=1):
+            self.booster_.fit(X, y)
         # scikit-learn has no public view of these trees.
         self._trees = [stage[0].nodes for stage in self.booster_._predictors]
         # A threshold is often one of a tag's own values, which rounding could then send either way.
@@ -45,14 +46,14 @@ class BoostedTrees(Regressor):
         for tree in self._trees:
             tree["num_threshold"] += margins[tree["feature_idx"]]
 
-    @_OPENMP.wrap(limits=1)
     def _predict(self, X: Floats) -> Floats:
-        return self.booster_.predict(X)
+        with _OPENMP.limit(limits=1):
+            return self.booster_.predict(X)
 
-    @_OPENMP.wrap(limits=1)
     def stages(self, X: Floats) -> Floats:
         """Estimates [trees, N] after each tree."""
-        return np.array([*self.booster_.staged_predict(X)])
+        with _OPENMP.limit(limits=1):
+            return np.array([*self.booster_.staged_predict(X)])
 
     def to_graph(self, graph: Graph, x: Value) -> Value:
         start = float(self.booster_._baseline_prediction.item())
