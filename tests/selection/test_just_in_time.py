@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.local import LocalModel
 from softgauge_edge.engine.local_svr import solve_svr
 from softgauge_edge.errors import InputError
@@ -128,6 +129,15 @@ def test_learning_amends_a_repeat_and_ignores_nonsense(tuned):
         amended.learn(row, value)
     direct.learn(LATER[0], 1000.0)
     assert amended.snapshot() == direct.snapshot()
+
+
+def test_forgetting_goes_back_to_the_library_in_the_file(tuned):
+    sensor = open_sensor(sensor_file({"value": tuned}, X), "test")
+    model = Model(sensor.session, sensor.spec)
+    model.local.learn(LATER[0], 1000.0)
+    assert model(LATER[:1])["value"] != pytest.approx(tuned.predict(LATER[:1]))
+    model.forget()
+    np.testing.assert_allclose(model(LATER[:3])["value"], tuned.predict(LATER[:3]), 0, 1e-7)
 
 
 def test_a_restart_changes_nothing_now_or_later():
