@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 import softgauge_trainer
 from benchmarks.accuracy_cases import Case, recut, simulated, synthetic
-from softgauge_trainer.training.figures import rmse
+from softgauge_trainer.numerics.figures import rmse
 
 LAGS = (0, 1, 2, 3, 5, 8, 12, 18, 27)
 SVR_ROWS = 1500

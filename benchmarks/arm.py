@@ -13,13 +13,12 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_trainer.plant.unit import simulate_unit
-from softgauge_trainer.tuning.settings import Kind
+from softgauge_trainer.settings.kinds import KINDS
 from tests.peers import wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto, Subscriber
@@ -104,7 +103,7 @@ def compare_models(python: Path, release: Path, folder: Path, rows: int, ticks: 
     np.savez(unseen, tags=tags, values=unit.tail(ticks).select(tags).to_numpy())
     train = [Path(sys.executable).with_name("softgauge"), "train", history, "--target", TARGET]
     train += ["--inputs", ",".join(INPUTS), "--lags", "0,1,2"]
-    cases = {kind: ["--model", kind] for kind in get_args(Kind)}
+    cases = {kind: ["--model", kind] for kind in KINDS}
     for kind in ("pls", "jit"):
         cases[f"{kind} with references"] = [
             "--model",

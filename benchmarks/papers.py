@@ -21,9 +21,9 @@ import softgauge_trainer
 from benchmarks.paper_studies import STUDIES, Case, Keys, Study
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.history import History, Source, from_frame, read_history
+from softgauge_trainer.numerics.figures import accuracy, rmse
 from softgauge_trainer.plant.exports import write_exports
 from softgauge_trainer.plant.unit import simulate_unit
-from softgauge_trainer.training.figures import accuracy, rmse
 
 RECIPES = Path(__file__).parents[1] / "examples" / "papers"
 LAST_VALUE = "Last measured value"

@@ -14,15 +14,15 @@ from sklearn.preprocessing import scale
 
 from softgauge_edge.errors import InputError
 from softgauge_edge.tomlfile import convert
+from softgauge_trainer.settings.kinds import KINDS
 from softgauge_trainer.tuning import ModelSettings, fit_model, forward_folds
-from softgauge_trainer.tuning.settings import PARAMETERS
 from tests.models.plants import plant_rows, rmse
 
 X, y = plant_rows(160)
 X_NEW, Y_NEW = plant_rows(300, seed=1)
 
 
-@pytest.mark.parametrize("kind", [kind for kind in PARAMETERS if kind != "auto"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "auto"])
 def test_forty_rows_tune_and_the_filled_recipe_repeats_the_model(kind):
     if kind == "lstm":
         pytest.importorskip("torch")
@@ -103,5 +103,5 @@ def test_bad_table_is_refused_with_the_remedy(table, message):
 
 
 def test_settings_import_without_scikit_learn():
-    code = "import sys, softgauge_trainer.tuning.settings; sys.exit('sklearn' in sys.modules)"
+    code = "import sys, softgauge_trainer.settings.model; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from softgauge_edge.errors import InputError
+from softgauge_trainer.numerics.swarms import conjugate_gradients
 from softgauge_trainer.tuning import forward_folds, minimise
-from softgauge_trainer.tuning.swarms import conjugate_gradients
 
 SWARMS = ["aco-pso", "pso-cg", "pso"]
 every_tuner = pytest.mark.parametrize("method", ["pattern", *SWARMS])

@@ -8,8 +8,8 @@ from scipy.stats import gaussian_kde
 from benchmarks.selection import METHODS, ar4, chosen, mexican_hat, tar2
 from softgauge_edge.errors import InputError
 from softgauge_trainer.cli import main
+from softgauge_trainer.numerics.information import mutual_information, normal_scores
 from softgauge_trainer.selection import SelectionSettings, select
-from softgauge_trainer.selection.information import mutual_information, normal_scores
 
 
 @pytest.fixture

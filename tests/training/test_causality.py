@@ -1,13 +1,11 @@
 """No estimate depends on anything that came after it, whatever the model."""
 
-from typing import get_args
-
 import numpy as np
 import pytest
 from polars.testing import assert_frame_equal
 
 import softgauge_trainer
-from softgauge_trainer.tuning.settings import Kind
+from softgauge_trainer.settings.kinds import KINDS
 from tests.training.process import changed, process, sampled
 
 EVERY, DELAY = 10, 4
@@ -20,7 +18,7 @@ QUICK = {
 FUTURE = sampled(process(120, seed=1, idle=0), EVERY)
 
 
-@pytest.fixture(scope="module", params=get_args(Kind))
+@pytest.fixture(scope="module", params=KINDS)
 def sensor(request):
     if request.param == "lstm":
         pytest.importorskip("torch")

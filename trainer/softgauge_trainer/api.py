@@ -73,7 +73,7 @@ class SoftSensor:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""
         if self.training is None:
             raise InputError("Only a sensor that has just been trained can be saved. Copy its file instead.")
-        return Products.of(self.training).write(check_output(Path(path), self.training.design.recipe.data))
+        return Products.of(self.training).write(check_output(Path(path), self.training.model.recipe.data))
 
     def _read(self, data: Any, timezone: str | None) -> History:
         frame, *files = as_trained(self.spec, [Source(Path(), timezone), *_sources(data, timezone)])

@@ -37,7 +37,7 @@ class Products:
         from softgauge_trainer.report.document import Report
 
         report = Report.of(training)
-        return Products(training.onnx, report.html.encode(), training.design.recipe, str(report))
+        return Products(training.onnx, report.html.encode(), training.model.recipe, str(report))
 
     def write(self, sensor: Path) -> list[Path]:
         """Neither the sensor nor its report replaces an older one until both are written."""

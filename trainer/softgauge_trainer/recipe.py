@@ -9,8 +9,8 @@ from msgspec import Meta, Struct
 from softgauge_edge.sensor.spec import MAX_LAG, MAX_MEDIAN, NonNegative, Positive
 from softgauge_edge.tomlfile import Duration
 from softgauge_trainer.history import Source
-from softgauge_trainer.selection import SelectionSettings
-from softgauge_trainer.tuning.settings import ModelSettings
+from softgauge_trainer.settings.model import ModelSettings
+from softgauge_trainer.settings.selection import SelectionSettings
 
 Lags = Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_LAG)], ...], Meta(max_length=1000)]
 MemberKind = Literal["dynamic", "signed", "kernel", "trees"]

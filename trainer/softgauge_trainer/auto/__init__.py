@@ -1,1 +1,1 @@
-"""What `train` works out when it is not told: which inputs, their dynamics, and a blend of models."""
+"""Stacking: the members of the default model, and their weights."""

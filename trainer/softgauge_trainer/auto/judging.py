@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_trainer.auto.drift import level
+from softgauge_trainer.numerics.series import level
 from softgauge_trainer.preparation.timing import Timing
 
 GAINS = (0.1, 0.3, 0.6, 0.95)
@@ -26,7 +26,7 @@ def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
     return min(left, key=lambda rest: np.log(np.mean(rest**2, axis=0) + 1e-300).min())
 
 
-def weigh(errors: Floats) -> Floats:
+def stacking_weights(errors: Floats) -> Floats:
     """Weights that sum to 1, averaged over resamplings of whole stretches, so that no one stretch decides."""
     stretches = np.array([part.T @ part for part in np.array_split(errors, min(STRETCHES, len(errors)))])
     sizes = np.diagonal(stretches.sum(axis=0)) + 1e-300

@@ -7,17 +7,17 @@ import numpy as np
 from msgspec.structs import asdict
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_trainer.auto.drift import changes, level
-from softgauge_trainer.auto.dynamic import DynamicRidge
-from softgauge_trainer.auto.kernel import FULL, Effort, MetricKernel
 from softgauge_trainer.models import Blend, BoostedTrees, Bounded, Columns
+from softgauge_trainer.models.ard import ARDRidge
+from softgauge_trainer.models.metric_kernel import FULL, Effort, MetricKernel
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import spread
+from softgauge_trainer.numerics.folds import Fold
+from softgauge_trainer.numerics.series import changes, level
 from softgauge_trainer.preparation.ranges import widened
+from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.recipe import Member, MemberKind, Scope
-from softgauge_trainer.training.rows import Rows
-from softgauge_trainer.tuning.folds import Fold
 
 FEWEST_FOR_CURVES = 60
 USUAL_DRIFT = 3
@@ -84,12 +84,12 @@ class Members:
         order = np.argsort(-explained, kind="stable")
         return np.isin(np.arange(len(groups)), order[np.unique(groups[order], return_index=True)[1]])
 
-    def _dynamic(self, drift: float, signed: bool = False) -> DynamicRidge:
+    def _dynamic(self, drift: float, signed: bool = False) -> ARDRidge:
         rows = self._rows
         signs = np.array([self._signs.get(feature.input, 0) for feature in rows.features]) if signed else None
-        return DynamicRidge(rows.groups, rows.delays, drift, signs).fit(rows.X, rows.y)
+        return ARDRidge(rows.groups, rows.delays, drift, signs).fit(rows.X, rows.y)
 
-    def _signed(self, drift: float) -> DynamicRidge:
+    def _signed(self, drift: float) -> ARDRidge:
         return self._dynamic(drift, signed=True)
 
     def _kernel(self, drift: float) -> MetricKernel:

@@ -8,12 +8,13 @@ import click
 from softgauge_edge.commandline import Refusal, duration_option
 from softgauge_edge.errors import InputError
 from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_trainer.settings.kinds import KINDS
 
 if TYPE_CHECKING:
     from softgauge_trainer.history import History
     from softgauge_trainer.recipe import Recipe
 
-KINDS = ["auto", "pls", "svr", "kelm", "jit", "lstm", "linear", "trees", "elm", "lssvm", "bp"]
+
 DURATIONS = ["period", "horizon", "analyser_delay"]
 PLAIN = [
     "target",
@@ -39,7 +40,7 @@ def _lags(text: str) -> list[int]:
 @click.argument("files", metavar="DATA... | RECIPE.toml...", nargs=-1, required=True, type=Path)
 @click.option("--target", metavar="TAG", help="The tag to estimate.")
 @click.option("-o", "--output", type=Path, metavar="FILE.onnx", help="Default: named after the target.")
-@click.option("--model", type=click.Choice(KINDS), help="Default: auto.")
+@click.option("--model", type=click.Choice(list(KINDS)), help="Default: auto.")
 @click.option("--inputs", metavar="A,B", multiple=True, help="Use exactly these tags.")
 @click.option("--exclude", metavar="A,B", multiple=True, help="Never use these tags.")
 @duration_option("--period", help="Time between estimates. Default: that of the rows.")

@@ -34,7 +34,7 @@ from softgauge_trainer.models.jit_tuning import (
 from softgauge_trainer.models.jit_validation import tune_clusters
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.scaled import Scaler
-from softgauge_trainer.tuning.settings import Tuner
+from softgauge_trainer.numerics.minimising import Tuner
 
 USUAL_CAPACITY = 10_000
 

@@ -18,7 +18,7 @@ from softgauge_edge.engine.local_library import (
     usable,
 )
 from softgauge_export import Graph
-from softgauge_trainer.selection.information import mutual_information
+from softgauge_trainer.numerics.information import mutual_information
 
 # Ties go to the later sample and the earlier cluster, and not to whichever way a processor rounds.
 _SAMPLE_TIE = 1e-13

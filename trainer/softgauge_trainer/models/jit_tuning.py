@@ -10,8 +10,7 @@ from scipy.spatial.distance import cdist
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.local_svr import solve_svr
-from softgauge_trainer.tuning.search import minimise
-from softgauge_trainer.tuning.settings import Tuner
+from softgauge_trainer.numerics.minimising import Tuner, minimise
 
 _STEP = 0.05
 """Parameters are tried at this spacing of their logarithms, so a swarm that has settled costs nothing."""

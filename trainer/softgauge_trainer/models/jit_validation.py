@@ -9,7 +9,7 @@ from softgauge_edge.engine.local_library import Library
 from softgauge_trainer.models.jit_search import most_similar, nearest_clusters
 from softgauge_trainer.models.jit_tuning import LocalProblem, Parameters, Search, Trial, rmse
 from softgauge_trainer.models.regressor import evenly
-from softgauge_trainer.tuning.folds import FEWEST_ROWS, forward_folds
+from softgauge_trainer.numerics.folds import FEWEST_ROWS, forward_folds
 
 DISTANCE_WEIGHTS = (0.7, 0.3, 0.95)
 SHARED_QUERIES = 150

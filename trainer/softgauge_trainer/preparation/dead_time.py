@@ -4,7 +4,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_trainer.selection.information import (
+from softgauge_trainer.numerics.information import (
     FEWEST_PAIRS,
     normal_scores,
     score_information,

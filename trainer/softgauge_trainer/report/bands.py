@@ -7,10 +7,10 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Tag
+from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.preparation.ranges import CLIP_MARGIN, widened
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import number
-from softgauge_trainer.training.figures import accuracy
 
 FEWEST = 10
 """Measurements in a band, for it to be judged."""

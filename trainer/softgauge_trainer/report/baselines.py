@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from softgauge_trainer.numerics.figures import accuracy, rmse
 from softgauge_trainer.report.evidence import Evidence
-from softgauge_trainer.training.figures import accuracy, rmse
 
 LEVEL = 0.02
 """Errors that differ by less than this share are called the same."""

@@ -30,7 +30,7 @@ class Report:
         dataset = training.dataset
         evidence = Evidence(
             training.sensor,
-            training.design.recipe,
+            training.model.recipe,
             dataset.history,
             training.trial,
             training.baselines,

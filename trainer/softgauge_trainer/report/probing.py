@@ -12,10 +12,10 @@ from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.preparation.rows import MOST_CELLS, Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.training.effects import Effect, effects
-from softgauge_trainer.training.rows import MOST_CELLS, Rows
 
 FEWEST_ROWS = 10
 STRETCHES = 5

@@ -7,6 +7,7 @@ import jinja2
 import tomli_w
 from markupsafe import Markup
 
+from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.recipe_file import as_table
 from softgauge_trainer.report import charts, words
 from softgauge_trainer.report.bands import Banding
@@ -16,7 +17,6 @@ from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
 from softgauge_trainer.report.trend import tested_trend, training_trend
 from softgauge_trainer.report.verdict import REQUIRED_SHARE, Verdict
-from softgauge_trainer.training.figures import accuracy
 
 _PAGES = jinja2.Environment(
     loader=jinja2.PackageLoader("softgauge_trainer.report", "page"),
@@ -95,11 +95,11 @@ def _emissions(evidence: Evidence) -> dict[str, Any] | None:
 def _training(evidence: Evidence) -> dict[str, Any]:
     if (training := evidence.training) is None:
         return {}
-    rows, count = training.shown, len(training.design.rows)
+    rows, count = training.shown, len(training.model.rows)
     ticks = training.dataset.first + rows.ticks
     return {
         "trained_on": evidence.stretch(ticks),
         "training_figures": accuracy(training.fitted, rows.y, evidence.recipe.tolerance) | {"rows": count},
         "training_trend": training_trend(evidence, ticks, training.fitted, rows.y),
-        "curves": charts.method_charts(training.design.views, evidence),
+        "curves": charts.method_charts(training.model.views, evidence),
     }

@@ -6,11 +6,11 @@ import numpy as np
 
 from softgauge_edge.engine.quality import QUALITIES, REASONS
 from softgauge_edge.sensor.spec import Feature, Input
+from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.report.charts import Chart, step_response
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import span
 from softgauge_trainer.training.effects import Effect
-from softgauge_trainer.training.figures import rmse
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.report.evidence import Evidence
-from softgauge_trainer.training.figures import rmse
 
 TEST_BYTES, TRAINING_BYTES = 3_200_000, 900_000
 """With the plotting library and the other charts, the page stays under 10 MB."""

@@ -1,9 +1,9 @@
-"""Input selection by mutual information: screening, PMI and IPMI."""
+"""Input selection: screening, PMI and IPMI by mutual information, and `search` by validation."""
 
 from collections.abc import Sequence
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.selection.settings import Selection, SelectionSettings, Step
+from softgauge_trainer.settings.selection import Selection, SelectionSettings, Step
 
 __all__ = ["Selection", "SelectionSettings", "Step", "select"]
 
@@ -12,7 +12,7 @@ def select(
     X: Floats, y: Floats, names: Sequence[str], settings: SelectionSettings | None = None, seed: int = 0
 ) -> Selection:
     """The columns of `X` [rows, candidates] that explain `y`. Rows are in time order, and may hold NaN."""
-    # Reading a recipe needs the settings alone, and should not wait for SciPy.
+    # Starting a command should not wait for SciPy.
     from softgauge_trainer.selection.candidates import run_selection
 
     return run_selection(X, y, names, settings or SelectionSettings(), seed)

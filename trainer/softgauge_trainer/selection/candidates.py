@@ -7,10 +7,10 @@ from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
+from softgauge_trainer.numerics.information import spread_rows
 from softgauge_trainer.selection.forward import ForwardSearch
-from softgauge_trainer.selection.information import spread_rows
 from softgauge_trainer.selection.screening import screen
-from softgauge_trainer.selection.settings import Selection, SelectionSettings
+from softgauge_trainer.settings.selection import Selection, SelectionSettings
 
 FEWEST_ROWS = 12
 _SCREENING_ROWS = 20_000

@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
+from softgauge_trainer.numerics.information import normal_scores, score_information
 from softgauge_trainer.selection.evidence import Evidence, memory
-from softgauge_trainer.selection.information import normal_scores, score_information
-from softgauge_trainer.selection.settings import SelectionSettings, Step
 from softgauge_trainer.selection.smoothers import distant_taylor, kernel_mean, local_taylor
+from softgauge_trainer.settings.selection import SelectionSettings, Step
 
 _SHORTLIST = 8
 _TRIES = 3

@@ -3,8 +3,8 @@
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.selection.information import normal_scores, score_information
-from softgauge_trainer.selection.settings import SelectionSettings, Step
+from softgauge_trainer.numerics.information import normal_scores, score_information
+from softgauge_trainer.settings.selection import SelectionSettings, Step
 
 _SHUFFLES = 30
 _DEVIATIONS = 3.5

@@ -6,9 +6,9 @@ import numpy as np
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import History
+from softgauge_trainer.numerics.information import spread_rows
 from softgauge_trainer.selection.candidates import most_rows, run_selection
-from softgauge_trainer.selection.information import spread_rows
-from softgauge_trainer.selection.settings import Selection, SelectionSettings
+from softgauge_trainer.settings.selection import Selection, SelectionSettings
 
 
 def select_tags(

@@ -13,17 +13,17 @@ from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.sensor.spec import FORMAT, Input, Reference, Sensor, Tag
 from softgauge_export import export_sensor
+from softgauge_trainer.numerics.figures import bound_90, rmse
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
+from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.recipe_file import as_table
 from softgauge_trainer.training.correction import correction_basis, tune_correction
 from softgauge_trainer.training.envelope import learn_envelope
-from softgauge_trainer.training.figures import bound_90, rmse
 from softgauge_trainer.training.refilling import with_refill
 from softgauge_trainer.training.riding import fit_standby, without_analysers
-from softgauge_trainer.training.rows import Rows
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
 

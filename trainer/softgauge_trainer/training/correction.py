@@ -8,9 +8,9 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.kalman import absorb, carry, expect
 from softgauge_edge.sensor.spec import Correction
 from softgauge_trainer.models import Affine
+from softgauge_trainer.numerics.figures import bound_90
+from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.training.figures import bound_90
-from softgauge_trainer.training.rows import Rows
 
 MOST_REFERENCES = 2500
 MOST_JUDGED = 6000

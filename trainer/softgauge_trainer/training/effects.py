@@ -9,8 +9,9 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.filters import Dynamics
 from softgauge_edge.engine.memory import Memory
+from softgauge_trainer.auto.importance import input_swings
 from softgauge_trainer.models.regressor import evenly
-from softgauge_trainer.training.rows import Rows
+from softgauge_trainer.preparation.rows import Rows
 
 OPERATING_POINTS = 100
 CURVE_POINTS = 40
@@ -81,14 +82,6 @@ def effects(model: Any, rows: Rows) -> list[Effect]:
         gain, share = settled[group] * rows.y.std() / spreads[group], swings[group] / (swings.sum() or 1.0)
         found.append(Effect(name, float(gain), float(share), ticks.astype(float), response, sign))
     return found
-
-
-def input_swings(model: Any, rows: Rows, count: int) -> Floats:
-    """How far the estimate moves, over `count` rows, when an input's recent history is another row's."""
-    points, groups = rows.X[evenly(len(rows), count)], rows.groups
-    others, own = np.random.default_rng(0).permutation(points), model.predict(points)
-    swapped = (np.where(groups == group, others, points) for group in range(len(rows.inputs)))
-    return np.array([np.std(model.predict(X) - own) for X in swapped])
 
 
 def _operating_points(rows: Rows) -> tuple[Floats, Floats]:

@@ -6,21 +6,21 @@ from softgauge_edge.durations import format_duration
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.purges import recovery
 from softgauge_trainer.preparation.screening import TWIN, resembles
-from softgauge_trainer.training.design import Design
 from softgauge_trainer.training.effects import Effect
+from softgauge_trainer.training.fitted import FittedModel
 
 IMPORTANT = 0.05
 
 
-def findings(dataset: Dataset, design: Design, effects: list[Effect]) -> list[str]:
-    history, timing, rows, target = dataset.history, dataset.timing, design.rows, dataset.recipe.target
+def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> list[str]:
+    history, timing, rows, target = dataset.history, dataset.timing, model.rows, dataset.recipe.target
     twins = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why == TWIN]
     found = [*dataset.notes, *twins]
     for effect in effects:
         name = effect.input
         if name == target:
             continue
-        values = design.signals.values[rows.ticks + timing.lead, design.signals.column(name)]
+        values = model.signals.values[rows.ticks + timing.lead, model.signals.column(name)]
         if resembles(values[np.isfinite(values)], rows.y[np.isfinite(values)]):
             found.append(
                 f"{name} looks like a twin of the target. If it measures the same thing, or is computed from "

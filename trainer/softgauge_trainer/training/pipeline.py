@@ -1,7 +1,7 @@
 """Training, from first step to last.
 
 Every choice is made on the first part of the data. That sensor is exported, and tested through the engine on
-the last part. Then the same design is fitted to all the data, since the last part is the most like tomorrow.
+the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
 """
 
 import time
@@ -14,24 +14,24 @@ from threadpoolctl import threadpool_limits
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.file import SensorFile, open_sensor
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.search import design_auto
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.preparation.dataset import Dataset, prepare, with_ranges
+from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
+from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.training.assembly import Assembly
-from softgauge_trainer.training.design import Design
+from softgauge_trainer.training.automatic import fit_auto
 from softgauge_trainer.training.effects import Effect, effects
-from softgauge_trainer.training.explicit import design_named
-from softgauge_trainer.training.figures import accuracy
+from softgauge_trainer.training.explicit import fit_named
+from softgauge_trainer.training.features import choose_features
 from softgauge_trainer.training.findings import findings
-from softgauge_trainer.training.rows import Rows, gather
-from softgauge_trainer.training.structure import find_structure
+from softgauge_trainer.training.fitted import FittedModel
 from softgauge_trainer.training.trial import Trial, run_trial
 from softgauge_trainer.tuning import fit_model
-from softgauge_trainer.tuning.settings import ModelSettings
 
 SHOWN_ROWS = 3000
 
@@ -41,7 +41,7 @@ class Training:
     onnx: bytes
     sensor: SensorFile
     dataset: Dataset
-    design: Design
+    model: FittedModel
     shown: Rows
     """Training rows, thinned, since a just-in-time model takes a fit for each."""
     fitted: Floats
@@ -60,16 +60,16 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     with threadpool_limits(1):
         progress("Preparing", 0)
         dataset = prepare(history, recipe)
-        structure = find_structure(dataset, progress)
-        design = (design_auto if recipe.model.kind == "auto" else design_named)(dataset, structure, progress)
+        feature_set = choose_features(dataset, progress)
+        model = (fit_auto if recipe.model.kind == "auto" else fit_named)(dataset, feature_set, progress)
 
         progress("Testing", 0)
-        rows, model, signals = design.rows, design.model, design.signals
-        assembly = Assembly(dataset, design.recipe, signals, rows, model, design.held_out)
+        rows, estimator, signals = model.rows, model.estimator, model.signals
+        assembly = Assembly(dataset, model.recipe, signals, rows, estimator, model.held_out)
         tested = open_sensor(assembly.export({}), "The new sensor")
         trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
-        baselines, shown = _baselines(dataset, design, assembly, trial), rows[evenly(len(rows), SHOWN_ROWS)]
-        fitted = model.predict(shown.X)
+        baselines, shown = _baselines(dataset, model, assembly, trial), rows[evenly(len(rows), SHOWN_ROWS)]
+        fitted = estimator.predict(shown.X)
         figures = {f"test_{name}": value for name, value in trial.figures(recipe.tolerance).items()}
         figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
         for name, values in baselines.items():
@@ -80,16 +80,16 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             progress("Fitting to all the data", 0)
             signals = with_ranges(signals, dataset.labels)
             rows = gather(dataset, signals, rows.features, dataset.labels)
-            estimates, model = _held_out(design, rows), design.fit(rows)
-            assembly = Assembly(dataset, design.recipe, signals, rows, model, estimates)
+            estimates, estimator = _held_out(model, rows), model.fit(rows)
+            assembly = Assembly(dataset, model.recipe, signals, rows, estimator, estimates)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
         figures["trained_from"], figures["trained_until"] = learned.tolist()
-        onnx, found = assembly.export(figures), effects(model, rows)
+        onnx, found = assembly.export(figures), effects(estimator, rows)
     training = Training(
         onnx,
         open_sensor(onnx, "The new sensor"),
         dataset,
-        design,
+        model,
         shown,
         fitted,
         trial,
@@ -98,37 +98,37 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         [],
         0.0,
     )
-    return replace(training, warnings=findings(dataset, design, found), seconds=time.monotonic() - started)
+    return replace(training, warnings=findings(dataset, model, found), seconds=time.monotonic() - started)
 
 
-def _held_out(design: Design, rows: Rows) -> Floats:
-    """For all rows: the design's own held-out estimates, then the tested model's for the test part."""
-    known, later = design.rows.ticks, rows.ticks > design.rows.ticks[-1]
+def _held_out(model: FittedModel, rows: Rows) -> Floats:
+    """For all rows: the model's own held-out estimates, then the tested model's for the test part."""
+    known, later = model.rows.ticks, rows.ticks > model.rows.ticks[-1]
     place = np.minimum(known.searchsorted(rows.ticks), len(known) - 1)
     # Long histories are thinned, each time to other rows, so an error stands in for its near neighbour's.
-    estimates = rows.y - (design.rows.y - design.held_out)[place]
+    estimates = rows.y - (model.rows.y - model.held_out)[place]
     if later.any():
-        estimates[later] = design.model.predict(rows.X[later])
+        estimates[later] = model.estimator.predict(rows.X[later])
     return estimates
 
 
-def _baselines(dataset: Dataset, design: Design, assembly: Assembly, trial: Trial) -> dict[str, Floats]:
-    def on_test(model: Any, features: tuple[Feature, ...]) -> Floats:
-        X = design.signals.features(features, dataset.test.ticks, dataset.timing.window)
+def _baselines(dataset: Dataset, model: FittedModel, assembly: Assembly, trial: Trial) -> dict[str, Floats]:
+    def on_test(estimator: Any, features: tuple[Feature, ...]) -> Floats:
+        X = model.signals.features(features, dataset.test.ticks, dataset.timing.window)
         estimates, whole = np.full(len(X), np.nan), np.isfinite(X).all(axis=1)
         if whole.any():
-            estimates[whole] = model.predict(X[whole])
+            estimates[whole] = estimator.predict(X[whole])
         return estimates
 
-    rows = design.rows
+    rows = model.rows
     baselines = {"mean": np.full(len(trial.measured), rows.y.mean())}
     if dataset.history.timed:
         baselines["last_value"] = trial.last_value
     if present := tuple(Feature(input=name) for name in rows.inputs if name != dataset.recipe.target):
-        plain = gather(dataset, design.signals, present, dataset.train)
+        plain = gather(dataset, model.signals, present, dataset.train)
         baselines["linear"] = on_test(
             fit_model(ModelSettings(kind="linear"), plain.X, plain.y).model, present
         )
     if "fallback" in assembly.heads or dataset.timing.every:
-        baselines["unaided"] = on_test(assembly.heads.get("fallback", design.model), rows.features)
+        baselines["unaided"] = on_test(assembly.heads.get("fallback", model.estimator), rows.features)
     return baselines

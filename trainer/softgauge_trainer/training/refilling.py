@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.sensor.spec import Input
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.figures import rmse
+from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.training.effects import OPERATING_POINTS
-from softgauge_trainer.training.figures import rmse
-from softgauge_trainer.training.rows import Rows
 
 SHORT = 30
 """Ticks. Buffers up to this long are always waited for."""

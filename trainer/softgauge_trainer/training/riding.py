@@ -9,13 +9,13 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Fallback
 from softgauge_trainer.auto.members import fit_blend
 from softgauge_trainer.models import Columns
+from softgauge_trainer.numerics.figures import bound_90
 from softgauge_trainer.preparation.ranges import memory
+from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Member, Recipe
-from softgauge_trainer.training.design import held_out
 from softgauge_trainer.training.effects import wrong_signs
-from softgauge_trainer.training.figures import bound_90
-from softgauge_trainer.training.rows import Rows
+from softgauge_trainer.training.fitted import held_out
 
 MEMBERS: tuple[Member, ...] = (
     Member(kind="dynamic", weight=0.5, drift=30),

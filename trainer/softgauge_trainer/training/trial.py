@@ -9,11 +9,11 @@ from softgauge_edge.engine.core import Estimates
 from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.preparation.signals import window_means
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.replay import Replay
-from softgauge_trainer.training.figures import accuracy
 
 
 @dataclass(frozen=True)

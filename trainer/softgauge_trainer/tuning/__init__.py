@@ -6,9 +6,9 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from softgauge_trainer.tuning.folds import forward_folds
-from softgauge_trainer.tuning.search import Minimum, minimise
-from softgauge_trainer.tuning.settings import ModelSettings
+from softgauge_trainer.numerics.folds import forward_folds
+from softgauge_trainer.numerics.minimising import Minimum, minimise
+from softgauge_trainer.settings.model import ModelSettings
 
 if TYPE_CHECKING:
     from softgauge_trainer.tuning.fitting import Fitted, fit_model

@@ -11,10 +11,10 @@ from softgauge_edge.arrays import Floats
 from softgauge_trainer.models import LSTM, PLS, JustInTimeSVR, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
-from softgauge_trainer.tuning.folds import forward_folds
+from softgauge_trainer.numerics.folds import forward_folds
+from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning.job import SMALL_SWARM, Choice, Job
-from softgauge_trainer.tuning.kinds import METHODS
-from softgauge_trainer.tuning.settings import PARAMETERS, ModelSettings
+from softgauge_trainer.tuning.methods import METHODS
 
 LEAVE_ONE_OUT_ROWS = 100
 TUNING_SHARE = 0.8
@@ -57,8 +57,8 @@ def fit_model(
     """
     if settings.kind == "auto":
         raise ValueError("fit_model fits one kind of model; 'auto' is a choice among them")
-    method = METHODS.get(settings.kind, METHODS["linear"])
-    rows = evenly(len(y), settings.rows or min(method.rows, max(method.cells // X.shape[1], 2000)))
+    facts = settings.facts
+    rows = evenly(len(y), settings.rows or min(facts.rows, max(facts.cells // X.shape[1], 2000)))
     gap = int(np.ceil(gap * len(rows) / len(y)))
     if len(rows) < len(y):
         X, y = X[rows], y[rows]
@@ -72,7 +72,7 @@ def fit_model(
 def _fit_scaled(job: Job) -> Fitted:
     settings, method = job.settings, METHODS[job.settings.kind]
     choice, unit = Choice({}), 1.0
-    if not settings.given().keys() >= set(method.tuned):
+    if not settings.given().keys() >= set(settings.facts.tuned):
         scaler = Scaler(job.X, job.y, settings.scaling)
         choice = method.tune(dataclasses.replace(job, X=scaler.inputs(job.X), y=scaler.target(job.y)))
         unit = scaler.target_spread
@@ -86,7 +86,7 @@ def _fit_scaled(job: Job) -> Fitted:
     if settings.kind == "linear":
         coefficients = model.model_.coef_ * scaler.target_spread / scaler.spread
         views["equation"] = _equation(job, coefficients)
-    filled = replace(settings, **{name: getattr(inner, name) for name in PARAMETERS[settings.kind]})
+    filled = replace(settings, **{name: getattr(inner, name) for name in settings.facts.parameters})
     return Fitted(model, filled, None if choice.rmse is None else float(unit * choice.rmse), views)
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.tuning.search import minimise
-from softgauge_trainer.tuning.settings import ModelSettings
+from softgauge_trainer.numerics.minimising import minimise
+from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning.validation import Sample
 
 WIDTHS_PER_DECADE = 16

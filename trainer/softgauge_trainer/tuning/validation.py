@@ -9,7 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.ridge import Moments, RidgePath
-from softgauge_trainer.tuning.folds import Fold, forward_folds
+from softgauge_trainer.numerics.folds import Fold, forward_folds
 
 PENALTIES_PER_DECADE = 8
 

@@ -25,7 +25,7 @@ def changes(values: Floats, drift: float) -> Floats:
     return centred - LEVEL_SHARE * level(centred, drift) if drift else centred
 
 
-def redundancy(errors: Floats) -> float:
+def autocorrelation_time(errors: Floats) -> float:
     """How many neighbouring rows tell no more than one, by the errors' integrated autocorrelation."""
     spectrum = np.abs(np.fft.rfft(errors - errors.mean(), 2 * len(errors))) ** 2
     products = np.fft.irfft(spectrum)[: len(errors) // 2]

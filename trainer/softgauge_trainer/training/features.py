@@ -10,19 +10,19 @@ from msgspec.structs import replace
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import MAX_LAG, Feature
 from softgauge_edge.tomlfile import Duration
-from softgauge_trainer.auto.inputs import search_inputs
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.dead_time import dead_times
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Filter, Member, Recipe, Scope, TagRules
 from softgauge_trainer.selection import select
+from softgauge_trainer.selection.search import search_inputs
 
 LSTM_STEPS = 20
 
 
 @dataclass(frozen=True)
-class Structure:
+class FeatureSet:
     recipe: Recipe
     """With the inputs and their dynamics filled in."""
     signals: Signals
@@ -31,14 +31,14 @@ class Structure:
     """For `auto` to blend. The first is the best."""
     views: dict[str, Any]
 
-    def only(self, dataset: Dataset, names: Collection[str], blend: tuple[Member, ...]) -> "Structure":
+    def only(self, dataset: Dataset, names: Collection[str], blend: tuple[Member, ...]) -> "FeatureSet":
         features = tuple(feature for feature in self.features if feature.input in names)
         own = [feature for feature in features if feature.input != self.recipe.target]
         recipe = replace(_filled(dataset.recipe, dataset, self.signals, own), blend=blend)
-        return Structure(recipe, self.signals, features, self.scopes, self.views)
+        return FeatureSet(recipe, self.signals, features, self.scopes, self.views)
 
 
-def find_structure(dataset: Dataset, progress: Progress) -> Structure:
+def choose_features(dataset: Dataset, progress: Progress) -> FeatureSet:
     recipe, signals, names = dataset.recipe, dataset.signals, list(dataset.candidates)
     delays, views = _dead_times(dataset, progress), {}
     if recipe.selection:
@@ -58,11 +58,11 @@ def find_structure(dataset: Dataset, progress: Progress) -> Structure:
     scopes: tuple[Scope, ...] = (Scope(),)
     if free or None in given.values():
         signals, features, scopes = search_inputs(dataset, given, delays, free, progress)
-    if recipe.model.kind == "lstm":
+    if recipe.model.facts.sequential:
         features = _as_sequences(features, given)
     chosen = _filled(recipe, dataset, signals, features)
     past = _past_target(dataset, features)
-    return Structure(chosen, signals, (*features, *past), (Scope(),) if past else scopes, views)
+    return FeatureSet(chosen, signals, (*features, *past), (Scope(),) if past else scopes, views)
 
 
 def _dead_times(dataset: Dataset, progress: Progress) -> dict[str, int]:
@@ -145,7 +145,7 @@ def _past_target(dataset: Dataset, features: Sequence[Feature]) -> list[Feature]
     if min(recipe.target_lags, default=soonest) < soonest:
         raise InputError(f"The target is not yet known at lags under {soonest}. Raise `target_lags`.")
     lags = sorted({*recipe.target_lags} or {max(lag, soonest) for lag in recipe.lags or (0, 1, 2)})
-    if recipe.model.kind == "lstm":
+    if recipe.model.facts.sequential:
         steps = len(features) // len({feature.input for feature in features})
         lags = lags if len(lags) == steps else list(range(lags[0], lags[0] + steps))
     return [Feature(input=recipe.target, lag=lag) for lag in lags]

@@ -6,9 +6,9 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_export import Graph, Value
-from softgauge_trainer.auto.dynamic import DynamicRidge
-from softgauge_trainer.auto.process import GaussianProcess
 from softgauge_trainer.models import Affine, Blend
+from softgauge_trainer.models.ard import ARDRidge
+from softgauge_trainer.models.gaussian_process import GaussianProcess
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.scaled import spread
 
@@ -40,7 +40,7 @@ class MetricKernel(Regressor):
     `linear` is fitted to the same rows already. Far from the data the kernel fades, and that trend remains.
     """
 
-    def __init__(self, linear: DynamicRidge, effort: Effort = FULL, seed: int = 0) -> None:
+    def __init__(self, linear: ARDRidge, effort: Effort = FULL, seed: int = 0) -> None:
         self.linear = linear
         self.effort = effort
         self.seed = seed

@@ -5,16 +5,16 @@ from scipy.linalg import cho_solve, cholesky, lapack
 from scipy.optimize import lsq_linear
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_trainer.auto.drift import changes, redundancy
 from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.scaled import spread
+from softgauge_trainer.numerics.series import autocorrelation_time, changes
 
 ROUNDS = (None, "input", "delay", *("input", "delay", "feature") * 3)
 """The factor that each round updates, besides the overall one."""
 PULL = {"input": 5.0, "delay": 0.3, "feature": 5.0}
 
 
-class DynamicRidge(Linear):
+class ARDRidge(Linear):
     """Ridge regression in which each weight's prior variance is the product of three learned factors:
     one for its input (`groups`), one for its delay's octave (`delays`, in ticks), and its own.
 
@@ -52,7 +52,7 @@ class DynamicRidge(Linear):
             inverse = lapack.dtrtri(upper)[0]
             determined = 1 - np.einsum("ij,ij->i", inverse, inverse)
             errors = target - Z @ (standard * root)
-            noise = errors @ errors / max(len(y) - 1 - determined.sum(), 1) * redundancy(errors)
+            noise = errors @ errors / max(len(y) - 1 - determined.sum(), 1) * autocorrelation_time(errors)
             noise = max(noise, 1e-10)
             step = (standard @ standard + 0.1) / (determined.sum() + 0.1)
             overall *= step

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
-from softgauge_trainer.auto.judging import as_running, weigh
+from softgauge_trainer.auto.judging import as_running, stacking_weights
 from softgauge_trainer.auto.members import (
     USUAL_DRIFT,
     Members,
@@ -16,16 +16,16 @@ from softgauge_trainer.auto.members import (
     held_out_members,
     in_scope,
 )
+from softgauge_trainer.numerics.figures import rmse
+from softgauge_trainer.numerics.folds import Fold
 from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.rows import FOLDS, Rows, gather
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Member, MemberKind
-from softgauge_trainer.training.design import Candidate, Design
 from softgauge_trainer.training.effects import wrong_signs
-from softgauge_trainer.training.figures import rmse
-from softgauge_trainer.training.rows import FOLDS, Rows, gather
-from softgauge_trainer.training.structure import Structure
-from softgauge_trainer.tuning.folds import Fold
+from softgauge_trainer.training.features import FeatureSet
+from softgauge_trainer.training.fitted import Candidate, FittedModel
 
 SLOW_DRIFT = 30
 TREE_SCOPES = 2
@@ -37,11 +37,11 @@ NAMES = {
 }
 
 
-def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> Design:
-    recipe = structure.recipe
-    rows = gather(dataset, structure.signals, structure.features, dataset.train)
+def fit_auto(dataset: Dataset, feature_set: FeatureSet, progress: Progress) -> FittedModel:
+    recipe = feature_set.recipe
+    rows = gather(dataset, feature_set.signals, feature_set.features, dataset.train)
     signs = recipe.signs
-    members = recipe.blend or _line_up(rows, structure, dataset.timing)
+    members = recipe.blend or _line_up(rows, feature_set, dataset.timing)
     if not sum(member.weight for member in members):
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
 
@@ -60,7 +60,7 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
         weights = np.array([member.weight for member in members])
     else:
         weights, allowed = np.zeros(len(members)), np.array([not names for names in wrong])
-        weights[allowed] = weigh(errors[:, allowed]).round(3)
+        weights[allowed] = stacking_weights(errors[:, allowed]).round(3)
     chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
     weights /= weights.sum()
     candidates = [
@@ -73,26 +73,26 @@ def design_auto(dataset: Dataset, structure: Structure, progress: Progress) -> D
     if not recipe.blend and all(member.inputs for member in chosen):
         needed = {name for member in chosen for name in member.inputs or ()}
         chosen = tuple(replace(m, inputs=None) if len(m.inputs or ()) == len(needed) else m for m in chosen)
-        design = design_auto(dataset, structure.only(dataset, needed, chosen), progress)
-        return dataclasses.replace(design, candidates=compared)
-    return Design(
+        model = fit_auto(dataset, feature_set.only(dataset, needed, chosen), progress)
+        return dataclasses.replace(model, candidates=compared)
+    return FittedModel(
         replace(recipe, blend=chosen),
-        structure.signals,
+        feature_set.signals,
         rows,
         lambda part: fit_blend(chosen, part, signs, recipe.seed),
         fitter.blend(chosen),
         estimates @ weights,
         compared,
-        structure.views,
+        feature_set.views,
     )
 
 
-def _line_up(rows: Rows, structure: Structure, timing: Timing) -> Sequence[Member]:
+def _line_up(rows: Rows, feature_set: FeatureSet, timing: Timing) -> Sequence[Member]:
     kinds: list[MemberKind] = ["dynamic"]
-    kinds += ["signed"] if structure.recipe.signs.keys() & set(rows.inputs) else []
+    kinds += ["signed"] if feature_set.recipe.signs.keys() & set(rows.inputs) else []
     kinds += ["kernel"] if can_curve(len(rows), timing) else []
     members = []
-    for place, scope in enumerate(structure.scopes):
+    for place, scope in enumerate(feature_set.scopes):
         drifts = [0, USUAL_DRIFT, *[SLOW_DRIFT] * (place == 0 and len(rows) > 4 * SLOW_DRIFT)]
         members += [in_scope(scope, kind, drift) for kind in kinds for drift in drifts]
         if "kernel" in kinds and place < TREE_SCOPES:

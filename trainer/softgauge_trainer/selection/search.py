@@ -11,19 +11,19 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.judging import as_running, weigh
-from softgauge_trainer.auto.kernel import QUICK
+from softgauge_trainer.auto.importance import input_swings
+from softgauge_trainer.auto.judging import as_running, stacking_weights
 from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
-from softgauge_trainer.auto.taps import bank, best_tap, longest_reach, without_long_lags
+from softgauge_trainer.models.metric_kernel import QUICK
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import spikiness
+from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Member, MemberKind, Scope, TagRules
-from softgauge_trainer.training.effects import input_swings
-from softgauge_trainer.training.figures import rmse
-from softgauge_trainer.training.rows import Rows, gather
+from softgauge_trainer.selection.taps import bank, best_tap, longest_reach, without_long_lags
 
 MOST_INPUTS, MOST_SCOPES = 24, 5
 REACHES = (2, 8, 24, 72, 216, 648)
@@ -39,7 +39,6 @@ DWARFED = 0.08
 EVIDENT, MOST_EVIDENT = 0.25, 8
 """An input is evident if its effect is a quarter of the error or more, and is not dwarfed."""
 ROWS_PER_INPUT = 4
-LINEAR = ("pls", "linear")
 SPIKY = 0.001
 FAINT = 0.02
 """A feature whose effect is below this share of the error is dropped."""
@@ -66,7 +65,7 @@ def search_inputs(
         rows, scopes, errors = search.fewer_inputs(rows, scopes, errors)
     progress(step, 0.9)
     if search.blended:
-        weights = weigh(errors)
+        weights = stacking_weights(errors)
         scopes = [scopes[at] for at in np.argsort(-weights, kind="stable")[:MOST_SCOPES] if weights[at]]
     else:
         scopes = [scopes[_simplest(errors, rows)]]
@@ -90,7 +89,7 @@ class _Search:
         self._reach = longest_reach(int(np.ptp(self._labels.ticks)), dataset.timing.period)
         if len(self._labels) < FEWEST_FOR_DYNAMICS or all(given.values()):
             self._reach = 0
-        curved = can_curve(len(self._labels), dataset.timing) and recipe.model.kind not in LINEAR
+        curved = can_curve(len(self._labels), dataset.timing) and not recipe.model.facts.linear
         self._kind: MemberKind = "kernel" if curved else "dynamic"
         self._signed = [name for name in recipe.signs if name in given]
         self.most_inputs = max(min(MOST_INPUTS, len(self._labels) // ROWS_PER_INPUT), len(self._signed), 1)

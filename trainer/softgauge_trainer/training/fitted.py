@@ -1,4 +1,4 @@
-"""What the choice of a model comes to, whether the engineer named its kind or left it to `auto`."""
+"""A fitted model, whether the engineer named its kind or left it to `auto`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats
+from softgauge_trainer.preparation.rows import FOLDS, Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.training.rows import FOLDS, Rows
 
 Fit = Callable[[Rows], Any]
 """Fits a model that has `predict` and `to_graph`, with no more tuning."""
@@ -25,14 +25,14 @@ class Candidate:
 
 
 @dataclass(frozen=True)
-class Design:
+class FittedModel:
     recipe: Recipe
     """With every choice filled in."""
     signals: Signals
     rows: Rows
     """The training rows."""
     fit: Fit
-    model: Any
+    estimator: Any
     """Fitted to `rows`."""
     held_out: Floats
     """For each of `rows`, the estimate of a fit to earlier rows alone. NaN for the first ones."""

@@ -3,12 +3,14 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.tuning.settings import Tuner
-from softgauge_trainer.tuning.swarms import Cost, aco_pso, pso, pso_cg
+from softgauge_trainer.numerics.swarms import Cost, aco_pso, pso, pso_cg
+
+Tuner = Literal["pattern", "aco-pso", "pso-cg", "pso"]
 
 # Each swarm with its usual particles and generations.
 SWARMS = {"pso": (pso, 30, 60), "pso-cg": (pso_cg, 30, 200), "aco-pso": (aco_pso, 30, 60)}

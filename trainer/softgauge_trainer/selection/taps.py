@@ -4,7 +4,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.drift import changes, redundancy
+from softgauge_trainer.numerics.series import autocorrelation_time, changes
 from softgauge_trainer.preparation.signals import Signals
 
 LONGEST_SECONDS, LONGEST_TICKS = 7200, (48, 2048)
@@ -61,7 +61,7 @@ def best_tap(
     explained, line, lag = max(
         scan(other, near) for other in range(max(line - 1, 0), min(line + 2, len(taus)))
     )
-    chance = (target @ target - explained) / len(target) * redundancy(target)
+    chance = (target @ target - explained) / len(target) * autocorrelation_time(target)
     if explained - scan(0, lags[:1])[0] <= CHANCE * chance:
         return first
     return Feature(input=first.input, lag=first.lag + lag, tau=taus[line])

@@ -5,9 +5,9 @@ from typing import Self
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.auto.drift import changes, redundancy
 from softgauge_trainer.models.kernel import KernelModel, rbf
 from softgauge_trainer.models.nystroem import Nystroem
+from softgauge_trainer.numerics.series import autocorrelation_time, changes
 
 PENALTIES = np.logspace(-5, 4, 37)[:, None]
 
@@ -37,7 +37,7 @@ class GaussianProcess(KernelModel):
         for _ in range(1 if self.repeats else 3):
             costs = len(y) / self.repeats_ * np.log(misfit) + complexity
             weights = vectors @ (link / (values + PENALTIES[costs.argmin()]))
-            self.repeats_ = self.repeats or redundancy(target - A @ weights) ** 0.85
+            self.repeats_ = self.repeats or autocorrelation_time(target - A @ weights) ** 0.85
         self.cost_, self.slope_ = float(costs.min()), float(weights[-1])
         self.centres_, self.width_, self.weights_ = (
             basis.centres,

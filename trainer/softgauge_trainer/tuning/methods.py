@@ -12,8 +12,8 @@ from softgauge_trainer.models.kernel import usual_width
 from softgauge_trainer.models.lstm import BATCH_ROWS
 from softgauge_trainer.models.nystroem import Nystroem
 from softgauge_trainer.models.regressor import Regressor
+from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning.job import Choice, Job
-from softgauge_trainer.tuning.settings import ModelSettings
 
 TUNING_CENTRES = 500
 LSTM_WORK = 80_000
@@ -112,10 +112,6 @@ def _lstm(job: Job) -> Choice:
 class Method:
     estimator: type[Regressor]
     tune: Callable[[Job], Choice]
-    tuned: tuple[str, ...]
-    rows: int
-    """The most rows to fit, unless the recipe says otherwise."""
-    cells: int = 50_000_000
 
     def build(self, job: Job, chosen: dict[str, Any]) -> Regressor:
         offered = {"steps": job.steps, "seed": job.seed, "compress": True} | job.settings.given() | chosen
@@ -124,12 +120,12 @@ class Method:
 
 
 METHODS = {
-    "linear": Method(models.Ridge, _linear, ("alpha",), 1_000_000),
-    "svr": Method(models.SVR, _svr, ("C", "width", "epsilon"), 8000),
-    "kelm": Method(models.KELM, _kernel_ridge, ("C", "width"), 100_000),
-    "lssvm": Method(models.LSSVM, _kernel_ridge, ("C", "width"), 100_000),
-    "elm": Method(models.ELM, _elm, ("C",), 100_000),
-    "bp": Method(models.BackPropagation, _back_propagation, ("alpha",), 20_000, 2_000_000),
-    "trees": Method(models.BoostedTrees, _trees, ("trees", "leaves"), 200_000, 10_000_000),
-    "lstm": Method(models.LSTM, _lstm, ("epochs",), 20_000),
+    "linear": Method(models.Ridge, _linear),
+    "svr": Method(models.SVR, _svr),
+    "kelm": Method(models.KELM, _kernel_ridge),
+    "lssvm": Method(models.LSSVM, _kernel_ridge),
+    "elm": Method(models.ELM, _elm),
+    "bp": Method(models.BackPropagation, _back_propagation),
+    "trees": Method(models.BoostedTrees, _trees),
+    "lstm": Method(models.LSTM, _lstm),
 }

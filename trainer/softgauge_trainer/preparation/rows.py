@@ -9,11 +9,11 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.folds import Fold, forward_folds
 from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels
 from softgauge_trainer.preparation.outliers import inliers
 from softgauge_trainer.preparation.ranges import CLIP_MARGIN, believable, widened
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.tuning.folds import Fold, forward_folds
 
 FOLDS = 4
 MOST_CELLS = 20_000_000
