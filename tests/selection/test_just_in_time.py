@@ -131,6 +131,29 @@ def test_learning_amends_a_repeat_and_ignores_nonsense(tuned):
     assert amended.snapshot() == direct.snapshot()
 
 
+@pytest.mark.parametrize("capacity", [400, 450])
+def test_a_sample_is_replaced_and_withdrawn_by_its_key_across_a_restart(capacity):
+    model, key = JustInTimeSVR(**FIXED, clusters=1, capacity=capacity).fit(X, y), 1_800_000_000_000_000_001
+    mistaken, restarted, direct = (on_gateway(model) for _ in range(3))
+    mistaken.learn(LATER[0], TRUTH[0] + 5, key)
+    mistaken.learn(LATER[1], TRUTH[1] + 5, key + 1)
+    restarted.restore(mistaken.snapshot())
+    restarted.unlearn(key)
+    restarted.unlearn(key + 2)
+    for local in (restarted, direct):
+        local.learn(LATER[2], TRUTH[2] + 1, key + 1)
+    np.testing.assert_allclose(restarted.run(LATER), direct.run(LATER), 0, 1e-7)
+    assert rmse(mistaken.run(LATER[:2]), direct.run(LATER[:2])) > 1
+
+
+def test_a_snapshot_without_keys_loads(tuned):
+    running, restarted = on_gateway(tuned), on_gateway(tuned)
+    running.learn(LATER[0], TRUTH[0] + 5, 1)
+    state = msgspec.msgpack.decode(running.snapshot())
+    restarted.restore(msgspec.msgpack.encode({name: state[name] for name in ("origin", "rows", "clusters")}))
+    np.testing.assert_array_equal(restarted.run(LATER), running.run(LATER))
+
+
 def test_forgetting_goes_back_to_the_library_in_the_file(tuned):
     sensor = open_sensor(sensor_file({"value": tuned}, X), "test")
     model = Model(sensor.session, sensor.spec)

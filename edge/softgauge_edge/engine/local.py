@@ -58,10 +58,17 @@ class LocalModel:
                 parts.append(output)
         return {"value": values} | {name: np.concatenate(parts) for name, parts in heads.items()}
 
-    def learn(self, features: Floats, value: float) -> None:
-        """Adds a measured `value` at `features` [F] to the library. One that is not finite is ignored."""
+    def learn(self, features: Floats, value: float, key: int | None = None) -> None:
+        """Adds a measured `value` at `features` [F] to the library, in place of any under the same `key`.
+
+        The key is the sampling time in ns. A sample that is not finite is ignored.
+        """
         query = self._search(features[None])[0][0]
-        self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread)
+        self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread, key)
+
+    def unlearn(self, key: int) -> None:
+        """Takes back what was learned under `key`, if anything."""
+        self.library.remove(key)
 
     def snapshot(self) -> bytes:
         return self.library.snapshot()

@@ -2,7 +2,7 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import numpy as np
@@ -25,7 +25,8 @@ PADDING = -1
 OPPOSED = 4.0
 """Taken from the similarity of a sample with cos θ < 0, and twice from that of padding."""
 
-_STORED = np.dtype("<f8")
+_STORED, _STORED_KEY = np.dtype("<f8"), np.dtype("<i8")
+_NO_KEY = np.iinfo(np.int64).min
 
 Bounded = Annotated[float, Meta(ge=-LARGEST, le=LARGEST)]
 Positive = Annotated[float, Meta(ge=1e-12, le=1e12)]
@@ -71,6 +72,8 @@ class _Learned(Struct, frozen=True):
     """Slot, stamp, inputs and target."""
     clusters: bytes
     """The centre in use, the centre to come, and the mass."""
+    keys: bytes = b""
+    """One for each row. Snapshots of format 1 have none."""
 
 
 class Library:
@@ -80,42 +83,44 @@ class Library:
     lengths: Floats
     targets: Floats
     _stamps: Floats
+    _keys: Ints
     _labels: Ints
 
     def __init__(self, settings: LibrarySettings) -> None:
         self.settings = settings
         self.weights = np.array(settings.weights)
         self._first = unpack(settings.table, len(self.weights) + 1)
-        self._hold(self._first, np.arange(len(self._first), dtype=float))
+        self._hold(self._first, np.arange(len(self._first), dtype=float), np.full(len(self._first), _NO_KEY))
         self._masses = np.array([cluster.mass for cluster in settings.clusters])
         self._moving = np.array([cluster.centre for cluster in settings.clusters])
         self._divide(self._moving)
 
-    def add(self, sample: Floats, target: float) -> None:
+    def add(self, sample: Floats, target: float, key: int | None = None) -> None:
         """A sample joins, and the centres move towards it by its memberships.
 
         In a full library it replaces the oldest of its neighbours. That renews the region where the unit
         runs now, and keeps what is known of the others, however long the unit stays away from them.
-        A sample that was learned before is amended.
+        A sample that was learned before, under this key or without one, is amended.
         """
         if not (np.abs(np.append(sample, target)) <= LARGEST).all():
             return
         count, length = self.settings.neighbours, np.linalg.norm(sample[None], axis=1)[0]
-        for slot in np.flatnonzero((self.lengths == length) & (self._stamps >= len(self._first))).tolist():
-            if (self.samples[slot] == sample).all():
-                self.targets[slot] = target
+        for slot in np.flatnonzero(self.lengths == length).tolist():
+            learned = self._stamps[slot] >= len(self._first) and self._keys[slot] in (key, _NO_KEY)
+            if learned and (self.samples[slot] == sample).all():
+                self.targets[slot], self._keys[slot] = target, _NO_KEY if key is None else key
                 return
+        if key is not None:
+            self.remove(key)
         stamp, slot = self._stamps.max() + 1, len(self.targets)
         if slot < self.settings.capacity:
-            columns: list[Any] = [self.samples, self.targets, self.lengths, self._stamps, self._labels]
-            self.samples, self.targets, self.lengths, self._stamps, self._labels = (
-                np.concatenate([column, column[:1]]) for column in columns
-            )
+            self._take(np.arange(slot + 1) % slot)
         else:
             near = np.argpartition(self.lengths**2 - self.samples @ (2 * sample), count - 1)[:count]
             slot = near[self._stamps[near].argmin()]
         self.samples[slot], self.lengths[slot] = sample, length
         self.targets[slot], self._stamps[slot] = target, stamp
+        self._keys[slot] = _NO_KEY if key is None else key
 
         distances = centre_distances(sample[None], self.centres, self.weights)
         self._labels[slot], pulls = distances.argmin(), centre_pulls(distances)[0]
@@ -127,6 +132,23 @@ class Library:
             self._divide(self._moving)
         else:
             self._list_members()
+
+    def remove(self, key: int) -> None:
+        """Takes out the sample of this key, if there is one. A training sample gets its place back."""
+        if not (found := self._keys == key).any():
+            return
+        slot = int(found.argmax())
+        sample = self.samples[slot]
+        pulls = centre_pulls(centre_distances(sample[None], self.centres, self.weights))[0]
+        self._masses = np.maximum(self._masses - pulls, self._masses / 2)
+        self._moving -= (pulls / self._masses)[:, None] * (sample - self._moving)
+        if slot < len(self._first):
+            table = np.column_stack([self.samples, self.targets])
+            table[slot], self._stamps[slot], self._keys[slot] = self._first[slot], slot, _NO_KEY
+            self._hold(table, self._stamps, self._keys)
+        else:
+            self._take(np.flatnonzero(~found))
+        self._divide(self._moving)
 
     def current(self) -> LibrarySettings:
         """Settings from which a library would start as this one stands now."""
@@ -141,7 +163,8 @@ class Library:
         slots = np.flatnonzero(self._stamps >= len(self._first))
         rows = np.column_stack([slots, self._stamps[slots], self.samples[slots], self.targets[slots]])
         clusters = np.column_stack([self.centres, self._moving, self._masses])
-        return msgspec.msgpack.encode(_Learned(self._origin, pack(rows), pack(clusters)))
+        keys = self._keys[slots].astype(_STORED_KEY).tobytes()
+        return msgspec.msgpack.encode(_Learned(self._origin, pack(rows), pack(clusters), keys))
 
     def restore(self, data: bytes) -> None:
         """Nothing changes unless `data` is a whole snapshot of a library from the same file."""
@@ -158,11 +181,14 @@ class Library:
                 raise ValueError("its samples are out of place")
             if len(clusters) != len(self.centres) or (clusters[:, -1] <= 0).any():
                 raise ValueError("its clusters are damaged")
+            keys = np.full(size, _NO_KEY)
+            if learned.keys:
+                keys[slots] = np.frombuffer(learned.keys, _STORED_KEY).reshape(len(slots))
         except (ValueError, msgspec.DecodeError) as error:
             raise InputError(f"The saved just-in-time library cannot be used: {error}.") from error
         table, stamps = np.resize(self._first, (size, inputs + 1)), np.arange(size, dtype=float)
         table[slots], stamps[slots] = rows[:, 2:], rows[:, 1]
-        self._hold(table, stamps)
+        self._hold(table, stamps, keys)
         self._moving, self._masses = clusters[:, inputs:-1].copy(), clusters[:, -1].copy()
         self._divide(clusters[:, :inputs])
 
@@ -170,9 +196,13 @@ class Library:
     def _origin(self) -> bytes:
         return hashlib.sha256(self.settings.table).digest()
 
-    def _hold(self, table: Floats, stamps: Floats) -> None:
-        self.samples, self.targets, self._stamps = table[:, :-1].copy(), table[:, -1].copy(), stamps
-        self.lengths = np.linalg.norm(self.samples, axis=1)
+    def _hold(self, table: Floats, stamps: Floats, keys: Ints) -> None:
+        self.samples, self.targets = table[:, :-1].copy(), table[:, -1].copy()
+        self.lengths, self._stamps, self._keys = np.linalg.norm(self.samples, axis=1), stamps, keys
+
+    def _take(self, slots: Ints) -> None:
+        for name in ("samples", "targets", "lengths", "_stamps", "_keys", "_labels"):
+            setattr(self, name, getattr(self, name).take(slots, axis=0))
 
     def _divide(self, centres: Floats) -> None:
         self.centres = centres.copy()
