@@ -10,8 +10,7 @@ import time
 from contextlib import closing, suppress
 from datetime import datetime
 
-from softgauge_edge.mqtt.batch import Batch
-from softgauge_edge.mqtt.outbox import FILE_NAME
+from softgauge_edge.mqtt.outbox import FILE_NAME, unpack
 
 PUBLISH, PUBACK = 3, 4
 
@@ -19,7 +18,7 @@ PUBLISH, PUBACK = 3, 4
 def in_outbox(state_dir):
     """The (sensor, time in ms) of every committed estimate. Read-only, so recovery is left to the gateway."""
     with closing(sqlite3.connect(f"{(state_dir / FILE_NAME).as_uri()}?mode=ro", uri=True)) as database:
-        batches = [Batch.unpack(body) for (body,) in database.execute("SELECT body FROM batches")]
+        batches = [unpack(body) for (body,) in database.execute("SELECT body FROM batches")]
     return {(channel.name, batch.time_ms) for batch in batches for channel in batch.channels}
 
 

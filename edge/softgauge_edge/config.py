@@ -7,8 +7,10 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from softgauge_edge.mqtt.settings import MqttSettings, check_name
+from softgauge_edge.batch import check_name
+from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
+from softgauge_edge.sink import SinkSettings
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.tomlfile import Duration, read_toml
 
@@ -47,6 +49,8 @@ class SensorSettings(Table, frozen=True, kw_only=True):
     period: Duration | None = None
     """Only for a sensor trained on independent samples."""
     reference: ReferenceSettings | None = None
+    register: Annotated[int, Meta(ge=0)] | None = None
+    """Its first Modbus address."""
 
     def __post_init__(self) -> None:
         check_name(self.name)
@@ -58,7 +62,7 @@ class SensorSettings(Table, frozen=True, kw_only=True):
 class Config(Table, frozen=True, kw_only=True):
     state_dir: Path
     opcua: OpcuaSettings
-    mqtt: MqttSettings
+    mqtt: MqttSettings | None = None
     status: StatusSettings = field(default_factory=StatusSettings)
     tags: dict[str, str | TagMapping] = {}
     sensors: Annotated[tuple[SensorSettings, ...], Meta(max_length=10_000)] = ()
@@ -68,6 +72,19 @@ class Config(Table, frozen=True, kw_only=True):
         for name, count in Counter(sensor.name for sensor in self.sensors).items():
             if count > 1:
                 raise ValueError(f"{count} sensors are named {name!r}. Give each a name of its own")
+        if not self.outputs:
+            raise ValueError("estimates have nowhere to go. Add [mqtt], [opcua_server] or [modbus]")
+
+    @property
+    def outputs(self) -> dict[str, SinkSettings]:
+        """Those that are configured, by the name of their table."""
+        tables = {name: getattr(self, name) for name in self.__struct_fields__}
+        return {name: table for name, table in tables.items() if isinstance(table, SinkSettings)}
+
+    @property
+    def takes_references(self) -> bool:
+        """Whether references can come in through an output."""
+        return self.mqtt is not None and self.mqtt.references
 
     def mapping(self, sensor: SensorSettings, tag: str) -> TagMapping | None:
         """Where the sensor reads the tag, if the file says."""

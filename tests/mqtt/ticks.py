@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from softgauge_edge.mqtt.batch import Batch, Channel
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.mqtt.outbox import FILE_NAME, Outbox
 from softgauge_edge.mqtt.publisher import Publisher
 from softgauge_edge.mqtt.settings import MqttSettings

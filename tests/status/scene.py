@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
-from softgauge_edge.mqtt.report import BrokerReport, OutboxReport
+from softgauge_edge.sink import OutboxReport, SinkReport
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.server import StatusServer
 from softgauge_edge.status.settings import StatusSettings
@@ -26,11 +26,17 @@ def serving(channels=(NOX, O2)):
         plant=PlantReport(
             "opc.tcp://127.0.0.1:4840", True, tags=TAGS, ticks=7, corrections={"nox": CorrectionReport(0.5)}
         ),
-        broker=BrokerReport(
-            url="mqtt://127.0.0.1", connected=True, delivered=12, outbox=OutboxReport(capacity=10**6)
+        broker=SinkReport(
+            title="MQTT",
+            refused=0,
+            reconnects=0,
+            url="mqtt://127.0.0.1",
+            connected=True,
+            delivered=12,
+            outbox=OutboxReport(capacity=10**6),
         ),
     )
-    scene.overview = Overview(lambda: scene.plant, lambda: scene.broker)
+    scene.overview = Overview(lambda: scene.plant, lambda: {"mqtt": scene.broker})
     scene.overview.announce(channels)
     scene.server = StatusServer(StatusSettings(listen="127.0.0.1:0"), scene.overview)
     scene.server.start()

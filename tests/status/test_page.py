@@ -5,8 +5,8 @@ import time
 import pytest
 from msgspec.structs import replace
 
+from softgauge_edge.batch import Channel
 from softgauge_edge.engine.quality import REASONS
-from softgauge_edge.mqtt.batch import Channel
 from softgauge_edge.status.snapshot import TagReport
 from tests.mqtt.ticks import NOX, O2, many, tick
 from tests.peers.browser import open_page

@@ -7,9 +7,9 @@ from click.testing import CliRunner
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
+from softgauge_edge.batch import Channel
 from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
-from softgauge_edge.mqtt.batch import Channel
 from softgauge_edge.status import overview
 from softgauge_edge.status.server import MOST_CLIENTS, StatusServer
 from softgauge_edge.status.settings import StatusSettings

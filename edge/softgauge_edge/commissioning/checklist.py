@@ -27,7 +27,8 @@ _SERVER_TIME = f"i={ua.ObjectIds.Server_ServerStatus_CurrentTime}"
 
 def checklist(config: Config) -> Iterator[Finding]:
     if config.sensors:
-        counts = f"Sensors: {len(config.sensors)}, tags: {len(config.tags)}, format: {config.mqtt.format}."
+        outputs = ", ".join(config.outputs)
+        counts = f"Sensors: {len(config.sensors)}, tags: {len(config.tags)}, outputs: {outputs}."
         yield Finding(Level.OK, "configuration", counts)
     else:
         yield Finding(Level.FAIL, "configuration", "No sensors. Add [[sensors]] with a name and a model.")
@@ -41,7 +42,8 @@ def checklist(config: Config) -> Iterator[Finding]:
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
     yield from host_checks.check_opcua_certificates(config)
-    yield from host_checks.check_broker(config.mqtt)
+    for output in config.outputs.values():
+        yield from output.check(config.state_dir, [sensor.channel for sensor in sensors])
     try:
         findings, seen = asyncio.run(_visit_server(config, sensors))
     except InputError as error:

@@ -1,16 +1,13 @@
-"""What `check` tries apart from the plant: folders, ports, certificates and the broker."""
+"""What `check` tries apart from the plant: folders, ports and certificates."""
 
 import os
 import shutil
 import socket
 from collections.abc import Iterator
-from datetime import UTC, datetime
 
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.config import Config
 from softgauge_edge.errors import InputError
-from softgauge_edge.mqtt.probe import probe
-from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua import certificates
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.terminal import fetch
@@ -23,11 +20,7 @@ def check_state_folder(config: Config) -> Finding:
         remedy = "Run as the service's user, or change state_dir."
         return Finding(Level.FAIL, subject, f"Cannot write in {nearest}. {remedy}")
     free = shutil.disk_usage(nearest).free / 1e6
-    text = f"{folder}, {free:,.0f} MB free."
-    if free < config.mqtt.outbox_mb:
-        remedy = f"The outbox may need {config.mqtt.outbox_mb:g} MB. Free some space, or lower outbox_mb."
-        return Finding(Level.WARN, subject, f"{text} {remedy}")
-    return Finding(Level.OK, subject, text)
+    return Finding(Level.OK, subject, f"{folder}, {free:,.0f} MB free.")
 
 
 def check_status_port(settings: StatusSettings) -> Finding:
@@ -68,15 +61,3 @@ def check_opcua_certificates(config: Config) -> Iterator[Finding]:
     elif not warnings:
         ours, theirs = (f"{each.not_valid_after_utc:%Y-%m-%d}" for each in (own.certificate, pinned))
         yield Finding(Level.OK, subject, f"{own.path} lasts until {ours}, and the server's until {theirs}.")
-
-
-def check_broker(settings: MqttSettings) -> Iterator[Finding]:
-    try:
-        if settings.certificate_file:
-            end = certificates.read_certificate(settings.certificate_file).not_valid_after_utc
-            soon = end - datetime.now(UTC) < certificates.NOTICE
-            text = f"{settings.certificate_file} lasts until {end:%Y-%m-%d}.{' Renew it.' if soon else ''}"
-            yield Finding(Level.WARN if soon else Level.OK, "MQTT certificate", text)
-        yield Finding(Level.OK, "MQTT broker", f"{probe(settings)}.")
-    except InputError as error:
-        yield Finding(Level.FAIL, "MQTT broker", f"{settings.url}: {error}")

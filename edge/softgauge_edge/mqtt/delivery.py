@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from softgauge_edge.mqtt.batch import GRACE, Batch, Channel
+from softgauge_edge.batch import GRACE, Batch, Channel
 from softgauge_edge.mqtt.dialect import Dialect, Message, describe_refusal
 from softgauge_edge.mqtt.outbox import Outbox
 from softgauge_edge.mqtt.session import Session

@@ -4,7 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
-from softgauge_edge.mqtt.batch import Batch, Channel
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.mqtt.session import Receipt, Session, Will
 
 log = logging.getLogger(__name__)

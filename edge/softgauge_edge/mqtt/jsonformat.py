@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 from msgspec import Struct
 
-from softgauge_edge.mqtt.batch import Batch
+from softgauge_edge.batch import Batch
 from softgauge_edge.mqtt.dialect import Dialect, Message, split_to_fit, warn_if_refused
 from softgauge_edge.mqtt.session import Session, Will
 

@@ -8,10 +8,13 @@ import contextlib
 import logging
 import sqlite3
 import time
+import zlib
 from pathlib import Path
 
-from softgauge_edge.mqtt.batch import Batch
-from softgauge_edge.mqtt.report import OutboxReport
+import msgspec
+
+from softgauge_edge.batch import Batch
+from softgauge_edge.sink import OutboxReport
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +50,7 @@ class Outbox:
         return self._last_key
 
     def put(self, key: int, batch: Batch) -> None:
-        body = batch.pack()
+        body = pack(batch)
         self._unsaved[key] = len(batch), body
         self._unsaved_size += len(body) + ROW_OVERHEAD
         self._unsaved_estimates += len(batch)
@@ -68,7 +71,7 @@ class Outbox:
             key, estimates, body = min(rows, key=lambda row: row[0])
             if key in self._removed and key not in self._unsaved:
                 continue
-            if batch := Batch.unpack(self._unsaved[key][1] if key in self._unsaved else body):
+            if batch := unpack(self._unsaved[key][1] if key in self._unsaved else body):
                 return key, batch
             self.remove(key, estimates)
             self.count_dropped(estimates, "their row is damaged")
@@ -193,6 +196,19 @@ class Outbox:
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             self._retry_at = 0.0
+
+
+def pack(batch: Batch) -> bytes:
+    # zlib also adds the checksum that SQLite lacks, so a damaged row is never read as a wrong number.
+    return zlib.compress(msgspec.msgpack.encode(batch), level=1)
+
+
+def unpack(body: bytes) -> Batch | None:
+    """None for a damaged row."""
+    try:
+        return msgspec.msgpack.decode(zlib.decompress(body), type=Batch)
+    except (zlib.error, msgspec.DecodeError, TypeError):
+        return None
 
 
 def _size(database: sqlite3.Connection) -> int:

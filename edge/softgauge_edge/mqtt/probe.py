@@ -1,10 +1,35 @@
 """A trial connection for `softgauge-edge check`. It leaves no will and publishes nothing."""
 
+import os
 import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
 
+from softgauge_edge.batch import Channel
+from softgauge_edge.commissioning.findings import Finding, Level
+from softgauge_edge.errors import InputError
 from softgauge_edge.mqtt.session import Session
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.mqtt.wire import Dialler
+from softgauge_edge.opcua import certificates
+
+
+def findings(settings: MqttSettings, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
+    nearest = next(path for path in (state_dir, *state_dir.absolute().parents) if os.access(path, os.F_OK))
+    if (free := shutil.disk_usage(nearest).free / 1e6) < settings.outbox_mb:
+        need = f"It may need {settings.outbox_mb:g} MB, and {free:,.0f} MB are free."
+        yield Finding(Level.WARN, "MQTT outbox", f"{need} Free some space, or lower outbox_mb.")
+    try:
+        if settings.certificate_file:
+            end = certificates.read_certificate(settings.certificate_file).not_valid_after_utc
+            soon = end - datetime.now(UTC) < certificates.NOTICE
+            text = f"{settings.certificate_file} lasts until {end:%Y-%m-%d}.{' Renew it.' if soon else ''}"
+            yield Finding(Level.WARN if soon else Level.OK, "MQTT certificate", text)
+        yield Finding(Level.OK, "MQTT broker", f"{probe(settings)}.")
+    except InputError as error:
+        yield Finding(Level.FAIL, "MQTT broker", f"{settings.url}: {error}")
 
 
 def probe(settings: MqttSettings) -> str:

@@ -13,16 +13,16 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.mqtt import references
-from softgauge_edge.mqtt.batch import Batch, Channel
 from softgauge_edge.mqtt.delivery import Delivery
 from softgauge_edge.mqtt.dialect import Dialect, Dismissed
 from softgauge_edge.mqtt.jsonformat import JsonDialect
 from softgauge_edge.mqtt.link import Link
 from softgauge_edge.mqtt.outbox import FILE_NAME, Outbox
-from softgauge_edge.mqtt.report import BrokerReport
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.mqtt.wire import BrokerError, Dialler
+from softgauge_edge.sink import OnReference, SinkReport
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ class Publisher:
     """Construction reads secrets and certificates, and raises InputError. Only `close` blocks."""
 
     def __init__(
-        self, settings: MqttSettings, state_dir: Path, on_reference: references.OnReference | None = None
+        self, settings: MqttSettings, state_dir: Path, on_reference: OnReference | None = None
     ) -> None:
         self._settings, self._on_reference = settings, on_reference
         self._dialect = _dialect(settings, state_dir)
@@ -67,9 +67,10 @@ class Publisher:
             self._queue.append(partial(self._accept, batch, time.monotonic()))
             self._wake()
 
-    def report(self) -> BrokerReport:
+    def report(self) -> SinkReport:
         outbox, problem = self._outbox.report(), self._link.problem
-        return BrokerReport(
+        return SinkReport(
+            title="MQTT",
             url=self._settings.url,
             format=self._settings.format,
             connected=not problem,

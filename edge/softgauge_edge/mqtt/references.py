@@ -1,7 +1,7 @@
 """References that arrive over MQTT, such as lab results."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
@@ -9,11 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from softgauge_edge.errors import suggest
+from softgauge_edge.sink import OnReference
 
 log = logging.getLogger(__name__)
-
-OnReference = Callable[[str, int, float], None]
-"""Takes the sensor's name, the sampling time in UTC nanoseconds, and the value."""
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _EXAMPLE = '{"value": 3.2, "time": "2025-06-01T08:00:00+08:00"}'

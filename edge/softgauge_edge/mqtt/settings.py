@@ -1,16 +1,20 @@
 """The `[mqtt]` table of the gateway's configuration."""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
+from softgauge_edge.batch import LONGEST_NAME, Channel, check_name
+from softgauge_edge.commissioning.findings import Finding
+from softgauge_edge.files import file_signature
 from softgauge_edge.secrets import Login
+from softgauge_edge.sink import Sink, Site
 from softgauge_edge.tomlfile import Duration
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
-LONGEST_NAME = 200
 
 
 class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -49,6 +53,20 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def address(self) -> tuple[str, int]:
         url = urlsplit(self.url)
         return url.hostname or "", url.port or DEFAULT_PORTS[url.scheme]
+
+    def open(self, site: Site) -> Sink:
+        from softgauge_edge.mqtt.publisher import Publisher
+
+        return Publisher(self, site.state_dir, site.on_reference)
+
+    def fingerprint(self) -> object:
+        files = filter(None, (self.ca_file, self.certificate_file, self.key_file))
+        return self, self.read_password(), [file_signature(path) for path in files]
+
+    def check(self, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
+        from softgauge_edge.mqtt.probe import findings
+
+        return findings(self, state_dir, channels)
 
     def _check_url(self) -> None:
         # These messages leave the URL out, since it may hold a password.
@@ -90,12 +108,3 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
                 check_name(name, key)
         if self.format == "sparkplug" and not (self.group and self.node):
             raise ValueError('format = "sparkplug" needs group and node')
-
-
-def check_name(name: str, what: str = "a sensor's name") -> None:
-    """Raise ValueError unless the name can stand as one level of a topic."""
-    if not 0 < len(name) <= LONGEST_NAME or not name.isprintable() or set(name) & set("/+#"):
-        raise ValueError(
-            f"{what} must be 1 to {LONGEST_NAME} printable characters without /, + or #, "
-            f"as it goes into MQTT topics; got {name[:LONGEST_NAME]!r}"
-        )

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from softgauge_edge.batch import GRACE, Batch, Channel
 from softgauge_edge.errors import InputError
 from softgauge_edge.files import replacing
 from softgauge_edge.mqtt import sparkplug_payload as payloads
-from softgauge_edge.mqtt.batch import GRACE, Batch, Channel
 from softgauge_edge.mqtt.dialect import Dialect, Dismissed, Message, split_to_fit, warn_if_refused
 from softgauge_edge.mqtt.session import Session, Will
 from softgauge_edge.mqtt.settings import MqttSettings

@@ -7,7 +7,7 @@ from typing import Any
 
 from google.protobuf.message import DecodeError
 
-from softgauge_edge.mqtt.batch import Batch, Channel
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.protoschema import message_classes
 
 # The fields in use, with the numbers that the Sparkplug 3.0 specification gives them.

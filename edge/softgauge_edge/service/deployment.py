@@ -9,12 +9,13 @@ from pathlib import Path
 
 import msgspec
 
+from softgauge_edge.batch import Channel
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.mqtt.batch import Channel
+from softgauge_edge.files import file_signature
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 
 
@@ -40,7 +41,8 @@ class Deployment:
     @property
     def channel(self) -> Channel:
         spec = self.file.spec
-        return Channel(self.name, spec.unit, self.file.id, spec.period, spec.horizon * spec.period)
+        horizon = spec.horizon * spec.period
+        return Channel(self.name, spec.unit, self.file.id, spec.period, horizon, self.settings.register)
 
     @property
     def reach(self) -> int:
@@ -59,7 +61,7 @@ class Deployment:
     def reference_warning(self, config: Config) -> str | None:
         """Why a sensor that was trained with a reference would get none."""
         missing = [tag.name for tag in self.file.spec.reference_tags if tag.name not in self.reference_tags]
-        if not missing or self.settings.reference or (config.mqtt.references and not self.reference_tags):
+        if not missing or self.settings.reference or (config.takes_references and not self.reference_tags):
             return None
         return (
             f"Sensor {self.name!r} expects references, and {', '.join(map(repr, missing))} has no node. "
@@ -129,12 +131,3 @@ class SensorFiles:
                 )
         self._loaded = loaded
         return deployments
-
-
-def file_signature(path: Path) -> object:
-    """Changes whenever the file is written or replaced."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -13,7 +13,6 @@ from typing import NamedTuple
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
 from softgauge_edge.errors import InputError
-from softgauge_edge.mqtt.publisher import Publisher
 from softgauge_edge.opcua.certificates import expiry_warnings
 from softgauge_edge.opcua.connection import Connection
 from softgauge_edge.opcua.link import Link
@@ -23,10 +22,10 @@ from softgauge_edge.service.corrections import Corrections
 from softgauge_edge.service.deployment import SensorFiles
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
-from softgauge_edge.service.outlets import Outlets
 from softgauge_edge.service.refill import refill
 from softgauge_edge.service.saved import SavedStates
 from softgauge_edge.service.sensors import SAMPLES_PER_PERIOD, Sensors
+from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.systemd import Notifier
 from softgauge_edge.status.snapshot import PlantReport
 
@@ -47,7 +46,7 @@ class _Change(NamedTuple):
     config: Config
     groups: dict[float, Group]
     connection: Connection
-    publisher: Publisher | None
+    outputs: Outputs
 
 
 @contextmanager
@@ -72,7 +71,7 @@ class Gateway:
         deployments = self._files.deploy(config, path)
         self._link = Link(Connection(config.opcua, config.state_dir), self._table)
         self._loop = asyncio.get_running_loop()
-        self._outlets = Outlets(config, self._report, self._on_reference)
+        self._sinks = Sinks(config, self._report, self._on_reference)
         self._sensors.swap(self._sensors.build(self._sensors.plan(deployments)))
         self._follow()
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
@@ -85,7 +84,7 @@ class Gateway:
         """Until SIGTERM or SIGINT."""
         self._on_signal(["SIGTERM", "SIGINT"], self._stop.set)
         self._on_signal(["SIGHUP"], self._reload_now.set)
-        self._outlets.start(self._sensors.channels)
+        self._sinks.start(self._sensors.channels)
         log.info("Started. Sensors: %d. Tags: %d.", len(self._sensors.group_of), len(self._table.rows))
         # What is loaded now stays, and the collector need not walk it during a tick.
         gc.collect()
@@ -100,11 +99,11 @@ class Gateway:
                 self._notifier.stopping()
                 for task in filter(None, [*tasks, self._link_task, self._refill_task]):
                     task.cancel()
-            self._corrections.review(self._outlets.overview.reference)
+            self._corrections.review(self._sinks.overview.reference)
             for name, group in self._sensors.group_of.items():
                 self._saved.save(group, name)
         finally:
-            self._outlets.close()
+            self._sinks.close()
             self._saved.close()
         log.info("Stopped.")
 
@@ -119,7 +118,7 @@ class Gateway:
             await pause(self._wake, planned - steady())
             began, ticks = steady(), self._sensors.ticks
             stale_below = await self._stale_below(late=began - max(planned, self._ticked))
-            self._sensors.tick(stale_below, self._outlets.publish)
+            self._sensors.tick(stale_below, self._sinks.publish)
             self._ticked = steady()
             if self._sensors.ticks > ticks:
                 self._tick_seconds = self._ticked - began
@@ -142,7 +141,7 @@ class Gateway:
 
     def _chores(self) -> None:
         now, groups = steady(), self._sensors.groups.values()
-        self._corrections.review(self._outlets.overview.reference)
+        self._corrections.review(self._sinks.overview.reference)
         self._saved.save_some(groups)
         orders.serve(self._config.state_dir, self._corrections.carry_out, self._saved.later)
         self._notifier.status(self._link.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
@@ -181,27 +180,26 @@ class Gateway:
         deployments = await asyncio.to_thread(self._files.deploy, config, self._path)
         connection = await asyncio.to_thread(Connection, config.opcua, config.state_dir)
         groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
-        publisher = await asyncio.to_thread(self._outlets.publisher_for, config)
-        return _Change(config, groups, connection, publisher)
+        outputs = await asyncio.to_thread(self._sinks.prepare, config)
+        return _Change(config, groups, connection, outputs)
 
     async def _apply(self, change: _Change) -> None:
-        config, groups, connection, publisher = change
+        config, groups, connection, outputs = change
         # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
-        self._corrections.review(self._outlets.overview.reference)
+        self._corrections.review(self._sinks.overview.reference)
         self._sensors.swap(groups)
         self._config, self._certificates_due = config, 0.0
         self._wake.set()
-        self._outlets.announce(self._sensors.channels)
+        self._sinks.announce(self._sensors.channels)
         if self._link.problem or not connection.same_as(self._link.connection):
             self._link_task.cancel()
             await asyncio.wait([self._link_task])
             self._link = Link(connection, self._table)
             self._link_task = self._tasks.create_task(self._link.run())
         self._follow()
-        if publisher:
-            await self._outlets.replace_publisher(publisher, self._sensors.channels)
+        await self._sinks.switch(outputs, self._sensors.channels)
 
     def _follow(self) -> None:
         """Read from the plant what the sensors need."""

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from softgauge_edge.batch import Batch
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.mqtt.batch import Batch
 from softgauge_edge.opcua.table import TagTable
 from softgauge_edge.service.deployment import Deployment
 

@@ -4,10 +4,10 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.clock import steady, utc_offset
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.mqtt.batch import Batch, Channel
 from softgauge_edge.opcua.settings import OpcuaSettings
 from softgauge_edge.opcua.table import TagTable
 from softgauge_edge.service.deployment import Deployment

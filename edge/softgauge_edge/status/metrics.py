@@ -8,6 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from softgauge_edge.engine.quality import QUALITIES
+from softgauge_edge.sink import SinkReport
 from softgauge_edge.status.snapshot import Snapshot
 
 
@@ -28,25 +29,17 @@ def exposition(snapshot: Snapshot) -> bytes:
 
 
 def _gateway(snapshot: Snapshot) -> Iterator[Metric]:
-    plant, broker, outbox = snapshot.plant, snapshot.broker, snapshot.broker.outbox
+    plant = snapshot.plant
     table = [
-        ("healthy", not snapshot.problems, "1 while ticks advance and both links work."),
-        ("warnings", len(plant.warnings), "Warnings on the status page."),
+        ("healthy", not snapshot.problems, "1 while ticks advance and every link and output works."),
+        ("warnings", len(snapshot.warnings), "Warnings on the status page."),
         ("ticks_total", plant.ticks, "Ticks run."),
         ("missed_ticks_total", plant.missed_ticks, "Ticks that did not run on time."),
         ("tick_seconds", plant.tick_seconds, "How long the last tick took."),
         ("opcua_connected", plant.connected, "1 while the OPC UA link is live."),
         ("opcua_reconnects_total", plant.reconnects, "Reconnections to the OPC UA server."),
         ("opcua_samples_total", plant.samples, "Samples received."),
-        ("mqtt_connected", broker.connected, "1 while estimates can be published."),
-        ("mqtt_reconnects_total", broker.reconnects, "Reconnections to the broker."),
-        ("mqtt_delivered_total", broker.delivered, "Estimates that the broker acknowledged."),
-        ("mqtt_refused_total", broker.refused, "Estimates that the broker refused, counting each attempt."),
-        ("outbox_backlog", broker.backlog, "Stored estimates waiting to go as history."),
-        ("outbox_bytes", outbox.size, "The outbox's size."),
-        ("outbox_capacity_bytes", outbox.capacity, "The outbox's cap."),
-        ("outbox_dropped_total", outbox.dropped, "Estimates lost from the outbox."),
-        ("outbox_writable", not outbox.problem, "1 while the disk takes the outbox's writes."),
+        *(row for name, output in snapshot.outputs.items() for row in _output(name, output)),
     ]
     for name, value, meaning in table:
         family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
@@ -54,6 +47,26 @@ def _gateway(snapshot: Snapshot) -> Iterator[Metric]:
     yield _gauge("build_info", "The running version.", ["version"], [(snapshot.version, 1)])
     tags = Counter(tag.state for tag in plant.tags)
     yield _gauge("tags", "Tags in each state.", ["state"], [(state, tags[state]) for state in QUALITIES])
+
+
+def _output(name: str, output: SinkReport) -> list[tuple[str, float, str]]:
+    table = [
+        (f"{name}_connected", output.connected, "1 while estimates can go out."),
+        (f"{name}_clients", output.clients, "Clients that are connected."),
+        (f"{name}_requests_total", output.requests, "Requests answered."),
+        (f"{name}_reconnects_total", output.reconnects, "Reconnections."),
+        (f"{name}_delivered_total", output.delivered, "Estimates that were acknowledged."),
+        (f"{name}_refused_total", output.refused, "Refusals, counting each attempt."),
+    ]
+    if outbox := output.outbox:
+        table += [
+            ("outbox_backlog", output.backlog, "Stored estimates waiting to go as history."),
+            ("outbox_bytes", outbox.size, "The outbox's size."),
+            ("outbox_capacity_bytes", outbox.capacity, "The outbox's cap."),
+            ("outbox_dropped_total", outbox.dropped, "Estimates lost from the outbox."),
+            ("outbox_writable", not outbox.problem, "1 while the disk takes the outbox's writes."),
+        ]
+    return [(metric, value, meaning) for metric, value, meaning in table if value is not None]
 
 
 def _sensors(snapshot: Snapshot) -> Iterator[Metric]:

@@ -8,9 +8,9 @@ from functools import cache
 
 from msgspec.structs import replace
 
+from softgauge_edge.batch import GRACE, Batch, Channel
 from softgauge_edge.engine.quality import REASONS
-from softgauge_edge.mqtt.batch import GRACE, Batch, Channel
-from softgauge_edge.mqtt.report import BrokerReport
+from softgauge_edge.sink import SinkReport
 from softgauge_edge.status.snapshot import PlantReport, ReferenceReport, SensorReport, Snapshot
 from softgauge_edge.status.trends import Trend, Trends
 
@@ -18,10 +18,12 @@ REFERENCES_KEPT = 120
 
 
 class Overview:
-    """`plant` and `broker` are called on the server's threads, and only when someone looks."""
+    """`plant` and `outputs` are called on the server's threads, and only when someone looks."""
 
-    def __init__(self, plant: Callable[[], PlantReport], broker: Callable[[], BrokerReport]) -> None:
-        self._plant, self._broker = plant, broker
+    def __init__(
+        self, plant: Callable[[], PlantReport], outputs: Callable[[], dict[str, SinkReport]]
+    ) -> None:
+        self._plant, self._outputs = plant, outputs
         self._started = time.monotonic()
         self._channels: dict[str, Channel] = {}
         self._trends = Trends(())
@@ -50,7 +52,7 @@ class Overview:
         return {c.name: self._trends.of(c, list(self._references.get(c.name, ()))) for c in channels}
 
     def snapshot(self) -> Snapshot:
-        plant, broker, now = self._plant(), self._broker(), time.monotonic()
+        plant, outputs, now = self._plant(), self._outputs(), time.monotonic()
         latest = {
             channel: (batch, row, now - arrived)
             for batch, arrived in sorted(self._latest.copy().values(), key=lambda entry: entry[1])
@@ -59,16 +61,23 @@ class Overview:
         problems = [
             "" if plant.ticking else "Ticks have stopped.",
             "" if plant.connected else f"OPC UA: {plant.problem or 'Not connected.'}",
-            f"MQTT: {broker.problem}" if broker.problem else "",
+            *(f"{output.title}: {output.problem}" for output in outputs.values() if output.problem),
+        ]
+        warnings = [
+            *plant.warnings,
+            *(f"{output.title}: {output.warning}" for output in outputs.values() if output.warning),
+            *(output.outbox.problem for output in outputs.values() if output.outbox),
         ]
         return Snapshot(
             version=_version(),
             time=time.time_ns() // 1_000_000,
             uptime_s=now - self._started,
             problems=list(filter(None, problems)),
+            warnings=list(filter(None, warnings)),
             sensors=[self._sensor(channel, latest.get(channel)) for channel in self._channels.values()],
             plant=plant,
-            broker=broker,
+            outputs=outputs,
+            broker=next((output for output in outputs.values() if output.outbox), None),
         )
 
     def _sensor(self, channel: Channel, latest: tuple[Batch, int, float] | None) -> SensorReport:

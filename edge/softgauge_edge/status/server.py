@@ -1,7 +1,6 @@
 """The read-only HTTP server. It has threads of its own, so no client can hold up a tick."""
 
 import contextlib
-import ipaddress
 import logging
 import socket
 import socketserver
@@ -13,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from softgauge_edge.errors import InputError
+from softgauge_edge.listening import is_loopback
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.routes import Answer, Routes
 from softgauge_edge.status.settings import StatusSettings
@@ -125,17 +125,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _misdirected(self) -> bool:
         """A web page elsewhere can point a name of its own at loopback, and so read what is served there."""
-        if not _is_loopback(self.server.socket.getsockname()[0]):
+        if not is_loopback(self.server.socket.getsockname()[0]):
             return False
         try:
             name = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname or ""
         except ValueError:
             return True
-        return name not in ("localhost", self.server.host) and not _is_loopback(name)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+        return name != self.server.host and not is_loopback(name)

@@ -1,8 +1,8 @@
 """The `[status]` table of the gateway's configuration."""
 
-from urllib.parse import urlsplit
-
 from msgspec import Struct
+
+from softgauge_edge.listening import parse_listen
 
 
 class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -10,13 +10,8 @@ class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     """`host:port`, or `off`."""
 
     def __post_init__(self) -> None:
-        try:
-            url = urlsplit(f"//{self.listen}")
-            sound = url.hostname and url.port is not None and url.netloc == self.listen and not url.username
-        except ValueError:
-            sound = False
-        if self.enabled and not sound:
-            raise ValueError(f'listen must look like "127.0.0.1:9464", or be "off"; got {self.listen!r}')
+        if self.enabled:
+            parse_listen(self.listen, "127.0.0.1:9464")
 
     @property
     def enabled(self) -> bool:
@@ -24,8 +19,7 @@ class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @property
     def address(self) -> tuple[str, int]:
-        url = urlsplit(f"//{self.listen}")
-        return url.hostname or "", url.port or 0
+        return parse_listen(self.listen) if self.enabled else ("", 0)
 
     @property
     def local_host(self) -> str:

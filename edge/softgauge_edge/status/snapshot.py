@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from softgauge_edge.mqtt.report import BrokerReport
+from softgauge_edge.sink import SinkReport
 
 
 class TagReport(Struct, frozen=True):
@@ -70,7 +70,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     time: int
     uptime_s: float
     problems: list[str]
-    """Why estimates are not reaching the broker. Empty for a healthy gateway."""
+    """Why estimates are not going out. Empty for a healthy gateway."""
+    warnings: list[str]
+    """The service's and the outputs'."""
     sensors: list[SensorReport]
     plant: PlantReport
-    broker: BrokerReport
+    outputs: dict[str, SinkReport]
+    """By the name of each one's table in the configuration."""
+    broker: SinkReport | None
+    """The output that has an outbox, if there is one."""

@@ -7,6 +7,7 @@ import msgspec
 
 from softgauge_edge.durations import format_duration
 from softgauge_edge.printing import printable
+from softgauge_edge.sink import SinkReport
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.snapshot import SensorReport, Snapshot
 
@@ -32,21 +33,19 @@ def describe(snapshot: Snapshot) -> str:
 
 
 def _lines(snapshot: Snapshot) -> Iterator[str]:
-    plant, broker, outbox = snapshot.plant, snapshot.broker, snapshot.broker.outbox
+    plant = snapshot.plant
     health = "NOT HEALTHY" if snapshot.problems else "healthy"
     yield f"softgauge {snapshot.version}: {health}, up {_rough(snapshot.uptime_s)}"
     yield from (f"  problem: {problem}" for problem in snapshot.problems)
-    yield from (f"  warning: {warning}" for warning in [*plant.warnings, outbox.problem] if warning)
+    yield from (f"  warning: {warning}" for warning in snapshot.warnings)
     yield ""
     troubled = sorted((tag for tag in plant.tags if tag.state != "good"), key=lambda tag: tag.state)
     good = f"{len(plant.tags) - len(troubled)} of {len(plant.tags)} tags good"
-    fill = f"{outbox.size / 1e6:.1f} of {outbox.capacity / 1e6:g} MB"
     ticks = f"{plant.ticks} run, {plant.missed_ticks} missed"
     yield from _table([
         ("OPC UA", "connected" if plant.connected else "DOWN", f"{plant.endpoint}, {good}"),
         ("Ticks", "running" if plant.ticking else "STOPPED", ticks),
-        ("MQTT", "connected" if broker.connected else "DOWN", f"{broker.url}, {broker.delivered} delivered"),
-        ("Outbox", f"{broker.backlog} waiting", f"{fill}, {outbox.dropped} dropped"),
+        *(row for output in snapshot.outputs.values() for row in _output(output)),
     ])  # fmt: skip
     yield ""
     heading = ("Sensor", "Value", "90 % interval", "Quality", "Age", "Reason")
@@ -57,6 +56,17 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
         yield from _table([("Tag", "State", "Node", "Detail"), *rows])
         if len(troubled) > MOST_TAGS:
             yield f"and {len(troubled) - MOST_TAGS} more; --json lists them all"
+
+
+def _output(output: SinkReport) -> Iterator[tuple[str, ...]]:
+    if output.clients is None:
+        state, count = "connected", f"{output.delivered} delivered"
+    else:
+        state, count = "listening", f"{output.clients} connected"
+    yield output.title, state if output.connected else "DOWN", f"{output.url}, {count}"
+    if outbox := output.outbox:
+        fill = f"{outbox.size / 1e6:.1f} of {outbox.capacity / 1e6:g} MB"
+        yield "Outbox", f"{output.backlog} waiting", f"{fill}, {outbox.dropped} dropped"
 
 
 def _sensor(sensor: SensorReport, now_ms: int) -> tuple[str, ...]:

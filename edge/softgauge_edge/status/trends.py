@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Ints
+from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.mqtt.batch import Batch, Channel
 from softgauge_edge.status.snapshot import ReferenceReport
 
 POINTS = 30_000

@@ -64,12 +64,28 @@ function stage(name, [tone, label], note, figures) {
   return element("div", `panel ${tone}`, title, element("p", "note", note), element("dl", "", ...entries));
 }
 
-function chain({ plant, broker, sensors }) {
-  const { outbox } = broker;
-  const good = plant.tags.filter(tag => tag.state === "good").length;
+function outputStages(output) {
+  const { outbox, backlog, problem } = output;
+  const working = problem ? ["bad", "Refusing"] : ["good", output.clients === null ? "Connected" : "Listening"];
+  const figures = ["clients", "requests", "delivered", "refused", "reconnects"].filter(key => output[key] !== null)
+    .map(key => [capital(key), count(output[key]), key === "refused" && output[key] > 0]);
+  const note = [output.url, output.format].filter(Boolean).join(" · ");
+  const link = stage(output.title, output.connected ? working : ["bad", "Down"], note, figures);
+  if (!outbox) return [link];
   const megabytes = bytes => Number((bytes / 1e6).toFixed(1));
-  const storing = broker.backlog ? ["uncertain", broker.problem ? "Storing" : "Catching up"] : ["good", "Clear"];
-  const publishing = broker.problem ? ["bad", "Refusing"] : ["good", "Connected"];
+  const storing = backlog ? ["uncertain", problem ? "Storing" : "Catching up"] : ["good", "Clear"];
+  return [
+    stage("Outbox", outbox.problem ? ["bad", "Disk fault"] : storing, "Holds estimates until they are delivered", [
+      ["Waiting", count(backlog)],
+      ["Size", `${megabytes(outbox.size)} / ${megabytes(outbox.capacity)} MB`],
+      ["Dropped", count(outbox.dropped), outbox.dropped > 0],
+    ]),
+    link,
+  ];
+}
+
+function chain({ plant, outputs, sensors }) {
+  const good = plant.tags.filter(tag => tag.state === "good").length;
   return [
     stage("OPC UA", plant.connected ? ["good", "Connected"] : ["bad", "Down"],
       [plant.endpoint, plant.security && `Security: ${plant.security}`].filter(Boolean).join("\n"), [
@@ -83,16 +99,7 @@ function chain({ plant, broker, sensors }) {
         ["Missed", count(plant.missed_ticks), plant.missed_ticks > 0],
         ["Last took", span(plant.tick_seconds)],
       ]),
-    stage("Outbox", outbox.problem ? ["bad", "Disk fault"] : storing, "Holds estimates until they are delivered", [
-      ["Waiting", count(broker.backlog)],
-      ["Size", `${megabytes(outbox.size)} / ${megabytes(outbox.capacity)} MB`],
-      ["Dropped", count(outbox.dropped), outbox.dropped > 0],
-    ]),
-    stage("MQTT", broker.connected ? publishing : ["bad", "Down"], `${broker.url} · ${broker.format}`, [
-      ["Delivered", count(broker.delivered)],
-      ["Refused", count(broker.refused), broker.refused > 0],
-      ["Reconnects", count(broker.reconnects)],
-    ]),
+    ...Object.values(outputs).flatMap(outputStages),
   ];
 }
 
@@ -153,8 +160,7 @@ function headline(tone, label, problems, warnings = []) {
 }
 
 function show(sensors) {
-  const { problems, plant, broker } = status;
-  const warnings = [broker.outbox.problem, ...plant.warnings].filter(Boolean);
+  const { problems, warnings, plant } = status;
   const doubtful = status.sensors.filter(sensor => !["good", "waiting"].includes(sensor.quality)).length;
   if (problems.length) headline("bad", "Not healthy", problems, warnings);
   else if (doubtful) headline("uncertain", `${count(doubtful)} of ${count(status.sensors.length)} sensors not good`, [], warnings);

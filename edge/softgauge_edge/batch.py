@@ -1,16 +1,15 @@
-"""One tick's estimates on their way to the broker, and the form in which they are stored."""
+"""One tick's estimates as every output gets them."""
 
-import zlib
 from collections.abc import Sequence
 
-import msgspec
 from msgspec import Struct
 
 GRACE = 5.0
 """Seconds that the next estimate may be overdue before a consumer should call the last one stale."""
+LONGEST_NAME = 200
 
 
-class Channel(Struct, frozen=True, array_like=True, cache_hash=True):
+class Channel(Struct, frozen=True, array_like=True, omit_defaults=True, cache_hash=True):
     """What every estimate of one sensor has in common. `period` and `horizon` are in seconds."""
 
     name: str
@@ -18,6 +17,8 @@ class Channel(Struct, frozen=True, array_like=True, cache_hash=True):
     model: str
     period: float
     horizon: float = 0.0
+    register: int | None = None
+    """Where an output that numbers its values starts this sensor's."""
 
 
 class Batch(Struct, frozen=True, array_like=True):
@@ -56,14 +57,11 @@ class Batch(Struct, frozen=True, array_like=True):
         channels = tuple(self.channels[row] for row in rows)
         return Batch(channels, self.time, *([column[row] for row in rows] for column in columns))  # type: ignore[arg-type]
 
-    def pack(self) -> bytes:
-        # zlib also adds the checksum that SQLite lacks, so a damaged row is never read as a wrong number.
-        return zlib.compress(msgspec.msgpack.encode(self), level=1)
 
-    @staticmethod
-    def unpack(body: bytes) -> "Batch | None":
-        """None for a damaged row."""
-        try:
-            return msgspec.msgpack.decode(zlib.decompress(body), type=Batch)
-        except (zlib.error, msgspec.DecodeError, TypeError):
-            return None
+def check_name(name: str, what: str = "a sensor's name") -> None:
+    """Raise ValueError unless the name can stand as one level of a topic."""
+    if not 0 < len(name) <= LONGEST_NAME or not name.isprintable() or set(name) & set("/+#"):
+        raise ValueError(
+            f"{what} must be 1 to {LONGEST_NAME} printable characters without /, + or #, "
+            f"as it goes into MQTT topics; got {name[:LONGEST_NAME]!r}"
+        )
