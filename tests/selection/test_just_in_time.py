@@ -143,7 +143,7 @@ def test_a_sample_is_replaced_and_withdrawn_by_its_key_across_a_restart(capacity
     for local in (restarted, direct):
         local.learn(LATER[2], TRUTH[2] + 1, key + 1)
     np.testing.assert_allclose(restarted.run(LATER), direct.run(LATER), 0, 1e-7)
-    assert rmse(mistaken.run(LATER[:2]), direct.run(LATER[:2])) > 1
+    assert [(local.library.targets > 5).sum() for local in (mistaken, restarted)] == [2, 0]
 
 
 def test_a_snapshot_without_keys_loads(tuned):
