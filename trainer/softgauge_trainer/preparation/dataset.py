@@ -1,6 +1,7 @@
 """From a history and a recipe to what training starts from: cleaned candidate inputs, and labelled ticks."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.durations import format_duration
+from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
@@ -28,6 +30,7 @@ from softgauge_trainer.preparation.wiring import Wiring, resolve_names
 from softgauge_trainer.recipe import Recipe
 
 FEWEST_LABELS = 20
+UNSTEADY = "the load was not steady"
 SCREENED_ROWS = 20_000
 SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
 
@@ -61,7 +64,7 @@ class Dataset:
     """Why each other tag is no candidate."""
     train: Labels
     test: Labels
-    removed: dict[str, int]
+    removed: dict[str, Labels]
     """Labels left out, by cause."""
     notes: list[str]
     """What was assumed about the data, for the engineer to check."""
@@ -72,9 +75,8 @@ class Dataset:
 
 
 def prepare(history: History, recipe: Recipe) -> Dataset:
-    low = -np.inf if recipe.minimum is None else recipe.minimum
-    high = np.inf if recipe.maximum is None else recipe.maximum
-    if not low < high:
+    low, high = recipe.minimum, recipe.maximum
+    if low is not None and high is not None and not low < high:
         raise InputError(f"The minimum must be below the maximum, and they are {low:g} and {high:g}.")
     recipe, notes = with_found_flags(resolve_names(recipe, history), history)
     width = len(recipe.inputs or history.tags)
@@ -96,37 +98,20 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     blocks = list(feed.blocks())
 
     measured = measure(target, feed, blocks, averaged, wiring.rules(recipe.target).find_faults)
-    running = np.ones(len(feed.span), dtype=bool)
-    if switch:
-        running = (
-            np.abs(Signals.clean(switch, read(blocks, switch, feed.columns), timing.hold, running).values) > 0
-        )
-        running = running[:, 0]
+    running = running_ticks(switch, feed, blocks, timing)
     if recipe.target_lags or recipe.target in (recipe.inputs or ()):
         inputs.append(wiring.past_target(measured.input))
     if not inputs:
         raise InputError("No tag is left to use as an input. Check --inputs and --exclude.")
 
-    ticks = np.flatnonzero(np.isfinite(measured.values[timing.lead :]))
-    labels, removed = Labels(ticks, measured.values[ticks + timing.lead]), dict(measured.removed)
-
-    def keep(cause: str, kept: Bools) -> Labels:
-        removed[cause] = int((~kept).sum())
-        return labels[kept]
-
-    labels = keep("the unit was not running", running[ticks] & running[ticks + timing.lead])
-    labels = keep(
-        "the target was beyond its physical limits", (labels.values >= low) & (labels.values <= high)
-    )
+    labels, removed = label(measured, running, timing, recipe)
     readings = read(blocks, inputs, feed.columns, averaged)
     if recipe.steady:
         load = readings[:, [input.name for input in inputs].index(recipe.steady.tag)]
         learned = labels.ticks[_training_rows(labels, recipe, removed) - 1]
         steady, settings = steady_ticks(load, recipe.steady, timing, feed.span.start, learned, history.zone)
-        labels, recipe = (
-            keep("the load was not steady", steady[labels.ticks]),
-            replace(recipe, steady=settings),
-        )
+        labels = sift(labels, removed, UNSTEADY, steady[labels.ticks])
+        recipe = replace(recipe, steady=settings)
     split = _training_rows(labels, recipe, removed)
     train = labels[:split]
 
@@ -167,6 +152,45 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     )
 
 
+def running_ticks(switch: Sequence[Input], feed: Feed, blocks: Sequence[Block], timing: Timing) -> Bools:
+    """`switch` is the input that says whether the unit runs, or empty if it always does."""
+    always = np.ones(len(feed.span), dtype=bool)
+    if not switch:
+        return always
+    state = Signals.clean(switch, read(blocks, switch, feed.columns), timing.hold, always)
+    return np.abs(state.values[:, 0]) > 0
+
+
+def label(
+    measured: Measured, running: Bools, timing: Timing, recipe: Recipe
+) -> tuple[Labels, dict[str, Labels]]:
+    """The measurements that a sensor is trained and judged on, and the others by cause."""
+    readings = np.where(np.isfinite(measured.values), measured.values, measured.bare)[timing.lead :]
+    ticks = np.flatnonzero(np.isfinite(readings))
+    labels = Labels(ticks, readings[ticks])
+    removed: dict[str, Labels] = {}
+    usable = np.isfinite(measured.values)
+    for cause, valid in measured.valid.items():
+        labels = sift(labels, removed, cause, (valid | usable)[labels.ticks + timing.lead])
+    ran = running[labels.ticks] & running[labels.ticks + timing.lead]
+    labels = sift(labels, removed, "the unit was not running", ran)
+    low = -np.inf if recipe.minimum is None else recipe.minimum
+    high = np.inf if recipe.maximum is None else recipe.maximum
+    possible = (labels.values >= low) & (labels.values <= high)
+    return sift(labels, removed, "the target was beyond its physical limits", possible), removed
+
+
+def sift(labels: Labels, removed: dict[str, Labels], cause: str, kept: Bools) -> Labels:
+    """Those that are `kept`. The rest go into `removed`, under their cause."""
+    removed[cause] = labels[~kept]
+    return labels[kept]
+
+
+def tally(removed: dict[str, Labels]) -> str:
+    """Sentences to follow a complaint that too few labels are left."""
+    return "".join(f" {len(out):,} were left out because {why}." for why, out in removed.items() if out)
+
+
 def with_ranges(signals: Signals, labels: Labels) -> Signals:
     """Each input's envelope and clip, from its values while the unit ran, up to the last label."""
     seen = np.flatnonzero(signals.running[: labels.ticks[-1] + 1])
@@ -180,14 +204,11 @@ def with_ranges(signals: Signals, labels: Labels) -> Signals:
     return signals.with_inputs(ranged)
 
 
-def _training_rows(labels: Labels, recipe: Recipe, removed: dict[str, int]) -> int:
+def _training_rows(labels: Labels, recipe: Recipe, removed: dict[str, Labels]) -> int:
     if len(labels) < FEWEST_LABELS:
-        causes = "".join(
-            f" {count:,} were left out because {why}." for why, count in removed.items() if count
-        )
         raise InputError(
             f"The target {recipe.target!r} has {len(labels)} usable values, and training needs at least "
-            f"{FEWEST_LABELS}.{causes} Export a longer history."
+            f"{FEWEST_LABELS}.{tally(removed)} Export a longer history."
         )
     if np.ptp(labels.values) == 0:
         raise InputError(f"The target {recipe.target!r} never changes, so there is nothing to learn.")

@@ -20,8 +20,10 @@ class Measured:
     """With the rules that were found."""
     values: Floats
     """At each tick, or NaN."""
-    removed: dict[str, int]
-    """Readings left out, by cause."""
+    bare: Floats
+    """The same, before any rule."""
+    valid: dict[str, Bools]
+    """The ticks that each rule leaves, by the cause of leaving the others out."""
     lively: bool
     """The instrument hardly ever repeats a reading."""
 
@@ -31,9 +33,6 @@ def measure(
 ) -> Measured:
     def readings(*probes: Probe) -> Floats:
         return read(blocks, [replace(target, probes=probes)], feed.reference_columns, averaged, True)[:, 0]
-
-    def count(values: Floats) -> int:
-        return int(np.isfinite(values).sum())
 
     probes, lively = [], True
     stuck: list[Bools] = []
@@ -63,9 +62,9 @@ def measure(
     declared = readings(*(replace(probe, frozen=None) for probe in target.probes))
     unpinned = readings(*(replace(probe, frozen=None) for probe in probes))
     values = np.where(np.all(stuck, axis=0), np.nan, readings(*probes))
-    removed = {
-        "the target was invalid by its rules": count(bare) - count(declared),
-        "the target was pinned at a limit, or zero in an outage": count(declared) - count(unpinned),
-        "the target was frozen": count(unpinned) - count(values),
+    valid = {
+        "the target was invalid by its rules": np.isfinite(declared),
+        "the target was pinned at a limit, or zero in an outage": np.isfinite(unpinned),
+        "the target was frozen": np.isfinite(values),
     }
-    return Measured(replace(target, probes=tuple(probes)), values, removed, lively)
+    return Measured(replace(target, probes=tuple(probes)), values, bare, valid, lively)

@@ -26,7 +26,7 @@ class Rows:
     ticks: Ints
     X: Floats
     y: Floats
-    removed: dict[str, int] = field(default_factory=dict)
+    removed: dict[str, Labels] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -93,10 +93,10 @@ def gather(
     rows, removed = Rows(tuple(features), labels.ticks, X, labels.values), {}
 
     def keep(cause: str, kept: Bools) -> Rows:
-        removed[cause] = int((~kept).sum())
+        removed[cause] = Labels(rows.ticks, rows.y)[~kept]
         if kept.sum() < FEWEST_LABELS // 2:
             raise InputError(
-                f"Only {kept.sum()} of {len(labels):,} training rows are left, since in {removed[cause]:,} "
+                f"Only {kept.sum()} of {len(labels):,} training rows are left, since in {(~kept).sum():,} "
                 f"{cause}. Check with `softgauge inspect` that the inputs and the target overlap in time."
             )
         return rows[kept]

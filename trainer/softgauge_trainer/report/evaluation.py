@@ -17,7 +17,7 @@ from softgauge_edge.tomlfile import convert
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.new_data import misfits
-from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.preparation.dataset import UNSTEADY, Labels, label, running_ticks, sift, tally
 from softgauge_trainer.preparation.labels import measure
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
@@ -72,7 +72,7 @@ def _recipe(spec: Sensor, tolerance: float | None) -> Recipe:
 
 def _prepare(
     spec: Sensor, recipe: Recipe, history: History, timing: Timing
-) -> tuple[Signals, Labels, dict[str, int]]:
+) -> tuple[Signals, Labels, dict[str, Labels]]:
     """The sensor's inputs as it sees them, and the target through the same rules as in training."""
     wiring, averaged = Wiring(recipe, timing), spec.aggregate == "mean"
     # A reference keeps the faults found in training, which a short or wholly faulty history cannot show.
@@ -87,39 +87,22 @@ def _prepare(
     feed = Feed(history, timing.period, tags_of([*spec.inputs, *switch, *load, target]), target, averaged)
     blocks = list(feed.blocks())
     measured = measure(target, feed, blocks, averaged, wiring.rules(spec.target).find_faults)
-    running = np.ones(len(feed.span), dtype=bool)
-    if switch:
-        state = Signals.clean(switch, read(blocks, switch, feed.columns), timing.hold, running).values
-        running = np.abs(state[:, 0]) > 0
-
-    ticks = np.flatnonzero(np.isfinite(measured.values[timing.lead :]))
-    values, removed = measured.values[ticks + timing.lead], dict(measured.removed)
-    low = -np.inf if spec.minimum is None else spec.minimum
-    high = np.inf if spec.maximum is None else spec.maximum
-    rules = {
-        "the unit was not running": running[ticks] & running[ticks + timing.lead],
-        "the target was beyond its physical limits": (values >= low) & (values <= high),
-    }
+    running = running_ticks(switch, feed, blocks, timing)
+    labels, removed = label(measured, running, timing, recipe)
     if recipe.steady:
         readings = read(blocks, load, feed.columns, averaged)[:, 0]
         settings = replace(recipe.steady, stretch=None)
         steady, _ = steady_ticks(readings, settings, timing, feed.span.start, len(readings), None)
-        rules["the load was not steady"] = steady[ticks]
-    kept = np.ones(len(ticks), dtype=bool)
-    for cause, passed in rules.items():
-        removed[cause], kept = int((kept & ~passed).sum()), kept & passed
-    if not kept.any():
-        causes = "".join(
-            f" {count:,} were left out because {why}." for why, count in removed.items() if count
-        )
+        labels = sift(labels, removed, UNSTEADY, steady[labels.ticks])
+    if not labels:
         raise InputError(
-            f"The data has no usable value of the target {spec.target!r}.{causes} Give data from a time when "
-            "it was measured."
+            f"The data has no usable value of the target {spec.target!r}.{tally(removed)} Give data from a "
+            "time when it was measured."
         )
     signals = Signals.clean(
         spec.inputs, read(blocks, spec.inputs, feed.columns, averaged), timing.hold, running
     )
-    return signals, Labels(ticks, values)[kept], removed
+    return signals, labels, removed
 
 
 def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:

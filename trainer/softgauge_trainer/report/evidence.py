@@ -12,6 +12,7 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.history import History
+from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.trial import Trial
@@ -34,7 +35,7 @@ class Evidence:
     baselines: dict[str, Floats]
     """What simpler means would have said, for each of the trial's measurements."""
     effects: list[Effect]
-    removed: dict[str, int]
+    removed: dict[str, Labels]
     """Measurements left out, by cause."""
     warnings: list[str]
     training: "Training | None" = None
