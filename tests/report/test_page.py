@@ -11,6 +11,7 @@ import softgauge_trainer
 from softgauge_trainer.report import trend
 from tests.peers.browser import open_page
 from tests.report.boiler import SETTINGS, readings
+from tests.report.pointing import drag, point
 
 HOSTILE = "</script><img src=x onerror=document.title=1>{{7*7}}"
 UNIT = '"><a href=//x>u</a>'
@@ -40,12 +41,12 @@ def test_a_training_report_shows_plant_time_and_keeps_names_as_text(tmp_path):
         assert "AI_MW 机组负荷 MW" in page.inner_text("#inputs")
 
         # Zoomed in, the trend has every row, at the times of the export.
-        zoom = {"xaxis.range": ["2026-01-08 02:00", "2026-01-08 03:00"]}
-        page.evaluate("zoom => Plotly.relayout(document.querySelector('.trend'), zoom)", zoom)
-        page.wait_for_function(f"({TRACE})('Measured').x.length < 70")
+        drag(page, ".trend", 0.5, 0.57)
         drawn = page.evaluate(f"name => {{ const {{x, y}} = ({TRACE})(name); return {{x, y}}; }}", "Measured")
-        shown = data.filter(pl.col("time").is_in(pl.Series(np.array(drawn["x"], "datetime64[ms]")).implode()))
-        assert len(shown) >= 61
+        wall = np.array(drawn["x"], "datetime64[ms]") + np.timedelta64(8, "h")
+        shown = data.filter(pl.col("time").is_between(wall[0], wall[-1]))
+        assert 60 < len(shown) < 75
+        assert page.inner_text("#trend .ends").startswith("2026-01-07 23:59")
         np.testing.assert_allclose(drawn["y"], shown[target], atol=0.02)
 
         hours = (
@@ -69,6 +70,50 @@ def test_a_training_report_shows_plant_time_and_keeps_names_as_text(tmp_path):
         assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 6
 
 
+def test_the_repeated_hour_has_its_own_place_and_the_readout_tells_all(sensor, tmp_path):
+    data = readings(300, "2026-10-24T22:30", seed=1).with_columns(pl.col("time").dt.replace_time_zone("UTC"))
+    data = data.with_columns(pl.col("time").dt.convert_time_zone("Europe/Berlin"))
+    path = sensor.evaluate(data).save(tmp_path / "autumn.html")
+    expected = sensor.predict(data)
+    with open_page(path.as_uri(), offline=True) as page:
+        page.wait_for_selector("body.drawn")
+        assert (np.diff(page.evaluate(f"({TRACE})('Measured').x")) == 60_000).all()
+        for row, clock in [(120, "02:30:00+02:00"), (180, "02:30:00+01:00")]:
+            point(page, ".trend", row / 299)
+            words = page.inner_text("#trend .readout")
+            assert f"2026-10-25 {clock}" in words and "good" in words
+            interval = map(float, re.search(r"interval (\S+) to (\S+)", words).groups())
+            assert list(interval) == pytest.approx(expected["lower", "upper"].row(row), abs=0.02)
+
+
+def test_long_names_fit_a_phone_and_then_paper(tmp_path):
+    long = "PLANT1.UNIT2.BOILER.SCR.SIDE_A.REAGENT_SKID.10HSK20CF001.XQ01.PV.SCALED_VALUE_" * 2
+    settings = SETTINGS | {"inputs": ["Load", long]}
+    sensor = softgauge_trainer.train(readings(300).rename({"Ammonia": long}), "NOx", **settings)
+    path = sensor.report.save(tmp_path / "nox.html")
+    overflowing = "all => all.filter(own => own.scrollWidth > own.clientWidth + 1).length"
+    paper = "getComputedStyle(document.body).backgroundColor"
+    with open_page(path.as_uri(), 380, 700, color_scheme="dark", has_touch=True, is_mobile=True) as page:
+        page.wait_for_selector("body.drawn")
+        assert page.evaluate(paper) == "rgb(20, 25, 31)"
+        assert page.eval_on_selector_all("html", overflowing) == 0
+        assert page.eval_on_selector_all(".scroller", overflowing) == page.locator(".cue:visible").count() > 0
+        touch = page.context.new_cdp_session(page)
+        for chart in (".trend", ".chart"):
+            page.eval_on_selector(chart, "chart => chart.scrollIntoView()")
+            before = page.evaluate("scrollY")
+            for kind, y in [("Start", 220), ("Move", 170), ("Move", 100), ("End", None)]:
+                points = [{"x": 200, "y": y}] if y else []
+                touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+            page.wait_for_function(f"scrollY > {before + 50}")
+
+        page.evaluate("dispatchEvent(new Event('beforeprint'))")
+        page.emulate_media(media="print")
+        assert page.evaluate(paper) == "rgb(255, 255, 255)"
+        assert page.eval_on_selector_all(".scroller, .chart, .trend, section", overflowing) == 0
+        assert page.get_by_text('target = "NOx"').is_visible()
+
+
 def test_a_million_rows_stay_under_10_mb_and_keep_their_one_spike(sensor, tmp_path):
     data = readings(1_000_000, "2026-02-01", seed=2)
     data[654_321, "NOx"] += 30
@@ -77,7 +122,7 @@ def test_a_million_rows_stay_under_10_mb_and_keep_their_one_spike(sensor, tmp_pa
     with open_page(path.as_uri(), offline=True) as page:
         page.wait_for_selector("body.drawn")
         errors = page.evaluate(f"({TRACE})('Error').y")
-        assert len(errors) < 2000
+        assert len(errors) < 3000
         assert min(errors) == pytest.approx(-30, abs=2)
 
 

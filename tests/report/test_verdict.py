@@ -7,6 +7,7 @@ from scipy import stats
 from sklearn import metrics
 
 import softgauge_trainer
+from softgauge_trainer.report.bands import Band, Banding
 from softgauge_trainer.report.emissions import audit, is_emission
 from tests.report.boiler import NOISE, SETTINGS, readings
 
@@ -64,6 +65,69 @@ def test_a_gain_against_its_declared_sign_fails():
     assert report.verdict.headline == "Fails: Ammonia acts with the wrong sign."
 
 
+def worsened(data, error):
+    return data.with_columns(pl.col("NOx") + error)
+
+
+def test_faulty_rows_in_the_test_at_training_hide_no_ageing():
+    faulty = worsened(readings(1500), 20.0 * (np.arange(1500) // 20 == 70))
+    sensor = softgauge_trainer.train(faulty, "NOx", **SETTINGS | {"tolerance": 10, "refit": False})
+    report = sensor.evaluate(worsened(LATER, 5 * NOISE))
+    assert report.figures["rmse"] < sensor.figures["test_rmse"]
+    assert report.verdict.headline == "Fails: it has aged and its interval has failed."
+    assert sensor.evaluate(LATER).verdict.outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("error", "headline"),
+    [
+        (1.2 * (np.arange(1200) > 850), "Fails: it has aged."),
+        (20.0 * (np.arange(1200) % 100 == 0), "Passes, with 1 caution"),
+    ],
+)
+def test_ageing_is_told_from_spikes(sensor, error, headline):
+    report = sensor.evaluate(worsened(LATER, error), tolerance=5)
+    assert report.verdict.headline.startswith(headline)
+
+
+def test_a_dozen_larger_errors_leave_ageing_undecided(sensor):
+    few = LATER[:12].with_columns(NOx=sensor.predict(LATER[:12])["value"] + 0.55)
+    assert sensor.evaluate(few).verdict.headline == "Undecided: it may have aged."
+
+
+def test_no_better_than_the_mean_fails_within_any_tolerance(sensor):
+    unrelated = LATER.with_columns(NOx=readings(1200, seed=3)["NOx"])
+    assert "it is no better than the mean" in sensor.evaluate(unrelated, tolerance=1000).verdict.headline
+
+
+def test_a_curved_effect_has_one_gain_and_says_where_it_turns():
+    data = readings(1500)
+    data = worsened(data, 0.002 * (data["Load"].to_numpy() - 610) ** 2 - 0.1 * data["Load"].to_numpy())
+    settings = {
+        "model": {"kind": "svr", "C": 30, "width": 4, "epsilon": 0.05},
+        "tags": {"Load": {"sign": "-"}},
+    }
+    sensor = softgauge_trainer.train(data, "NOx", **SETTINGS | settings)
+    load, ammonia = sensor.training.effects
+    assert load.response[-1] == load.gain and load.reversal.at == pytest.approx(610, abs=15)
+    assert ammonia.gain == pytest.approx(-0.5, abs=0.05) and ammonia.reversal is None
+    assert "reverses: more Load lowers it below about 6" in checks(sensor.report, "caution")
+
+
+def test_neighbouring_untested_bands_are_named_as_one():
+    rows = {("", "1"): 0, ("1", "2"): 3, ("2", "3"): 50, ("3", ""): 0}
+    banding = Banding("Load", "MW", [Band(*ends, count, {}) for ends, count in rows.items()])
+    assert banding.untested() == ["Load is under 2 MW", "Load is at least 3 MW"]
+
+
+def test_no_load_is_called_untested_on_both_sides(sensor):
+    low, high = LATER.sort("Load")[:8], LATER.sort("Load")[-8:]
+    few = pl.concat([low, high]).with_columns(time=LATER["time"][:16], NOx=20.0 + (np.arange(16) > 12))
+    report = sensor.evaluate(few)
+    assert "too few measurements to judge it across the range of Load" in checks(report, "caution")
+    assert "where Load is under" not in checks(report, "caution")
+
+
 def test_data_that_it_was_trained_on_is_pointed_out(sensor):
     assert "100 % of these measurements are from the time that it was trained on" in checks(
         sensor.evaluate(readings()[100:700]), "caution"
@@ -101,6 +165,8 @@ def test_emission_statistics_agree_with_printed_tables():
     ("name", "unit", "emission"),
     [
         ("AI_NOX_OUT", "", True),
+        *((name, "", True) for name in ("OutletNOx", "NOxOut", "STACKNOX", "stackSO2", "SCROutletDust")),
+        *((name, "", False) for name in ("CoolerOutlet", "COLD_AIR", "InoxPipe", "ISO2Valve", "Industrial")),
         ("出口氮氧化物", "", True),
         ("10HNE10CQ001", "mg/Nm³", True),
         ("Coal flow", "t/h", False),

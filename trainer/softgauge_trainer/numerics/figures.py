@@ -23,11 +23,15 @@ def accuracy(estimated: Floats, measured: Floats, tolerance: float | None = None
     known = np.isfinite(estimated) & np.isfinite(measured)
     errors, measured = (estimated - measured)[known], measured[known]
     if not len(errors):
-        return {"rows": 0, **dict.fromkeys(["rmse", "mae", "mape", "r2", "largest", "bias", "within"])}
+        return {
+            "rows": 0,
+            **dict.fromkeys(["rmse", "mae", "median", "mape", "r2", "largest", "bias", "within"]),
+        }
     return {
         "rows": len(errors),
         "rmse": rmse(errors),
         "mae": float(np.abs(errors).mean()),
+        "median": float(np.median(np.abs(errors))),
         "mape": float(100 * np.abs(errors / measured).mean()) if measured.all() else None,
         "r2": float(1 - np.mean(errors**2) / measured.var()) if measured.var() else None,
         "largest": float(np.abs(errors).max()),

@@ -1,7 +1,8 @@
 """Errors across the operating range: in bands of load, and of the target itself."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise
 
 import numpy as np
 
@@ -20,9 +21,17 @@ _LOAD = re.compile(r"(?<![a-z])(load|mw)(?![a-z])|负荷|功率", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Band:
-    limits: str
+    low: str
+    high: str
+    """As they are written. An open end is empty."""
     rows: int
     figures: dict[str, float | None]
+
+    @property
+    def limits(self) -> str:
+        if self.low and self.high:
+            return f"{self.low} to {self.high}"
+        return f"at least {self.low}" if self.low else f"under {self.high}"
 
     @property
     def judged(self) -> bool:
@@ -37,6 +46,11 @@ class Banding:
 
     def where(self, band: Band) -> str:
         return f"{self.name} is {band.limits} {self.unit}".strip()
+
+    def untested(self) -> list[str]:
+        """Where there are too few measurements, with neighbouring bands as one."""
+        runs = [list(run) for judged, run in groupby(self.bands, lambda band: band.judged) if not judged]
+        return [self.where(replace(run[0], high=run[-1].high)) for run in runs]
 
 
 def operating_range(evidence: Evidence) -> list[Banding]:
@@ -77,10 +91,9 @@ def _banding(evidence: Evidence, name: str, unit: str, values: Floats, low: floa
     decimals = 1 - int(np.floor(np.log10((high - low) / count)))
     edges = np.linspace(low, high, count + 1)[1:-1].round(decimals)
     texts = [f"{edge:,.{max(decimals, 0)}f}" if abs(decimals) < 9 else number(edge) for edge in edges]
-    limits = [f"under {texts[0]}", *map("{} to {}".format, texts, texts[1:]), f"at least {texts[-1]}"]
     places, trial, bands = np.where(np.isfinite(values), np.digitize(values, edges), -1), evidence.trial, []
-    for place, text in enumerate(limits):
+    for place, ends in enumerate(pairwise(["", *texts, ""])):
         own = places == place
         figures = accuracy(trial.estimated[own], trial.measured[own], evidence.recipe.tolerance)
-        bands.append(Band(text, int(figures["rows"] or 0), figures))
+        bands.append(Band(*ends, int(figures["rows"] or 0), figures))
     return Banding(name, unit, bands)

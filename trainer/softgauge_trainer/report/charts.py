@@ -7,7 +7,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.report.evidence import Evidence
-from softgauge_trainer.report.trend import extremes
+from softgauge_trainer.report.packing import extremes
 from softgauge_trainer.report.words import time_unit
 from softgauge_trainer.training.effects import Effect
 
@@ -67,12 +67,17 @@ def histogram(errors: Floats, unit: str, tolerance: float | None) -> Chart:
 def step_response(effect: Effect, period: float, wrong: bool) -> Chart:
     """It opens on the part that moves, since a slow tail would squeeze the dead time out of sight."""
     response = effect.response
-    moving = np.abs(response - response[-1]) > SETTLED * np.abs(response).max()
+    # Beside a large overshoot, what is left of a small gain must still be in sight.
+    size = max(abs(effect.gain), SETTLED * np.abs(response).max())
+    moving = np.abs(response[:-1] - effect.gain) > SETTLED * size
     end = max(2 * effect.ticks[np.flatnonzero(moving)[-1] + 1] if moving.any() else 0, 4)
     unit, seconds = time_unit(end * period / 2)
     times = np.r_[-0.06 * end, 0, effect.ticks, max(end, effect.ticks[-1])] * period / seconds
     drawn = series("wrong" if wrong else "line", times, np.r_[0, 0, response, response[-1]])
-    return chart(f"After the step ({unit})", "", drawn, zero=True, range=[times[0], end * period / seconds])
+    gain = series("limit", times[[0, -1]], [effect.gain] * 2)
+    return chart(
+        f"After the step ({unit})", "", gain, drawn, zero=True, range=[times[0], end * period / seconds]
+    )
 
 
 def method_charts(views: dict[str, Any], evidence: Evidence) -> dict[str, Chart]:

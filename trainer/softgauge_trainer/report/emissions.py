@@ -17,10 +17,11 @@ HOUR = 3600
 LEAST_COVERAGE = 0.75
 FEWEST_HOURS = 9
 _NAME = re.compile(
-    r"(?<![a-z])(nox|no2|sox|so2|so3|hcl|dust|particulates?|emissions?|(?-i:CO2?(?!\d)))(?![a-z])"
+    r"(?<!i)nox(?!ious)|(?<![a-z])(no2|sox|so2|so3|hcl|dust|particulates?|emissions?|(?-i:CO2?(?!\d)))(?![a-z])"
     r"|氮氧化物|二氧化硫|一氧化碳|烟尘|粉尘|颗粒物|排放",
     re.IGNORECASE,
 )
+_WORD_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z\d])(?=[A-Z][a-z]{2})")
 _UNIT = re.compile(r"mg/n?m\^?3|ppmv?d?$|lbs?/mmbtu", re.IGNORECASE)
 
 
@@ -42,7 +43,8 @@ class Audit:
 
 def is_emission(name: str, unit: str) -> bool:
     name, unit = (unicodedata.normalize("NFKC", text) for text in (name, unit))
-    return bool(_NAME.search(name) or _UNIT.match(unit.replace(" ", "")))
+    spellings = name, _WORD_BREAK.sub(" ", name)
+    return bool(any(map(_NAME.search, spellings)) or _UNIT.match(unit.replace(" ", "")))
 
 
 def audit(estimated: Floats, reference: Floats) -> Audit:
@@ -78,7 +80,7 @@ def hourly_means(evidence: Evidence, estimated: Floats) -> tuple[Floats, Floats]
     if not evidence.history.timed:
         return estimated[paired], measured[paired]
     # Hours are told apart in UTC, so that the one which repeats when clocks go back counts twice.
-    instants = evidence.instants(evidence.ticks + evidence.spec.horizon) // 10**6
+    instants = evidence.times(evidence.ticks)
     _, hour = np.unique(instants - evidence.clock(evidence.ticks) % (1000 * HOUR), return_inverse=True)
     expected = np.floor(HOUR / (evidence.spacing * evidence.trial.timing.period))
     counts = np.bincount(hour, paired)

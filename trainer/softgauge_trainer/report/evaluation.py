@@ -7,7 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from softgauge_edge.arrays import Ints
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
@@ -16,9 +17,11 @@ from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
+from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.new_data import misfits
 from softgauge_trainer.preparation.dataset import UNSTEADY, Labels, label, running_ticks, sift, tally
 from softgauge_trainer.preparation.labels import measure
+from softgauge_trainer.preparation.rows import MOST_CELLS, Rows
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, plan_timing
@@ -28,9 +31,17 @@ from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.report.document import Report
 from softgauge_trainer.report.evidence import Evidence, dated
-from softgauge_trainer.report.probing import probe
 from softgauge_trainer.report.words import percent
+from softgauge_trainer.training.baselines import cross_validated_linear, present
+from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.trial import run_trial
+
+FEWEST_ROWS = 10
+
+
+class _Graph(Model):
+    def predict(self, X: Floats) -> Floats:
+        return self(X)["value"]
 
 
 def evaluate(
@@ -47,7 +58,7 @@ def evaluate(
         progress("Estimating", 0)
         trial = run_trial(replay, timing, labels)
         progress("Comparing", 0)
-        baselines, effects = probe(sensor, signals, labels, timing)
+        baselines, found = _study(sensor, signals, labels, timing)
     # With hindsight, the mean of one value is perfect.
     if np.ptp(labels.values) > 0:
         baselines["mean"] = np.full(len(labels), labels.values.mean())
@@ -57,7 +68,7 @@ def evaluate(
         *misfits(spec, history),
         *_seen_before(spec, history, replay.feed.span.start + labels.ticks),
     ]
-    return Report(Evidence(sensor, recipe, history, trial, baselines, effects, removed, warnings))
+    return Report(Evidence(sensor, recipe, history, trial, baselines, found, removed, warnings))
 
 
 def _recipe(spec: Sensor, tolerance: float | None) -> Recipe:
@@ -103,6 +114,28 @@ def _prepare(
         spec.inputs, read(blocks, spec.inputs, feed.columns, averaged), timing.hold, running
     )
     return signals, labels, removed
+
+
+def _study(
+    sensor: SensorFile, signals: Signals, labels: Labels, timing: Timing
+) -> tuple[dict[str, Floats], list[Effect]]:
+    """The baselines `unaided` and `linear` for each label, and the effects, where the data allows."""
+    spec, graph = sensor.spec, _Graph(sensor.session, sensor.spec)
+    features = [*spec.features, *present(spec.features, spec.target)]
+    places = evenly(len(labels), MOST_CELLS // len(features))
+    table = signals.features(features, labels.ticks[places], timing.window)
+    whole = np.isfinite(table).all(axis=1)
+    places, (X, plain) = places[whole], np.hsplit(table[whole], [len(spec.features)])
+    rows, found = Rows(spec.features, labels.ticks[places], X, labels.values[places]), {}
+    if len(rows) and (spec.fallback or spec.reference):
+        found["unaided"] = graph(X)["fallback" if spec.fallback else "value"]
+    enough = len(rows) >= FEWEST_ROWS and np.ptp(rows.y) > 0
+    if enough and plain.size:
+        found["linear"] = cross_validated_linear(plain, rows.y)
+    baselines = {name: np.full(len(labels), np.nan) for name in found}
+    for name, values in found.items():
+        baselines[name][places] = values
+    return baselines, effects(graph, rows) if enough else []
 
 
 def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:

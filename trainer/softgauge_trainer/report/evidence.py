@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.durations import to_ns
@@ -14,6 +13,7 @@ from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.report.timeline import wall_clock
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.trial import Trial
 
@@ -84,16 +84,13 @@ class Evidence:
     def instants(self, ticks: Ints) -> Ints:
         return ticks * to_ns(self.trial.timing.period)
 
-    def clock(self, ticks: Ints) -> Ints:
-        """The plant's wall clock in milliseconds, at the instants that these ticks' estimates are for.
+    def times(self, ticks: Ints) -> Ints:
+        """The UTC milliseconds that these ticks' estimates are for. Independent samples have row numbers."""
+        return self.instants(ticks + self.spec.horizon) // 10**6 if self.history.timed else ticks
 
-        Independent samples have their row numbers instead.
-        """
-        if not self.history.timed:
-            return ticks
-        times = pl.Series(self.instants(ticks + self.spec.horizon)).cast(pl.Datetime("ns", "UTC"))
-        wall = times.dt.convert_time_zone(self.history.zone or "UTC").dt.replace_time_zone(None)
-        return wall.dt.epoch("ms").to_numpy()
+    def clock(self, ticks: Ints) -> Ints:
+        """The same, on the plant's wall clock."""
+        return wall_clock(self.history, self.times(ticks))
 
     def stretch(self, ticks: Ints) -> str:
         """From the first to the last of them, in words."""

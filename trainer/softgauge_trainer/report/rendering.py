@@ -1,52 +1,28 @@
-"""The page: its templates filled in, with the styles, scripts and plotting library inside it."""
+"""The report's page, from its evidence."""
 
-from importlib import metadata, resources
 from typing import Any
 
-import jinja2
 import tomli_w
-from markupsafe import Markup
 
 from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.recipe_file import as_table
-from softgauge_trainer.report import charts, words
+from softgauge_trainer.report import charts
 from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
+from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.trend import tested_trend, training_trend
 from softgauge_trainer.report.verdict import REQUIRED_SHARE, Verdict
-
-_PAGES = jinja2.Environment(
-    loader=jinja2.PackageLoader("softgauge_trainer.report", "page"),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    lstrip_blocks=True,
-)
-_PAGES.filters |= {
-    "number": words.number,
-    "limit": lambda value: words.number(value and round(value, 8), 4),
-    "mean_error": words.mean_error,
-    "unit_beside": words.unit_beside,
-    "amount": words.amount,
-    "percent": words.percent,
-    "span": words.span,
-    "listed": words.listed,
-    "counted": words.counted,
-    "thousands": "{:,.0f}".format,
-    "zone_name": words.zone_name,
-    "feature_name": feature_name,
-}
-_PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 
 def render(
     evidence: Evidence, verdict: Verdict, baselines: dict[str, Baseline], bandings: list[Banding]
 ) -> str:
     spec, recipe, trial = evidence.spec, evidence.recipe, evidence.trial
-    library = resources.files("plotly").joinpath("package_data", "plotly.min.js").read_text(encoding="utf-8")
-    return _PAGES.get_template("report.html").render(
+    return fill(
+        "report.html",
         evidence=evidence,
         spec=spec,
         recipe=recipe,
@@ -60,6 +36,7 @@ def render(
         required=REQUIRED_SHARE,
         qualities=quality_rows(evidence),
         inputs=input_rows(evidence),
+        feature_name=feature_name,
         dynamic=evidence.dynamic,
         trend=tested_trend(evidence),
         errors=_error_charts(evidence),
@@ -67,8 +44,6 @@ def render(
         training=evidence.training,
         **_training(evidence),
         recipe_text=tomli_w.dumps(as_table(recipe, lambda path: path.name)),
-        version=metadata.version("softgauge"),
-        library=Markup(library),
     )
 
 

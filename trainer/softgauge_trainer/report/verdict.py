@@ -5,18 +5,22 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
+from scipy.special import bdtr
 
+from softgauge_edge.sensor.signed_off import AGED
+from softgauge_trainer.report.ageing import error_growth
 from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.tables import quality_rows
-from softgauge_trainer.report.words import amount, counted, listed, number, percent, span
+from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
 
 REQUIRED_SHARE = 0.9
 """Of errors, within the tolerance."""
 FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
-UNEVEN, DECAYED = 2.0, 1.5
+FAILED_INSIDE, CHANCE = 0.7, 0.01
+UNEVEN = 2.0
 
 Outcome = Literal["fail", "caution", "pass", "note"]
 
@@ -25,7 +29,7 @@ class Check(NamedTuple):
     outcome: Outcome
     text: str
     headline: str = ""
-    """The verdict's, if this is the first check to fail."""
+    """Its clause of the verdict's headline, if it fails. A caution that has one leaves it undecided."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
         )
     checks = (
         *_signs(evidence),
+        *_ageing(evidence),
         *_tolerance(evidence),
         *_range(evidence, bandings),
         *_baselines(evidence, baselines),
@@ -61,8 +66,13 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
 
 
 def _conclusion(checks: tuple[Check, ...], evidence: Evidence) -> tuple[Outcome, str]:
-    if failed := [check for check in checks if check.outcome == "fail"]:
-        return "fail", f"Fails: {failed[0].headline}."
+    def clauses(outcome: Outcome) -> str:
+        return listed(list(dict.fromkeys(c.headline for c in checks if c.outcome == outcome and c.headline)))
+
+    if any(check.outcome == "fail" for check in checks):
+        return "fail", f"Fails: {clauses('fail')}."
+    if doubts := clauses("caution"):
+        return "caution", f"Undecided: {doubts}."
     if (rows := int(evidence.figures["rows"] or 0)) < FEWEST:
         return (
             "caution",
@@ -99,10 +109,34 @@ def _signs(evidence: Evidence) -> Iterator[Check]:
             "data can reverse a gain: do not use this sensor for control.",
             f"{name} acts with the wrong sign",
         )
-    if right := [name for name, sign in declared.items() if found.get(name) == sign]:
+    reversals = {e.input: e.reversal for e in evidence.effects if e.reversal and e.input in declared}
+    for name, reversal in reversals.items():
+        yield Check("caution", f"The direction of effect reverses: more {name} {reversal_words(reversal)}.")
+    if right := [
+        name for name, sign in declared.items() if found.get(name) == sign and name not in reversals
+    ]:
         yield Check("pass", f"The direction of effect is as declared for {listed(right)}.")
-    if idle := [name for name in declared if found and not found.get(name)]:
+    if idle := [name for name in declared if found and not found.get(name) and name not in reversals]:
         yield Check("caution", f"A sign is declared for {listed(idle)}, but the estimate does not respond.")
+
+
+def _ageing(evidence: Evidence) -> Iterator[Check]:
+    if evidence.training:
+        return
+    before, unit = evidence.spec.figures.get("test_rmse"), evidence.spec.unit
+    if growth := error_growth(evidence.spec, evidence.errors):
+        which = "the last third of these measurements" if growth.lately else "these measurements"
+        text = (
+            f"Its median error on {which} is {amount(growth.now, unit)}, which is "
+            f"{growth.now / growth.then:.1f} times the {number(growth.then)} at training."
+        )
+        if growth.certain:
+            yield Check("fail", f"{text} Train it again on recent data.", "it has aged")
+        else:
+            yield Check("caution", f"{text} They are too few to be sure.", "it may have aged")
+    elif before and (evidence.figures["rmse"] or 0) > AGED * before:
+        text = f"A few large errors raise its RMSE, which was {number(before)} at training."
+        yield Check("caution", text)
 
 
 def _tolerance(evidence: Evidence) -> Iterator[Check]:
@@ -139,10 +173,17 @@ def _range(evidence: Evidence, bandings: list[Banding]) -> Iterator[Check]:
             "pass" if met else "fail",
             f"It {'meets' if met else 'does not meet'} the tolerance across the {extent}: at worst "
             f"{percent(worst['within'])} of errors were within it, where {where}.",
-            "it meets the tolerance overall, but not across the operating range",
+            "it meets the tolerance overall, but not across the operating range"
+            if (evidence.figures["within"] or 0) >= REQUIRED_SHARE
+            else "",
         )
-    if untested := [where for where, band in bands if not band.judged]:
+    partly = [banding for banding in bandings if any(band.judged for band in banding.bands)]
+    if untested := [where for banding in partly for where in banding.untested()]:
         yield Check("caution", f"It is untested, or hardly tested, where {', or '.join(untested)}.")
+    if thin := [banding.name for banding in bandings if banding not in partly]:
+        yield Check(
+            "caution", f"There are too few measurements to judge it across the range of {listed(thin)}."
+        )
 
 
 def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[Check]:
@@ -151,7 +192,9 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
         text = f"It {how} {what}, whose RMSE was {number(baseline.rmse)}."
         if baseline.beaten:
             return Check("pass", text)
-        return Check(unbeaten, f"{text} {remark}".strip(), f"it is no better than {what}")
+        return Check(
+            unbeaten, f"{text} {remark}".strip(), f"it is no better than {what}" * (unbeaten == "fail")
+        )
 
     if last := baselines.get("last_value"):
         what = "repeating the last value"
@@ -168,9 +211,8 @@ def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[C
         else:
             yield against(last, what, "fail" if last.wins else "caution")
     if mean := baselines.get("mean"):
-        # An evaluation's mean is hindsight's, which is hard to beat while the target barely moves.
-        excused = not evidence.training and (evidence.figures["within"] or 0) >= REQUIRED_SHARE
-        yield against(mean, "the mean", "caution" if excused else "fail")
+        remark = "If the target hardly moved in this data, evaluate a longer time." * (not evidence.training)
+        yield against(mean, "the mean", "fail", remark)
     if linear := baselines.get("linear"):
         yield against(linear, "a linear model", "caution" if linear.wins else "note")
     if unaided := baselines.get("unaided"):
@@ -191,27 +233,26 @@ def _commonest(evidence: Evidence, quality: str) -> str:
 
 def _dependability(evidence: Evidence) -> Iterator[Check]:
     spec = evidence.spec
-    rows, answered, good, inside, error = (
-        evidence.figures[name] or 0.0 for name in ("rows", "answered", "good", "inside", "rmse")
+    rows, answered, good, inside = (
+        evidence.figures[name] or 0.0 for name in ("rows", "answered", "good", "inside")
     )
     if answered < LEAST_ANSWERED:
         yield Check(
             "fail" if answered < 0.5 else "caution",
             f"Only {percent(answered)} of the measurements had an estimate, and the figures omit the rest."
             + _commonest(evidence, "bad"),
-            "most of its estimates were bad",
+            "most of its estimates were bad" * (answered < 0.5),
         )
     elif good < LEAST_GOOD:
         text = f"Only {percent(good)} of the measurements had an estimate of good quality."
         yield Check("caution", text + _commonest(evidence, "uncertain"))
     if rows < FEW_MEASUREMENTS:
         yield Check("caution", f"With only {counted(int(rows), 'measurement')}, these figures are rough.")
-    elif inside < LEAST_INSIDE:
-        yield Check("caution", f"Its 90 % interval held only {percent(inside)} of the measurements.")
-    if (before := spec.figures.get("test_rmse")) and error > DECAYED * before:
-        yield Check(
-            "caution", f"Its RMSE has grown from {number(before)} at training. Consider training again."
-        )
+    held = f"Its 90 % interval held only {percent(inside)} of the measurements."
+    if inside < FAILED_INSIDE and bdtr(round(inside * rows), int(rows), 0.9) < CHANCE:
+        yield Check("fail", held, "its interval has failed")
+    elif inside < LEAST_INSIDE and rows >= FEW_MEASUREMENTS:
+        yield Check("caution", held)
     if spec.horizon:
         yield Check(
             "note",

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from softgauge_trainer.history.names import split_unit
+from softgauge_trainer.training.effects import Reversal
 
 ABSENT = "–"
 _SPANS = {"d": 2 * 86400, "h": 2 * 3600, "min": 120, "s": 0}
@@ -61,6 +62,14 @@ def listed(items: Sequence[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def reversal_words(reversal: Reversal) -> str:
+    if reversal.at is None:
+        raising, lowering = percent(reversal.raising), percent(reversal.lowering)
+        return f"raises it at {raising} of operating points, and lowers it at {lowering}"
+    first, then = ("raises", "lowers") if reversal.raises_below else ("lowers", "raises")
+    return f"{first} it below about {number(reversal.at, 4)}, and {then} it above"
 
 
 def zone_name(zone: str) -> str:

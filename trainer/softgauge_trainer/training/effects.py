@@ -1,6 +1,6 @@
 """What each input does to the estimate: its step response, and from that its gain, delays and importance."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +9,29 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.filters import Dynamics
 from softgauge_edge.engine.memory import Memory
+from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.importance import input_swings
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.rows import Rows
 
 OPERATING_POINTS = 100
-CURVE_POINTS = 40
+CURVE_POINTS = 60
+MOST_STAGES = 16
 NEGLIGIBLE = 0.01
 """An effect below this share of the target's spread has no direction worth judging."""
+REVERSED = 0.15
+"""The direction reverses if this share of the operating points, and of the effect, goes the other way."""
+CLEAN_TURN = 0.8
+
+
+@dataclass(frozen=True)
+class Reversal:
+    raising: float
+    lowering: float
+    """The shares of the operating points at which more of the input raises the estimate, and lowers it."""
+    at: float | None
+    """The input's value at which the direction turns. None if other inputs decide it."""
+    raises_below: bool
 
 
 @dataclass(frozen=True)
@@ -28,9 +43,10 @@ class Effect:
     """Its share of all the inputs' effects."""
     ticks: Floats
     response: Floats
-    """The step response at `ticks`, in the unit of `gain`."""
+    """The step response at `ticks`, which ends at `gain`."""
     sign: str
     """`+`, `-`, or empty if the settled effect is negligible."""
+    reversal: Reversal | None = None
 
     @property
     def dead_time(self) -> float:
@@ -47,41 +63,69 @@ class Effect:
         return float(self.ticks[np.argmax(size >= share * size.max())])
 
 
-def gains(model: Any, rows: Rows) -> Floats:
-    """Each input's settled effect for a change of one standard deviation, as a share of the target's."""
-    points, spreads = _operating_points(rows)
-    moves = (rows.groups == np.arange(len(spreads))[:, None]) * spreads[:, None]
-    return _changes(model, points, moves).mean(axis=1) / rows.y.std()
-
-
 def wrong_signs(model: Any, rows: Rows, signs: Mapping[str, float]) -> list[str]:
     """The inputs whose settled effect is opposite to their sign, +1 or -1."""
-    found = zip(rows.inputs, gains(model, rows), strict=True) if signs else ()
-    return [name for name, gain in found if signs.get(name, 0) * gain < -NEGLIGIBLE]
+    (points, spreads), groups = _operating_points(rows), rows.groups
+    return [
+        name
+        for group, name in enumerate(rows.inputs)
+        if name in signs
+        and signs[name] * _changes(model, points, (groups == group)[None] * spreads[group]).mean()
+        < -NEGLIGIBLE * rows.y.std()
+    ]
 
 
 def effects(model: Any, rows: Rows) -> list[Effect]:
+    """A step reaches an input's features in stages, in the order of their delays.
+
+    A stage's part is what it adds to those before it, so the parts add up to the gain in any model.
+    """
     (points, spreads), groups = _operating_points(rows), rows.groups
-    settled = gains(model, rows)
     swings = input_swings(model, rows, OPERATING_POINTS)
-    found = []
+    least, found = NEGLIGIBLE * rows.y.std(), []
     for group, name in enumerate(rows.inputs):
         mine = np.flatnonzero(groups == group)
-        taps = [(0, rows.features[column].lag, rows.features[column].tau) for column in mine]
-        end = int(max(lag + 4 * tau for _, lag, tau in taps)) + 1
-        edges = [
-            tick for _, lag, _ in taps[:: len(taps) // CURVE_POINTS + 1] for tick in (max(lag - 1, 0), lag)
-        ]
-        ticks = np.unique([*edges, *(np.linspace(0, end**0.5, CURVE_POINTS // 2) ** 2).astype(int)])
-        step = np.r_[0.0, np.ones(end + 1)][:, None]
-        shape = Dynamics(Memory(), np.zeros(1, dtype=np.int64), taps)(step, np.arange(len(step))[:, None])
-        moves = np.zeros((len(ticks), len(groups)))
-        moves[:, mine] = shape[ticks + 1] * spreads[group]
-        response = _changes(model, points[:: OPERATING_POINTS // 25], moves).mean(axis=1) / spreads[group]
-        sign = "" if abs(settled[group]) < NEGLIGIBLE else "+" if settled[group] > 0 else "-"
-        gain, share = settled[group] * rows.y.std() / spreads[group], swings[group] / (swings.sum() or 1.0)
-        found.append(Effect(name, float(gain), float(share), ticks.astype(float), response, sign))
+        mine = mine[np.argsort(rows.delays[mine], kind="stable")]
+        stages = np.array_split(np.arange(len(mine)), min(len(mine), MOST_STAGES))
+        moves = np.zeros((len(stages), len(groups)))
+        for number, stage in enumerate(stages):
+            moves[number:, mine[stage]] = spreads[group]
+        changes = _changes(model, points, moves)
+        parts = np.diff(changes.mean(axis=1), prepend=0) / spreads[group]
+        ticks, shapes = _step_shapes([rows.features[column] for column in mine])
+        response = np.column_stack([shapes[:, stage].mean(axis=1) for stage in stages]) @ parts
+        settled = changes[-1].mean()
+        sign = "" if abs(settled) < least else "+" if settled > 0 else "-"
+        share = float(swings[group] / (swings.sum() or 1.0))
+        reversal = _reversal(changes[-1], points[:, mine[0]], least)
+        found.append(Effect(name, float(response[-1]), share, ticks, response, sign, reversal))
     return found
+
+
+def _step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:
+    """Ticks after a unit step, and ticks x features: how far each has followed. At the last, all have."""
+    taps = [(0, feature.lag, feature.tau) for feature in features]
+    end = int(max(lag + 6 * tau for _, lag, tau in taps)) + 1
+    edges = [tick for _, lag, _ in taps[:: len(taps) // CURVE_POINTS + 1] for tick in (max(lag - 1, 0), lag)]
+    ticks = np.unique([*edges, *(np.linspace(0, end**0.5, CURVE_POINTS) ** 2).astype(int)])
+    step = np.r_[0.0, np.ones(end + 1)][:, None]
+    shapes = Dynamics(Memory(), np.zeros(1, dtype=np.int64), taps)(step, np.arange(len(step))[:, None])
+    return np.append(ticks, end + 1.0), np.vstack([shapes[ticks + 1], np.ones(len(taps))])
+
+
+def _reversal(changes: Floats, levels: Floats, least: float) -> Reversal | None:
+    """From the settled change at each operating point, and the input's own value there."""
+    raising, lowering, whole = np.mean(changes > least), np.mean(changes < -least), np.abs(changes).sum()
+    against = (whole - abs(changes.sum())) / 2
+    if min(raising, lowering) < REVERSED or against < REVERSED * whole:
+        return None
+    order = np.argsort(levels)
+    below = changes[order].cumsum()
+    parted = np.abs(2 * below - below[-1])
+    turn = int(parted.argmax())
+    at = float(levels[order][turn : turn + 2].mean())
+    clean = parted[turn] - abs(below[-1]) >= CLEAN_TURN * 2 * against
+    return Reversal(float(raising), float(lowering), at if clean else None, bool(below[turn] > 0))
 
 
 def _operating_points(rows: Rows) -> tuple[Floats, Floats]:

@@ -6,7 +6,6 @@ the last part. Then the same model is fitted to all the data, since the last par
 
 import time
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -22,16 +21,15 @@ from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
-from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.training.assembly import Assembly
 from softgauge_trainer.training.automatic import fit_auto
+from softgauge_trainer.training.baselines import answers, linear, present
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
 from softgauge_trainer.training.features import choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
 from softgauge_trainer.training.trial import Trial, run_trial
-from softgauge_trainer.tuning import fit_model
 
 SHOWN_ROWS = 3000
 
@@ -113,22 +111,18 @@ def _held_out(model: FittedModel, rows: Rows) -> Floats:
 
 
 def _baselines(dataset: Dataset, model: FittedModel, assembly: Assembly, trial: Trial) -> dict[str, Floats]:
-    def on_test(estimator: Any, features: tuple[Feature, ...]) -> Floats:
-        X = model.signals.features(features, dataset.test.ticks, dataset.timing.window)
-        estimates, whole = np.full(len(X), np.nan), np.isfinite(X).all(axis=1)
-        if whole.any():
-            estimates[whole] = estimator.predict(X[whole])
-        return estimates
+    def on_test(features: tuple[Feature, ...]) -> Floats:
+        return model.signals.features(features, dataset.test.ticks, dataset.timing.window)
 
     rows = model.rows
     baselines = {"mean": np.full(len(trial.measured), rows.y.mean())}
     if dataset.history.timed:
         baselines["last_value"] = trial.last_value
-    if present := tuple(Feature(input=name) for name in rows.inputs if name != dataset.recipe.target):
-        plain = gather(dataset, model.signals, present, dataset.train)
-        baselines["linear"] = on_test(
-            fit_model(ModelSettings(kind="linear"), plain.X, plain.y).model, present
-        )
+    if features := present(rows.features, dataset.recipe.target):
+        plain = gather(dataset, model.signals, features, dataset.train)
+        baselines["linear"] = linear(plain.X, plain.y, on_test(features))
     if "fallback" in assembly.heads or dataset.timing.every:
-        baselines["unaided"] = on_test(assembly.heads.get("fallback", model.estimator), rows.features)
+        baselines["unaided"] = answers(
+            assembly.heads.get("fallback", model.estimator), on_test(rows.features)
+        )
     return baselines

@@ -1,0 +1,26 @@
+"""The error that a sensor was signed off with, against which reports and the gateway judge its ageing."""
+
+import math
+from collections.abc import Mapping
+
+Figures = Mapping[str, float | None]
+
+AGED = 1.5
+"""A sensor has aged when its error is this many times what it was."""
+_MEDIAN_SHARES = {"test_rmse": 0.6745, "test_mae": 0.8453}
+"""Of normal errors."""
+_LOG_MEDIAN_DEVIATION = 1.166
+"""The standard error of the logarithm of their median size, times the root of their number."""
+_ONE_SIDED_95 = 1.645
+
+
+def median_error(figures: Figures) -> float | None:
+    """In the test at training. Where the file lacks it, the least that its other figures imply."""
+    implied = (share * own for name, share in _MEDIAN_SHARES.items() if (own := figures.get(name)))
+    return figures.get("test_median") or min(implied, default=None)
+
+
+def could_be_chance(ratio: float, count: int, figures: Figures) -> bool:
+    """Whether `count` errors that are `ratio` times those of the test may be no larger in truth."""
+    tested = figures.get("test_rows") or math.inf
+    return math.log(ratio) < _ONE_SIDED_95 * _LOG_MEDIAN_DEVIATION * math.sqrt(1 / count + 1 / tested)
