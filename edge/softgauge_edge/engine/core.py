@@ -6,14 +6,16 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.budget import Tally
 from softgauge_edge.engine.correction import Corrector, Outcome
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.quality import BAD, Flags, Reasons
+from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Referenced, References
 from softgauge_edge.engine.riding import Bridge, Rejoin
@@ -49,20 +51,23 @@ class Estimates:
     """Indexes `quality.QUALITIES`."""
     reason: Ints
     """Indexes `reasons`."""
+    uncorrected: Floats
+    """The model's value, before references."""
+    flags: NDArray[Any]
+    """A tuple in each cell: every `code` or `code:tag` that applies, whether it matters or not."""
     reasons: Reasons
 
     def part(self, start: int) -> "Estimates":
-        value, lower, upper = (array[start:] for array in (self.value, self.lower, self.upper))
-        quality, reason = self.quality[start:], self.reason[start:]
-        return Estimates(self.first + start, value, lower, upper, quality, reason, self.reasons)
+        arrays = {name: getattr(self, name)[start:] for name in _ARRAYS}
+        return Estimates(first=self.first + start, reasons=self.reasons, **arrays)
 
     @staticmethod
     def join(parts: Sequence["Estimates"]) -> "Estimates":
-        value, lower, upper, quality, reason = (
-            np.concatenate([getattr(part, name) for part in parts])
-            for name in ("value", "lower", "upper", "quality", "reason")
-        )
-        return Estimates(parts[0].first, value, lower, upper, quality, reason, parts[0].reasons)
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
+        return Estimates(first=parts[0].first, reasons=parts[0].reasons, **arrays)
+
+
+_ARRAYS = ("value", "lower", "upper", "quality", "reason", "uncorrected", "flags")
 
 
 class _State(msgspec.Struct):
@@ -210,23 +215,24 @@ class Engine:
 
     @np.errstate(all="ignore")
     def _step(self, block: Block) -> Estimates:
-        flags = Flags(len(block), len(self.bindings))
-        features, riding = self._inputs(block, flags)
-        value, fallback, bases = self._infer(features, flags.quality == BAD)
+        tally = Tally(len(block), len(self.bindings))
+        features, riding = self._inputs(block, tally)
+        value, fallback, bases = self._infer(features, tally.bad)
         doubt = np.zeros(value.shape)
         half_width = doubt + self._half_width
         self._bridge.cross(value, fallback, riding, doubt)
-        riding |= self._references.correct(block, features, bases, value, half_width, flags)
+        uncorrected = value.copy()
+        riding |= self._references.correct(block, features, bases, value, half_width, tally)
         half_width = np.hypot(half_width, doubt)
-        flags.mark("model_failed", ~np.isfinite(value + half_width), self._sensors)
-        quality = flags.quality
-        value[quality == BAD] = np.nan
+        tally.enter("model_failed", ~np.isfinite(value + half_width), self._sensors)
+        half_width, quality, reason, flags = tally.settle(half_width, half_width, self._reasons)
+        value[tally.bad] = uncorrected[tally.bad] = np.nan
         self._rejoin.smooth(value, riding, half_width)
         value = np.minimum(np.maximum(value, self._minimum), self._maximum)
         lower = np.maximum(value - half_width, self._minimum)
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)
-        return Estimates(block.first, value, lower, upper, quality, flags.reason, self._reasons)
+        return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
 
     def _infer(self, features: Floats, bad: Any) -> tuple[Floats, Floats, dict[int, Floats]]:
         outputs = np.full((2, *bad.shape), np.nan)

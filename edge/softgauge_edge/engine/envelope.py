@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.budget import Tally
 from softgauge_edge.engine.memory import indices
-from softgauge_edge.engine.quality import Flags, Reasons
+from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Envelope
 
@@ -34,13 +35,13 @@ class _Group:
         self._tolerances = np.array([[numbers(e.tolerances or unlimited, np.inf)] for e in envelopes])
         self._tags = np.array([reasons.tags([f.input for f in envelope.features]) for envelope in envelopes])
 
-    def check(self, features: Floats, flags: Flags) -> None:
+    def check(self, features: Floats, tally: Tally) -> None:
         z = (features.take(self._columns, axis=1) - self._mean) / self._scale
         distance, blame = distances(z.swapaxes(0, 1), self._precision)
         outside = (self._limit < distance.T) | (blame > self._tolerances).any(axis=2).T
         if outside.any():
             culprits = np.take_along_axis(self._tags, blame.argmax(axis=2), axis=1)
-            flags.mark("outside_envelope", outside, self._owners, culprits.T)
+            tally.enter("outside_envelope", outside, self._owners, culprits.T)
 
 
 class Envelopes:
@@ -51,6 +52,6 @@ class Envelopes:
             by_size[len(member[2].features)].append(member)
         self._groups = [_Group(group, reasons) for group in by_size.values()]
 
-    def check(self, features: Floats, flags: Flags) -> None:
+    def check(self, features: Floats, tally: Tally) -> None:
         for group in self._groups:
-            group.check(features, flags)
+            group.check(features, tally)

@@ -6,13 +6,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.engine.budget import Tally
 from softgauge_edge.engine.buffers import LONG_AGO, Since
 from softgauge_edge.engine.envelope import Envelopes
 from softgauge_edge.engine.expression import Expression
 from softgauge_edge.engine.filters import Cleaner, Dynamics
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.quality import Flags, Reasons
+from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import Readings, Wire, numbers
 from softgauge_edge.sensor.spec import Feature, Input, Probe, Sensor
 
@@ -94,7 +95,7 @@ class Inputs:
         self._since_held = Since(memory, "last held", self._owners, LONG_AGO)
         self._since_doubt = Since(memory, "last doubtful", self._owners, LONG_AGO)
 
-    def __call__(self, block: Block, flags: Flags) -> tuple[Floats, Bools]:
+    def __call__(self, block: Block, tally: Tally) -> tuple[Floats, Bools]:
         """The features, and for each tick and sensor whether an analyser among its inputs is out."""
         reading = self._readings(block)
         signals = self._cleaner(reading.values)
@@ -113,19 +114,19 @@ class Inputs:
             "unverified": missing & self._watched,
             "refilling": signals.age < self._refill,
         }.items():
-            flags.mark(code, where, self._owners, self._tags)
+            tally.enter(code, where, self._owners, self._tags)
         if len(self._switches):
-            flags.mark("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
+            tally.enter("not_running", signals.values[:, self._switches] == 0, self._owners[self._switches])
         low, high, owners, tags = self._features
-        flags.mark("out_of_range", (features < low) | (features > high), owners, tags)
-        self._envelopes.check(features, flags)
+        tally.enter("out_of_range", (features < low) | (features > high), owners, tags)
+        self._envelopes.check(features, tally)
 
         riding = np.zeros((len(block), self._sensors), dtype=bool)
         if len(self._analysers):
             owners, tags = self._owners[self._analysers], self._tags[self._analysers]
             silent, out = signals.silent[:, self._analysers], held[:, self._analysers]
-            flags.mark("riding_through", out, owners, tags)
-            flags.mark("analyser_lost", silent > self._limits, owners, tags)
+            tally.enter("riding_through", out, owners, tags)
+            tally.enter("analyser_lost", silent > self._limits, owners, tags)
             rows, channels = np.nonzero(out)
             riding[rows, owners[channels]] = True
         return features, riding

@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.engine.budget import Tally
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.correction import Corrector, Outcome
 from softgauge_edge.engine.forecast import Corrected, Forecast
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.quality import Flags, Reasons
+from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import Changes, Readings, Wire, numbers
 from softgauge_edge.sensor.spec import Reference, Sensor
 
@@ -74,7 +75,7 @@ class References:
         bases: Mapping[int, Floats],
         value: Floats,
         half_width: Floats,
-        flags: Flags,
+        tally: Tally,
     ) -> Bools:
         """Changes `value` and `half_width`. Returns where a sensor rides through the loss of its analyser."""
         riding = np.zeros(value.shape, dtype=bool)
@@ -100,10 +101,10 @@ class References:
         following = np.array([not corrector.frozen for corrector in self.correctors.values()])
         online = ~np.isnan(last) & ~np.isnan(self._limits) & following
         out = (self._since_out(online & (silent >= self._patience)) <= self._delays) | (online & suspicious)
-        flags.mark("drift", drifting, self._owners)
-        flags.mark("reference_overdue", overdue, self._owners)
-        flags.mark("riding_through", out, self._owners, self._tags)
-        flags.mark("analyser_lost", online & (silent > self._limits), self._owners, self._tags)
+        tally.enter("drift", drifting, self._owners)
+        tally.enter("reference_overdue", overdue, self._owners)
+        tally.enter("riding_through", out, self._owners, self._tags)
+        tally.enter("analyser_lost", online & (silent > self._limits), self._owners, self._tags)
         riding[:, self._owners] = out
         return riding
 

@@ -48,7 +48,7 @@ def quality_rows(evidence: Evidence) -> list[QualityRow]:
         code, _, tag = estimates.reasons[number].partition(":")
         given.setdefault(code, {})[tag] = number
     for code, numbers in given.items():
-        quality, meaning = REASONS[code]
+        _, quality, meaning = REASONS[code]
         shares = {tag: counts[number] / len(reasons) for tag, number in numbers.items()}
         error = rmse(evidence.errors[np.isin(reasons[measured], list(numbers.values()))])
         tags = {tag: share for tag, share in shares.items() if tag}

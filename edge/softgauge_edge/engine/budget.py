@@ -1,0 +1,87 @@
+"""The error budget: one sum behind each estimate's interval, quality, reason and flags.
+
+Stages enter each fault and excursion that they find, with the half-width that it adds: its *doubt*. Doubts
+add in quadrature to the model's own half-width. Once together they are material, the estimate is uncertain
+and its reason is the largest. An entry that is `decisive` sets the quality whatever its size.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, quality_of
+
+_MIXER = np.int64(-0x61C8864680B583EB)
+"""2⁶⁴ over the golden ratio, for Fibonacci hashing."""
+
+
+class Settled(NamedTuple):
+    """Ticks x sensors."""
+
+    half_width: Floats
+    quality: Ints
+    reason: Ints
+    flags: NDArray[Any]
+
+
+class Tally:
+    """The entries of one block. They are few, so only they are stored."""
+
+    def __init__(self, ticks: int, sensors: int) -> None:
+        self.bad = np.zeros((ticks, sensors), dtype=bool)
+        self._entries: list[tuple[Ints, Ints, Floats, Bools]] = []
+
+    def enter(
+        self,
+        code: str | Ints,
+        where: Bools,
+        owners: Ints,
+        tags: Ints | int = 0,
+        doubt: Floats | float = 0.0,
+        decisive: Bools | bool = True,
+    ) -> None:
+        """`where` is ticks x channels, and `owners` has each channel's sensor. The rest broadcast to it."""
+        if not np.count_nonzero(where):
+            return
+        rows, channels = np.nonzero(where)
+
+        def picked(values: Any) -> Any:
+            if np.ndim(values) == 0:
+                return np.full(len(rows), values)
+            return values[channels] if values.ndim == 1 else values[rows, channels]
+
+        cells = rows * self.bad.shape[1] + owners[channels]
+        if isinstance(code, str) and REASONS[code].quality == BAD:
+            self.bad.flat[cells] = True
+        reasons = picked((CODES[code] if isinstance(code, str) else code) + tags)
+        self._entries.append((cells, reasons, picked(doubt), picked(decisive)))
+
+    def settle(self, own: Floats, material: Floats, texts: Reasons) -> Settled:
+        """`own` is the half-width with nothing in doubt. Doubts count once their sum is over `material`."""
+        reason, flags = np.zeros(own.shape, dtype=np.int64), np.empty(own.shape, dtype=object)
+        flags.fill(())
+        if not self._entries:
+            return Settled(own, reason + GOOD, reason, flags)
+        cells, reasons, doubts, decisive = map(np.concatenate, zip(*self._entries, strict=True))
+        added = np.sqrt(np.bincount(cells, doubts**2, own.size)).reshape(own.shape)
+        counted = (added > material).flat[cells] & (doubts > 0)
+        bad = quality_of(reasons) == BAD
+        order = np.lexsort((reasons, np.where(counted & ~bad, doubts, 0), decisive | counted, bad, cells))
+        cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
+        starts = np.flatnonzero(np.diff(cells, prepend=-1))
+        lasts = np.append(starts[1:], len(cells)) - 1
+        reason.flat[cells[lasts]] = reasons[lasts] * named[lasts]
+        flags.flat[cells[lasts]] = _listed(reasons, starts, lasts, texts)
+        return Settled(np.hypot(own, added), quality_of(reason), reason, flags)
+
+
+def _listed(reasons: Ints, starts: Ints, lasts: Ints, texts: Reasons) -> NDArray[Any]:
+    """The texts of each run of `reasons`, gravest first. Runs that hash alike are spelled out once."""
+    mixed = reasons * _MIXER
+    hashes = np.add.reduceat((mixed ^ (mixed >> 29)) * _MIXER, starts)
+    _, kinds, kind_of = np.unique(hashes, return_index=True, return_inverse=True)
+    runs = (sorted(reasons[starts[run] : lasts[run] + 1].tolist(), reverse=True) for run in kinds.tolist())
+    listed = (tuple(dict.fromkeys(map(texts.__getitem__, run))) for run in runs)
+    return np.fromiter(listed, dtype=object, count=len(kinds))[kind_of]
