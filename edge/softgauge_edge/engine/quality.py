@@ -35,9 +35,7 @@ REASONS = {
     "held": Reason(10, UNCERTAIN, "The tag is unavailable, and its last value stands in."),
     "riding_through": Reason(11, UNCERTAIN, "The analyser is out, and the sensor goes on without it."),
     "model_failed": Reason(100, BAD, "The model gave no finite value."),
-    "analyser_lost": Reason(
-        101, BAD, "The analyser has been out for longer than may be ridden through."
-    ),
+    "analyser_lost": Reason(101, BAD, "The analyser has been out for longer than may be ridden through."),
     "unavailable": Reason(102, BAD, "The tag has been unavailable for longer than it may be held."),
     "not_running": Reason(103, BAD, "The sensor's running condition is false."),
 }
