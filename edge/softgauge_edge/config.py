@@ -1,6 +1,7 @@
 """The gateway's configuration file."""
 
 import math
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -8,9 +9,11 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from softgauge_edge.batch import check_name
+from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
 from softgauge_edge.sink import SinkSettings
+from softgauge_edge.source import DEFAULT_SOURCE
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.tomlfile import Duration, read_toml
 
@@ -25,6 +28,7 @@ class TagMapping(Table, frozen=True, kw_only=True):
     node: str
     scale: float = 1.0
     offset: float = 0.0
+    source: str = DEFAULT_SOURCE
 
     def __post_init__(self) -> None:
         parse_node(self.node)
@@ -61,7 +65,8 @@ class SensorSettings(Table, frozen=True, kw_only=True):
 
 class Config(Table, frozen=True, kw_only=True):
     state_dir: Path
-    opcua: OpcuaSettings
+    opcua: OpcuaSettings | None = None
+    sources: dict[str, OpcuaSettings] = {}
     mqtt: MqttSettings | None = None
     status: StatusSettings = field(default_factory=StatusSettings)
     tags: dict[str, str | TagMapping] = {}
@@ -74,6 +79,18 @@ class Config(Table, frozen=True, kw_only=True):
                 raise ValueError(f"{count} sensors are named {name!r}. Give each a name of its own")
         if not self.outputs:
             raise ValueError("estimates have nowhere to go. Add [mqtt], [opcua_server] or [modbus]")
+        self._check_sources()
+
+    @property
+    def inputs(self) -> dict[str, OpcuaSettings]:
+        """Every source, by its name."""
+        return ({DEFAULT_SOURCE: self.opcua} if self.opcua else {}) | self.sources
+
+    def chosen_inputs(self, name: str | None) -> dict[str, OpcuaSettings]:
+        """The one that a command's `--source` names, or all."""
+        if name is not None and name not in self.inputs:
+            raise InputError(f"There is no source {name!r}, only {', '.join(map(repr, self.inputs))}.")
+        return self.inputs if name is None else {name: self.inputs[name]}
 
     @property
     def outputs(self) -> dict[str, SinkSettings]:
@@ -90,6 +107,24 @@ class Config(Table, frozen=True, kw_only=True):
         """Where the sensor reads the tag, if the file says."""
         entry = sensor.tags.get(tag, self.tags.get(tag))
         return TagMapping(node=entry) if isinstance(entry, str) else entry
+
+    def _check_sources(self) -> None:
+        if not (inputs := self.inputs):
+            raise ValueError("values have nowhere to come from. Add [opcua] with an endpoint")
+        for name in self.sources:
+            if name == DEFAULT_SOURCE:
+                raise ValueError(f"{name!r} is the name of [{name}]. Give [sources.{name}] another")
+            if not re.fullmatch(r"[\w-]{1,64}", name):
+                raise ValueError(f"a source's name is up to 64 letters, digits, - and _; got {name!r}")
+        tables = [self.tags, *(sensor.tags for sensor in self.sensors)]
+        entries = [(f"tag {tag!r}", entry) for table in tables for tag, entry in table.items()]
+        entries += [(f"the reference of {s.name!r}", s.reference) for s in self.sensors if s.reference]
+        for subject, entry in entries:
+            source = DEFAULT_SOURCE if isinstance(entry, str) else entry.source
+            if source == DEFAULT_SOURCE and source not in inputs:
+                raise ValueError(f"{subject} names no source, and there is no [opcua]. Give it a `source`")
+            if source not in inputs:
+                raise ValueError(f"{subject}: there is no [sources.{source}].{suggest(source, inputs)}")
 
 
 def load_config(path: Path) -> Config:

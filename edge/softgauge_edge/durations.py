@@ -1,8 +1,11 @@
 """Durations as users write them. In code a duration is seconds, and an instant is UTC nanoseconds."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from softgauge_edge.errors import InputError
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _MILLISECONDS = {"d": 86_400_000, "h": 3_600_000, "min": 60_000, "s": 1000, "ms": 1}
 _DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?)\s*(d|h|min|s|ms)")
@@ -35,3 +38,11 @@ def format_duration(seconds: float) -> str:
 
 def to_ns(seconds: float) -> int:
     return round(seconds * 1e6) * 1000
+
+
+def instant(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def moment(instant: int) -> datetime:
+    return EPOCH + timedelta(microseconds=instant // 1000)

@@ -160,7 +160,7 @@ def test_check_passes_once_the_server_is_trusted_and_publishes_nothing(edge, ser
         subscriber.publish("marker", "")
         wait_for(lambda: subscriber.messages)
     assert before.exit_code == 1 and "softgauge-edge trust" in line(before, "OPC UA server")
-    assert after.exit_code == 0 and after.output.endswith("10 ok, 0 to look at, 0 failed.\n")
+    assert after.exit_code == 0 and after.output.endswith("11 ok, 0 to look at, 0 failed.\n")
     assert "signed and encrypted" in line(after, "OPC UA server")
     assert line(after, "estimate y") == "ok    estimate y: 600 ± 1."
     assert [message.topic for message in subscriber.messages] == ["marker"]
@@ -253,7 +253,7 @@ def test_check_reports_every_fault_in_one_run(edge, tmp_path):
     assert result.exit_code == 1 and result.output.endswith("1 ok, 1 to look at, 7 failed.\n")
     assert "configuration:" not in result.output
     assert "Did you mean 'Unit laod'?" in line(result, "sensor y")
-    assert "Tags and estimates were not checked" in line(result, "OPC UA server")
+    assert "tags and their estimates were not checked" in line(result, "OPC UA server")
 
 
 def test_check_warns_of_a_clock_far_from_the_servers(edge, tmp_path):

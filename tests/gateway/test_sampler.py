@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from softgauge_edge.engine.grid import Grid
-from softgauge_edge.opcua.table import Samples
 from softgauge_edge.service.sampler import Sampler
+from softgauge_edge.tags import Samples
 
 SECOND = 10**9
 

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates, nodes
-from softgauge_edge.opcua.connection import LinkError, connect, discover
-from softgauge_edge.opcua.settings import OpcuaSettings
+from softgauge_edge.opcua.connection import LinkError, certificate_of, connect, discover
+from softgauge_edge.opcua.settings import OpcuaSettings, Server
 from softgauge_edge.opcua.values import reading
 from tests.peers.opcua import OpcuaServer, node
 from tests.peers.proxy import Proxy
@@ -43,10 +43,12 @@ def password_file(tmp_path):
 
 
 def read_a(settings, state_dir, trust=True):
+    server = Server(settings)
+
     async def read():
         if trust and settings.security != "none":
-            certificates.pin(state_dir, (await discover(settings))[1])
-        async with connect(settings, state_dir) as client:
+            certificates.pin(server, state_dir, certificate_of(await discover(server), server))
+        async with connect(server, state_dir) as client:
             [value] = await nodes.read(client, await nodes.resolve(client, [node("a")]))
             return reading(value)[0]
 
@@ -65,13 +67,14 @@ def test_by_default_only_a_pinned_server_is_read_and_nothing_crosses_in_clear(
         running = gateway(link.port, {"s": sensor({"a": 1, "b": 0})}, "ab", opcua=login)
         del running.config["opcua"]["security"]
         running.write()
+        server = Server(OpcuaSettings(endpoint=secure.endpoint))
         with running:
             running.logged("is not trusted yet")
             assert trust(running, input="n\n").exit_code == 1
             assert trust(running, "--fingerprint", "00:11").exit_code == 2
-            assert certificates.pinned_certificate(running.state_dir) is None
+            assert certificates.pinned_certificate(server, running.state_dir) is None
             shown = trust(running, input="y\n").output
-            pinned = certificates.pinned_certificate(running.state_dir)
+            pinned = certificates.pinned_certificate(server, running.state_dir)
             assert certificates.fingerprint(pinned) in shown
             scada.expect("s", quality="good", value=7)
             # Longer than the channel's keys live.
@@ -86,7 +89,7 @@ def test_by_default_only_a_pinned_server_is_read_and_nothing_crosses_in_clear(
             running.logged("is not the trusted one")
             scada.expect("s", quality="bad")
             assert secure.counts()["sessions_ever"] == 0
-            _, offered = asyncio.run(discover(OpcuaSettings(endpoint=secure.endpoint)))
+            offered = certificate_of(asyncio.run(discover(server)), server)
             assert trust(running, "--fingerprint", certificates.fingerprint(offered).lower()).exit_code == 0
             scada.expect("s", quality="good")
     assert PASSWORD.encode() not in link.sent
@@ -135,10 +138,10 @@ def test_a_certificate_near_its_end_is_warned_of_until_it_is_renewed(tmp_path, m
     settings = OpcuaSettings(endpoint="opc.tcp://127.0.0.1:4840")
     with monkeypatch.context() as patch:
         patch.setattr(certificates, "LIFETIME", timedelta(days=60))
-        [warning] = certificates.expiry_warnings(settings, tmp_path)
+        [warning] = certificates.expiry_warnings([Server(settings)], tmp_path)
     assert "trust --renew" in warning
     certificates.client_identity(settings, tmp_path, renew=True)
-    assert certificates.expiry_warnings(settings, tmp_path) == []
+    assert certificates.expiry_warnings([Server(settings)], tmp_path) == []
 
 
 def test_a_password_comes_from_a_systemd_credential(tmp_path, password_file, monkeypatch):

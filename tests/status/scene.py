@@ -7,6 +7,7 @@ from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 from softgauge_edge.sink import OutboxReport, SinkReport
+from softgauge_edge.source import SourceReport
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.server import StatusServer
 from softgauge_edge.status.settings import StatusSettings
@@ -18,14 +19,14 @@ TAGS = [
     TagReport("给煤量", "nsu=urn:plant;s=Coal", math.nan, "bad", "BadSensorFailure", 75.0, ("o2",)),
 ]
 
+DCS = SourceReport(name="opcua", title="OPC UA", endpoint="opc.tcp://127.0.0.1:4840", connected=True)
+
 
 @contextmanager
 def serving(channels=(NOX, O2)):
     """The scene's `plant` and `broker` can be replaced at any time."""
     scene = SimpleNamespace(
-        plant=PlantReport(
-            "opc.tcp://127.0.0.1:4840", True, tags=TAGS, ticks=7, corrections={"nox": CorrectionReport(0.5)}
-        ),
+        plant=PlantReport.of([DCS], tags=TAGS, ticks=7, corrections={"nox": CorrectionReport(0.5)}),
         broker=SinkReport(
             title="MQTT",
             refused=0,

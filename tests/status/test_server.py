@@ -16,7 +16,7 @@ from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.trends import LONGEST
 from tests.mqtt.ticks import NOX, O2, tick
 from tests.peers import free_port, wait_for
-from tests.status.scene import get, serving
+from tests.status.scene import DCS, get, serving
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def status_command(folder, listen, *options):
 
 def test_health_follows_ticks_and_both_links_but_not_sensors(scene):
     assert get(scene, "/healthz") == (200, "ok\n")
-    scene.plant = replace(scene.plant, connected=False, problem="No answer.", ticking=False)
+    scene.plant = scene.plant.of([replace(DCS, connected=False, problem="No answer.")], ticking=False)
     scene.broker = replace(scene.broker, problem="Refused.")
     wait_for(
         lambda: get(scene, "/healthz") == (503, "Ticks have stopped.\nOPC UA: No answer.\nMQTT: Refused.\n")

@@ -64,11 +64,11 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
 
 
 def _while_stopped(path: Path, config: "Config", order: "Order") -> "Reply":
-    from softgauge_edge.opcua.table import TagTable
     from softgauge_edge.service.corrections import Corrections
     from softgauge_edge.service.deployment import SensorFiles
     from softgauge_edge.service.saved import SavedStates
     from softgauge_edge.service.sensors import Sensors
+    from softgauge_edge.tags import TagTable
 
     saved = SavedStates(config.state_dir)
     sensors = Sensors(TagTable(), saved)

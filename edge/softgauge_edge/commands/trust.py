@@ -9,59 +9,39 @@ from softgauge_edge.errors import InputError
 
 @click.command("trust")
 @click.argument("config", type=click.Path(path_type=Path))
-@click.option("--fingerprint", help="Trust the certificate, without asking, if it has this SHA-256 or SHA-1.")
-@click.option("--yes", "-y", is_flag=True, help="Trust whichever certificate is presented, without asking.")
+@click.option("--source", metavar="NAME", help="Only this source. `opcua` is the [opcua] table.")
+@click.option(
+    "--fingerprint",
+    multiple=True,
+    help="Trust, without asking, only what has this SHA-256 or SHA-1. Repeats.",
+)
+@click.option(
+    "--yes", "-y", is_flag=True, help="Trust whichever certificates servers present, without asking."
+)
 @click.option("--renew", is_flag=True, help="Make a new certificate for the gateway instead.")
-def command(config: Path, fingerprint: str | None, yes: bool, renew: bool) -> None:
-    """Show the OPC UA server's certificate, and pin it.
+def command(config: Path, source: str | None, fingerprint: tuple[str, ...], yes: bool, renew: bool) -> None:
+    """Show each OPC UA server's certificate, and pin it.
 
     From then on the gateway refuses any other. Compare the fingerprint with the one that the server shows.
     """
-    import asyncio
-    import re
-
-    from cryptography.hazmat.primitives.hashes import SHA1
-
+    from softgauge_edge.commissioning import trusting
     from softgauge_edge.config import load_config
     from softgauge_edge.opcua import certificates
-    from softgauge_edge.opcua.connection import discover
 
     settings = load_config(config)
-    opcua, state_dir = settings.opcua, settings.state_dir
-    if renew and opcua.certificate_file:
-        raise InputError(f"{config} names a certificate_file of your own. Replace that file to renew it.")
+    sources, state_dir = settings.chosen_inputs(source), settings.state_dir
+    # Without security, a pin serves only to encrypt a password.
+    secured = {name: each for name, each in sources.items() if each.security != "none" or each.has_password}
+    sources = secured or sources
+    consent = trusting.Consent(fingerprint, yes)
     if not renew:
-        _, offered = asyncio.run(discover(opcua))
-        prints = {
-            "SHA-256": certificates.fingerprint(offered),
-            "SHA-1": certificates.fingerprint(offered, SHA1()),
-        }
-        click.echo(f"{opcua.endpoint} presents this certificate:")
-        click.echo(f"  Subject  {offered.subject.rfc4514_string()!r}")
-        click.echo(
-            f"  Valid    {offered.not_valid_before_utc:%Y-%m-%d} to {offered.not_valid_after_utc:%Y-%m-%d}"
-        )
-        for algorithm, digest in prints.items():
-            click.echo(f"  {algorithm:8} {digest}")
-        digests = {digest.replace(":", "") for digest in prints.values()}
-        if fingerprint is not None and re.sub(r"[\s:-]", "", fingerprint).upper() not in digests:
-            raise InputError("That is not the fingerprint that you gave. Nothing was trusted.")
-        try:
-            pinned = certificates.pinned_certificate(state_dir)
-        except InputError:
-            pinned = None
-        if offered == pinned:
-            click.echo("It is already trusted.")
-        else:
-            if pinned:
-                click.echo(f"It would replace the trusted one, {certificates.fingerprint(pinned)}.")
-            if not (yes or fingerprint):
-                click.confirm("Is that the fingerprint that the server itself shows?", abort=True)
-            certificates.pin(state_dir, offered)
-            click.echo("Trusted. A running gateway needs no restart.")
-    own = certificates.client_identity(opcua, state_dir, renew)
-    click.echo(f"The server must trust the gateway's certificate, {own.path}:")
-    click.echo(f"  SHA-256  {certificates.fingerprint(own.certificate)}")
-    click.echo(f"  SHA-1    {certificates.fingerprint(own.certificate, SHA1())}")
+        servers = [server for name, each in sources.items() for server in each.servers(name)]
+        trusting.trust_servers(servers, state_dir, consent)
+    elif all(each.certificate_file for each in sources.values()):
+        raise InputError(f"{config} names a certificate_file of your own. Replace that file to renew it.")
+    for each in {each.certificate_file: each for each in sources.values()}.values():
+        own = certificates.client_identity(each, state_dir, renew)
+        trusting.show(f"Servers must trust the gateway's certificate, {own.path}:", own.certificate)
     if renew:
-        click.echo("Once it does, reload the gateway.")
+        click.echo("Once they do, reload the gateway.")
+    consent.conclude()

@@ -15,12 +15,16 @@ _HOUSEKEEPING = {ua.NodeId(ua.ObjectIds.Server), ua.NodeId(ua.ObjectIds.Aliases)
 _PROPERTY = ua.NodeId(ua.ObjectIds.HasProperty)
 
 
-async def find_variables(client: Client, under: str) -> list[Variable]:
+class NoSuchFolder(InputError):
+    pass
+
+
+async def find_variables(client: Client, under: str, source: str) -> list[Variable]:
     """The variables below a node, leaving out the server's own diagnostics and variables' properties."""
     [top] = await resolve(client, [under])
     [name] = await read(client, [top], ua.AttributeIds.BrowseName)
     if top is None or not name.StatusCode.is_good():
-        raise InputError(f"The server has no node {under}. Give --under a folder's node, or leave it out.")
+        raise NoSuchFolder(f"The server has no node {under}. Give --under a folder's node, or leave it out.")
     limit = await call_limit(client, _BROWSE_LIMIT)
     paths: dict[ua.NodeId, tuple[str, ...]] = {top: ()}
     found: dict[ua.NodeId, None] = {}
@@ -50,6 +54,7 @@ async def find_variables(client: Client, under: str) -> list[Variable]:
             paths[node],
             node.Identifier if isinstance(node.Identifier, str) else "",
             getattr(description.Value and description.Value.Value, "Text", None) or "",
+            source,
         )
         for node, description in zip(found, descriptions, strict=True)
     ]

@@ -3,26 +3,19 @@
 import asyncio
 import functools
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-
-from asyncua import ua
+from collections.abc import Iterator, Sequence
 
 from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.findings import Finding, Level
-from softgauge_edge.commissioning.observation import Observation, observe
+from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
 from softgauge_edge.commissioning.trial import check_estimate
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.opcua.connection import connect
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
-
-CLOCK_TOLERANCE = 10.0
-_SERVER_TIME = f"i={ua.ObjectIds.Server_ServerStatus_CurrentTime}"
 
 
 def checklist(config: Config) -> Iterator[Finding]:
@@ -41,23 +34,23 @@ def checklist(config: Config) -> Iterator[Finding]:
             yield _check_sensor(config, sensors[-1])
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
-    yield from host_checks.check_opcua_certificates(config)
+    for name, source in config.inputs.items():
+        yield from check_certificates(source.servers(name), config.state_dir)
     for output in config.outputs.values():
         yield from output.check(config.state_dir, [sensor.channel for sensor in sensors])
-    try:
-        findings, seen = asyncio.run(_visit_server(config, sensors))
-    except InputError as error:
-        yield Finding(Level.FAIL, "OPC UA server", f"{error} Tags and estimates were not checked.")
-        return
+    findings, seen = asyncio.run(visit_sources(config, sensors, _nodes(config, sensors)))
     yield from findings
     yield from _check_tags(config, sensors, seen)
     for sensor in sensors:
-        if lab := sensor.settings.reference:
-            yield check_lab_nodes(sensor.name, lab, seen[lab.node], seen[lab.time_node])
-        if not sensor.unmapped:
+        if (lab := sensor.settings.reference) and lab.source in seen:
+            yield check_lab_nodes(
+                sensor.name, lab, seen[lab.source][lab.node], seen[lab.source][lab.time_node]
+            )
+        if not sensor.unmapped and sensor.sources <= seen.keys():
             live = {
-                tag.name: (scaled(mapping, seen[mapping.node]), seen[mapping.node].doubtful)
+                tag.name: (scaled(mapping, shown := seen[mapping.source][mapping.node]), shown.doubtful)
                 for tag, mapping in _mapped_tags(config, sensor)
+                if mapping.source in seen
             }
             yield check_estimate(sensor.name, sensor.file, live)
 
@@ -85,38 +78,23 @@ def _mapped_tags(config: Config, sensor: Deployment) -> list[tuple[Tag, TagMappi
     return [(tag, mapping) for tag in tags.values() if (mapping := config.mapping(sensor.settings, tag.name))]
 
 
-async def _visit_server(
-    config: Config, sensors: Sequence[Deployment]
-) -> tuple[list[Finding], dict[str, Observation]]:
-    nodes = [mapping.node for sensor in sensors for _, mapping in _mapped_tags(config, sensor)]
-    labs = [lab for sensor in sensors if (lab := sensor.settings.reference)]
-    async with connect(config.opcua, config.state_dir) as client:
-        clock = _check_clock((await observe(client, [_SERVER_TIME]))[_SERVER_TIME].content)
-        seen = await observe(client, nodes + [node for lab in labs for node in (lab.node, lab.time_node)])
-    security = {"encrypt": "signed and encrypted", "sign": "signed", "none": "no security"}
-    login = f"as {config.opcua.username}" if config.opcua.username else "anonymous"
-    link = f"{config.opcua.endpoint}: {security[config.opcua.security]}, {login}."
-    return [Finding(Level.OK, "OPC UA server", link), *clock], seen
+def _nodes(config: Config, sensors: Sequence[Deployment]) -> dict[str, list[str]]:
+    """By source."""
+    nodes = defaultdict(list)
+    for sensor in sensors:
+        for _, mapping in _mapped_tags(config, sensor):
+            nodes[mapping.source].append(mapping.node)
+        if lab := sensor.settings.reference:
+            nodes[lab.source] += [lab.node, lab.time_node]
+    return nodes
 
 
-def _check_clock(server_time: object) -> list[Finding]:
-    if not isinstance(server_time, datetime):
-        return []
-    ahead = (datetime.now(UTC) - server_time).total_seconds()
-    if abs(ahead) <= CLOCK_TOLERANCE:
-        return [Finding(Level.OK, "clock", f"Within {CLOCK_TOLERANCE:g} s of the server's.")]
-    gap = f"{abs(ahead):,.0f} s {'ahead of' if ahead > 0 else 'behind'} the server's"
-    remedy = "Estimates carry the gateway's time: set both clocks from the plant's time server."
-    return [Finding(Level.WARN, "clock", f"The gateway's is {gap}. {remedy}")]
-
-
-def _check_tags(
-    config: Config, sensors: Sequence[Deployment], seen: Mapping[str, Observation]
-) -> Iterator[Finding]:
+def _check_tags(config: Config, sensors: Sequence[Deployment], seen: Seen) -> Iterator[Finding]:
     """A line for each tag and node, however many sensors share them."""
     trainings: dict[tuple[str, TagMapping], list[Tag]] = defaultdict(list)
     for sensor in sensors:
         for tag, mapping in _mapped_tags(config, sensor):
             trainings[tag.name, mapping].append(tag)
     for (_, mapping), tags in trainings.items():
-        yield check_tag(tags, mapping, seen[mapping.node])
+        if mapping.source in seen:
+            yield check_tag(tags, mapping, seen[mapping.source][mapping.node])

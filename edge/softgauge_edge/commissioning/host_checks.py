@@ -1,14 +1,11 @@
-"""What `check` tries apart from the plant: folders, ports and certificates."""
+"""What `check` tries apart from the plant: the state folder and the status page."""
 
 import os
 import shutil
 import socket
-from collections.abc import Iterator
 
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.config import Config
-from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.terminal import fetch
 
@@ -39,25 +36,3 @@ def check_status_port(settings: StatusSettings) -> Finding:
             return Finding(Level.FAIL, subject, f"Cannot listen on {settings.listen}: {cause}. {remedy}")
         return Finding(Level.OK, subject, f"A gateway is already running at {settings.listen}.")
     return Finding(Level.OK, subject, f"{settings.listen} is free.")
-
-
-def check_opcua_certificates(config: Config) -> Iterator[Finding]:
-    """Makes the gateway's certificate if there is none, as a first run would."""
-    subject = "OPC UA certificates"
-    if config.opcua.security == "none":
-        remedy = "Remove `security` from [opcua] if the server can encrypt."
-        yield Finding(Level.WARN, subject, f"None: plant values are neither signed nor encrypted. {remedy}")
-        return
-    try:
-        own = certificates.client_identity(config.opcua, config.state_dir)
-        pinned = certificates.pinned_certificate(config.state_dir)
-        warnings = certificates.expiry_warnings(config.opcua, config.state_dir)
-    except InputError as error:
-        yield Finding(Level.FAIL, subject, str(error))
-        return
-    yield from (Finding(Level.WARN, subject, warning) for warning in warnings)
-    if pinned is None:
-        yield Finding(Level.FAIL, subject, "No server is trusted yet. Run `softgauge-edge trust`.")
-    elif not warnings:
-        ours, theirs = (f"{each.not_valid_after_utc:%Y-%m-%d}" for each in (own.certificate, pinned))
-        yield Finding(Level.OK, subject, f"{own.path} lasts until {ours}, and the server's until {theirs}.")

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from softgauge_edge.source import DEFAULT_SOURCE
+
 NEAR = 0.5
 """The least share of a name's words, weighted by rarity, that a near match has."""
 
@@ -22,6 +24,7 @@ class Variable(NamedTuple):
     identifier: str = ""
     """The node's identifier, where that is text."""
     description: str = ""
+    source: str = DEFAULT_SOURCE
 
     def labels(self) -> list[str]:
         return [self.identifier, self.description, "/".join(self.path)]

@@ -11,6 +11,10 @@ from softgauge_edge.opcua.values import reading, status_name, status_of
 
 _PATH_LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerTranslateBrowsePathsToNodeIds
 
+NO_SUCH_NODE = ("BadNodeIdUnknown", "BadNodeIdInvalid", "BadAttributeIdInvalid")
+NO_ACCESS = ("BadUserAccessDenied", "BadNotReadable")
+MISSING = NO_SUCH_NODE + NO_ACCESS
+
 
 class Observation(NamedTuple):
     answer: ua.DataValue

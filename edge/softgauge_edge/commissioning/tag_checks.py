@@ -4,17 +4,16 @@ import math
 from collections.abc import Sequence
 
 from softgauge_edge.commissioning.findings import Finding, Level
-from softgauge_edge.commissioning.observation import Observation
+from softgauge_edge.commissioning.observation import MISSING, NO_ACCESS, NO_SUCH_NODE, Observation
 from softgauge_edge.commissioning.units import conversion
 from softgauge_edge.config import ReferenceSettings, TagMapping
-from softgauge_edge.opcua.values import moment
+from softgauge_edge.durations import moment
+from softgauge_edge.opcua.values import as_reading
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.lab import sample_time
+from softgauge_edge.source import DEFAULT_SOURCE
 
 Concern = tuple[Level, str]
-
-_NO_SUCH_NODE = ("BadNodeIdUnknown", "BadNodeIdInvalid", "BadAttributeIdInvalid")
-_NO_ACCESS = ("BadUserAccessDenied", "BadNotReadable")
 
 
 def scaled(mapping: TagMapping, seen: Observation) -> float:
@@ -29,14 +28,14 @@ def check_tag(trainings: Sequence[Tag], mapping: TagMapping, seen: Observation) 
 def check_lab_nodes(sensor: str, nodes: ReferenceSettings, result: Observation, time: Observation) -> Finding:
     subject = f"lab result for {sensor}"
     for node, seen in ((nodes.node, result), (nodes.time_node, time)):
-        if seen.status in _NO_SUCH_NODE + _NO_ACCESS:
+        if seen.status in MISSING:
             return Finding(Level.FAIL, subject, _unusable(node, seen))
     if not isinstance(result.content, int | float | None):
         return Finding(Level.FAIL, subject, _unusable(nodes.node, result))
     if math.isnan(result.value):
         return Finding(Level.WARN, subject, f"No result is entered ({result}). Check again once one is.")
     try:
-        sampled = moment(sample_time(time.answer, nodes.time_node))
+        sampled = moment(sample_time(as_reading(time.answer), nodes.time_node))
     except ValueError as error:
         return Finding(Level.FAIL, subject, f"{error}. Check time_node, and what was entered there.")
     return Finding(Level.OK, subject, f"{scaled(nodes, result):.6g}, sampled {sampled:%Y-%m-%d %H:%M} UTC.")
@@ -62,9 +61,9 @@ def _check(tag: Tag, mapping: TagMapping, seen: Observation) -> Finding:
 
 
 def _unusable(node: str, seen: Observation) -> str:
-    if seen.status in _NO_SUCH_NODE:
+    if seen.status in NO_SUCH_NODE:
         return f"The server has no variable {node}. Find the right one with `softgauge-edge browse`."
-    if seen.status in _NO_ACCESS:
+    if seen.status in NO_ACCESS:
         return f"{node} may not be read ({seen.status}). Give the gateway's user read access on the server."
     if not isinstance(seen.content, int | float | None):
         return f"{node} is not a number ({seen}). Map a numeric or Boolean variable."
@@ -85,4 +84,5 @@ def _unit_concerns(tag: Tag, mapping: TagMapping, seen: Observation) -> list[Con
         return []
     keys = f"scale = {needed[0]:.7g}" + (f", offset = {needed[1]:.7g}" if needed[1] else "")
     level = Level.FAIL if given == (1, 0) else Level.WARN
-    return [(level, f'{differs} Map it as {{ node = "{mapping.node}", {keys} }}.')]
+    source = "" if mapping.source == DEFAULT_SOURCE else f'source = "{mapping.source}", '
+    return [(level, f'{differs} Map it as {{ {source}node = "{mapping.node}", {keys} }}.')]

@@ -1,6 +1,7 @@
-"""The gateway's own certificate, and the one server certificate that it trusts."""
+"""The gateway's own certificate, and the one that it trusts for each server."""
 
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -11,7 +12,8 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua.settings import OpcuaSettings
+from softgauge_edge.opcua.settings import OpcuaSettings, Server
+from softgauge_edge.source import DEFAULT_SOURCE
 from softgauge_edge.statedir import write_private
 
 LIFETIME = timedelta(days=3650)
@@ -53,13 +55,19 @@ def client_identity(settings: OpcuaSettings, state_dir: Path, renew: bool = Fals
     return Identity(certificate, key, path, uris[0])
 
 
-def pinned_certificate(state_dir: Path) -> x509.Certificate | None:
-    path = _pin_path(state_dir)
+def pinned_certificate(server: Server, state_dir: Path) -> x509.Certificate | None:
+    path = _pin_path(server, state_dir)
     return read_certificate(path) if _present(path) else None
 
 
-def pin(state_dir: Path, certificate: x509.Certificate) -> None:
-    write_private(_pin_path(state_dir), certificate.public_bytes(DER))
+def trusted_certificates(server: Server, state_dir: Path) -> list[x509.Certificate]:
+    """Its own and its twin's, so that the order of a pair's addresses does not matter."""
+    pins = (pinned_certificate(each, state_dir) for each in server.settings.servers(server.source))
+    return [certificate for certificate in pins if certificate]
+
+
+def pin(server: Server, state_dir: Path, certificate: x509.Certificate) -> None:
+    write_private(_pin_path(server, state_dir), certificate.public_bytes(DER))
 
 
 def read_certificate(path: Path) -> x509.Certificate:
@@ -74,21 +82,27 @@ def fingerprint(certificate: x509.Certificate, algorithm: hashes.HashAlgorithm |
     return certificate.fingerprint(algorithm or hashes.SHA256()).hex(":").upper()
 
 
-def expiry_warnings(settings: OpcuaSettings, state_dir: Path) -> list[str]:
-    """A sentence for each certificate in use that expires within the notice."""
+def expiry_warnings(servers: Sequence[Server], state_dir: Path) -> list[str]:
+    """A sentence for each certificate in use by a source that expires within the notice."""
+    settings = servers[0].settings
     if settings.security == "none":
         return []
     renewal = "Issue a new one" if settings.certificate_file else "Run `softgauge-edge trust --renew`"
     own = client_identity(settings, state_dir).certificate
-    warnings, now = [], datetime.now(UTC)
-    for whose, certificate, remedy in [
-        ("gateway's", own, f"{renewal}, and have the server trust it."),
-        ("server's", pinned_certificate(state_dir), "Renew it there, then run `softgauge-edge trust`."),
-    ]:
-        if certificate and (end := certificate.not_valid_after_utc) - now < NOTICE:
-            tense = "expired" if end < now else "expires"
-            warnings.append(f"The {whose} OPC UA certificate {tense} on {end:%Y-%m-%d}. {remedy}")
+    warnings = expiry_warning(
+        "The gateway's OPC UA certificate", own, f"{renewal}, and have servers trust it."
+    )
+    for server in servers:
+        if pinned := pinned_certificate(server, state_dir):
+            remedy = "Renew it there, then run `softgauge-edge trust`."
+            warnings += expiry_warning(f"The certificate of {server.endpoint}", pinned, remedy)
     return warnings
+
+
+def expiry_warning(subject: str, certificate: x509.Certificate, remedy: str) -> list[str]:
+    end, now = certificate.not_valid_after_utc, datetime.now(UTC)
+    tense = "expired" if end < now else "expires"
+    return [f"{subject} {tense} on {end:%Y-%m-%d}. {remedy}"] if end - now < NOTICE else []
 
 
 def _make_identity(path: Path, key_path: Path) -> None:
@@ -131,8 +145,11 @@ def private_pem(key: rsa.RSAPrivateKey) -> bytes:
     )
 
 
-def _pin_path(state_dir: Path) -> Path:
-    return state_dir / "opcua" / "server.der"
+def _pin_path(server: Server, state_dir: Path) -> Path:
+    folder = state_dir / "opcua"
+    if server.source != DEFAULT_SOURCE:
+        folder = folder / "sources" / server.source
+    return folder / ("server-2.der" if server.place else "server.der")
 
 
 def _present(path: Path) -> bool:

@@ -8,9 +8,9 @@ import asyncio
 import logging
 import os
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from datetime import UTC, datetime
+from contextlib import asynccontextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from asyncua import Client, ua
 from asyncua.crypto import security_policies
@@ -18,8 +18,9 @@ from cryptography import x509
 
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates
-from softgauge_edge.opcua.settings import OpcuaSettings
+from softgauge_edge.opcua import certificates, internals
+from softgauge_edge.opcua.settings import OpcuaSettings, Server
+from softgauge_edge.tasks import end
 
 # asyncua logs whole requests, login tokens included, and a traceback for each fault that we report in a line.
 logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
@@ -42,7 +43,11 @@ _POLICIES = {
         security_policies.SecurityPolicyAes128Sha256RsaOaep,
     )
 }
-_MODES = {"encrypt": ua.MessageSecurityMode.SignAndEncrypt, "sign": ua.MessageSecurityMode.Sign}
+_MODES = {
+    "encrypt": ua.MessageSecurityMode.SignAndEncrypt,
+    "sign": ua.MessageSecurityMode.Sign,
+    "none": ua.MessageSecurityMode.None_,
+}
 _LOGIN_REFUSALS = ("BadUserAccessDenied", "BadIdentityToken")
 _CERTIFICATE_REFUSALS = ("BadSecurityChecksFailed", "BadCertificate")
 
@@ -57,14 +62,15 @@ class LinkError(InputError):
 
 
 class Connection:
-    def __init__(self, settings: OpcuaSettings, state_dir: Path) -> None:
+    def __init__(self, server: Server, state_dir: Path) -> None:
         """Reads the password and the certificates, so that a bad file is refused before any connection."""
-        self.settings, self._state_dir = settings, state_dir
+        settings = server.settings
+        self.server, self.settings, self._state_dir = server, settings, state_dir
         self._password = settings.read_password()
         self._identity = None
         if settings.security != "none":
             self._identity = certificates.client_identity(settings, state_dir)
-        self.client = _new_client(settings)
+        self.client = _new_client(server.endpoint, settings)
         self._dropped: float | None = None
 
     @property
@@ -72,13 +78,9 @@ class Connection:
         policy = self.client.security_policy
         return f"{policy.Mode.name}, {policy.URI.partition('#')[2]}" if self._identity else "none"
 
-    def same_as(self, other: "Connection") -> bool:
-        """Whether both were made from the same settings, password and certificate."""
-        ours, theirs = (
-            (each.settings, each._password, each._identity and each._identity.certificate)
-            for each in (self, other)
-        )
-        return ours == theirs
+    @property
+    def made_from(self) -> object:
+        return self.server, self._password, self._identity and self._identity.certificate
 
     async def open(self) -> bool:
         """Connect. True if the server still had the last session, with its subscriptions."""
@@ -105,44 +107,50 @@ class Connection:
     def drop(self) -> None:
         """Abandon the socket and keep the session."""
         self._dropped = self._dropped or steady()
-        protocol = self.client.uaclient.protocol
-        if protocol and protocol.transport:
-            protocol.transport.abort()
-        self.client.disconnect_socket()
+        internals.abort(self.client)
 
     async def close(self) -> None:
         await self.client.disconnect()
 
     def explain(self, error: BaseException) -> str:
         """A fault as a sentence, with its remedy."""
-        endpoint = self.settings.endpoint
+        endpoint, table = self.server.endpoint, self.server.table
         if isinstance(error, InputError):
             return str(error)
         name = _status_name(error)
         if name.startswith(_LOGIN_REFUSALS):
-            return f"{endpoint} refused the login ({name}). Check username and the password in [opcua]."
+            # systemd copies a credential when the service starts, so a reload would read the old one.
+            then = "restart" if self.settings.password_credential else "reload"
+            return (
+                f"{endpoint} refused the login ({name}). "
+                f"Check username and the password in {table}, then {then} the gateway."
+            )
         if self._identity and name.startswith(_CERTIFICATE_REFUSALS):
             return (
                 f"{endpoint} refused the gateway's certificate ({name}). "
                 f"Have the server trust {self._identity.path}."
             )
         if name in ("BadSecurityModeRejected", "BadSecurityPolicyRejected"):
-            return f"{endpoint} asks for more security ({name}). Remove `security` from [opcua] to encrypt."
-        return _unreachable(endpoint, error)
+            return f"{endpoint} asks for more security ({name}). Remove `security` from {table} to encrypt."
+        return _unreachable(self.server, error)
 
     async def _secured_client(self) -> Client:
-        client = _new_client(self.settings)
-        pinned = certificates.pinned_certificate(self._state_dir)
+        server = self.server
+        endpoint = await discover(server)
+        client = _new_client(_url_of(endpoint, server), self.settings)
+        trusted = certificates.trusted_certificates(server, self._state_dir)
         if self._identity is None:
-            if pinned and self._password:
+            if trusted and self._password:
                 # The password is encrypted to the server's certificate, so a pin still counts.
-                client.security_policy.peer_certificate = pinned.public_bytes(certificates.DER)
+                presented = endpoint.ServerCertificate or b""
+                pins = [certificate.public_bytes(certificates.DER) for certificate in trusted]
+                client.security_policy.peer_certificate = max(pins, key=presented.startswith)
             return client
-        endpoint, offered = await discover(self.settings)
-        if offered != pinned:
+        if (offered := certificate_of(endpoint, server)) not in trusted:
+            pinned = certificates.pinned_certificate(server, self._state_dir)
             state = "is not the trusted one" if pinned else "is not trusted yet"
             raise LinkError(
-                f"The certificate of {self.settings.endpoint} {state} (SHA-256 "
+                f"The certificate of {server.endpoint} {state} (SHA-256 "
                 f"{certificates.fingerprint(offered)}). If it is the server's, run `softgauge-edge trust`."
             )
         client.application_uri = self._identity.uri
@@ -189,16 +197,16 @@ class Connection:
         )
         if self._password and in_clear and not self.settings.allow_clear_password:
             raise LinkError(
-                f"{self.settings.endpoint} would take the password in clear, so it was not sent. "
-                "Remove `security` from [opcua] to encrypt, or set allow_clear_password = true."
+                f"{self.server.endpoint} would take the password in clear, so it was not sent. "
+                f"Remove `security` from {self.server.table} to encrypt, or set allow_clear_password = true."
             )
         await self.client.activate_session(self.settings.username, self._password)
 
 
 @asynccontextmanager
-async def connect(settings: OpcuaSettings, state_dir: Path) -> AsyncIterator[Client]:
+async def connect(server: Server, state_dir: Path) -> AsyncIterator[Client]:
     """A session for the length of a command. A fault, in connecting or in the block, raises LinkError."""
-    connection = Connection(settings, state_dir)
+    connection = Connection(server, state_dir)
     await connection.open()
     renewal = asyncio.create_task(renew_channel(connection.client))
     try:
@@ -206,9 +214,7 @@ async def connect(settings: OpcuaSettings, state_dir: Path) -> AsyncIterator[Cli
     except FAULTS as error:
         raise LinkError(connection.explain(error)) from error
     finally:
-        renewal.cancel()
-        with suppress(asyncio.CancelledError, *FAULTS):
-            await renewal
+        await end([renewal])
         await connection.close()
 
 
@@ -216,42 +222,59 @@ async def renew_channel(client: Client) -> None:
     """Change the channel's keys at three quarters of their life, for as long as this runs."""
     while True:
         await asyncio.sleep(0.75 * client.secure_channel_timeout / 1000)
-        # Answers under the old keys are still on their way. asyncua would judge the keys' age by comparing
-        # the server's clock with ours, and hang up if the server's is behind.
-        client.uaclient.protocol._connection.security_token.CreatedAt = datetime.now(UTC)
-        await client.open_secure_channel(renew=True)
-        client.uaclient.revolve_security_token()
+        await internals.change_keys(client)
 
 
-async def discover(settings: OpcuaSettings) -> tuple[ua.EndpointDescription, x509.Certificate]:
-    """The server's strongest endpoint of the configured mode, and the certificate that it presents."""
+async def discover(server: Server, security: str | None = None) -> ua.EndpointDescription:
+    """The server's strongest endpoint of the configured mode, or of the one given."""
     try:
-        endpoints = await _new_client(settings).connect_and_get_server_endpoints()
+        endpoints = await _new_client(server.endpoint, server.settings).connect_and_get_server_endpoints()
     except FAULTS as error:
-        raise LinkError(_unreachable(settings.endpoint, error)) from error
-    mode = _MODES.get(settings.security, _MODES["encrypt"])
-    for uri in _POLICIES:
-        for endpoint in endpoints:
-            if (endpoint.SecurityPolicyUri, endpoint.SecurityMode) == (uri, mode):
-                return endpoint, _leaf(endpoint.ServerCertificate or b"", settings.endpoint)
+        raise LinkError(_unreachable(server, error)) from error
+    security = security or server.settings.security
+    mode, path = _MODES[security], urlsplit(server.endpoint).path.rstrip("/")
+    for uri in [security_policies.SecurityPolicyNone.URI] if security == "none" else _POLICIES:
+        if fitting := [e for e in endpoints if (e.SecurityPolicyUri, e.SecurityMode) == (uri, mode)]:
+            return min(fitting, key=lambda e: (_path(e).endswith("/discovery"), _path(e).rstrip("/") != path))
+    if security == "none":
+        raise LinkError(
+            f"{server.endpoint} asks for security. Remove `security` from {server.table} to encrypt."
+        )
     offers = {f"{e.SecurityMode.name} {str(e.SecurityPolicyUri).partition('#')[2]}" for e in endpoints}
     raise LinkError(
-        f"{settings.endpoint} has no {mode.name} endpoint with a current policy, only: "
+        f"{server.endpoint} has no {mode.name} endpoint with a current policy, only: "
         f"{', '.join(sorted(offers)).replace('None_ ', '')}. Enable Basic256Sha256 on the server, "
-        'or set security = "none" in [opcua].'
+        f'or set security = "none" in {server.table}.'
     )
 
 
-def _leaf(chain: bytes, endpoint: str) -> x509.Certificate:
+def certificate_of(endpoint: ua.EndpointDescription, server: Server) -> x509.Certificate:
     """The first of several DER certificates: a SEQUENCE with its length in bytes 2 and 3."""
+    chain = endpoint.ServerCertificate or b""
     try:
         return x509.load_der_x509_certificate(chain[: 4 + int.from_bytes(chain[2:4])])
     except ValueError as error:
-        raise LinkError(f"The certificate of {endpoint} cannot be read. Renew it on the server.") from error
+        problem = f"The certificate of {server.endpoint} cannot be read. Renew it on the server."
+        raise LinkError(problem) from error
 
 
-def _new_client(settings: OpcuaSettings) -> Client:
-    client = Client(settings.endpoint, timeout=settings.timeout)
+def _url_of(endpoint: ua.EndpointDescription, server: Server) -> str:
+    """The endpoint's path, since a server may serve only discovery on the one that was configured.
+
+    The host and port stay: a server names itself as its own network knows it, and this list is not signed.
+    """
+    configured, path = urlsplit(server.endpoint), _path(endpoint)
+    same = path.rstrip("/") == configured.path.rstrip("/")
+    return server.endpoint if same else f"opc.tcp://{configured.netloc}{path}"
+
+
+def _path(endpoint: ua.EndpointDescription) -> str:
+    _, slash, path = (endpoint.EndpointUrl or "").partition("://")[2].partition("/")
+    return slash + path
+
+
+def _new_client(url: str, settings: OpcuaSettings) -> Client:
+    client = Client(url, timeout=settings.timeout)
     client.name = client.description = "softgauge"
     client.application_uri = client.product_uri = "urn:softgauge:gateway"
     client.session_timeout = 1000 * max(SESSION_TIMEOUT, round(2 * settings.timeout))
@@ -262,11 +285,14 @@ def _status_name(error: BaseException) -> str:
     return ua.StatusCode(error.code).name if isinstance(error, ua.UaStatusCodeError) else ""
 
 
-def _unreachable(endpoint: str, error: BaseException) -> str:
+def _unreachable(server: Server, error: BaseException) -> str:
+    endpoint = server.endpoint
     if name := _status_name(error):
         return f"{endpoint} answered {name}. See the server's log."
     if isinstance(error, ua.UaError):
-        return f"{endpoint} cannot be used: {error}. Check `security` in [opcua], and the server's log."
+        return (
+            f"{endpoint} cannot be used: {error}. Check `security` in {server.table}, and the server's log."
+        )
     if isinstance(error, TimeoutError):
         cause = "no answer in time"
     elif isinstance(error, OSError) and error.errno:

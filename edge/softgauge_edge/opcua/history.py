@@ -1,27 +1,72 @@
 """A node's recorded values, a page at a time. asyncua's own reader keeps every page in memory."""
 
+import time
 from collections.abc import AsyncIterator
-from typing import NamedTuple
+from datetime import datetime
 
 import numpy as np
 from asyncua import Client, ua
 
-from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.opcua.values import instant, moment, reading
+from softgauge_edge.durations import instant, moment, to_ns
+from softgauge_edge.opcua import nodes
+from softgauge_edge.opcua.values import reading
+from softgauge_edge.source import Page
+
+MOST_SAMPLES = 100_000
+"""Of one node's recent history."""
+AHEAD = to_ns(240)
+"""How far a device's clock may run ahead of its server's."""
+
+_CLOCK = [ua.ObjectIds.Server_ServerStatus_CurrentTime, ua.ObjectIds.Server_ServerStatus_StartTime]
 
 
-class Page(NamedTuple):
-    times: Ints
-    """Source timestamps, by the server's clock."""
-    values: Floats
-    """NaN where invalid."""
-    doubtful: Bools
+async def recent_history(client: Client, text: str, start: int, end: int, period: float) -> Page | None:
+    """A node's values by the gateway's clock, closed by its live value at `end`, if its history is sound."""
+    [node] = await nodes.resolve(client, [text])
+    *clock, live = await nodes.read(client, [*map(ua.NodeId, _CLOCK), node])
+    current, started = (answer.Value.Value if answer.Value else None for answer in clock)
+    if not isinstance(current, datetime) or not isinstance(started, datetime):
+        raise ua.UaError("the server does not tell its time")
+    # Values stamped by a clock that runs ahead of the server's would pass for newer than they are.
+    if node is None or (live.SourceTimestamp and instant(live.SourceTimestamp) > instant(current) + AHEAD):
+        return None
+    skew, parts = instant(current) - time.time_ns(), []
+    try:
+        async for page in read_pages(client, node, start + skew, end + skew, bounds=True):
+            parts.append(page)
+            if sum(len(part.times) for part in parts) > MOST_SAMPLES:
+                return None
+    except ua.UaStatusCodeError:
+        return None
+    if not parts:
+        return None
+    times, values, doubtful = (np.concatenate(column) for column in zip(*parts, strict=True))
+    past = times <= end + skew
+    value, uncertain = reading(live)
+    page = Page(
+        np.append(times[past] - skew, end),
+        np.append(values[past], value),
+        np.append(doubtful[past], uncertain),
+    )
+    return _cut(_cut(page, max(instant(started) - skew, 0), period), end, period)
+
+
+def _cut(page: Page, instant: int, period: float) -> Page:
+    """Hold no value across the server's start, or up to now, if the next record differs from it."""
+    at = int(page.times.searchsorted(instant))
+    if not 0 < at < len(page.times) or page.values[at] == page.values[at - 1]:
+        return page
+    spacing = np.median(np.diff(page.times[:at])) if at > 1 else 0
+    ends = page.times[at - 1] + max(to_ns(period), round(3 * spacing))
+    if ends >= page.times[at]:
+        return page
+    return Page._make(np.insert(c, at, new) for c, new in zip(page, (ends, np.nan, False), strict=True))
 
 
 async def read_pages(
     client: Client, node: ua.NodeId, start: int, end: int, *, size: int = 2000, bounds: bool = False
 ) -> AsyncIterator[Page]:
-    """Samples from `start` to `end`, oldest first. `bounds` also asks for those just outside.
+    """Samples from `start` to `end` by the server's clock, oldest first. `bounds` adds those just outside.
 
     Raises UaStatusCodeError if the server has no history of the node.
     """

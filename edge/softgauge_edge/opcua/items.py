@@ -13,8 +13,8 @@ from softgauge_edge.clock import steady
 from softgauge_edge.durations import format_duration
 from softgauge_edge.opcua import nodes
 from softgauge_edge.opcua.subscription import Subscription
-from softgauge_edge.opcua.table import WAITING, TagTable
-from softgauge_edge.opcua.values import BAD, number, status_name, status_of
+from softgauge_edge.opcua.values import number, status_name, status_of
+from softgauge_edge.tags import BAD, WAITING, Feed
 
 log = logging.getLogger(__name__)
 
@@ -31,12 +31,17 @@ class Item(NamedTuple):
     sampling: float
     """As the server revised it."""
 
+    @property
+    def lag(self) -> float:
+        return self.sampling - self.asked if self.sampling > 1.001 * self.asked else 0.0
+
 
 class Items:
-    def __init__(self, subscription: Subscription, table: TagTable) -> None:
+    def __init__(self, subscription: Subscription, feed: Feed) -> None:
         self.made: dict[int, Item] = {}
-        self._subscription, self._table, self._client = subscription, table, subscription.client
-        self._failures: dict[int, int] = {}
+        self._subscription, self._client = subscription, subscription.client
+        self._feed, self._table = feed, feed.table
+        self.failures: dict[int, int] = {}
         self._suspects: dict[int, float] = {}
         self._synced: Mapping[int, float] | None = None
         self._limit = self._read_limit = 0
@@ -44,7 +49,7 @@ class Items:
 
     @property
     def failing(self) -> int:
-        return len(self._failures)
+        return len(self.failures)
 
     async def sync(self, wanted: Mapping[int, float]) -> None:
         """Monitor just these columns, each at its sampling interval."""
@@ -55,19 +60,20 @@ class Items:
             self._limit = await nodes.call_limit(self._client, nodes.MONITOR_LIMIT)
         dropped = [column for column in self.made if column not in wanted]
         await self._delete([column for column, item in self.made.items() if wanted.get(column) != item.asked])
-        self._table.fail(dropped, WAITING)
+        self._feed.fail(dropped, WAITING)
         if missing := [column for column in wanted if column not in self.made]:
             await self._create(missing, wanted)
         else:
-            self._failures = {}
+            self.failures = {}
         self._synced = wanted
+        self._note_lags()
 
     async def audit(self) -> None:
         """Read some quiet nodes. One that differs from its last report, and stays quiet, gets a new item.
 
         Keep-alives prove the subscription, not its items: a server may say nothing when a node is deleted.
         """
-        self._table.absorb()
+        self._feed.absorb()
         rows, now = self._table.rows, steady()
         self._suspects = {
             column: since
@@ -78,9 +84,9 @@ class Items:
             column for column, since in self._suspects.items() if now - since > self._patience(column)
         ]:
             log.warning("%s stopped reporting, and is subscribed to again.", self._names(dead))
-            self._table.fail(dead, WAITING)
+            self._feed.fail(dead, WAITING)
             await self._delete(dead)
-        quiet = np.flatnonzero(rows["arrived"] < now - GRACE)
+        quiet = np.flatnonzero((rows["arrived"] < now - GRACE) & (rows["feed"] == self._feed.number))
         if not len(quiet):
             return
         turn = int(np.searchsorted(quiet, self._audited, side="right"))
@@ -94,6 +100,9 @@ class Items:
             row = self._table.rows[column]
             if _meaning(number(answer.Value), status_of(answer)) != _meaning(row["value"], row["status"]):
                 self._suspects.setdefault(column, now)
+
+    def _note_lags(self) -> None:
+        self._feed.set_lags({column: item.lag for column, item in self.made.items() if item.lag})
 
     def _patience(self, column: int) -> float:
         return self.made[column].sampling + self._subscription.interval + GRACE
@@ -120,7 +129,10 @@ class Items:
             return results
 
         known = [(column, node) for column, node in zip(columns, found, strict=True) if node is not None]
-        await nodes.in_chunks(call, known, self._limit)
+        try:
+            await nodes.in_chunks(call, known, self._limit)
+        finally:
+            self._note_lags()
         self._report(failures)
         made = [(column, self.made[column]) for column in columns if column in self.made]
         if slow := {column: item.sampling for column, item in made if item.sampling > 5 * item.asked}:
@@ -150,16 +162,16 @@ class Items:
         """Log what has changed since the last try."""
         by_status = defaultdict(list)
         for column, status in failures.items():
-            if self._failures.get(column) != status:
+            if self.failures.get(column) != status:
                 by_status[status].append(column)
         for status, columns in by_status.items():
-            self._table.fail(columns, status)
+            self._feed.fail(columns, status)
             log.warning(
                 "Cannot subscribe to %s: %s. Still trying.", self._names(columns), status_name(status)
             )
-        if back := [column for column in self._failures if column in self.made]:
+        if back := [column for column in self.failures if column in self.made]:
             log.info("Subscribed to %s.", self._names(back))
-        self._failures = failures
+        self.failures = failures
 
     def _names(self, columns: Sequence[int]) -> str:
         names = ", ".join(self._table.mappings[column].node for column in columns[:3])

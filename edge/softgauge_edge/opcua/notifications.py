@@ -15,8 +15,8 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
 
-from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.opcua.values import number
+from softgauge_edge.tags import Changes
 
 # The `struct` code of each built-in type id from Boolean (1) to Double (11).
 _SCALARS = dict(enumerate("?bBhHiIqQfd", start=1))
@@ -30,20 +30,12 @@ _PLAIN_SIZE = 28
 _INT, _UINT = struct.Struct("<i"), struct.Struct("<I")
 
 
-class Changes(NamedTuple):
-    """An entry for each reported value, in the server's order."""
-
-    handles: Ints
-    values: Floats
-    """NaN for what is not a numeric or Boolean scalar."""
-    statuses: Ints
-
-
 class Message(NamedTuple):
     sequence: int
     """A keep-alive carries the number that the next message will have."""
     keep_alive: bool
     changes: list[Changes]
+    """A monitored item's handle is its column."""
     ended: bool
     """The server says that the subscription timed out or was moved."""
 

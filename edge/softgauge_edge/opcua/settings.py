@@ -1,4 +1,4 @@
-"""The `[opcua]` table, and how a node is written. Importing this does not import asyncua."""
+"""The table of an OPC UA source, and how a node is written. Importing this does not import asyncua."""
 
 import base64
 import re
@@ -8,13 +8,15 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from softgauge_edge.secrets import Login
+from softgauge_edge.source import DEFAULT_SOURCE, Source, source_table
 from softgauge_edge.tomlfile import Duration
 
 _NODE = re.compile(r"(?:nsu=([^;]+);|ns=(\d{1,5});)?([isgb])=(.+)", re.DOTALL)
 
 
 class OpcuaSettings(Login, frozen=True, kw_only=True):
-    endpoint: str
+    endpoint: str | tuple[str, ...]
+    """One address, or the two of a redundant pair."""
     security: Literal["encrypt", "sign", "none"] = "encrypt"
     sampling: Duration | None = None
     publishing: Duration | None = None
@@ -26,17 +28,52 @@ class OpcuaSettings(Login, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         Login.__post_init__(self)
-        if "@" in self.endpoint:
-            raise ValueError("the endpoint must hold no user or password: use username and password_file")
-        url = urlsplit(self.endpoint)
-        if url.scheme != "opc.tcp" or not url.hostname or not url.port:
-            raise ValueError(f"endpoint {self.endpoint!r} should look like opc.tcp://plc.example:4840")
+        for endpoint in self.endpoints:
+            if "@" in endpoint:
+                raise ValueError("the endpoint must hold no user or password: use username and password_file")
+            url = urlsplit(endpoint)
+            if url.scheme != "opc.tcp" or not url.hostname or not url.port:
+                raise ValueError(f"endpoint {endpoint!r} should look like opc.tcp://plc.example:4840")
+        if not 1 <= len(set(self.endpoints)) == len(self.endpoints) <= 2:
+            raise ValueError("endpoint must be one address, or the two different ones of a redundant pair")
         if bool(self.certificate_file) != bool(self.key_file):
             raise ValueError("give both certificate_file and key_file, or neither")
         limits = {"sampling": (0.001, 3600), "publishing": (0.01, 1), "timeout": (1, 60)}
         for key, (low, high) in limits.items():
             if (seconds := getattr(self, key)) is not None and not low <= seconds <= high:
                 raise ValueError(f"{key} must be from {low:g}s to {high:g}s")
+
+    @property
+    def endpoints(self) -> tuple[str, ...]:
+        return (self.endpoint,) if isinstance(self.endpoint, str) else self.endpoint
+
+    def servers(self, name: str) -> list["Server"]:
+        return [Server(self, name, place) for place in range(len(self.endpoints))]
+
+    def open(self, name: str, state_dir: Path) -> Source:
+        from softgauge_edge.opcua.source import OpcuaSource
+
+        return OpcuaSource(self.servers(name), state_dir)
+
+
+class Server(NamedTuple):
+    """One address of a source."""
+
+    settings: OpcuaSettings
+    source: str = DEFAULT_SOURCE
+    place: int = 0
+
+    @property
+    def endpoint(self) -> str:
+        return self.settings.endpoints[self.place]
+
+    @property
+    def paired(self) -> bool:
+        return len(self.settings.endpoints) > 1
+
+    @property
+    def table(self) -> str:
+        return source_table(self.source)
 
 
 class Address(NamedTuple):

@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from asyncua import Client, ua
-from asyncua.common.utils import Buffer
 from asyncua.ua import uaerrors
 from asyncua.ua.ua_binary import struct_from_binary
 
 from softgauge_edge.opcua.connection import SESSION_TIMEOUT
+from softgauge_edge.opcua.internals import send
 from softgauge_edge.opcua.notifications import Message, decode_publish, decode_republish
+from softgauge_edge.tasks import race
 
 KEEP_ALIVE = 1.0
 """Seconds. Keep-alives are what tells a constant tag from a dead link."""
@@ -32,6 +33,8 @@ class Subscription:
         self.client, self._deliver = client, deliver
         self.id = 0
         self.interval = self.keep_alive = KEEP_ALIVE
+        self.lag = 0.0
+        """By how much the server has lengthened the interval."""
         self._next = 1
         self._unacknowledged: list[int] = []
         self._in_order = asyncio.Lock()
@@ -41,7 +44,7 @@ class Subscription:
         # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
         request = ua.CreateSubscriptionRequest()
         request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **_rates(interval))
-        response = struct_from_binary(ua.CreateSubscriptionResponse, await self._send(request))
+        response = struct_from_binary(ua.CreateSubscriptionResponse, await send(self.client, request))
         response.ResponseHeader.ServiceResult.check()
         self.id = response.Parameters.SubscriptionId
         await self._settle(interval, response.Parameters)
@@ -55,15 +58,14 @@ class Subscription:
     async def pump(self) -> None:
         """Deliver messages until the link or the subscription fails."""
         self._askers = REQUESTS
-        async with asyncio.TaskGroup() as tasks:
-            for _ in range(REQUESTS):
-                tasks.create_task(self._ask())
+        await race(*(self._ask() for _ in range(REQUESTS)))
 
     async def _settle(self, asked: float, granted: Any) -> None:
         if granted.RevisedPublishingInterval > 1100 * asked:
             # Keep-alives are counted in intervals, so a longer interval needs a smaller count.
             granted = await self._modify(granted.RevisedPublishingInterval / 1000)
         self.interval = max(granted.RevisedPublishingInterval / 1000, 0.001)
+        self.lag = max(self.interval - asked, 0.0)
         self.keep_alive = self.interval * max(granted.RevisedMaxKeepAliveCount, 1)
 
     async def _modify(self, interval: float) -> ua.ModifySubscriptionResult:
@@ -78,11 +80,11 @@ class Subscription:
             ]
             self._unacknowledged = []
             try:
-                sender, more, message = decode_publish(await self._send(request, timeout=0))
+                sender, more, message = decode_publish(await send(self.client, request, timeout=0))
             except (uaerrors.BadTimeout, uaerrors.BadTooManyPublishRequests) as error:
                 if isinstance(error, uaerrors.BadTooManyPublishRequests) and self._askers > 1:
                     self._askers -= 1
-                    return
+                    await asyncio.Event().wait()
                 await asyncio.sleep(self.interval)
                 continue
             except uaerrors.BadNoSubscription as error:
@@ -121,15 +123,10 @@ class Subscription:
         request = ua.RepublishRequest()
         request.Parameters = ua.RepublishParameters(self.id, sequence)
         try:
-            return decode_republish(await self._send(request))
+            return decode_republish(await send(self.client, request))
         except ua.UaStatusCodeError as error:
             # It may have held the last change of a tag that is now constant.
             raise SubscriptionLost("the server no longer has a lost message") from error
-
-    async def _send(self, request: Any, timeout: float | None = None) -> Buffer:
-        if self.client.uaclient.protocol is None:
-            raise ConnectionError("the connection is closed")
-        return await self.client.uaclient.protocol.send_request(request, timeout)
 
 
 def _rates(interval: float) -> dict[str, Any]:

@@ -4,15 +4,11 @@ asyncua hands over Bad and Uncertain values as ordinary numbers, and servers sen
 """
 
 import math
-from datetime import UTC, datetime, timedelta
 
 from asyncua import ua
 
-BAD = 0x8000_0000
-UNCERTAIN = 0x4000_0000
-"""A status code's severity is its top two bits. The rest can be set on a Good value too."""
-
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+from softgauge_edge.source import Reading
+from softgauge_edge.tags import BAD, UNCERTAIN
 
 
 def number(variant: ua.Variant | None) -> float:
@@ -45,9 +41,6 @@ def status_name(status: int) -> str:
     return ua.StatusCode(status & 0xFFFF_0000).name
 
 
-def instant(moment: datetime) -> int:
-    return (moment - EPOCH) // timedelta(microseconds=1) * 1000
-
-
-def moment(instant: int) -> datetime:
-    return EPOCH + timedelta(microseconds=instant // 1000)
+def as_reading(value: ua.DataValue) -> Reading:
+    status = status_of(value)
+    return Reading(value.Value.Value if value.Value else None, not status >> 30, status_name(status))

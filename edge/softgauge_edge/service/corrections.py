@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from softgauge_edge.clock import steady
+from softgauge_edge.durations import moment
 from softgauge_edge.engine.correction import Outcome
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.opcua.values import moment
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.orders import Order, Reply, Standing
 from softgauge_edge.service.saved import SavedStates

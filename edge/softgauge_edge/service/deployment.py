@@ -17,6 +17,7 @@ from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
 from softgauge_edge.sensor.file import SensorFile, load_sensor
+from softgauge_edge.source import DEFAULT_SOURCE
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,15 @@ class Deployment:
         return self.file.spec.period
 
     @property
+    def mappings(self) -> list[TagMapping]:
+        return [*self.tags.values(), *self.reference_tags.values()]
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        """The names of those that its inputs come from."""
+        return frozenset(tag.source for tag in self.tags.values())
+
+    @property
     def channel(self) -> Channel:
         spec = self.file.spec
         horizon = spec.horizon * spec.period
@@ -55,7 +65,8 @@ class Deployment:
     @cached_property
     def identity(self) -> str:
         """The same for as long as the sensor's buffers and correction keep their meaning."""
-        parts = (self.file.id, self.period, sorted(self.tags.items()))
+        tags = [(tag, _named(mapping)) for tag, mapping in sorted(self.tags.items())]
+        parts = (self.file.id, self.period, tags)
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
     def reference_warning(self, config: Config) -> str | None:
@@ -67,6 +78,12 @@ class Deployment:
             f"Sensor {self.name!r} expects references, and {', '.join(map(repr, missing))} has no node. "
             "Map it under [tags], give the sensor a `reference`, or set references = true in [mqtt]."
         )
+
+
+def _named(mapping: TagMapping) -> dict[str, object]:
+    """Saved states are known by a hash of this, in which the default source has no name."""
+    keys = msgspec.structs.asdict(mapping)
+    return {key: value for key, value in keys.items() if (key, value) != ("source", DEFAULT_SOURCE)}
 
 
 def deploy_sensor(

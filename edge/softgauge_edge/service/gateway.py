@@ -13,21 +13,20 @@ from typing import NamedTuple
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua.certificates import expiry_warnings
-from softgauge_edge.opcua.connection import Connection
-from softgauge_edge.opcua.link import Link
-from softgauge_edge.opcua.table import WAITING, TagTable
 from softgauge_edge.service import health, orders
 from softgauge_edge.service.corrections import Corrections
 from softgauge_edge.service.deployment import SensorFiles
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
-from softgauge_edge.service.refill import refill
+from softgauge_edge.service.refill import refill, refillable
 from softgauge_edge.service.saved import SavedStates
-from softgauge_edge.service.sensors import SAMPLES_PER_PERIOD, Sensors
+from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
+from softgauge_edge.service.sources import Inputs, Sources, prepare
 from softgauge_edge.service.systemd import Notifier
 from softgauge_edge.status.snapshot import PlantReport
+from softgauge_edge.tags import TagTable
+from softgauge_edge.tasks import end, race
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +36,6 @@ HEARTBEAT = 1.0
 """The loop wakes at least this often, however long the periods."""
 AFTER_TICK = 0.02
 """Seconds in which a tick is usually over."""
-DAY = 86400.0
 SHORT_TURN = 2e-5
 """Seconds. A tick gives up Python's lock for each sensor, and a reload's thread would keep it for 5 ms."""
 
@@ -45,7 +43,7 @@ SHORT_TURN = 2e-5
 class _Change(NamedTuple):
     config: Config
     groups: dict[float, Group]
-    connection: Connection
+    inputs: Inputs
     outputs: Outputs
 
 
@@ -69,7 +67,7 @@ class Gateway:
         self._corrections = Corrections(self._sensors, self._saved, config.state_dir)
         self._lab, self._notifier = LabNodes(self._corrections.offer), Notifier()
         deployments = self._files.deploy(config, path)
-        self._link = Link(Connection(config.opcua, config.state_dir), self._table)
+        self._sources = Sources(config, self._table)
         self._loop = asyncio.get_running_loop()
         self._sinks = Sinks(config, self._report, self._on_reference)
         self._sensors.swap(self._sensors.build(self._sensors.plan(deployments)))
@@ -78,7 +76,7 @@ class Gateway:
         self._refill_task: asyncio.Task[None] | None = None
         self._ticked = self._chored = steady()
         self._tick_seconds = 0.0
-        self._certificates_due, self._expiring, self._refusal = 0.0, list[str](), ""
+        self._refusal = ""
 
     async def run(self) -> None:
         """Until SIGTERM or SIGINT."""
@@ -90,15 +88,17 @@ class Gateway:
         gc.collect()
         gc.freeze()
         try:
-            async with asyncio.TaskGroup() as self._tasks:
-                self._link_task = self._tasks.create_task(self._link.run())
-                jobs = [self._tick(), self._reload(), self._lab.run(lambda: self._link.client)]
-                tasks = [self._tasks.create_task(job) for job in jobs]
+            self._sources.start(self._sensors.rates)
+            async with asyncio.TaskGroup() as running:
+                jobs = [self._tick(), self._reload(), race(self._lab.run(self._sources.live))]
+                tasks = [running.create_task(job) for job in jobs]
                 self._notifier.ready()
                 await self._stop.wait()
                 self._notifier.stopping()
-                for task in filter(None, [*tasks, self._link_task, self._refill_task]):
+                for task in tasks:
                     task.cancel()
+            await end([self._refill_task] if self._refill_task else [])
+            await self._sources.close()
             self._corrections.review(self._sinks.overview.reference)
             for name, group in self._sensors.group_of.items():
                 self._saved.save(group, name)
@@ -109,7 +109,7 @@ class Gateway:
 
     async def _tick(self) -> None:
         deadline = steady() + FIRST_VALUES
-        while steady() < deadline and not self._link.failures and not self._has_values():
+        while steady() < deadline and not self._sources.settled:
             await asyncio.sleep(0.02)
         self._sensors.skip_to_now()
         while True:
@@ -117,7 +117,7 @@ class Gateway:
             self._wake.clear()
             await pause(self._wake, planned - steady())
             began, ticks = steady(), self._sensors.ticks
-            stale_below = await self._stale_below(late=began - max(planned, self._ticked))
+            stale_below = await self._sources.stale_below(late=began - max(planned, self._ticked))
             self._sensors.tick(stale_below, self._sinks.publish)
             self._ticked = steady()
             if self._sensors.ticks > ticks:
@@ -127,34 +127,15 @@ class Gateway:
                 self._chored = began
                 self._chores()
 
-    async def _stale_below(self, late: float) -> float:
-        """The period below which the values at hand are too old for a good estimate."""
-        backlog = await self._link.backlog()
-        self._link.check(steady())
-        # While the loop is held up nothing is read, so its lateness is a delay like the link's.
-        delay = max(self._link.delay if self._table.live else 0, late)
-        return max(delay if delay > self._config.opcua.max_delay else 0, SAMPLES_PER_PERIOD * backlog)
-
-    def _has_values(self) -> bool:
-        self._table.absorb()
-        return self._table.live and not (self._table.rows["status"] == WAITING).any()
-
     def _chores(self) -> None:
-        now, groups = steady(), self._sensors.groups.values()
+        groups = self._sensors.groups.values()
         self._corrections.review(self._sinks.overview.reference)
         self._saved.save_some(groups)
         orders.serve(self._config.state_dir, self._corrections.carry_out, self._saved.later)
-        self._notifier.status(self._link.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
-        if now > self._certificates_due:
-            self._certificates_due = now + DAY
-            with suppress(InputError):  # The link reports a certificate that cannot be read.
-                self._expiring = expiry_warnings(self._config.opcua, self._config.state_dir)
-            for warning in self._expiring:
-                log.warning("%s", warning)
-        if client := self._link.client:
-            cold = next((group for group in groups if group.cold), None)
-            if cold and self._config.opcua.history and (not self._refill_task or self._refill_task.done()):
-                self._refill_task = self._tasks.create_task(refill(cold, client, self._sensors.now))
+        self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
+        idle = not self._refill_task or self._refill_task.done()
+        if idle and (cold := next((group for group in groups if refillable(group, self._sources)), None)):
+            self._refill_task = asyncio.create_task(refill(cold, self._sources, self._sensors.now))
 
     async def _reload(self) -> None:
         while await self._reload_now.wait():
@@ -178,33 +159,28 @@ class Gateway:
         if (config.state_dir, config.status) != (old.state_dir, old.status):
             raise InputError(f"{self._path}: a change of state_dir or [status] needs a restart.")
         deployments = await asyncio.to_thread(self._files.deploy, config, self._path)
-        connection = await asyncio.to_thread(Connection, config.opcua, config.state_dir)
+        inputs = await asyncio.to_thread(prepare, config)
         groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
         outputs = await asyncio.to_thread(self._sinks.prepare, config)
-        return _Change(config, groups, connection, outputs)
+        return _Change(config, groups, inputs, outputs)
 
     async def _apply(self, change: _Change) -> None:
-        config, groups, connection, outputs = change
+        config, groups, inputs, outputs = change
         # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
         self._corrections.review(self._sinks.overview.reference)
         self._sensors.swap(groups)
-        self._config, self._certificates_due = config, 0.0
+        self._config = config
         self._wake.set()
         self._sinks.announce(self._sensors.channels)
-        if self._link.problem or not connection.same_as(self._link.connection):
-            self._link_task.cancel()
-            await asyncio.wait([self._link_task])
-            self._link = Link(connection, self._table)
-            self._link_task = self._tasks.create_task(self._link.run())
         self._follow()
+        await self._sources.switch(inputs, self._sensors.rates)
         await self._sinks.switch(outputs, self._sensors.channels)
 
     def _follow(self) -> None:
-        """Read from the plant what the sensors need."""
+        """Watch the nodes of lab results, and say which sensors would get none."""
         deployments = [group.sensors[name] for name, group in self._sensors.group_of.items()]
-        self._link.want(*self._sensors.rates(self._config.opcua))
         self._lab.watch({d.name: d.settings.reference for d in deployments if d.settings.reference})
         for sensor in deployments:
             if warning := sensor.reference_warning(self._config):
@@ -223,23 +199,17 @@ class Gateway:
                 signal.signal(getattr(signal, name), handle)
 
     def _report(self) -> PlantReport:
-        link = self._link
-        slow = link.client and link.delay > max(self._config.opcua.max_delay, min(self._sensors.groups))
+        sources = self._sources.reports()
         warnings = [
-            f"Values take {link.delay:.1f} s to arrive, so fast sensors are uncertain." if slow else "",
+            *self._sources.delay_warnings(sources, min(self._sensors.groups)),
+            *dict.fromkeys(warning for source in sources for warning in source.warnings),
             self._refusal,
             self._saved.problem,
-            *self._expiring,
             *self._lab.problems.values(),
         ]
-        return PlantReport(
-            endpoint=self._config.opcua.endpoint,
-            connected=not link.problem,
-            problem=link.problem,
-            security=link.connection.security,
-            reconnects=max(link.connections - 1, 0),
-            samples=self._table.count,
-            tags=health.tag_reports(self._sensors, self._table),
+        return PlantReport.of(
+            sources,
+            tags=health.tag_reports(self._sensors, self._table, self._sources),
             ticks=self._sensors.ticks,
             missed_ticks=self._sensors.missed,
             tick_seconds=self._tick_seconds,

@@ -5,13 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from softgauge_edge.arrays import Bools
 from softgauge_edge.batch import Batch
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.opcua.table import TagTable
 from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.tags import TagTable
 
 MOST_AT_ONCE = 2
 """Ticks that may be published together. After a longer delay only the newest is."""
@@ -32,6 +33,7 @@ class Group:
         self.sensors = {sensor.name: sensor for sensor in sensors}
         self.period = sensors[0].period
         self.means = any(sensor.file.spec.aggregate == "mean" for sensor in sensors)
+        self.sources = frozenset(source for sensor in sensors for source in sensor.sources)
         self.channels = tuple(sensor.channel for sensor in sensors)
         self.engine = Engine(bindings, first)
         self.cold = set(self.sensors)
@@ -51,10 +53,10 @@ class Group:
             self.engine.run(Block(tick - 1, np.full((1, columns), np.nan), np.zeros((1, columns), bool)))
         self.engine.shift(tick - self.engine.tick)
 
-    def run(self, block: Block, stale: bool) -> list[Batch]:
-        """`stale` says that the values were too long on their way, which makes the estimates uncertain."""
-        if stale:
-            block = dataclasses.replace(block, doubtful=np.ones_like(block.doubtful))
+    def run(self, block: Block, stale: Bools | None) -> list[Batch]:
+        """`stale` marks the columns that were too long on their way, which makes estimates uncertain."""
+        if stale is not None:
+            block = dataclasses.replace(block, doubtful=block.doubtful | stale)
         if self.recent is not None:
             self.recent.append(block)
         estimates = self.engine.run(block)

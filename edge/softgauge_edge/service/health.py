@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 
 from softgauge_edge.clock import steady
-from softgauge_edge.opcua.table import TagTable
-from softgauge_edge.opcua.values import BAD, UNCERTAIN, status_name
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.service.sources import Sources
 from softgauge_edge.status.snapshot import CorrectionReport, TagReport
+from softgauge_edge.tags import BAD, UNCERTAIN, TagTable
 
 
-def tag_reports(sensors: Sensors, table: TagTable) -> list[TagReport]:
+def tag_reports(sensors: Sensors, table: TagTable, sources: Sources) -> list[TagReport]:
     users = defaultdict(list)
     for group in sensors.groups.values():
         for binding in group.engine.bindings:
@@ -18,17 +18,20 @@ def tag_reports(sensors: Sensors, table: TagTable) -> list[TagReport]:
                 users[tag_and_column].append(binding.name)
     rows, now, reports = table.rows.tolist(), steady(), []
     for (tag, column), names in users.items():
-        scale, offset, raw, status, arrived = rows[column]
-        value = raw * scale + offset
-        if not table.live:
+        (*_, raw, status, arrived), mapping = rows[column], table.mappings[column]
+        value = raw * mapping.scale + mapping.offset
+        if not table.feed(mapping.source).live:
             state, detail = "bad", "no link"
         elif status & (BAD | UNCERTAIN):
-            state, detail = "bad" if status & BAD else "uncertain", status_name(status)
+            state, detail = (
+                "bad" if status & BAD else "uncertain",
+                sources.status_name(mapping.source, status),
+            )
         else:
             state, detail = ("good", "") if math.isfinite(value) else ("bad", "not a number")
         shown = value if state != "bad" and math.isfinite(value) else None
         reports.append(
-            TagReport(tag, table.mappings[column].node, shown, state, detail, now - arrived, tuple(names))
+            TagReport(tag, mapping.node, shown, state, detail, now - arrived, tuple(names), mapping.source)
         )
     return reports
 

@@ -7,12 +7,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from asyncua import Client, ua
-
 from softgauge_edge.clock import steady
 from softgauge_edge.config import ReferenceSettings
-from softgauge_edge.opcua import nodes
-from softgauge_edge.opcua.values import instant, reading, status_name, status_of
+from softgauge_edge.durations import instant
+from softgauge_edge.source import Reading, Source
 
 log = logging.getLogger(__name__)
 
@@ -64,21 +62,26 @@ class LabNodes:
         self.problems = {}
         self._wanted.set() if references else self._wanted.clear()
 
-    async def run(self, live_client: Callable[[], Client | None]) -> None:
+    async def run(self, live: Callable[[str], Source | None]) -> None:
+        """`live` gives the source of a name, while it is live."""
+
+        async def poll(name: str) -> None:
+            try:
+                if source := live(name):
+                    await self._poll(name, source)
+            except Exception as error:  # Whatever these nodes hold, live estimates go on.
+                if live(name):
+                    log.warning("Cannot read the nodes of lab results (%r).", error)
+
         while await self._wanted.wait():
-            if client := live_client():
-                try:
-                    await self._poll(client)
-                except Exception as error:  # Whatever these nodes hold, live estimates go on.
-                    if live_client():
-                        log.warning("Cannot read the nodes of lab results (%r).", error)
+            await asyncio.gather(*map(poll, {settings.source for settings, _ in self._watched.values()}))
             await asyncio.sleep(POLL)
 
-    async def _poll(self, client: Client) -> None:
-        watched = self._watched
+    async def _poll(self, source_name: str, source: Source) -> None:
+        watched = {name: entry for name, entry in self._watched.items() if entry[0].source == source_name}
         texts = [text for settings, _ in watched.values() for text in (settings.node, settings.time_node)]
-        answers = await nodes.read(client, await nodes.resolve(client, texts), limit=nodes.LARGEST_CALL)
-        problems = {}
+        answers = await source.read(texts)
+        problems = {name: problem for name, problem in self.problems.items() if name not in watched}
         for (name, (settings, pair)), value, time in zip(
             watched.items(), answers[::2], answers[1::2], strict=True
         ):
@@ -93,19 +96,16 @@ class LabNodes:
         self.problems = problems
 
 
-def _result(answer: ua.DataValue, settings: ReferenceSettings) -> float:
-    value, doubtful = reading(answer)
-    if doubtful or math.isnan(value):
-        raise ValueError(
-            f"{settings.node} holds no good number (its status is {status_name(status_of(answer))})"
-        )
-    return value * settings.scale + settings.offset
+def _result(answer: Reading, settings: ReferenceSettings) -> float:
+    if not (answer.good and isinstance(answer.content, int | float) and math.isfinite(answer.content)):
+        raise ValueError(f"{settings.node} holds no good number (its status is {answer.status})")
+    return answer.content * settings.scale + settings.offset
 
 
-def sample_time(answer: ua.DataValue, node: str) -> int:
-    if status_of(answer) >> 30:
-        raise ValueError(f"{node} is {status_name(status_of(answer))}")
-    shown = answer.Value.Value if answer.Value else None
+def sample_time(answer: Reading, node: str) -> int:
+    if not answer.good:
+        raise ValueError(f"{node} is {answer.status}")
+    shown = answer.content
     with suppress(ValueError, OverflowError):
         if isinstance(shown, str):
             shown = datetime.fromisoformat(shown.strip())

@@ -3,39 +3,41 @@
 import asyncio
 import dataclasses
 import logging
-from datetime import datetime
 
 import numpy as np
-from asyncua import Client, ua
 
 from softgauge_edge.config import TagMapping
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block, Grid
 from softgauge_edge.engine.quality import BAD
-from softgauge_edge.opcua import nodes
-from softgauge_edge.opcua.history import Page, read_pages
-from softgauge_edge.opcua.values import instant, reading
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
+from softgauge_edge.service.sources import Sources
+from softgauge_edge.source import Page
 
 log = logging.getLogger(__name__)
 
 WORTHWHILE = 10.0
 """Seconds. Buffers that fill sooner are not worth a read of history."""
-MOST_SAMPLES = 100_000
-"""For one tag, and ticks for one sensor. Buffers with more behind them refill from live values."""
+MOST_TICKS = 100_000
+"""For one sensor. Buffers with more behind them refill from live values."""
 PATIENCE = 120.0
 CHUNK = 1024
 
-_CLOCK = [ua.ObjectIds.Server_ServerStatus_CurrentTime, ua.ObjectIds.Server_ServerStatus_StartTime]
+
+def refillable(group: Group, sources: Sources) -> set[str]:
+    """The group's cold sensors whose sources can all be asked now."""
+    usable = sources.with_history if group.cold else set()
+    return {name for name in group.cold if group.sensors[name].sources <= usable} if usable else set()
 
 
-async def refill(group: Group, client: Client, now: int) -> None:
-    """Refill the group's cold sensors as far as the server's history allows. The group goes on ticking."""
-    cold, group.cold = group.cold, set()
+async def refill(group: Group, sources: Sources, now: int) -> None:
+    """Refill the group's cold sensors as far as the servers' history allows. The group goes on ticking."""
+    cold = refillable(group, sources)
+    group.cold -= cold
     reaches = {name: group.sensors[name].reach for name in cold}
-    names = sorted(name for name in cold if WORTHWHILE / group.period <= reaches[name] <= MOST_SAMPLES)
+    names = sorted(name for name in cold if WORTHWHILE / group.period <= reaches[name] <= MOST_TICKS)
     if not names:
         return
     end = group.engine.tick
@@ -44,7 +46,7 @@ async def refill(group: Group, client: Client, now: int) -> None:
     group.recent, refilled = recent, []
     try:
         async with asyncio.timeout(PATIENCE):
-            history = await _History.open(client, now, (first - 1) * to_ns(group.period), group.period)
+            history = _History(sources, (first - 1) * to_ns(group.period), now, group.period)
             for name in names:
                 sensor = group.sensors[name]
                 pages = await history.pages(list(sensor.tags.values()))
@@ -64,72 +66,22 @@ async def refill(group: Group, client: Client, now: int) -> None:
 
 
 class _History:
-    """Tags' recorded values from `start` on, by the gateway's clock and in the training data's units."""
+    """Tags' recorded values, each read once."""
 
-    def __init__(self, client: Client, skew: int, started: int, start: int, now: int, period: float) -> None:
-        self._client, self._skew, self._started = client, skew, started
-        self._start, self._now, self._period = start, now, to_ns(period)
+    def __init__(self, sources: Sources, start: int, now: int, period: float) -> None:
+        self._sources, self._span = sources, (start, now, period)
         self._read: dict[TagMapping, Page | None] = {}
-
-    @classmethod
-    async def open(cls, client: Client, now: int, start: int, period: float) -> "_History":
-        answers = await nodes.read(client, [ua.NodeId(node) for node in _CLOCK], limit=len(_CLOCK))
-        current, started = (answer.Value.Value if answer.Value else None for answer in answers)
-        if not isinstance(current, datetime) or not isinstance(started, datetime):
-            raise ua.UaError("the server does not tell its time")
-        skew = instant(current) - now
-        return cls(client, skew, max(instant(started) - skew, 0), start, now, period)
 
     async def pages(self, mappings: list[TagMapping]) -> list[Page] | None:
         """None unless every tag has a history."""
         pages = []
         for mapping in mappings:
             if mapping not in self._read:
-                try:
-                    self._read[mapping] = await self._fetch(mapping)
-                except ua.UaStatusCodeError:
-                    self._read[mapping] = None
+                self._read[mapping] = await self._sources.history(mapping, *self._span)
             if (page := self._read[mapping]) is None:
                 return None
             pages.append(page)
         return pages
-
-    async def _fetch(self, mapping: TagMapping) -> Page | None:
-        [node] = await nodes.resolve(self._client, [mapping.node])
-        [live] = await nodes.read(self._client, [node], limit=1)
-        start, end = self._start + self._skew, self._now + self._skew
-        # Values stamped by a clock that runs ahead of the server's would pass for newer than they are.
-        if node is None or (
-            live.SourceTimestamp and instant(live.SourceTimestamp) > end + to_ns(2 * PATIENCE)
-        ):
-            return None
-        parts = []
-        async for page in read_pages(self._client, node, start, end, bounds=True):
-            parts.append(page)
-            if sum(len(part.times) for part in parts) > MOST_SAMPLES:
-                return None
-        if not parts:
-            return None
-        times, values, doubtful = (np.concatenate(column) for column in zip(*parts, strict=True))
-        past = times <= end
-        value, uncertain = reading(live)
-        page = Page(
-            np.append(times[past] - self._skew, self._now),
-            np.append(values[past], value) * mapping.scale + mapping.offset,
-            np.append(doubtful[past], uncertain),
-        )
-        return self._cut(self._cut(page, self._started), self._now)
-
-    def _cut(self, page: Page, instant: int) -> Page:
-        """Hold no value across the server's start, or up to now, if the next record differs from it."""
-        at = int(page.times.searchsorted(instant))
-        if not 0 < at < len(page.times) or page.values[at] == page.values[at - 1]:
-            return page
-        spacing = np.median(np.diff(page.times[:at])) if at > 1 else 0
-        ends = page.times[at - 1] + max(self._period, round(3 * spacing))
-        if ends >= page.times[at]:
-            return page
-        return Page._make(np.insert(c, at, new) for c, new in zip(page, (ends, np.nan, False), strict=True))
 
 
 def _replay(sensor: Deployment, pages: list[Page], first: int, end: int) -> Engine | None:

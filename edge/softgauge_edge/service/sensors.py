@@ -4,22 +4,23 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
+from softgauge_edge.arrays import Floats
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.clock import steady, utc_offset
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.opcua.settings import OpcuaSettings
-from softgauge_edge.opcua.table import TagTable
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group, bind
+from softgauge_edge.service.rates import rates
 from softgauge_edge.service.sampler import Sampler
 from softgauge_edge.service.saved import SavedStates
+from softgauge_edge.source import SourceSettings
+from softgauge_edge.tags import TagTable
 
 log = logging.getLogger(__name__)
 
 STEP_FORWARD, STEP_BACK = 0.25, 2.0
 """Seconds. Smaller changes of the clock are only an early or a late tick."""
-SAMPLES_PER_PERIOD = 10
 
 Plan = dict[float, tuple[list[Deployment], list[Binding]]]
 
@@ -98,8 +99,8 @@ class Sensors:
         for period, sampler in self._samplers.items():
             sampler.shift(max(tick_of(self.now, period) - sampler.tick, 0), self.now)
 
-    def tick(self, stale_below: float, publish: Callable[[Batch], None]) -> None:
-        """Run what is due. For a period below `stale_below`, the values are too old to be good."""
+    def tick(self, stale_below: Floats | None, publish: Callable[[Batch], None]) -> None:
+        """Run what is due. For a period below its `stale_below`, a column is too old to be good."""
         self._follow_clock()
         self._distribute()
         now = self.now
@@ -108,9 +109,9 @@ class Sensors:
             first = sampler.tick
             if (block := sampler.advance(now, self._offset)) is None:
                 continue
-            if not self._table.live:
-                group.cold = set(group.sensors)
-            batches = group.run(block, stale=period < stale_below)
+            if dark := self._table.dark & group.sources:
+                group.cold |= {name for name, sensor in group.sensors.items() if sensor.sources & dark}
+            batches = group.run(block, None if stale_below is None else period < stale_below)
             for batch in batches:
                 publish(batch)
             self.ticks += len(batches)
@@ -118,20 +119,11 @@ class Sensors:
                 self.missed += missed
                 log.warning("The gateway was held up, and skipped %d ticks of %gs.", missed, period)
 
-    def rates(self, settings: OpcuaSettings) -> tuple[dict[int, float], float]:
-        """The sampling interval of each column in use, and the publishing interval."""
-        sampling: dict[int, float] = {}
-        publishing = 0.5
-        for period in sorted(self.groups, reverse=True):
-            interval = settings.sampling or min(
-                max(period / SAMPLES_PER_PERIOD, 0.01), max(period / 60, 1), 10
-            )
-            for binding in self.groups[period].engine.bindings:
-                columns = (*binding.columns.values(), *binding.reference_columns.values())
-                sampling |= dict.fromkeys(columns, float(interval))
-            # Samples count from their arrival, so a mean needs each to arrive on its own.
-            publishing = min(publishing, period / 5, interval if self.groups[period].means else period)
-        return sampling, float(settings.publishing or max(publishing, 0.02))
+    def rates(self, source: str, settings: SourceSettings) -> tuple[dict[int, float], float]:
+        """The sampling interval of each of the source's columns in use, and its publishing interval."""
+        sensors = [sensor for group in self.groups.values() for sensor in group.sensors.values()]
+        sampling, publishing = rates(sensors, source, settings)
+        return dict(zip(self._table.columns(list(sampling)), sampling.values(), strict=True)), publishing
 
     def _distribute(self) -> None:
         samples = self._table.take()

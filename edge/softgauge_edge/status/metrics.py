@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.sink import SinkReport
+from softgauge_edge.source import SourceReport
 from softgauge_edge.status.snapshot import Snapshot
 
 
@@ -18,6 +19,7 @@ class _SnapshotCollector(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield from _gateway(self._snapshot)
+        yield from _sources(self._snapshot.plant.sources)
         yield from _sensors(self._snapshot)
 
 
@@ -36,8 +38,8 @@ def _gateway(snapshot: Snapshot) -> Iterator[Metric]:
         ("ticks_total", plant.ticks, "Ticks run."),
         ("missed_ticks_total", plant.missed_ticks, "Ticks that did not run on time."),
         ("tick_seconds", plant.tick_seconds, "How long the last tick took."),
-        ("opcua_connected", plant.connected, "1 while the OPC UA link is live."),
-        ("opcua_reconnects_total", plant.reconnects, "Reconnections to the OPC UA server."),
+        ("opcua_connected", plant.connected, "1 while every source is live."),
+        ("opcua_reconnects_total", plant.reconnects, "Reconnections to OPC UA servers."),
         ("opcua_samples_total", plant.samples, "Samples received."),
         *(row for name, output in snapshot.outputs.items() for row in _output(name, output)),
     ]
@@ -47,6 +49,27 @@ def _gateway(snapshot: Snapshot) -> Iterator[Metric]:
     yield _gauge("build_info", "The running version.", ["version"], [(snapshot.version, 1)])
     tags = Counter(tag.state for tag in plant.tags)
     yield _gauge("tags", "Tags in each state.", ["state"], [(state, tags[state]) for state in QUALITIES])
+
+
+def _sources(sources: list[SourceReport]) -> Iterator[Metric]:
+    for name, meaning in [
+        ("connected", "1 while the source is live."),
+        ("delay_seconds", "How late the values of its slowest tag are."),
+        ("reconnects_total", "Reconnections to its servers."),
+        ("failovers_total", "Changes from one server of its pair to the other."),
+        ("samples_total", "Samples received from it."),
+    ]:
+        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+        family = kind(f"softgauge_source_{name}", meaning, labels=["source"])
+        for source in sources:
+            field = name.removesuffix("_total").replace("_seconds", "_s")
+            family.add_metric([source.name], float(getattr(source, field)))
+        yield family
+    labels, servers = ["source", "endpoint"], [(s.name, server) for s in sources for server in s.servers]
+    up = [(name, server.endpoint, server.state != "down") for name, server in servers]
+    yield _gauge("source_server_up", "1 while the server is read, or stands by.", labels, up)
+    levels = [(name, s.endpoint, s.service_level) for name, s in servers if s.service_level is not None]
+    yield _gauge("source_service_level", "The ServiceLevel of each server of a pair.", labels, levels)
 
 
 def _output(name: str, output: SinkReport) -> list[tuple[str, float, str]]:

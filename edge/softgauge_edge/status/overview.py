@@ -60,7 +60,7 @@ class Overview:
         }
         problems = [
             "" if plant.ticking else "Ticks have stopped.",
-            "" if plant.connected else f"OPC UA: {plant.problem or 'Not connected.'}",
+            *(f"{source.title}: {source.problem}" for source in plant.sources if not source.connected),
             *(f"{output.title}: {output.problem}" for output in outputs.values() if output.problem),
         ]
         warnings = [

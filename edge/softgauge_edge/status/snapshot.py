@@ -1,8 +1,11 @@
 """The gateway's state at one instant, as `/status.json` gives it. Instants here are UTC milliseconds."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from softgauge_edge.sink import SinkReport
+from softgauge_edge.source import DEFAULT_SOURCE, SourceReport
 
 
 class TagReport(Struct, frozen=True):
@@ -15,6 +18,7 @@ class TagReport(Struct, frozen=True):
     age_s: float | None = None
     """Since the value last changed. A constant tag on a live link is old and good."""
     sensors: tuple[str, ...] = ()
+    source: str = DEFAULT_SOURCE
 
 
 class CorrectionReport(Struct, frozen=True):
@@ -23,7 +27,7 @@ class CorrectionReport(Struct, frozen=True):
 
 
 class PlantReport(Struct, frozen=True):
-    """The service's part: the OPC UA link, its tags, and the ticks."""
+    """The service's part: the sources, their tags, and the ticks. The first six fields sum up the sources."""
 
     endpoint: str
     connected: bool
@@ -39,6 +43,20 @@ class PlantReport(Struct, frozen=True):
     ticking: bool = True
     corrections: dict[str, CorrectionReport] = {}
     warnings: list[str] = []
+    sources: list[SourceReport] = []
+
+    @classmethod
+    def of(cls, sources: list[SourceReport], **rest: Any) -> "PlantReport":
+        return cls(
+            endpoint=sources[0].endpoint if sources else "",
+            connected=all(source.connected for source in sources),
+            problem=" ".join(source.problem for source in sources if source.problem),
+            security=sources[0].security if sources else "",
+            reconnects=sum(source.reconnects for source in sources),
+            samples=sum(source.samples for source in sources),
+            sources=sources,
+            **rest,
+        )
 
 
 class ReferenceReport(Struct, frozen=True):

@@ -8,8 +8,9 @@ import msgspec
 from softgauge_edge.durations import format_duration
 from softgauge_edge.printing import printable
 from softgauge_edge.sink import SinkReport
+from softgauge_edge.source import SourceReport
 from softgauge_edge.status.settings import StatusSettings
-from softgauge_edge.status.snapshot import SensorReport, Snapshot
+from softgauge_edge.status.snapshot import SensorReport, Snapshot, TagReport
 
 TIMEOUT = 10.0
 MOST_TAGS = 20
@@ -40,10 +41,9 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
     yield from (f"  warning: {warning}" for warning in snapshot.warnings)
     yield ""
     troubled = sorted((tag for tag in plant.tags if tag.state != "good"), key=lambda tag: tag.state)
-    good = f"{len(plant.tags) - len(troubled)} of {len(plant.tags)} tags good"
     ticks = f"{plant.ticks} run, {plant.missed_ticks} missed"
     yield from _table([
-        ("OPC UA", "connected" if plant.connected else "DOWN", f"{plant.endpoint}, {good}"),
+        *(row for source in plant.sources for row in _source(source, plant.tags)),
         ("Ticks", "running" if plant.ticking else "STOPPED", ticks),
         *(row for output in snapshot.outputs.values() for row in _output(output)),
     ])  # fmt: skip
@@ -56,6 +56,15 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
         yield from _table([("Tag", "State", "Node", "Detail"), *rows])
         if len(troubled) > MOST_TAGS:
             yield f"and {len(troubled) - MOST_TAGS} more; --json lists them all"
+
+
+def _source(source: SourceReport, tags: Sequence[TagReport]) -> Iterator[tuple[str, ...]]:
+    states = [tag.state for tag in tags if tag.source == source.name]
+    good = f"{states.count('good')} of {len(states)} tags good"
+    yield source.title, "connected" if source.connected else "DOWN", f"{source.endpoint}, {good}"
+    for twin in (server for server in source.servers if server.endpoint != source.endpoint):
+        level = "" if twin.service_level is None else f", ServiceLevel {twin.service_level}"
+        yield "", "DOWN" if twin.state == "down" else twin.state, twin.endpoint + level
 
 
 def _output(output: SinkReport) -> Iterator[tuple[str, ...]]:

@@ -20,7 +20,7 @@ from softgauge_edge.errors import InputError
 def command(
     config: Path, start: str, end: str, output: Path, tags: str, timezone: str | None, initial: bool
 ) -> None:
-    """Fetch the history of a gateway's tags from its OPC UA server."""
+    """Fetch the history of a gateway's tags from its OPC UA servers."""
     import asyncio
     import logging
 

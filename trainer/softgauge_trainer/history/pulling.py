@@ -1,4 +1,4 @@
-"""History from an OPC UA server, written as a long table without ever being in memory whole."""
+"""History from OPC UA servers, written as a long table without ever being in memory whole."""
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -12,10 +12,11 @@ from asyncua import Client, ua
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import replacing
-from softgauge_edge.opcua.connection import connect
-from softgauge_edge.opcua.history import Page, read_pages
+from softgauge_edge.opcua.history import read_pages
 from softgauge_edge.opcua.nodes import resolve
+from softgauge_edge.opcua.redundancy import connect_best
 from softgauge_edge.opcua.values import status_name
+from softgauge_edge.source import Page
 from softgauge_trainer.history.dates import NO_TIME, read_dates
 from softgauge_trainer.history.zones import to_utc, zone_named
 
@@ -74,31 +75,46 @@ async def pull(
 ) -> Pulled:
     """Calls `progress` with the tag in hand and the share of the work done."""
     pulled = Pulled()
+
+    async def pull_tag(client: Client, tag: str, node: ua.NodeId | None) -> None:
+        done = len(pulled.counts) + len(pulled.skipped)
+
+        def add(page: Page) -> None:
+            spool.add(_rows(tag, request.tags[tag], page))
+            pulled.counts[tag] = pulled.counts.get(tag, 0) + len(page.times)
+            share = (int(page.times[-1]) - request.start) / (request.end - request.start)
+            progress(tag, (done + share) / len(request.tags))
+
+        refusal = await _read_tag(client, node, request, add)
+        if tag not in pulled.counts:
+            pulled.skipped[tag] = refusal or "no values in that time"
+        elif refusal:
+            raise InputError(f"The server stopped partway through {tag!r}: {refusal}. Try again.")
+        progress(tag, (done + 1) / len(request.tags))
+
     with (
         replacing(output) as partial,
         tempfile.TemporaryDirectory(prefix=".pull-", dir=output.parent) as folder,
     ):
         spool = _Spool(Path(folder))
-        async with connect(config.opcua, config.state_dir) as client:
-            nodes = await resolve(client, [mapping.node for mapping in request.tags.values()])
-            for done, (tag, node) in enumerate(zip(request.tags, nodes, strict=True)):
-
-                def add(page: Page, tag: str = tag, done: int = done) -> None:
-                    spool.add(_rows(tag, request.tags[tag], page))
-                    pulled.counts[tag] = pulled.counts.get(tag, 0) + len(page.times)
-                    share = (int(page.times[-1]) - request.start) / (request.end - request.start)
-                    progress(tag, (done + share) / len(nodes))
-
-                refusal = await _read_tag(client, node, request, add)
-                if tag not in pulled.counts:
-                    pulled.skipped[tag] = refusal or "no values in that time"
-                elif refusal:
-                    raise InputError(f"The server stopped partway through {tag!r}: {refusal}. Try again.")
-                progress(tag, (done + 1) / len(nodes))
+        by_source: dict[str, list[str]] = {}
+        for tag, mapping in request.tags.items():
+            by_source.setdefault(mapping.source, []).append(tag)
+        servers = {source: config.inputs[source].servers(source) for source in by_source}
+        for source in list(by_source)[1:]:
+            # A source that is down is found before hours are spent on the others.
+            async with connect_best(servers[source], config.state_dir):
+                pass
+        for source, tags in by_source.items():
+            async with connect_best(servers[source], config.state_dir) as client:
+                nodes = await resolve(client, [request.tags[tag].node for tag in tags])
+                for tag, node in zip(tags, nodes, strict=True):
+                    await pull_tag(client, tag, node)
         if not pulled.counts:
             reasons = "; ".join(f"{tag}: {reason}" for tag, reason in list(pulled.skipped.items())[:5])
+            asked = " and ".join(server.endpoint for each in servers.values() for server in each)
             raise InputError(
-                f"{config.opcua.endpoint} gave no history ({reasons}). "
+                f"{asked} gave no history ({reasons}). "
                 "Check --start and --end, and that the server keeps the history of these nodes."
             )
         spool.write(partial, as_csv=output.suffix.lower() == ".csv")

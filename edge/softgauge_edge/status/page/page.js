@@ -50,7 +50,7 @@ class Listing {
 }
 
 const sensorList = new Listing(find("#sensors"), 12, sensor => sensor.quality, sensor => [sensor.name, sensor.reason]);
-const tagList = new Listing(find("#tags"), 25, tag => tag.state, tag => [tag.name, tag.node, ...tag.sensors]);
+const tagList = new Listing(find("#tags"), 25, tag => tag.state, tag => [tag.name, tag.node, tag.source, ...tag.sensors]);
 
 function tally(states) {
   const totals = Object.keys(SEVERITY).reverse().map(state => [states.filter(s => s === state).length, state]);
@@ -84,15 +84,24 @@ function outputStages(output) {
   ];
 }
 
+function sourceStage(source, allTags) {
+  const tags = allTags.filter(tag => tag.source === source.name);
+  const good = tags.filter(tag => tag.state === "good").length;
+  const paired = source.servers.length > 1;
+  const role = server => `${server.endpoint}: ${server.state}${server.service_level === null ? "" : `, level ${server.service_level}`}`;
+  const addresses = paired ? source.servers.map(role) : [source.endpoint];
+  const working = source.servers.some(server => server.state === "down") ? ["uncertain", "No standby"] : ["good", "Connected"];
+  return stage(source.title, source.connected ? working : ["bad", "Down"],
+    [...addresses, source.security && `Security: ${source.security}`].filter(Boolean).join("\n"), [
+      ["Tags good", `${count(good)} / ${count(tags.length)}`, good < tags.length],
+      ["Samples", count(source.samples)],
+      paired ? ["Failovers", count(source.failovers)] : ["Reconnects", count(source.reconnects)],
+    ]);
+}
+
 function chain({ plant, outputs, sensors }) {
-  const good = plant.tags.filter(tag => tag.state === "good").length;
   return [
-    stage("OPC UA", plant.connected ? ["good", "Connected"] : ["bad", "Down"],
-      [plant.endpoint, plant.security && `Security: ${plant.security}`].filter(Boolean).join("\n"), [
-        ["Tags good", `${count(good)} / ${count(plant.tags.length)}`, good < plant.tags.length],
-        ["Samples", count(plant.samples)],
-        ["Reconnects", count(plant.reconnects)],
-      ]),
+    ...plant.sources.map(source => sourceStage(source, plant.tags)),
     stage("Models", plant.ticking ? ["good", "Running"] : ["bad", "Stopped"],
       `${count(sensors.length)} sensor${sensors.length === 1 ? "" : "s"}`, [
         ["Ticks", count(plant.ticks)],
@@ -137,7 +146,7 @@ function tagRow(tag) {
     element("td", "", badge(tag.state), element("span", "note", tag.detail)),
     element("td", "number", brief(tag.value)),
     element("td", "number", tag.age_s === null ? "never" : ago(tag.age_s)),
-    element("td", "", element("code", "", tag.node)),
+    element("td", "", element("code", "", tag.node), element("span", "note", tag.source === "opcua" ? "" : ` at ${tag.source}`)),
     element("td", "", users));
 }
 

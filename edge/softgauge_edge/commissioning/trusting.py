@@ -1,0 +1,111 @@
+"""What `trust` does: show certificates, and pin those that the engineer vouches for."""
+
+import asyncio
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA1
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.opcua import certificates
+from softgauge_edge.opcua.connection import certificate_of, discover
+from softgauge_edge.opcua.settings import Server
+from softgauge_edge.printing import printable
+
+
+class Consent:
+    """The engineer's word, from the options or asked for, and what came of it."""
+
+    def __init__(self, fingerprints: Sequence[str], yes: bool) -> None:
+        self._given = {_plain(text) for text in fingerprints}
+        self._unmatched, self._yes = set(self._given), yes
+        self._declined = False
+        self.problems: list[str] = []
+
+    def names(self, certificate: x509.Certificate) -> bool:
+        """Whether its fingerprint was given."""
+        digests = {_plain(digest) for digest in _fingerprints(certificate).values()}
+        self._unmatched -= digests
+        return bool(digests & self._given)
+
+    def grants(self, certificate: x509.Certificate, question: str) -> bool:
+        if self._given:
+            return self.names(certificate)
+        granted = self._yes or click.confirm(question)
+        self._declined |= not granted
+        return granted
+
+    def conclude(self) -> None:
+        """Raises unless all that was asked for is done."""
+        if self._unmatched:
+            outcome = "Nothing was trusted." if self._unmatched == self._given else "The others were trusted."
+            mismatch = f"No certificate has the fingerprint that you gave, {min(self._unmatched)}. {outcome}"
+            raise InputError(" ".join([*self.problems, mismatch]))
+        if self.problems and not self._given:
+            raise InputError(" ".join(self.problems))
+        if self._declined:
+            raise click.Abort
+
+
+def trust_servers(servers: Sequence[Server], state_dir: Path, consent: Consent) -> None:
+    """One that cannot be reached does not hold up the others."""
+    pins = {server: _pinned(server, state_dir) for server in servers}
+    for server, offered in zip(servers, asyncio.run(_offers(servers)), strict=True):
+        if isinstance(offered, InputError):
+            consent.problems.append(str(offered))
+            continue
+        show(f"{server.endpoint} presents this certificate:", offered)
+        consent.names(offered)
+        if offered in [pin for twin, pin in pins.items() if twin.source == server.source]:
+            if offered != pins[server]:
+                certificates.pin(server, state_dir, offered)
+            click.echo("It is already trusted.")
+            continue
+        if pinned := pins[server]:
+            click.echo(f"It would replace the trusted one, {certificates.fingerprint(pinned)}.")
+        if consent.grants(offered, "Is that the fingerprint that the server itself shows?"):
+            certificates.pin(server, state_dir, offered)
+            click.echo("Trusted. A running gateway needs no restart.")
+        else:
+            click.echo("Not trusted.")
+
+
+def show(heading: str, certificate: x509.Certificate) -> None:
+    start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+    click.echo(printable(heading))
+    click.echo(f"  Subject  {certificate.subject.rfc4514_string()!r}")
+    click.echo(f"  Valid    {start:%Y-%m-%d} to {end:%Y-%m-%d}")
+    for algorithm, digest in _fingerprints(certificate).items():
+        click.echo(f"  {algorithm:8} {digest}")
+
+
+async def _offers(servers: Sequence[Server]) -> list[x509.Certificate | InputError]:
+    async def offer(server: Server) -> x509.Certificate | InputError:
+        try:
+            mode = "encrypt" if server.settings.security == "none" else None
+            return certificate_of(await discover(server, mode), server)
+        except InputError as error:
+            return error
+
+    return await asyncio.gather(*map(offer, servers))
+
+
+def _pinned(server: Server, state_dir: Path) -> x509.Certificate | None:
+    try:
+        return certificates.pinned_certificate(server, state_dir)
+    except InputError:  # A damaged pin is replaced.
+        return None
+
+
+def _fingerprints(certificate: x509.Certificate) -> dict[str, str]:
+    return {
+        "SHA-256": certificates.fingerprint(certificate),
+        "SHA-1": certificates.fingerprint(certificate, SHA1()),
+    }
+
+
+def _plain(fingerprint: str) -> str:
+    return re.sub(r"[\s:-]", "", fingerprint).upper()

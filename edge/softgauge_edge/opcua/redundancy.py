@@ -1,0 +1,100 @@
+"""Which server of a redundant pair to read, by the ServiceLevel that each reports (OPC 10000-4, 6.6.2)."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from asyncua import Client, ua
+
+from softgauge_edge.opcua.connection import FAULTS, LinkError, connect
+from softgauge_edge.opcua.settings import Server
+
+NO_DATA = 1
+"""This level and 0, which is maintenance, say that the server's values are not to be used."""
+HEALTHY = 200
+MARGIN = 20
+"""By which one degraded server must lead the other to take over, so that a wavering level does not flap."""
+
+_STATE = ua.NodeId(ua.ObjectIds.Server_ServerStatus_State)
+_LEVEL = ua.NodeId(ua.ObjectIds.Server_ServiceLevel)
+_OUT_OF_SERVICE = (
+    ua.ServerState.Failed,
+    ua.ServerState.Suspended,
+    ua.ServerState.Shutdown,
+    ua.ServerState.CommunicationFault,
+)
+
+
+class Grade(IntEnum):
+    UNUSABLE = 0
+    SHAKY = 1
+    """Whatever its level, it is slow to answer or has just failed."""
+    DEGRADED = 2
+    HEALTHY = 3
+
+
+class Standing(NamedTuple):
+    grade: Grade
+    level: int
+
+    @classmethod
+    def of(cls, level: int | None, shaky: bool = False) -> "Standing":
+        """`level` is None for a server that is down."""
+        if level is None or level <= NO_DATA:
+            return cls(Grade.UNUSABLE, 0)
+        return cls(Grade.SHAKY if shaky else Grade.HEALTHY if level >= HEALTHY else Grade.DEGRADED, level)
+
+    def displaces(self, other: "Standing") -> bool:
+        """A healthy server is never left, since each change costs a moment without values.
+
+        >>> pairs = [(255, 200), (200, 199), (110, 100), (2, 1)]
+        >>> [Standing.of(a).displaces(Standing.of(b)) for a, b in pairs]
+        [False, True, False, True]
+        """
+        if self.grade == other.grade == Grade.DEGRADED:
+            return self.level >= other.level + MARGIN
+        return self.grade > other.grade
+
+
+async def service_level(client: Client, server: Server) -> int:
+    """A server that is out of service raises LinkError. One that has no twin, or no level, is healthy."""
+    # Many servers that are not redundant leave their level at 0.
+    wanted = [_STATE, _LEVEL] if server.paired else [_STATE]
+    answers = await client.uaclient.read_attributes(wanted, ua.AttributeIds.Value)
+    state, level, *_ = (*(answer.Value and answer.Value.Value for answer in answers), None, None)
+    if state in _OUT_OF_SERVICE:
+        raise LinkError(f"{server.endpoint} reports its state as {ua.ServerState(state).name}.")
+    return level if isinstance(level, int) else HEALTHY
+
+
+def describe_level(server: Server, level: int) -> str:
+    meaning = {0: "in maintenance", NO_DATA: "no data"}.get(
+        level, "degraded" if level < HEALTHY else "healthy"
+    )
+    return f"{server.endpoint} reports ServiceLevel {level} ({meaning})."
+
+
+@asynccontextmanager
+async def connect_best(servers: Sequence[Server], state_dir: Path) -> AsyncIterator[Client]:
+    """As `connect`, to the first server that is healthy, or else to the best of those that have data."""
+    problems, levels = [], {}
+    for server in servers:
+        async with AsyncExitStack() as stack:
+            try:
+                client = await stack.enter_async_context(connect(server, state_dir))
+                level = await service_level(client, server) if server.paired else HEALTHY
+            except (LinkError, *FAULTS) as error:
+                problems.append(str(error) or f"{server.endpoint} does not answer.")
+                continue
+            if level >= HEALTHY:
+                yield client
+                return
+        problems.append(describe_level(server, level))
+        if level > NO_DATA:
+            levels[server] = level
+    if not levels:
+        raise LinkError(" ".join(problems))
+    async with connect(max(levels, key=levels.__getitem__), state_dir) as client:
+        yield client

@@ -1,0 +1,62 @@
+"""How late a link's values are, judged from its probes and from when its messages come."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from softgauge_edge.clock import steady
+
+OVERDUE = 1.5
+"""Seconds that a keep-alive may be late before the server's tags are unavailable."""
+TOGETHER = 0.01
+"""Seconds. Messages this close were read in one go."""
+
+
+class Timing:
+    def __init__(self) -> None:
+        self.heard = steady()
+        self._bunch, self._before_bunch = 0, self.heard
+        """How many reports were last read in one go, and when the link was heard before that."""
+        self._round_trip, self._probe_sent = 0.0, 0.0
+        self._late, self._late_until = 0.0, 0.0
+        """How overdue a recent message was. Ticks before it read stale values, which lags still hold."""
+
+    @property
+    def unanswered(self) -> float:
+        """For how long a probe has been out."""
+        sent = self._probe_sent
+        return steady() - sent if sent else 0.0
+
+    @property
+    def transit(self) -> float:
+        """The seconds that a value takes to get here: half of a round trip, or as long as one just took."""
+        late = self._late if steady() < self._late_until else 0.0
+        return max(self._round_trip / 2, self.unanswered / 2, late)
+
+    @contextmanager
+    def round_trip(self) -> Iterator[None]:
+        self._probe_sent = sent = steady()
+        try:
+            yield
+            self._round_trip = steady() - sent
+        finally:
+            self._probe_sent = 0.0
+
+    def hear(self, now: float, keep_alive: float, reports: bool) -> None:
+        late = min(now - self.heard - keep_alive, OVERDUE)
+        if now + late > self._late_until:
+            self._late, self._late_until = late, now + late
+        if now - self.heard > TOGETHER:
+            self._bunch, self._before_bunch = 0, self.heard
+        self._bunch += reports
+        self.heard = now
+
+    async def unread(self, interval: float) -> float:
+        """For how long reports, sent every `interval`, had lain in the socket until now."""
+        if steady() - self.heard > 2 * interval:
+            # What is in the socket takes three turns of the loop to be delivered.
+            for _ in range(3):
+                await asyncio.sleep(0)
+        unread = self.heard - self._before_bunch
+        bunched = self._bunch > 1 and steady() - self.heard < TOGETHER
+        return unread if bunched and unread > 2 * interval else 0.0
