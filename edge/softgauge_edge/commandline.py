@@ -1,6 +1,10 @@
 """What both programs share: commands loaded on demand, durations as options, and plain errors."""
 
 import importlib
+import io
+import signal
+import sys
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -43,6 +47,15 @@ class Program(click.Group):
             return None
         return importlib.import_module(f"{self._package}.{cmd_name}").command
 
+    def __call__(self, *arguments: Any, **settings: Any) -> Any:
+        """Runs as the process itself."""
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # The code page of a console or a redirection may lack the characters of a tag's name.
+            sys.stdout.reconfigure(errors="backslashreplace")
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, _exit)
+        return super().__call__(*arguments, **settings)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -56,6 +69,14 @@ class Program(click.Group):
             raise Refusal(
                 f"This needs the '{extra}' extra. In the softgauge folder, run: pip install \".[{extra}]\""
             ) from error
+
+
+def _exit(number: int, frame: object) -> None:
+    """Unwinds, as Ctrl-C does, so that unfinished files and workers are cleared away."""
+    raise SystemExit(128 + number)
+
+
+force_option = click.option("--force", is_flag=True, help="Replace a file that softgauge did not write.")
 
 
 def duration_option(*names: str, **settings: Any) -> Callable[[Command], Command]:

@@ -3,6 +3,7 @@
 import re
 import tomllib
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,23 +14,47 @@ from softgauge_edge.durations import parse_duration
 from softgauge_edge.errors import InputError, suggest
 
 Shape = TypeVar("Shape")
+MOST_DEPTH = 20
 
 
 class Duration(float):
     """Seconds, written `30s` in a file."""
 
 
+class Moment(str):
+    """A date, or a date and time, written with or without quotes."""
+
+
 def read_toml(path: Path, shape: type[Shape]) -> Shape:
-    """Fields may be `Duration` or `Path`; a relative path starts from the file's folder."""
+    """Fields may be `Duration`, `Moment` or `Path`; a relative path starts from the file's folder."""
+    return convert_file(read_table(path), shape, path)
+
+
+def read_table(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
         table = tomllib.loads(text)
+        _check_depth(table, MOST_DEPTH)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except RecursionError as error:
+        raise InputError(f"{path} has lists or tables nested over {MOST_DEPTH} deep.") from error
+    except ValueError as error:
         raise InputError(f"{path} is not valid TOML: {error}.{_syntax_hint(text, str(error))}") from error
+    return table
+
+
+def _check_depth(value: object, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if not depth:
+            raise RecursionError
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_depth(inner, depth - 1)
+
+
+def convert_file(table: dict[str, Any], shape: type[Shape], path: Path) -> Shape:
     try:
         return convert(table, shape, path.parent)
     except InputError as error:
@@ -43,6 +68,10 @@ def convert(table: dict[str, Any], shape: type[Shape], folder: Path) -> Shape:
                 return value if isinstance(value, Duration) else Duration(parse_duration(str(value)))
             except InputError as error:
                 raise ValueError(str(error)) from error
+        if kind is Moment:
+            if not isinstance(value, str | date):
+                raise TypeError(f'Expected a time such as "2026-01-15 08:00", got {value!r}')
+            return Moment(value)
         if not isinstance(value, str | Path):
             raise TypeError(f"Expected a path in quotes, got {value!r}")
         return folder / value

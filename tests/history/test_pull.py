@@ -82,7 +82,7 @@ def test_initial_puts_the_earlier_value_at_the_start(tmp_path, server):
 )
 def test_a_refused_pull_keeps_the_old_file(tmp_path, server, options, complaint):
     (tmp_path / "a.csv").write_text("old")
-    result = pull(tmp_path, server.endpoint, *options, "-o", tmp_path / "a.csv")
+    result = pull(tmp_path, server.endpoint, *options, "--force", "-o", tmp_path / "a.csv")
     assert (result.exit_code, (tmp_path / "a.csv").read_text()) == (2, "old")
     assert complaint in result.output
 

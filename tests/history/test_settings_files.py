@@ -3,7 +3,7 @@
 import pytest
 
 from softgauge_edge.errors import InputError
-from softgauge_trainer.recipe_file import read_recipe
+from softgauge_trainer.recipe_file import read_recipes
 
 
 @pytest.mark.parametrize(
@@ -19,5 +19,5 @@ def test_a_syntax_error_that_is_hard_to_see_is_explained(tmp_path, line, remedy)
     path = tmp_path / "nox.toml"
     path.write_text(f'target = "NOx"\n{line}\n', encoding="utf-8")
     with pytest.raises(InputError, match="line 2") as caught:
-        read_recipe(path)
+        read_recipes(path)
     assert remedy in str(caught.value)

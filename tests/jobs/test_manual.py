@@ -18,6 +18,7 @@ PAGE = (DOCS / "recipes.md").read_text(encoding="utf-8")
 TABLES = {
     "Top level": recipe.Recipe,
     "`[[data]]`": recipe.Source,
+    "`[[omit]]`": recipe.Omission,
     "`[tags.NAME]`": recipe.TagRules,
     "`filters`": recipe.Filter,
     "`[reference]`": recipe.ReferenceSettings,
@@ -35,7 +36,7 @@ def section(heading):
 @pytest.mark.parametrize("heading", TABLES)
 def test_every_key_is_listed_with_its_real_default(heading):
     documented = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section(heading), re.MULTILINE))
-    defaults = {field.name: field.default for field in msgspec.structs.fields(TABLES[heading])}
+    defaults = {field.encode_name: field.default for field in msgspec.structs.fields(TABLES[heading])}
     assert set(documented) == set(defaults)
     for key, text in documented.items():
         if text.startswith("`"):
@@ -52,7 +53,10 @@ def test_every_option_of_train_is_listed():
 @pytest.mark.parametrize("page", ["recipes.md", "control-loops.md"])
 def test_the_recipes_shown_are_sound(page):
     shown = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert all(convert(tomllib.loads(text), recipe.Recipe, Path()).target for text in shown) and shown
+    tables = [
+        {key: value for key, value in tomllib.loads(text).items() if key != "for_each"} for text in shown
+    ]
+    assert all(convert(table, recipe.Recipe, Path()).target for table in tables) and shown
 
 
 def test_the_example_gateway_maps_every_jobs_inputs():

@@ -13,17 +13,19 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
-from softgauge_trainer.history import History, Source, from_frame, read_history
-from softgauge_trainer.new_data import as_trained, misfits, row_period
-from softgauge_trainer.products import Products, check_output
+from softgauge_trainer.history import History, Source, read_history
+from softgauge_trainer.new_data import misfits, read_new
+from softgauge_trainer.products import Products, check_products
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
+from softgauge_trainer.tailoring import train_tailored
 
 if TYPE_CHECKING:
     from softgauge_trainer.report.document import Report
     from softgauge_trainer.training.pipeline import Training
 
 _FILE = (str, os.PathLike, Source)
+_READING = [option for option in Source.__struct_fields__ if option not in ("path", "timezone")]
 
 
 class SoftSensor:
@@ -50,15 +52,17 @@ class SoftSensor:
 
         return Report.of(self.training)
 
-    def evaluate(self, data: Any, tolerance: float | None = None, timezone: str | None = None) -> "Report":
+    def evaluate(
+        self, data: Any, tolerance: float | None = None, timezone: str | None = None, **reading: Any
+    ) -> "Report":
         """The report that `softgauge evaluate` writes, on new data that has the target."""
         from softgauge_trainer.report.evaluation import evaluate
 
-        return evaluate(self.file, self._read(data, timezone), tolerance)
+        return evaluate(self.file, self._read(data, timezone, **reading), tolerance)
 
-    def predict(self, data: Any, timezone: str | None = None) -> Any:
+    def predict(self, data: Any, timezone: str | None = None, **reading: Any) -> Any:
         """A row for each tick, as `softgauge predict` writes: pandas for pandas data, or else polars."""
-        replay = Replay(self.file, self._read(data, timezone))
+        replay = Replay(self.file, self._read(data, timezone, **reading))
         for misfit in misfits(self.spec, replay.history):
             warnings.warn(misfit, stacklevel=2)
         frame = pl.concat(map(replay.frame, replay.run()))
@@ -69,38 +73,38 @@ class SoftSensor:
             table[name] = table[name].dt.tz_localize("UTC")
         return table
 
-    def save(self, path: str | os.PathLike[str]) -> list[Path]:
+    def save(self, path: str | os.PathLike[str], force: bool = False) -> list[Path]:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""
         if self.training is None:
             raise InputError("Only a sensor that has just been trained can be saved. Copy its file instead.")
-        return Products.of(self.training).write(check_output(Path(path), self.training.model.recipe.data))
+        return Products.of(self.training).write(
+            check_products(Path(path), self.training.model.recipe.data, force)
+        )
 
-    def _read(self, data: Any, timezone: str | None) -> History:
-        frame, *files = as_trained(self.spec, [Source(Path(), timezone), *_sources(data, timezone)])
-        return as_history(files or data, row_period(self.spec), frame.timezone)
+    def _read(
+        self, data: Any, timezone: str | None, start: Any = None, end: Any = None, **options: Any
+    ) -> History:
+        sources, frame = _sources(data, timezone=timezone, **options)
+        return read_new(self.spec, sources, start and str(start), end and str(end), frame)
 
 
 def train(data: Any, target: str, timezone: str | None = None, **settings: Any) -> SoftSensor:
     """`settings` are a recipe's keys, such as `period="30s"`. `model` may be just the kind's name."""
-    from softgauge_trainer.training.pipeline import train_sensor
-
+    sources, frame = _sources(
+        data, timezone=timezone, **{k: settings.pop(k) for k in _READING if k in settings}
+    )
     if isinstance(settings.get("model"), str):
         settings["model"] = {"kind": settings["model"]}
+    settings = {{"start": "from", "end": "to"}.get(key, key): value for key, value in settings.items()}
     recipe = convert(_plain({"target": target, **settings}), Recipe, Path())
-    recipe = replace(recipe, data=_sources(data, timezone))
-    training = train_sensor(as_history(data, recipe.period, timezone), recipe)
+    recipe = replace(recipe, data=sources if frame is None else ())
+    history = frame if isinstance(frame, History) else read_history(sources, recipe.period, frame=frame)
+    training = train_tailored(history, recipe)
     return SoftSensor(training.sensor, training)
 
 
 def load(path: str | os.PathLike[str]) -> SoftSensor:
     return SoftSensor(load_sensor(Path(path)))
-
-
-def as_history(data: Any, period: float | None, timezone: str | None) -> History:
-    if isinstance(data, History):
-        return data
-    sources = _sources(data, timezone)
-    return read_history(sources, period) if sources else from_frame(data, period, timezone)
 
 
 def _plain(setting: Any) -> Any:
@@ -112,9 +116,12 @@ def _plain(setting: Any) -> Any:
     return setting.tolist() if hasattr(setting, "tolist") else setting
 
 
-def _sources(data: Any, timezone: str | None) -> tuple[Source, ...]:
-    """None for a DataFrame."""
+def _sources(data: Any, **options: Any) -> tuple[tuple[Source, ...], Any]:
+    """Files and None, or else the one source that says how to read the DataFrame, and that."""
+    how = convert(_plain(options) | {"path": ""}, Source, Path())
     files = [data] if isinstance(data, _FILE) else data if isinstance(data, Sequence) else []
     if not all(isinstance(file, _FILE) for file in files):
         raise InputError("A list of data holds paths. Join DataFrames into one first.")
-    return tuple(file if isinstance(file, Source) else Source(Path(file), timezone) for file in files)
+    if not files:
+        return (how,), data
+    return tuple(f if isinstance(f, Source) else replace(how, path=Path(f)) for f in files), None

@@ -2,38 +2,89 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from softgauge_edge.durations import format_duration
+from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
-from softgauge_trainer.history import History, Source
+from softgauge_trainer.history import History, Source, read_history
+from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.tailoring import sources_of, tags_read, with_omissions, with_results, with_window
 
 COARSE = 1.5
 """Periods between samples."""
 
 
-def row_period(spec: Sensor) -> float | None:
-    """The spacing to assume for a table with no time column."""
-    return spec.period if spec.timed else None
+def recipe_of(spec: Sensor) -> Recipe:
+    """With every choice filled in."""
+    try:
+        return convert(spec.recipe | {"target": spec.target}, Recipe, Path())
+    except InputError as error:
+        raise InputError(f"The sensor's recipe cannot be read: {error} Upgrade softgauge.") from error
 
 
-def as_trained(spec: Sensor, sources: Sequence[Source]) -> list[Source]:
-    """Next month's export has the same clock and the same code for no value, unless it is said otherwise."""
-    trained = [convert(table, Source, Path()) for table in spec.recipe.get("data", ())]
+def read_new(
+    spec: Sensor,
+    sources: Sequence[Source],
+    start: str | None = None,
+    end: str | None = None,
+    frame: Any = None,
+) -> History:
+    """A DataFrame or a History as `frame` stands in for the one source's file."""
+    recipe = recipe_of(spec)
+    if isinstance(frame, History):
+        return with_results(frame.between(start, end), recipe)
+    check_map([spec], sources)
+    period = spec.period if spec.timed else None
+    history = read_history(as_trained(recipe, sources), period, usual_map(recipe), frame)
+    return with_results(history.between(start, end), recipe)
+
+
+def for_testing(spec: Sensor, history: History) -> tuple[History, Recipe]:
+    """What the sensor's recipe omits is not tested on later either."""
+    recipe = with_window(recipe_of(spec), history)
+    within = [one for one in recipe.omit if history.timed and history.instant(one.end) > history.start]
+    return with_omissions(history, replace(recipe, omit=tuple(within)), tags_read(spec)), recipe
+
+
+def as_trained(recipe: Recipe, sources: Sequence[Source]) -> list[Source]:
+    """Next month's export has the same clock, shifts and code for no value, unless it is said otherwise."""
     shared = {}
-    for option in ("timezone", "missing"):
-        if len(values := {getattr(source, option) for source in trained}) == 1:
-            shared[option] = values.pop()
+    for option in ("timezone", "missing", "shifts"):
+        values = [getattr(source, option) for source in recipe.data]
+        values = [value for value in values if value is not None or option != "shifts"]
+        if values and values.count(values[0]) == len(values):
+            shared[option] = values[0]
     return [
-        replace(source, **{option: getattr(source, option) or value for option, value in shared.items()})
+        replace(source, **{key: value for key, value in shared.items() if getattr(source, key) in (None, ())})
         for source in sources
     ]
 
 
+def usual_map(recipe: Recipe) -> dict[str, str]:
+    """The training's. Without it, a sensor of side B would read side A from the next export."""
+    return {ours: theirs for source in recipe.data for ours, theirs in source.map.items()}
+
+
+def check_map(specs: Sequence[Sensor], sources: Sequence[Source]) -> None:
+    """A mistyped name would leave the sensor on the tag that the map was to replace."""
+    known = {tag for spec in specs for tag in (*tags_read(spec), *sources_of(recipe_of(spec), spec.target))}
+    known |= {ours for spec in specs for ours in usual_map(recipe_of(spec))}
+    spellings = {fold(split_unit(tag)[0]) for tag in known}
+    for name in (name for source in sources for name in source.map):
+        if fold(split_unit(name)[0]) not in spellings:
+            raise InputError(
+                f"The sensor reads no tag {name!r}.{suggest(name, known)} In a map, its name comes first."
+            )
+
+
 def misfits(spec: Sensor, history: History) -> Iterator[str]:
     """Ways in which the data does not suit the sensor, and that no estimate's quality need show."""
+    yield from history.recovered.values()
     for name, trained in ({tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}).items():
         if trained and history.find(name) and (unit := history.unit(name)) and unit != trained:
             yield f"{name} is in {unit} here, and was in {trained} in training. No unit is converted."

@@ -4,11 +4,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from softgauge_edge.sensor.spec import MAX_LAG, MAX_MEDIAN, NonNegative, Positive
-from softgauge_edge.tomlfile import Duration
-from softgauge_trainer.history import Source
+from softgauge_edge.tomlfile import Duration, Moment
+from softgauge_trainer.history import Omission, Source
 from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.settings.selection import SelectionSettings
 
@@ -115,7 +115,10 @@ class Recipe(Table, frozen=True, kw_only=True):
     refit: bool = True
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
 
+    start: Moment | None = field(default=None, name="from")
+    end: Moment | None = field(default=None, name="to")
     data: tuple[Source, ...] = ()
+    omit: tuple[Omission, ...] = ()
     reference: ReferenceSettings = ReferenceSettings()
     steady: SteadySettings | None = None
     selection: SelectionSettings | None = None

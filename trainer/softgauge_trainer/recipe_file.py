@@ -2,33 +2,77 @@
 
 import hashlib
 import itertools
+import math
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import tomli_w
+from msgspec.structs import replace
 
 from softgauge_edge.durations import format_duration
-from softgauge_edge.errors import InputError
+from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import replacing
-from softgauge_edge.tomlfile import read_toml
+from softgauge_edge.tomlfile import Moment, convert_file, read_table
 from softgauge_trainer.recipe import Recipe
 
+MOST_SENSORS = 1000
+_NAME = re.compile(r"\{([\w -]+)\}")
 _HEADER = "# Every choice behind this sensor. Edit it and run `softgauge train` on it. Unedited: "
 
 
-def read_recipe(path: Path, output: Path | None = None) -> Recipe:
-    recipe = read_toml(path, Recipe)
-    if not recipe.data:
-        raise InputError(f'{path} names no data. Add a [[data]] table with path = "history.csv".')
-    return msgspec.structs.replace(recipe, output=output or recipe.output or path.with_suffix(".onnx"))
+def read_recipes(path: Path) -> dict[str, Recipe]:
+    """The file's recipe, or one for each combination in its `for_each`, by its name in messages."""
+    table, recipes = read_table(path), {}
+    for values in _combinations(table.pop("for_each", {}), path):
+        recipe = convert_file(_filled(table, values, path) if values else table, Recipe, path)
+        if not recipe.data:
+            raise InputError(f'{path} names no data. Add a [[data]] table with path = "history.csv".')
+        output = path.with_name("-".join([path.stem, *map(file_name, map(str, values.values()))]) + ".onnx")
+        which = ", ".join(f"{key} {value}" for key, value in values.items())
+        recipes[f"{path}{f' ({which})' * bool(which)}"] = replace(recipe, output=recipe.output or output)
+    if len({recipe.output for recipe in recipes.values()}) < len(recipes):
+        raise InputError(f"{path}: its sensors share an `output`. Put each {{name}} of `for_each` in it.")
+    return recipes
+
+
+def file_name(text: str) -> str:
+    return "".join(letter if letter.isalnum() else "-" for letter in text).strip("-")
+
+
+class _ForEach(msgspec.Struct):
+    for_each: dict[str, Annotated[list[int | float | str], msgspec.Meta(min_length=1)]]
+
+
+def _combinations(table: Any, path: Path) -> list[dict[str, Any]]:
+    lists = convert_file({"for_each": table}, _ForEach, path).for_each
+    if (count := math.prod(map(len, lists.values()))) > MOST_SENSORS:
+        raise InputError(f"{path}: `for_each` makes {count:,} sensors, and the limit is {MOST_SENSORS:,}.")
+    return [dict(zip(lists, values, strict=True)) for values in itertools.product(*lists.values())]
+
+
+def _filled(value: Any, values: dict[str, Any], path: Path) -> Any:
+    """With each `{name}` replaced, in keys too."""
+
+    def fill(found: re.Match[str]) -> str:
+        if found[1] not in values:
+            raise InputError(f"{path}: `for_each` has no {found[1]!r}.{suggest(found[1], values)}")
+        return str(values[found[1]])
+
+    if isinstance(value, dict):
+        return {_filled(key, values, path): _filled(inner, values, path) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_filled(inner, values, path) for inner in value]
+    return _NAME.sub(fill, value) if isinstance(value, str) else value
 
 
 def as_table(recipe: Recipe, spell_path: Callable[[Path], str]) -> dict[str, Any]:
     def spell(value: Any) -> str:
+        if isinstance(value, Moment):
+            return str(value)
         return spell_path(value) if isinstance(value, Path) else format_duration(value)
 
     return msgspec.to_builtins(recipe, enc_hook=spell)
@@ -48,7 +92,7 @@ def write_recipe(recipe: Recipe, sensor: Path) -> Path:
         file, folder = file.resolve(), path.resolve().parent
         return Path(os.path.relpath(file, folder) if file.drive == folder.drive else file).as_posix()
 
-    body = tomli_w.dumps(as_table(msgspec.structs.replace(recipe, output=sensor), relative))
+    body = tomli_w.dumps(as_table(replace(recipe, output=sensor), relative))
     # One line for each list of lags, and none for an empty table.
     body = re.sub(r"= \[\n((?: +\d+,\n)+)\]", lambda found: f"= [{' '.join(found[1].split())[:-1]}]", body)
     body = re.sub(r"\n\[(model|reference)\]\n(?=\n|\Z)", "", body)

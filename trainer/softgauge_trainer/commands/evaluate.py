@@ -5,8 +5,9 @@ from typing import Any
 
 import click
 
-from softgauge_edge.files import check_distinct, check_writable
-from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_edge.commandline import force_option
+from softgauge_edge.files import PAGE, check_output
+from softgauge_trainer.commands.reading import read_for, reading_options
 
 
 @click.command("evaluate")
@@ -16,22 +17,25 @@ from softgauge_trainer.commands.reading import reading_options, sources
 @click.option(
     "--tolerance", type=float, help="The error that you accept. Default: the one it was trained with."
 )
+@force_option
 @reading_options
 def command(
-    sensor: Path, data: tuple[Path, ...], output: Path | None, tolerance: float | None, **reading: Any
+    sensor: Path,
+    data: tuple[Path, ...],
+    output: Path | None,
+    tolerance: float | None,
+    force: bool,
+    **reading: Any,
 ) -> None:
     """Hold a sensor against new data that has its target, and write a report."""
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.history import read_history
-    from softgauge_trainer.new_data import as_trained, row_period
     from softgauge_trainer.progress import shown
 
     file = load_sensor(sensor)
     output = output or sensor.with_suffix(".evaluation.html")
-    check_distinct(output, [sensor, *data])
-    check_writable(output, "a report", ".html", ".htm")
+    check_output(output, PAGE, [sensor, *data], force)
     with shown() as progress:
-        history = read_history(as_trained(file.spec, sources(data, **reading)), row_period(file.spec))
+        history = read_for(file.spec, data, **reading)
         from softgauge_trainer.report.evaluation import evaluate
 
         report = evaluate(file, history, tolerance, progress)

@@ -1,14 +1,13 @@
 """`softgauge inspect`."""
 
 import json
-import sys
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from softgauge_edge.commandline import duration_option
 from softgauge_edge.durations import format_duration
-from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_trainer.commands.reading import read_data, reading_options
 
 if TYPE_CHECKING:
     from softgauge_trainer.history import History
@@ -23,10 +22,9 @@ _HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "
 @reading_options
 def command(data: tuple[str, ...], period: float | None, as_json: bool, **reading: Any) -> None:
     """Show how historian exports are read, and what is dropped."""
-    from softgauge_trainer.history import read_history
     from softgauge_trainer.history.summary import summarise
 
-    history = read_history(sources(data, **reading), period)
+    history = read_data(data, period, **reading)
     summary = summarise(history)
     if as_json:
         click.echo(json.dumps(summary, indent=2))
@@ -34,9 +32,7 @@ def command(data: tuple[str, ...], period: float | None, as_json: bool, **readin
     lines = [_overview(history), "", *_table(summary["tags"])]
     for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
         lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
-    # A console's code page may lack the characters of a tag's name.
-    encoding = sys.stdout.encoding or "utf-8"
-    click.echo("\n".join(lines).encode(encoding, "backslashreplace").decode(encoding))
+    click.echo("\n".join(lines))
 
 
 def _overview(history: "History") -> str:

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
+from softgauge_edge.commandline import force_option
 from softgauge_edge.errors import InputError
+from softgauge_edge.files import HISTORY, check_output
 
 
 @click.command("pull")
@@ -17,8 +19,16 @@ from softgauge_edge.errors import InputError
 @click.option("--tags", default="", metavar="A,B", help="Default: every tag in the configuration.")
 @click.option("--timezone", metavar="ZONE", help="Zone of a --start or --end that names none. Default: UTC.")
 @click.option("--initial", is_flag=True, help="Begin each tag with the value that it had at --start.")
+@force_option
 def command(
-    config: Path, start: str, end: str, output: Path, tags: str, timezone: str | None, initial: bool
+    config: Path,
+    start: str,
+    end: str,
+    output: Path,
+    tags: str,
+    timezone: str | None,
+    initial: bool,
+    force: bool,
 ) -> None:
     """Fetch the history of a gateway's tags from its OPC UA servers."""
     import asyncio
@@ -30,10 +40,10 @@ def command(
     from softgauge_edge.config import load_config
     from softgauge_trainer.history import pulling
     from softgauge_trainer.history.table import MOST_ROWS
+    from softgauge_trainer.history.zones import read_instant
 
-    if output.suffix.lower() not in (".parquet", ".csv"):
-        raise InputError(f"Cannot write {output}: its name must end in .parquet or .csv.")
-    first, last = (pulling.read_instant(text, timezone) for text in (start, end))
+    check_output(output, HISTORY, force=force)
+    first, last = (read_instant(text, timezone) for text in (start, end))
     if first >= last:
         raise InputError(f"--end {end} is not after --start {start}.")
     settings = load_config(config)

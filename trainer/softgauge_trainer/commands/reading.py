@@ -7,9 +7,24 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 if TYPE_CHECKING:
-    from softgauge_trainer.history import Source
+    from softgauge_edge.sensor.spec import Sensor
+    from softgauge_trainer.history import History, Source
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
+    if option.name == "shifts" and [text.lower() for text in texts] == ["none"]:
+        return {}
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.partition("="))
+        if not name or not value:
+            raise click.BadParameter(f"write {text!r} as {option.metavar}.")
+        if pairs.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name!r} is given twice.")
+    return pairs or None
+
 
 _OPTIONS = [
     click.option("--timezone", metavar="ZONE", help="Zone of times that name none, such as Asia/Shanghai."),
@@ -26,17 +41,49 @@ _OPTIONS = [
         default=None,
         help="Whether a tag without a new value is unchanged, or missing. Default: told from its spacing.",
     ),
+    click.option("--from", "start", metavar="TIME", help="Leave out the rows before this plant time."),
+    click.option("--to", "end", metavar="TIME", help="Leave out the rows from this plant time on."),
+    click.option(
+        "--map",
+        metavar="TAG=COLUMN",
+        multiple=True,
+        callback=_pairs,
+        help="The sensor's name for a tag, then the file's. Repeatable.",
+    ),
+    click.option(
+        "--shift",
+        "shifts",
+        metavar="NAME=00:00-08:00",
+        multiple=True,
+        callback=_pairs,
+        help="The hours of a shift that the file names. Repeatable; or 'none'.",
+    ),
 ]
 
 
 def reading_options(command: Command) -> Command:
-    """Adds the options. The command takes them as `**reading`, and passes them to `sources`."""
+    """Adds the options, which the command passes as `**reading` to `read_data` or `read_for`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
+def read_data(paths: Iterable[str | Path], period: float | None = None, **reading: Any) -> "History":
+    from softgauge_trainer.history import read_history
+
+    return read_history(sources(paths, **reading), period).between(reading["start"], reading["end"])
+
+
+def read_for(spec: "Sensor", paths: Iterable[str | Path], **reading: Any) -> "History":
+    """As the sensor's training data was read."""
+    from softgauge_trainer.new_data import read_new
+
+    return read_new(spec, sources(paths, **reading), reading["start"], reading["end"])
+
+
 def sources(paths: Iterable[str | Path], **options: Any) -> list["Source"]:
+    """With those of the options that say how to read a file."""
     from softgauge_trainer.history import Source
 
-    return [Source(Path(path), **options) for path in paths]
+    given = {key: options[key] for key in Source.__struct_fields__ if options.get(key) is not None}
+    return [Source(Path(path), **given) for path in paths]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from softgauge_edge.commandline import duration_option
-from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_trainer.commands.reading import read_data, reading_options
 
 if TYPE_CHECKING:
     from softgauge_trainer.selection import Selection
@@ -56,11 +56,14 @@ def command(
 
     import msgspec
 
-    from softgauge_trainer.history import read_history
+    from softgauge_trainer.recipe import Recipe
     from softgauge_trainer.selection import SelectionSettings
     from softgauge_trainer.selection.tags import select_tags
+    from softgauge_trainer.tailoring import with_results
 
-    history = read_history(sources(data, **reading), period)
+    history = with_results(read_data(data, period, **reading), Recipe(target=target))
+    for note in history.recovered.values():
+        click.echo(note, err=True)
     settings = SelectionSettings(method=method, slope=slope, stop=stop, max_inputs=max_inputs)
     selection = select_tags(history, target, settings, inputs, exclude)
     if as_json:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import duration_option
+from softgauge_edge.commandline import duration_option, force_option
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
-from softgauge_trainer.commands.reading import Command, reading_options, sources
+from softgauge_edge.files import Kind, check_output, stamp
+from softgauge_trainer.commands.reading import Command, read_data, reading_options
 
 if TYPE_CHECKING:
     from softgauge_trainer.plant.playback import Row
@@ -38,6 +39,7 @@ def _span_option(name: str, destination: str, help: str) -> Callable[[Command], 
 @_span_option("--shutdown", "shutdowns", "the unit is off.")
 @_span_option("--mill-overhaul", "mill_overhauls", "the spare mill runs.")
 @_span_option("--analyser-outage", "analyser_outages", "outlet NOx reads zero.")
+@force_option
 @reading_options
 def command(
     data: tuple[Path, ...],
@@ -50,6 +52,7 @@ def command(
     duration: float | None,
     seed: int | None,
     open_loop: bool,
+    force: bool,
     **options: Any,
 ) -> None:
     """Serve a simulated coal unit, or the rows of DATA, over OPC UA.
@@ -64,17 +67,18 @@ def command(
         raise InputError("--history serves nothing. Leave out --history, or --log, --wait and --loop.")
     if log and log.resolve() in {path.resolve() for path in data}:
         raise InputError(f"--log would overwrite {log}, which is being served. Name another file.")
+    if log:
+        check_output(log, Kind("a log", (log.suffix.lower(),)), force=force)
     if period is None:
         period = 30.0 if history else 1.0
     if period < 0.01:
         raise InputError("--period must be at least 10ms.")
 
-    from softgauge_trainer.history import read_history
     from softgauge_trainer.plant.playback import SAMPLE_TIME, history_rows, unit_rows
     from softgauge_trainer.plant.server import next_slot
 
     if data:
-        table = read_history(sources(data, **options))
+        table = read_data(data, **options)
         units = {tag: table.unit(tag) or "" for tag in table.tags}
         _serve(units, lambda: history_rows(table), port, period, log, wait, loop)
         return
@@ -117,6 +121,8 @@ def _serve(
 
     async def play(files: ExitStack) -> None:
         async with serve(units, port) as player:
+            if log:
+                files.callback(stamp, log)
             try:
                 file = files.enter_context(log.open("w", encoding="utf-8", newline="")) if log else None
             except OSError as error:

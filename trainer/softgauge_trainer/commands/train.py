@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import Refusal, duration_option
+from softgauge_edge.commandline import Refusal, duration_option, force_option
 from softgauge_edge.errors import InputError
 from softgauge_trainer.commands.reading import reading_options, sources
 from softgauge_trainer.settings.kinds import KINDS
@@ -60,50 +60,67 @@ def _lags(text: str) -> list[int]:
 @click.option("--seed", type=int, help="Default: 0.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Recipes at a time. Default: one a core.")
 @click.option("--cluster", metavar="ADDRESS", help="Train the recipes on this Dask scheduler.")
+@force_option
 @reading_options
-def command(files: tuple[Path, ...], jobs: int | None, cluster: str | None, **options: Any) -> None:
+def command(
+    files: tuple[Path, ...], jobs: int | None, cluster: str | None, force: bool, **options: Any
+) -> None:
     """Train a sensor from historian data, or from recipes.
 
     Beside the sensor it writes a report, and a recipe with every choice that it made.
     """
-    from softgauge_trainer.fleet import produce, train_fleet
-    from softgauge_trainer.history import read_history
-    from softgauge_trainer.products import check_output
-    from softgauge_trainer.progress import shown
-    from softgauge_trainer.recipe_file import read_recipe
+    from msgspec.structs import replace
 
-    recipes = [file for file in files if file.suffix.lower() == ".toml"]
-    if recipes:
-        given = [name for name, value in options.items() if value not in (None, ())]
-        if len(files) == 1 and given == ["output"] and not cluster:
-            given = []
+    from softgauge_trainer.fleet import produce
+    from softgauge_trainer.history import read_history
+    from softgauge_trainer.products import check_products
+    from softgauge_trainer.progress import shown
+    from softgauge_trainer.recipe_file import read_recipes
+
+    if written := any(file.suffix.lower() == ".toml" for file in files):
+        recipes = list(read_recipes(files[0]).values()) if len(files) == 1 else []
+        alone = len(recipes) == 1 and not cluster
+        given = [flag for name, flag in _given(options).items() if not (alone and name == "output")]
         if given or any(file.suffix.lower() != ".toml" for file in files):
-            what = f"--{given[0].replace('_', '-')}" if given else "the data"
+            what = given[0] if given else "the data"
             raise InputError(f"A recipe holds all its settings: put {what} in the recipe instead.")
+        if not alone:
+            return _train_many(files, jobs, cluster, force)
     elif cluster:
         raise InputError("--cluster trains recipes. Give .toml files in place of data.")
-    if recipes and (len(files) > 1 or cluster):
-        ends = []
-        for end in train_fleet(files, jobs, cluster):
-            click.echo(f"{end.recipe}: {'failed. ' * end.failed}{end.text}\n", err=end.failed)
-            ends.append(end)
-        if failed := [str(end.recipe) for end in ends if end.failed]:
-            raise Refusal(f"{len(failed)} of {len(ends)} recipes failed: {', '.join(failed)}.")
-        return
 
     with shown() as progress:
-        recipe = read_recipe(files[0], options["output"]) if recipes else _recipe_from(files, options)
-        output, history = check_output(recipe.output, recipe.data), read_history(recipe.data, recipe.period)
-        products = produce(recipe if recipes else _with_lists(recipe, options, history), history, progress)
-    click.echo(products.describe(products.write(output)))
+        recipe = recipes[0] if written else _recipe_from(files, options)
+        recipe = replace(recipe, output=options["output"] or recipe.output)
+        output = check_products(recipe.output, recipe.data, force)
+        history = read_history(recipe.data, recipe.period)
+        products = produce(recipe if written else _with_lists(recipe, options, history), history, progress)
+    click.echo(products.describe(products.write(check_products(output, recipe.data, force))))
+
+
+def _given(options: dict[str, Any]) -> dict[str, str]:
+    """The flag of each option that was given."""
+    flags = {option.name: max(option.opts, key=len) for option in command.params}
+    return {name: flags[name] for name, value in options.items() if value not in (None, ())}
+
+
+def _train_many(files: tuple[Path, ...], jobs: int | None, cluster: str | None, force: bool) -> None:
+    from softgauge_trainer.fleet import train_fleet
+
+    ends = []
+    for end in train_fleet(files, jobs, cluster, force):
+        click.echo(f"{end.recipe}: {'failed. ' * end.failed}{end.text}\n", err=end.failed)
+        ends.append(end)
+    if failed := [end.recipe for end in ends if end.failed]:
+        raise Refusal(f"{len(failed)} of {len(ends)} recipes failed: {', '.join(failed)}.")
 
 
 def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
     from msgspec.structs import replace
 
     from softgauge_edge.tomlfile import Duration, convert
-    from softgauge_trainer.history import Source
     from softgauge_trainer.recipe import Recipe
+    from softgauge_trainer.recipe_file import file_name
 
     def durations(names: list[str], prefix: str = "") -> dict[str, Duration]:
         return {
@@ -112,16 +129,16 @@ def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
 
     if options["target"] is None:
         raise InputError("Name the tag to estimate with --target. `softgauge inspect` lists the tags.")
-    name = "".join(letter if letter.isalnum() else "-" for letter in options["target"]).strip("-")
     table = {
-        "output": f"{name or 'sensor'}.onnx",
+        "output": f"{file_name(options['target']) or 'sensor'}.onnx",
+        "from": options["start"],
+        "to": options["end"],
         **{key: options[key] for key in [*PLAIN, "lags"] if options[key] is not None},
         **durations(DURATIONS),
         "reference": durations(["every", "delay", "window"], "reference_"),
         "model": {"kind": options["model"] or "auto"},
     }
-    reading = {key: options[key] for key in Source.__struct_fields__ if key in options}
-    return replace(convert(table, Recipe, Path()), data=tuple(sources(files, **reading)))
+    return replace(convert(table, Recipe, Path()), data=tuple(sources(files, **options)))
 
 
 def _with_lists(recipe: "Recipe", options: dict[str, Any], history: "History") -> "Recipe":

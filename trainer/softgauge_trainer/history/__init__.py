@@ -3,26 +3,42 @@
 Importing this package is cheap: polars is loaded when the first file is read.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
+from softgauge_trainer.history.cuts import Cut, Omission
 from softgauge_trainer.history.history import History
 from softgauge_trainer.history.joining import join
+from softgauge_trainer.history.lookup import rename
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.track import Samples
 
-__all__ = ["History", "Samples", "Source", "from_frame", "read_history"]
+__all__ = ["Cut", "History", "Omission", "Samples", "Source", "from_frame", "read_history"]
 
 
-def read_history(sources: Sequence[Source], period: float | None = None) -> History:
-    """The files joined by time. A table with no time column is one row per `period` seconds."""
-    from softgauge_trainer.history.loading import load_file
+def read_history(
+    sources: Sequence[Source],
+    period: float | None = None,
+    usual_map: Mapping[str, str] | None = None,
+    frame: Any = None,
+) -> History:
+    """The files joined by time. A table with no time column is one row per `period` seconds.
 
-    return join([recording for source in sources for recording in load_file(source)], period)
+    `usual_map` renames the tags that it finds. A DataFrame as `frame` stands in for the one source's file.
+    """
+    from softgauge_trainer.history.loading import load_file, load_frame
+
+    tables = [
+        (recording, source.map)
+        for source in sources
+        for recording in (load_file(source) if frame is None else [load_frame(frame, source)])
+    ]
+    if usual_map or any(source.map for source in sources):
+        rename(tables, usual_map or {})
+    return join([recording for recording, _ in tables if recording.tracks], period)
 
 
 def from_frame(frame: Any, period: float | None = None, timezone: str | None = None) -> History:
     """The same from a pandas or polars DataFrame. In pandas, NaN is a blank cell."""
-    from softgauge_trainer.history.loading import load_frame
-
-    return join([load_frame(frame, timezone)], period)
+    return read_history([Source(Path(), timezone)], period, frame=frame)

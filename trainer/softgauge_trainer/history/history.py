@@ -1,17 +1,19 @@
 """Plant history as the rest of the trainer sees it."""
 
-from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.durations import to_ns
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.cuts import Cut, interrupted, outside, resumed, within
 from softgauge_trainer.history.holds import Recorder
-from softgauge_trainer.history.names import fold, short_forms, split_unit
+from softgauge_trainer.history.lookup import Lookup, absent
+from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.texture import straight_runs
-from softgauge_trainer.history.track import Samples, Track
+from softgauge_trainer.history.track import Samples, Track, distinct
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,13 +25,17 @@ class History:
     """
 
     tracks: Mapping[str, Track] = field(repr=False)
-    recorders: Mapping[str, Recorder] = field(repr=False)
+    recorded: Mapping[str, tuple[Recorder, Track]] = field(repr=False)
+    """Each tag before `between` shortened it, since how long a value holds is told from all of it."""
     timed: bool
     start: int
     end: int
     rows: int
     zone: str | None
     notes: tuple[str, ...]
+    cuts: tuple[Cut, ...] = ()
+    recovered: Mapping[str, str] = field(default_factory=dict)
+    """A sentence on each column of lab results that had been filled in."""
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -42,20 +48,20 @@ class History:
 
     def find(self, name: str) -> str | None:
         """The one tag that `name` means, whatever its case, spaces, description and unit."""
-        matches = self._matches(name)
+        matches = self._lookup.matches(name)
         return matches[0] if len(matches) == 1 else None
 
     def resolve(self, name: str) -> str:
-        matches = self._matches(name)
-        if len(matches) == 1:
-            return matches[0]
-        if matches:
-            raise InputError(f"{name!r} could be {' or '.join(map(repr, matches[:5]))}. Give the whole name.")
-        hint = suggest(name, self.tracks) or " `softgauge inspect` lists the tags, and the columns left out."
-        raise InputError(f"The data has no tag {name!r}.{hint}")
+        if (tag := self._lookup.one(name)) is None:
+            raise absent(name, self.tracks)
+        return tag
 
     def unit(self, tag: str) -> str | None:
         return self.tracks[self.resolve(tag)].unit
+
+    def window(self, tag: str) -> float | None:
+        """For values given by shift or interval: the time over which each is the mean, up to its own."""
+        return self.tracks[self.resolve(tag)].window
 
     def description(self, tag: str) -> str:
         """What the header says of the tag, other than its name and unit."""
@@ -66,13 +72,16 @@ class History:
 
     def samples(self, tag: str) -> Samples:
         """For targets and references: one sample for each cell. A value repeated at one time counts once."""
-        times, values = self.tracks[self.resolve(tag)].samples()
-        again = np.flatnonzero((times[1:] == times[:-1]) & (values[1:] == values[:-1])) + 1
-        return (
-            Samples(np.delete(times, again), np.delete(values, again))
-            if len(again)
-            else Samples(times, values)
-        )
+        tag = self.resolve(tag)
+        samples = self._uncut(tag)
+        for stretch in self._stretches(tag, self.cuts):
+            samples = outside(samples, *stretch)
+        return samples
+
+    def removed(self, tag: str, cut: Cut) -> Samples:
+        """The samples that a cut takes from the tag."""
+        tag = self.resolve(tag)
+        return within(self._uncut(tag), *next(iter(self._stretches(tag, [cut])), (0, 0)))
 
     def signal(self, tag: str) -> Samples:
         """For inputs: each value holds until the next sample, and a NaN stands wherever a hold ends.
@@ -80,39 +89,111 @@ class History:
         The last NaN may lie after `end`.
         """
         tag = self.resolve(tag)
-        return self.recorders[tag].signal(self.tracks[tag])
+        recorder, track = self.recorded[tag]
+        signal = recorder.signal(track)
+        if track is not self.tracks[tag]:
+            signal = resumed(signal, self.start)
+            if len(later := track.rows[track.rows.searchsorted(self.end, "right") :]):
+                signal = interrupted(signal, int(later[0]), None)
+        for stretch in self._stretches(tag, self.cuts):
+            signal = interrupted(signal, *stretch)
+        return signal
 
     def on_change(self, tag: str) -> bool:
         """Whether the tag was written only when it changed, so that it holds until an outage."""
-        tag = self.resolve(tag)
-        return self.recorders[tag].on_change(self.tracks[tag])
+        return Recorder.on_change(*self.recorded[self.resolve(tag)])
 
     def spacing(self, tag: str) -> float | None:
         """The median time between the tag's samples."""
-        tag = self.resolve(tag)
-        cadence = self.recorders[tag].cadence(self.tracks[tag])
+        cadence = Recorder.cadence(*self.recorded[self.resolve(tag)])
         return cadence.usual / 1e9 if cadence else None
 
     def resolution(self, tag: str) -> float | None:
         """The time between real points: the spacing, or more where the export interpolated between them."""
         return straight_runs(self.samples(tag)).resolution or self.spacing(tag)
 
-    def _matches(self, name: str) -> list[str]:
-        if name in self.tracks:
-            return [name]
-        whole, other = self._spellings
-        if matches := whole.get(fold(name)) or other.get(fold(name)):
-            return matches
-        # A name with a unit also means the bare tag, unless that is in another unit.
-        bare, unit = split_unit(name)
-        return [tag for tag in whole.get(fold(bare), []) if self.tracks[tag].unit in (None, unit)]
+    def instant(self, text: str) -> int:
+        """Of a time that a user typed, which is plant time unless it has an offset."""
+        from softgauge_trainer.history.zones import read_instant
+
+        if not self.timed:
+            raise InputError(f"The data has no times, so {text} is nowhere in it. Give data with times.")
+        return read_instant(text, self.zone)
+
+    def clock(self, instant: int) -> str:
+        """Plant time, as `instant` reads it."""
+        from softgauge_trainer.history.zones import write_instant
+
+        return write_instant(instant, self.zone)
+
+    def omit_lines(self, start: int, end: int, tags: Sequence[str] = (), why: str = "") -> str:
+        """The table to copy into a recipe."""
+        import tomli_w
+
+        def quoted(text: str) -> str:
+            return tomli_w.dumps({"k": text}).removeprefix("k = ").strip()
+
+        lines = ["[[omit]]", f'from = "{self.clock(start)}"', f'to = "{self.clock(end)}"']
+        lines += [f"tags = [{', '.join(map(quoted, tags))}]"] * bool(tags)
+        return "\n".join(lines + [f"why = {quoted(why)}"] * bool(why))
+
+    def between(self, start: str | None, end: str | None) -> "History":
+        """From one typed time up to another, which is left out."""
+        if start is None and end is None:
+            return self
+        limits = [
+            self.start if start is None else self.instant(start),
+            self.end + 1 if end is None else self.instant(end),
+        ]
+        parts = {id(track.rows): slice(*track.rows.searchsorted(limits)) for track in self.tracks.values()}
+        rows = {id(track.rows): track.rows[parts[id(track.rows)]] for track in self.tracks.values()}
+        times = distinct(np.concatenate(list(rows.values())))
+        asked = " ".join(f"{word} {text}" for word, text in (("from", start), ("up to", end)) if text)
+        if not len(times):
+            span = f"{self.clock(self.start)} to {self.clock(self.end)}"
+            raise InputError(f"The data has no rows {asked}. It runs from {span}.")
+        tracks = {}
+        for tag, track in self.tracks.items():
+            own = parts[id(track.rows)]
+            blank = None if track.blank is None else track.blank[own]
+            tracks[tag] = replace(track, rows=rows[id(track.rows)], cells=track.cells[own], blank=blank)
+        count = max(len(times), *map(len, rows.values()))
+        notes = (*self.notes, f"Only the rows {asked} are used: {count:,} of {self.rows:,}.")
+        return replace(self, tracks=tracks, start=int(times[0]), end=int(times[-1]), rows=count, notes=notes)
+
+    def without(self, cuts: Iterable[Cut]) -> "History":
+        cuts, notes = tuple(cuts), list(self.notes)
+        for start, end, tags, why, _ in cuts:
+            stretch = f"from {self.clock(start)} to {self.clock(end)}" + f" ({why})" * bool(why)
+            idle = " The data has no rows then." * (end <= self.start or start > self.end)
+            notes.append(f"Omitted: {', '.join(tags) or 'every tag'}, {stretch}.{idle}")
+        return replace(self, cuts=self.cuts + cuts, notes=tuple(notes)) if cuts else self
+
+    def with_results(self, tag: str, results: Samples, note: str) -> "History":
+        """With the lab results that a tag's column was filled in from, in place of that column."""
+        track = replace(self.tracks[tag], rows=results.times, cells=results.values, blank=None)
+        return replace(
+            self,
+            tracks={**self.tracks, tag: track},
+            recorded={**self.recorded, tag: (Recorder([track], results.times[:0], None), track)},
+            recovered={**self.recovered, tag: note},
+            notes=(*self.notes, note),
+        )
+
+    def _uncut(self, tag: str) -> Samples:
+        times, values = self.tracks[tag].samples()
+        again = np.flatnonzero((times[1:] == times[:-1]) & (values[1:] == values[:-1])) + 1
+        return (
+            Samples(np.delete(times, again), np.delete(values, again))
+            if len(again)
+            else Samples(times, values)
+        )
+
+    def _stretches(self, tag: str, cuts: Iterable[Cut]) -> list[tuple[int, int]]:
+        """A mean goes if any of its window does."""
+        window = to_ns(self.tracks[tag].window or 0)
+        return [(cut.start + bool(window), cut.end + window) for cut in cuts if cut.covers(tag)]
 
     @cached_property
-    def _spellings(self) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-        whole, other = defaultdict(list), defaultdict(list)
-        for tag, track in self.tracks.items():
-            whole[fold(tag)].append(tag)
-            described = (fold(text) for alias in track.aliases for text in (alias, split_unit(alias)[0]))
-            for spelling in {*short_forms(tag), *described}:
-                other[spelling].append(tag)
-        return whole, other
+    def _lookup(self) -> Lookup:
+        return Lookup(self.tracks.values())

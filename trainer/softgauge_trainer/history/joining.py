@@ -43,7 +43,7 @@ def join(recordings: Sequence[Recording], period: float | None) -> History:
     zones = [recording.zone for recording in recordings]
     return History(
         tracks=tracks,
-        recorders={tag: recorders[home] for tag, home in homes.items()},
+        recorded={tag: (recorders[home], tracks[tag]) for tag, home in homes.items()},
         timed=timed or period is not None,
         start=int(times[0]),
         end=int(times[-1]),
@@ -136,7 +136,8 @@ def _merge(parts: Parts, merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]], 
         track.cells = np.empty(0)  # or the whole history would be in memory twice
     aliases = tuple(dict.fromkeys(alias for track in tracks for alias in track.aliases))
     unit = next((unit for unit, _ in units.values()), None)
-    return Track(tracks[0].name, rows, cells, blank if blank.any() else None, unit, aliases)
+    window = max(tracks, key=lambda track: len(track.rows)).window
+    return Track(tracks[0].name, rows, cells, blank if blank.any() else None, unit, aliases, window)
 
 
 def _recorder(

@@ -6,8 +6,6 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.frames import read_frame, read_parquet
 from softgauge_trainer.history.recording import record
@@ -33,9 +31,9 @@ def load_file(source: Source) -> list[Recording]:
         return [record(read_delimited(path, source.encoding), source, path.name)]
 
 
-def load_frame(frame: Any, timezone: str | None) -> Recording:
+def load_frame(frame: Any, options: Source) -> Recording:
     with _naming("DataFrame"):
-        return record(read_frame(frame), Source(Path(), timezone), "DataFrame")
+        return record(read_frame(frame), options, "DataFrame")
 
 
 def _load_sheets(path: Path, source: Source) -> list[Recording]:
@@ -71,10 +69,7 @@ def _load_sheets(path: Path, source: Source) -> list[Recording]:
 
 def _compete(one: Recording, other: Recording) -> bool:
     """As a sheet of daily means does with the sheet that it sums up."""
-    shared = min(one.times[-1], other.times[-1]) - max(one.times[0], other.times[0])
-    if shared <= min(np.ptp(one.times), np.ptp(other.times)) / 2:
-        return False
-    return bool({track.name for track in one.tracks} & {track.name for track in other.tracks})
+    return one.overlaps(other) and bool({t.name for t in one.tracks} & {t.name for t in other.tracks})
 
 
 @contextmanager

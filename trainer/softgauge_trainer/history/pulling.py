@@ -17,8 +17,6 @@ from softgauge_edge.opcua.nodes import resolve
 from softgauge_edge.opcua.redundancy import connect_best
 from softgauge_edge.opcua.values import status_name
 from softgauge_edge.source import Page
-from softgauge_trainer.history.dates import NO_TIME, read_dates
-from softgauge_trainer.history.zones import to_utc, zone_named
 
 BUFFERED_SAMPLES = 250_000
 # The server's answers that concern one node, and not the session.
@@ -39,17 +37,6 @@ class Request:
 class Pulled:
     counts: dict[str, int] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
-
-
-def read_instant(text: str, timezone: str | None) -> int:
-    """
-    >>> read_instant("1970-01-01 08:00:01", "UTC+8")
-    1000000000
-    """
-    stamps = read_dates(pl.Series([text]), "ymd", []) if text[:4].isdigit() else None
-    if stamps is None or stamps.wall[0] == NO_TIME:
-        raise InputError(f"{text!r} is not a time. Write it like 2024-01-31 or 2024-01-31T13:30:00+08:00.")
-    return int(to_utc(stamps, zone_named(timezone or "UTC"), None, [])[0][0])
 
 
 def mapped_tags(config: Config, wanted: Sequence[str]) -> dict[str, TagMapping]:

@@ -20,3 +20,7 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     decimal: Literal["point", "comma"] | None = None
     time_column: str | None = None
     change_only: bool | None = None
+    map: dict[str, str] = {}
+    """From the sensor's name for a tag to the file's."""
+    shifts: dict[str, str] | None = None
+    """Each shift's hours, such as 00:00-08:00. Empty says that the file has no shifts."""

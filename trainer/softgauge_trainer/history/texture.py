@@ -27,7 +27,7 @@ def straight_runs(samples: Samples) -> StraightRuns:
     steps, rises = np.diff(times) / 1e9, np.diff(values)
     weight = steps[:-1] / (steps[:-1] + steps[1:])
     off_line = np.abs(rises[:-1] - weight * (rises[:-1] + rises[1:]))
-    rounding = _rounding(values)
+    rounding = rounding_of(values)
     sloping = np.minimum(np.abs(rises[:-1]), np.abs(rises[1:])) > 4 * rounding
     straight = sloping & (off_line <= 1.01 * rounding)
     share = float(straight.mean())
@@ -66,7 +66,7 @@ def _excerpt(samples: Samples) -> Samples:
     return Samples(times[usable], values[usable])
 
 
-def _rounding(values: Floats) -> float:
+def rounding_of(values: Floats) -> float:
     """The coarsest of: single precision, the last decimal place in use, and the step of a converter."""
     single = float(np.quantile(np.abs(values), 0.9)) * 2.5e-7
     levels = np.unique(values)

@@ -50,6 +50,8 @@ class Track:
     blank: Bools | None = None
     unit: str | None = None
     aliases: tuple[str, ...] = ()
+    window: float | None = None
+    """The seconds over which each value is the mean, up to its time."""
 
     def samples(self) -> Samples:
         if self.blank is None:
@@ -82,3 +84,8 @@ class Recording:
     stops: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     change_only: bool | None = None
     notes: list[str] = field(default_factory=list)
+
+    def overlaps(self, other: "Recording") -> bool:
+        """Whether over half of the shorter one is of the same time as the other."""
+        shared = min(self.times[-1], other.times[-1]) - max(self.times[0], other.times[0])
+        return self.timed and bool(shared > min(np.ptp(self.times), np.ptp(other.times)) / 2)

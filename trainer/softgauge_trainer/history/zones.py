@@ -2,13 +2,14 @@
 
 import re
 import zoneinfo
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import polars as pl
 
 from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError, suggest
-from softgauge_trainer.history.dates import DAY, NO_TIME, SECOND, Stamps, wall_of
+from softgauge_trainer.history.dates import DAY, NO_TIME, SECOND, Stamps, read_dates, wall_of
 
 
 def zone_named(text: str) -> str:
@@ -41,6 +42,30 @@ def offset_in_header(header: str) -> float:
     if match is None:
         return np.nan
     return (-1.0 if match[1] == "-" else 1.0) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)
+
+
+def read_instant(text: str, timezone: str | None) -> int:
+    """
+    >>> read_instant("1970-01-01 08:00:01", "UTC+8")
+    1000000000
+    """
+    stamps = read_dates(pl.Series([text]), "ymd", []) if text[:4].isdigit() else None
+    if stamps is None or stamps.wall[0] == NO_TIME:
+        raise InputError(f"{text!r} is not a time. Write it like 2024-01-31 or 2024-01-31T13:30:00+08:00.")
+    return int(to_utc(stamps, zone_named(timezone or "UTC"), None, [])[0][0])
+
+
+def write_instant(instant: int, zone: str | None) -> str:
+    """As short as it can be. Only the repeated hour of a clock change needs its offset.
+
+    >>> write_instant(0, "Asia/Shanghai"), write_instant(1729992600 * 10**9, "Europe/Berlin")
+    ('1970-01-01 08:00', '2024-10-27 02:30+01:00')
+    """
+    moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant // 1000)
+    moment = moment.astimezone(zoneinfo.ZoneInfo(zone or "UTC"))
+    if moment.utcoffset() == moment.replace(fold=1 - moment.fold).utcoffset():
+        moment = moment.replace(tzinfo=None)
+    return moment.isoformat(" ", "auto" if moment.second or moment.microsecond else "minutes")
 
 
 def _fixed_zone(ahead: float) -> str:

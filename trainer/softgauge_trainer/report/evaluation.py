@@ -1,7 +1,6 @@
 """A sensor file held against new data. It needs nothing from the training but the file."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,11 +13,10 @@ from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
-from softgauge_edge.tomlfile import convert
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
-from softgauge_trainer.new_data import misfits
+from softgauge_trainer.new_data import for_testing, misfits
 from softgauge_trainer.preparation.dataset import UNSTEADY, Labels, label, running_ticks, sift, tally
 from softgauge_trainer.preparation.labels import measure
 from softgauge_trainer.preparation.rows import MOST_CELLS, Rows
@@ -48,7 +46,8 @@ def evaluate(
     sensor: SensorFile, history: History, tolerance: float | None = None, progress: Progress = quiet
 ) -> Report:
     spec = sensor.spec
-    recipe, replay = _recipe(spec, tolerance), Replay(sensor, history)
+    history, recipe = for_testing(spec, history)
+    recipe, replay = _with_tolerance(recipe, tolerance), Replay(sensor, history)
     if len(replay.feed.span) * len(spec.inputs) > MAX_CELLS:
         raise InputError(f"This data makes over {MAX_CELLS:,} input values. Evaluate a shorter stretch.")
     timing = plan_timing(recipe, history, replay.period)
@@ -71,13 +70,9 @@ def evaluate(
     return Report(Evidence(sensor, recipe, history, trial, baselines, found, removed, warnings))
 
 
-def _recipe(spec: Sensor, tolerance: float | None) -> Recipe:
+def _with_tolerance(recipe: Recipe, tolerance: float | None) -> Recipe:
     if tolerance is not None and not 0 < tolerance < math.inf:
         raise InputError(f"The tolerance must be a number above 0, and it is {tolerance:g}.")
-    try:
-        recipe = convert(spec.recipe | {"target": spec.target}, Recipe, Path())
-    except InputError as error:
-        raise InputError(f"The sensor's recipe cannot be read: {error} Upgrade softgauge.") from error
     return replace(recipe, tolerance=tolerance or recipe.tolerance)
 
 

@@ -1,0 +1,69 @@
+"""Lab columns that a historian filled in."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import softgauge_trainer as api
+from softgauge_trainer.history import Samples
+from softgauge_trainer.history.filled import recover
+from tests.data.unit import QUICK, error_of, unit
+
+FORMS = {"repeated": pd.Series.ffill, "lines": pd.Series.interpolate}
+MINUTES = np.arange(20_000) * 60 * 10**9
+
+
+def laboratory(seed, regular):
+    random = np.random.default_rng(seed)
+    rows = np.arange(100, 19_900, 480) + (0 if regular else random.integers(-90, 90, 42))
+    return pd.Series(random.normal(3, 0.8, len(rows)).round(2), rows).reindex(range(len(MINUTES)))
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("regular", [True, False])
+@pytest.mark.parametrize("decimals", [2, 4, 12])
+def test_the_results_are_found_again(form, regular, decimals):
+    for seed in range(3):
+        column = laboratory(seed, regular)
+        times, values = recover(Samples(MINUTES, FORMS[form](column).round(decimals).to_numpy())).results
+        true = column.dropna()
+        nearest = np.abs(times[:, None] - MINUTES[true.index]).argmin(axis=1)
+        assert len(set(nearest)) == len(times) >= 0.9 * len(true)
+        # Lines with no more decimals than the results leave a shallow corner's place in doubt.
+        blur = 10 if (form, decimals) == ("lines", 2) else 0
+        assert np.abs(values - true.to_numpy()[nearest]).max() <= 0.005 * blur + 1e-9
+        assert np.quantile(np.abs(times - MINUTES[true.index][nearest]), 0.9) <= blur * MINUTES[1]
+
+
+def deadband(values, width):
+    held = values.copy()
+    for row in range(1, len(held)):
+        held[row] = held[row] if abs(held[row] - held[row - 1]) > width else held[row - 1]
+    return held
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_what_an_analyser_gives_is_left_alone(seed):
+    wandering = pd.Series(np.random.default_rng(seed).normal(0, 100, len(MINUTES))).ewm(alpha=0.002).mean()
+    smooth = wandering.ewm(alpha=0.02).mean().ewm(alpha=0.02).mean().to_numpy()
+    wandering, wave = wandering.to_numpy(), 10 * np.sin(np.arange(len(MINUTES)) / (200 + 77 * seed))
+    frozen = np.where(np.arange(len(MINUTES)) % 2000 < 1500, 7, wandering)
+    signals = [wandering, wandering.round(), deadband(wandering, 1), deadband(smooth, 0.5), frozen]
+    signals += [signal.round(decimals) for signal in (smooth, wave) for decimals in (0, 1, 2, 3, 6)]
+    assert [n for n, values in enumerate(signals) if recover(Samples(MINUTES, values))] == []
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_filled_column_trains_corrects_and_evaluates_as_a_blank_one_does(form):
+    def sampled(table):
+        return table.assign(y=table.y.where(np.arange(len(table)) % 12 == 0))
+
+    past, new = sampled(unit()), sampled(unit(300, "2026-02-01", seed=1))
+    settings = QUICK | {"reference": {"every": "2h"}}
+    sensor = api.train(past.assign(y=FORMS[form](past.y)), "y", **settings)
+    assert len(sensor.training.dataset.labels) == 50 and "come from 50 results" in sensor.report.html
+    assert error_of(sensor, unit(seed=2)) < 0.2
+    filled = new.assign(y=FORMS[form](new.y))
+    assert sensor.evaluate(filled).figures == sensor.evaluate(new).figures
+    with pytest.warns(UserWarning, match="25 results"):
+        pd.testing.assert_frame_equal(sensor.predict(filled), sensor.predict(new))

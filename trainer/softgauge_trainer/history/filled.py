@@ -1,0 +1,136 @@
+"""Lab results as a historian exports them: repeated on every row, or joined by straight lines.
+
+Only the results were measured. They are the steps of the one form, and the corners of the other, which
+the Ramer-Douglas-Peucker algorithm finds. An analyser with a coarse display or a deadband also stands
+still, but it moves by one step at a time and at no set times, and it is left as it is.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.durations import format_duration
+from softgauge_trainer.history.texture import rounding_of
+from softgauge_trainer.history.track import Samples, cadence_of
+
+FEWEST_ROWS = 3
+"""From one result to the next."""
+FEWEST_RESULTS = 5
+QUICKEST_LABORATORY = 1800
+"""Seconds. Corners that are closer, and irregular, are a compressed analyser's."""
+
+
+class Recovered(NamedTuple):
+    results: Samples
+    spacing: float
+    """The usual seconds between them."""
+    how: str
+
+
+def recover(samples: Samples, fewest: int = FEWEST_RESULTS) -> Recovered | None:
+    """The results that a column was filled in from, or None if its values are all measurements."""
+    times, values = samples
+    usable = np.isfinite(values) & (np.diff(times, prepend=times[:1] - 1) > 0)
+    times, values = times[usable], values[usable]
+    if len(values) < FEWEST_ROWS * fewest or not np.ptp(values):
+        return None
+    for find, form in ((_steps, "repeats each result on every row"), (_corners, "has lines between results")):
+        rows = find(times, values)
+        if len(rows) >= fewest and (cadence := cadence_of(times[rows])):
+            rows = _seen(rows, times, cadence.usual)
+            how = (
+                f"{form}. Its {len(values):,} values come from {len(rows):,} results, about "
+                f"{format_duration(cadence.usual / 1e9)} apart"
+            )
+            return Recovered(Samples(times[rows], values[rows]), cadence.usual / 1e9, how)
+    return None
+
+
+def _apart(rows: Ints) -> bool:
+    return len(rows) > 2 and bool(np.quantile(np.diff(rows), 0.2, method="lower") >= FEWEST_ROWS)
+
+
+def _scheduled(times: Ints) -> bool:
+    """A result that equals the last is unseen, so whole multiples of the spacing count too."""
+    turns = np.diff(times) / np.quantile(np.diff(times), 0.3, method="lower")
+    return bool(np.mean((np.abs(turns - turns.round()) < 0.1) & (turns > 0.5)) >= 0.8)
+
+
+def _steps(times: Ints, values: Floats) -> Ints:
+    rows = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    if _apart(rows):
+        sizes = np.abs(np.diff(values[rows]))
+        if np.median(sizes) > 1.8 * np.quantile(sizes, 0.05) or _scheduled(times[rows[1:]]):
+            return rows
+    return rows[:0]
+
+
+def _corners(times: Ints, values: Floats) -> Ints:
+    nothing = np.empty(0, np.int64)
+    seconds, tolerance = (times - times[0]) / 1e9, 1.5 * rounding_of(values)
+    inner = np.arange(1, len(values) - 1)
+    if np.mean(_off_line(seconds, values, inner - 1, inner, inner + 1) > tolerance) > 1.1 / FEWEST_ROWS:
+        return nothing
+    rows = _simplified(seconds, values, tolerance)
+    # A smooth curve is straight within its rounding too, but needs half the corners at four times that.
+    if not _apart(rows) or len(_simplified(seconds, values, 4 * tolerance)) < 0.7 * len(rows):
+        return nothing
+    rows = _sharpened(seconds, values, rows)
+    if np.median(np.diff(seconds[rows])) < QUICKEST_LABORATORY and not _scheduled(times[rows]):
+        return nothing
+    # The last row is no corner: a historian holds the last result, or is on its way to the next.
+    due = times[rows[-1]] - times[rows[-2]] >= 0.999 * np.median(np.diff(times[rows]))
+    return rows if due and values[rows[-1]] != values[rows[-2]] else rows[:-1]
+
+
+def _off_line(x: Floats, y: Floats, left: Ints, rows: Ints, right: Ints) -> Floats:
+    share = (x[rows] - x[left]) / (x[right] - x[left])
+    return np.abs(y[rows] - y[left] - share * (y[right] - y[left]))
+
+
+def _simplified(x: Floats, y: Floats, tolerance: float) -> Ints:
+    """The rows that lines must join to pass within the tolerance of all the others."""
+    # Starting from short pieces keeps the depth of the search from growing with the history.
+    rows = np.unique(np.r_[0 : len(x) : 256, len(x) - 1])
+    while True:
+        gaps = np.abs(y - np.interp(x, x[rows], y[rows]))[:-1]
+        widest = np.repeat(np.maximum.reduceat(gaps, rows[:-1]), np.diff(rows))
+        new = np.flatnonzero((gaps == widest) & (gaps > tolerance))
+        if not len(new):
+            break
+        rows = np.union1d(rows, new[np.unique(rows.searchsorted(new), return_index=True)[1]])
+    while len(rows) > 2:
+        # A corner that rounding has blunted is found twice, close together.
+        pieces = np.diff(rows)
+        twice = np.minimum(pieces[:-1], pieces[1:]) < np.quantile(pieces, 0.75) / 4
+        needed = _off_line(x, y, rows[:-2], rows[1:-1], rows[2:]) / np.where(twice, 3, 1)
+        least = needed <= np.minimum(np.r_[np.inf, needed[:-1]], np.r_[needed[1:], np.inf]).clip(0, tolerance)
+        needless = np.flatnonzero(least) + 1
+        if not len(needless):
+            break
+        # Never two neighbours at once, since each may be needless only for the other.
+        alone = ~np.isin(needless - 1, needless) & ~np.isin(needless + 1, needless)
+        rows = np.delete(rows, needless[alone | (needless % 2 == 0)])
+    return rows
+
+
+def _sharpened(x: Floats, y: Floats, rows: Ints) -> Ints:
+    """Rounding blunts a corner, so it is put where the least-squares lines on its two sides cross."""
+    piece = np.repeat(np.arange(len(rows) - 1), np.diff(rows))
+    x_mean, y_mean = (np.bincount(piece, axis[:-1]) / np.diff(rows) for axis in (x, y))
+    across = x[:-1] - x_mean[piece]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        slope = np.bincount(piece, across * y[:-1]) / np.bincount(piece, across**2)
+        crossing = np.diff(slope * x_mean - y_mean) / np.diff(slope)
+    near = (crossing > x_mean[:-1]) & (crossing < x_mean[1:])
+    moved = np.interp(np.where(near, crossing, x[rows[1:-1]]), x, np.arange(len(x))).round().astype(np.int64)
+    return np.unique(np.r_[rows[0], moved, rows[-1]])
+
+
+def _seen(rows: Ints, times: Ints, usual: int) -> Ints:
+    """Where the column starts or resumes, it shows an older result, unless that lasts the usual time."""
+    steps = np.diff(times)
+    resumes = np.r_[np.inf, steps][rows] > max(usual / 4, 1.5 * np.median(steps))
+    lasts = np.diff(times[rows], append=times[rows[-1]])
+    return rows[~resumes | (np.abs(lasts - usual) < np.median(steps))]
