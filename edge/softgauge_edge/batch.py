@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 GRACE = 5.0
 """Seconds that the next estimate may be overdue before a consumer should call the last one stale."""
@@ -31,6 +32,10 @@ class Batch(Struct, frozen=True, array_like=True):
     upper: list[float]
     quality: list[str]
     reason: list[str]
+    uncorrected: list[float]
+    """The model's value before references."""
+    flags: list[tuple[str, ...]]
+    """Every `code` or `code:tag` that applies, whether it matters or not."""
 
     def __len__(self) -> int:
         return len(self.channels)
@@ -53,9 +58,9 @@ class Batch(Struct, frozen=True, array_like=True):
     def select(self, rows: Sequence[int]) -> "Batch":
         if len(rows) == len(self):
             return self
-        columns = (self.value, self.lower, self.upper, self.quality, self.reason)
+        columns = astuple(self)[2:]
         channels = tuple(self.channels[row] for row in rows)
-        return Batch(channels, self.time, *([column[row] for row in rows] for column in columns))  # type: ignore[arg-type]
+        return Batch(channels, self.time, *([column[row] for row in rows] for column in columns))
 
 
 def check_name(name: str, what: str = "a sensor's name") -> None:

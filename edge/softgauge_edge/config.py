@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 
 from softgauge_edge.batch import check_name
 from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.modbus.settings import ModbusSettings, check_registers
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
 from softgauge_edge.sink import SinkSettings
@@ -68,6 +69,7 @@ class Config(Table, frozen=True, kw_only=True):
     opcua: OpcuaSettings | None = None
     sources: dict[str, OpcuaSettings] = {}
     mqtt: MqttSettings | None = None
+    modbus: ModbusSettings | None = None
     status: StatusSettings = field(default_factory=StatusSettings)
     tags: dict[str, str | TagMapping] = {}
     sensors: Annotated[tuple[SensorSettings, ...], Meta(max_length=10_000)] = ()
@@ -77,6 +79,8 @@ class Config(Table, frozen=True, kw_only=True):
         for name, count in Counter(sensor.name for sensor in self.sensors).items():
             if count > 1:
                 raise ValueError(f"{count} sensors are named {name!r}. Give each a name of its own")
+        if self.modbus:
+            check_registers({sensor.name: sensor.register for sensor in self.sensors})
         if not self.outputs:
             raise ValueError("estimates have nowhere to go. Add [mqtt], [opcua_server] or [modbus]")
         self._check_sources()

@@ -1,10 +1,15 @@
 """The `listen` key that the gateway's servers share."""
 
+import errno
 import ipaddress
 import socket
+from contextlib import nullcontext
+from pathlib import Path
 from urllib.parse import urlsplit
 
+from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.errors import InputError
+from softgauge_edge.statedir import FolderInUse, holding
 
 
 def parse_listen(listen: str, example: str = "127.0.0.1:5020") -> tuple[str, int]:
@@ -42,3 +47,39 @@ def bind(listen: str, table: str) -> socket.socket:
         )
         cause = str(error.strerror).partition(" (")[0]
         raise InputError(f"{table}.listen: cannot listen on {listen}: {cause}. {remedy}") from error
+
+
+def require_free(listen: str, table: str, replaced: str | None) -> None:
+    """Refuse a port that is taken or forbidden, unless by the server that listens on `replaced`.
+
+    An address that the machine lacks passes: its cable may be out, and the other outputs must still start.
+    """
+    if replaced and parse_listen(replaced)[1] == parse_listen(listen)[1]:
+        return
+    try:
+        bind(listen, table).close()
+    except InputError as error:
+        if _errno(error) != errno.EADDRNOTAVAIL:
+            raise
+
+
+def check_port(listen: str, table: str, state_dir: Path) -> Finding:
+    try:
+        bind(listen, table).close()
+    except InputError as error:
+        if _errno(error) == errno.EADDRINUSE and _is_running(state_dir):
+            return Finding(Level.OK, table, f"{listen} is in use, and the gateway is running.")
+        return Finding(Level.FAIL, table, str(error))
+    return Finding(Level.OK, table, f"{listen} is free.")
+
+
+def _is_running(state_dir: Path) -> bool:
+    try:
+        with holding(state_dir) if state_dir.is_dir() else nullcontext():
+            return False
+    except InputError as error:
+        return isinstance(error, FolderInUse)
+
+
+def _errno(error: InputError) -> int | None:
+    return getattr(error.__cause__, "errno", None)

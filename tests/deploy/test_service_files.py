@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from softgauge_edge.config import Config, SensorSettings, load_config
+from softgauge_edge.modbus.settings import ModbusSettings
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings
 from softgauge_edge.status.settings import StatusSettings
@@ -51,10 +52,11 @@ def test_defaults_in_the_sample_are_the_real_ones(tmp_path):
         (lambda keys: keys, Config),
         (lambda keys: keys["opcua"], OpcuaSettings),
         (lambda keys: keys["mqtt"], MqttSettings),
+        (lambda keys: keys["modbus"], ModbusSettings),
         (lambda keys: keys["status"], StatusSettings),
         (lambda keys: keys["sensors"][0], SensorSettings),
     ],
 )
 def test_sample_shows_every_key_and_no_other(table, shape):
-    everything = tomllib.loads(re.sub(r'(?m)^# ?(?=(\w+|"[^"]+") = )', "", SAMPLE))
+    everything = tomllib.loads(re.sub(r'(?m)^# ?(?=(\w+|"[^"]+") = |\[\w+\]$)', "", SAMPLE))
     assert set(table(everything)) == set(shape.__struct_fields__)

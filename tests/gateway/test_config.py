@@ -23,6 +23,7 @@ TABLES = {
     "Top level": config.Config,
     "`[opcua]`": config.OpcuaSettings,
     "`[mqtt]`": config.MqttSettings,
+    "`[modbus]`": config.ModbusSettings,
     "`[status]`": config.StatusSettings,
     "`[tags]`": config.TagMapping,
     "`[[sensors]]`": config.SensorSettings,

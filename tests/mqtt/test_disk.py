@@ -44,6 +44,19 @@ def on_disk(folder, suffixes="*"):
     return 0
 
 
+@pytest.mark.parametrize("keys", [{}, {"format": "sparkplug", "group": "plant", "node": "unit1"}])
+def test_what_the_broker_acknowledges_never_reaches_the_disk(broker, tmp_path, keys):
+    def files():
+        return {path.name: path.read_bytes() for path in tmp_path.glob(FILE_NAME + "*")}
+
+    with publishing(broker.url, tmp_path, **keys) as publisher:
+        before = files()
+        for number in range(5):
+            publisher.publish(tick(number))
+            wait_until_empty(publisher, number + 1)
+        assert before and files() == before
+
+
 def test_kill_loses_nothing_committed_and_shows_the_will(broker, subscriber, tmp_path):
     with process(broker.url, tmp_path) as child:
         wait_for(lambda: child.ask()["connected"] and subscriber.on("plant/status"))
@@ -64,7 +77,9 @@ def test_full_disk_stops_neither_live_values_nor_history(broker, subscriber, tmp
         wait_for(lambda: child.ask()["connected"])
         resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
         numbers = iter(range(10_000))
+        broker.freeze()
         wait_for(lambda: "Cannot write" in child.ask(next(numbers))["outbox"]["problem"])
+        broker.thaw()
         child.ask(20_000)
         wait_for(lambda: 20_000 in values(subscriber, "plant/value/s0"))
         broker.stop()

@@ -1,17 +1,26 @@
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
-from softgauge_edge.mqtt.probe import probe
-from tests.mqtt.ticks import NOX, O2, many, publishing, settings, store, tick, values, wait_until_empty
+from softgauge_edge.mqtt.outbox import FILE_NAME
+from tests.mqtt.ticks import NOX, O2, many, probe, publishing, settings, store, tick, values, wait_until_empty
 from tests.peers import wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber
+
+# As softgauge 0.1.0 wrote it.
+FORMAT_1_ROW = bytes.fromhex(
+    "78019b3e69eae2bcfc8a45b9e94b0c120d934e3bf83180c16908c5c0307551bed142d52546c9c6290849873888f479f1e973"
+    "fe996931304c3aede07200a2b1fe07440e2404619d4612726d4053b5243d3f3f65715262caa4051b4af312cb123373129372"
+    "52ad7cf2135300cb9d2e33"
+)
 
 
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_estimate_has_every_field(broker, subscriber, tmp_path, version):
     with publishing(broker.url, tmp_path, (NOX, O2), version=version) as publisher:
-        publisher.publish(tick(1, (NOX, O2)))
+        publisher.publish(tick(1, (NOX, O2), flags=("held:Load", "frozen:O2")))
         ahead = wait_for(lambda: subscriber.json("plant/value/o2"))
     assert subscriber.json("plant/value/nox") == [
         {
@@ -25,6 +34,8 @@ def test_estimate_has_every_field(broker, subscriber, tmp_path, version):
             "reason": "",
             "model": "0a1b",
             "expires": "2023-11-14T22:15:25.000Z",
+            "uncorrected": 1.5,
+            "flags": ["held:Load", "frozen:O2"],
         }
     ]
     assert ahead[0]["for_time"] == "2023-11-14T22:16:20.000Z"
@@ -36,7 +47,7 @@ def test_bad_estimate_is_null(broker, subscriber, tmp_path):
     with publishing(broker.url, tmp_path) as publisher:
         publisher.publish(tick(1, quality="bad", reason='unavailable:给煤量 "A"'))
         [estimate] = wait_for(lambda: subscriber.json("plant/value/nox"))
-    assert [estimate[key] for key in ("value", "lower", "upper")] == [None] * 3
+    assert [estimate[key] for key in ("value", "lower", "upper", "uncorrected")] == [None] * 4
     assert (estimate["quality"], estimate["reason"]) == ("bad", 'unavailable:给煤量 "A"')
 
 
@@ -58,6 +69,19 @@ def test_history_of_batches_has_a_topic_for_each_sensor(broker, subscriber, tmp_
     with publishing(broker.url, tmp_path, format="json-batch"):
         assert wait_for(lambda: values(subscriber, "plant/history/nox")) == [1]
     assert not subscriber.on("plant/values")
+
+
+def test_outbox_of_format_1_is_replayed(broker, subscriber, tmp_path):
+    with closing(sqlite3.connect(tmp_path / FILE_NAME)) as database, database:
+        database.execute("CREATE TABLE batches (key INTEGER PRIMARY KEY, estimates INTEGER, body BLOB)")
+        database.execute("INSERT INTO batches VALUES (1, 2, ?)", (FORMAT_1_ROW,))
+    with publishing(broker.url, tmp_path):
+        wait_for(lambda: len(subscriber.on("plant/history/")) == 2)
+    keys = "sensor", "value", "upper", "quality", "uncorrected", "flags"
+    assert [[estimate[key] for key in keys] for estimate in subscriber.json("plant/history/")] == [
+        ["nox", 41.5, 43.0, "good", None, []],
+        ["o2", None, None, "bad", None, ["unavailable:Load"]],
+    ]
 
 
 def test_batch_is_one_array(broker, subscriber, tmp_path):
@@ -104,7 +128,10 @@ def test_closing_delivers_the_last_tick_once(broker, subscriber, tmp_path):
 
 def test_probe_does_not_disturb_a_running_gateway(broker, subscriber, tmp_path):
     with publishing(broker.url, tmp_path, client_id="unit1") as publisher:
-        assert probe(settings(broker.url, client_id="unit1")) == f"{broker.url}: MQTT 5, not encrypted"
+        assert (
+            probe(settings(broker.url, client_id="unit1")).text
+            == f"{broker.url}: MQTT 5, json, not encrypted."
+        )
         publisher.publish(tick(1))
         wait_for(lambda: subscriber.on("plant/value/nox"))
         assert [message.topic for message in subscriber.messages] == ["plant/status", "plant/value/nox"]

@@ -7,10 +7,10 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from softgauge_edge.commissioning.findings import Level
 from softgauge_edge.errors import InputError
-from softgauge_edge.mqtt.probe import probe
 from softgauge_edge.mqtt.publisher import Publisher
-from tests.mqtt.ticks import many, publishing, settings, tick, wait_for_problem
+from tests.mqtt.ticks import many, probe, publishing, settings, tick, wait_for_problem
 from tests.peers import wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber, program
 
@@ -81,7 +81,7 @@ def test_tls_with_a_client_certificate_and_systemd_credentials(broker, folder, t
     with Subscriber(broker) as subscriber, publishing(broker.url, tmp_path, **keys) as publisher:
         publisher.publish(tick(1, many(2000)))
         assert len(wait_for(lambda: subscriber.json("plant/values"))[0]) == 2000
-    assert probe(settings(broker.url, **keys)).endswith("verified TLS, as edge")
+    assert probe(settings(broker.url, **keys)).text.endswith("verified TLS, as edge.")
 
 
 @pytest.mark.parametrize(
@@ -95,13 +95,13 @@ def test_tls_with_a_client_certificate_and_systemd_credentials(broker, folder, t
     ],
 )
 def test_failed_handshake_names_its_remedy(broker, folder, changes, words):
-    with pytest.raises(InputError, match=words):
-        probe(settings(broker.url, **login(folder, **changes)))
+    finding = probe(settings(broker.url, **login(folder, **changes)))
+    assert finding.level == Level.FAIL and words in finding.text
 
 
 def test_certificate_of_another_host_is_refused(broker, folder):
-    with pytest.raises(InputError, match="Hostname mismatch"):
-        probe(settings(broker.url.replace("127.0.0.1", "localhost"), **login(folder)))
+    finding = probe(settings(broker.url.replace("127.0.0.1", "localhost"), **login(folder)))
+    assert finding.level == Level.FAIL and "Hostname mismatch" in finding.text
 
 
 def test_password_reaches_no_log_and_no_report(broker, folder, tmp_path, caplog):

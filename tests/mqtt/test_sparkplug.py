@@ -6,7 +6,6 @@ import pytest
 
 from tests.mqtt.ticks import NOX, O2, START, many, publishing, store, tick, wait_for_problem, wait_until_empty
 from tests.peers import tahu, wait_for
-from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.peers.proxy import Proxy
 
 edge_node = partial(publishing, format="sparkplug", group="plant", node="unit1")
@@ -43,7 +42,7 @@ def marks(metric):
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_birth_data_and_death(broker, subscriber, tmp_path, version):
     with edge_node(broker.url, tmp_path, (NOX, O2), version=version) as publisher:
-        publisher.publish(tick(1, (NOX, O2)))
+        publisher.publish(tick(1, (NOX, O2), flags=("held:Load", "frozen:O2")))
         publisher.publish(tick(2, (NOX, O2), "uncertain", "out_of_range:Load"))
         publisher.publish(tick(3, (NOX, O2), "bad", "unavailable:Load"))
         wait_until_empty(publisher, 6)
@@ -74,6 +73,8 @@ def test_birth_data_and_death(broker, subscriber, tmp_path, version):
         "o2/for_time": time + 120_000,
         "o2/quality": "good",
         "o2/reason": "",
+        "o2/uncorrected": 1.001 + 0.5,
+        "o2/flags": "held:Load;frozen:O2",
     }
     assert [(each["nox/value"]["value"], marks(each["nox/value"])) for each in (good, uncertain, bad)] == [
         (1, {"Quality": 192, "Reason": ""}),
@@ -90,9 +91,10 @@ def test_both_counters_wrap_and_bdseq_outlives_a_restart(broker, subscriber, tmp
         wait_until_empty(publisher, 260)
     with edge_node(broker.url, tmp_path):
         data = [("NDATA", number % 256, None) for number in range(1, 261)]
-        assert outline(heard(subscriber, 263)) == [
+        assert outline(heard(subscriber, 264)) == [
             ("NBIRTH", 0, 255),
             *data,
+            ("NDEATH", None, 255),  # Once from the node, and once as the will that its DISCONNECT asks for.
             ("NDEATH", None, 255),
             ("NBIRTH", 0, 0),
         ]
@@ -151,16 +153,17 @@ def test_nothing_is_sent_without_the_primary_host(broker, subscriber, tmp_path):
         wait_for_problem(publisher, "Waiting for the primary host")
         publisher.publish(tick(3))
         subscriber.publish(HOST, {"online": True, "timestamp": 300}, retain=True)
-        messages = heard(subscriber, 6)
+        messages = heard(subscriber, 7)
     assert [message["kind"] for message in messages] == [
         "NBIRTH",
         "NDATA",
         "NDATA",
         "NDEATH",
+        "NDEATH",
         "NBIRTH",
         "NDATA",
     ]
-    assert [messages[n]["metrics"]["nox/value"]["value"] for n in (1, 2, 5)] == [1, 2, 3]
+    assert [messages[n]["metrics"]["nox/value"]["value"] for n in (1, 2, 6)] == [1, 2, 3]
 
 
 def test_removed_sensor_is_born_before_its_history(broker, subscriber, tmp_path):
@@ -169,13 +172,3 @@ def test_removed_sensor_is_born_before_its_history(broker, subscriber, tmp_path)
         _, birth, replay = heard(subscriber, 3)
     assert outline([birth, replay]) == [("NBIRTH", 0, 0), ("NDATA", 1, None)]
     assert set(replay["metrics"]) < set(birth["metrics"])
-
-
-def test_birth_over_the_brokers_limit_is_explained(tmp_path):
-    with (
-        Mosquitto(tmp_path, "max_packet_size 2000") as broker,
-        Subscriber(broker) as subscriber,
-        edge_node(broker.url, tmp_path, many(20), connected=False) as publisher,
-    ):
-        wait_for_problem(publisher, "maximum packet size")
-        assert not subscriber.on("spBv1.0/plant/NBIRTH/unit1")

@@ -24,12 +24,13 @@ def many(count, period=60.0):
     return tuple(Channel(f"s{number}", "t/h", f"m{number}", period) for number in range(count))
 
 
-def tick(number, channels=(NOX,), quality="good", reason=""):
+def tick(number, channels=(NOX,), quality="good", reason="", flags=()):
     """Each value is the tick's number plus a thousandth of the sensor's."""
     values = [math.nan if quality == "bad" else number + row / 1000 for row in range(len(channels))]
     lower, upper = [value - 1 for value in values], [value + 2 for value in values]
     time = START + number * round(channels[0].period * 1e9)
-    return Batch(channels, time, values, lower, upper, [quality] * len(values), [reason] * len(values))
+    qualities, reasons, flags = ([each] * len(values) for each in (quality, reason, flags))
+    return Batch(channels, time, values, lower, upper, qualities, reasons, [v + 0.5 for v in values], flags)
 
 
 def store(folder, batches):
@@ -55,6 +56,11 @@ def publishing(url, folder, channels=(NOX,), connected=True, on_reference=None, 
         yield publisher
     finally:
         publisher.close()
+
+
+def probe(keys, folder=Path(), channels=(NOX,)):
+    """The line of `check` about the broker."""
+    return list(keys.check(folder, channels))[-1]
 
 
 def wait_for_problem(publisher, words):

@@ -5,32 +5,49 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 
 from softgauge_edge.batch import Batch, Channel
-from softgauge_edge.mqtt.session import Receipt, Session, Will
+from softgauge_edge.mqtt.connecting import Will
+from softgauge_edge.mqtt.session import Receipt, Session
 
 log = logging.getLogger(__name__)
 
-Message = tuple[str, bytes, Sequence[int]]
+Rows = Sequence[int]
+Message = tuple[str, bytes, Rows]
 """A topic, a payload, and the rows of the batch that it carries."""
 
 
 class Dialect(ABC):
     """A format's topics, payloads and etiquette. It outlives the sessions that it speaks on."""
 
-    qos = 1
     waiting_for = ""
     """What holds publishing back on an accepted connection, if anything."""
+    leaves_with_will = False
+    """Whether a clean disconnect still asks the broker for the will."""
 
     @abstractmethod
-    def will(self) -> Will:
-        """The will of a new connection."""
+    def will(self, rehearsal: bool = False) -> Will:
+        """The will of a new connection. A `rehearsal` leaves no trace for a running gateway."""
 
     @abstractmethod
     def greet(self, session: Session) -> None:
         """The broker has accepted the connection."""
 
     @abstractmethod
-    def messages(self, session: Session, batch: Batch, live: bool) -> Iterator[Message]:
+    def messages(self, session: Session, batch: Batch, rows: Rows, live: bool) -> Iterator[Message]:
         """Each is published before the next is asked for."""
+
+    @abstractmethod
+    def publish(
+        self, session: Session, topic: str, payload: bytes, receipt: Receipt, divisible: bool
+    ) -> None:
+        """Send one of `messages`."""
+
+    def admits(self, session: Session, batch: Batch) -> bool:
+        """Whether the batch's messages may go now."""
+        return True
+
+    def obstacle(self, session: Session) -> str:
+        """Why this broker's stated limits will keep every estimate back, if they will."""
+        return ""
 
     def announce(self, channels: Sequence[Channel]) -> None:  # noqa: B027
         """These are all the gateway's sensors from now on."""
@@ -38,10 +55,12 @@ class Dialect(ABC):
     def observe(self, batch: Batch) -> None:  # noqa: B027
         """These are its sensors' current estimates, whether or not they can be sent."""
 
-    def hear(self, topic: str, payload: bytes) -> None:  # noqa: B027
+    @abstractmethod
+    def hear(self, topic: str, payload: bytes) -> None:
         """A message has come in. Raises `Dismissed` if it ends the session."""
 
-    def speak(self, session: Session) -> None:  # noqa: B027
+    @abstractmethod
+    def speak(self, session: Session) -> None:
         """Publish whatever has to come before the next estimate."""
 
 
@@ -61,7 +80,7 @@ def warn_if_refused(what: str) -> Receipt:
     return receipt
 
 
-def split_to_fit(rows: range, encode: Callable[[range], bytes], limit: int) -> Iterator[tuple[bytes, range]]:
+def split_to_fit(rows: Rows, encode: Callable[[Rows], bytes], limit: int) -> Iterator[tuple[bytes, Rows]]:
     """Halve the rows until each payload is within the limit, or holds a single estimate.
 
     >>> list(split_to_fit(range(4), bytes, 3))

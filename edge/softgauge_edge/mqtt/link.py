@@ -6,13 +6,16 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
+from softgauge_edge.mqtt.backoff import Backoff
+from softgauge_edge.mqtt.connecting import Connection, connect
 from softgauge_edge.mqtt.dialect import Dialect, warn_if_refused
 from softgauge_edge.mqtt.session import Session
-from softgauge_edge.mqtt.wire import BrokerError, Dialler, Wire
+from softgauge_edge.mqtt.suspects import Suspects
+from softgauge_edge.mqtt.wire import Closed, Dialler
 
 log = logging.getLogger(__name__)
 
-FIRST_PAUSE, LAST_PAUSE = 0.25, 2.0
+FIRST_PAUSE, LAST_PAUSE = 0.1, 2.0
 STEADY = 5.0
 """A connection that lasted this long was no crash loop, so the next attempt comes quickly."""
 
@@ -28,16 +31,16 @@ class Link:
         wake: Callable[[], None],
         on_reference: Callable[[str, bytes], None],
     ) -> None:
+        settings = dialler.settings
         self.session: Session | None = None
+        self.suspects = Suspects(f"{settings.topic_prefix}/history/")
         self.connections = 0
         self.dial_at = 0.0
         self._dialler, self._dialect, self._client_id = dialler, dialect, client_id
         self._wake, self._on_reference = wake, on_reference
-        self._references = (
-            f"{dialler.settings.topic_prefix}/reference/" if dialler.settings.references else ""
-        )
-        self._dialled: SimpleQueue[Wire | BrokerError] = SimpleQueue()
-        self._greeted_at, self._pause = math.inf, FIRST_PAUSE
+        self._references = f"{settings.topic_prefix}/reference/" if settings.references else ""
+        self._dialled: SimpleQueue[Connection | Exception] = SimpleQueue()
+        self._greeted_at, self._pauses = math.inf, Backoff(FIRST_PAUSE, LAST_PAUSE)
         self._failure = "Not connected yet."
 
     @property
@@ -48,48 +51,55 @@ class Link:
     def attend(self, readable: bool, now: float) -> None:
         """Take the next step. Raises BrokerError or Dismissed, and then needs `drop`."""
         if self.session:
-            self._converse(self.session, readable, now)
+            self._converse(self.session, readable)
         elif now >= self.dial_at:
-            # Dialling blocks, and ticks must reach the outbox meanwhile.
+            # Connecting blocks, and ticks must reach the outbox meanwhile.
             self.dial_at = math.inf
             threading.Thread(target=self._dial, name="mqtt-dial", daemon=True).start()
         elif not self._dialled.empty():
             outcome = self._dialled.get()
-            if isinstance(outcome, BrokerError):
+            if isinstance(outcome, Exception):
                 raise outcome
-            # Sparkplug demands a clean session. Otherwise the broker keeps references while we are away.
-            persistent = bool(self._references) and self._dialler.settings.format != "sparkplug"
-            self.session = Session(self._dialler, outcome, self._client_id, self._dialect.will(), persistent)
+            self.session = Session(outcome, self.suspects)
+            self._greet(self.session, now)
+            self._converse(self.session, False)
 
-    def drop(self, why: str, now: float) -> None:
+    def leave(self) -> None:
+        if self.session:
+            self.session.leave(self._dialect.leaves_with_will)
+
+    def drop(self, why: Exception, now: float) -> None:
+        # The search for what the broker will not take ends by itself, so it need not slow down.
+        searching = self.session and isinstance(why, Closed) and self.session.assign_blame(now)
+        if searching or now - self._greeted_at > STEADY:
+            self._pauses.reset()
         if self.session:
             self.session.close()
-        if why != self._failure:
+        if str(why) != self._failure:
             log.warning("%s: %s Estimates wait in the outbox.", self._dialler.settings.url, why)
-        self._pause = FIRST_PAUSE if now - self._greeted_at > STEADY else min(2 * self._pause, LAST_PAUSE)
-        self.session, self._failure = None, why
-        self._greeted_at, self.dial_at = math.inf, now + self._pause
+        self.session, self._failure = None, str(why)
+        self._greeted_at, self.dial_at = math.inf, self._pauses.fail(now)
 
     def _dial(self) -> None:
+        # Sparkplug demands a clean session. Otherwise the broker keeps references while we are away.
+        persistent = bool(self._references) and self._dialler.settings.format != "sparkplug"
         try:
-            self._dialled.put(self._dialler.dial())
-        except BrokerError as error:
+            self._dialled.put(connect(self._dialler, self._client_id, self._dialect.will, persistent))
+        except Exception as error:  # The publisher's thread raises it.
             self._dialled.put(error)
         self._wake()
 
-    def _converse(self, session: Session, readable: bool, now: float) -> None:
-        messages = session.receive(readable)
-        if not session.accepted:
-            return
-        if self._failure:
-            log.info("Connected to %s.", self._dialler.settings.url)
-            if self._references:
-                session.subscribe(f"{self._references}+", warn_if_refused("the subscription to references"))
-            self._dialect.greet(session)
-            self._failure, self._greeted_at = "", now
-            self.connections += 1
+    def _greet(self, session: Session, now: float) -> None:
+        log.info("Connected to %s.", self._dialler.settings.url)
+        if self._references:
+            session.subscribe(f"{self._references}+", warn_if_refused("the subscription to references"))
+        self._dialect.greet(session)
+        self._failure, self._greeted_at = "", now
+        self.connections += 1
+
+    def _converse(self, session: Session, readable: bool) -> None:
         # Messages come before answers: a host's death voids the confirmations that arrive with it.
-        for topic, payload in messages:
+        for topic, payload in session.receive(readable):
             if self._references and topic.startswith(self._references):
                 self._on_reference(topic.removeprefix(self._references), payload)
             else:

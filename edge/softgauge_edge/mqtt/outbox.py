@@ -6,6 +6,7 @@ served from there, so that no fault of the disk reaches the caller.
 
 import contextlib
 import logging
+import math
 import sqlite3
 import time
 import zlib
@@ -25,6 +26,7 @@ LARGEST_UNSAVED = 8 << 20
 ROW_OVERHEAD = 200
 """What Python adds to a row that is held in memory, in bytes."""
 RETRY = 2.0
+FORMAT_1_FIELDS = 7
 
 
 class Outbox:
@@ -43,6 +45,10 @@ class Outbox:
     @property
     def changed(self) -> bool:
         return bool(self._unsaved or self._removed)
+
+    @property
+    def adding(self) -> bool:
+        return bool(self._unsaved)
 
     def new_key(self) -> int:
         # From the clock, so that keys also follow those in a file that could not be opened at first.
@@ -206,7 +212,12 @@ def pack(batch: Batch) -> bytes:
 def unpack(body: bytes) -> Batch | None:
     """None for a damaged row."""
     try:
-        return msgspec.msgpack.decode(zlib.decompress(body), type=Batch)
+        fields = msgspec.msgpack.decode(zlib.decompress(body), type=list)
+        if len(fields) == FORMAT_1_FIELDS:
+            # Format 1 kept no value before references, and of the flags only the gravest.
+            reasons = fields[-1]
+            fields += [math.nan] * len(reasons), [[reason] if reason else [] for reason in reasons]
+        return msgspec.convert(fields, Batch)
     except (zlib.error, msgspec.DecodeError, TypeError):
         return None
 

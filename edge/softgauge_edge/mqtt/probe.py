@@ -1,4 +1,4 @@
-"""A trial connection for `softgauge-edge check`. It leaves no will and publishes nothing."""
+"""A trial connection for `softgauge-edge check`. It is the gateway's own CONNECT, and publishes nothing."""
 
 import os
 import secrets
@@ -10,8 +10,11 @@ from pathlib import Path
 from softgauge_edge.batch import Channel
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.errors import InputError
+from softgauge_edge.mqtt.connecting import connect
+from softgauge_edge.mqtt.publisher import make_dialect
 from softgauge_edge.mqtt.session import Session
 from softgauge_edge.mqtt.settings import MqttSettings
+from softgauge_edge.mqtt.suspects import Suspects
 from softgauge_edge.mqtt.wire import Dialler
 from softgauge_edge.opcua import certificates
 
@@ -27,22 +30,26 @@ def findings(settings: MqttSettings, state_dir: Path, channels: Sequence[Channel
             soon = end - datetime.now(UTC) < certificates.NOTICE
             text = f"{settings.certificate_file} lasts until {end:%Y-%m-%d}.{' Renew it.' if soon else ''}"
             yield Finding(Level.WARN if soon else Level.OK, "MQTT certificate", text)
-        yield Finding(Level.OK, "MQTT broker", f"{probe(settings)}.")
+        yield _connect(settings, state_dir, channels)
     except InputError as error:
         yield Finding(Level.FAIL, "MQTT broker", f"{settings.url}: {error}")
 
 
-def probe(settings: MqttSettings) -> str:
-    """What was connected to, or InputError with the remedy."""
-    dialler = Dialler(settings)
+def _connect(settings: MqttSettings, state_dir: Path, channels: Sequence[Channel]) -> Finding:
+    dialect = make_dialect(settings, state_dir)
+    dialect.announce(channels)
+    will = dialect.will(rehearsal=True)
     # Under the gateway's own identifier, the broker would throw a running gateway off.
     client_id = f"{settings.client_id or 'softgauge'}check{secrets.token_hex(4)}"
-    session = Session(dialler, dialler.dial(), client_id)
-    try:
-        # The session gives up by itself after one keepalive.
-        session.wait(lambda: session.accepted, 2 * settings.keepalive + 2)
-    finally:
-        session.leave()
+    connection = connect(Dialler(settings), client_id, lambda: will, persistent=False)
+    connection.part()
+    session = Session(connection, Suspects(""))
+    if obstacle := dialect.obstacle(session):
+        raise InputError(obstacle)
     security = "verified TLS" if settings.tls else "not encrypted"
     login = f", as {settings.username}" if settings.username else ""
-    return f"{settings.url}: MQTT {settings.version}, {security}{login}"
+    text = f"{settings.url}: MQTT {settings.version}, {settings.format}, {security}{login}."
+    if will.retain and not session.retains:
+        text += f" It retains nothing, so only clients that are connected at the time get {will.topic}."
+        return Finding(Level.WARN, "MQTT broker", text)
+    return Finding(Level.OK, "MQTT broker", text)

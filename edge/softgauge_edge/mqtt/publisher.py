@@ -39,11 +39,11 @@ class Publisher:
         self, settings: MqttSettings, state_dir: Path, on_reference: OnReference | None = None
     ) -> None:
         self._settings, self._on_reference = settings, on_reference
-        self._dialect = _dialect(settings, state_dir)
+        self._dialect = make_dialect(settings, state_dir)
         client_id = settings.client_id or _client_id(settings, state_dir)
         self._link = Link(Dialler(settings), self._dialect, client_id, self._wake, self._pass_on)
         self._outbox = Outbox(state_dir / FILE_NAME, round(settings.outbox_mb * 1e6))
-        self._delivery = Delivery(self._outbox, settings.backlog_rate)
+        self._delivery = Delivery(self._outbox, settings.backlog_rate, settings.message_rate)
         self._queue: deque[Callable[[], None]] = deque()
         self._names: frozenset[str] = frozenset()
         self._close_at = math.inf
@@ -75,6 +75,7 @@ class Publisher:
             format=self._settings.format,
             connected=not problem,
             problem=problem or self._delivery.refusal(time.monotonic()),
+            warning=self._delivery.history_refusal,
             reconnects=max(0, self._link.connections - 1),
             delivered=self._delivery.delivered,
             refused=self._delivery.refused,
@@ -107,11 +108,10 @@ class Publisher:
                 self._step()
             except Exception:
                 log.exception("The MQTT publisher met an unexpected error, and starts a new connection.")
-                self._drop("An unexpected error ended the connection; see the log.")
+                self._drop(BrokerError("An unexpected error ended the connection; see the log."))
                 time.sleep(0.5)
         self._take_queue()
-        if self._link.session:
-            self._link.session.leave()
+        self._link.leave()
         self._delivery.close()
 
     def _finished(self) -> bool:
@@ -131,13 +131,13 @@ class Publisher:
             if session := self._link.session:
                 if not self._link.problem:
                     self._delivery.send(session, self._dialect, now, history=self._close_at == math.inf)
+                session.settle()
                 session.flush()
         except BrokerError as error:
-            self._drop(str(error))
+            self._drop(error)
         except Dismissed as error:
-            if self._link.session:
-                self._link.session.leave()
-            self._drop(str(error))
+            self._link.leave()
+            self._drop(error)
         self._delivery.commit(now, connected=not self._link.problem)
 
     def _wait(self) -> bool:
@@ -165,14 +165,22 @@ class Publisher:
     def _adopt(self, channels: Sequence[Channel]) -> None:
         self._names = frozenset(channel.name for channel in channels)
         self._dialect.announce(channels)
+        self._try_again()
 
-    def _drop(self, why: str) -> None:
+    def _try_again(self) -> None:
+        """After a reload, or while the broker is away, its access list may have been mended."""
+        self._link.suspects.try_again()
+        self._delivery.try_again()
+
+    def _drop(self, why: Exception) -> None:
         now = time.monotonic()
+        if not self._link.session:
+            self._try_again()
         self._link.drop(why, now)
         self._delivery.interrupt(now)
 
 
-def _dialect(settings: MqttSettings, state_dir: Path) -> Dialect:
+def make_dialect(settings: MqttSettings, state_dir: Path) -> Dialect:
     if settings.format != "sparkplug":
         return JsonDialect(settings.topic_prefix, batched=settings.format == "json-batch")
     from softgauge_edge.mqtt.sparkplug import SparkplugDialect

@@ -1,5 +1,6 @@
 """The `[mqtt]` table of the gateway's configuration."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
@@ -15,6 +16,8 @@ from softgauge_edge.sink import Sink, Site
 from softgauge_edge.tomlfile import Duration
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
+UNACKNOWLEDGED_RATE = 50
+"""Messages a second. AWS IoT silently discards those over 100, live ones included."""
 
 
 class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,6 +39,8 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
     outbox_mb: Annotated[float, Meta(ge=0.1, le=100_000)] = 256
     backlog_rate: Annotated[float, Meta(ge=1, le=1_000_000)] = 1000
     """Stored estimates sent per second after an outage."""
+    backlog_messages: Annotated[float, Meta(ge=1, le=1_000_000)] | None = None
+    """The most messages per second that they go in."""
 
     def __post_init__(self) -> None:
         Login.__post_init__(self)
@@ -53,6 +58,10 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def address(self) -> tuple[str, int]:
         url = urlsplit(self.url)
         return url.hostname or "", url.port or DEFAULT_PORTS[url.scheme]
+
+    @property
+    def message_rate(self) -> float:
+        return self.backlog_messages or (UNACKNOWLEDGED_RATE if self.format == "sparkplug" else math.inf)
 
     def open(self, site: Site) -> Sink:
         from softgauge_edge.mqtt.publisher import Publisher

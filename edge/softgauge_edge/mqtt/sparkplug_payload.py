@@ -28,7 +28,12 @@ _Payload = message_classes(
             "boolean_value": (14, "bool"),
             "string_value": (15, "string"),
         },
-        "Payload": {"timestamp": (1, "uint64"), "metrics": (2, "Metric[]"), "seq": (3, "uint64")},
+        "Payload": {
+            "timestamp": (1, "uint64"),
+            "metrics": (2, "Metric[]"),
+            "seq": (3, "uint64"),
+            "uuid": (4, "string"),
+        },
     },
 )["Payload"]
 
@@ -53,6 +58,11 @@ def node_metrics(bd_seq: int, now_ms: int) -> bytes:
     return _Payload(metrics=[_bd_seq(bd_seq, now_ms), rebirth]).SerializeToString()
 
 
+def empty_command(size: int) -> bytes:
+    """A command of at least that size which holds no metric, and so asks for nothing."""
+    return _Payload(uuid="softgauge size check".ljust(size)).SerializeToString()
+
+
 def asks_for_rebirth(command: bytes) -> bool:
     try:
         metrics = _Payload.FromString(command).metrics
@@ -66,7 +76,8 @@ def sensor_metrics(
 ) -> bytes:
     rows = list(rows)
     forms = (
-        _form(batch.channels[row], batch.quality[row], batch.reason[row], birth, historical) for row in rows
+        _form(batch.channels[row], batch.quality[row], batch.reason[row], batch.flags[row], birth, historical)
+        for row in rows
     )
     payload = _Payload.FromString(b"".join(forms))
     metrics, time, expires = list(payload.metrics), batch.time_ms, batch.expires_ms
@@ -74,7 +85,7 @@ def sensor_metrics(
         metric.timestamp = time
     at = 0
     for row in rows:
-        for number in (batch.value[row], batch.lower[row], batch.upper[row]):
+        for number in (batch.value[row], batch.lower[row], batch.upper[row], batch.uncorrected[row]):
             if math.isfinite(number):
                 metrics[at].double_value = number
             else:
@@ -84,12 +95,14 @@ def sensor_metrics(
         if horizon := batch.channels[row].horizon:
             at += 1
             metrics[at].long_value = batch.later_ms(horizon)
-        at += 4 if birth else 3
+        at += 5 if birth else 4
     return payload.SerializeToString()
 
 
 @lru_cache(maxsize=8192)
-def _form(channel: Channel, quality: str, reason: str, birth: bool, historical: bool) -> bytes:
+def _form(
+    channel: Channel, quality: str, reason: str, flags: tuple[str, ...], birth: bool, historical: bool
+) -> bytes:
     """A sensor's metrics with the times and numbers left blank, in the order in which they are filled in."""
     marks: dict[str, int | str] = {"Quality": QUALITY[quality]}
     if birth:
@@ -98,14 +111,16 @@ def _form(channel: Channel, quality: str, reason: str, birth: bool, historical: 
         "value": {"datatype": DOUBLE, "properties": _properties({**marks, "Reason": reason})},
         "lower": {"datatype": DOUBLE, "properties": _properties(marks)},
         "upper": {"datatype": DOUBLE, "properties": _properties(marks)},
+        "uncorrected": {"datatype": DOUBLE, "properties": _properties(marks)},
         "expires": {"datatype": DATETIME},
         **({"for_time": {"datatype": DATETIME}} if channel.horizon else {}),
         "quality": {"datatype": STRING, "string_value": quality},
         "reason": {"datatype": STRING, "string_value": reason},
+        "flags": {"datatype": STRING, "string_value": ";".join(flags)},
         **({"model": {"datatype": STRING, "string_value": channel.model}} if birth else {}),
     }
-    flags = {"is_historical": True} if historical else {}
-    metrics = [{"name": f"{channel.name}/{name}", **flags, **rest} for name, rest in fields.items()]
+    age = {"is_historical": True} if historical else {}
+    metrics = [{"name": f"{channel.name}/{name}", **age, **rest} for name, rest in fields.items()]
     return _Payload(metrics=metrics).SerializeToString()
 
 

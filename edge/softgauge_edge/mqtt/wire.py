@@ -1,8 +1,10 @@
 """The TCP or TLS connection to the broker, buffered so that a tick costs a few system calls."""
 
-import re
+import select
 import socket
 import ssl
+import time
+from collections.abc import Iterator
 
 from softgauge_edge.errors import InputError
 from softgauge_edge.mqtt.settings import MqttSettings
@@ -10,23 +12,25 @@ from softgauge_edge.secrets import credential_path
 
 CONNECT_TIMEOUT = 5.0
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
+NO_BROKER = "What answers there is no MQTT broker. Check mqtt.url."
+_CLOSED = "The broker closed the connection."
 
 
 class BrokerError(InputError):
     """The connection could not be made, or has ended. The message gives the cause and the remedy."""
 
 
+class Closed(BrokerError):
+    """The broker ended the connection, perhaps because of what it was sent."""
+
+
 class Wire:
-    """What paho takes for its socket. Only `pull` and `push` touch the real one."""
+    """The connection's bytes, in whole packets. Paho takes it for its socket, and reads what is `offered`."""
 
     def __init__(self, connected: socket.socket) -> None:
         self.socket = connected
-        self.unsent = bytearray()
-        self._received, self._read = b"", 0
-
-    @property
-    def unread(self) -> bool:
-        return self._read < len(self._received)
+        self.unsent, self.offered = bytearray(), b""
+        self._received = bytearray()
 
     def pull(self) -> None:
         try:
@@ -34,10 +38,10 @@ class Wire:
         except _WOULD_BLOCK:
             return
         except OSError as error:
-            raise _explain(error) from error
+            raise _explain_end(error) from error
         if not data:
-            raise BrokerError("The broker closed the connection.")
-        self._received, self._read = data, 0
+            raise Closed(_CLOSED)
+        self._received += data
 
     def push(self) -> None:
         try:
@@ -46,17 +50,45 @@ class Wire:
         except _WOULD_BLOCK:
             return
         except OSError as error:
-            raise _explain(error) from error
+            raise _explain_end(error) from error
 
-    def take(self, pattern: re.Pattern[bytes]) -> re.Match[bytes] | None:
-        """Read the next bytes only if they match."""
-        if match := pattern.match(self._received, self._read):
-            self._read = match.end()
-        return match
+    def packets(self) -> Iterator[tuple[bytes, int]]:
+        """Take each whole packet that has been pulled, with where its body starts."""
+        received = self._received
+        while (size := len(received)) > 1:
+            # A length has seven bits a byte, and the eighth says that more follow.
+            start, length = 2, received[1] & 0x7F
+            while received[start - 1] & 0x80:
+                if start > 4:
+                    raise BrokerError(NO_BROKER)
+                if start == size:
+                    return
+                length |= (received[start] & 0x7F) << 7 * (start - 1)
+                start += 1
+            if size < start + length:
+                return
+            packet = bytes(received[: start + length])
+            del received[: start + length]
+            yield packet, start
+
+    def wait(self, seconds: float) -> bool:
+        """Block until there is something to pull or room to push. True for the first."""
+        return bool(select.select([self], [self] if self.unsent else [], [], seconds)[0])
+
+    def exchange(self, seconds: float) -> bytes:
+        """Send what is unsent, and block for one packet."""
+        deadline = time.monotonic() + seconds
+        while not (found := next(self.packets(), None)):
+            self.push()
+            if (left := deadline - time.monotonic()) <= 0:
+                raise BrokerError(f"The broker has not answered for {seconds:g} s.")
+            if self.wait(left):
+                self.pull()
+        return found[0]
 
     def recv(self, size: int) -> bytes:
-        if data := self._received[self._read : self._read + size]:
-            self._read += len(data)
+        data, self.offered = self.offered[:size], self.offered[size:]
+        if data:
             return data
         raise BlockingIOError
 
@@ -71,7 +103,7 @@ class Wire:
         self.socket.setblocking(flag)
 
     def close(self) -> None:
-        """Paho calls this with its DISCONNECT still in the buffer, so the session closes the socket."""
+        """Paho calls this with its DISCONNECT still in the buffer, so the socket is closed later."""
 
 
 class Dialler:
@@ -120,6 +152,11 @@ def _cause(error: OSError) -> str:
     if isinstance(error, ssl.SSLError):
         return (getattr(error, "reason", None) or "TLS error").lower().replace("_", " ")
     return (error.strerror or str(error)).lower()
+
+
+def _explain_end(error: OSError) -> BrokerError:
+    closed = isinstance(error, ConnectionResetError | BrokenPipeError | ssl.SSLEOFError)
+    return Closed(_CLOSED) if closed else _explain(error)
 
 
 def _explain(error: OSError) -> BrokerError:

@@ -78,4 +78,6 @@ class Group:
             estimates.upper[row].tolist(),
             [QUALITIES[quality] for quality in estimates.quality[row].tolist()],
             [estimates.reasons[reason] for reason in estimates.reason[row].tolist()],
+            estimates.uncorrected[row].tolist(),
+            estimates.flags[row].tolist(),
         )
