@@ -144,3 +144,20 @@ def test_the_largest_trends_fit_beside_the_plotting_library(sensor):
 def test_each_method_has_its_own_view(settings, views):
     page = softgauge_trainer.train(readings(300), "NOx", **SETTINGS | {"lags": [2]} | settings).report.html
     assert [view for view in views if view not in page] == []
+
+
+def test_each_omission_and_each_removed_lab_result_is_listed():
+    row = pl.int_range(4800)
+    data = readings().with_columns(
+        pl.when(row == 1207).then(-3.25).when(row % 60 == 7).then(pl.col("NOx").round(2)).alias("NOx")
+    )
+    omit = [{"from": "2026-01-06 10:00", "to": "2026-01-06 12:00", "why": "sampler <blocked>"}]
+    settings = SETTINGS | {"period": "5min", "lags": [0], "minimum": 0, "omit": omit}
+    page = softgauge_trainer.train(data, "NOx", "Asia/Shanghai", **settings).report.html
+    words = " ".join(re.sub("<[^>]*>", " ", re.search('id="data"(.*?)</section>', page, re.S)[1]).split())
+    first, second = data["NOx"][[2047, 2107]]
+    assert (
+        "sampler &lt;blocked&gt; 2026-01-06 10:00 to 2026-01-06 12:00, every tag 2 "
+        f"2026-01-06 10:07 {first:g} 2026-01-06 11:07 {second:g}"
+    ) in words
+    assert "1 2026-01-05 20:07 -3.25" in words

@@ -1,12 +1,14 @@
 """`softgauge inspect`."""
 
 import json
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import duration_option
+from softgauge_edge.commandline import duration_option, force_option
 from softgauge_edge.durations import format_duration
+from softgauge_edge.files import PAGE, check_output, replacing
 from softgauge_trainer.commands.reading import read_data, reading_options
 
 if TYPE_CHECKING:
@@ -19,20 +21,37 @@ _HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "
 @click.argument("data", nargs=-1, required=True)
 @duration_option("--period", help="Time between the rows of a table that has no time column.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("-o", "--output", type=Path, metavar="FILE.html", help="Write a page with every tag's trend.")
+@force_option
 @reading_options
-def command(data: tuple[str, ...], period: float | None, as_json: bool, **reading: Any) -> None:
+def command(
+    data: tuple[str, ...],
+    period: float | None,
+    as_json: bool,
+    output: Path | None,
+    force: bool,
+    **reading: Any,
+) -> None:
     """Show how historian exports are read, and what is dropped."""
     from softgauge_trainer.history.summary import summarise
 
+    if output:
+        check_output(output, PAGE, data, force)
     history = read_data(data, period, **reading)
     summary = summarise(history)
+    if output:
+        from softgauge_trainer.report.look import look
+
+        name = Path(data[0]).name + f" and {len(data) - 1} more" * (len(data) > 1)
+        with replacing(output) as partial:
+            partial.write_bytes(look(history, name, _overview(history), summary).encode())
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return
     lines = [_overview(history), "", *_table(summary["tags"])]
     for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
         lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
-    click.echo("\n".join(lines))
+    click.echo("\n".join([*lines, "", f"Wrote {output}"] if output else lines))
 
 
 def _overview(history: "History") -> str:

@@ -11,6 +11,7 @@ from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits
 from softgauge_trainer.report.evidence import Evidence, dated
+from softgauge_trainer.report.removals import omissions, removals
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
 from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.trend import tested_trend, training_trend
@@ -35,6 +36,8 @@ def render(
         bandings=bandings,
         required=REQUIRED_SHARE,
         qualities=quality_rows(evidence),
+        omissions=list(omissions(evidence)),
+        removals=list(removals(evidence)),
         inputs=input_rows(evidence),
         feature_name=feature_name,
         dynamic=evidence.dynamic,

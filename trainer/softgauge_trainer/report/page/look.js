@@ -19,7 +19,9 @@ class Tag {
 
   traces(tone) {
     const points = { name: plain(this.name), ...thinned(this.time, this.value, stretches(this.time, timeline)) };
-    return this.points ? [scatter(points, tone)] : curve(points, tone, 1.1, this.held ? "hv" : "linear");
+    if (this.points) return [scatter(points, tone)];
+    const results = this.results ? [scatter({ name: points.name, ...this.results }, tone)] : [];
+    return [...curve(points, tone, 1.1, this.held ? "hv" : "linear"), ...results];
   }
 
   // Its value under the pointer, or its range where a pixel covers many, and what is marked there.
@@ -61,20 +63,21 @@ class Strip {
   // Tags in one unit share a scale. Otherwise each has its own, and the first one's is shown.
   draw() {
     const { tags } = this, shared = tags.every((tag) => tag.unit && tag.unit === tags[0].unit);
-    const layout = { yaxis: { range: [0, 1], visible: false } };
+    const edge = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: line("line", 1, "dash").line });
+    const layout = { yaxis: { range: [0, 1], visible: false }, shapes: omitted?.span.map(edge) };
     const marks = tags.flatMap((tag) => tag.marks).map(({ kind, spans }) => shading(spans, kind === "gap" ? "gap" : "suspect"));
     const traces = tags.flatMap((tag, place) => {
       const number = shared ? 2 : place + 2, tone = TONES[place % TONES.length], group = shared ? tags : [tag];
       const usual = [Math.min(...group.map((own) => own.usual[0])), Math.max(...group.map((own) => own.usual[1]))];
       layout[`yaxis${number}`] ??= axis("", {
-        overlaying: "y", visible: !place, nticks: 5, automargin: false,
+        overlaying: "y", visible: !place, tickmode: "auto", nticks: 5, automargin: false,
         ...($("usual").checked && { range: usual }),
         ...(tags.length > 1 && !shared && { tickfont: { color: colour(tone) } }),
       });
       return tag.traces(tone).map((trace) => ({ ...trace, yaxis: `y${number}` }));
     });
     this.stale = false;
-    return timeline.plot(this.chart, [...marks, shading(omitted ? [omitted.span] : [], "band"), ...traces], layout);
+    return timeline.plot(this.chart, [...marks, shading(omitted ? [omitted.span] : [], "chosen"), ...traces], layout);
   }
 }
 

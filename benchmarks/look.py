@@ -1,0 +1,55 @@
+"""The page of `inspect` for a month of 50 simulated tags at 1 s: how long it takes to write, open and zoom.
+
+python -m benchmarks.look [DAYS]
+"""
+
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tests.peers.browser import open_page
+from tests.report.pointing import drag
+
+TAGS = 50
+SPIKE = 5000
+
+
+def write_history(path: Path, rows: int) -> None:
+    """Random walks with noise, each with one spike of a single sample."""
+    random, columns = np.random.default_rng(0), {}
+    for number in range(TAGS):
+        values = 500 + 0.05 * random.normal(size=rows).cumsum() + random.normal(size=rows)
+        values[random.integers(rows)] = SPIKE
+        columns[f"Tag {number}"] = values.round(2).astype(np.float32)
+    times = np.datetime64("2026-01-01", "ms") + 1000 * np.arange(rows)
+    pl.DataFrame({"time": times, **columns}).write_parquet(path)
+
+
+def main(days: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        data, look = Path(folder, "month.parquet"), Path(folder, "look.html")
+        write_history(data, int(days * 86400))
+        started = time.monotonic()
+        subprocess.run(["softgauge", "inspect", data, "-o", look], check=True, stdout=subprocess.DEVNULL)
+        print(f"Written in {time.monotonic() - started:.1f} s, {look.stat().st_size / 1e6:.1f} MB")
+        with open_page(look.as_uri()) as page:
+            page.wait_for_selector("body.drawn")
+            print(f"Opened in {page.evaluate('performance.now()') / 1000:.1f} s")
+            page.wait_for_function("!due().length")
+            peaks = page.eval_on_selector_all(
+                ".tag .trend", "all => all.map(own => Math.max(...own.data.find(trace => trace.name).y))"
+            )
+            print(f"{peaks.count(SPIKE)} of {TAGS} spikes drawn")
+            started = time.monotonic()
+            drag(page, ".tag .trend", 0.4, 0.5)
+            page.wait_for_selector("body.drawn")
+            print(f"Zoomed in {time.monotonic() - started:.1f} s")
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]) if sys.argv[1:] else 30)

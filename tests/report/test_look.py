@@ -1,0 +1,86 @@
+"""The page of `inspect`, in headless Chromium."""
+
+import tomllib
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import softgauge_trainer
+from softgauge_trainer.cli import main
+from softgauge_trainer.report import look
+from tests.peers.browser import open_page
+from tests.report.boiler import SETTINGS, readings
+from tests.report.pointing import drag, point
+
+HOSTILE = 'Air "A" </script><img src=x>'
+ROW = pl.int_range(4321)
+DATA = readings(4321).with_columns(
+    pl.when(ROW == 1234).then(5000).when(~ROW.is_between(2880, 3239)).then("Load").alias("Load"),
+    pl.when(ROW.is_between(720, 1079)).then(101.5).otherwise("Ammonia").alias("Ammonia"),
+    pl.when(ROW % 480 == 120).then(ROW / 1000).alias("Ash"),
+    pl.when(ROW % 240 == 0).then("NOx").forward_fill().round(2).alias("Sulfur"),
+    pl.col("NOx").alias(HOSTILE),
+)
+
+
+def strip(name):
+    return f".tag[data-name={name}]"
+
+
+def drawn(page, selector):
+    page.wait_for_selector("body.drawn")
+    return page.eval_on_selector(f"{selector} .trend", "trend => trend.data.filter(trace => trace.name)")
+
+
+@pytest.fixture(scope="module")
+def page(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("look")
+    DATA.write_csv(folder / "unit.csv")
+    arguments = ["inspect", folder / "unit.csv", "--timezone", "Asia/Shanghai", "-o", folder / "look.html"]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(look, "MOST_POINTS", 1000)
+        assert "Wrote" in CliRunner().invoke(main, list(map(str, arguments))).stdout
+    with open_page((folder / "look.html").as_uri(), 1280, 1500, offline=True, timezone_id="UTC") as opened:
+        yield opened
+
+
+def test_a_thinned_trend_keeps_its_spike_and_its_gap(page):
+    [load] = drawn(page, strip("Load"))
+    minutes, values = (np.array(load["x"]) - load["x"][0]) / 60_000, np.array(load["y"], dtype=float)
+    assert len(values) < 1100 and (minutes[np.nanargmax(values)], np.nanmax(values)) == (1234, 5000)
+    assert np.isnan(values[(minutes >= 2880) & (minutes < 3240)]).all() and 2880 in minutes
+    assert "gap 8.3 %" in page.inner_text(strip("Load")) and "spike" in page.inner_text(strip("Load"))
+    point(page, f"{strip('Load')} .trend", 900 / 4320)
+    assert page.inner_text(f"{strip('Ammonia')} output") == "101.5, frozen"
+    assert page.inner_text("#pointed") == "2026-01-05 15:00:00"
+    assert page.locator(f"{strip('NOx')} .mark, img").count() == 0
+
+
+def test_lab_results_are_points_even_where_their_column_was_filled(page):
+    [ash], [_, sulfur] = drawn(page, strip("Ash")), drawn(page, strip("Sulfur"))
+    assert ash["mode"] == sulfur["mode"] == "markers"
+    assert [value for value in ash["y"] if np.isfinite(value)] == DATA["Ash"].drop_nulls().to_list()
+    assert sulfur["y"] == DATA["Sulfur"][::240].to_list()
+
+
+def test_tags_are_searched_and_overlaid(page):
+    for words in ("LOAD", "air script"):
+        page.fill("#search", words)
+        page.locator(".tag:visible input").check()
+    assert len(drawn(page, "#overlay")) == 2 and HOSTILE in page.inner_text("#overlaid")
+    page.fill("#search", "")
+
+
+def test_a_drag_zooms_every_trend_and_gives_lines_that_training_takes(page):
+    drag(page, ".tag:last-of-type .trend", 1 / 6 + 0.001, 1 / 4 - 0.001)
+    assert 20 < len(drawn(page, strip("NOx"))[0]["x"]) < 200
+    page.check("#only")
+    page.fill("#why", 'the "A" probe')
+    [omit] = tomllib.loads(page.inner_text("#lines"))["omit"]
+    stretch = {"from": "2026-01-05 12:00:00", "to": "2026-01-05 18:00:00"}
+    assert omit == stretch | {"tags": [HOSTILE], "why": 'the "A" probe'}
+    sensor = softgauge_trainer.train(DATA, "NOx", "Asia/Shanghai", **SETTINGS, omit=[omit])
+    [cut] = sensor.training.dataset.history.cuts
+    assert (cut.tags, cut.end - cut.start) == ((HOSTILE,), 6 * 3600 * 10**9)
