@@ -10,6 +10,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.peers.mbpoll import mbpoll
 from tests.plant.examples import softgauge
 
 SENSORS = {"fly-ash", "nox-steady", "nox-transient", "o2", "ph"}
@@ -40,6 +41,8 @@ def test_the_demo_runs_five_sensors_stops_cleanly_and_leaves_its_files(tmp_path)
                 re.search(r"Status page: (http://127\.0\.0\.1:\d+/)", output)[1], timeout=30
             ) as page:
                 assert b"softgauge" in page.read()
+            modbus = int(re.search(r"Modbus +tcp://127\.0\.0\.1:(\d+)", output)[1])
+            assert mbpoll(modbus, 140, 1, "3:float", "-B") == [pytest.approx(estimates["ph"][0], rel=0.1)]
         finally:
             demo.send_signal(signal.SIGTERM)
             output += demo.stdout.read()

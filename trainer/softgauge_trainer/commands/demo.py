@@ -6,12 +6,12 @@ import click
 
 
 @click.command("demo")
-@click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop after N seconds of estimates.")
+@click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop N seconds after all five run.")
 @click.option("--folder", type=click.Path(path_type=Path), help="For its files.  [default: softgauge-demo]")
 def command(seconds: float | None, folder: Path | None) -> None:
     """Train five sensors on a simulated coal unit, and run them live.
 
-    Starts an OPC UA server, an MQTT broker and the real gateway on loopback, and shows what a subscriber
+    Runs the real gateway on loopback, serving MQTT, OPC UA and Modbus, and shows what an MQTT subscriber
     receives beside the true values. The files stay, for you to copy from.
     """
     from softgauge_trainer.plant.demo.session import run_demo

@@ -1,8 +1,10 @@
 """The demo from start to end. Training and the gateway are the real commands, each in its own process."""
 
 import asyncio
+import signal
 import sys
 import time
+from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -11,15 +13,22 @@ from typing import BinaryIO
 import click
 
 from softgauge_edge.sensor.file import load_sensor
-from softgauge_trainer.plant.demo.broker import free_port, subscribed_broker
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_trainer.plant.demo.broker import free_ports, subscribed_broker
 from softgauge_trainer.plant.demo.display import Display
-from softgauge_trainer.plant.demo.workspace import TOPIC_PREFIX, write_configuration, write_recipes
+from softgauge_trainer.plant.demo.workspace import (
+    TOPIC_PREFIX,
+    Servers,
+    describe_outputs,
+    write_configuration,
+    write_recipes,
+)
 from softgauge_trainer.plant.exports import write_exports
 from softgauge_trainer.plant.instruments import UNITS
 from softgauge_trainer.plant.playback import SAMPLE_TIME, Row, as_datetime, unit_rows
 from softgauge_trainer.plant.server import next_slot, serve
 from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE
-from softgauge_trainer.plant.unit import Run, simulate_unit
+from softgauge_trainer.plant.unit import simulate_unit
 
 PERIOD = 5.0
 # The history ends two minutes before a purge of the outlet analyser.
@@ -35,18 +44,16 @@ async def run_demo(folder: Path, seconds: float | None) -> None:
         recipes = write_recipes(folder)
         click.echo(f"2. Training {len(recipes)} sensors: softgauge train {folder / '*.toml'}")
         async with _command("softgauge_trainer", "train", *recipes) as training:
-            if await training.wait():
-                raise click.ClickException("Training failed. The reason is above.")
-        click.echo("3. Starting an OPC UA server, an MQTT broker and the gateway. Ctrl-C stops.")
-        await _run_live(folder, simulate_unit(HISTORY + LIVE, PERIOD, lab_every=LAB_EVERY), recipes, seconds)
+            await _run_live(folder, recipes, training, seconds)
     finally:
         click.echo(f"\nStopped. The history, recipes, sensors, reports and gateway.toml are in {folder}")
 
 
-async def _run_live(folder: Path, run: Run, recipes: list[Path], seconds: float | None) -> None:
-    sensors = {recipe.stem: load_sensor(recipe.with_suffix(".onnx")).spec for recipe in recipes}
-    status, log = f"127.0.0.1:{free_port()}", folder / "gateway.log"
-    display = Display({name: spec.target for name, spec in sensors.items()}, f"http://{status}/")
+async def _run_live(folder: Path, recipes: list[Path], training: Process, seconds: float | None) -> None:
+    """The gateway does not wait for the last sensor to be trained: a reload brings that one in."""
+    run = simulate_unit(HISTORY + LIVE, PERIOD, lab_every=LAB_EVERY)
+    servers, log = Servers(*(f"127.0.0.1:{port}" for port in free_ports(3))), folder / "gateway.log"
+    display = Display(f"http://{servers.status}/")
     index = HISTORY_ROWS - 1
     latest: Row = {}
 
@@ -54,25 +61,40 @@ async def _run_live(folder: Path, run: Run, recipes: list[Path], seconds: float 
         nonlocal index, latest
         if row is not latest:
             index, latest = index + 1, row
-        display.served(instant, {spec.target: run.truth[spec.target][index] for spec in sensors.values()})
+        display.served(instant, {tag: values[index] for tag, values in run.truth.items()})
 
-    async def watch() -> None:
-        await display.flowing.wait()
+    async def configure(count: int) -> Path:
+        sensors = await _trained(recipes, training, count)
+        display.targets = {name: spec.target for name, spec in sensors.items()}
+        return write_configuration(folder, recipes, sensors, player.endpoint, broker, servers)
+
+    async def watch(gateway: Process) -> None:
+        await display.heard_from_all()
+        if len(display.targets) < len(recipes):
+            await configure(len(recipes))
+            click.echo("4. The last sensor is trained, and a reload adds it to the running gateway.")
+            gateway.send_signal(signal.SIGHUP)
+            await display.heard_from_all()
         await asyncio.sleep(LIVE if seconds is None else seconds)
 
     async with (
         serve(UNITS | {SAMPLE_TIME: ""}, 0) as player,
         subscribed_broker(f"{TOPIC_PREFIX}/value/#", display.received) as broker,
     ):
-        configuration = write_configuration(folder, sensors, player.endpoint, broker, status)
-        click.echo(f"   OPC UA {player.endpoint}, MQTT {broker}: softgauge-edge run {configuration}")
+        configuration = await configure(len(recipes) - hasattr(signal, "SIGHUP"))
+        click.echo(f"3. Starting the gateway. Ctrl-C stops.\n   softgauge-edge run {configuration}")
+        click.echo(f"   It reads the unit at {player.endpoint}, and gives its estimates to:")
+        click.echo(describe_outputs(recipes, broker, servers))
         # A purge flag that has no value yet would start the analysers' settling times.
         now = time.time_ns()
-        await player.write(next(unit_rows(run, HISTORY_ROWS - 1, now)), as_datetime(now))
+        before = next(unit_rows(run, HISTORY_ROWS - 1, now))
+        await player.write(before, as_datetime(now))
+        latest = before
+        served(now, before)
         with log.open("wb") as errors:
             async with _command("softgauge_edge", "run", configuration, errors=errors) as gateway:
                 rows = unit_rows(run, HISTORY_ROWS, next_slot(PERIOD))
-                works = (player.play(rows, PERIOD, served), watch(), gateway.wait())
+                works = (player.play(rows, PERIOD, served), watch(gateway), gateway.wait())
                 tasks = [asyncio.create_task(work) for work in works]
                 try:
                     done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -83,10 +105,20 @@ async def _run_live(folder: Path, run: Run, recipes: list[Path], seconds: float 
                     raise click.ClickException(f"The gateway failed:\n{log.read_text(errors='replace')}")
 
 
+async def _trained(recipes: list[Path], training: Process, count: int) -> dict[str, Sensor]:
+    """The sensors by name, once there are that many. Each file appears whole."""
+    files = [recipe.with_suffix(".onnx") for recipe in recipes]
+    while sum(file.exists() for file in files) < count and training.returncode is None:
+        await asyncio.sleep(0.1)
+    if training.returncode:
+        raise click.ClickException("Training failed. The reason is above.")
+    return {file.stem: load_sensor(file).spec for file in files if file.exists()}
+
+
 @asynccontextmanager
 async def _command(
     package: str, *arguments: str | Path, errors: BinaryIO | None = None
-) -> AsyncIterator[asyncio.subprocess.Process]:
+) -> AsyncIterator[Process]:
     """Runs with this interpreter, since its scripts need not be on the PATH."""
     program = f"from {package}.cli import main; main()"
     process = await asyncio.create_subprocess_exec(sys.executable, "-c", program, *arguments, stderr=errors)

@@ -2,18 +2,29 @@
 
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
+from typing import NamedTuple
 
 import tomli_w
 
 from softgauge_edge.errors import InputError
+from softgauge_edge.modbus.settings import BLOCK
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.plant.server import node_of
 
 TOPIC_PREFIX = "softgauge/demo"
+FIRST_REGISTER = 100
+
+
+class Servers(NamedTuple):
+    """Where the gateway listens."""
+
+    status: str
+    opcua: str
+    modbus: str
 
 
 def choose_folder(wanted: Path | None) -> Path:
@@ -38,21 +49,43 @@ def write_recipes(folder: Path) -> list[Path]:
 
 
 def write_configuration(
-    folder: Path, sensors: Mapping[str, Sensor], endpoint: str, broker: str, status: str
+    folder: Path,
+    recipes: Sequence[Path],
+    sensors: Mapping[str, Sensor],
+    endpoint: str,
+    broker: str,
+    servers: Servers,
 ) -> Path:
     tags = sorted({tag.name for spec in sensors.values() for tag in (*spec.tags, *spec.reference_tags)})
     configuration = {
         "state_dir": "state",
         "opcua": {"endpoint": endpoint, "security": "none"},
         "mqtt": {"url": broker, "topic_prefix": TOPIC_PREFIX, "version": "3.1.1"},
-        "status": {"listen": status},
+        "modbus": {"listen": servers.modbus},
+        "status": {"listen": servers.status},
         "tags": {tag: node_of(tag) for tag in tags},
     }
     heading = (
         "# The demo's gateway. In a plant, leave out `security` and `version`, and use an mqtts:// broker:\n"
-        "# the demo's server has no certificate, and its broker does not speak MQTT 5.\n"
+        "# the demo's servers use no certificates, and its broker does not speak MQTT 5.\n"
     )
-    tables = "".join(f'\n[[sensors]]\nname = "{name}"\nmodel = "{name}.onnx"\n' for name in sensors)
+    tables = "".join(
+        f'\n[[sensors]]\nname = "{name}"\nmodel = "{name}.onnx"\nregister = {register}\n'
+        for name, register in _registers(recipes).items()
+        if name in sensors
+    )
     path = folder / "gateway.toml"
     path.write_text(heading + tomli_w.dumps(configuration) + tables, encoding="utf-8")
     return path
+
+
+def describe_outputs(recipes: Sequence[Path], broker: str, servers: Servers) -> str:
+    registers = ", ".join(f"{name} {register}" for name, register in _registers(recipes).items())
+    return (
+        f"   MQTT    {broker}, on {TOPIC_PREFIX}/value/<sensor>\n"
+        f"   Modbus  tcp://{servers.modbus}, from the registers {registers}"
+    )
+
+
+def _registers(recipes: Sequence[Path]) -> dict[str, int]:
+    return {recipe.stem: FIRST_REGISTER + BLOCK * place for place, recipe in enumerate(recipes)}
