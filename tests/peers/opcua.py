@@ -29,7 +29,7 @@ class OpcuaServer:
 
     Options: modes (["None"], "Sign", "SignAndEncrypt"), policies, users ({name: password}), trust_clients,
     clear_passwords, limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds),
-    namespaces_before (URIs), channel_lifetime (seconds).
+    namespaces_before (URIs), channel_lifetime (seconds), service_level, message_size (bytes), path ("/unit1").
     """
 
     def __init__(self, folder, tags=(), **options):
@@ -100,6 +100,13 @@ class OpcuaServer:
 
     def pause_history(self, node):
         self._ask("pause_history", name=node.partition(";s=")[2])
+
+    def set_service_level(self, level):
+        self._ask("service_level", level=level)
+
+    def set_fastest_publishing(self, seconds):
+        """Of subscriptions made from now on. It starts at 50 ms."""
+        self._ask("fastest_publishing", seconds=seconds)
 
     def end_subscriptions(self):
         """Delete subscriptions and keep their sessions."""

@@ -19,6 +19,7 @@ const ua = require("node-opcua");
 const variables = new Map();
 const folders = new Map();
 let server, space, namespace;
+let serviceLevel = options.service_level ?? 255;
 
 function variant(type, value) {
   if (typeof value === "string" && type !== "String") {
@@ -91,6 +92,12 @@ const commands = {
   pause_history({ name }) {
     variables.get(name).node.varHistorian.push = async () => {};
   },
+  service_level({ level }) {
+    serviceLevel = level;
+  },
+  fastest_publishing({ seconds }) {
+    ua.Subscription.minimumPublishingInterval = 1000 * seconds;
+  },
   end_subscriptions() {
     for (const subscription of subscriptions()) subscription.$session.deleteSubscription(subscription.id);
   },
@@ -131,6 +138,15 @@ async function main() {
     host: "127.0.0.1",
     hostname: "127.0.0.1",
     port: options.port,
+    resourcePath: options.path,
+    transportSettings: options.message_size && {
+      adjustTransportLimits: () => ({
+        receiveBufferSize: 8192,
+        sendBufferSize: 8192,
+        maxMessageSize: options.message_size,
+        maxChunkCount: 9000,
+      }),
+    },
     securityModes: modes.map((mode) => ua.MessageSecurityMode[mode]),
     securityPolicies: [...(modes.includes("None") ? ["None"] : []), ...policies].map((p) => ua.SecurityPolicy[p]),
     serverCertificateManager: pki("pki", options.trust_clients ?? true),
@@ -153,6 +169,7 @@ async function main() {
     for (const description of server.endpoints[0].endpointDescriptions()) description.userIdentityTokens = [token];
   }
   space = server.engine.addressSpace;
+  space.findNode("i=2267").bindVariable({ get: () => variant("Byte", serviceLevel) }, true);
   for (const uri of options.namespaces_before ?? []) {
     // The same names in another namespace, to catch a client that keeps an old index.
     const other = space.registerNamespace(uri);
