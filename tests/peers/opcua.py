@@ -29,7 +29,8 @@ class OpcuaServer:
 
     Options: modes (["None"], "Sign", "SignAndEncrypt"), policies, users ({name: password}), trust_clients,
     clear_passwords, limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds),
-    namespaces_before (URIs), channel_lifetime (seconds), service_level, message_size (bytes), path ("/unit1").
+    namespaces_before (URIs), channel_lifetime (seconds), service_level, message_size (bytes),
+    hide_message_size (enforce it without stating it), path ("/unit1").
     """
 
     def __init__(self, folder, tags=(), **options):

@@ -12,6 +12,15 @@ if (options.skew) {
   });
 }
 
+if (options.hide_message_size) {
+  const { Socket } = require("net");
+  const { write } = Socket.prototype;
+  Socket.prototype.write = function (data, ...rest) {
+    if (Buffer.isBuffer(data) && data.toString("latin1", 0, 4) === "ACKF") data.fill(0, 20, 28);
+    return write.call(this, data, ...rest);
+  };
+}
+
 const path = require("path");
 const readline = require("readline");
 const ua = require("node-opcua");
