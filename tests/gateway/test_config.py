@@ -1,5 +1,6 @@
 """The configuration file, its page in the manual, and the log."""
 
+import hashlib
 import logging
 import re
 import tomllib
@@ -87,6 +88,10 @@ def test_the_manual_opens_with_a_sound_file(tmp_path):
         ("nsu=urn:plant;s=Load", "Boiler.Load", "tag 'load': 'Boiler.Load' is not a node"),
         ("s=Load", "i=-1", "is not a node"),
         ('"nsu=urn:plant;s=Load"', '{ node = "i=1", scale = 0 }', "scale not zero"),
+        ('"nsu=urn:plant;s=Load"', '{ node = "i=1", source = "cems" }', "'load': there is no [sources.cems]"),
+        ("[opcua]", "[sources.dcs]", "tag 'load' names no source, and there is no [opcua]"),
+        ("[opcua]", '[sources."../x"]', "a source's name is"),
+        ('"opc.tcp://127.0.0.1:4840"', "[]", "the two different ones of a redundant pair"),
         ("load =", "Load =", "needs a node under [tags] for 'load'. Did you mean 'Load'"),
         ('name = "nox"', 'name = "nox/a"', "goes into MQTT topics"),
         ('"nox.onnx"', '"nox.onnx"\n[[sensors]]\nname = "nox"\nmodel = "x"', "2 sensors are named 'nox'"),
@@ -106,6 +111,12 @@ def test_a_mistake_is_refused_with_its_place_and_remedy(tmp_path, old, new, mess
 def test_a_sensor_of_independent_samples_runs_at_the_period_given(tmp_path):
     [sensor] = deploy(tmp_path, SOUND + 'period = "5s"', timed=False)
     assert sensor.channel.period == 5
+
+
+def test_a_tag_of_the_default_source_names_saved_state_as_release_0_1_did(tmp_path):
+    [sensor] = deploy(tmp_path, SOUND)
+    parts = f'["{sensor.file.id}",1.0,[["load",{{"node":"nsu=urn:plant;s=Load","scale":1.0,"offset":0.0}}]]]'
+    assert sensor.identity == hashlib.sha256(parts.encode()).hexdigest()[:16]
 
 
 def test_correction_says_when_no_sensor_has_one(tmp_path):

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
@@ -97,17 +98,20 @@ def test_by_default_only_a_pinned_server_is_read_and_nothing_crosses_in_clear(
     assert (running.state_dir / "opcua" / "client-key.pem").stat().st_mode & 0o077 == 0
 
 
-def test_a_wrong_password_is_named_and_not_tried_again_at_once(secure, tmp_path, password_file):
+def test_a_wrong_password_is_named_and_not_tried_again_at_once(secure, tmp_path, password_file, monkeypatch):
     settings = OpcuaSettings(
         endpoint=secure.endpoint, security="sign", username="gauge", password_file=password_file
     )
     assert read_a(settings, tmp_path) == 7
     sessions = secure.counts()["sessions"]
     password_file.write_text("wrong")
-    with pytest.raises(LinkError, match="refused the login") as refusal:
+    with pytest.raises(LinkError, match=r"refused the login.*then reload") as refusal:
         read_a(settings, tmp_path)
     assert refusal.value.pause >= 30
     assert secure.counts()["sessions"] <= sessions
+    monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
+    with pytest.raises(LinkError, match="then restart"):
+        read_a(replace(settings, password_file=None, password_credential="password"), tmp_path)
 
 
 def test_no_other_security_is_used_than_the_file_says(lax, secure, tmp_path):

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from asyncua import Client, ua
+from asyncua import ua
 
-from softgauge_edge.opcua.nodes import call_limit, in_chunks, read, resolve
+from softgauge_edge.opcua.calls import Client, in_chunks
+from softgauge_edge.opcua.nodes import read, resolve
 from softgauge_edge.opcua.values import reading, status_name, status_of
 
 _PATH_LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerTranslateBrowsePathsToNodeIds
@@ -58,7 +59,7 @@ async def _unit_nodes(client: Client, nodes: list[ua.NodeId | None]) -> list[ua.
     paths = [ua.BrowsePath(node or ua.NodeId(), ua.RelativePath([step])) for node in nodes]
     translate = client.uaclient.translate_browsepaths_to_nodeids
     try:
-        results = await in_chunks(translate, paths, await call_limit(client, _PATH_LIMIT))
+        results = await in_chunks(client, _PATH_LIMIT, translate, paths)
     except ua.uaerrors.BadServiceUnsupported:
         return [None] * len(nodes)
     targets = [result.Targets[0].TargetId if result.Targets else None for result in results]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from asyncua import Client, ua
+from asyncua import ua
 
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.observation import MISSING, Observation, observe
@@ -15,6 +15,7 @@ from softgauge_edge.config import Config
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import connect
 from softgauge_edge.opcua.items import Items
 from softgauge_edge.opcua.redundancy import HEALTHY, NO_DATA, describe_level, service_level
@@ -169,8 +170,8 @@ async def _try_subscription(
     late = [s.name for s in sensors if worst.get(s.name, 0.0) > max(server.settings.max_delay, s.period)]
     slowest = max((item.sampling for item in items.made.values()), default=0.0)
     text = (
-        f"{server.endpoint} sends every {format_duration(subscription.interval)}, "
-        f"and samples {len(items.made):,} tags at least every {format_duration(slowest)}."
+        f"{server.endpoint} samples every {format_duration(slowest)} at the slowest, "
+        f"and sends every {format_duration(subscription.interval)}."
     )
     if late:
         text += (

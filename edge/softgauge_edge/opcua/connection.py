@@ -7,18 +7,19 @@ or subscribed in the old one is then wrong.
 import asyncio
 import logging
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from asyncua import Client, ua
+from asyncua import ua
 from asyncua.crypto import security_policies
 from cryptography import x509
 
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates, internals
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.settings import OpcuaSettings, Server
 from softgauge_edge.tasks import end
 
@@ -70,7 +71,8 @@ class Connection:
         self._identity = None
         if settings.security != "none":
             self._identity = certificates.client_identity(settings, state_dir)
-        self.client = _new_client(server.endpoint, settings)
+        self._sizes: dict[Hashable, int] = {}
+        self.client = _new_client(server.endpoint, settings, self._sizes)
         self._dropped: float | None = None
 
     @property
@@ -137,7 +139,7 @@ class Connection:
     async def _secured_client(self) -> Client:
         server = self.server
         endpoint = await discover(server)
-        client = _new_client(_url_of(endpoint, server), self.settings)
+        client = _new_client(_url_of(endpoint, server), self.settings, self._sizes)
         trusted = certificates.trusted_certificates(server, self._state_dir)
         if self._identity is None:
             if trusted and self._password:
@@ -168,6 +170,7 @@ class Connection:
             if self._identity and not error.errno:
                 raise ua.UaStatusCodeError(ua.StatusCodes.BadSecurityChecksFailed) from error
             raise
+        internals.heed_size_limits(self.client)
 
     def _resumable(self, fresh: Client) -> bool:
         """Whether there is a session that may not have timed out, secured as a fresh one would be."""
@@ -208,6 +211,12 @@ async def connect(server: Server, state_dir: Path) -> AsyncIterator[Client]:
     """A session for the length of a command. A fault, in connecting or in the block, raises LinkError."""
     connection = Connection(server, state_dir)
     await connection.open()
+
+    async def reconnect() -> bool:
+        connection.drop()
+        return await connection.open()
+
+    connection.client.reconnect = reconnect
     renewal = asyncio.create_task(renew_channel(connection.client))
     try:
         yield connection.client
@@ -228,7 +237,7 @@ async def renew_channel(client: Client) -> None:
 async def discover(server: Server, security: str | None = None) -> ua.EndpointDescription:
     """The server's strongest endpoint of the configured mode, or of the one given."""
     try:
-        endpoints = await _new_client(server.endpoint, server.settings).connect_and_get_server_endpoints()
+        endpoints = await _new_client(server.endpoint, server.settings, {}).connect_and_get_server_endpoints()
     except FAULTS as error:
         raise LinkError(_unreachable(server, error)) from error
     security = security or server.settings.security
@@ -273,8 +282,8 @@ def _path(endpoint: ua.EndpointDescription) -> str:
     return slash + path
 
 
-def _new_client(url: str, settings: OpcuaSettings) -> Client:
-    client = Client(url, timeout=settings.timeout)
+def _new_client(url: str, settings: OpcuaSettings, sizes: dict[Hashable, int]) -> Client:
+    client = Client(url, settings.timeout, sizes)
     client.name = client.description = "softgauge"
     client.application_uri = client.product_uri = "urn:softgauge:gateway"
     client.session_timeout = 1000 * max(SESSION_TIMEOUT, round(2 * settings.timeout))

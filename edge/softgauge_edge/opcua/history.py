@@ -5,10 +5,11 @@ from collections.abc import AsyncIterator
 from datetime import datetime
 
 import numpy as np
-from asyncua import Client, ua
+from asyncua import ua
 
 from softgauge_edge.durations import instant, moment, to_ns
 from softgauge_edge.opcua import nodes
+from softgauge_edge.opcua.calls import Client, fitting
 from softgauge_edge.opcua.values import reading
 from softgauge_edge.source import Page
 
@@ -70,13 +71,22 @@ async def read_pages(
 
     Raises UaStatusCodeError if the server has no history of the node.
     """
-    continuation, newest = None, None
-    while True:
+    continuation, asked = None, 0
+    newest: int | None = None
+    resumed_after: int | None = None
+
+    async def ask(most: int) -> ua.HistoryReadResult:
+        nonlocal continuation, asked, start, bounds, resumed_after
+        if most != asked:
+            # A continuation point keeps its size, so a smaller page begins a new read.
+            continuation, asked = None, most
+        if continuation is None and newest is not None:
+            start, resumed_after, bounds = newest, newest, False
         details = ua.ReadRawModifiedDetails(
             IsReadModified=False,
             StartTime=moment(start),
             EndTime=moment(end),
-            NumValuesPerNode=size,
+            NumValuesPerNode=most,
             ReturnBounds=bounds,
         )
         parameters = ua.HistoryReadParameters(
@@ -88,17 +98,20 @@ async def read_pages(
         [result] = await client.uaclient.history_read(parameters)
         if result.StatusCode.is_bad():
             raise ua.UaStatusCodeError(result.StatusCode.value)
+        return result
+
+    while True:
+        result = await fitting(client, "history", size, ask)
         recorded = getattr(result.HistoryData, "DataValues", None) or []
-        page = _page(recorded, after=newest)
+        page = _page(recorded, after=resumed_after)
         if len(page.times):
+            newest = int(page.times[-1])
             yield page
-        if continuation := result.ContinuationPoint:
+        if continuation := result.ContinuationPoint or None:
             continue
-        # Some servers stop at `size` values without a continuation point, so a full page is followed up.
-        if len(recorded) < size or not len(page.times) or page.times[-1] >= end:
+        # Some servers stop at a full page without a continuation point, so one is followed up.
+        if len(recorded) < asked or not len(page.times) or page.times[-1] >= end:
             return
-        start = newest = int(page.times[-1])
-        bounds = False
 
 
 def _page(recorded: list[ua.DataValue], after: int | None) -> Page:

@@ -3,8 +3,11 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from asyncua import Client
+from asyncua import Client, ua
 from asyncua.common.utils import Buffer
+from asyncua.ua.ua_binary import struct_from_binary
+
+LARGEST_RESPONSE = 2**27
 
 
 async def send(client: Client, request: Any, timeout: float | None = None) -> Buffer:
@@ -12,6 +15,42 @@ async def send(client: Client, request: Any, timeout: float | None = None) -> Bu
     if client.uaclient.protocol is None:
         raise ConnectionError("the connection is closed")
     return await client.uaclient.protocol.send_request(request, timeout)
+
+
+def is_open(client: Client) -> bool:
+    protocol = client.uaclient.protocol
+    return bool(protocol and protocol.transport and not protocol.transport.is_closing())
+
+
+def heed_size_limits(client: Client) -> None:
+    """Have a call that is too large raise its status, on a channel that stays open.
+
+    The limit that a server states is for requests, but asyncua applies it to responses alone. And it ignores
+    a response that the server has aborted, so that the call would time out.
+    """
+    protocol = client.uaclient.protocol
+    channel = protocol._connection
+    limits, encode, receive = channel._limits, channel.message_to_binary, channel._receive
+    stated = [limits.max_message_size, limits.max_chunk_count * limits.max_send_buffer]
+    largest = min(filter(None, stated), default=0)
+    limits.max_message_size, limits.max_chunk_count = LARGEST_RESPONSE, 0
+
+    def encode_if_it_fits(body: bytes, **options: Any) -> bytes:
+        # Some servers count each chunk's headers and signature too.
+        if largest and len(body) > 0.95 * largest:
+            raise ua.UaStatusCodeError(ua.StatusCodes.BadRequestTooLarge)
+        return encode(body, **options)
+
+    def receive_or_fail(chunk: Any) -> Any:
+        message = receive(chunk)
+        if chunk.MessageHeader.ChunkType == ua.ChunkType.Abort:
+            waiting = protocol._callbackmap.pop(chunk.SequenceHeader.RequestId, None)
+            if waiting and not waiting.done():
+                cause = struct_from_binary(ua.ErrorMessage, Buffer(chunk.Body)).Error
+                waiting.set_exception(ua.UaStatusCodeError(cause.value))
+        return message
+
+    channel.message_to_binary, channel._receive = encode_if_it_fits, receive_or_fail
 
 
 def abort(client: Client) -> None:

@@ -12,6 +12,7 @@ from asyncua import ua
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import format_duration
 from softgauge_edge.opcua import nodes
+from softgauge_edge.opcua.calls import in_chunks
 from softgauge_edge.opcua.subscription import Subscription
 from softgauge_edge.opcua.values import number, status_name, status_of
 from softgauge_edge.tags import BAD, WAITING, Feed
@@ -44,7 +45,6 @@ class Items:
         self.failures: dict[int, int] = {}
         self._suspects: dict[int, float] = {}
         self._synced: Mapping[int, float] | None = None
-        self._limit = self._read_limit = 0
         self._audited = -1
 
     @property
@@ -55,9 +55,6 @@ class Items:
         """Monitor just these columns, each at its sampling interval."""
         if wanted is self._synced and len(self.made) == len(wanted):
             return
-        if not self._limit:
-            self._read_limit = await nodes.call_limit(self._client, nodes.READ_LIMIT)
-            self._limit = await nodes.call_limit(self._client, nodes.MONITOR_LIMIT)
         dropped = [column for column in self.made if column not in wanted]
         await self._delete([column for column, item in self.made.items() if wanted.get(column) != item.asked])
         self._feed.fail(dropped, WAITING)
@@ -95,7 +92,7 @@ class Items:
             return
         self._audited = columns[-1]
         targets = [self.made[column].node for column in columns]
-        answers = await nodes.read(self._client, targets, limit=self._read_limit, max_age=GRACE)
+        answers = await nodes.read(self._client, targets, max_age=GRACE)
         for column, answer in zip(columns, answers, strict=True):
             row = self._table.rows[column]
             if _meaning(number(answer.Value), status_of(answer)) != _meaning(row["value"], row["status"]):
@@ -130,7 +127,7 @@ class Items:
 
         known = [(column, node) for column, node in zip(columns, found, strict=True) if node is not None]
         try:
-            await nodes.in_chunks(call, known, self._limit)
+            await in_chunks(self._client, nodes.MONITOR_LIMIT, call, known)
         finally:
             self._note_lags()
         self._report(failures)
@@ -156,7 +153,8 @@ class Items:
             parameters = ua.DeleteMonitoredItemsParameters(self._subscription.id, chunk)
             return await self._client.uaclient.delete_monitored_items(parameters)
 
-        await nodes.in_chunks(call, [self.made.pop(column).id for column in columns], self._limit)
+        ids = [self.made.pop(column).id for column in columns]
+        await in_chunks(self._client, nodes.MONITOR_LIMIT, call, ids, "delete")
 
     def _report(self, failures: dict[int, int]) -> None:
         """Log what has changed since the last try."""

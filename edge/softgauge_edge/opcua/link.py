@@ -9,10 +9,11 @@ import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from asyncua import Client, ua
+from asyncua import ua
 
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.errors import InputError
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import FAULTS, RETRY, Connection, LinkError, renew_channel
 from softgauge_edge.opcua.items import Items
 from softgauge_edge.opcua.notifications import Malformed, Message

@@ -1,19 +1,12 @@
 """Finding and reading nodes, within the server's limits."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 from urllib.parse import unquote
 
-from asyncua import Client, ua
-from asyncua.ua.uaerrors import BadTooManyOperations
+from asyncua import ua
 
+from softgauge_edge.opcua.calls import Client, in_chunks
 from softgauge_edge.opcua.settings import parse_node
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-LARGEST_CALL = 500
-"""Also where the server states no limit, so that no one answer holds up a tick."""
 
 READ_LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerRead
 MONITOR_LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxMonitoredItemsPerCall
@@ -42,38 +35,11 @@ def node_text(node: ua.NodeId, namespaces: Sequence[str]) -> str:
     return f"nsu={uri};{ua.NodeId(node.Identifier, 0, node.NodeIdType).to_string()}"
 
 
-async def call_limit(client: Client, limit: int) -> int:
-    """How many operations to put in a call, given the id of one of the server's OperationLimits."""
-    [stated] = await client.uaclient.read_attributes([ua.NodeId(limit)], ua.AttributeIds.Value)
-    value = stated.Value.Value if stated.Value else None
-    return min(value, LARGEST_CALL) if isinstance(value, int) and value > 0 else LARGEST_CALL
-
-
-async def in_chunks(
-    call: Callable[[list[Item]], Awaitable[list[Result]]], items: Sequence[Item], size: int
-) -> list[Result]:
-    """A result for each item. The size is halved for a server whose real limit is below its stated one."""
-    results: list[Result] = []
-    while chunk := list(items[len(results) : len(results) + size]):
-        try:
-            answers = await call(chunk)
-        except BadTooManyOperations:
-            if len(chunk) == 1:
-                raise
-            size = len(chunk) // 2
-            continue
-        if len(answers or ()) != len(chunk):
-            raise ua.UaError("it gave the wrong number of results")
-        results += answers
-    return results
-
-
 async def read(
     client: Client,
     nodes: Sequence[ua.NodeId | None],
     attribute: ua.AttributeIds = ua.AttributeIds.Value,
     *,
-    limit: int | None = None,
     max_age: float = 0.0,
 ) -> list[ua.DataValue]:
     """An attribute of each node; BadNodeIdUnknown for None. A value may be `max_age` seconds old."""
@@ -83,6 +49,6 @@ async def read(
         return await client.uaclient.read(ua.ReadParameters(MaxAge=1000 * max_age, NodesToRead=wanted))
 
     known = [node for node in nodes if node is not None]
-    values = iter(await in_chunks(call, known, limit or await call_limit(client, READ_LIMIT)))
+    values = iter(await in_chunks(client, READ_LIMIT, call, known, attribute))
     unknown = ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadNodeIdUnknown))
     return [unknown if node is None else next(values) for node in nodes]

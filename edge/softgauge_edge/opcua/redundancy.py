@@ -6,8 +6,9 @@ from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
-from asyncua import Client, ua
+from asyncua import ua
 
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import FAULTS, LinkError, connect
 from softgauge_edge.opcua.settings import Server
 

@@ -9,11 +9,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from asyncua import Client
-
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import nodes
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.certificates import expiry_warnings
 from softgauge_edge.opcua.connection import Connection
 from softgauge_edge.opcua.history import recent_history

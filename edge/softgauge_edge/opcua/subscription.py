@@ -5,10 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from asyncua import Client, ua
+from asyncua import ua
 from asyncua.ua import uaerrors
 from asyncua.ua.ua_binary import struct_from_binary
 
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import SESSION_TIMEOUT
 from softgauge_edge.opcua.internals import send
 from softgauge_edge.opcua.notifications import Message, decode_publish, decode_republish
@@ -19,6 +20,8 @@ KEEP_ALIVE = 1.0
 REQUESTS = 4
 """Publish requests kept at the server, so that messages flow while answers cross a slow link."""
 LONGEST_GAP = 100
+LARGEST_MESSAGE = 16384
+"""Values."""
 
 _LAST_SEQUENCE = 2**32 - 1
 
@@ -39,11 +42,12 @@ class Subscription:
         self._unacknowledged: list[int] = []
         self._in_order = asyncio.Lock()
         self._askers = 0
+        self._largest = client.size("publish", LARGEST_MESSAGE)
 
     async def create(self, interval: float) -> None:
         # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
         request = ua.CreateSubscriptionRequest()
-        request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **_rates(interval))
+        request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **self._rates(interval))
         response = struct_from_binary(ua.CreateSubscriptionResponse, await send(self.client, request))
         response.ResponseHeader.ServiceResult.check()
         self.id = response.Parameters.SubscriptionId
@@ -69,7 +73,7 @@ class Subscription:
         self.keep_alive = self.interval * max(granted.RevisedMaxKeepAliveCount, 1)
 
     async def _modify(self, interval: float) -> ua.ModifySubscriptionResult:
-        parameters = ua.ModifySubscriptionParameters(SubscriptionId=self.id, **_rates(interval))
+        parameters = ua.ModifySubscriptionParameters(SubscriptionId=self.id, **self._rates(interval))
         return await self.client.uaclient.update_subscription(parameters)
 
     async def _ask(self) -> None:
@@ -89,6 +93,10 @@ class Subscription:
                 continue
             except uaerrors.BadNoSubscription as error:
                 raise SubscriptionLost("the server dropped the subscription") from error
+            except ua.UaStatusCodeError as error:
+                if self.client.shrink("publish", self._largest, error):
+                    raise SubscriptionLost("a message was too large") from error
+                raise
             if sender == self.id:
                 async with self._in_order:
                     await self._accept(message, more)
@@ -128,10 +136,10 @@ class Subscription:
             # It may have held the last change of a tag that is now constant.
             raise SubscriptionLost("the server no longer has a lost message") from error
 
-
-def _rates(interval: float) -> dict[str, Any]:
-    return {
-        "RequestedPublishingInterval": 1000 * interval,
-        "RequestedMaxKeepAliveCount": max(1, math.floor(KEEP_ALIVE / interval + 1e-6)),
-        "RequestedLifetimeCount": max(3, math.ceil(SESSION_TIMEOUT / interval)),
-    }
+    def _rates(self, interval: float) -> dict[str, Any]:
+        return {
+            "RequestedPublishingInterval": 1000 * interval,
+            "RequestedMaxKeepAliveCount": max(1, math.floor(KEEP_ALIVE / interval + 1e-6)),
+            "RequestedLifetimeCount": max(3, math.ceil(SESSION_TIMEOUT / interval)),
+            "MaxNotificationsPerPublish": self._largest,
+        }

@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from asyncua import Client, ua
+from asyncua import ua
 
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import replacing
+from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.history import read_pages
 from softgauge_edge.opcua.nodes import resolve
 from softgauge_edge.opcua.redundancy import connect_best
