@@ -13,6 +13,7 @@ from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.modbus.settings import ModbusSettings, check_registers
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
+from softgauge_edge.record.settings import RecordSettings
 from softgauge_edge.sink import SinkSettings
 from softgauge_edge.source import DEFAULT_SOURCE
 from softgauge_edge.status.settings import StatusSettings
@@ -50,6 +51,8 @@ class ReferenceSettings(TagMapping, frozen=True, kw_only=True):
 class SensorSettings(Table, frozen=True, kw_only=True):
     name: str
     model: Path
+    candidate: Path | None = None
+    """Runs beside the model on the same references, is scored, and is not published."""
     tags: dict[str, str | TagMapping] = {}
     period: Duration | None = None
     """Only for a sensor trained on independent samples."""
@@ -71,6 +74,7 @@ class Config(Table, frozen=True, kw_only=True):
     mqtt: MqttSettings | None = None
     modbus: ModbusSettings | None = None
     status: StatusSettings = field(default_factory=StatusSettings)
+    record: RecordSettings = field(default_factory=RecordSettings)
     tags: dict[str, str | TagMapping] = {}
     sensors: Annotated[tuple[SensorSettings, ...], Meta(max_length=10_000)] = ()
 
@@ -84,6 +88,11 @@ class Config(Table, frozen=True, kw_only=True):
         if not self.outputs:
             raise ValueError("estimates have nowhere to go. Add [mqtt], [opcua_server] or [modbus]")
         self._check_sources()
+        for tag in self.record.tags:
+            if tag not in self.tags and not any(tag in sensor.tags for sensor in self.sensors):
+                raise ValueError(
+                    f"[record] names {tag!r}, which has no node under [tags].{suggest(tag, self.tags)}"
+                )
 
     @property
     def inputs(self) -> dict[str, OpcuaSettings]:

@@ -46,3 +46,11 @@ def instant(moment: datetime) -> int:
 
 def moment(instant: int) -> datetime:
     return EPOCH + timedelta(microseconds=instant // 1000)
+
+
+def iso(instant: int) -> str:
+    """
+    >>> iso(1_500_000_000)
+    '1970-01-01T00:00:01.500Z'
+    """
+    return moment(instant).isoformat(timespec="milliseconds").replace("+00:00", "Z")

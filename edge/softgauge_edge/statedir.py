@@ -32,6 +32,17 @@ def holding(folder: Path) -> Iterator[None]:
         os.close(handle)
 
 
+def in_use(folder: Path) -> bool:
+    """Whether a gateway is running on it."""
+    if folder.is_dir():
+        try:
+            with holding(folder):
+                pass
+        except FolderInUse:
+            return True
+    return False
+
+
 def make_folder(folder: Path) -> None:
     if folder.is_dir():
         return
@@ -52,12 +63,15 @@ def write_private(path: Path, data: bytes) -> None:
         _hand_over(partial)
 
 
-def append_private(path: Path, data: bytes) -> int:
+def append_private(path: Path, data: bytes, sync: bool = False) -> int:
     """Returns the file's new size. Raises OSError."""
     flags = getattr(os, "O_NOFOLLOW", 0)
     with open(path, "ab", opener=lambda name, mode: os.open(name, mode | flags, 0o600)) as file:
         _hand_over(path)
         file.write(data)
+        if sync:
+            file.flush()
+            os.fsync(file.fileno())
         return file.tell()
 
 

@@ -26,6 +26,7 @@ TABLES = {
     "`[mqtt]`": config.MqttSettings,
     "`[modbus]`": config.ModbusSettings,
     "`[status]`": config.StatusSettings,
+    "`[record]`": config.RecordSettings,
     "`[tags]`": config.TagMapping,
     "`[[sensors]]`": config.SensorSettings,
     "Results from two nodes": config.ReferenceSettings,

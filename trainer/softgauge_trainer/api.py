@@ -10,9 +10,11 @@ import polars as pl
 from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
+from softgauge_edge.explanation import Explanation
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
+from softgauge_trainer.explaining import explain_replayed
 from softgauge_trainer.history import History, Source, read_history
 from softgauge_trainer.new_data import misfits, read_new
 from softgauge_trainer.products import Products, check_products
@@ -72,6 +74,13 @@ class SoftSensor:
         for name in (name for name, kind in frame.schema.items() if kind == pl.Datetime):
             table[name] = table[name].dt.tz_localize("UTC")
         return table
+
+    def explain(
+        self, data: Any, at: Any, since: Any = None, timezone: str | None = None, **reading: Any
+    ) -> Explanation:
+        """The estimate's `change` up to a time, and its `parts`. `since` defaults to one period before."""
+        replay = Replay(self.file, self._read(data, timezone, **reading))
+        return explain_replayed(replay, str(at), None if since is None else str(since))
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> list[Path]:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""

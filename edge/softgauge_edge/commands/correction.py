@@ -66,15 +66,13 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
 def _while_stopped(path: Path, config: "Config", order: "Order") -> "Reply":
     from softgauge_edge.service.corrections import Corrections
     from softgauge_edge.service.deployment import SensorFiles
-    from softgauge_edge.service.saved import SavedStates
     from softgauge_edge.service.sensors import Sensors
     from softgauge_edge.tags import TagTable
 
-    saved = SavedStates(config.state_dir)
-    sensors = Sensors(TagTable(), saved)
-    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, path))))
-    reply = Corrections(sensors, saved, config.state_dir).carry_out(order)
-    saved.close()
-    if saved.problem:
-        raise InputError(saved.problem)
+    sensors = Sensors(TagTable(), config)
+    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, path))), config.record.size)
+    reply = Corrections(sensors, sensors.stores.saved, config.state_dir).carry_out(order)
+    sensors.stores.close()
+    if problems := sensors.stores.problems:
+        raise InputError(problems[0])
     return reply

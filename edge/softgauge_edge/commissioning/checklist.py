@@ -16,6 +16,7 @@ from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
+from softgauge_edge.service.lineage import Lineages
 
 
 def checklist(config: Config) -> Iterator[Finding]:
@@ -28,21 +29,23 @@ def checklist(config: Config) -> Iterator[Finding]:
     yield host_checks.check_state_folder(config)
     yield host_checks.check_status_port(config.status)
     sensors, load = [], functools.cache(load_sensor)
+    lineages, names = Lineages(config.state_dir), {settings.name for settings in config.sensors}
     for settings in config.sensors:
         try:
-            sensors.append(deploy_sensor(config, settings, load))
-            yield _check_sensor(config, sensors[-1])
+            for sensor in lineages.assign(deploy_sensor(config, settings, load), others=names):
+                sensors.append(sensor)
+                yield _check_sensor(config, sensor)
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
     for name, source in config.inputs.items():
         yield from check_certificates(source.servers(name), config.state_dir)
     for output in config.outputs.values():
-        yield from output.check(config.state_dir, [sensor.channel for sensor in sensors])
+        yield from output.check(config.state_dir, [s.channel for s in sensors if not s.candidate])
     findings, seen = asyncio.run(visit_sources(config, sensors, _nodes(config, sensors)))
     yield from findings
     yield from _check_tags(config, sensors, seen)
     for sensor in sensors:
-        if (lab := sensor.settings.reference) and lab.source in seen:
+        if (lab := sensor.settings.reference) and lab.source in seen and not sensor.candidate:
             yield check_lab_nodes(
                 sensor.name, lab, seen[lab.source][lab.node], seen[lab.source][lab.time_node]
             )
@@ -57,7 +60,7 @@ def checklist(config: Config) -> Iterator[Finding]:
 
 def _check_sensor(config: Config, sensor: Deployment) -> Finding:
     subject = f"sensor {sensor.name}"
-    text = f"{sensor.settings.model.name} ({sensor.file.id}) passed its self-test"
+    text = f"{sensor.path.name} ({sensor.file.id}) passed its self-test"
     if sensor.unmapped:
         hint = suggest(sensor.unmapped[0], set(config.tags) - set(sensor.tags))
         missing = f"but [tags] lacks {', '.join(map(repr, sensor.unmapped))}.{hint}"
@@ -72,7 +75,8 @@ def _check_sensor(config: Config, sensor: Deployment) -> Finding:
 def _mapped_tags(config: Config, sensor: Deployment) -> list[tuple[Tag, TagMapping]]:
     """With the target's analyser where one is mapped, even if the sensor itself does not read it."""
     spec = sensor.file.spec
-    tags = {
+    tags = {tag: Tag(name=tag) for tag in config.record.tags}
+    tags |= {
         tag.name: tag for tag in (Tag(name=spec.target, unit=spec.unit), *spec.reference_tags, *spec.tags)
     }
     return [(tag, mapping) for tag in tags.values() if (mapping := config.mapping(sensor.settings, tag.name))]

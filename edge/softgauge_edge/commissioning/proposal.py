@@ -59,9 +59,8 @@ async def propose_tags(config: Config, sources: Sequence[str], under: str) -> li
 def _unmapped_tags(config: Config) -> tuple[dict[str, Tag], set[str], set[str]]:
     """The tags without a node, the names of those that only a reference needs, and of the lab results."""
     wanted, needed, labs, load = {}, set[str](), set[str](), functools.cache(load_sensor)
-    for settings in config.sensors:
-        sensor = deploy_sensor(config, settings, load)
-        spec = sensor.file.spec
+    for sensor in (each for settings in config.sensors for each in deploy_sensor(config, settings, load)):
+        settings, spec = sensor.settings, sensor.file.spec
         needed.update(sensor.unmapped)
         if laboratory.takes_lab_results(spec):
             labs.add(spec.target)

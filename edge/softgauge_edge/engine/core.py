@@ -128,6 +128,13 @@ class Engine:
             return Estimates.join([self._step(block.part(row, row + 1)) for row in range(len(block))])
         return self._step(block)
 
+    @np.errstate(all="ignore")
+    def features(self, block: Block) -> Floats:
+        """As `run`, but only as far as the models' inputs. The engine is of no other use afterwards."""
+        self._skip_to(block.first)
+        self.tick = block.first + len(block)
+        return self._inputs(block, Tally(len(block), len(self.bindings)))[0]
+
     def shift(self, ticks: int) -> None:
         """The clock has stepped by this many ticks while no time passed."""
         self.tick += ticks

@@ -56,7 +56,11 @@ def open_sensor(data: bytes, name: str) -> SensorFile:
         check_seal(data, metadata)
     except InputError as error:
         raise InputError(f"{name} is not a usable sensor file: {str(error).rstrip('.')}.") from error
-    return SensorFile(spec, hashlib.sha256(data).hexdigest()[:12], session)
+    return SensorFile(spec, file_id(data), session)
+
+
+def file_id(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 def _read_spec(metadata: dict[str, str]) -> Sensor:

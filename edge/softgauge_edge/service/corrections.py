@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from softgauge_edge.clock import steady
-from softgauge_edge.durations import moment
+from softgauge_edge.durations import iso
 from softgauge_edge.engine.correction import Outcome
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.service.group import Group
@@ -100,7 +100,7 @@ class Corrections:
             limit=standing.limit,
             frozen=standing.frozen,
             applied=standing.applied,
-            last_time=None if standing.last_time is None else _iso(standing.last_time),
+            last_time=None if standing.last_time is None else iso(standing.last_time),
             last_value=standing.last_value,
         )
 
@@ -121,13 +121,13 @@ class Corrections:
         log.log(
             logging.INFO if verdict in ("applied", "amended") else logging.WARNING,
             "Sensor %r: reference %.6g of %s: %s. The correction is %+.4g.",
-            *(name, value, _iso(sampled), _VERDICTS.get(verdict, verdict), correction),
+            *(name, value, iso(sampled), _VERDICTS.get(verdict, verdict), correction),
         )
-        self._record(name, verdict, sampled=_iso(sampled), value=value, model=estimate, correction=correction)
+        self._record(name, verdict, sampled=iso(sampled), value=value, model=estimate, correction=correction)
 
     def _record(self, sensor: str, event: str, **facts: object) -> None:
         line = msgspec.json.encode(
-            {"time": _iso(self._sensors.now), "sensor": sensor, "event": event, **facts}
+            {"time": iso(self._sensors.now), "sensor": sensor, "event": event, **facts}
         )
         self._saved.later(self._append, line + b"\n")
 
@@ -135,7 +135,3 @@ class Corrections:
         with suppress(OSError, InputError):  # Saving the sensor's state reports a full disk.
             if append_private(self._path, line) > RECORD_BYTES:
                 self._path.replace(self._path.with_suffix(".old.jsonl"))
-
-
-def _iso(time: int) -> str:
-    return moment(time).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
@@ -16,8 +17,17 @@ from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
+from softgauge_edge.record.tables import Series
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.source import DEFAULT_SOURCE
+
+OFTEN = 3600.0
+"""Seconds between references."""
+
+
+def candidate_name(name: str) -> str:
+    """No sensor can have it, since a name holds no slash."""
+    return f"{name}/candidate"
 
 
 @dataclass(frozen=True)
@@ -30,10 +40,64 @@ class Deployment:
     """Likewise for `spec.reference_tags`, but without the target if results come from a pair of nodes."""
     unmapped: tuple[str, ...]
     """Tags without which the sensor cannot run."""
+    kept: Mapping[str, TagMapping] = dataclasses.field(default_factory=dict)
+    """Further tags, which are only recorded."""
+    recorded: bool = False
+    candidate: bool = False
+    lineage: str = ""
+    """Set by `Lineages.assign`."""
 
     @property
     def name(self) -> str:
-        return self.settings.name
+        return candidate_name(self.settings.name) if self.candidate else self.settings.name
+
+    @property
+    def path(self) -> Path:
+        return (self.candidate and self.settings.candidate) or self.settings.model
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """What its saved state belongs to."""
+        return self.lineage, self.identity
+
+    @property
+    def lead(self) -> int:
+        """A reference measures the estimate of so many ticks before it."""
+        return self.file.spec.horizon + self.file.spec.analyser_delay
+
+    @property
+    def window(self) -> int:
+        return self.file.spec.reference.window if self.file.spec.reference else 1
+
+    @cached_property
+    def often_measured(self) -> bool:
+        """Its references are too many to keep one by one."""
+        return (reference := self.file.spec.reference) is not None and reference.every * self.period < OFTEN
+
+    @cached_property
+    def measured(self) -> frozenset[str]:
+        """The tags that are the target, and no input."""
+        spec = self.file.spec
+        probes = spec.reference.input.probes if spec.reference else ()
+        return frozenset(
+            {spec.target, *(tag for probe in probes for tag in source_tags(probe))} - {*self.tags}
+        )
+
+    @cached_property
+    def nodes(self) -> dict[str, TagMapping]:
+        return {**self.tags, **self.reference_tags, **self.kept}
+
+    @cached_property
+    def series(self) -> dict[str, Series]:
+        """Each tag in the record. A sensor that averages does so with all but its conditions' tags."""
+        spec, averaged = self.file.spec, set()
+        if spec.aggregate == "mean":
+            read = (tag for input in spec.inputs for probe in input.probes for tag in source_tags(probe))
+            averaged = {*read, *self.measured, *self.kept}
+        return {
+            tag: Series(f"{node.source} {node.node} {node.scale!r} {node.offset!r}", tag in averaged)
+            for tag, node in self.nodes.items()
+        }
 
     @property
     def period(self) -> float:
@@ -41,7 +105,7 @@ class Deployment:
 
     @property
     def mappings(self) -> list[TagMapping]:
-        return [*self.tags.values(), *self.reference_tags.values()]
+        return list(self.nodes.values())
 
     @cached_property
     def sources(self) -> frozenset[str]:
@@ -88,9 +152,52 @@ def _named(mapping: TagMapping) -> dict[str, object]:
 
 def deploy_sensor(
     config: Config, settings: SensorSettings, load: Callable[[Path], SensorFile] = load_sensor
-) -> Deployment:
-    """Loads and self-tests the file. Tags without a node are listed, not refused."""
-    file = load(settings.model)
+) -> list[Deployment]:
+    """Loads and self-tests its model, and any candidate. Tags without a node are listed, not refused."""
+    sensor = deploy_file(config, settings, load(settings.model))
+    spec, candidates = sensor.file.spec, []
+    if settings.reference and not spec.reference:
+        raise InputError(
+            f"Sensor {settings.name!r} was trained without a reference. Remove its `reference`, "
+            "or train it again with --reference-every."
+        )
+    # Once it has been promoted, the line that made it a candidate may stay.
+    if settings.candidate and (file := load(settings.candidate)).id != sensor.file.id:
+        if not same_quantity(spec, file.spec):
+            raise InputError(
+                f"Sensor {settings.name!r} gives {quantity(spec)}, and its candidate {settings.candidate} "
+                f"gives {quantity(file.spec)}. Make that a sensor of its own."
+            )
+        candidates = [dataclasses.replace(deploy_file(config, settings, file), candidate=True)]
+    specs = [spec, *(candidate.file.spec for candidate in candidates)]
+    known = [tag.name for each in specs for tag in (*each.tags, *each.reference_tags)]
+    known += [*config.record.tags, spec.target]
+    for tag in settings.tags:
+        if tag not in known:
+            raise InputError(f"Sensor {settings.name!r} has no tag {tag!r}.{suggest(tag, known)}")
+    unread = [t for t in known if t not in sensor.nodes and not (settings.reference and t in sensor.measured)]
+    kept = {tag: node for tag in unread if sensor.recorded and (node := config.mapping(settings, tag))}
+    return [dataclasses.replace(sensor, kept=kept), *candidates]
+
+
+class Measuring(Protocol):
+    @property
+    def target(self) -> str: ...
+
+    @property
+    def unit(self) -> str: ...
+
+
+def same_quantity(one: Measuring, other: Measuring) -> bool:
+    """A file that states no unit, as one trained on bare columns, contradicts none."""
+    return one.target == other.target and (one.unit == other.unit or not one.unit or not other.unit)
+
+
+def quantity(of: Measuring) -> str:
+    return f"{of.target!r} in {of.unit}" if of.unit else repr(of.target)
+
+
+def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> Deployment:
     spec = file.spec
     if settings.period is not None and settings.period != spec.period:
         if spec.timed:
@@ -100,17 +207,9 @@ def deploy_sensor(
             )
         file = dataclasses.replace(file, spec=msgspec.structs.replace(spec, period=float(settings.period)))
     measured: set[str] = set()
-    if settings.reference:
-        if not spec.reference:
-            raise InputError(
-                f"Sensor {settings.name!r} was trained without a reference. Remove its `reference`, "
-                "or train it again with --reference-every."
-            )
+    if settings.reference and spec.reference:
         measured = {tag for probe in spec.reference.input.probes for tag in source_tags(probe)}
     known = [tag.name for tag in (*spec.tags, *spec.reference_tags)]
-    for tag in settings.tags:
-        if tag not in known and tag != spec.target:
-            raise InputError(f"Sensor {settings.name!r} has no tag {tag!r}.{suggest(tag, known)}")
     found = {tag: mapping for tag in known if (mapping := config.mapping(settings, tag))}
     return Deployment(
         settings,
@@ -118,6 +217,7 @@ def deploy_sensor(
         {tag.name: found[tag.name] for tag in spec.tags if tag.name in found},
         {t.name: found[t.name] for t in spec.reference_tags if t.name in found and t.name not in measured},
         tuple(tag.name for tag in spec.tags if tag.name not in found),
+        recorded=config.record.size > 0,
     )
 
 
@@ -128,7 +228,7 @@ class SensorFiles:
         self._loaded: dict[object, SensorFile] = {}
 
     def deploy(self, config: Config, path: Path) -> list[Deployment]:
-        """Every sensor of the configuration at `path`, ready to run."""
+        """Every sensor of the configuration at `path`, ready to run, and then the candidates."""
         if not config.sensors:
             raise InputError(f"{path} has no sensors. Add a [[sensors]] table with a name and a model.")
         loaded: dict[object, SensorFile] = {}
@@ -138,7 +238,8 @@ class SensorFiles:
             loaded[key] = loaded.get(key) or self._loaded.get(key) or load_sensor(model)
             return loaded[key]
 
-        deployments = [deploy_sensor(config, settings, load) for settings in config.sensors]
+        deployments = [each for settings in config.sensors for each in deploy_sensor(config, settings, load)]
+        deployments.sort(key=lambda sensor: sensor.candidate)
         for sensor in deployments:
             if sensor.unmapped:
                 hint = suggest(sensor.unmapped[0], set(config.tags) - set(sensor.tags))

@@ -14,12 +14,13 @@ from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
 from softgauge_edge.errors import InputError
 from softgauge_edge.service import health, orders
+from softgauge_edge.service.audit import file_hash
 from softgauge_edge.service.corrections import Corrections
 from softgauge_edge.service.deployment import SensorFiles
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
+from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.service.refill import refill, refillable
-from softgauge_edge.service.saved import SavedStates
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.sources import Inputs, Sources, prepare
@@ -42,6 +43,7 @@ SHORT_TURN = 2e-5
 
 class _Change(NamedTuple):
     config: Config
+    digest: str
     groups: dict[float, Group]
     inputs: Inputs
     outputs: Outputs
@@ -62,15 +64,17 @@ class Gateway:
 
     def __init__(self, path: Path, config: Config) -> None:
         self._path, self._config = path, config
-        self._files, self._table, self._saved = SensorFiles(), TagTable(), SavedStates(config.state_dir)
-        self._sensors = Sensors(self._table, self._saved)
-        self._corrections = Corrections(self._sensors, self._saved, config.state_dir)
+        self._files, self._table = SensorFiles(), TagTable()
+        self._sensors = Sensors(self._table, config)
+        self._stores = self._sensors.stores
+        self._lookback = Lookback(self._sensors, lambda: self._config)
+        self._corrections = Corrections(self._sensors, self._stores.saved, config.state_dir)
         self._lab, self._notifier = LabNodes(self._corrections.offer), Notifier()
         deployments = self._files.deploy(config, path)
         self._sources = Sources(config, self._table)
         self._loop = asyncio.get_running_loop()
         self._sinks = Sinks(config, self._report, self._on_reference)
-        self._sensors.swap(self._sensors.build(self._sensors.plan(deployments)))
+        self._swap(self._sensors.build(self._sensors.plan(deployments)), config, "start", file_hash(path))
         self._follow()
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._refill_task: asyncio.Task[None] | None = None
@@ -100,11 +104,12 @@ class Gateway:
             await end([self._refill_task] if self._refill_task else [])
             await self._sources.close()
             self._corrections.review(self._sinks.overview.reference)
+            self._stores.audit.add("stop")
             for name, group in self._sensors.group_of.items():
-                self._saved.save(group, name)
+                self._stores.saved.save(group, name)
         finally:
             self._sinks.close()
-            self._saved.close()
+            self._stores.close()
         log.info("Stopped.")
 
     async def _tick(self) -> None:
@@ -130,8 +135,9 @@ class Gateway:
     def _chores(self) -> None:
         groups = self._sensors.groups.values()
         self._corrections.review(self._sinks.overview.reference)
-        self._saved.save_some(groups)
-        orders.serve(self._config.state_dir, self._corrections.carry_out, self._saved.later)
+        self._stores.saved.save_some(groups)
+        self._stores.recorder.write_due()
+        orders.serve(self._config.state_dir, self._carry_out, self._stores.saved.later)
         self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
         idle = not self._refill_task or self._refill_task.done()
         if idle and (cold := next((group for group in groups if refillable(group, self._sources)), None)):
@@ -147,6 +153,7 @@ class Gateway:
             except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
                 self._refusal = f"The reload was refused, and nothing has changed. {error}"
                 log.error("%s", self._refusal, exc_info=not isinstance(error, InputError))
+                self._stores.audit.add("refused", configuration=file_hash(self._path), cause=str(error))
             else:
                 await self._apply(change)
                 self._refusal = ""
@@ -156,31 +163,42 @@ class Gateway:
     async def _prepare(self) -> _Change:
         """All that can be refused, on another thread while ticks go on."""
         old, config = self._config, await asyncio.to_thread(load_config, self._path)
+        digest = await asyncio.to_thread(file_hash, self._path)
         if (config.state_dir, config.status) != (old.state_dir, old.status):
             raise InputError(f"{self._path}: a change of state_dir or [status] needs a restart.")
         deployments = await asyncio.to_thread(self._files.deploy, config, self._path)
         inputs = await asyncio.to_thread(prepare, config)
         groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
         outputs = await asyncio.to_thread(self._sinks.prepare, config)
-        return _Change(config, groups, inputs, outputs)
+        return _Change(config, digest, groups, inputs, outputs)
 
     async def _apply(self, change: _Change) -> None:
-        config, groups, inputs, outputs = change
+        config, digest, groups, inputs, outputs = change
         # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
         self._corrections.review(self._sinks.overview.reference)
-        self._sensors.swap(groups)
-        self._config = config
+        self._swap(groups, config, "reload", digest)
         self._wake.set()
         self._sinks.announce(self._sensors.channels)
         self._follow()
         await self._sources.switch(inputs, self._sensors.rates)
         await self._sinks.switch(outputs, self._sensors.channels)
 
+    def _swap(self, groups: dict[float, Group], config: Config, event: str, digest: str) -> None:
+        steps, self._config = self._sensors.swap(groups, config.record.size), config
+        self._stores.audit.add(event, configuration=digest)
+        self._stores.commit(self._sensors.deployments, steps)
+
+    def _carry_out(self, order: orders.Order, answer: orders.Answer) -> None:
+        if order.action == "flush":
+            self._stores.recorder.flush().add_done_callback(lambda _: answer(orders.Reply()))
+        else:
+            answer(self._corrections.carry_out(order))
+
     def _follow(self) -> None:
         """Watch the nodes of lab results, and say which sensors would get none."""
-        deployments = [group.sensors[name] for name, group in self._sensors.group_of.items()]
+        deployments = [sensor for sensor in self._sensors.deployments if not sensor.candidate]
         self._lab.watch({d.name: d.settings.reference for d in deployments if d.settings.reference})
         for sensor in deployments:
             if warning := sensor.reference_warning(self._config):
@@ -204,7 +222,7 @@ class Gateway:
             *self._sources.delay_warnings(sources, min(self._sensors.groups)),
             *dict.fromkeys(warning for source in sources for warning in source.warnings),
             self._refusal,
-            self._saved.problem,
+            *self._stores.problems,
             *self._lab.problems.values(),
         ]
         return PlantReport.of(

@@ -1,6 +1,7 @@
 """The sensors of one period: their engine, and what becomes of a tick that is late or comes twice."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.quality import QUALITIES
+from softgauge_edge.record.recorder import Recorder, Tape
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.tags import TagTable
 
@@ -29,12 +31,19 @@ def bind(sensor: Deployment, table: TagTable) -> Binding:
 
 
 class Group:
-    def __init__(self, sensors: Sequence[Deployment], bindings: Sequence[Binding], first: int) -> None:
+    def __init__(
+        self, sensors: Sequence[Deployment], bindings: Sequence[Binding], tape: Tape, first: int
+    ) -> None:
+        """Candidates come last."""
         self.sensors = {sensor.name: sensor for sensor in sensors}
         self.period = sensors[0].period
         self.means = any(sensor.file.spec.aggregate == "mean" for sensor in sensors)
         self.sources = frozenset(source for sensor in sensors for source in sensor.sources)
-        self.channels = tuple(sensor.channel for sensor in sensors)
+        self.tape, self._channels = tape, tuple(sensor.channel for sensor in sensors)
+        self.channels = tuple(sensor.channel for sensor in sensors if not sensor.candidate)
+        """Those that are published."""
+        self.places = {sensor.name: place for place, sensor in enumerate(sensors)}
+        self.latest: Batch | None = None
         self.engine = Engine(bindings, first)
         self.cold = set(self.sensors)
         """Sensors whose buffers have a gap that the server's history could fill."""
@@ -53,7 +62,7 @@ class Group:
             self.engine.run(Block(tick - 1, np.full((1, columns), np.nan), np.zeros((1, columns), bool)))
         self.engine.shift(tick - self.engine.tick)
 
-    def run(self, block: Block, stale: Bools | None) -> list[Batch]:
+    def run(self, block: Block, stale: Bools | None, recorder: Recorder) -> list[Batch]:
         """`stale` marks the columns that were too long on their way, which makes estimates uncertain."""
         if stale is not None:
             block = dataclasses.replace(block, doubtful=block.doubtful | stale)
@@ -61,7 +70,14 @@ class Group:
             self.recent.append(block)
         estimates = self.engine.run(block)
         rows = range(len(block))
-        return [self._batch(estimates, row) for row in (rows if len(rows) <= MOST_AT_ONCE else rows[-1:])]
+        batches = [self._batch(estimates, row) for row in (rows if len(rows) <= MOST_AT_ONCE else rows[-1:])]
+        recorder.add(self.tape, block, batches)
+        self.latest = batches[-1]
+        return [batch.select(range(len(self.channels))) for batch in batches]
+
+    def value_of(self, name: str) -> float:
+        """At the last tick."""
+        return self.latest.value[self.places[name]] if self.latest else math.nan
 
     def _batch(self, estimates: Estimates, row: int) -> Batch:
         time = (estimates.first + row) * to_ns(self.period)
@@ -71,7 +87,7 @@ class Group:
         else:
             self.newest = time
         return Batch(
-            self.channels,
+            self._channels,
             time,
             estimates.value[row].tolist(),
             estimates.lower[row].tolist(),

@@ -1,4 +1,4 @@
-"""How `softgauge-edge correction` reaches a running gateway: files in the state folder.
+"""How commands reach a running gateway: files in the state folder.
 
 Whoever may write there may give orders, and no port has to be opened or guarded.
 """
@@ -7,6 +7,7 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -18,14 +19,14 @@ from softgauge_edge.statedir import write_private
 
 PATIENCE = 20.0
 
-Action = Literal["show", "freeze", "unfreeze", "reset"]
+Action = Literal["flush", "show", "freeze", "unfreeze", "reset"]
 
 
 class Order(Struct, frozen=True):
     action: Action
-    sensors: tuple[str, ...]
+    sensors: tuple[str, ...] = ()
     """Empty for all that have a reference."""
-    user: str
+    user: str = ""
 
 
 class Standing(Struct, frozen=True, kw_only=True):
@@ -44,6 +45,9 @@ class Reply(Struct, frozen=True):
     refusal: str = ""
 
 
+Answer = Callable[[Reply], None]
+
+
 def send(state_dir: Path, order: Order) -> Reply:
     path = state_dir / "orders" / f"{time.time_ns()}-{os.getpid()}.order"
     reply, deadline = path.with_suffix(".reply"), time.monotonic() + PATIENCE
@@ -53,7 +57,7 @@ def send(state_dir: Path, order: Order) -> Reply:
             if time.monotonic() > deadline:
                 raise InputError(
                     f"The gateway on {state_dir} did not answer within {PATIENCE:g} s. "
-                    "See its log, and show the correction before trying again."
+                    "Its log says whether the order was carried out."
                 )
             time.sleep(0.05)
         return msgspec.json.decode(reply.read_bytes(), type=Reply)
@@ -62,7 +66,9 @@ def send(state_dir: Path, order: Order) -> Reply:
         reply.unlink(missing_ok=True)
 
 
-def serve(state_dir: Path, carry_out: Callable[[Order], Reply], once_saved: Callable[..., None]) -> None:
+def serve(
+    state_dir: Path, carry_out: Callable[[Order, Answer], None], once_saved: Callable[..., None]
+) -> None:
     """Answer the orders that are waiting. One whose sender has given up on it is thrown away."""
     names = []
     with suppress(OSError):  # Not `glob`, which would be a twentieth of a small gateway's work.
@@ -72,5 +78,8 @@ def serve(state_dir: Path, carry_out: Callable[[Order], Reply], once_saved: Call
             data, age = path.read_bytes(), time.time() - path.stat().st_mtime
             path.unlink()
             if age < PATIENCE:
-                reply = carry_out(msgspec.json.decode(data, type=Order))
-                once_saved(write_private, path.with_suffix(".reply"), msgspec.json.encode(reply))
+                carry_out(msgspec.json.decode(data, type=Order), partial(once_saved, _answer, path))
+
+
+def _answer(order: Path, reply: Reply) -> None:
+    write_private(order.with_suffix(".reply"), msgspec.json.encode(reply))

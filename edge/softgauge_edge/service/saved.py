@@ -1,17 +1,20 @@
-"""Each sensor's buffers and correction, kept on disk across restarts."""
+"""The buffers and correction of each sensor with each of its models, kept on disk."""
 
 import hashlib
 import logging
+import os
 import re
 import zlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
+from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 from softgauge_edge.statedir import write_private
 
@@ -24,9 +27,11 @@ BYTES_PER_SECOND = 2000
 SLOW_PERIOD = 10.0
 """Faster sensors' buffers would be too old by the end of a crash, so they are saved only at a stop."""
 PER_ROUND = 20
+MODELS_KEPT = 10
+"""For each sensor, the states of so many of its latest models wait for their return."""
 
 
-class _Record(msgspec.Struct, array_like=True):
+class Saved(msgspec.Struct, array_like=True):
     identity: str
     tick: int
     newest: int
@@ -42,33 +47,46 @@ class SavedStates:
         self._folder = state_dir / "sensors"
         self._writer = ThreadPoolExecutor(1, "state")
         self._writing: Future[None] | None = None
-        self._saved: dict[str, tuple[int, float]] = {}
+        self._saved: dict[tuple[str, str], tuple[int, float]] = {}
         """The tick of each sensor's last save, and when the next may be."""
 
-    def restore(self, group: Group, name: str) -> None:
-        path = self._path(name)
+    def load(self, sensor: Deployment) -> Saved | None:
+        """That of this sensor with this model and these tags."""
+        path = self._path(sensor)
+        return self._read(sensor, path) if os.path.lexists(path) else self.format_1(sensor)
+
+    def format_1(self, sensor: Deployment) -> Saved | None:
+        """Format 1 kept one state for a name. It is left in place: it has the estimates for late results."""
+        return self._read(sensor, self._folder / f"{_stem(sensor.lineage)}.state")
+
+    def restore(self, group: Group, name: str) -> Saved | None:
+        sensor = group.sensors[name]
+        if not (saved := self.load(sensor)):
+            return None
+        group.newest = max(group.newest, saved.newest)
+        group.laps = max(group.laps, saved.laps + (saved.tick > group.engine.tick))
         try:
-            record = msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=_Record)
-            group.newest = max(group.newest, record.newest)
-            group.laps = max(group.laps, record.laps + (record.tick > group.engine.tick))
-            if record.identity != group.sensors[name].identity:
-                log.info("Sensor %r has a new file or new tags, and starts afresh.", name)
-                return
-            unbroken = group.engine.restore(name, record.snapshot)
-        except FileNotFoundError:
-            return
-        except (OSError, ValueError, InputError, zlib.error, msgspec.DecodeError) as error:
-            log.warning("Sensor %r starts afresh: its state in %s cannot be used (%s).", name, path, error)
-            return
-        group.restored_until = max(group.restored_until, record.tick + group.sensors[name].reach)
+            unbroken = group.engine.restore(name, saved.snapshot)
+        except (ValueError, InputError) as error:
+            _warn(sensor, self._path(sensor), error)
+            return None
+        group.restored_until = max(group.restored_until, saved.tick + sensor.reach)
         if unbroken:
             group.cold.discard(name)
+        return saved
 
     def save(self, group: Group, name: str) -> None:
         sensor, engine = group.sensors[name], group.engine
-        record = _Record(sensor.identity, engine.tick, group.newest, group.laps, engine.snapshot(name))
-        self._saved[name] = engine.tick, steady() + max(INTERVAL, len(record.snapshot) / BYTES_PER_SECOND)
-        self.later(self._write, name, record)
+        saved = Saved(sensor.identity, engine.tick, group.newest, group.laps, engine.snapshot(name))
+        self._saved[sensor.key] = (
+            engine.tick,
+            steady() + max(INTERVAL, len(saved.snapshot) / BYTES_PER_SECOND),
+        )
+        self.attempt(self._write, sensor, saved)
+
+    def attempt(self, write: Callable[..., None], *arguments: object) -> None:
+        """As `later`, and a failure becomes the `problem`."""
+        self.later(self._attempt, write, *arguments)
 
     def later(self, write: Callable[..., None], *arguments: object) -> None:
         """Do some writing on the thread, after what is already waiting."""
@@ -81,7 +99,7 @@ class SavedStates:
         now, left = steady(), PER_ROUND
         for group in groups:
             for name in group.sensors if group.period >= SLOW_PERIOD else group.engine.correctors:
-                tick, due = self._saved.get(name, (None, now))
+                tick, due = self._saved.get(group.sensors[name].key, (None, now))
                 if left and due <= now and tick != group.engine.tick:
                     self.save(group, name)
                     left -= 1
@@ -90,16 +108,42 @@ class SavedStates:
         """Wait for what is being written."""
         self._writer.shutdown()
 
-    def _write(self, name: str, record: _Record) -> None:
+    def _attempt(self, write: Callable[..., None], *arguments: object) -> None:
         try:
-            # zlib is here for its checksum too: a damaged buffer must not become a wrong number.
-            write_private(self._path(name), zlib.compress(msgspec.msgpack.encode(record), level=1))
+            write(*arguments)
             self.problem = ""
         except InputError as error:
             if not self.problem:
                 log.warning("%s Estimates go on, but corrections would not survive a restart.", error)
             self.problem = str(error)
 
-    def _path(self, name: str) -> Path:
-        readable = re.sub(r"[^\w-]", "_", name)[:40]
-        return self._folder / f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}.state"
+    def _write(self, sensor: Deployment, saved: Saved) -> None:
+        new = not os.path.lexists(path := self._path(sensor))
+        # zlib is here for its checksum too: a damaged buffer must not become a wrong number.
+        write_private(path, zlib.compress(msgspec.msgpack.encode(saved), level=1))
+        with suppress(OSError):
+            models = self._folder.glob(f"{_stem(sensor.lineage)}-*.state") if new else ()
+            for old in sorted(models, key=lambda old: (old == path, old.stat().st_mtime))[:-MODELS_KEPT]:
+                old.unlink()
+
+    def _read(self, sensor: Deployment, path: Path) -> Saved | None:
+        try:
+            saved = msgspec.msgpack.decode(zlib.decompress(path.read_bytes()), type=Saved)
+        except FileNotFoundError:
+            return None
+        except (OSError, zlib.error, msgspec.DecodeError) as error:
+            _warn(sensor, path, error)
+            return None
+        return saved if saved.identity == sensor.identity else None
+
+    def _path(self, sensor: Deployment) -> Path:
+        return self._folder / f"{_stem(sensor.lineage)}-{sensor.identity}.state"
+
+
+def _stem(lineage: str) -> str:
+    readable = re.sub(r"[^\w-]", "_", lineage)[:40]
+    return f"{readable}-{hashlib.sha256(lineage.encode()).hexdigest()[:8]}"
+
+
+def _warn(sensor: Deployment, path: Path, error: Exception) -> None:
+    log.warning("Sensor %r starts afresh: its state in %s cannot be used (%s).", sensor.name, path, error)

@@ -7,13 +7,16 @@ from collections.abc import Callable, Sequence
 from softgauge_edge.arrays import Floats
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.clock import steady, utc_offset
+from softgauge_edge.config import Config
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.record.recorder import Tape
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group, bind
 from softgauge_edge.service.rates import rates
+from softgauge_edge.service.recording import tape_for
 from softgauge_edge.service.sampler import Sampler
-from softgauge_edge.service.saved import SavedStates
+from softgauge_edge.service.stores import Stores
 from softgauge_edge.source import SourceSettings
 from softgauge_edge.tags import TagTable
 
@@ -22,17 +25,18 @@ log = logging.getLogger(__name__)
 STEP_FORWARD, STEP_BACK = 0.25, 2.0
 """Seconds. Smaller changes of the clock are only an early or a late tick."""
 
-Plan = dict[float, tuple[list[Deployment], list[Binding]]]
+Plan = dict[float, tuple[list[Deployment], list[Binding], Tape]]
 
 
 class Sensors:
-    def __init__(self, table: TagTable, saved: SavedStates) -> None:
+    def __init__(self, table: TagTable, config: Config) -> None:
         self.groups: dict[float, Group] = {}
         self.group_of: dict[str, Group] = {}
         self.ticks = self.missed = 0
-        self._table, self._saved = table, saved
+        self._table, self._names = table, dict[tuple[str, str], str]()
         self._samplers: dict[float, Sampler] = {}
         self._offset = utc_offset()
+        self.stores = Stores(config, lambda: self.now)
 
     @property
     def now(self) -> int:
@@ -44,6 +48,10 @@ class Sensors:
         return [channel for group in self.groups.values() for channel in group.channels]
 
     @property
+    def deployments(self) -> list[Deployment]:
+        return [sensor for group in self.groups.values() for sensor in group.sensors.values()]
+
+    @property
     def due(self) -> float:
         """When `tick` next has work, by the steady clock."""
         return (min(sampler.due for sampler in self._samplers.values()) - self._offset) / 1e9
@@ -51,11 +59,18 @@ class Sensors:
     def plan(self, deployments: Sequence[Deployment]) -> Plan:
         """The first step of a change: give every tag a column."""
         self._distribute()
-        self._table.columns([m for d in deployments for m in (*d.tags.values(), *d.reference_tags.values())])
-        plan: Plan = defaultdict(lambda: ([], []))
-        for sensor in deployments:
-            plan[sensor.period][0].append(sensor)
-            plan[sensor.period][1].append(bind(sensor, self._table))
+        by_period = defaultdict(list)
+        for sensor in self.stores.lineages.assign(deployments):
+            by_period[sensor.period].append(sensor)
+        self._table.columns([mapping for sensor in deployments for mapping in sensor.mappings])
+        plan = {
+            period: (
+                sensors,
+                [bind(sensor, self._table) for sensor in sensors],
+                tape_for(sensors, self._table),
+            )
+            for period, sensors in by_period.items()
+        }
         for period, sampler in self._samplers.items():
             sampler.adapt(self._table.current(0), self.groups[period].means)
         return plan
@@ -63,25 +78,27 @@ class Sensors:
     def build(self, plan: Plan) -> dict[float, Group]:
         """The slow step, which may run on another thread. A group that is as it was is kept."""
         groups = {}
-        for period, (sensors, bindings) in plan.items():
+        for period, (sensors, bindings, tape) in plan.items():
             running = self.groups.get(period)
             if running and list(running.sensors.values()) == sensors:
                 groups[period] = running
                 continue
-            groups[period] = group = Group(sensors, bindings, tick_of(self.now, period))
+            groups[period] = group = Group(sensors, bindings, tape, tick_of(self.now, period))
             for sensor in sensors:
-                if not self._continues(sensor):
-                    self._saved.restore(group, sensor.name)
+                if sensor.key not in self._names:
+                    self.stores.saved.restore(group, sensor.name)
         return groups
 
-    def swap(self, groups: dict[float, Group]) -> None:
-        """The last step. A sensor that is as it was takes its state along."""
+    def swap(self, groups: dict[float, Group], record_size: int) -> dict[str, float]:
+        """The last step. A model that was running takes its state along, under whatever name.
+
+        Returns the step that each change of model would have made in what is published.
+        """
         self._distribute()
         current = self._table.current(0)
-        for name, running in self.group_of.items():
-            successor = groups.get(running.period)
-            if successor is None or name not in successor.sensors:
-                self._saved.save(running, name)
+        names = {sensor.key: name for group in groups.values() for name, sensor in group.sensors.items()}
+        for key in self._names.keys() - names.keys():
+            self.stores.saved.save(self.group_of[self._names[key]], self._names[key])
         for period, group in groups.items():
             if running_group := self.groups.get(period):
                 self._samplers[period].adapt(current, group.means)
@@ -91,8 +108,10 @@ class Sensors:
                 self._samplers[period] = Sampler(period, self.now, current, group.means)
                 group.move_to(self._samplers[period].tick, len(self._table.rows))
         self._samplers = {period: self._samplers[period] for period in groups}
-        self.groups = groups
+        self.groups, self._names = groups, names
         self.group_of = {name: group for group in groups.values() for name in group.sensors}
+        self.stores.recorder.use([group.tape for group in groups.values()], record_size)
+        return {}
 
     def skip_to_now(self) -> None:
         """Leave out the ticks that have passed."""
@@ -111,8 +130,10 @@ class Sensors:
                 continue
             if dark := self._table.dark & group.sources:
                 group.cold |= {name for name, sensor in group.sensors.items() if sensor.sources & dark}
-            batches = group.run(block, None if stale_below is None else period < stale_below)
-            for batch in batches:
+            batches = group.run(
+                block, None if stale_below is None else period < stale_below, self.stores.recorder
+            )
+            for batch in batches if group.channels else ():
                 publish(batch)
             self.ticks += len(batches)
             if missed := sampler.tick - first - len(batches):
@@ -121,8 +142,7 @@ class Sensors:
 
     def rates(self, source: str, settings: SourceSettings) -> tuple[dict[int, float], float]:
         """The sampling interval of each of the source's columns in use, and its publishing interval."""
-        sensors = [sensor for group in self.groups.values() for sensor in group.sensors.values()]
-        sampling, publishing = rates(sensors, source, settings)
+        sampling, publishing = rates(self.deployments, source, settings)
         return dict(zip(self._table.columns(list(sampling)), sampling.values(), strict=True)), publishing
 
     def _distribute(self) -> None:
@@ -130,18 +150,17 @@ class Sensors:
         for sampler in self._samplers.values():
             sampler.add(samples)
 
-    def _continues(self, sensor: Deployment) -> bool:
-        running = self.group_of.get(sensor.name)
-        return running is not None and running.sensors[sensor.name].identity == sensor.identity
-
     def _take_over(self, running: Group, group: Group) -> None:
         group.move_to(running.engine.tick, len(self._table.rows))
         group.newest, group.laps = running.newest, running.laps
         group.restored_until = max(group.restored_until, running.restored_until)
-        names = [name for name, sensor in group.sensors.items() if self._continues(sensor)]
-        group.engine.take_over(names, running.engine)
-        if running.recent is None:
-            group.cold -= set(names) - running.cold
+        was = {name: self._names[s.key] for name, s in group.sensors.items() if s.key in self._names}
+        group.engine.take_over([name for name, old in was.items() if name == old], running.engine)
+        for name, old in was.items():
+            if name != old:
+                group.engine.restore(name, running.engine.snapshot(old))
+            if running.recent is None and old not in running.cold:
+                group.cold.discard(name)
 
     def _follow_clock(self) -> None:
         """No time passes in a step of the clock, so buffers and corrections move with it."""

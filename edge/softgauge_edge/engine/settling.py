@@ -1,0 +1,21 @@
+"""How much of the past an estimate depends on."""
+
+import math
+
+from softgauge_edge.sensor.spec import Sensor
+
+TAUS = 8
+"""After so many time constants, a three-thousandth of a filter's start is left in it."""
+LONGEST = 200_000
+
+
+def settling_ticks(spec: Sensor) -> int:
+    """After running so many ticks, a fresh engine has the features of one that has always run."""
+    features = [*spec.features, *(spec.envelope.features if spec.envelope else ())]
+    dynamics = max(feature.lag + math.ceil(TAUS * feature.tau) for feature in features)
+    cleaning = max(
+        input.median + max(spec.hold, input.ride_through or 0) + probe.settle + (probe.frozen or 0)
+        for input in spec.inputs
+        for probe in input.probes
+    )
+    return min(dynamics + cleaning, LONGEST)

@@ -1,0 +1,243 @@
+"""The record's way in. A tick only puts its rows aside, and a thread packs and writes them in batches."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.batch import Batch
+from softgauge_edge.clock import steady
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.errors import InputError
+from softgauge_edge.record.reader import Record
+from softgauge_edge.record.results import RecentResults, Result
+from softgauge_edge.record.scoring import Timing, Trail
+from softgauge_edge.record.segments import Stream
+from softgauge_edge.record.store import LONGEST_GAP, Store
+from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, summarise
+from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
+
+log = logging.getLogger(__name__)
+
+AT_RISK = 50.0
+"""Seconds that a tick waits to be written. With the writing itself, a kill loses under a minute."""
+AFTER_TICK = 0.25
+"""Seconds for which the packing lets a tick's estimates go out first."""
+MOST_CELLS = 200_000
+"""A batch that has grown this large is written sooner."""
+MOST_WAITING = 16
+"""Batches. While a disk hangs, further ones are lost rather than fill the memory."""
+
+
+class _Codes(dict[str | tuple[str, ...], int]):
+    def __init__(self) -> None:
+        self.texts: dict[int, str] = {}
+
+    def __missing__(self, entry: str | tuple[str, ...]) -> int:
+        text = entry if isinstance(entry, str) else ";".join(entry)
+        self[entry] = code = code_of(text)
+        self.texts[code] = text
+        return code
+
+
+class _Lot:
+    """Ticks of one period that will be written together."""
+
+    def __init__(self, tape: "Tape") -> None:
+        self.tape, self.began, self.summed = tape, steady(), False
+        self.ticks: list[tuple[Block, Sequence[Batch]]] = []
+        self.readings: list[tuple[int, int, float]] = []
+        self._table: tuple[int, Table] | None = None
+
+    def table(self) -> Table:
+        ticks, made = self.ticks[:], self._table
+        if not made or made[0] != len(ticks):
+            self._table = made = len(ticks), self._tabulate(ticks)
+        return made[1]
+
+    def stretch(self) -> "_Stretch":
+        tape, table = self.tape, self.table()
+        start, trail = len(tape.layout.series), tape.trail
+        summary = merge(summarise(table, start))
+        if tape.timing.depth:
+            trail = trail.then(table, start, to_ns(tape.layout.period), tape.timing.depth)
+            if readings := self.readings[:]:
+                summary[SCORES, :, 0] = trail.scores(readings, tape.timing)
+        return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary, trail)
+
+    def _tabulate(self, ticks: list[tuple[Block, Sequence[Batch]]]) -> Table:
+        layout, columns = self.tape.layout, self.tape.columns
+        blocks, tags = [block for block, _ in ticks], len(columns)
+        numbers = np.array(
+            [tick for block in blocks for tick in range(block.first, block.first + len(block))]
+        )
+        values = np.full((layout.width, len(numbers)), np.nan)
+        doubtful = np.zeros(values.shape, bool)
+        values[:tags] = np.concatenate([block.values.take(columns, axis=1) for block in blocks]).T
+        doubtful[:tags] = np.concatenate([block.doubtful.take(columns, axis=1) for block in blocks]).T
+        if averaged := [at for at, series in enumerate(layout.series) if series.averaged]:
+            means = [block.values if block.means is None else block.means for block in blocks]
+            values[averaged] = np.concatenate([table.take(columns[averaged], axis=1) for table in means]).T
+
+        # After a delay, only a block's last ticks are published.
+        ends = np.cumsum([len(block) for block in blocks]).tolist()
+        rows = [row for end, (_, of) in zip(ends, ticks, strict=True) for row in range(end - len(of), end)]
+        batches, codes = [batch for _, of in ticks for batch in of], _Codes()
+        for at, name in enumerate(FIELDS):
+            cells = chain.from_iterable(getattr(batch, name) for batch in batches)
+            flat = np.fromiter(map(codes.__getitem__, cells) if name in TEXTS else cells, float)
+            values[tags + at :: len(FIELDS), rows] = flat.reshape(len(rows), len(layout.members)).T
+        return Table(numbers * to_ns(layout.period), values, doubtful, codes.texts)
+
+
+class Tape:
+    """The recording of one group of sensors. `columns` says where each series is in the group's blocks."""
+
+    def __init__(self, layout: Layout, columns: Ints, timing: Timing) -> None:
+        self.layout, self.columns, self.timing = layout, columns, timing
+        self.trail = Trail(0, np.zeros((0, 0, 0)))
+        self.summary_layout = Layout(layout.period, (), layout.members, Summary._fields)
+        self.lot = _Lot(self)
+        self.next_tick = 0
+
+
+@dataclass
+class _Stretch:
+    """The summary of written ticks, until it has five minutes and is written too."""
+
+    tape: Tape
+    first: int
+    last: int
+    summary: Floats
+    trail: Trail
+
+    def table(self) -> Table:
+        values = self.summary.transpose(1, 0, 2).reshape(-1, 1)
+        return Table(np.array([self.last]), values, np.zeros(values.shape, bool))
+
+
+class Recorder:
+    """Nothing here raises or waits for the disk, except `close`."""
+
+    def __init__(self, folder: Path, size: int) -> None:
+        self.record, self.results, self.problem = Record(folder, self._unwritten), RecentResults(folder), ""
+        self._store, self._writer = Store(folder, size), ThreadPoolExecutor(1, "record")
+        self._tapes: tuple[Tape, ...] = ()
+        # These two are replaced and never changed, so that readers need no lock.
+        self._waiting: tuple[tuple[_Lot, Future[None]], ...] = ()
+        self._stretches: dict[float, _Stretch] = {}
+
+    @property
+    def on(self) -> bool:
+        return self._store.size > 0
+
+    def use(self, tapes: Sequence[Tape], size: int) -> None:
+        """Record these from now on."""
+        for tape in self._tapes:
+            if tape not in tapes or not size:
+                self._hand_over(tape, final=True)
+        self._tapes, self._store.size = tuple(tapes) if size else (), size
+
+    def add(self, tape: Tape, block: Block, batches: Sequence[Batch]) -> None:
+        if not self._tapes:
+            return
+        if not 0 <= (block.first - tape.next_tick) * to_ns(tape.layout.period) < LONGEST_GAP:
+            self._hand_over(tape, final=True)
+        if not tape.lot.ticks:
+            tape.lot.began = steady()
+        tape.lot.ticks.append((block, batches))
+        tape.next_tick = block.first + len(block)
+
+    def add_readings(self, tape: Tape, readings: Iterable[tuple[int, int, float]]) -> None:
+        """Frequent references to score, each as a member, a tick and a value."""
+        if self._tapes:
+            tape.lot.readings += readings
+
+    def add_result(self, result: Callable[[], Result]) -> None:
+        """It is made on the record's thread, where it may read the record."""
+        self._writer.submit(self._attempt, self._write_result, result)
+
+    def write_due(self) -> None:
+        now = steady()
+        for tape in self._tapes:
+            size = len(tape.lot.ticks) * tape.layout.width
+            if size and (now - tape.lot.began > AT_RISK or size >= MOST_CELLS):
+                self._writer.submit(time.sleep, min(tape.layout.period / 3, AFTER_TICK))
+                self._hand_over(tape)
+
+    def flush(self) -> Future[None]:
+        """Done when every tick so far is on the disk."""
+        for tape in self._tapes:
+            self._hand_over(tape)
+        return self._writer.submit(lambda: None)
+
+    def close(self) -> None:
+        self.use((), self._store.size)
+        self._writer.shutdown()
+
+    def _unwritten(self, stream: Stream) -> list[tuple[Layout, Table]]:
+        """The rows that a reader might not find on the disk yet, oldest first."""
+        current = [tape.lot for tape in self._tapes]
+        lots = [lot for lot in dict.fromkeys([*(lot for lot, _ in self._waiting), *current]) if lot.ticks]
+        if stream == "ticks":
+            return [(lot.tape.layout, lot.table()) for lot in lots]
+        parts = [*self._stretches.values(), *(lot.stretch() for lot in lots if not lot.summed)]
+        return [(part.tape.summary_layout, part.table()) for part in parts]
+
+    def _hand_over(self, tape: Tape, final: bool = False) -> None:
+        lot, waiting = tape.lot, tuple(entry for entry in self._waiting if not entry[1].done())
+        if len(waiting) >= MOST_WAITING:
+            self._complain("the disk does not answer")
+        elif lot.ticks:
+            waiting += ((lot, self._writer.submit(self._attempt, self._write, lot)),)
+        if final:
+            self._writer.submit(self._attempt, self._end_stretch, tape.layout.period)
+        self._waiting = waiting
+        tape.lot = _Lot(tape) if lot.ticks else lot
+
+    def _write(self, lot: _Lot) -> None:
+        period, stretch = lot.tape.layout.period, lot.stretch()
+        if earlier := self._stretches.get(period):
+            stretch.first = earlier.first
+            stretch.summary = merge(np.concatenate([earlier.summary, stretch.summary], axis=-1))
+        self._stretches = self._stretches | {period: stretch}
+        lot.summed, lot.tape.trail = True, stretch.trail
+        try:
+            self._store.append("ticks", lot.tape.layout, lot.table().frame())
+            self.problem = ""
+        finally:
+            if stretch.last - stretch.first >= to_ns(INTERVAL - max(period, 10)):
+                self._end_stretch(period)
+
+    def _write_result(self, make: Callable[[], Result]) -> None:
+        self.results.add(result := make())
+        if self.on:
+            self._store.append("references", None, result.frame())
+
+    def _end_stretch(self, period: float) -> None:
+        if stretch := self._stretches.get(period):
+            try:
+                self._store.append("summaries", stretch.tape.summary_layout, stretch.table().frame())
+            finally:
+                self._stretches = {key: kept for key, kept in self._stretches.items() if key != period}
+
+    def _attempt(self, write: Callable[..., None], *arguments: object) -> None:
+        try:
+            write(*arguments)
+        except OSError as error:
+            self._complain(error.strerror or str(error))
+        except Exception as error:  # Whatever is wrong with the record, estimates go on.
+            self._complain(str(error).rstrip(".") if isinstance(error, InputError) else repr(error))
+
+    def _complain(self, cause: str) -> None:
+        problem = f"The record in {self.record.folder} is not being written: {cause}. Estimates go on."
+        if not self.problem:
+            log.warning("%s", problem)
+        self.problem = problem

@@ -1,0 +1,106 @@
+"""How each sensor has done over the last day, week or month, from summaries that are read once."""
+
+import math
+import threading
+import time
+from collections.abc import Collection, Iterable
+
+import numpy as np
+from msgspec import Struct
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.durations import to_ns
+from softgauge_edge.record.reader import Choice, Record
+from softgauge_edge.record.results import VOID, Result
+from softgauge_edge.record.summaries import SCORES, Summary, score
+from softgauge_edge.record.tables import Layout
+
+HOUR = to_ns(3600)
+HOURS = 31 * 24 + 1
+SETTLED = to_ns(1200)
+"""No summary is still being added to after this long."""
+THRIFT = 200
+"""The latest hours are read again after a second, or so many times as long as the reading took."""
+
+_SUMMED = ("ticks", "good", "idle", *Summary._fields[SCORES])
+_ROWS = [Summary._fields.index(name) for name in _SUMMED]
+
+Key = tuple[str, str]
+"""A lineage and a model."""
+
+
+class Tally(Struct, frozen=True):
+    """A figure is None where there is nothing to work it out from."""
+
+    ticks: int = 0
+    good: float | None = None
+    """The share of the ticks at which the unit was running."""
+    references: int = 0
+    rmse_before: float | None = None
+    rmse_after: float | None = None
+    """Against the references: the model's own value, and the one that was published for the sampling time."""
+    inside: float | None = None
+    """The share of the references that lay inside the interval."""
+
+    @staticmethod
+    def of(sums: Floats, results: Iterable[Result] = ()) -> "Tally":
+        """`sums` are from `totals`. Occasional results are not among them, since they can be amended."""
+        rows = [(r.value, r.uncorrected, r.corrected, r.lower, r.upper) for r in results if counts(r)]
+        scores = sums[-5:] + (score(*np.array(rows, float).T).sum(axis=1) if rows else 0)
+        (ticks, good, idle), (references, _, before, after, inside) = sums[:3].tolist(), scores.tolist()
+        share = good / (ticks - idle) if ticks > idle else None
+        if not references:
+            return Tally(round(ticks), share)
+        errors = math.sqrt(before / references), math.sqrt(after / references)
+        return Tally(round(ticks), share, round(references), *errors, inside / references)
+
+
+def counts(result: Result) -> bool:
+    """Whether it tells how good the model is."""
+    return result.corrected is not None and result.verdict not in (*VOID, "input_fault")
+
+
+def totals(record: Record, key: Key, start: int, end: int) -> Floats:
+    tables = record.of_sensor("summaries", key[0], start, end, key[1])
+    return sum((table.values[_ROWS].sum(axis=1) for _, table in tables), np.zeros(len(_ROWS)))
+
+
+class HourlyTotals:
+    """Of every sensor of one period, for any thread."""
+
+    def __init__(self, record: Record, period: float) -> None:
+        self._record, self._period, self._lock = record, period, threading.Lock()
+        self._rings: dict[Key, np.ndarray] = {}
+        self._settled = self._hour = 0
+        self._fresh_until = -math.inf
+
+    def over(self, key: Key, hours: int, now: int, running: Collection[Key]) -> Floats:
+        """The totals of the present hour and so many before it."""
+        with self._lock:
+            if time.monotonic() > self._fresh_until or key not in self._rings:
+                self._refresh(now, running)
+            slots = (self._hour - np.arange(min(hours + 1, HOURS))) % HOURS
+            return self._rings[key][slots].sum(axis=0, dtype=float)
+
+    def _refresh(self, now: int, running: Collection[Key]) -> None:
+        began, hour = time.thread_time(), now // HOUR
+        whole = self._rings.keys() != set(running) or not hour - HOURS < self._settled <= hour
+        first = hour - HOURS + 1 if whole else self._settled
+        if whole:
+            self._rings = {key: np.zeros((HOURS, len(_ROWS)), np.float32) for key in running}
+        for ring in self._rings.values():
+            ring[np.arange(first, hour + 1) % HOURS] = 0
+        for layout, table in self._record.tables("summaries", self._choose, first * HOUR, now):
+            starts = np.flatnonzero(np.diff(table.times // HOUR, prepend=-1))
+            sums = np.add.reduceat(table.values, starts, axis=1).reshape(-1, len(_ROWS), len(starts))
+            slots = table.times[starts] // HOUR % HOURS
+            for key, at in layout.models.items():
+                if key in self._rings:
+                    self._rings[key][slots] += sums[at].T
+        self._hour, self._settled = hour, (now - SETTLED) // HOUR
+        self._fresh_until = time.monotonic() + max(1, 0 if whole else THRIFT * (time.thread_time() - began))
+
+    def _choose(self, layout: Layout) -> Choice:
+        if layout.period != self._period:
+            return None
+        return 0, [layout.columns(member)[row] for member in range(len(layout.members)) for row in _ROWS]

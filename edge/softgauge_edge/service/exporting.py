@@ -1,0 +1,112 @@
+"""A sensor's record as CSV: its history, for `train` and `predict`, or what it published."""
+
+import csv
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.record.reader import Record
+from softgauge_edge.record.results import read_results, standing
+from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Table
+from softgauge_edge.service.deployment import Deployment
+
+
+class Written(NamedTuple):
+    rows: int = 0
+    first: str = ""
+    last: str = ""
+    references: int = 0
+
+    def then(self, times: Sequence[str], references: int = 0) -> "Written":
+        return Written(
+            self.rows + len(times), self.first or times[0], times[-1], self.references + references
+        )
+
+
+def write_history(record: Record, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
+    """An unavailable tag is `NaN`. The target is blank at a tick that brought no reference."""
+    spec, tags = sensor.file.spec, sensor.series
+    results = standing(read_results(record.folder, start - to_ns(sensor.period), end), sensor.lineage)
+    if spec.target in sensor.tags:
+        results = []  # The column is an input too, and has to stay as the sensor read it.
+    plain = bool(results) or any(tag.name == spec.target for tag in spec.reference_tags)
+    names = list(dict.fromkeys([*tags, *[spec.target] * plain]))
+    measured = [at for at, tag in enumerate(names) if tag in sensor.measured or tag not in tags]
+    sampled = np.array([result.sampled for result in results], np.int64)
+    held = _Held(len(measured)) if spec.reference and spec.reference.every > 1 else None
+
+    # A spreadsheet would run a name that begins like a formula. The trainer drops the space again.
+    file.write(_lines([["time", *(" " * name.startswith(tuple("=+-@")) + name for name in names)]]))
+    written = Written()
+    for layout, table in record.of_tags(tags, sensor.period, sensor.lineage, start, end):
+        table = table.select(np.array([at if at < len(tags) else -1 for at in range(len(names))]))
+        cells, readings = table.values.astype(object), table.values[measured]
+        readings[table.doubtful[measured]] = np.nan
+        blank = np.isnan(readings) | (held.repeats(readings) if held else False)
+        cells[measured] = np.where(blank, "", readings.astype(object))
+        step = to_ns(layout.period)
+        for at in range(*sampled.searchsorted([table.times[0] - step, table.times[-1]], "right")):
+            time = tick_of(results[at].sampled, layout.period) * step
+            if table.times[row := table.times.searchsorted(time)] == time:
+                cells[names.index(spec.target), row] = results[at].value
+        times = _stamps(table.times, layout.period)
+        # The JSON encoder writes numbers several times faster than the csv module does.
+        text = msgspec.json.encode(np.vstack([np.array(times, object), cells]).T.tolist())
+        file.write(text[2:-2].replace(b"],[", b"\n").replace(b"null", b"NaN").replace(b'"', b"") + b"\n")
+        written = written.then(times, int((cells[measured] != "").any(axis=0).sum()))
+    return written
+
+
+def write_estimates(record: Record, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
+    ahead = sensor.file.spec.horizon * to_ns(sensor.period)
+    names = ["time", "value", "lower", "upper", "quality", "reason", *["for_time"] * bool(ahead)]
+    names += ["flags", "uncorrected"]
+    file.write(_lines([names]))
+    written = Written()
+    for layout, table in record.of_sensor("ticks", sensor.lineage, start, end):
+        columns = dict(_fields(table))
+        columns |= {"time": _stamps(table.times, layout.period)}
+        columns |= {"for_time": _stamps(table.times + ahead, layout.period)} if ahead else {}
+        rows = [row for row in zip(*(columns[name] for name in names), strict=True) if row[4]]
+        if rows:
+            file.write(_lines(rows))
+            written = written.then([row[0] for row in rows])
+    return written
+
+
+class _Held:
+    """A live tag shows a slow analyser's result until the next. The first that it shows is of unknown age."""
+
+    def __init__(self, tags: int) -> None:
+        self._last = np.full((tags, 1), np.nan)
+
+    def repeats(self, readings: Floats) -> Bools:
+        shown = np.hstack([self._last, readings])
+        latest = np.maximum.accumulate(np.where(np.isnan(shown), 0, np.arange(shown.shape[1])), axis=1)
+        shown = np.take_along_axis(shown, latest, axis=1)
+        self._last = shown[:, -1:]
+        return (np.abs(np.diff(shown)) > 0).sum(axis=0) == 0
+
+
+def _fields(table: Table) -> Iterator[tuple[str, list[str]]]:
+    for name in NUMBERS:
+        numbers = msgspec.json.encode(table.values[FIELDS.index(name)].tolist()).decode()
+        yield name, numbers[1:-1].replace("null", "").split(",")
+    for name in TEXTS:
+        yield name, table.words(FIELDS.index(name))
+
+
+def _stamps(times: Ints, period: float) -> list[str]:
+    return np.datetime_as_string(times.astype("datetime64[ns]"), "ms" if period % 1 else "s", "UTC").tolist()
+
+
+def _lines(rows: Iterable[Sequence[str]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue().encode()

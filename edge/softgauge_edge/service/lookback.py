@@ -1,0 +1,115 @@
+"""The running sensors' past, by name, for the status page. Any thread may ask. Times are UTC nanoseconds.
+
+A name that is not running raises KeyError, and a record that cannot be read raises InputError.
+"""
+
+import time
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from softgauge_edge.config import Config
+from softgauge_edge.durations import to_ns
+from softgauge_edge.explanation import Explanation
+from softgauge_edge.record.results import Result
+from softgauge_edge.record.segments import EARLIEST, LATEST
+from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, counts, totals
+from softgauge_edge.record.trends import Trend, trend
+from softgauge_edge.service.deployment import Deployment, candidate_name
+from softgauge_edge.service.explaining import explain_recorded
+from softgauge_edge.service.sensors import Sensors
+
+FEWEST_REFERENCES = 3
+MARGIN = 0.95
+"""A model is ahead if its error is at most this share of the other's."""
+
+
+class Contest(Struct, frozen=True, kw_only=True):
+    """A sensor's model and its candidate, on the references since they began to run side by side."""
+
+    since: int
+    candidate_model: str
+    model: Tally
+    candidate: Tally
+    ahead: str | None
+    """`model` or `candidate`: by the error after correction, or if that is level, before it."""
+
+
+class Lookback:
+    def __init__(self, sensors: Sensors, config: Callable[[], Config]) -> None:
+        self._record, self._results = sensors.stores.recorder.record, sensors.stores.recorder.results
+        self._sensors, self._lineages, self._config = sensors, sensors.stores.lineages, config
+        self._hourly: dict[float, HourlyTotals] = {}
+        self._contests: dict[str, tuple[float, Contest]] = {}
+
+    def sensor(self, name: str, candidate: bool = False) -> Deployment:
+        """Its `file.spec.figures` are those that it was signed off with."""
+        name = candidate_name(name) if candidate else name
+        return self._sensors.group_of[name].sensors[name]
+
+    def trend(self, name: str, start: int, end: int, points: int = 600, candidate: bool = False) -> Trend:
+        sensor = self.sensor(name, candidate)
+        model = sensor.file.id if candidate else None
+        return trend(self._record, sensor.lineage, sensor.period, start, end, points, model)
+
+    def references(self, name: str, start: int = EARLIEST, end: int = LATEST) -> list[Result]:
+        """The occasional ones sampled in this span, each as it now stands, whichever model ran."""
+        return [r for r in self._results.of(self.sensor(name).lineage) if start <= r.sampled <= end]
+
+    def tally(self, name: str, seconds: float, candidate: bool = False) -> Tally:
+        """Of the present model, over up to 31 days. It is cheap enough to ask of every sensor."""
+        sensor, now = self.sensor(name, candidate), self._sensors.now
+        group = self._sensors.group_of[sensor.name]
+        hourly = self._hourly.get(group.period) or self._hourly.setdefault(
+            group.period, HourlyTotals(self._record, group.period)
+        )
+        sums = hourly.over(
+            (sensor.lineage, sensor.file.id), round(seconds / 3600), now, group.tape.layout.models
+        )
+        return Tally.of(sums, self._scored(sensor, now - to_ns(seconds)).values())
+
+    def contest(self, name: str) -> Contest | None:
+        """None for a sensor without a candidate."""
+        if candidate_name(name) not in self._sensors.group_of:
+            return None
+        rivals, began, now = (
+            [self.sensor(name), self.sensor(name, True)],
+            time.thread_time(),
+            self._sensors.now,
+        )
+        since = self._lineages.entries[rivals[0].lineage].changed
+        fresh_until, contest = self._contests.get(name, (0, None))
+        if contest and contest.since == since and time.monotonic() < fresh_until:
+            return contest
+        start = max(since, now - HOURS * HOUR)
+        scored = [self._scored(sensor, start) for sensor in rivals]
+        shared = scored[0].keys() & scored[1].keys()
+        model, candidate = (
+            Tally.of(totals(self._record, (s.lineage, s.file.id), start, now), map(own.__getitem__, shared))
+            for s, own in zip(rivals, scored, strict=True)
+        )
+        ahead = _ahead(model, candidate)
+        contest = Contest(
+            since=since, candidate_model=rivals[1].file.id, model=model, candidate=candidate, ahead=ahead
+        )
+        self._contests[name] = time.monotonic() + min(THRIFT * (time.thread_time() - began), 60), contest
+        return contest
+
+    def explain(self, name: str, at: int, since: int | None = None) -> Explanation:
+        """Raises InputError, with the cause, where there is nothing to explain."""
+        return explain_recorded(self._record, self._config(), self.sensor(name), at, since)
+
+    def _scored(self, sensor: Deployment, start: int) -> dict[int, Result]:
+        results = [] if sensor.often_measured else self._results.of(sensor.lineage, sensor.file.id)
+        return {result.sampled: result for result in results if result.sampled >= start and counts(result)}
+
+
+def _ahead(model: Tally, candidate: Tally) -> str | None:
+    if min(model.references, candidate.references) >= FEWEST_REFERENCES:
+        for ours, theirs in (
+            (model.rmse_after, candidate.rmse_after),
+            (model.rmse_before, candidate.rmse_before),
+        ):
+            if ours is not None and theirs is not None and min(ours, theirs) < MARGIN * max(ours, theirs):
+                return "model" if ours < theirs else "candidate"
+    return None
