@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import format_duration
+from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
@@ -21,17 +21,21 @@ from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
 from softgauge_trainer.preparation.faults import still_limit
 from softgauge_trainer.preparation.labels import Measured, measure
+from softgauge_trainer.preparation.leaks import find_leaks
 from softgauge_trainer.preparation.purges import with_found_flags
+from softgauge_trainer.preparation.repeats import first_of_each
 from softgauge_trainer.preparation.screening import screen
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
+from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_faulty
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_period, plan_timing
 from softgauge_trainer.preparation.wiring import Wiring, resolve_names
 from softgauge_trainer.recipe import Recipe
 
 FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
-SCREENED_ROWS = 20_000
+REPEATED = "the row repeats an earlier one"
+SCREENED_ROWS, LEAK_ROWS, OTHER_TAGS = 20_000, 30_000, 200
 SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
 
 
@@ -68,6 +72,10 @@ class Dataset:
     """Labels left out, by cause."""
     notes: list[str]
     """What was assumed about the data, for the engineer to check."""
+    leaks: dict[str, str]
+    """How each tag that comes from the target does so. Those that the recipe names are still candidates."""
+    stretches: list[Stretch]
+    """Where the relation differs. `signals` are blank in those that are faults."""
 
     @property
     def labels(self) -> Labels:
@@ -106,6 +114,8 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
 
     labels, removed = label(measured, running, timing, recipe)
     readings = read(blocks, inputs, feed.columns, averaged)
+    table = np.column_stack([readings[labels.ticks, : len(candidates)], labels.values])
+    labels = sift(labels, removed, REPEATED, first_of_each(table, history.timed))
     if recipe.steady:
         load = readings[:, [input.name for input in inputs].index(recipe.steady.tag)]
         learned = labels.ticks[_training_rows(labels, recipe, removed) - 1]
@@ -124,32 +134,63 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         if any(input.ride_through is not None or len(input.probes) > 1 for input in inputs):
             readings = read(blocks, inputs, feed.columns, averaged)
     del blocks
-    signals = with_ranges(Signals.clean(inputs, readings, timing.hold, running), train)
+    signals = Signals.clean(inputs, readings, timing.hold, running)
 
+    seen = np.flatnonzero((running & np.isfinite(measured.bare))[: train.ticks[-1] + timing.lead + 1])
+    seen = (seen if history.timed else train.ticks)[-LEAK_ROWS:]
+    tags = dict(zip(candidates, readings[seen].T, strict=False))
+    leaks = _leaks(history, recipe, tags, measured.bare[seen], (feed.span.start + seen) * to_ns(period))
     unfit: dict[str, str] = {}
     if recipe.inputs is None:
         rows = train[evenly(len(train), SCREENED_ROWS)]
         values = signals.values[rows.ticks + timing.lead, : len(candidates)]
-        unfit = screen(values, rows.values, candidates, recipe.target) if candidates else {}
+        unfit = (screen(values, rows.values, candidates, recipe.target) if candidates else {}) | leaks
     candidates = [name for name in candidates if name not in unfit]
     if not candidates:
         reasons = "".join(f" {name}: {why}." for name, why in list(unfit.items())[:5])
         raise InputError(f"No tag is left to use as an input.{reasons or ' Check --inputs and --exclude.'}")
-    test = labels[split:]
+
+    stretches = []
+    if history.timed and wiring.rules(recipe.target).find_faults:
+        stretches = find_stretches(
+            signals, candidates, labels.ticks, labels.values, recipe.target, timing.window
+        )
+    if (faulty := in_faulty(stretches, np.arange(len(readings)))).any():
+        readings[faulty] = np.nan
+        signals = Signals.clean(inputs, readings, timing.hold, running)
     return Dataset(
         recipe,
         history,
         timing,
         feed.span.start,
         measured,
-        signals,
+        with_ranges(signals, train),
         tuple(candidates),
         unfit,
         train,
-        test,
+        labels[split:],
         removed,
         notes,
+        leaks,
+        stretches,
     )
+
+
+def _leaks(
+    history: History, recipe: Recipe, candidates: dict[str, Floats], target: Floats, instants: Ints
+) -> dict[str, str]:
+    """Of the candidates, which are read beside `target`. Any other tag may be an operand of their formulas.
+
+    A tag with a `sign` is one that the plant moves. Its controller reads the analyser, and it is no leak.
+    """
+    tags = dict(candidates)
+    for name in [tag for tag in history.tags if tag not in (*candidates, recipe.target)][:OTHER_TAGS]:
+        times, values = history.signal(name)
+        tags[name] = np.r_[np.nan, values][times.searchsorted(instants, "right")]
+    if not candidates:
+        return {}
+    found = find_leaks(np.column_stack([*tags.values()]), target, [*tags], recipe.target, history.timed)
+    return {name: why for name, why in found.items() if name in candidates and name not in recipe.signs}
 
 
 def running_ticks(switch: Sequence[Input], feed: Feed, blocks: Sequence[Block], timing: Timing) -> Bools:

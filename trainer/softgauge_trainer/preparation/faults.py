@@ -43,7 +43,8 @@ def still_limit(readings: Floats) -> int | None:
         return None
     long = lengths > usual + 1
     # A lively tag that stops at a new value each time has stuck. One that returns to a value rests there.
-    if usual <= 2 and len(np.unique(readings[starts[long]])) > 0.9 * long.sum() != 1:
+    stops = readings[starts[long]]
+    if usual <= 2 and len(np.unique(stops)) > 0.9 * len(stops):
         return usual
     ranked = np.sort(lengths)
     return max(usual, 2 * int(ranked[np.searchsorted(ranked.cumsum(), 0.995 * len(readings))]))

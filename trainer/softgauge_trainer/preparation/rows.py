@@ -14,6 +14,7 @@ from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels
 from softgauge_trainer.preparation.outliers import inliers
 from softgauge_trainer.preparation.ranges import CLIP_MARGIN, believable, widened
 from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.preparation.stretches import in_faulty
 
 FOLDS = 4
 MOST_CELLS = 20_000_000
@@ -99,13 +100,14 @@ def gather(
                 f"Only {kept.sum()} of {len(labels):,} training rows are left, since in {(~kept).sum():,} "
                 f"{cause}. Check with `softgauge inspect` that the inputs and the target overlap in time."
             )
-        return rows[kept]
+        return rows if kept.all() else rows[kept]
 
     if provisional:
         present = np.isfinite(X)
         usual = np.where(present, X, 0).sum(axis=0) / np.maximum(present.sum(axis=0), 1)
         np.copyto(X, usual, where=~present & (present.mean(axis=1, keepdims=True) > 0.7))
-    rows = keep("an input was unavailable", np.all(np.isfinite(X), axis=1))
+    rows = keep("the target did not follow the inputs as usual", ~in_faulty(dataset.stretches, rows.ticks))
+    rows = keep("an input was unavailable", np.all(np.isfinite(rows.X), axis=1))
     # A history of short stretches would lose too much, and the gateway will meet such rows too.
     if (sound := signals.sound(features, rows.ticks)).mean() > 0.8:
         rows = keep("buffers were refilling, or an analyser was out", sound)

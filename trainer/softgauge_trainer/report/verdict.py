@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import get_args
 
 import numpy as np
 from scipy.special import bdtr
@@ -11,8 +11,10 @@ from softgauge_edge.sensor.signed_off import AGED
 from softgauge_trainer.report.ageing import error_growth
 from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
+from softgauge_trainer.report.check import Check, Outcome
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.tables import quality_rows
+from softgauge_trainer.report.vetting import vetting
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
 
 REQUIRED_SHARE = 0.9
@@ -21,15 +23,6 @@ FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
 FAILED_INSIDE, CHANCE = 0.7, 0.01
 UNEVEN = 2.0
-
-Outcome = Literal["fail", "caution", "pass", "note"]
-
-
-class Check(NamedTuple):
-    outcome: Outcome
-    text: str
-    headline: str = ""
-    """Its clause of the verdict's headline, if it fails. A caution that has one leaves it undecided."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +34,7 @@ class Verdict:
     checks: tuple[Check, ...]
 
     def __str__(self) -> str:
-        lines = [f"  {check.outcome:<8}{check.text}" for check in self.checks]
-        return "\n".join([self.headline, self.accuracy, *lines])
+        return "\n".join([self.headline, self.accuracy, *map(str, self.checks)])
 
 
 def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Banding]) -> Verdict:
@@ -53,6 +45,7 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
             "fail", "Fails: it gave no estimate to judge.", _accuracy(evidence), (check, *warnings)
         )
     checks = (
+        *vetting(evidence),
         *_signs(evidence),
         *_ageing(evidence),
         *_tolerance(evidence),

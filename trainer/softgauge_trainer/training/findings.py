@@ -18,7 +18,7 @@ def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> lis
     found = [*dataset.notes, *twins]
     for effect in effects:
         name = effect.input
-        if name == target:
+        if name == target or name in dataset.leaks:
             continue
         values = model.signals.values[rows.ticks + timing.lead, model.signals.column(name)]
         if resembles(values[np.isfinite(values)], rows.y[np.isfinite(values)]):

@@ -1,0 +1,58 @@
+"""The verdict's lines on data that could fool the trainer: leaks, repeated rows and bad stretches."""
+
+from collections.abc import Iterator
+
+from softgauge_edge.durations import to_ns
+from softgauge_trainer.numerics.noise import noise_floor
+from softgauge_trainer.preparation.dataset import REPEATED, Dataset
+from softgauge_trainer.preparation.stretches import Stretch
+from softgauge_trainer.report.check import Check
+from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.words import amount, counted
+
+BELOW_NOISE = 0.7
+ECHO = "it echoes the target's own reading"
+
+
+def vetting(evidence: Evidence) -> Iterator[Check]:
+    floor = noise_floor(evidence.trial.measured) if evidence.history.timed else 0.0
+    if (evidence.figures["rmse"] or 0) < BELOW_NOISE * floor:
+        yield Check(
+            "fail",
+            f"Its error is below the noise of the target's own reading, {amount(floor, evidence.spec.unit)}, "
+            "which no process tag can know. An input is copied or computed from the target: leave it out.",
+            ECHO,
+        )
+    if not evidence.training:
+        return
+    dataset = evidence.training.dataset
+    for name, why in dataset.leaks.items():
+        if name in evidence.training.model.rows.inputs:
+            text = f"{name} is an input, but {why}. When the instrument fails, the estimate will follow it."
+            yield Check("fail", f"{text} Take it out of `inputs`.", ECHO)
+        else:
+            yield Check("note", f"{name} was left out: {why}.")
+    if copies := len(dataset.removed.get(REPEATED, ())):
+        yield Check("note", f"Copies of earlier rows were left out: {counted(copies, 'row')}.")
+    yield from (_stretch(dataset, stretch) for stretch in dataset.stretches)
+
+
+def _stretch(dataset: Dataset, stretch: Stretch) -> Check:
+    history, target, period = dataset.history, dataset.recipe.target, to_ns(dataset.timing.period)
+    # A label's reading comes `lead` ticks after its own.
+    ends = stretch.first, stretch.last + dataset.timing.lead + 1
+    start, end = ((dataset.first + tick) * period for tick in ends)
+    differs = f"{target} follows the inputs differently, with {stretch.excess:.0f} times the usual error."
+    if stretch.lasting:
+        return Check(
+            "caution",
+            f"Since {history.clock(start)}, {differs} It lasts, so it was kept as the plant's new state. If "
+            "it is one, train with --from that time. If it is a fault, train with --to.",
+        )
+    why = f"{stretch.culprit} leaps" if stretch.culprit else "the relation differs"
+    text = f"From {history.clock(start)} to {history.clock(end)}, {differs}"
+    text += f" {stretch.culprit} leaps as it begins and ends." * bool(stretch.culprit)
+    text += " The model did not learn from that time"
+    text += ", but the test includes it." if stretch.last >= dataset.test.ticks[0] else "."
+    text += " If it was real, set `find_faults = false` for the target. If not, add to the recipe:"
+    return Check("caution", text, lines=history.omit_lines(start, end, why=why))
