@@ -157,7 +157,7 @@ def test_sheets_with_the_same_tags_and_times_need_a_choice(tmp_path):
 
 def test_shifts_and_sample_names_are_not_tags(tmp_path):
     shifts = [[f"2024-01-1{row // 3}", "ABC"[row % 3], row] for row in range(12)]
-    assert load(tmp_path, text([["date", "shift", "ash"], *shifts])).tags == ("ash",)
+    assert load(tmp_path, text([["date", "shift", "ash"], *shifts]), shifts={}).tags == ("ash",)
     samples = [[f"Sample {number}", *row[:2]] for number, row in enumerate(rows())]
     assert load(tmp_path, text([["Name", "Time", "Result"], *samples])).tags == ("Result",)
 

@@ -71,8 +71,11 @@ FORMS = {
     "row numbers": text([["", *HEADER], *([number, *row] for number, row in enumerate(rows()))]),
     "remarks": text([[*HEADER, "remark"], *([*row, '"ok, but\nlate"'] for row in rows())]),
     "inch marks": text([[*HEADER, "line"], *([*row, '6" pipe'] for row in rows()[:11]), rows()[11]]),
-    "start and end times": text(
-        [["start", "end", *COLUMNS], *([row[0], row[0].replace(":00", ":59"), *row[1:]] for row in rows())]
+    "sampled and reported times": text(
+        [
+            ["sampled", "reported", *COLUMNS],
+            *([row[0], row[0].replace(":00", ":59"), *row[1:]] for row in rows()),
+        ]
     ),
     "cut short": clean() + "2024-03-13 03:30:00,31",
 }

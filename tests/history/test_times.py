@@ -55,7 +55,7 @@ def test_spelled_dates(tmp_path, pattern):
         lambda moment: ns(moment) // 10**6,
         ns,
         lambda moment: f"{moment + timedelta(hours=8)}+08:00",
-        lambda moment: f"{moment:%F %R}-{moment + timedelta(minutes=30):%R}",
+        lambda moment: f"{moment - timedelta(minutes=30):%F %R}-{moment:%R}",
         lambda moment: f"{moment - timedelta(hours=3.5)} -0330",
         lambda moment: f"{moment:%Y/%m/%d} {'上下'[moment.hour > 11]}午 {moment:%I:%M}",
         lambda moment: "2024-03-12 24:00" if str(moment).endswith("00:00:00") else moment,

@@ -27,6 +27,7 @@ _SECONDS_IN = {
     "hr": 3600,
     "小时": 3600,
 }
+_MIDNIGHT = r"[ T]0?0:00(?::00(?:\.0*)?)?$"
 _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\d){1,2})?$"
 
 
@@ -108,15 +109,17 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     return None
 
 
+def has_time_of_day(clock: Clock, cells: pl.Series) -> bool:
+    days = cells.head(5000).cast(pl.String).drop_nulls()
+    timed = days.str.contains(r"\d:\d|[时点]|\d[ T]\d\d?[.h]\d\d|^\d{10}") & ~days.str.contains(_MIDNIGHT)
+    return bool(
+        clock.kind == "epoch" or timed.any() or (clock.kind == "serial" and (_numbers(days) % 1 > 0).any())
+    )
+
+
 def _with_time_of_day(clock: Clock, columns: Sequence[Column], sample: pl.DataFrame) -> Clock:
     index = clock.columns[0]
-    days = sample[:, index].cast(pl.String).drop_nulls()
-    has_clock = days.str.contains(r"\d:\d|[时点]") & ~days.str.contains(r"[ T]0?0:00(?::00(?:\.0*)?)?$")
-    if (
-        clock.kind == "epoch"
-        or has_clock.any()
-        or (clock.kind == "serial" and (_numbers(days) % 1 > 0).any())
-    ):
+    if has_time_of_day(clock, sample[:, index]):
         return clock
     for other in sorted(range(len(columns)), key=lambda other: (abs(other - index), other < index))[1:7]:
         cells, name = sample[:, other].drop_nulls(), columns[other].name
@@ -166,17 +169,18 @@ def _check_for_unread_times(
 def read_clock(clock: Clock, cells: Sequence[pl.Series], order: DateOrder | None, notes: list[str]) -> Stamps:
     first = cells[0]
     if clock.kind == "calendar":
-        parts = [_numbers(part).cast(pl.Int64, strict=False).cast(pl.String) for part in cells]
-        parts += [pl.repeat("0", len(first), eager=True)] * (6 - len(parts))
-        return read_dates(pl.select(pl.format("{}-{}-{} {}:{}:{}", *parts)).to_series(), "ymd", notes)
+        parts = [_numbers(part).cast(pl.Int64, strict=False).cast(pl.String) for part in cells[3:]]
+        parts += [pl.repeat("0", len(first), eager=True)] * (3 - len(parts))
+        text = pl.select(pl.format("{} {}:{}:{}", as_days(clock, cells[:3]), *parts)).to_series()
+        return read_dates(text, "ymd", notes)
     if clock.kind == "clock":
         notes.append(
             "The times have no dates. They start on 1970-01-01, and a new day begins at each midnight."
         )
-        wall, ahead = read_dates("1970-01-01 " + first.cast(pl.String), None, notes)
+        wall, ahead, length = read_dates("1970-01-01 " + first.cast(pl.String), None, notes)
         known = wall != NO_TIME
         wall[known] = np.unwrap(wall[known] // 1000, period=DAY // 1000) * 1000
-        return Stamps(wall, ahead)
+        return Stamps(wall, ahead, length)
     if len(cells) == 2:
         return read_dates(_date_and_time(clock, first, cells[1]), order, notes)
     if clock.kind != "date":
@@ -187,12 +191,22 @@ def read_clock(clock: Clock, cells: Sequence[pl.Series], order: DateOrder | None
     return Stamps(wall_of(first), np.full(len(first), 0.0 if zoned else np.nan))
 
 
+def as_days(clock: Clock, cells: Sequence[pl.Series]) -> pl.Series:
+    """Dates that have no time of day, as text. Null where blank."""
+    days = cells[0]
+    if clock.kind == "calendar":
+        days = pl.select(
+            pl.format("{}-{}-{}", *(_numbers(part).cast(pl.Int64, strict=False) for part in cells))
+        ).to_series()
+    elif clock.kind == "serial":
+        days = (_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
+    days = days.cast(pl.String).str.replace(_MIDNIGHT, "").str.strip_chars()
+    return days.set(days == "", None)
+
+
 def _date_and_time(clock: Clock, days: pl.Series, times: pl.Series) -> pl.Series:
     """A date left blank is that of the row above, as under a merged cell."""
-    if clock.kind == "serial":
-        days = (_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
-    days = days.cast(pl.String).str.replace(r"[ T]0?0:00(?::00(?:\.0*)?)?$", "").str.strip_chars()
-    days = days.set(days == "", None)
+    days = as_days(clock, [days])
     if days.null_count() > len(days) / 3:
         days = days.forward_fill()
     if clock.scale:

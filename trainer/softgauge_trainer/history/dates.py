@@ -57,15 +57,20 @@ _HOURS_AHEAD = {
     "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5,
     "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
 }  # fmt: skip
+_UNTIL = r"(?i)(:\d\d(?:\.\d+)?(?: ?[ap]m|z|[-+]\d\d:?\d\d)?)\s*(?:[~～–—至到]|to |- )\s*"
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?")
 _POSITIONS: dict[DateOrder, tuple[int, int, int]] = {"dmy": (2, 1, 0), "mdy": (2, 0, 1), "ymd": (0, 1, 2)}
 
 
 class Stamps(NamedTuple):
-    """Wall-clock nanoseconds, NO_TIME where unreadable, and seconds ahead of UTC, NaN where not stated."""
+    """Wall-clock nanoseconds, NO_TIME where unreadable, and seconds ahead of UTC, NaN where not stated.
+
+    An interval stands at its end, and has a `length` in nanoseconds.
+    """
 
     wall: Ints
     ahead: Floats
+    length: Ints | None = None
 
 
 class _Day(NamedTuple):
@@ -78,7 +83,32 @@ class _Day(NamedTuple):
 
 
 def read_dates(text: pl.Series, order: DateOrder | None, notes: list[str]) -> Stamps:
-    return _read_iso(text) or _read_spelled(text, order, notes)
+    if stamps := _read_iso(text):
+        return stamps
+    # After a hyphen an interval's end looks like an offset, but zones have few, and not one for each start.
+    hyphened = (
+        text.head(2000)
+        .str.extract_groups(r"(\d\d?:\d\d)[:0]*-(\d\d?:\d\d)[:0]*$")
+        .struct.unnest()
+        .drop_nulls()
+    )
+    starts, ends = (set(column) for column in hyphened)
+    if len(ends) > 2 or (len(ends) == 2 == len(starts) and starts & ends):
+        text = text.str.replace(r"(:\d\d)-(\d\d?:[\d:]+)$", "${1}~${2}")
+    elif not text.head(50).str.contains(_UNTIL).any():
+        return _read_spelled(text, order, notes)
+    first, last = text.str.replace(_UNTIL, "${1}\n").str.splitn("\n", 2).struct.unnest()
+    undated = last.str.contains(CLOCK).fill_null(True)
+    dated = last.zip_with(~undated, first)
+    both = _read_spelled(pl.concat([first, dated]), order, notes)
+    (start, end), ahead = np.split(both.wall, 2), both.ahead[len(text) :]
+    clock = _read_spelled("1970-01-01 " + last.zip_with(undated, dated.clear(len(text))), None, notes).wall
+    length = np.where(clock == NO_TIME, end - start, (clock - start - 1) % DAY + 1)
+    # An interval that is written as up to 07:59 lasts until 08:00.
+    length += SECOND * (length % (60 * SECOND) == 59 * SECOND)
+    length += 60 * SECOND * (length % (1800 * SECOND) == 1740 * SECOND)
+    sound = (start != NO_TIME) & (end != NO_TIME) & (length >= 0)
+    return Stamps(np.where(sound, start + length, NO_TIME), ahead, length)
 
 
 def _read_iso(text: pl.Series) -> Stamps | None:
@@ -106,11 +136,6 @@ def _split_clock(text: pl.Series) -> pl.DataFrame:
     if not text.str.contains(":", literal=True).all():
         for pattern, replacement in _RESPELLINGS:
             text = text.str.replace(pattern, replacement)
-    # An interval stands at its start. After a hyphen its end looks like an offset, but zones have few.
-    if text.head(50).str.contains(r":\d\d\s*(?:~|至|到|to |- )").any():
-        text = text.str.replace(r"(:\d\d)\s*(?:~|至|到|to |- ).*", "$1")
-    elif text.head(2000).str.extract(r":\d\d-(\d\d?:\d\d)$").drop_nulls().n_unique() > 2:
-        text = text.str.replace(r"(:\d\d)-\d\d?:\d\d$", "$1")
     fields = text.str.extract_groups(_AROUND_CLOCK).struct.unnest()
     return fields.select(
         pl.col("hour", "minute", "second").cast(pl.Int64, strict=False),

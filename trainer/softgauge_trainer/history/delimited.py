@@ -93,6 +93,8 @@ def _cells_read(lines: list[str], separator: str) -> int:
     last = [line for line in lines if line.strip()][-30:]
     if separator != " " and not any(separator in line for line in last):
         return 0
+    if separator == " ":  # whatever splits the file, it does not split a quoted cell
+        last = [re.sub(r'"[^"]* [^"]*"', lambda cell: cell[0].replace(" ", "\xa0"), line) for line in last]
     rows = _split_spaces(last)[0] if separator == " " else _split(last, separator)[0]
     least = 1 if separator == " " else 2
     cells = [cell for row in rows if len(row) >= least for cell in row]

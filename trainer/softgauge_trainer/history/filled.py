@@ -18,7 +18,7 @@ FEWEST_ROWS = 3
 """From one result to the next."""
 FEWEST_RESULTS = 5
 QUICKEST_LABORATORY = 1800
-"""Seconds. Corners that are closer, and irregular, are a compressed analyser's."""
+"""Seconds. Steps or corners that are closer, and irregular, are a compressed analyser's."""
 
 
 class Recovered(NamedTuple):
@@ -52,16 +52,18 @@ def _apart(rows: Ints) -> bool:
 
 
 def _scheduled(times: Ints) -> bool:
-    """A result that equals the last is unseen, so whole multiples of the spacing count too."""
+    """A result that equals the last is unseen, so a few whole multiples of the spacing count too."""
     turns = np.diff(times) / np.quantile(np.diff(times), 0.3, method="lower")
-    return bool(np.mean((np.abs(turns - turns.round()) < 0.1) & (turns > 0.5)) >= 0.8)
+    whole = np.abs(turns - turns.round().clip(1)) < 0.1
+    return bool(whole.mean() >= 0.8 and np.mean(whole & (turns < 1.5)) >= 0.6)
 
 
 def _steps(times: Ints, values: Floats) -> Ints:
     rows = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
     if _apart(rows):
         sizes = np.abs(np.diff(values[rows]))
-        if np.median(sizes) > 1.8 * np.quantile(sizes, 0.05) or _scheduled(times[rows[1:]]):
+        slow = np.median(np.diff(times[rows])) >= QUICKEST_LABORATORY * 1e9
+        if (slow and np.median(sizes) > 1.8 * np.quantile(sizes, 0.05)) or _scheduled(times[rows[1:]]):
             return rows
     return rows[:0]
 

@@ -43,7 +43,12 @@ def gather(
     table: Table, chunks: Iterable[pl.DataFrame], layout: Layout, styles: dict[int, Style], source: Source
 ) -> Gathered:
     timing = {index for block in layout.blocks if block.clock for index in block.clock.columns}
-    naming = {index for block in layout.blocks for index in (block.tag, block.unit) if index is not None}
+    naming = {
+        index
+        for block in layout.blocks
+        for index in (block.tag, block.unit, *block.keys)
+        if index is not None
+    }
     parts: dict[int, list[Cells]] = {index: [] for index in styles}
     written: dict[int, list[pl.Series]] = {
         index: [] for index in (*timing, *naming, *chain(*layout.quality.values()))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ _NUMBER = (
     r"^[-+(<>]?(?:(?:\d{1,3}(?:[ ,.'’]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d+)?[-)]?"
     r"(?: ?%| [a-z°µμ][a-z°/]*[23]?)?$"
 )
+_ADDRESS = r"^(?:(?:25[0-5]|2[0-4]\d|1?\d\d?)(?:\.|$)){4}$"
 _NO_UNIT = ("", "-", "--", "/", "—", "1", "none")
 
 Row = Sequence[str]
@@ -45,6 +47,7 @@ def kinds_of(cells: Sequence[str]) -> Ints:
     text = tidy(text.gather(rest))
     tests = {
         BLANK: text == "",
+        WORD: text.str.contains(_ADDRESS),
         NUMBER: text.str.contains(_NUMBER),
         TIME: text.str.contains(CLOCK)
         | (text.str.contains(DATE) & text.str.contains(r"^\W*(?:\d|[a-z]{3,9},? )")),
@@ -63,15 +66,26 @@ def find_header(head: Sequence[Row]) -> Header:
     bearing = np.flatnonzero(np.isin(kinds, (NUMBER, TIME)).any(axis=1))
     if not len(bearing):
         raise NoDataError("It has no rows of numbers. Check that the export finished.")
+    settings = _settings_end(kinds, bearing)
+    bearing = bearing[bearing >= settings]
     body = kinds[bearing[len(bearing) // 3 :]]
     counts = np.stack([(body == kind).sum(axis=0) for kind in range(5)])
     timing = counts[TIME] > counts[NUMBER:].sum(axis=0) / 3
     numeric = ~timing & (counts[NUMBER] + counts[STAND_IN] > counts[WORD])
-    start = _first_data_row(rows, kinds, timing, numeric)
+    start = settings + _first_data_row(rows[settings:], kinds[settings:], timing, numeric)
 
-    above = {index: [_clean(cell) for cell in rows[index]] for index in range(start) if kinds[index].any()}
-    if any((kinds[index] == TIME).sum() > max(2, numeric.sum() / 2) for index in above) and not timing.any():
+    above = {
+        index: [_clean(cell) for cell in rows[index]]
+        for index in range(settings, start)
+        if kinds[index].any()
+    }
+    if not timing.any() and ((kinds[settings:start] == TIME).sum(axis=1) > max(2, numeric.sum() / 2)).any():
         raise InputError("Its times run across the top. Transpose it, so that each row is one time.")
+    for index, row in above.items():
+        # Beside dates, different times of day name columns, as on a sheet of shifts.
+        hours = [at for at, cell in enumerate(row) if numeric[at] and re.search(CLOCK, cell)]
+        if timing.any() and len({row[at] for at in hours}) == len(hours) > 1:
+            kinds[index, hours] = WORD
     covering = {index: row for index, row in above.items() if _covers(kinds[index], timing, numeric)}
     units = _units_row(covering, above, numeric)
     covering.pop(units, None)  # type: ignore[arg-type]
@@ -85,7 +99,7 @@ def find_header(head: Sequence[Row]) -> Header:
         if given == len(head[start - 1]) > 1 and 2 * given >= len(head[start]):
             names = start - 1
 
-    notes = []
+    notes = [f"Lines 1 to {settings} are settings, and not data."] * bool(settings)
     if names is None:
         columns = [Column("")] * width
         notes.append("There is no header, so the columns are named by their position.")
@@ -100,6 +114,23 @@ def find_header(head: Sequence[Row]) -> Header:
 
 def _clean(cell: str) -> str:
     return unpadded(unpadded(cell).removeprefix("# "))
+
+
+def _settings_end(kinds: Ints, bearing: Ints) -> int:
+    """Where the table starts, if it has settings above it: rows that each begin with their own label.
+
+    A long table's rows may begin with a word too, but then all of them do.
+    """
+    unlabelled = bearing[kinds[bearing, 0] != WORD]
+    if (
+        not len(unlabelled)
+        or unlabelled[0] == bearing[0]
+        or np.mean(kinds[bearing[bearing >= unlabelled[0]], 0] == WORD) > 0.5
+    ):
+        return 0
+    last = int(bearing[bearing < unlabelled[0]][-1])
+    words_below = (kinds[last + 1 : unlabelled[0]] == WORD).sum(axis=1)
+    return last + 1 if words_below.max(initial=0) >= np.count_nonzero(kinds[unlabelled[0]]) > 1 else 0
 
 
 def _first_data_row(rows: Sequence[Row], kinds: Ints, timing: Bools, numeric: Bools) -> int:
@@ -172,7 +203,11 @@ def _columns(
     names: int, above: dict[int, list[str]], covering: dict[int, list[str]], units: Row | None, numeric: Bools
 ) -> list[Column]:
     columns = []
+    over = takewhile(lambda row: sum(map(bool, row)) > 1, (above.get(at, []) for at in range(names)[::-1]))
+    stacked = [row for row in over if row is not units]
     for index, name in enumerate(_full_names(names, above, units, numeric)):
+        # A cell that is merged downwards has its text at the top.
+        name = name or next((row[index] for row in stacked if row[index]), "")
         unit = None
         if units and (written := re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[index])).lower() not in _NO_UNIT:
             unit = written

@@ -12,7 +12,7 @@ import polars as pl
 from softgauge_trainer.history import vocabulary as words
 from softgauge_trainer.history.clocks import Clock, find_clocks
 from softgauge_trainer.history.header import BLANK, WORD, kinds_of
-from softgauge_trainer.history.names import before_colon, fold, split_unit
+from softgauge_trainer.history.names import before_colon, fold, listed, split_unit
 from softgauge_trainer.history.quality import is_quality, quality_stem
 from softgauge_trainer.history.table import Column
 from softgauge_trainer.history.vocabulary import says
@@ -20,12 +20,16 @@ from softgauge_trainer.history.vocabulary import says
 
 @dataclass
 class Block:
-    """Columns that share their times. In a long table, `tag` and `unit` are columns too."""
+    """Columns that share their times. In a long table, `tag` and `unit` are columns too.
+
+    `keys` are further columns that may tell series apart. Only all the rows can show whether they do.
+    """
 
     clock: Clock | None
     values: list[int]
     tag: int | None = None
     unit: int | None = None
+    keys: tuple[int, ...] = ()
 
 
 @dataclass
@@ -71,6 +75,17 @@ def find_layout(
         for number, block in enumerate(blocks):
             block.tag = tags[number % len(tags)]
             block.unit = units[number] if len(units) == len(blocks) and units[number] != block.tag else None
+    if len(blocks) == 1 and clocks:
+        spare = [index for index in others if index not in (*tags, *judges, blocks[0].unit)]
+        spare = [
+            index for index in spare if index in text or index not in values or _equipment(columns[index])
+        ]
+        blocks[0].keys = tuple(
+            index
+            for index in sorted(spare, key=lambda index: (index not in text, not _equipment(columns[index])))
+            if not says(words.CREW, columns[index].name)
+            and sample[:, index].n_unique() <= min(len(sample) / 2, 300)
+        )
     layout = Layout(
         _named(columns, blocks, notes), blocks, labels=[i for i in text if i not in (*tags, *judges)]
     )
@@ -80,6 +95,7 @@ def find_layout(
 
     used = {*values, *tags, *chain(*layout.quality.values()), *(block.unit for block in blocks)}
     used |= {index for block in blocks if block.clock for index in block.clock.columns}
+    used |= {index for block in blocks for index in block.keys}  # the reader says what becomes of these
     for reason, group in (
         ("they hold text", text),
         ("they are neither values nor the times in use", range(len(columns))),
@@ -93,8 +109,8 @@ def find_layout(
     return layout
 
 
-def listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+def _equipment(column: Column) -> bool:
+    return says(words.EQUIPMENT, column.name)
 
 
 def _stem(name: str) -> str:
@@ -133,7 +149,7 @@ def _tag_columns(
     if not clocks:
         return []
     text = [index for index in text if not is_quality(columns[index].name, sample[:, index], False)]
-    equipment = [index for index in others if says(words.EQUIPMENT, columns[index].name)]
+    equipment = [index for index in others if _equipment(columns[index])]
     times = [sample.columns[index] for index in clocks[0].columns]
     rows = sample.drop_nulls(times)
     moments = rows.n_unique(times)
@@ -163,7 +179,7 @@ def _tag_columns(
 
 
 def _counts_rows(index: int, column: Column, cells: pl.Series, timed: bool) -> bool:
-    numbering = says(words.ROW_NUMBER, column.name) or (index == 0 and not column.name)
+    numbering = says(words.ROW_NUMBER, column.name) if column.name else index == 0
     if not (numbering or (not timed and says(words.TIME, column.name))):
         return False
     steps = cells.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls().to_numpy()
@@ -184,7 +200,7 @@ def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> lis
     blocks: list[Block] = []
     previous = None
     for clock in clocks[::side]:
-        # Of times side by side, such as the start and end of an interval, the first is used.
+        # Of times side by side, such as those of sampling and of reporting, the first is used.
         position = side * clock.columns[0]
         if previous is None or any(previous < side * index < position for index in filled):
             blocks.append(Block(clock, []))

@@ -67,8 +67,8 @@ def rename(tables: Sequence[tuple[Recording, Mapping[str, str]]], usual: Mapping
     if unmet:
         raise InputError(f"{absent(min(unmet), known)} In a map, the file's name comes second.")
     for recording, _ in tables:
-        names = [t.name for home, t in given if home is recording or home.overlaps(recording)]
-        taken = {spelling for name in names for spelling in (fold(name), fold(split_unit(name)[0]))}
+        new = [t.name for home, t in given if home is recording or home.overlaps(recording)]
+        taken = {spelling for name in new for spelling in (fold(name), fold(split_unit(name)[0]))}
         recording.tracks = [t for t in recording.tracks if fold(split_unit(t.name)[0]) not in taken]
     for recording, track in given:
         recording.tracks.append(track)

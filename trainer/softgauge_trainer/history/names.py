@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
 _SYMBOL = (
@@ -55,3 +55,10 @@ def short_forms(name: str) -> Iterator[str]:
     """The shorter ways to say a name, folded."""
     yield fold(split_unit(name)[0])
     yield fold(before_colon(name))
+    bare, _, last = name.rpartition(" ")
+    if is_unit(last) and not re.fullmatch("[A-Za-z]", last):
+        yield fold(bare)
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (f" and {len(names) - 12} more" if len(names) > 12 else "")

@@ -90,6 +90,8 @@ def number_styles(
     votes = Counter(mark for marks in shown.values() for mark in marks)
     usual = max(".,", key=lambda mark: votes[mark]) if votes else "," if semicolons else None
     points_group = any(text.str.contains(r"\d\.\d{3}[.,]\d").any() for text in odd.values())
+    # Points in threes are also how versions and codes are written, so alone they speak for no other column.
+    points_group &= any(text.str.contains(r"\d,\d").any() for text in odd.values())
     for index, text in texts.items():
         mark = max(shown[index], key=lambda mark: shown[index][mark]) if shown[index] else usual
         doubtful = text.filter(text.str.contains(_either_way(_OTHER[mark or "."])))

@@ -2,24 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
 import polars as pl
 
 from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
-from softgauge_trainer.history.clocks import read_clock
-from softgauge_trainer.history.dates import DAY, NO_TIME
+from softgauge_trainer.history.clocks import Clock, read_clock
+from softgauge_trainer.history.dates import DAY, NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Gathered, gather
-from softgauge_trainer.history.layout import Block, Layout, find_layout, listed, short_names
-from softgauge_trainer.history.names import fold, split_unit, unpadded
+from softgauge_trainer.history.layout import Block, Layout, find_layout, short_names
+from softgauge_trainer.history.names import fold, listed, split_unit
 from softgauge_trainer.history.numbers import Cells, check_characters, number_styles
 from softgauge_trainer.history.quality import rejected
+from softgauge_trainer.history.series import Series, series_of, split
+from softgauge_trainer.history.shifts import as_intervals
 from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import MOST_COLUMNS, NoDataError, Table
+from softgauge_trainer.history.table import NoDataError, Table
 from softgauge_trainer.history.track import Recording, Track, distinct
-from softgauge_trainer.history.vocabulary import VALUE, says
+from softgauge_trainer.history.vocabulary import EQUIPMENT, VALUE, says
 from softgauge_trainer.history.zones import offset_in_header, to_utc, zone_named
 
 _SAMPLE_CELLS = 500_000
@@ -29,6 +33,9 @@ def record(table: Table, source: Source, name: str) -> Recording:
     first = next(table.chunks, None)
     if first is None or first.is_empty():
         raise NoDataError("It has no rows.")
+    if intervals := as_intervals(table.columns, first, source, table.notes):
+        columns, rewrite = intervals
+        table, first = replace(table, columns=columns, chunks=map(rewrite, table.chunks)), rewrite(first)
     second = list(islice(table.chunks, 1))
     sample = first.head(_SAMPLE_CELLS // first.width + 100)
     whole = not second and len(sample) == len(first)
@@ -66,7 +73,7 @@ class _Reader:
             notes.append(f"Dropped {self._rows(self.gathered.summary)}: summaries or repeated headers.")
         tracks: list[Track] = []
         for block in blocks:
-            tracks += self._wide(block) if block.tag is None else self._long(block, block.tag)
+            tracks += self._tracks(block)
         empty = [track.name for track in tracks if not track.count and not track.name.startswith("column_")]
         if empty:
             notes.append(f"Columns left out, as they are empty: {listed(empty)}.")
@@ -114,8 +121,7 @@ class _Reader:
         count, line = int(marked.sum()), self.first_line + int(np.argmax(marked))
         return f"line {line}" if count == 1 else f"{count:,} rows, the first at line {line}"
 
-    def _timed_rows(self, block: Block, series: Ints | None = None) -> tuple[Ints, Ints]:
-        """The indices of the rows to keep, in order of time, and their times."""
+    def _tracks(self, block: Block) -> list[Track]:
         filled = self.gathered.has_value(block.values)
         if block.clock is None:
             cells = sum(
@@ -123,11 +129,51 @@ class _Reader:
             )
             rows = np.flatnonzero(filled | (np.asarray(cells) >= min(2, len(block.values))))
             self.notes.append("There is no time column, so the rows are taken in their order.")
-            return rows, np.arange(1, len(rows) + 1)
-        written = [self.gathered.written[index] for index in block.clock.columns]
-        stamps = read_clock(block.clock, written, self.source.date_order, self.notes)
+            return list(self._wide(block, rows, np.arange(1, len(rows) + 1)))
+        stamps = self._stamps(block.clock, filled)
+        series = self._series(block, stamps.wall)
+        rows, times = self._in_order(block.clock, stamps, series and series.numbers)
+        tracks = list(self._long(block, series, rows, times) if series else self._wide(block, rows, times))
+        if stamps.length is not None and len(lengths := np.sort(stamps.length[rows]) / 1e9):
+            usual = float(lengths[len(lengths) // 2])
+            taken = f" They differ in length, and all count as {format_duration(usual)}."
+            self.notes.append(
+                "Each value is the mean over its shift or interval, and stands at the end of that."
+                + taken * bool(np.mean(lengths != usual) > 0.05)
+            )
+            for track in tracks:
+                track.window = usual or None
+        return tracks
+
+    def _series(self, block: Block, times: Ints) -> Series | None:
+        """None for a wide table."""
+        written, columns = self.gathered.written, self.layout.columns
+        plain = Series([()], np.zeros(len(times), np.int64))
+        series, used = (plain, []) if block.tag is None else (series_of(written[block.tag]), [block.tag])
+        # A wide table may name the mill or the unit in use, which changes from row to row.
+        keys = block.keys if used or (block.keys and len(distinct(times)) < 0.9 * len(times)) else ()
+        for index in keys:
+            values = self.gathered.parts[next((i for i in block.values if i != index), block.values[0])]
+            sure = says(EQUIPMENT, columns[index].name)
+            level = None if sure else np.concatenate([part.values for part in values])
+            if (finer := split(series, written[index], times, level)) is not series:
+                series, block.values = finer, [i for i in block.values if i != index] or block.values
+                used.append(index)
+        unused = [i for i in block.keys if i not in (*used, *block.values) and written[i].is_not_null().any()]
+        if unused:
+            self.notes.append(
+                f"Columns left out, as they hold labels: {listed([columns[i].name for i in unused])}."
+            )
+        if used:
+            names = " and ".join(repr(columns[index].name) for index in used)
+            self.notes.append(f"It is a long table, with the tag of each row in {names}.")
+        return series if used else None
+
+    def _stamps(self, clock: Clock, filled: Bools) -> Stamps:
+        written = [self.gathered.written[index] for index in clock.columns]
+        stamps = read_clock(clock, written, self.source.date_order, self.notes)
         stamps.wall[self.gathered.summary] = NO_TIME
-        header = " ".join(self.layout.columns[index].name for index in block.clock.columns)
+        header = " ".join(self.layout.columns[index].name for index in clock.columns)
         stamps.ahead[np.isnan(stamps.ahead)] = offset_in_header(header)
         if (lost := filled & (stamps.wall == NO_TIME)).any():
             example = " ".join(str(column[int(np.argmax(lost))] or "") for column in written).strip()
@@ -136,8 +182,12 @@ class _Reader:
             if lost.sum() > max(3, filled.sum() / 5):
                 raise InputError(f"It has {problem}. Give every row a time like 2024-01-31 13:30:00.")
             self.notes.append(f"Dropped {problem}.")
+        return stamps
+
+    def _in_order(self, clock: Clock, stamps: Stamps, series: Ints | None) -> tuple[Ints, Ints]:
+        """The indices of the rows to keep, in order of time, and their times."""
         times, zone = to_utc(stamps, self.zone, series, self.notes)
-        own_zone = getattr(written[0].dtype, "time_zone", None)
+        own_zone = getattr(self.gathered.written[clock.columns[0]].dtype, "time_zone", None)
         self.zones.add(self.zone or own_zone or zone)
         rows = np.flatnonzero(times != NO_TIME)
         if (backward := np.diff(times[rows]) < 0).any():
@@ -168,8 +218,7 @@ class _Reader:
             self.gathered.words["ON, OFF or the like among measurements"] += int(state.sum())
         return values
 
-    def _wide(self, block: Block) -> Iterator[Track]:
-        rows, times = self._timed_rows(block)
+    def _wide(self, block: Block, rows: Ints, times: Ints) -> Iterator[Track]:
         whole = len(rows) == len(self.gathered.summary) and bool((np.diff(rows) > 0).all())
         for index in block.values:
             values, blank, state = self._cells(index)
@@ -184,17 +233,16 @@ class _Reader:
                 column.name, times, values, blank if blank.any() else None, self.units[index], column.aliases
             )
 
-    def _long(self, block: Block, tag: int) -> Iterator[Track]:
-        names, series = _series(self.gathered.written[tag])
-        self.notes.append(
-            f"It is a long table, with the tag of each row in {self.layout.columns[tag].name!r}."
-        )
-        rows, times = self._timed_rows(block, series)
-        order = np.argsort(series[rows].astype(np.int16), kind="stable")
+    def _long(self, block: Block, series: Series, rows: Ints, times: Ints) -> Iterator[Track]:
+        order = np.argsort(series.numbers[rows].astype(np.int16), kind="stable")
         rows, times = rows[order], times[order]
-        bounds = np.searchsorted(series[rows], np.arange(len(names) + 1))
+        bounds = np.searchsorted(series.numbers[rows], np.arange(len(series.names) + 1))
         columns = {index: self._cells(index) for index in block.values}
-        for number, (name, short) in enumerate(zip(names, short_names(names), strict=True)):
+        tags = list(dict.fromkeys("".join(parts[:1]) for parts in series.names))
+        shorter = dict(zip(tags, short_names(tags), strict=True))
+        for number, parts in enumerate(series.names):
+            name = "".join(parts[:1])
+            short = ".".join([shorter[name], *parts[1:]])
             own = slice(bounds[number], bounds[number + 1])
             if not name or own.start == own.stop:
                 continue
@@ -214,7 +262,7 @@ class _Reader:
                 values = self._without_stray_states(cells.values[picked], cells.state[picked])
                 if len(columns) == 1 or (alternatives and len(used) < 2):
                     yield Track(short, moments, values, None, unit or self.units[index], (name, label))
-                else:
+                elif index not in self.layout.labels or not np.isnan(values).all():
                     yield Track(label, moments, values, cells.blank[picked], unit or self.units[index])
 
     @staticmethod
@@ -223,22 +271,6 @@ class _Reader:
         if len(units) > 1:
             raise InputError(f"{name!r} comes in {listed(sorted(units.values()))}. Export it in one unit.")
         return next(iter(units.values()), None)
-
-
-def _series(tags: pl.Series) -> tuple[list[str], Ints]:
-    """The names in a tag column, and each row's number among them. Case and padding are ignored."""
-    tags = tags.cast(pl.String).fill_null("")
-    spellings = tags.unique(maintain_order=True)
-    if len(spellings) > MOST_COLUMNS:
-        raise InputError(
-            f"It names {len(spellings):,} tags, and the limit is {MOST_COLUMNS:,}. Export fewer."
-        )
-    known: dict[str, tuple[int, str]] = {}
-    cleaned = list(map(unpadded, spellings))
-    numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
-    return [name for _, name in known.values()], numbers[
-        tags.cast(pl.Enum(spellings)).to_physical().to_numpy()
-    ]
 
 
 def _contradicts_itself(track: Track) -> bool:

@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from softgauge_edge.durations import format_duration
+from softgauge_trainer.history.filled import QUICKEST_LABORATORY, recover
 from softgauge_trainer.history.history import History
 from softgauge_trainer.history.texture import likely_sentinels, straight_runs
 
@@ -21,7 +22,7 @@ def summarise(history: History) -> dict[str, Any]:
         "timezone": history.zone,
         "tags": tags,
         "notes": list(history.notes),
-        "warnings": _warnings(tags),
+        "warnings": [*_warnings(tags), *_filled(history)],
     }
 
 
@@ -59,6 +60,15 @@ def _summarise_tag(history: History, tag: str) -> dict[str, Any]:
             {"value": value, "count": count} for value, count in sorted(likely_sentinels(valid).items())
         ],
     }
+
+
+def _filled(history: History) -> list[str]:
+    found = {tag: recover(history.samples(tag)) for tag in history.tags} if history.timed else {}
+    return [
+        f"{tag} {one.how}. As a target, it is cut back to those."
+        for tag, one in found.items()
+        if one and one.spacing >= QUICKEST_LABORATORY
+    ]
 
 
 def _warnings(tags: dict[str, dict[str, Any]]) -> list[str]:

@@ -45,9 +45,26 @@ QUALITY = _any_of(
     r"|(?:数据)?(?:质量|品质)(?:码|戳|位)?"
 )
 STATUS = _any_of(r"(?:status|state|flags?)(?:code)?|状态码?|标记|标识")
-CREW = _any_of(r"shift|crew|team|operator|analyst|schicht|班|班次|班组|值别|值次|化验员")
-EQUIPMENT = _any_of(r"(?:unit|boiler|device|station)(?:id|no|number)?|机组号?|炉号")
-ROW_NUMBER = _any_of(r"index|idx|id|no|nr|row|rownumber|unnamed0|indexlevel0|序号|编号|行号")
+SHIFT = _any_of(
+    r"shift(?:no|number|name)?|schicht|turno|poste|quart|ploeg|zmiana|směna|vardiya|skift|vuoro|смена|зміна"
+    r"|班次|班别|班|交替|교대|シフト|勤務"
+)
+SHIFT_NAME = _any_of(
+    r"night|day|morning|afternoon|evening|swing|früh|spät|nacht|matin|soir|nuit|mañana|manhã|tarde|noche"
+    r"|noite|mattina|pomeriggio|notte|ochtend|middag|ночь|день|утро|вечер|ночная|дневная|[日夜]勤|[주야]간"
+)
+CREW = _any_of(rf"{SHIFT.pattern}|crew|team|operator|analyst|班组|值别|值次|化验员")
+EQUIPMENT = _any_of(
+    r"(?:unit|boiler|device|station|plant|site|stack|side|line|train|mill|location|(?:sampl(?:e|ing))point)"
+    r"(?:id|no|number|name)?|anlage|block|seite|机组号?|炉号|侧别?|位置|[取采]样点"
+)
+ROW_NUMBER = _any_of(
+    r"index|idx|id|no|nr|(?:row|rec(?:ord)?|scan|seq(?:uence)?)(?:no|nr|num|number|id)?|unnamed0|indexlevel0"
+    r"|xvalue|序号|编号|行号|"
+)
+_EDGE = r"(?:period|interval|shift)?(?:{})(?:date|time|datetime|timestamp|zeit|时间)?(?:utc|local)?"
+START = _any_of(_EDGE.format("start|begin|from|von|beginn|début|inicio|desde|开始|起始|начало"))
+END = _any_of(_EDGE.format("end|stop|to|until|bis|ende|fin|hasta|结束|截止|конец"))
 
 # Cells, in lower case. These patterns also run in polars.
 SUMMARY = (

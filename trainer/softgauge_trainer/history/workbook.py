@@ -1,8 +1,13 @@
 """The sheets of a workbook, as tables of text."""
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from string import ascii_uppercase, digits
 
 import fastexcel
 import polars as pl
@@ -13,15 +18,23 @@ from softgauge_trainer.history.names import fold
 from softgauge_trainer.history.table import NoDataError, Table
 
 MOST_BYTES = 300_000_000
+_ROOMY = 5_000_000
+"""Cells that a sheet may span, however few of them are filled."""
+_FILLED_CELL = r'<(?:\w+:)?c (?:[^>]* )?r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
+_CODE_PAGE = re.compile(rb"(\x09\x08\x10\x00\x00\x06\x05\x00.{12,400}?\x42\x00\x02\x00)..", re.DOTALL)
 
 
 def open_sheets(path: Path, wanted: str | None) -> dict[str, Callable[[], Table]]:
     """For the sheet wanted, or for each, the function that reads it."""
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"The limit for a workbook is {MOST_BYTES // 10**6} MB. Save it as CSV.")
+    # Text in BIFF8 is Unicode whatever the code page record says, but the reader obeys that record.
+    content = _CODE_PAGE.sub(rb"\1" + (1200).to_bytes(2, "little"), path.read_bytes(), count=1)
     try:
-        book = fastexcel.read_excel(path.read_bytes())
-    except fastexcel.FastExcelError as error:
+        if content.startswith(b"PK"):
+            _check_extents(zipfile.ZipFile(io.BytesIO(content)))
+        book = fastexcel.read_excel(content)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             "It is damaged, protected by a password, or no workbook. Save it as xlsx or CSV."
         ) from error
@@ -32,6 +45,31 @@ def open_sheets(path: Path, wanted: str | None) -> dict[str, Callable[[], Table]
             f"It has no sheet {wanted!r}.{suggest(str(wanted), known)} Its sheets: {', '.join(known)}."
         )
     return {name: partial(_read_sheet, book, name, wanted is not None) for name in names}
+
+
+def _check_extents(book: zipfile.ZipFile) -> None:
+    """The reader sets memory aside for the whole rectangle around a sheet's cells, and aborts without it."""
+    for member in (name for name in book.namelist() if re.search(r"(?i)worksheets/[^/]+\.xml$", name)):
+        count, lowest, rightmost = 0, (0, ""), (0, "")
+        with book.open(member) as file:
+            while block := file.read(1 << 24):
+                tags = (
+                    pl.Series([block.decode("latin-1")]).str.extract_all(_FILLED_CELL).explode().drop_nulls()
+                )
+                if len(places := tags.str.extract(r'r="(\w+)')):
+                    rows = places.str.strip_chars_start(ascii_uppercase).cast(pl.Int64)
+                    letters = places.str.strip_chars_end(digits).str.pad_start(3, "@")
+                    last = str(letters.max())
+                    column = sum((ord(letter) - 64) * 26**power for power, letter in enumerate(last[::-1]))
+                    lowest = max(lowest, (rows[rows.arg_max() or 0], places[rows.arg_max() or 0]))
+                    rightmost = max(rightmost, (column, places.filter(letters == last)[0]))
+                    count += len(places)
+        if lowest[0] * rightmost[0] > max(_ROOMY, 50 * count):
+            corners = " and ".join(dict.fromkeys([lowest[1], rightmost[1]]))
+            raise InputError(
+                f"A sheet has {count:,} cells, but reaches as far as {corners}. Delete what is stray there, "
+                "or save the table as CSV."
+            )
 
 
 def _read_sheet(book: fastexcel.ExcelReader, name: str, wanted: bool) -> Table:

@@ -78,7 +78,7 @@ def to_utc(
     stamps: Stamps, zone: str | None, series: Ints | None, notes: list[str]
 ) -> tuple[Ints, str | None]:
     """The instants, and the zone to show them in. `series` tells apart the tags of a long table."""
-    wall, ahead = stamps
+    wall, ahead, _ = stamps
     readable = wall != NO_TIME
     stated, bare = readable & ~np.isnan(ahead), readable & np.isnan(ahead)
     times = np.where(stated, wall - np.nan_to_num(ahead).astype(np.int64) * SECOND, wall)

@@ -1,0 +1,101 @@
+"""Made-up files in `small/`, each with the form of a real export, and tables with several series."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+
+from softgauge_trainer.history import Source, read_history
+from tests.history.exports import load, ns, refusal, text
+
+SMALL = Path(__file__).parent / "small"
+
+
+@pytest.mark.parametrize(
+    ("file", "tag", "others", "start"),
+    [
+        ("influx-two-series.csv", "level.east", ["level.west"], "2024-03-14 08:00"),
+        ("stacks-long.csv", "NOX.North", ["NOX.South"], "2024-03-14 08:00"),
+        ("ip-column.txt", "Load", ["Temp"], "2024-03-14 08:00"),
+        ("shift-log.xlsx", "细度", ["喂料 t/h", "电流 A", "F1 压力 kPa", "F1 温度 ℃"], "2024-03-14 20:00"),
+        ("labview-no-x.lvm", "Drum", ["Jacket"], None),
+        ("labview.lvm", "Drum", ["Jacket", "Probe"], None),
+        ("quoted-list.csv", "nox", ["unit", "load"], "2024-03-14"),
+        ("codepage1252.xls", "油压", ["水温"], "2024-03-14 08:00"),
+        ("record-number.csv", "Flow", ["Temp"], "2024-03-14 08:00"),
+    ],
+)
+def test_each_form_gives_its_values(file, tag, others, start):
+    history = read_history([Source(SMALL / file)])
+    assert list(history.samples(tag).values) == [3.1, 3.3, 3.2, 3.6, 3.4, 3.8]
+    assert set(history.tags) == {history.resolve(tag), *others}
+    assert history.start == ns(start) if start else not history.timed
+
+
+@pytest.mark.parametrize("name", ["RECORD", "Scan No"])
+def test_row_numbers_are_no_tag(tmp_path, name):
+    assert load(tmp_path, (SMALL / "record-number.csv").read_text().replace("#", name)).tags == (
+        "Flow",
+        "Temp",
+    )
+
+
+def test_points_in_threes_elsewhere_do_not_make_a_decimal_point_thousands(tmp_path):
+    assert "--decimal" in refusal(tmp_path, (SMALL / "ip-column.txt").read_text().replace(".133", ".999"))
+
+
+def minute(row, second=0):
+    return f"2024-03-14 {row // 60:02}:{row % 60:02}:{second:02}"
+
+
+def means(history):
+    return {tag: round(float(np.mean(history.samples(tag).values))) for tag in history.tags}
+
+
+@pytest.mark.parametrize(("header", "names"), [(["tag", "value"], "NOx.{}.{}"), (["NOx"], "{}.{}")])
+def test_two_columns_tell_series_apart(tmp_path, header, names):
+    places = {("North", 1): 10, ("North", 2): 20, ("North", 3): 30, ("South", 1): 40, ("South", 2): 50}
+    tag = ["NOx"] * ("tag" in header)
+    rows = [[minute(n), *place, *tag, value] for place, value in places.items() for n in range(8)]
+    history = load(tmp_path, text([["time", "werk", "stack", *header], *rows]))
+    assert means(history) == {names.format(*place): value for place, value in places.items()}
+
+
+def test_series_that_share_no_time_are_told_apart_by_their_levels(tmp_path):
+    rows = [
+        [minute(n, 30 * k), "level", 10 * k + n % 3, tank] for k, tank in enumerate("EW") for n in range(9)
+    ]
+    assert means(load(tmp_path, text([["time", "tag", "value", "tank"], *rows]))) == {
+        "level.E": 1,
+        "level.W": 11,
+    }
+
+
+def test_a_label_that_changes_does_not_split_a_series(tmp_path):
+    random = np.random.default_rng(0)
+    rows = [
+        [minute(n), "ash", 20 * (n < 30) + random.normal(), random.choice(["Li", "Wu"]), "ab"[n < 30]]
+        for n in range(60)
+    ]
+    assert load(tmp_path, text([["time", "tag", "value", "by", "coal"], *rows])).tags == ("ash",)
+
+
+def test_a_series_beyond_the_first_rows_is_still_told_apart(tmp_path, monkeypatch):
+    monkeypatch.setattr("softgauge_trainer.history.recording._SAMPLE_CELLS", 0)
+    rows = [[minute(n), unit, 10 * unit, unit] for unit in (1, 2) for n in range(200)]
+    history = load(tmp_path, text([["time", "unit", "load", "NOx"], *rows]))
+    assert means(history) == {"1.load": 10, "1.NOx": 1, "2.load": 20, "2.NOx": 2}
+
+
+def test_a_stray_cell_far_out_in_a_sheet_is_named(tmp_path):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in [["time", "load"], *([minute(n), n] for n in range(5))]:
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(content)
+    assert load(tmp_path, content.getvalue()).rows == 5
+    book.active["XFD1048576"] = "x"
+    book.save(content := io.BytesIO())
+    assert "as far as XFD1048576" in refusal(tmp_path, content.getvalue())

@@ -1,0 +1,70 @@
+"""The series of a table that has several below one another, and the columns that tell them apart."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.names import unpadded
+from softgauge_trainer.history.table import MOST_COLUMNS
+
+
+class Series(NamedTuple):
+    """Each series' name in parts, the first from the tag column, and the series of each row."""
+
+    names: list[tuple[str, ...]]
+    numbers: Ints
+
+
+def series_of(cells: pl.Series) -> Series:
+    """By one column. Case and padding are ignored."""
+    cells = cells.cast(pl.String).fill_null("")
+    spellings = cells.unique(maintain_order=True)
+    known: dict[str, tuple[int, str]] = {}
+    cleaned = map(unpadded, _checked(spellings))
+    numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
+    which = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
+    return Series([(name,) for _, name in known.values()], numbers[which])
+
+
+def split(series: Series, cells: pl.Series, times: Ints, values: Floats | None) -> Series:
+    """Further by another column, wherever its entries run side by side in time.
+
+    They do if they share their times. They also do if they take turns and have levels of their own, unlike
+    those of an analyst or a remark. Without `values`, the column names equipment and need not show that.
+    """
+    if not 1 < cells.n_unique() <= min(len(cells) / 2, MOST_COLUMNS):
+        return series
+    entries = series_of(cells)
+    rows = pl.DataFrame({"series": series.numbers, "entry": entries.numbers, "time": times})
+    rows = rows.with_columns(value=0.0 if values is None else pl.Series(values, nan_to_null=True))
+    named = np.array([bool(name) for (name,) in entries.names])[entries.numbers]
+    entry, time, value = pl.col("entry"), pl.col("time"), pl.col("value")
+    rows = rows.filter(named).sort("time")
+    whole = rows.group_by("series").agg(
+        moments=time.n_unique(), turns=(entry.diff() != 0).sum(), spread=value.var(0) * value.count()
+    )
+    parts = rows.group_by("series", "entry").agg(own=time.n_unique(), rest=value.var(0) * value.count())
+    parts = parts.group_by("series").agg(
+        pl.sum("own", "rest"), fewer=pl.sum("own") - pl.max("own"), usual=pl.median("own")
+    )
+    shared = pl.col("own") - pl.col("moments") > pl.col("fewer") / 2
+    levels = (pl.col("rest") < 0.2 * pl.col("spread")) | (values is None)
+    alternate = (pl.col("turns") > pl.max_horizontal("fewer", 4)) & levels
+    apart = whole.join(parts, "series").filter((pl.col("usual") > 1) & (shared | alternate))["series"]
+    if apart.is_empty() or named.mean() < 0.5:
+        return series
+    width = len(entries.names) + 1
+    suffixes = [(), *entries.names]
+    codes = series.numbers * width + np.where(np.isin(series.numbers, apart) & named, entries.numbers + 1, 0)
+    found, numbers = np.unique(codes, return_inverse=True)
+    return Series([series.names[code // width] + suffixes[code % width] for code in _checked(found)], numbers)
+
+
+def _checked(names: pl.Series | Ints) -> Iterable:  # type: ignore[type-arg]
+    if len(names) > MOST_COLUMNS:
+        raise InputError(f"It names {len(names):,} tags, and the limit is {MOST_COLUMNS:,}. Export fewer.")
+    return names
