@@ -6,6 +6,7 @@ without limit for a client that does not read, and lets dead connections use up 
 
 import asyncio
 import logging
+import socket
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -25,6 +26,8 @@ log = logging.getLogger(__name__)
 
 READS = (3, 4)
 MOST_CLIENTS = 64
+RATE, BURST = 250, 250
+"""Requests of one client: in a second, and at once. Unchecked, one could slow the ticks."""
 LONGEST_REQUEST = 254
 """Bytes after the six that end with the length."""
 
@@ -93,10 +96,12 @@ class ModbusServer:
             silent = min(self._clients, key=self._clients.__getitem__)
             del self._clients[silent]
             silent.transport.abort()
+        writer.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._clients[writer] = steady()
         return True
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, host: str) -> None:
+        due = 0.0
         while not writer.is_closing():
             header = await reader.readexactly(6)
             length = int.from_bytes(header[4:])
@@ -114,7 +119,9 @@ class ModbusServer:
                 self._clients[writer] = steady()
             writer.write(self._framer.buildFrame(answer))
             await writer.drain()
-            await asyncio.sleep(0)  # Requests that are already buffered would keep the others waiting.
+            # Even a pause of nothing lets the other clients in.
+            due = max(due, steady() - BURST / RATE) + 1 / RATE
+            await asyncio.sleep(due - steady())
 
     async def _answer(self, frame: bytes) -> ModbusPdu:
         unit, function = frame[6:8]
