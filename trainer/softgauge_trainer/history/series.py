@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import polars as pl
@@ -25,7 +26,9 @@ def series_of(cells: pl.Series) -> Series:
     spellings = cells.unique(maintain_order=True)
     known: dict[str, tuple[int, str]] = {}
     cleaned = map(unpadded, _checked(spellings))
-    numbers = np.array([known.setdefault(name.casefold(), (len(known), name))[0] for name in cleaned])
+    numbers = np.array(
+        [known.setdefault(normalize("NFKC", name).casefold(), (len(known), name))[0] for name in cleaned]
+    )
     which = cells.cast(pl.Enum(spellings)).to_physical().to_numpy()
     return Series([(name,) for _, name in known.values()], numbers[which])
 

@@ -249,9 +249,8 @@ def _bare(name: str) -> str:
     >>> _bare("Night shift"), _bare("Frühschicht"), _bare("Shift 2"), _bare("夜班")
     ('night', 'früh', '2', '夜')
     """
-    return re.sub(rf"^{words.SHIFT.pattern}(?=\d|.$)|(?<=.)(?:shift|schicht|班)$", "", fold(name)) or fold(
-        name
-    )
+    bare = re.sub(r"[^\w:~-]", "", fold(name))
+    return re.sub(rf"^{words.SHIFT.pattern}(?=\d|.$)|(?<=.)(?:shift|schicht|班)$", "", bare) or bare
 
 
 def _pieces(text: str) -> list[str]:

@@ -23,7 +23,7 @@ def says(words: re.Pattern[str], header: str) -> bool:
 # Headers, as `says` reduces them.
 TIME = _any_of(
     r"(?:utc|local|unix|epoch|sample|sampling|source|event|record|log|elapsed|excel)?"
-    r"(?:date|time|date(?:and)?time|t(?:ime)?stamp|timestring|ts|epoch)(?:utc|local|ms|s|sec|us|ns|min|h)?"
+    r"(?:date|time|date(?:and)?time|(?:t|time)?stamp|timestring|ts|epoch)(?:utc|local|ms|s|sec|us|ns|min|h)?"
     r"|datum|zeit|uhrzeit|zeitstempel|datumzeit|fecha|hora|fechahora|heure|horodatage|дата|время|датавремя"
     r"|(?:采样|取样|采集|记录|数据|监测|化验)?(?:日期|时间|日期时间|时间戳|时刻)"
 )
