@@ -13,6 +13,7 @@ from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.modbus.settings import ModbusSettings, check_registers
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
+from softgauge_edge.opcua_server.settings import OpcuaServerSettings
 from softgauge_edge.record.settings import RecordSettings
 from softgauge_edge.sink import SinkSettings
 from softgauge_edge.source import DEFAULT_SOURCE
@@ -72,6 +73,7 @@ class Config(Table, frozen=True, kw_only=True):
     opcua: OpcuaSettings | None = None
     sources: dict[str, OpcuaSettings] = {}
     mqtt: MqttSettings | None = None
+    opcua_server: OpcuaServerSettings | None = None
     modbus: ModbusSettings | None = None
     status: StatusSettings = field(default_factory=StatusSettings)
     record: RecordSettings = field(default_factory=RecordSettings)

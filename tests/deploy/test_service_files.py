@@ -12,6 +12,7 @@ from softgauge_edge.config import Config, SensorSettings, load_config
 from softgauge_edge.modbus.settings import ModbusSettings
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings
+from softgauge_edge.opcua_server.settings import OpcuaServerSettings
 from softgauge_edge.status.settings import StatusSettings
 from tests.peers import require
 
@@ -52,6 +53,7 @@ def test_defaults_in_the_sample_are_the_real_ones(tmp_path):
         (lambda keys: keys, Config),
         (lambda keys: keys["opcua"], OpcuaSettings),
         (lambda keys: keys["mqtt"], MqttSettings),
+        (lambda keys: keys["opcua_server"], OpcuaServerSettings),
         (lambda keys: keys["modbus"], ModbusSettings),
         (lambda keys: keys["status"], StatusSettings),
         (lambda keys: keys["sensors"][0], SensorSettings),

@@ -24,6 +24,7 @@ TABLES = {
     "Top level": config.Config,
     "`[opcua]`": config.OpcuaSettings,
     "`[mqtt]`": config.MqttSettings,
+    "`[opcua_server]`": config.OpcuaServerSettings,
     "`[modbus]`": config.ModbusSettings,
     "`[status]`": config.StatusSettings,
     "`[record]`": config.RecordSettings,

@@ -22,7 +22,44 @@ def node(tag):
     return f"nsu={NAMESPACE};s={tag}"
 
 
-class OpcuaServer:
+class PeerError(Exception):
+    pass
+
+
+class Scripted:
+    """A node-opcua program that takes a JSON command on each line, and keeps its log in `folder`."""
+
+    process = None
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.communicate()
+            self.process = None
+
+    def freeze(self):
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def _launch(self, script, argument):
+        with (self.folder / "log").open("a") as log:
+            command, pipe = [node_program("node-opcua"), PEERS / script, argument], subprocess.PIPE
+            self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, encoding="utf-8")
+
+    def _ask(self, command, **arguments):
+        print(json.dumps({"do": command, **arguments}), file=self.process.stdin, flush=True)
+        for line in self.process.stdout:
+            if line.startswith("@"):
+                reply = json.loads(line[1:])
+                if "error" in reply:
+                    raise PeerError(reply["error"])
+                return reply.get("result")
+        raise RuntimeError(f"node-opcua ended: {(self.folder / 'log').read_text()}")
+
+
+class OpcuaServer(Scripted):
     """`tags` maps a name to a number, or to a dict with any of: value, type ("Double"), status, unit,
     folder ("A/B"), browse_name, description, fastest (sampling, in ms) and history ([[epoch seconds,
     value, status if not Good], ...]). Write "NaN" for NaN, and a DateTime in ISO 8601.
@@ -39,7 +76,6 @@ class OpcuaServer:
         self.options = options
         self.port = free_port()
         self.endpoint = f"opc.tcp://127.0.0.1:{self.port}"
-        self.process = None
         self._drives = []
 
     def __enter__(self):
@@ -54,31 +90,12 @@ class OpcuaServer:
         self.folder.mkdir(parents=True, exist_ok=True)
         settings = {"port": self.port, "folder": str(self.folder), "namespace": NAMESPACE, **self.options}
         settings["names"] = list(self.tags) if settings.get("namespaces_before") else []
-        with (self.folder / "log").open("a") as log:
-            self.process = subprocess.Popen(
-                [node_program("node-opcua"), PEERS / "opcua_server.js", json.dumps(settings)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                encoding="utf-8",
-            )
+        self._launch("opcua_server.js", json.dumps(settings))
         self._ask("add", tags=self.tags)
         for drive in self._drives:
             self._ask("drive", **drive)
         self._ask("start")
         return self
-
-    def kill(self):
-        if self.process:
-            self.process.kill()
-            self.process.communicate()
-            self.process = None
-
-    def freeze(self):
-        self.process.send_signal(signal.SIGSTOP)
-
-    def thaw(self):
-        self.process.send_signal(signal.SIGCONT)
 
     def set(self, values, status="Good"):
         """Write several tags at one instant."""
@@ -125,15 +142,6 @@ class OpcuaServer:
         """How many sessions and subscriptions have been made since those `counts`."""
         now = self.counts()
         return tuple(now[key] - before[key] for key in ("sessions_ever", "subscriptions_ever"))
-
-    def _ask(self, command, **arguments):
-        print(json.dumps({"do": command, **arguments}), file=self.process.stdin, flush=True)
-        for line in self.process.stdout:
-            if line.startswith("@"):
-                reply = json.loads(line[1:])
-                assert "error" not in reply, reply["error"]
-                return reply.get("result")
-        raise RuntimeError(f"node-opcua ended: {(self.folder / 'log').read_text()}")
 
 
 def _described(tags):

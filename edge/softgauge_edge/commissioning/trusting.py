@@ -13,7 +13,10 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates
 from softgauge_edge.opcua.connection import certificate_of, discover
 from softgauge_edge.opcua.settings import Server
+from softgauge_edge.opcua_server.trust import Clients
 from softgauge_edge.printing import printable
+
+TRUSTED = "Trusted. A running gateway needs no restart."
 
 
 class Consent:
@@ -21,14 +24,14 @@ class Consent:
 
     def __init__(self, fingerprints: Sequence[str], yes: bool) -> None:
         self._given = {_plain(text) for text in fingerprints}
-        self._unmatched, self._yes = set(self._given), yes
+        self.unmatched, self._yes = set(self._given), yes
         self._declined = False
         self.problems: list[str] = []
 
     def names(self, certificate: x509.Certificate) -> bool:
         """Whether its fingerprint was given."""
         digests = {_plain(digest) for digest in _fingerprints(certificate).values()}
-        self._unmatched -= digests
+        self.unmatched -= digests
         return bool(digests & self._given)
 
     def grants(self, certificate: x509.Certificate, question: str) -> bool:
@@ -40,9 +43,9 @@ class Consent:
 
     def conclude(self) -> None:
         """Raises unless all that was asked for is done."""
-        if self._unmatched:
-            outcome = "Nothing was trusted." if self._unmatched == self._given else "The others were trusted."
-            mismatch = f"No certificate has the fingerprint that you gave, {min(self._unmatched)}. {outcome}"
+        if self.unmatched:
+            outcome = "Nothing was trusted." if self.unmatched == self._given else "The others were trusted."
+            mismatch = f"No certificate has the fingerprint that you gave, {min(self.unmatched)}. {outcome}"
             raise InputError(" ".join([*self.problems, mismatch]))
         if self.problems and not self._given:
             raise InputError(" ".join(self.problems))
@@ -68,9 +71,38 @@ def trust_servers(servers: Sequence[Server], state_dir: Path, consent: Consent) 
             click.echo(f"It would replace the trusted one, {certificates.fingerprint(pinned)}.")
         if consent.grants(offered, "Is that the fingerprint that the server itself shows?"):
             certificates.pin(server, state_dir, offered)
-            click.echo("Trusted. A running gateway needs no restart.")
+            click.echo(TRUSTED)
         else:
             click.echo("Not trusted.")
+
+
+def trust_clients(clients: Clients, consent: Consent) -> None:
+    """List the clients of the gateway's server, and offer those that it has turned away."""
+    trusted, refused = clients.trusted(), clients.refused()
+    for certificate in trusted:
+        show("This client is trusted:", certificate)
+        consent.names(certificate)
+    for certificate in refused:
+        show("This client was turned away:", certificate)
+        if consent.grants(certificate, "Is that the fingerprint that a client of yours shows?"):
+            clients.trust(certificate)
+            click.echo(TRUSTED)
+        else:
+            click.echo("Not trusted.")
+    if not trusted and not refused:
+        click.echo("No client has tried to connect yet. Let it try, or give its certificate with --client.")
+
+
+def withdraw_clients(clients: Clients, fingerprints: Sequence[str]) -> None:
+    consent = Consent(fingerprints, yes=False)
+    named = [certificate for certificate in clients.trusted() if consent.names(certificate)]
+    if consent.unmatched:
+        raise InputError(
+            f"No trusted client has the fingerprint {min(consent.unmatched)}. Nothing was changed."
+        )
+    for certificate in named:
+        clients.withdraw(certificate)
+        show("This client is no longer trusted, and a running gateway drops it:", certificate)
 
 
 def show(heading: str, certificate: x509.Certificate) -> None:

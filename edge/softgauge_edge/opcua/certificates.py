@@ -1,10 +1,11 @@
-"""The gateway's own certificate, and the one that it trusts for each server."""
+"""The gateway's own certificates, and the one that it trusts for each server."""
 
 import socket
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -33,10 +34,22 @@ class Identity:
 
 def client_identity(settings: OpcuaSettings, state_dir: Path, renew: bool = False) -> Identity:
     """The configured certificate, or the gateway's own, which is made on first use."""
-    path = settings.certificate_file or state_dir / "opcua" / "client.der"
-    key_path = settings.key_file or state_dir / "opcua" / "client-key.pem"
-    if not settings.certificate_file and (renew or not _present(path)):
-        _make_identity(path, key_path)
+    if settings.certificate_file and settings.key_file:
+        return read_identity(settings.certificate_file, settings.key_file)
+    return own_identity(state_dir / "opcua", "client", renew)
+
+
+def own_identity(
+    folder: Path, role: Literal["client", "server"], renew: bool, names: Sequence[x509.GeneralName] = ()
+) -> Identity:
+    """Made on first use, for this host's name and `names`."""
+    path, key_path = folder / f"{role}.der", folder / f"{role}-key.pem"
+    if renew or not _present(path):
+        _make_identity(path, key_path, role == "server", names)
+    return read_identity(path, key_path)
+
+
+def read_identity(path: Path, key_path: Path) -> Identity:
     certificate = read_certificate(path)
     try:
         key = serialization.load_pem_private_key(_read(key_path), password=None)
@@ -71,11 +84,12 @@ def pin(server: Server, state_dir: Path, certificate: x509.Certificate) -> None:
 
 
 def read_certificate(path: Path) -> x509.Certificate:
-    load = x509.load_der_x509_certificate if path.suffix == ".der" else x509.load_pem_x509_certificate
+    data = _read(path)
+    load = x509.load_pem_x509_certificate if b"-----BEGIN" in data else x509.load_der_x509_certificate
     try:
-        return load(_read(path))
+        return load(data)
     except ValueError as error:
-        raise InputError(f"{path} is not a certificate: a .der file must be DER, any other PEM.") from error
+        raise InputError(f"{path} is not a certificate, in PEM or DER.") from error
 
 
 def fingerprint(certificate: x509.Certificate, algorithm: hashes.HashAlgorithm | None = None) -> str:
@@ -105,11 +119,13 @@ def expiry_warning(subject: str, certificate: x509.Certificate, remedy: str) -> 
     return [f"{subject} {tense} on {end:%Y-%m-%d}. {remedy}"] if end - now < NOTICE else []
 
 
-def _make_identity(path: Path, key_path: Path) -> None:
+def _make_identity(path: Path, key_path: Path, serves: bool, more: Sequence[x509.GeneralName]) -> None:
     host = socket.gethostname().encode("idna").decode()
     key = rsa.generate_private_key(public_exponent=65537, key_size=2048)
-    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"softgauge@{host}"[:64])])
-    names = [x509.UniformResourceIdentifier(f"urn:{host}:softgauge"), x509.DNSName(host)]
+    application = "softgauge-server" if serves else "softgauge"
+    name = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, f"{application}@{host}"[:64])])
+    names = [x509.UniformResourceIdentifier(f"urn:{host}:{application}"), x509.DNSName(host), *more]
+    purposes = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if serves else [])]
     usage = x509.KeyUsage(
         digital_signature=True,
         content_commitment=True,
@@ -130,7 +146,7 @@ def _make_identity(path: Path, key_path: Path) -> None:
         .add_extension(x509.SubjectAlternativeName(names), critical=False)
         .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
         .add_extension(usage, critical=True)
-        .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH]), critical=False)
+        .add_extension(x509.ExtendedKeyUsage(purposes), critical=False)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
         .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
         .sign(key, hashes.SHA256())

@@ -5,7 +5,6 @@ or subscribed in the old one is then wrong.
 """
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager
@@ -22,9 +21,6 @@ from softgauge_edge.opcua import certificates, internals
 from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.settings import OpcuaSettings, Server
 from softgauge_edge.tasks import end
-
-# asyncua logs whole requests, login tokens included, and a traceback for each fault that we report in a line.
-logging.getLogger("asyncua").setLevel(logging.CRITICAL + 1)
 
 FAULTS = (OSError, ua.UaError)
 """What a request raises when the link or the server fails. TimeoutError is an OSError."""

@@ -1,0 +1,1 @@
+"""The read-only OPC UA server for the estimates."""

@@ -1,0 +1,95 @@
+"""The server's own certificate, the clients that it trusts, and those that it has turned away."""
+
+import ipaddress
+from contextlib import suppress
+from pathlib import Path
+
+from cryptography import x509
+
+from softgauge_edge.errors import InputError
+from softgauge_edge.listening import parse_listen
+from softgauge_edge.opcua import certificates
+from softgauge_edge.opcua.certificates import Identity
+from softgauge_edge.opcua_server.settings import OpcuaServerSettings
+from softgauge_edge.statedir import write_private
+
+FOLDER = "opcua-server"
+MOST_REFUSED = 20
+RENEWAL = "Run `softgauge-edge trust --clients --renew`, have clients trust the new one, and restart."
+
+
+def server_identity(settings: OpcuaServerSettings, state_dir: Path, renew: bool = False) -> Identity:
+    """The configured certificate, or the server's own, which is made on first use."""
+    if settings.certificate_file and settings.key_file:
+        return certificates.read_identity(settings.certificate_file, settings.key_file)
+    return certificates.own_identity(state_dir / FOLDER, "server", renew, _listening_names(settings))
+
+
+def identity_warnings(settings: OpcuaServerSettings, identity: Identity) -> list[str]:
+    remedy = "Issue a new one, and have clients trust it." if settings.certificate_file else RENEWAL
+    return certificates.expiry_warning("The server's certificate", identity.certificate, remedy)
+
+
+def names_its_address(settings: OpcuaServerSettings, identity: Identity) -> bool:
+    names = identity.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    return all(name in names for name in _listening_names(settings))
+
+
+def _listening_names(settings: OpcuaServerSettings) -> list[x509.GeneralName]:
+    host = parse_listen(settings.listen)[0]
+    try:
+        address = ipaddress.ip_address(host.partition("%")[0])
+    except ValueError:
+        return [x509.DNSName(host.encode("idna").decode())]
+    return [] if address.is_unspecified else [x509.IPAddress(address)]
+
+
+class Clients:
+    """Two folders of certificates, which the server and `trust` share. Neither needs the other to run."""
+
+    def __init__(self, state_dir: Path) -> None:
+        self.folder, self._refused = state_dir / FOLDER / "trusted", state_dir / FOLDER / "refused"
+
+    def trusted(self) -> list[x509.Certificate]:
+        return list(_read(self.folder).values())
+
+    def refused(self) -> list[x509.Certificate]:
+        """Those that are still not trusted, oldest first."""
+        trusted = self.trusted()
+        return [each for each in _read(self._refused).values() if each not in trusted]
+
+    def note_refusal(self, certificate: x509.Certificate) -> bool:
+        """Keep it for `trust` to show, among the latest few. True if it is new."""
+        if new := not (path := _path(self._refused, certificate)).exists():
+            for old in list(_read(self._refused))[: 1 - MOST_REFUSED]:
+                old.unlink(missing_ok=True)
+            write_private(path, certificate.public_bytes(certificates.DER))
+        return new
+
+    def trust(self, certificate: x509.Certificate) -> None:
+        write_private(_path(self.folder, certificate), certificate.public_bytes(certificates.DER))
+        _path(self._refused, certificate).unlink(missing_ok=True)
+
+    def withdraw(self, certificate: x509.Certificate) -> None:
+        for path, each in _read(self.folder).items():
+            if each == certificate:
+                path.unlink()
+
+
+def _path(folder: Path, certificate: x509.Certificate) -> Path:
+    return folder / f"{certificates.fingerprint(certificate).replace(':', '')}.der"
+
+
+def _read(folder: Path) -> dict[Path, x509.Certificate]:
+    """Oldest first. What is no certificate trusts no one."""
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    except FileNotFoundError:
+        return {}
+    except OSError as error:
+        raise InputError(f"Cannot read {folder}: {error.strerror}. Run as the service's user.") from error
+    found = []
+    for path in paths:
+        with suppress(InputError, OSError):
+            found.append((path.stat().st_mtime_ns, path, certificates.read_certificate(path)))
+    return {path: certificate for _, path, certificate in sorted(found, key=lambda entry: entry[0])}
