@@ -4,12 +4,14 @@ import msgspec
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from softgauge_edge.engine.inputs import running_input
+from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.sensor.spec import (
     FORMAT,
     METADATA_KEY,
+    Budget,
     Correction,
+    Doubt,
     Feature,
     Input,
     Probe,
@@ -23,6 +25,24 @@ from softgauge_edge.sensor.spec import (
 def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe):
     probes = (Probe(source=name, **probe),)
     return Input(name=name, probes=probes, median=median, ride_through=ride_through, low=low, high=high)
+
+
+def sized_input(name, loss=100.0, stay=None, **fields):
+    """An input about 0 with a range of ±10, which moves by 0.1 in a tick and by 8 in the end."""
+    doubt = Doubt(wander=(0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0), mean=0.0, band=1.0, stay=stay, loss=loss)
+    input = plain_input(name, **{"low": -10.0, "high": 10.0, **fields})
+    return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0))
+
+
+def budgeted(weights, stay=None, inputs=(), **budget):
+    """The fields that give `linear_graph(weights)` an error budget. An input with under 0.25 is minor."""
+    totals = {}
+    for key, weight in weights.items():
+        name = key.input if isinstance(key, Feature) else key
+        totals[name] = totals.get(name, 0) + abs(weight)
+    made = [sized_input(name, 8 * total, stay) for name, total in totals.items()]
+    budget = Budget(weights=tuple(map(abs, weights.values())), **{"worthless": 2.0, **budget})
+    return {"inputs": [*made, *inputs], "budget": budget}
 
 
 def bias_reference(every=10, delay=0, ride_through=None, input=None, **fields):

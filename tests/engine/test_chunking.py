@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from softgauge_edge.engine.core import Engine, Estimates
 from softgauge_edge.engine.grid import Block, Grid
-from softgauge_edge.sensor.spec import Envelope, Fallback, Feature, Input, Probe
+from softgauge_edge.sensor.spec import Ageing, Envelope, Fallback, Feature, Input, Liveness, Probe
 from tests.engine.driving import bind, block, in_chunks, reasons
-from tests.sensors import bias_reference, plain_input
+from tests.sensors import bias_reference, budgeted, plain_input, sized_input
 
 TICKS = 160
-seeded = settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
+seeded = settings(max_examples=15, deadline=None, derandomize=True, phases=[Phase.generate])
 seeds, cuts = st.integers(0, 2**32 - 1), st.sets(st.integers(1, TICKS - 1), max_size=60)
 
 
@@ -25,6 +25,9 @@ def bindings():
         limit=9.0,
     )
     voted = Input(name="v", probes=(Probe(source="a"), Probe(source="b + c", derived=True)), disagreement=9.0)
+    sized = {**lagged, "c": 0.1}
+    ageing = Ageing(correction=bias_reference().correction, weights=1)
+    lively = bias_reference(1, 1, ride_through=8, liveness=Liveness(span=3.0, floor=0.5))
     return [
         bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2)], hold=2, envelope=envelope),
         bind({"v": 1.0}, "voted", inputs=[voted], running="c > -6", hold=0),
@@ -38,6 +41,16 @@ def bindings():
         ),
         bind({"b": 1.0}, "analyser", reference=bias_reference(1, 1, ride_through=8), horizon=2, rejoin=2.0),
         bind({"c": 1.0}, "lab", reference=bias_reference(6, 3, window=4), analyser_delay=1),
+        bind(
+            sized,
+            "aged",
+            envelope=envelope,
+            **budgeted(sized, 4, [sized_input("a", median=3)], remoteness=0.1, ageing=ageing, tolerance=2.0),
+        ),
+        bind(
+            sized, "sized lab", reference=bias_reference(6, 3, window=2), envelope=envelope, **budgeted(sized)
+        ),
+        bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized)),
     ]
 
 
@@ -54,7 +67,8 @@ def rough_history(seed):
 def assert_same(one, other, sensors=None):
     for first, second in sensors or [(sensor, sensor) for sensor in range(one.value.shape[1])]:
         assert reasons(one, first) == reasons(other, second)
-        for field in ("value", "lower", "upper"):
+        assert one.flags[:, first].tolist() == other.flags[:, second].tolist()
+        for field in ("value", "lower", "upper", "uncorrected"):
             expected = getattr(one, field)[:, first]
             np.testing.assert_allclose(getattr(other, field)[:, second], expected, rtol=1e-9, atol=1e-9)
 
@@ -100,7 +114,7 @@ def test_a_restart_from_snapshots_is_a_gap_of_the_same_length(bindings, seed, st
 @seeded
 @given(seeds, st.integers(1, TICKS - 1))
 def test_an_engine_takes_over_some_sensors_without_a_trace(bindings, seed, stop):
-    history, kept = rough_history(seed), [4, 0, 3, 2]
+    history, kept = rough_history(seed), [4, 7, 0, 3, 6, 2]
     before, unbroken = Engine(bindings, 0), Engine(bindings, 0)
     after = Engine([bindings[sensor] for sensor in kept], stop)
     for engine in (before, unbroken):

@@ -96,7 +96,7 @@ def test_a_correction_survives_buffers_of_another_layout(first):
     engine.run(block(-20, a=[10.0] * 20, y=[nan] * 15 + [14.0] + [nan] * 4))
     state = msgspec.msgpack.decode(engine.snapshot("s"))
     state["buffers"]["lag"] += bytes(8)
-    state["correction"]["past"][2] += bytes(8)
+    state["correction"]["past"]["h"] += bytes(8)
     later = Engine([dataclasses.replace(binding, reference_columns={})], first)
     assert not later.restore("s", msgspec.msgpack.encode(state))
     estimates = later.run(block(first, a=[20.0]))

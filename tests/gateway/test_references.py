@@ -1,7 +1,6 @@
 """References from nodes and from MQTT, and `softgauge-edge correction`."""
 
 import json
-from datetime import UTC, datetime
 
 from click.testing import CliRunner
 from pytest import approx
@@ -36,7 +35,7 @@ def test_a_lab_result_from_two_nodes_applies_once_can_be_amended_and_survives_a_
         "ash": {"model": sensor({"a": 1}, reference=bias_reference(every=10_000)), "reference": reference}
     }
     with Proxy(server.port) as link, gateway(link.port, sensors, nodes) as running:
-        sampled = scada.expect("ash", quality="good", value=1)["time"]
+        sampled = scada.expect("ash", reason="reference_overdue", value=1)["time"]
         wait_for(lambda: events(running) == ["unmatched"])
         tags.set(result=40, taken=sampled)
         scada.expect("ash", value=near(4))
@@ -60,22 +59,25 @@ def test_a_lab_result_from_two_nodes_applies_once_can_be_amended_and_survives_a_
 
 
 def test_results_over_mqtt_obey_freeze_and_reset(server, tags, gateway, scada, sensor):
-    def send(value):
-        sampled = scada.expect("ash", quality="good")["time"]
-        scada.publish("plant/reference/ash", {"value": value, "time": sampled})
+    def send(value, name="ash", **state):
+        sampled = scada.expect(name, **state)["time"]
+        scada.publish(f"plant/reference/{name}", {"value": value, "time": sampled})
         return sampled
 
     sensors = {"ash": sensor({"a": 1}, reference=bias_reference(every=10_000)), "plain": sensor({"a": 1})}
     with gateway(server.port, sensors, tags.add(a=1), mqtt={"references": True}) as running:
-        sampled = send(3)
+        sampled = send(3, reason="reference_overdue")
         scada.publish("plant/reference/ash", {"value": 3, "time": sampled})
         scada.expect("ash", value=near(3))
         assert correction(running, "ash", "--freeze")["frozen"]
-        send(9)
+        send(9, quality="good")
         wait_for(lambda: events(running) == ["applied", "freeze", "frozen"])
         scada.expect("ash", value=near(3))
-        scada.publish("plant/reference/plain", {"value": 3, "time": datetime.now(UTC).isoformat()})
-        running.logged("Ignored a reference for 'plain'")
+        send(6, "plain", quality="good")
+        scada.expect("plain", reason="drift", value=near(6), uncorrected=1)
+        assert correction(running, "plain")["alarm"]
+        assert not correction(running, "plain", "--accept")["alarm"]
+        scada.expect("plain", quality="good", value=near(6))
 
         for arguments, remedy in [(["ahs"], "Did you mean 'ash'"), (["--reset"], "or give --all")]:
             refused = CliRunner().invoke(main, ["correction", str(running.path), *arguments])

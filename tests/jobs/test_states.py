@@ -76,7 +76,7 @@ def test_a_targets_probes_are_never_inputs_nor_references_while_they_disagree(tm
     columns["y2"][200:300] += 0.5
     estimates = sensor(columns)
     assert np.abs(estimates["value"] - truth)[:301].max() < 2 * NOISE
-    assert np.flatnonzero(estimates["quality"] != "good").tolist() == list(range(200, 301))
+    assert np.flatnonzero(estimates["quality"] != "good").tolist() == [0, *range(200, 301)]
     assert set(estimates["reason"][200:300]) == {"riding_through:y"}
 
 

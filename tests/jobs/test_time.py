@@ -77,7 +77,7 @@ def test_a_horizon_estimates_ahead_and_says_what_it_assumes(tmp_path):
     assert set(estimates["for_time"].astype("datetime64[ns]").astype(int) - estimates["time"]) == {60 * 10**9}
 
 
-@pytest.mark.parametrize(("effect", "wait"), [(0, 30), (1, 100)])
+@pytest.mark.parametrize(("effect", "wait"), [(0, 1), (1, 101)])
 def test_after_a_start_a_long_lag_is_waited_for_only_if_it_matters(tmp_path, effect, wait):
     columns, _ = history()
     columns["y"] += effect * np.roll(columns["a"], 100)

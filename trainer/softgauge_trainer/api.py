@@ -62,9 +62,11 @@ class SoftSensor:
 
         return evaluate(self.file, self._read(data, timezone, **reading), tolerance)
 
-    def predict(self, data: Any, timezone: str | None = None, **reading: Any) -> Any:
+    def predict(
+        self, data: Any, timezone: str | None = None, all_references: bool = False, **reading: Any
+    ) -> Any:
         """A row for each tick, as `softgauge predict` writes: pandas for pandas data, or else polars."""
-        replay = Replay(self.file, self._read(data, timezone, **reading))
+        replay = Replay(self.file, self._read(data, timezone, **reading), all_references)
         for misfit in misfits(self.spec, replay.history):
             warnings.warn(misfit, stacklevel=2)
         frame = pl.concat(map(replay.frame, replay.run()))

@@ -4,8 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from softgauge_edge.arrays import Ints
 from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.engine.grid import Block, Grid, tick_of
+from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.readings import source_tags, tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input
@@ -28,8 +30,17 @@ def tick_span(history: History, period: float) -> range:
     return span
 
 
+def _recorded_on_change(history: History, tag: str, target: Input, period: float) -> bool:
+    """Results further apart than an analyser may be out are a laboratory's, whatever the sensor expects."""
+    spacing = (history.spacing(tag) or np.inf) / period
+    return target.kind == "analyser" and history.on_change(tag) and spacing < (target.ride_through or 0) / 2
+
+
 class Feed:
-    """`tags` are held between samples. The tags that `target` measures are not, and may be absent."""
+    """`tags` are held between samples. The tags that `target` measures may be absent.
+
+    They count only at their own times, unless they are an analyser's that was recorded on change.
+    """
 
     def __init__(
         self, history: History, period: float, tags: Sequence[str], target: Input | None, averaged: bool
@@ -45,7 +56,12 @@ class Feed:
         self.measured = list(range(len(held), len(held) + len(measured)))
         """The columns of the target's own tags."""
         self.reference_columns = self.columns | dict(zip(measured, self.measured, strict=True))
-        self._samples = [*map(history.signal, held), *map(history.samples, measured)]
+        steady = [tag for tag in measured if target and _recorded_on_change(history, tag, target, period)]
+        self._momentary = [self.reference_columns[tag] for tag in measured if tag not in steady]
+        self._samples = [
+            *map(history.signal, held),
+            *(history.signal(tag) if tag in steady else history.samples(tag) for tag in measured),
+        ]
         # A tag with no more than one sample a period is taken to be averaged already.
         self._coarse = [
             column
@@ -53,13 +69,19 @@ class Feed:
             if (history.spacing(tag) or period) > 0.75 * period and not history.on_change(tag)
         ]
 
+    def measured_ticks(self) -> Ints:
+        """Those at which the target has a sample of its own, counted from the first of `span`."""
+        times = [times[values == values] for times, values in map(self._samples.__getitem__, self._momentary)]
+        return np.unique(-(-np.concatenate([indices([]), *times]) // to_ns(self._period))) - self.span.start
+
     def blocks(self, span: range | None = None) -> Iterator[Block]:
         span = self.span if span is None else span
-        grid = Grid(self._period, len(self._samples), span.start, self._averaged, self.measured)
+        grid = Grid(self._period, len(self._samples), span.start, self._averaged, self._momentary)
         period = to_ns(self._period)
         done = [
             max(
-                int(times.searchsorted((span.start - 1) * period, "right")) - (column not in self.measured), 0
+                int(times.searchsorted((span.start - 1) * period, "right")) - (column not in self._momentary),
+                0,
             )
             for column, (times, _) in enumerate(self._samples)
         ]

@@ -55,6 +55,7 @@ class ReferenceSettings(Table, frozen=True, kw_only=True):
     window: Duration | None = None
     limit: NonNegative | None = None
     drift: Positive | None = None
+    accuracy: NonNegative | None = None
 
 
 class SteadySettings(Table, frozen=True, kw_only=True):

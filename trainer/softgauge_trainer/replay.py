@@ -15,11 +15,14 @@ from softgauge_edge.files import replacing
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
+from softgauge_trainer.numerics.schedule import on_schedule
 from softgauge_trainer.progress import Progress, quiet
 
 
 class Replay:
-    def __init__(self, sensor: SensorFile, history: History) -> None:
+    """Unless `all_references`, a dense target column is thinned to as many as the sensor was trained for."""
+
+    def __init__(self, sensor: SensorFile, history: History, all_references: bool = False) -> None:
         self.sensor, self.history, spec = sensor, history, sensor.spec
         self.period = spec.period if spec.timed else history.period or spec.period
         target = spec.reference.input if spec.reference else None
@@ -27,11 +30,21 @@ class Replay:
         optional = tags_of([input for input in spec.inputs if input.name == spec.target and spec.fallback])
         tags = [tag.name for tag in spec.tags if tag.name not in optional or history.find(tag.name)]
         self.feed = Feed(history, self.period, tags, target, spec.aggregate == "mean")
+        self._references: Bools | None = None
+        self.thinned = 0
+        """How many of the target's values are left out."""
+        if spec.reference and spec.reference.every > 1 and not all_references:
+            ticks = self.feed.measured_ticks()
+            withheld = ticks[~on_schedule(ticks, spec.reference.every)]
+            self._references, self.thinned = np.ones(len(self.feed.span), dtype=bool), len(withheld)
+            self._references[withheld] = False
 
     def run(self, span: range | None = None, references: Bools | None = None) -> Iterator[Estimates]:
         """Block by block. `references` marks the ticks of `span` at which the target may be taken as one."""
         feed = self.feed
         span = feed.span if span is None else span
+        if references is None and self._references is not None:
+            references = self._references[span.start - feed.span.start :]
         binding = Binding(self.sensor.spec.target, self.sensor, feed.columns, feed.reference_columns, False)
         engine = Engine([binding], span.start)
         for block in feed.blocks(span):
@@ -59,6 +72,10 @@ class Replay:
                     position
                 ],
                 **({"for_time": ((ticks + spec.horizon) * period).cast(instants)} if spec.horizon else {}),
+                "flags": pl.Series(
+                    [";".join(flags) or None for flags in estimates.flags[:, 0]], dtype=pl.String
+                ),
+                "uncorrected": estimates.uncorrected[:, 0],
             },
             nan_to_null=True,
         )

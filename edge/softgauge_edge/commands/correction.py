@@ -18,10 +18,13 @@ if TYPE_CHECKING:
 @click.option("--freeze", is_flag=True, help="Hold the correction where it is, and ignore references.")
 @click.option("--unfreeze", is_flag=True, help="Follow references again.")
 @click.option("--reset", is_flag=True, help="Set the correction to zero, and forget past references.")
+@click.option(
+    "--accept", is_flag=True, help="The references are right: clear the alarm, keep the correction."
+)
 @click.option("--all", "every", is_flag=True, help="Change every sensor that has a reference.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, **flags: bool) -> None:
-    """Show, freeze or reset what sensors have learnt from references.
+    """Show, freeze, accept or reset what sensors have learnt from references.
 
     It works whether or not the gateway is running.
     """
@@ -34,9 +37,9 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
     from softgauge_edge.service.orders import Order, send
     from softgauge_edge.statedir import FolderInUse, holding
 
-    actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset") if flags[action]]
+    actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset", "accept") if flags[action]]
     if len(actions) > 1:
-        raise InputError("Give only one of --freeze, --unfreeze and --reset.")
+        raise InputError("Give only one of --freeze, --unfreeze, --reset and --accept.")
     if actions and bool(sensors) == every:
         raise InputError(f"Name the sensors to {actions[0]}, or give --all.")
     settings = load_config(config)
@@ -54,12 +57,14 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
         click.echo(msgspec.json.format(msgspec.json.encode(reply.standings)))
         return
     if not reply.standings:
-        click.echo("No sensor has a correction: none was trained with a reference.")
+        click.echo("No sensor has a correction: none was trained with a reference or has had a spot check.")
     for each in reply.standings:
         last = f", the last {each.last_value:.6g} sampled at {each.last_time}" if each.last_time else ""
         click.echo(
             f"{each.sensor}: {f'{each.correction:+.4g} {each.unit}'.strip()} (limit ±{each.limit:.4g}), "
             f"{'frozen' if each.frozen else 'following'}; references applied: {each.applied}{last}"
+            + ". ALARM: its references and its model disagree"
+            * each.alarm
         )
 
 

@@ -8,4 +8,4 @@ ADVICE = "Give the sensor a `reference` with a `node` and a `time_node`, or send
 def takes_lab_results(spec: Sensor) -> bool:
     """Whether its references are occasional, and known only some time after their sampling."""
     reference = spec.reference
-    return reference is not None and reference.input.ride_through is None and reference.delay > 1
+    return reference is not None and reference.kind == "laboratory" and reference.delay > 1

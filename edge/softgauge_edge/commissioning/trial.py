@@ -38,7 +38,7 @@ def check_estimate(name: str, file: SensorFile, live: Mapping[str, tuple[float, 
         return Finding(Level.FAIL, subject, f"None ({reason}). Check that input and its validity rules.")
     text = f"{value:.5g} {spec.unit}".rstrip() + f" ± {spec.half_width:.2g}"
     advice = []
-    if spec.target in live or (spec.reference and spec.reference.input.ride_through is not None):
+    if spec.target in live or (spec.reference and spec.reference.kind == "analyser"):
         analyser = (
             spec.reference.input if spec.reference else Input(name="", probes=(Probe(source=spec.target),))
         )

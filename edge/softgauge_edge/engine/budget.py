@@ -2,7 +2,8 @@
 
 Stages enter each fault and excursion that they find, with the half-width that it adds: its *doubt*. Doubts
 add in quadrature to the model's own half-width. Once together they are material, the estimate is uncertain
-and its reason is the largest. An entry that is `decisive` sets the quality whatever its size.
+and its reason is the largest. An entry that is `decisive` sets the quality whatever its size. Riding
+through, and what makes an estimate bad, come before any doubt.
 """
 
 from typing import Any, NamedTuple
@@ -67,8 +68,8 @@ class Tally:
         cells, reasons, doubts, decisive = map(np.concatenate, zip(*self._entries, strict=True))
         added = np.sqrt(np.bincount(cells, doubts**2, own.size)).reshape(own.shape)
         counted = (added > material).flat[cells] & (doubts > 0)
-        bad = quality_of(reasons) == BAD
-        order = np.lexsort((reasons, np.where(counted & ~bad, doubts, 0), decisive | counted, bad, cells))
+        grave = reasons >= CODES["riding_through"]
+        order = np.lexsort((reasons, np.where(counted & ~grave, doubts, 0), decisive | counted, grave, cells))
         cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
         starts = np.flatnonzero(np.diff(cells, prepend=-1))
         lasts = np.append(starts[1:], len(cells)) - 1

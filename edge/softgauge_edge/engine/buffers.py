@@ -1,6 +1,9 @@
 """The few operations with a past from which every stage is built. Arrays are ticks x channels."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.memory import Memory
@@ -21,17 +24,18 @@ class Since:
     """
 
     def __init__(self, memory: Memory, name: str, owners: Ints, initial: int = 0) -> None:
-        self._ticks = memory.keep(name, owners, initial)
+        self.ticks = memory.keep(name, owners, initial)
+        """As of the last tick."""
 
     def __call__(self, condition: Bools) -> Ints:
         rows = _rows(len(condition))
-        last = np.where(condition, rows, -1 - self._ticks)
+        last = np.where(condition, rows, -1 - self.ticks)
         ticks = rows - (np.maximum.accumulate(last, axis=0) if len(last) > 1 else last)
-        self._ticks[:] = ticks[-1]
+        self.ticks[:] = ticks[-1]
         return ticks
 
 
-def carry_forward(values: Floats, since: Ints, before: Floats) -> Floats:
+def carry_forward(values: NDArray[Any], since: Ints, before: NDArray[Any]) -> NDArray[Any]:
     """Each cell takes the value `since` rows above it, or `before` if that is above the block."""
     if len(values) == 1:
         return np.where(since == 0, values, before)
@@ -110,7 +114,7 @@ class Taps:
         self._ringed = np.flatnonzero(depths)
         self._depths = depths[self._ringed]
         self._starts = np.cumsum(self._depths) - self._depths
-        self._ring = memory.keep(name, owners[self._ringed], np.nan, self._depths)
+        self._ring = memory.keep(name, owners[self._ringed], 0.0, self._depths)
         self._head = memory.keep(f"{name} head", owners[self._ringed], 0)
         # A tap on a channel without a ring never looks back, so any ring will do for it.
         self._ring_of = np.minimum(np.searchsorted(self._ringed, channels), len(self._ringed) - 1)

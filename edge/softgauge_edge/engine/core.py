@@ -10,18 +10,20 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Tally
-from softgauge_edge.engine.correction import Corrector, Outcome
+from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inference import Model
+from softgauge_edge.engine.inference import Model, Outputs
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
-from softgauge_edge.engine.references import Referenced, References
-from softgauge_edge.engine.riding import Bridge, Rejoin
+from softgauge_edge.engine.references import Corrector, Outcome, saving
+from softgauge_edge.engine.references.schedule import Referenced
+from softgauge_edge.engine.references.stage import References
+from softgauge_edge.engine.riding import BumplessTransfer, Fallback, Ramp
 from softgauge_edge.sensor.file import SensorFile
 
-STATE_FORMAT = 1
+STATE_FORMAT = 2
 _BLANK_ROWS = 64
 
 
@@ -37,6 +39,8 @@ class Binding:
     """For `spec.reference_tags`. Leave the target out if its values come through `Corrector.offer`."""
     reference_held: bool = True
     """False if the target's column is blank between samples, as in a file."""
+    recorded: bool = False
+    """True if the caller can find the `Match` of a late reference, so that little past need be kept."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +81,7 @@ class _State(msgspec.Struct):
     buffers: dict[str, bytes]
     correction: dict[str, Any] | None
     library: bytes | None
+    intake: dict[str, bytes] | None = None
 
 
 class Engine:
@@ -86,23 +91,26 @@ class Engine:
         self.bindings, self.tick = tuple(bindings), first
         self._index = {binding.name: owner for owner, binding in enumerate(bindings)}
         specs = [binding.sensor.spec for binding in bindings]
-        self._memory, self._reasons = Memory(), Reasons()
-        self._inputs = Inputs(self._memory, self._reasons, [(b.sensor.spec, b.columns) for b in bindings])
+        self._memory, self._transfers, self._reasons = Memory(), Memory(), Reasons()
+        channels = Channels(self._reasons, [(b.sensor.spec, b.columns) for b in bindings])
+        self._inputs, self._spans = Inputs(self._memory, channels), channels.spans
         self._models = [Model(binding.sensor.session, binding.sensor.spec) for binding in bindings]
         referenced = [
             Referenced(
-                owner, b.name, spec, spec.reference, b.reference_columns, b.reference_held, model, span
+                owner, b.name, b.sensor.spec, model, span, b.reference_columns, b.reference_held, b.recorded
             )
-            for owner, (b, spec, model, span) in enumerate(
-                zip(bindings, specs, self._models, self._inputs.spans, strict=True)
-            )
-            if spec.reference
+            for owner, (b, model, span) in enumerate(zip(bindings, self._models, self._spans, strict=True))
         ]
-        self._references = References(self._memory, self._reasons, referenced, first)
-        self._bridge, self._rejoin = Bridge(self._memory, specs), Rejoin(self._memory, specs)
-        self._learning = any(sensor.model.local for sensor in referenced)
+        self._references = References(self._reasons, referenced, first)
+        self._fallback, self._transfer = Fallback(self._memory, specs), BumplessTransfer(self._memory, specs)
+        self._ramp = Ramp(self._transfers, specs)
+        # A library that learns from a reference changes the very next estimate.
+        self._deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
+        self._row_by_row = any(spec.library and spec.fallback for spec in specs)
         self._sensors = np.arange(len(specs))
-        self._half_width = np.array([spec.half_width for spec in specs])
+        self._negligible, self._accuracy = np.array(
+            [(spec.budget.negligible, spec.budget.accuracy) if spec.budget else (0.0, 0.0) for spec in specs]
+        ).T
         self._minimum = numbers([spec.minimum for spec in specs], -np.inf)
         self._maximum = numbers([spec.maximum for spec in specs], np.inf)
         self._hold = max(spec.hold for spec in specs)
@@ -111,7 +119,7 @@ class Engine:
 
     @property
     def correctors(self) -> Mapping[str, Corrector]:
-        """By name, for the sensors that have a reference: `offer`, `standing`, `freeze` and `reset`."""
+        """By name, for every sensor: `offer`, `withdraw`, `standing`, `freeze`, `accept` and `reset`."""
         return self._references.correctors
 
     def outcomes(self) -> list[Outcome]:
@@ -123,8 +131,7 @@ class Engine:
     def run(self, block: Block) -> Estimates:
         """Ticks between the last block and this one count as a gap in every tag."""
         self._skip_to(block.first)
-        # A library that learns from a reference changes the very next estimate.
-        if self._learning and len(block) > 1:
+        if self._row_by_row and len(block) > 1:
             return Estimates.join([self._step(block.part(row, row + 1)) for row in range(len(block))])
         return self._step(block)
 
@@ -133,24 +140,31 @@ class Engine:
         """As `run`, but only as far as the models' inputs. The engine is of no other use afterwards."""
         self._skip_to(block.first)
         self.tick = block.first + len(block)
-        return self._inputs(block, Tally(len(block), len(self.bindings)))[0]
+        return self._inputs(block, Tally(len(block), len(self.bindings))).features
+
+    def ramp(self, name: str, value: float) -> None:
+        """The sensor's next estimates go from this value over to its own."""
+        self._ramp.start(self._index[name], value)
 
     def shift(self, ticks: int) -> None:
         """The clock has stepped by this many ticks while no time passed."""
         self.tick += ticks
-        for corrector in self.correctors.values():
-            corrector.shift(ticks)
+        for bank in self._references.banks:
+            bank.tick += ticks
+        for corrector in self.correctors.values() if ticks else ():
+            saving.load(corrector, saving.save(corrector), ticks)
 
     def snapshot(self, name: str) -> bytes:
         owner = self._index[name]
-        corrector, local = self.correctors.get(name), self._models[owner].local
+        local = self._models[owner].local
         state = _State(
             STATE_FORMAT,
             self.bindings[owner].sensor.id,
             self.tick,
             self._memory.save(owner),
-            corrector.save() if corrector else None,
+            saving.save(self.correctors[name]),
             local.snapshot() if local else None,
+            self._references.memory.save(owner),
         )
         return msgspec.msgpack.encode(state)
 
@@ -163,24 +177,23 @@ class Engine:
         owner = self._index[name]
         try:
             state = msgspec.msgpack.decode(snapshot, type=_State)
-            if (state.format, state.model) != (STATE_FORMAT, self.bindings[owner].sensor.id):
+            if not 1 <= state.format <= STATE_FORMAT or state.model != self.bindings[owner].sensor.id:
                 raise ValueError("it belongs to another sensor file")
-            if state.tick == self.tick:
+            if state.format == 1:
+                state.intake = state.buffers
+                state.correction = state.correction and saving.from_format_1(
+                    state.correction, self.correctors[name]
+                )
+            gap = self.tick - state.tick
+            if gap == 0:
                 return self._load(owner, state)
-            if self.tick - state.tick > self.bindings[owner].sensor.spec.hold:
-                # No buffer outlives such a gap, which spares the usual restart an engine for each sensor.
-                self._load(owner, msgspec.structs.replace(state, buffers={}))
-                if corrector := self.correctors.get(name):
-                    corrector.skip_to(self.tick)
+            if not 0 < gap <= self.bindings[owner].sensor.spec.hold:
+                # No buffer outlives a long gap. And if the clock is behind the one that saved this, the gap
+                # is unknown, so the past cannot be matched either.
+                self._load(owner, msgspec.structs.replace(state, buffers={}, intake={}), min(gap, 0))
                 return False
             alone = Engine([self.bindings[owner]], state.tick)
             alone._load(0, state)
-            if state.tick > self.tick:
-                # The clock is behind the one that saved this, so its age is unknown.
-                alone._memory.forget()
-                for corrector in alone.correctors.values():
-                    corrector.forget_estimates()
-                alone.shift(self.tick - state.tick)
             alone._skip_to(self.tick)
         except (msgspec.MsgspecError, KeyError, IndexError, TypeError) as error:
             raise ValueError("it is damaged") from error
@@ -190,22 +203,32 @@ class Engine:
     def take_over(self, names: Sequence[str], other: "Engine") -> None:
         """Go on with these sensors where another engine, which must not run them again, has left them."""
         self.take_buffers(names, other)
+        ours, theirs = self._places(names, other)
+        self._references.memory.copy(ours, other._references.memory, theirs)
+        self._transfers.copy(ours, other._transfers, theirs)
         for name in names:
-            self._models[self._index[name]] = other._models[other._index[name]]
-        self._references.take_over(names, other._references)
+            self._models[self._index[name]].local = other._models[other._index[name]].local
+            saving.hand_over(other.correctors[name], self.correctors[name])
+        taken = set(names)
+        self._references.outcomes += (each for each in other._references.outcomes if each.sensor in taken)
 
     def take_buffers(self, names: Sequence[str], other: "Engine") -> None:
-        """Take sensors' buffers, and not their corrections, from an engine that has replayed their past."""
+        """Take sensors' input buffers, and nothing of their references, from a replay of their past."""
         if other.tick != self.tick:
             raise ValueError("the two engines are at different ticks")
-        ours, theirs = (indices([engine._index[name] for name in names]) for engine in (self, other))
+        ours, theirs = self._places(names, other)
         self._memory.copy(ours, other._memory, theirs)
 
-    def _load(self, owner: int, state: _State) -> bool:
-        if (corrector := self.correctors.get(self.bindings[owner].name)) and state.correction:
-            corrector.load(state.correction)
+    def _places(self, names: Sequence[str], other: "Engine") -> tuple[Ints, Ints]:
+        return indices([self._index[name] for name in names]), indices([other._index[name] for name in names])
+
+    def _load(self, owner: int, state: _State, shift: int = 0) -> bool:
+        if state.correction:
+            saved = state.correction | {"past": {"tick": b""}} if shift else state.correction
+            saving.load(self.correctors[self.bindings[owner].name], saved, shift)
         if (local := self._models[owner].local) and state.library:
             local.restore(state.library)
+        self._references.memory.load(owner, state.intake or {})
         return self._memory.load(owner, state.buffers)
 
     def _skip_to(self, tick: int) -> None:
@@ -213,48 +236,37 @@ class Engine:
             raise ValueError(f"tick {tick} has already run")
         if tick - self.tick > self._hold:
             self._memory.forget()
+            self._references.skip_to(tick)
             self.tick = tick
-            for corrector in self.correctors.values():
-                corrector.skip_to(tick)
         while self.tick < tick:
-            shape = (1 if self._learning else min(tick - self.tick, _BLANK_ROWS), self._width)
+            shape = (1 if self._row_by_row else min(tick - self.tick, _BLANK_ROWS), self._width)
             self._step(Block(self.tick, np.full(shape, np.nan), np.zeros(shape, dtype=bool)))
 
     @np.errstate(all="ignore")
     def _step(self, block: Block) -> Estimates:
-        tally = Tally(len(block), len(self.bindings))
-        features, riding = self._inputs(block, tally)
-        value, fallback, bases = self._infer(features, tally.bad)
-        doubt = np.zeros(value.shape)
-        half_width = doubt + self._half_width
-        self._bridge.cross(value, fallback, riding, doubt)
-        uncorrected = value.copy()
-        riding |= self._references.correct(block, features, bases, value, half_width, tally)
-        half_width = np.hypot(half_width, doubt)
-        tally.enter("model_failed", ~np.isfinite(value + half_width), self._sensors)
-        half_width, quality, reason, flags = tally.settle(half_width, half_width, self._reasons)
+        tally, sizes = Tally(len(block), len(self.bindings)), self._references.sizes
+        prepared = self._inputs(block, tally)
+        outputs = Outputs(
+            self._models, self._spans, sizes, prepared.features, tally.bad.copy(), self._deferred
+        )
+        unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding)
+        correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, tally)
+        uncorrected, value = outputs.value, outputs.value + correction
+        if excursions := prepared.doubts.excursions:
+            self._inputs.doubts.enter(excursions, unsettled, tally)
+        own = np.hypot(own, self._accuracy)
+        tally.enter("model_failed", ~(np.isfinite(value + own) | tally.bad), self._sensors)
+        half_width, quality, reason, flags = tally.settle(
+            own, np.maximum(own, self._negligible), self._reasons
+        )
+        if unaided is not None:
+            half_width = np.hypot(half_width, unaided)
         value[tally.bad] = uncorrected[tally.bad] = np.nan
-        self._rejoin.smooth(value, riding, half_width)
+        self._transfer.smooth(value, riding | prepared.riding, half_width)
+        self._ramp.smooth(value, half_width)
         value = np.minimum(np.maximum(value, self._minimum), self._maximum)
+        self._references.close(value, half_width)
         lower = np.maximum(value - half_width, self._minimum)
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
-
-    def _infer(self, features: Floats, bad: Any) -> tuple[Floats, Floats, dict[int, Floats]]:
-        outputs = np.full((2, *bad.shape), np.nan)
-        value, fallback = outputs
-        bases = {}
-        models, spans = self._models, self._inputs.spans
-        for owner in np.flatnonzero(~bad.all(axis=0)).tolist():
-            try:
-                results = models[owner].transient(features[:, spans[owner]])
-            except Exception:  # ONNX Runtime's errors share no narrower base. The estimate is `model_failed`.
-                continue
-            value[:, owner] = results["value"]
-            if "fallback" in results:
-                fallback[:, owner] = results["fallback"]
-            if "basis" in results:
-                bases[owner] = results["basis"]
-        outputs[bad | ~np.isfinite(outputs)] = np.nan
-        return value, fallback, bases

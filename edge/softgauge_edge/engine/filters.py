@@ -6,12 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.buffers import Latch, Recurrence, Since, Taps
+from softgauge_edge.engine.buffers import LONG_AGO, Latch, Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.sensor.spec import Input
+
+
+def clip_limits(inputs: Sequence[Input]) -> Floats:
+    """The lower limits, then the upper."""
+    return np.array([input.clip or (-np.inf, np.inf) for input in inputs]).T
 
 
 @dataclass(frozen=True)
-class Signals:
+class Cleaned:
     """Ticks x inputs."""
 
     values: Floats
@@ -25,13 +31,17 @@ class Signals:
 class Cleaner:
     """Holds each input for `holds` ticks, then takes its median over the last `medians` ticks.
 
+    An input that has not had a value yet takes its number in `standins`, unless that is NaN.
+
     >>> cleaner = Cleaner(Memory(), np.array([0]), holds=np.array([1]), medians=np.array([3]))
     >>> cleaner(np.array([[1, 9, 2, np.nan, np.nan, 7]]).T).values.ravel()
     array([ 1.,  1.,  2.,  2., nan,  7.])
     """
 
-    def __init__(self, memory: Memory, owners: Ints, holds: Ints, medians: Ints) -> None:
-        self._holds = holds
+    def __init__(
+        self, memory: Memory, owners: Ints, holds: Ints, medians: Ints, standins: Floats | None = None
+    ) -> None:
+        self._holds, self._standins = holds, standins
         self._latch = Latch(memory, "held", owners)
         self._since_gap = Since(memory, "gap", owners)
         self._groups = [(int(size), np.flatnonzero(medians == size)) for size in set(medians.tolist()) - {1}]
@@ -40,9 +50,12 @@ class Cleaner:
         lags = np.concatenate([nothing, *(np.tile(np.arange(size), len(of)) for size, of in self._groups)])
         self._windows = Taps(memory, "median", owners, channels, lags)
 
-    def __call__(self, readings: Floats) -> Signals:
+    def __call__(self, readings: Floats) -> Cleaned:
         held, silent = self._latch(readings)
         values = np.where(silent <= self._holds, held, np.nan)
+        if self._standins is not None and (absent := np.isnan(held)).any():
+            absent &= ~np.isnan(self._standins)
+            values, silent = np.where(absent, self._standins, values), np.where(absent, LONG_AGO, silent)
         age = np.maximum(self._since_gap(np.isnan(values)) - 1, 0)
         windows, start = self._windows(values, age), 0
         for size, members in self._groups:
@@ -50,22 +63,24 @@ class Cleaner:
             ranked = np.sort(windows[:, start:stop].reshape(len(values), len(members), size), axis=2)
             values[:, members] = (ranked[..., (size - 1) // 2] + ranked[..., size // 2]) / 2
             start = stop
-        return Signals(values, silent, age)
+        return Cleaned(values, silent, age)
 
 
 class Dynamics:
     """Feature `(channel, lag, tau)` is that signal through a first-order filter, `lag` ticks ago."""
 
-    def __init__(self, memory: Memory, owners: Ints, features: Sequence[tuple[int, int, float]]) -> None:
+    def __init__(
+        self, memory: Memory, owners: Ints, features: Sequence[tuple[int, int, float]], prefix: str = ""
+    ) -> None:
         lines = {line: at for at, line in enumerate(dict.fromkeys((c, tau) for c, _, tau in features))}
         self._channels = indices([channel for channel, _ in lines])
         taus = np.array([tau for _, tau in lines])
         self._filtered = np.flatnonzero(taus > 0)
         self._keep = np.exp(-1 / taus[self._filtered])
         owners = owners[self._channels]
-        self._filters = Recurrence(memory, "filter", owners[self._filtered])
+        self._filters = Recurrence(memory, f"{prefix}filter", owners[self._filtered])
         tapped = indices([lines[channel, tau] for channel, _, tau in features])
-        self._taps = Taps(memory, "lag", owners, tapped, indices([lag for _, lag, _ in features]))
+        self._taps = Taps(memory, f"{prefix}lag", owners, tapped, indices([lag for _, lag, _ in features]))
 
     def __call__(self, values: Floats, age: Ints) -> Floats:
         lines, age = values.take(self._channels, axis=1), age.take(self._channels, axis=1)

@@ -69,13 +69,13 @@ class Memory:
         return {name: data for name, data in saved.items() if data}
 
     def load(self, sensor: int, saved: Mapping[str, bytes]) -> bool:
-        """False if the saved buffers have another layout. The sensor's then restart."""
+        """False if the saved buffers have another layout. The sensor's then restart, as any unsaved do."""
         places = {name: kept.owned_by(sensor) for name, kept in self._kept.items()}
-        sizes = {name: len(cells) * _CELL for name, cells in places.items() if len(cells)}
-        fit = sizes == {name: len(data) for name, data in saved.items()}
-        for name in sizes:
-            kept = self._kept[name]
-            kept.cells[places[name]] = np.frombuffer(saved[name], kept.cells.dtype) if fit else kept.initial
+        shared = places.keys() & saved.keys()
+        fit = all(len(places[name]) * _CELL == len(saved[name]) for name in shared)
+        for name, kept in self._kept.items():
+            found = fit and name in shared
+            kept.cells[places[name]] = np.frombuffer(saved[name], kept.cells.dtype) if found else kept.initial
         return fit
 
     def copy(self, sensors: Ints, other: "Memory", theirs: Ints) -> None:

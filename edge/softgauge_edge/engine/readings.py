@@ -50,9 +50,12 @@ class Reading:
     doubtful: Bools
     frozen: Bools
     """Frozen, but still used, since it is neither an analyser nor one of several probes."""
-    disagreeing: Bools
+    disagreement: Floats
+    """The gap between the probes where it is over their limit, and zero elsewhere."""
     allowed: Bools
     """Some probe's `valid_when` holds, and has settled."""
+    present: Bools
+    """Some probe has a value, valid or not."""
 
 
 class _Formula:
@@ -87,7 +90,7 @@ class Readings:
         self._changes = Changes(memory, f"{name} probe", owners[self._watched])
         self._since_change = Since(memory, f"{name} change", owners[self._watched])
         self._strict = np.array(
-            [strict or w.input.ride_through is not None or len(w.input.probes) > 1 for w, _ in probes], bool
+            [strict or w.input.kind == "analyser" or len(w.input.probes) > 1 for w, _ in probes], bool
         )
 
         sizes = indices([len(wire.input.probes) for wire in wires])
@@ -100,6 +103,7 @@ class Readings:
     def __call__(self, block: Block) -> Reading:
         last = _with_blank(block.values)
         values, doubtful = self._read(block, last)
+        present = values == values
         frozen, allowed = np.zeros(values.shape, dtype=bool), np.ones(values.shape, dtype=bool)
         if self._gates:
             open_ = np.abs(np.column_stack([gate(last) for gate in self._gates])) > 0
@@ -110,12 +114,13 @@ class Readings:
         valid = allowed & (values > self._floor) & (values < self._ceiling) & ~(frozen & self._strict)
         values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
         if not len(self._voted):
-            return Reading(values, doubtful, frozen, np.zeros(valid.shape, dtype=bool), allowed)
-        doubtful, frozen, allowed = (
-            np.logical_or.reduceat(flag, self._starts, axis=1) for flag in (doubtful, frozen, allowed)
+            return Reading(values, doubtful, frozen, np.zeros(valid.shape), allowed, present)
+        doubtful, frozen, allowed, present = (
+            np.logical_or.reduceat(flag, self._starts, axis=1)
+            for flag in (doubtful, frozen, allowed, present)
         )
-        values, disagreeing = self._vote(values)
-        return Reading(values, doubtful, frozen, disagreeing, allowed)
+        values, disagreement = self._vote(values)
+        return Reading(values, doubtful, frozen, disagreement, allowed, present)
 
     def _read(self, block: Block, last: Floats) -> tuple[Floats, Bools]:
         values, means = last.take(self._columns, axis=1), last
@@ -129,17 +134,17 @@ class Readings:
             doubtful[:, at] = doubts[:, formula.columns].any(axis=1)
         return values, doubtful
 
-    def _vote(self, probes: Floats) -> tuple[Floats, Bools]:
+    def _vote(self, probes: Floats) -> tuple[Floats, Floats]:
         votes = np.sort(_with_blank(probes)[:, self._voters], axis=2)
         top = np.maximum((~np.isnan(votes)).sum(axis=2, keepdims=True) - 1, 0)
         below, above, highest = (
             np.take_along_axis(votes, rank, axis=2)[..., 0] for rank in (top // 2, (top + 1) // 2, top)
         )
         values = probes.take(self._starts, axis=1)
-        disagreeing = np.zeros(values.shape, dtype=bool)
+        disagreement, gap = np.zeros(values.shape), highest - votes[..., 0]
         values[:, self._voted] = (below + above) / 2
-        disagreeing[:, self._voted] = highest - votes[..., 0] > self._disagreement
-        return values, disagreeing
+        disagreement[:, self._voted] = np.where(gap > self._disagreement, gap, 0)
+        return values, disagreement
 
 
 class Changes:

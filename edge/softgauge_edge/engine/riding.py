@@ -1,4 +1,4 @@
-"""Leaving an analyser and coming back to it, both without a jump."""
+"""Leaving an analyser, coming back to it, and taking over from another model, all without a jump."""
 
 from collections.abc import Sequence
 
@@ -9,8 +9,10 @@ from softgauge_edge.engine.buffers import Latch, Previous, Recurrence
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Sensor
 
+RAMP_SECONDS, RAMP_TICKS = 60, 10
 
-class Bridge:
+
+class Fallback:
     """Goes on from the graph's `fallback`, starting at the gap that it last had to `value`."""
 
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
@@ -19,18 +21,21 @@ class Bridge:
         self._half_width = np.array([spec.fallback.half_width for spec in specs if spec.fallback])
         self._gap = Latch(memory, "fallback gap", self._owners)
 
-    def cross(self, value: Floats, fallback: Floats, riding: Bools, doubt: Floats) -> None:
-        """Changes `value`, and sets `doubt` to the half-width that this adds. Arrays are ticks x sensors."""
+    def cross(self, value: Floats, fallback: Floats, riding: Bools) -> Floats | None:
+        """Changes `value`, and returns the half-width that this adds. Arrays are ticks x sensors."""
         if not len(self._owners):
-            return
+            return None
         own, other, riding = value[:, self._owners], fallback[:, self._owners], riding[:, self._owners]
         gap, age = self._gap(np.where(riding, np.nan, own - other))
-        fade = np.where(np.isnan(gap), 0, np.exp(-age / self._memory))
+        if not riding.any():
+            return None
+        fade, doubt = np.where(np.isnan(gap), 0, np.exp(-age / self._memory)), np.zeros(value.shape)
         value[:, self._owners] = np.where(riding, other + np.nan_to_num(gap) * fade, own)
         doubt[:, self._owners] = riding * self._half_width * np.sqrt(1 - fade**2)
+        return doubt
 
 
-class Rejoin:
+class BumplessTransfer:
     """Spreads the step that an analyser's return would cause over the following ticks."""
 
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
@@ -48,3 +53,26 @@ class Rejoin:
         offset = self._offset(np.broadcast_to(self._keep, step.shape), self._keep * step)
         value[:, self._owners] = own + offset
         half_width[:, self._owners] += np.abs(offset)
+
+
+class Ramp:
+    """Goes in a straight line from another model's last value to the sensor's own."""
+
+    def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
+        self._ticks = np.array([max(RAMP_TICKS, RAMP_SECONDS // spec.period) for spec in specs])
+        self._from, self._step, self._left = (
+            memory.keep(f"ramp {name}", np.arange(len(specs)), 0.0) for name in ("from", "step", "left")
+        )
+
+    def start(self, owner: int, value: float) -> None:
+        self._from[owner], self._left[owner] = value, self._ticks[owner]
+
+    def smooth(self, value: Floats, half_width: Floats) -> None:
+        """Changes `value`, and widens `half_width` by as much."""
+        if not np.count_nonzero(self._left):
+            return
+        np.copyto(self._step, np.nan_to_num(self._from - value[0]), where=self._left == self._ticks)
+        offset = self._step * np.maximum(self._left - np.arange(len(value))[:, None], 0) / self._ticks
+        value += offset
+        half_width += np.abs(offset)
+        self._left[:] = np.maximum(self._left - len(value), 0)

@@ -1,8 +1,8 @@
 """Checks that the parts of a sensor's description fit together, and that its buffers fit a gateway."""
 
-from softgauge_edge.engine.correction import past_depth
-from softgauge_edge.engine.inputs import running_input
+from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.readings import tags_of
+from softgauge_edge.engine.references.schedule import past_depth, schedule_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Sensor
 
@@ -35,12 +35,16 @@ def check_consistency(spec: Sensor) -> None:
     for feature in features:
         depths[feature.input, feature.tau] = max(depths.get((feature.input, feature.tau), 0), feature.lag)
     cells = sum(depths.values()) + sum(input.median for input in spec.inputs)
+    correction = schedule_of(spec).ageing.correction
+    weights = len(correction.variances)
+    require(len(correction.time_constants) == weights, "the correction's sizes differ")
+    cells += past_depth(spec) * (2 + weights + len(spec.features) * bool(spec.library))
     if reference := spec.reference:
-        weights = len(reference.correction.variances)
-        require(len(reference.correction.time_constants) == weights, "the correction's sizes differ")
         listed = {tag.name for tag in spec.reference_tags}
         require(set(tags_of([reference.input])) <= listed, "the reference reads a tag that is not listed")
-        cells += past_depth(spec, reference) * (2 + weights + len(spec.features) * bool(spec.library))
+    if budget := spec.budget:
+        riding = (spec.fallback and spec.fallback.weights) or budget.weights
+        require(len(budget.weights) == len(riding) == len(spec.features), "the budget's sizes differ")
     require(
         cells <= MAX_BUFFER_CELLS, f"its buffers need over {MAX_BUFFER_CELLS:,} values: use a longer period"
     )

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from softgauge_edge.engine.inference import Model, Session
+from softgauge_edge.engine.references.schedule import schedule_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.checksum import check_seal
 from softgauge_edge.sensor.consistency import check_consistency
@@ -68,8 +69,10 @@ def _read_spec(metadata: dict[str, str]) -> Sensor:
         raise InputError("it has no softgauge metadata. Make one with `softgauge train`")
     try:
         version = msgspec.json.decode(metadata[METADATA_KEY], type=_Version).format
-        if version != FORMAT:
-            raise InputError(f"it has format {version} and this program reads {FORMAT}. Upgrade softgauge")
+        if not 1 <= version <= FORMAT:
+            raise InputError(
+                f"it has format {version} and this program reads up to {FORMAT}. Upgrade softgauge"
+            )
         return msgspec.json.decode(metadata[METADATA_KEY], type=Sensor)
     except (msgspec.MsgspecError, RecursionError) as error:
         raise InputError(f"its metadata is damaged ({error})") from error
@@ -84,7 +87,9 @@ def _self_test(model: Model, spec: Sensor) -> None:
         raise InputError("it failed its self-test. Copy the file again, or train it again")
     if spec.fallback and np.shape(results.get("fallback", ())) != (rows,):
         raise InputError("its graph has no fallback")
-    if spec.reference and "basis" in results:
+    if np.shape(results.get("spread", results["value"])) != (rows,):
+        raise InputError("its graph's spread does not fit its value")
+    if "basis" in results:
         basis = results["basis"]
-        if basis.ndim != 2 or basis.shape[1] >= len(spec.reference.correction.variances):
+        if basis.ndim != 2 or basis.shape[1] >= len(schedule_of(spec).ageing.correction.variances):
             raise InputError("its correction does not fit its graph")

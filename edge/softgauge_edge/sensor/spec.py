@@ -8,12 +8,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same without `budget` and the keys that serve it."""
 METADATA_KEY = "softgauge"
 
 MAX_LAG = 100_000
 MAX_MEDIAN = 1001
+CONFIDENCE = 0.9
 NORMAL_90 = 1.645
+WANDER_STEP = 2
 
 Ticks = Annotated[int, Meta(ge=0, le=10**9)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -50,6 +53,20 @@ class Probe(Part, frozen=True, kw_only=True):
     """How often a reading may repeat exactly before it counts as frozen."""
 
 
+class Doubt(Part, frozen=True, kw_only=True):
+    """What it takes to size an input's faults."""
+
+    wander: Annotated[tuple[NonNegative, ...], Meta(min_length=1, max_length=32)]
+    """The variogram, as half-widths: how far the input moves in 1, 2, 4, 8... ticks. The last is for ever."""
+    mean: float
+    """Stands in for a minor input that has had no value yet."""
+    band: Positive
+    stay: Ticks | None = None
+    """Within one band of this width for longer than this, the input is frozen, however noisy."""
+    loss: NonNegative
+    """What a long loss of the input adds to the interval, in quadrature."""
+
+
 class Input(Part, frozen=True, kw_only=True):
     """A signal after cleaning: the median of its valid probes, held over gaps, then median filtered."""
 
@@ -66,7 +83,13 @@ class Input(Part, frozen=True, kw_only=True):
     clip: tuple[float, float] | None = None
     """The model sees the input held within these, so that a spike cannot give a wild value."""
     refill: Ticks | None = None
-    """Its buffers count as filled after this long, if its slower features hardly move the estimate."""
+    """Without `doubt`: its buffers count as filled after this long."""
+    doubt: Doubt | None = None
+    """Without it, no fault of the input can be sized, and each makes the estimate uncertain."""
+
+    @property
+    def kind(self) -> Literal["tag", "analyser"]:
+        return "tag" if self.ride_through is None else "analyser"
 
 
 class Feature(Part, frozen=True, kw_only=True):
@@ -103,18 +126,26 @@ class Correction(Part, frozen=True, kw_only=True):
     limit: NonNegative
     """The largest correction, in the target's unit."""
     drift: Positive
-    """A slow correction beyond this, in the target's unit, raises the drift alarm."""
+    """A correction beyond this, in the target's unit, raises the drift alarm."""
     quantile: Positive = NORMAL_90
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
     surprise: Positive = NORMAL_90
     """Nine references in ten fell within this many standard deviations of what was expected."""
 
 
+class Liveness(Part, frozen=True, kw_only=True):
+    """Tells an analyser that is stuck with its noise on: the model moves, and the reading does not."""
+
+    span: Positive
+    """The time constant over which movement is measured."""
+    floor: Positive
+    """The mean square of the model's movement that a working analyser never sat out."""
+
+
 class Reference(Part, frozen=True, kw_only=True):
     """How measurements of the target reach the running sensor."""
 
     input: Input
-    """With `ride_through`, this is an online analyser. Without it, occasional results."""
     every: Annotated[int, Meta(ge=1, le=10**7)]
     delay: Annotated[int, Meta(ge=0, le=10**7)]
     window: Annotated[int, Meta(ge=1, le=10**7)] = 1
@@ -122,6 +153,16 @@ class Reference(Part, frozen=True, kw_only=True):
     on_change: bool = False
     """A reading that repeats the last one is not a new reference."""
     correction: Correction
+    liveness: Liveness | None = None
+
+    @property
+    def kind(self) -> Literal["analyser", "laboratory"]:
+        return reference_kind(self.input)
+
+
+def reference_kind(target: Input) -> Literal["analyser", "laboratory"]:
+    """An analyser reads all the time, and is ridden through. A laboratory gives occasional results."""
+    return "analyser" if target.kind == "analyser" else "laboratory"
 
 
 class Fallback(Part, frozen=True, kw_only=True):
@@ -131,6 +172,37 @@ class Fallback(Part, frozen=True, kw_only=True):
     """What a long ride adds to the interval, in quadrature."""
     memory: Positive
     """The time constant with which the last gap between `value` and `fallback` fades."""
+    weights: tuple[NonNegative, ...] = ()
+    """As `Budget.weights`, for `fallback`."""
+
+
+class Ageing(Part, frozen=True, kw_only=True):
+    """The error of a sensor that takes spot checks alone."""
+
+    correction: Correction
+    checked: int | None = None
+    """The tick at which training ended. None if the training data had no dates."""
+    weights: Ticks = 0
+    """So many of the correction's first weights were zero then, and have wandered since."""
+
+
+class Budget(Part, frozen=True, kw_only=True):
+    """How faults, excursions and time widen the interval. Half-widths are in the target's unit."""
+
+    weights: tuple[NonNegative, ...]
+    """For each feature: the estimate's sensitivity to its input, times the feature's share in that."""
+    negligible: NonNegative = 0.0
+    """Doubts are material beyond this, and beyond the estimate's own half-width."""
+    worthless: NonNegative = 0.0
+    """Lost inputs are done without until their `loss` adds up to this. One that stays within it is minor."""
+    disagreement: NonNegative = 0.0
+    """The error's variance grows by this times the square of the graph's `spread`."""
+    remoteness: NonNegative = 0.0
+    """And by this times the squared distance from the training data, as a share of the envelope's limit."""
+    accuracy: NonNegative = 0.0
+    """The reference's own error, which no comparison with it can show."""
+    tolerance: Positive | None = None
+    ageing: Ageing | None = None
 
 
 class SelfTest(Part, frozen=True, kw_only=True):
@@ -160,7 +232,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     running: str | None = None
     envelope: Envelope | None = None
     half_width: NonNegative
-    """Of the 90 % interval, for a sensor without a reference."""
+    """Of the 90 % interval of the model alone, as it was in training."""
+    budget: Budget | None = None
     minimum: float | None = None
     maximum: float | None = None
     """The output's physical limits."""
@@ -173,3 +246,13 @@ class Sensor(Part, frozen=True, kw_only=True):
     self_test: SelfTest | None = None
     recipe: dict[str, Any] = {}
     figures: dict[str, float | None] = {}
+
+    @property
+    def lead(self) -> int:
+        """Ticks from an estimate to the reading that measures it."""
+        return self.horizon + self.analyser_delay
+
+    def is_minor(self, input: Input) -> bool:
+        """Whether the sensor goes on without it, for as long as it takes."""
+        sized = self.budget and input.doubt and input.doubt.loss <= self.budget.worthless
+        return bool(sized) and input.kind == "tag"

@@ -10,7 +10,7 @@ import msgspec
 
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import iso
-from softgauge_edge.engine.correction import Outcome
+from softgauge_edge.engine.references import VERDICTS, Outcome
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.orders import Order, Reply, Standing
@@ -25,16 +25,6 @@ RECORD_BYTES = 5 * 2**20
 ANALYSER_INTERVAL = 600.0
 """An online analyser gives a reference on every tick. One of each verdict is recorded in so many seconds."""
 
-_VERDICTS = {
-    "applied": "applied",
-    "amended": "amended the earlier result",
-    "implausible": "too far from the estimate, and held back unless the next ones agree",
-    "invalid": "ignored as invalid",
-    "unmatched": "ignored, since there is no estimate for its time",
-    "future": "ignored, since its time is in the future",
-    "frozen": "ignored, since the correction is frozen",
-}
-
 
 class Corrections:
     def __init__(self, sensors: Sensors, saved: SavedStates, state_dir: Path) -> None:
@@ -45,8 +35,8 @@ class Corrections:
 
     def offer(self, name: str, time: int, value: float) -> None:
         group = self._sensors.group_of.get(name)
-        if group is None or name not in group.engine.correctors:
-            log.warning("Ignored a reference for %r, which was not trained with --reference-every.", name)
+        if group is None:
+            log.warning("Ignored a reference for %r, which is no sensor of this gateway.", name)
             return
         group.engine.correctors[name].offer(time, value)
         self._offered.add((name, time))
@@ -71,19 +61,18 @@ class Corrections:
 
     def carry_out(self, order: Order) -> Reply:
         groups = self._sensors.group_of
-        known = [name for name, group in groups.items() if name in group.engine.correctors]
+        known = [name for name, group in groups.items() if group.engine.correctors[name].in_use]
         for name in order.sensors:
             if name not in groups:
                 return Reply(refusal=f"There is no sensor {name!r}.{suggest(name, groups)}")
-            if name not in known:
-                return Reply(
-                    refusal=f"Sensor {name!r} has no correction: it was trained without a reference."
-                )
         names = order.sensors or known
         for name in names if order.action != "show" else ():
             corrector = groups[name].engine.correctors[name]
             before = corrector.standing().correction
-            corrector.reset() if order.action == "reset" else corrector.freeze(order.action == "freeze")
+            if order.action in ("freeze", "unfreeze"):
+                corrector.freeze(order.action == "freeze")
+            else:
+                corrector.reset() if order.action == "reset" else corrector.accept()
             log.info(
                 "Sensor %r: %s ordered %s at a correction of %+.4g.", name, order.user, order.action, before
             )
@@ -99,6 +88,7 @@ class Corrections:
             correction=standing.correction,
             limit=standing.limit,
             frozen=standing.frozen,
+            alarm=standing.alarm,
             applied=standing.applied,
             last_time=None if standing.last_time is None else iso(standing.last_time),
             last_value=standing.last_value,
@@ -116,12 +106,12 @@ class Corrections:
         return True
 
     def _record_reference(self, group: Group, outcome: Outcome) -> None:
-        name, sampled, value, verdict, estimate = outcome
+        name, sampled, value, verdict, estimate, *_ = outcome
         correction = group.engine.correctors[name].standing().correction
         log.log(
             logging.INFO if verdict in ("applied", "amended") else logging.WARNING,
             "Sensor %r: reference %.6g of %s: %s. The correction is %+.4g.",
-            *(name, value, iso(sampled), _VERDICTS.get(verdict, verdict), correction),
+            *(name, value, iso(sampled), VERDICTS[verdict], correction),
         )
         self._record(name, verdict, sampled=iso(sampled), value=value, model=estimate, correction=correction)
 

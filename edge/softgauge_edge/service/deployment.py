@@ -13,7 +13,7 @@ import msgspec
 from softgauge_edge.batch import Channel
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
-from softgauge_edge.engine.inputs import refill_ticks
+from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.engine.readings import source_tags
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature

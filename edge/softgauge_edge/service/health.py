@@ -41,4 +41,5 @@ def correction_reports(sensors: Sensors) -> dict[str, CorrectionReport]:
         name: CorrectionReport(corrector.standing().correction, corrector.frozen)
         for group in sensors.groups.values()
         for name, corrector in group.engine.correctors.items()
+        if corrector.in_use
     }

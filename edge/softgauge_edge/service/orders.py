@@ -19,7 +19,7 @@ from softgauge_edge.statedir import write_private
 
 PATIENCE = 20.0
 
-Action = Literal["flush", "show", "freeze", "unfreeze", "reset"]
+Action = Literal["flush", "show", "freeze", "unfreeze", "reset", "accept"]
 
 
 class Order(Struct, frozen=True):
@@ -35,6 +35,7 @@ class Standing(Struct, frozen=True, kw_only=True):
     correction: float
     limit: float
     frozen: bool
+    alarm: bool
     applied: int
     last_time: str | None
     last_value: float | None

@@ -98,7 +98,8 @@ class SavedStates:
             return
         now, left = steady(), PER_ROUND
         for group in groups:
-            for name in group.sensors if group.period >= SLOW_PERIOD else group.engine.correctors:
+            slow = group.period >= SLOW_PERIOD
+            for name in (name for name, each in group.engine.correctors.items() if slow or each.in_use):
                 tick, due = self._saved.get(group.sensors[name].key, (None, now))
                 if left and due <= now and tick != group.engine.tick:
                     self.save(group, name)

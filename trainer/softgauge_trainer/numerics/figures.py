@@ -12,7 +12,7 @@ def rmse(errors: Floats) -> float:
     return float(np.sqrt(np.mean(known**2))) if len(known) else math.nan
 
 
-def bound_90(errors: Floats) -> float:
+def conformal_quantile(errors: Floats) -> float:
     """The size that nine in ten new errors stay within. With few errors to go by, it errs wide."""
     sizes = np.abs(errors[np.isfinite(errors)])
     return float(np.quantile(sizes, min(0.9 * (1 + 1 / len(sizes)), 1.0)))

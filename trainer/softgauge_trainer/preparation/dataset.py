@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.durations import format_duration, to_ns
+from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input
@@ -131,7 +131,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
             _with_found_rules(input, readings[seen, column], recipe, wiring, timing)
             for column, input in enumerate(inputs)
         ]
-        if any(input.ride_through is not None or len(input.probes) > 1 for input in inputs):
+        if any(input.kind == "analyser" or len(input.probes) > 1 for input in inputs):
             readings = read(blocks, inputs, feed.columns, averaged)
     del blocks
     signals = Signals.clean(inputs, readings, timing.hold, running)

@@ -7,12 +7,12 @@ import numpy as np
 from msgspec.structs import replace as with_fields
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.correction import WINDOW_COVERAGE
-from softgauge_edge.engine.filters import Cleaner, Dynamics
+from softgauge_edge.engine.channels import hold_ticks, refill_ticks
+from softgauge_edge.engine.filters import Cleaner, Dynamics, clip_limits
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inputs import clip_limits, hold_ticks, refill_ticks
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire
+from softgauge_edge.engine.references import WINDOW_COVERAGE
 from softgauge_edge.sensor.spec import Feature, Input
 from softgauge_trainer.feed import BLOCK_TICKS
 
@@ -27,7 +27,7 @@ def read(
     """Ticks x inputs, NaN where the rules reject a reading. `strict` is for the target."""
     readings = Readings(Memory(), "input", [Wire(0, input, columns, averaged) for input in inputs], strict)
     parts = map(readings, blocks)
-    return np.concatenate([np.where(part.disagreeing & strict, np.nan, part.values) for part in parts])
+    return np.concatenate([np.where((part.disagreement > 0) & strict, np.nan, part.values) for part in parts])
 
 
 def window_means(values: Floats, ticks: Ints, window: int) -> Floats:
@@ -118,6 +118,6 @@ class Signals:
             column = self.column(feature.input)
             input = self.inputs[column]
             sound &= self.age[ticks, column] >= refill_ticks(feature, input.median)
-            if input.ride_through is not None and not feature.tau:
+            if input.kind == "analyser" and not feature.tau:
                 sound &= self.live[np.maximum(ticks - feature.lag, 0), column]
         return sound

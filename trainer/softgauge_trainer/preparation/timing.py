@@ -9,6 +9,7 @@ from softgauge_edge.durations import format_duration, parse_duration
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import MAX_LAG
 from softgauge_trainer.history import History
+from softgauge_trainer.numerics.schedule import on_schedule
 from softgauge_trainer.recipe import Recipe
 
 MAX_CELLS = 200_000_000
@@ -56,13 +57,7 @@ class Timing:
         return math.floor((seconds or 0) / self.period + 0.5)
 
     def on_schedule(self, ticks: np.ndarray, phase: int = 0) -> np.ndarray:
-        """Which of the ticks that have a measurement would bring a reference: the first in each `every`."""
-        every = self.every or 1
-        if len(ticks) < 2 or np.median(np.diff(ticks)) > 0.75 * every:
-            return np.ones(len(ticks), dtype=bool)
-        # A history shorter than `every` still brings one.
-        turns = (ticks - ticks[0] - min(phase, ticks[-1] - ticks[0])) // every
-        return np.diff(turns, prepend=-1) > 0
+        return on_schedule(ticks, self.every or 1, phase)
 
 
 def plan_timing(recipe: Recipe, history: History, period: float) -> Timing:

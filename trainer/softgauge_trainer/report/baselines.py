@@ -43,7 +43,7 @@ def compare(evidence: Evidence) -> dict[str, Baseline]:
 
 def _descriptions(evidence: Evidence) -> dict[str, tuple[str, str]]:
     trained, spec = evidence.training is not None, evidence.spec
-    analyser = spec.fallback or (spec.reference and spec.reference.input.ride_through is not None)
+    analyser = spec.fallback or (spec.reference and spec.reference.kind == "analyser")
     return {
         "unaided": (
             ("With the analyser gone", "This sensor, long after its analysers fail")

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.inference import Model
-from softgauge_edge.engine.inputs import running_input
 from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile

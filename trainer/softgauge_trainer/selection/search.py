@@ -202,7 +202,7 @@ class _Search:
 
     def _offer(self, name: str, growth: float = 1.4) -> list[Feature]:
         offered = bank(name, self._reach, self._delays[name], growth)
-        analyser = self.signals.input(name).ride_through is not None
+        analyser = self.signals.input(name).kind == "analyser"
         return self._given[name] or (without_long_lags(offered) if analyser else offered)
 
     def _gather(self, features: Sequence[Feature]) -> Rows:

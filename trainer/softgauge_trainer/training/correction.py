@@ -1,22 +1,33 @@
-"""Tuning the correction filter, on held-out errors with references as seldom and late as they will be."""
+"""Tuning the bias filter, on held-out errors with references as seldom and late as they will be.
 
-from dataclasses import dataclass
+The filter on trial is the engine's own, run for a batch of settings at once.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.kalman import absorb, carry, expect
+from softgauge_edge.engine.references.bias_filter import (
+    Records,
+    forecast,
+    prior,
+    sample_type,
+    settings_of,
+    update,
+)
 from softgauge_edge.sensor.spec import Correction
 from softgauge_trainer.models import Affine
-from softgauge_trainer.numerics.figures import bound_90
+from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
 
-MOST_REFERENCES = 2500
-MOST_JUDGED = 6000
+MOST_REFERENCES = 1200
+MOST_JUDGED = 3000
 DIRECTIONS = 6
-TRIALS, ROUNDS = 48, 4
-LIMIT_SPREADS, DRIFT_ERRORS = 4.0, 3.0
+TRIALS, ROUNDS = 40, 4
+LIMIT_SPREADS, DRIFT_ERRORS = 4.0, 4.0
 
 # What is tuned, as logarithms. Variances are relative to the noise's, times to the gap between references.
 # In order: the slow bias's variance and time, the fast bias's, and those of the weights on the basis.
@@ -24,6 +35,25 @@ USUAL = np.log([1.0, 60.0, 1.5, 1.0, 0.5, 40.0])
 DOUBT = np.array([1.2, 1.0, 2.0, 1.2, 2.0, 1.0])
 LASTING_GAPS = 400
 """The time constant of a further bias that is not tuned: for drifts too slow to show in training."""
+
+
+class Errors(NamedTuple):
+    """Measured minus estimated, by models that had not seen those rows."""
+
+    ticks: Ints
+    values: Floats
+    noise: Floats
+    """The variance that each row adds to the model's own error."""
+
+    @property
+    def square(self) -> float:
+        return max(float(np.mean(self.values**2)), 1e-24)
+
+
+def bounds(errors: Errors, target_spread: float) -> tuple[float, float]:
+    """The largest correction, and the one that raises the alarm."""
+    drift = DRIFT_ERRORS * errors.square**0.5
+    return max(LIMIT_SPREADS * target_spread, 1.5 * drift), max(drift, 0.25 * target_spread)
 
 
 def correction_basis(rows: Rows, usable: Ints) -> Affine:
@@ -46,98 +76,82 @@ def correction_basis(rows: Rows, usable: Ints) -> Affine:
     return Affine(matrix, -mean @ matrix[usable])
 
 
-@dataclass(frozen=True)
-class _Replayed:
-    """Filters x rows."""
+class _Rehearsal:
+    """Where measurements are denser than references will be, each phase of the schedule is another trial."""
 
-    errors: Floats
-    variances: Floats
-    surprises: Floats
-    """At each reference, in standard deviations."""
-
-
-class _Replay:
-    def __init__(self, ticks: Ints, errors: Floats, basis: Floats, timing: Timing) -> None:
-        self._ticks, self._errors = ticks, errors
-        self._h = np.column_stack([np.ones((len(ticks), 3)), basis])
-        self._wait = max(timing.lead + timing.delay, 1)
-        # Where measurements are denser than references will be, each phase of the schedule is another trial.
+    def __init__(self, errors: Errors, basis: Floats, timing: Timing) -> None:
+        ticks = errors.ticks
+        samples = np.zeros(len(ticks), sample_type(basis.shape[1] + 4))
+        samples["tick"], samples["reading"], samples["noise"] = errors
+        samples["h"] = np.column_stack([np.ones((len(ticks), 3)), basis, np.ones(len(ticks))])
         count = int(timing.on_schedule(ticks).sum())
         phases = min(len(ticks) // count, max(MOST_REFERENCES // count, 1), 8)
         offsets = np.linspace(0, timing.every or 1, phases, endpoint=False).astype(int)
         schedules = [np.flatnonzero(timing.on_schedule(ticks, int(offset))) for offset in offsets]
         length = min(*map(len, schedules), MOST_REFERENCES)
-        self._references = np.array([schedule[-length:] for schedule in schedules])
-        self.gap = float(np.median(np.diff(ticks[self._references[0]]))) if length > 1 else timing.every or 1
-        first = self._references[:, 0].max() if length == MOST_REFERENCES else 0
-        self._judged = np.arange(first, len(ticks), (len(ticks) - first) * phases // MOST_JUDGED | 1)
+        chosen = np.array([schedule[-length:] for schedule in schedules])
+        self.gap = float(np.median(np.diff(ticks[chosen[0]]))) if length > 1 else timing.every or 1
         self.evidence = min(length * min(phases, 2), 400)
-
-    def filters(self, logs: Floats) -> tuple[Floats, Floats, Floats]:
-        """Variances, time constants and noise, such that the tuned parts give the errors' mean square."""
-        values = np.exp(logs)
-        place = [0, 2, *[4] * (self._h.shape[1] - 3)]
-        variances, times = values[:, place], values[:, np.add(place, 1)]
-        square = max(float(np.mean(self._errors**2)), 1e-24)
-        noise = square / (1 + variances @ np.mean(self._h[:, 1:] ** 2, axis=0))
-        variances = np.insert(variances * noise[:, None], 0, square, axis=1)
-        return variances, np.insert(times, 0, LASTING_GAPS, axis=1) * self.gap, noise
-
-    def run(self, logs: Floats, with_variances: bool = False) -> _Replayed:
-        variances, times, noise = (part[:, None] for part in self.filters(logs))
-        phases = len(self._references)
-        weights = np.zeros((len(logs), phases, self._h.shape[1]))
-        covariance = np.zeros((*weights.shape, weights.shape[-1])) + variances[..., None] * np.eye(
-            weights.shape[-1]
+        self._references = samples[chosen.T]
+        first = chosen[:, 0].max() if length == MOST_REFERENCES else 0
+        self._judged = samples[first :: (len(ticks) - first) * phases // MOST_JUDGED | 1]
+        wait = max(timing.lead + timing.delay, 1)
+        self._known = np.array(
+            [np.searchsorted(ticks[own] + wait, self._judged["tick"], "right") for own in chosen]
         )
-        states, surprises = [(weights, covariance)], []
-        when = self._ticks[self._references]
-        for rows, elapsed in zip(self._references.T, np.diff(when, prepend=when[:, :1]).T, strict=True):
-            weights, covariance = carry(weights, covariance, variances, np.exp(-elapsed[:, None] / times))
-            expected, variance = expect(weights, covariance, self._h[rows], noise)
-            surprise = self._errors[rows] - expected
-            weights, covariance = absorb(weights, covariance, self._h[rows], surprise, variance)
-            states.append((weights, covariance if with_variances else states[0][1]))
-            surprises.append(surprise / np.sqrt(variance))
 
-        ticks, h = self._ticks[self._judged], self._h[self._judged]
-        known = np.array([np.searchsorted(own + self._wait, ticks, "right") for own in when])
-        phase = np.arange(phases)[:, None]
-        age = np.abs(ticks - when[phase, np.maximum(known - 1, 0)])
-        decay = np.exp(-age[..., None] / times[:, :, None])
-        weights = np.stack([state[0] for state in states], axis=2)[:, phase, known]
-        errors = self._errors[self._judged] - (weights * decay * h).sum(axis=-1)
-        spread = np.empty(0)
-        if with_variances:
-            covariance = np.stack([state[1] for state in states], axis=2)[:, phase, known]
-            spread = expect(*carry(weights, covariance, variances[:, :, None], decay), h, noise[..., None])[1]
-        return _Replayed(errors.reshape(len(logs), -1), spread.ravel(), np.array(surprises).ravel())
+    def run(self, settings: Records) -> tuple[Floats, Floats, Floats]:
+        """Settings x judged rows: the errors left, and their expected size. Then the references' scores."""
+        length, phases = self._references.shape
+        settings = settings[:, None].repeat(phases, axis=1)
+        state = prior(settings)
+        states = np.empty((length + 1, *state.shape), state.dtype)
+        states[0] = state
+        for step, reference in enumerate(self._references, 1):
+            update(settings, state, reference)
+            states[step] = state
+        cells = np.arange(state.size).reshape(*state.shape, 1) + self._known * state.size
+        then = states.take(cells)
+        correction, variance, _, _ = forecast(settings[..., None], then, self._judged)
+        left, sizes = self._judged["reading"] - correction, then["scale"] * np.sqrt(variance)
+        return left.reshape(len(state), -1), sizes.reshape(len(state), -1), states["score"][1:]
 
 
 def tune_correction(
-    ticks: Ints, errors: Floats, basis: Floats, timing: Timing, target_spread: float, seed: int
+    errors: Errors, basis: Floats, timing: Timing, kind: str, limits: tuple[float, float], seed: int
 ) -> Correction:
-    """`errors` are measured minus estimated, at `ticks`, by models that had not seen them."""
-    replay, random = _Replay(ticks, errors, basis, timing), np.random.default_rng(seed)
+    """`kind` is the reference's, and `limits` are as `bounds` gives them."""
+    rehearsal, random = _Rehearsal(errors, basis, timing), np.random.default_rng(seed)
+    place = np.array([0, 2, *[4] * basis.shape[1]])
+    reach = np.r_[1, 1, np.mean(basis**2, axis=0)]
+
+    def filter_of(logs: Floats) -> Correction:
+        """The tuned parts add up to the errors' mean square."""
+        variances, times = np.exp(logs[place]), np.exp(logs[place + 1])
+        noise = errors.square / (1 + variances @ reach)
+        return Correction(
+            variances=(errors.square, *(variances * noise).tolist()),
+            time_constants=tuple((np.r_[LASTING_GAPS, times] * rehearsal.gap).tolist()),
+            noise=float(noise),
+            limit=limits[0],
+            drift=limits[1],
+        )
+
+    def settings(*filters: Correction) -> Records:
+        return np.stack([settings_of(each, kind, rehearsal.gap) for each in filters])
+
     # A cross-entropy search. With few references to go by, the usual settings keep most of their say.
     centre, spread = USUAL, DOUBT
     for _ in range(ROUNDS):
         draws = random.normal(size=(TRIALS // 2, len(USUAL)))
         logs = centre + spread * np.r_[draws, -draws]
-        misfit = np.log(np.mean(replay.run(logs).errors ** 2, axis=1) + 1e-300)
-        cost = replay.evidence * misfit + (((logs - USUAL) / DOUBT) ** 2).sum(axis=1)
+        misfit = np.log(np.mean(rehearsal.run(settings(*map(filter_of, logs)))[0] ** 2, axis=1) + 1e-300)
+        cost = rehearsal.evidence * misfit + (((logs - USUAL) / DOUBT) ** 2).sum(axis=1)
         best = logs[np.argsort(cost)[: TRIALS // 5]]
         centre, spread = best.mean(axis=0), (best.std(axis=0) + spread) / 2
 
-    variances, times, noise = (part[0] for part in replay.filters(centre[None]))
-    replayed = replay.run(centre[None], with_variances=True)
-    typical = float(np.sqrt(np.mean(errors**2))) or 1e-9
-    return Correction(
-        variances=tuple(variances.tolist()),
-        time_constants=tuple(times.tolist()),
-        noise=float(noise),
-        limit=max(LIMIT_SPREADS * target_spread, 2 * DRIFT_ERRORS * typical),
-        drift=max(DRIFT_ERRORS * typical, 0.25 * target_spread),
-        quantile=max(bound_90(replayed.errors.ravel() / np.sqrt(replayed.variances)), 1e-6),
-        surprise=max(bound_90(replayed.surprises), 1e-6),
-    )
+    unscaled = settings(tuned := filter_of(centre))
+    unscaled["pace"] = 0
+    tuned = replace(tuned, surprise=max(conformal_quantile(rehearsal.run(unscaled)[2].ravel()), 1e-6))
+    left, sizes, _ = rehearsal.run(settings(tuned))
+    return replace(tuned, quantile=max(conformal_quantile((left / sizes).ravel()), 1e-6))

@@ -9,10 +9,11 @@ from scipy.stats import chi2
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.envelope import distances
 from softgauge_edge.sensor.spec import Envelope, Feature
+from softgauge_trainer.auto.importance import input_swings
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.training.effects import OPERATING_POINTS, input_swings
+from softgauge_trainer.training.effects import OPERATING_POINTS
 
 MOST_ROWS = 20_000
 MOST_INPUTS = 60

@@ -21,9 +21,9 @@ from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
-from softgauge_trainer.training.assembly import Assembly
 from softgauge_trainer.training.automatic import fit_auto
 from softgauge_trainer.training.baselines import answers, linear, present
+from softgauge_trainer.training.building import SensorBuilder
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
 from softgauge_trainer.training.features import choose_features
@@ -63,10 +63,10 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
-        assembly = Assembly(dataset, model.recipe, signals, rows, estimator, model.held_out)
-        tested = open_sensor(assembly.export({}), "The new sensor")
+        builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, model.held_out)
+        tested = open_sensor(builder.export({}), "The new sensor")
         trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
-        baselines, shown = _baselines(dataset, model, assembly, trial), rows[evenly(len(rows), SHOWN_ROWS)]
+        baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
         fitted = estimator.predict(shown.X)
         figures = {f"test_{name}": value for name, value in trial.figures(recipe.tolerance).items()}
         figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
@@ -79,10 +79,10 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             signals = with_ranges(signals, dataset.labels)
             rows = gather(dataset, signals, rows.features, dataset.labels)
             estimates, estimator = _held_out(model, rows), model.fit(rows)
-            assembly = Assembly(dataset, model.recipe, signals, rows, estimator, estimates)
+            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, estimates)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
         figures["trained_from"], figures["trained_until"] = learned.tolist()
-        onnx, found = assembly.export(figures), effects(estimator, rows)
+        onnx, found = builder.export(figures), effects(estimator, rows)
     training = Training(
         onnx,
         open_sensor(onnx, "The new sensor"),
@@ -110,7 +110,9 @@ def _held_out(model: FittedModel, rows: Rows) -> Floats:
     return estimates
 
 
-def _baselines(dataset: Dataset, model: FittedModel, assembly: Assembly, trial: Trial) -> dict[str, Floats]:
+def _baselines(
+    dataset: Dataset, model: FittedModel, builder: SensorBuilder, trial: Trial
+) -> dict[str, Floats]:
     def on_test(features: tuple[Feature, ...]) -> Floats:
         return model.signals.features(features, dataset.test.ticks, dataset.timing.window)
 
@@ -121,8 +123,6 @@ def _baselines(dataset: Dataset, model: FittedModel, assembly: Assembly, trial: 
     if features := present(rows.features, dataset.recipe.target):
         plain = gather(dataset, model.signals, features, dataset.train)
         baselines["linear"] = linear(plain.X, plain.y, on_test(features))
-    if "fallback" in assembly.heads or dataset.timing.every:
-        baselines["unaided"] = answers(
-            assembly.heads.get("fallback", model.estimator), on_test(rows.features)
-        )
+    if "fallback" in builder.heads or dataset.timing.every:
+        baselines["unaided"] = answers(builder.heads.get("fallback", model.estimator), on_test(rows.features))
     return baselines

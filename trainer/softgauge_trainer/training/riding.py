@@ -9,11 +9,12 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Fallback
 from softgauge_trainer.auto.members import fit_blend
 from softgauge_trainer.models import Columns
-from softgauge_trainer.numerics.figures import bound_90
+from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Member, Recipe
+from softgauge_trainer.training.doubts import sensitivities
 from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.fitted import held_out
 
@@ -25,17 +26,17 @@ SIGNED = (Member(kind="signed", weight=1, drift=30),)
 
 
 @dataclass(frozen=True)
-class Standby:
+class FallbackModel:
     model: Any
     settings: Fallback
 
 
 def without_analysers(rows: Rows, signals: Signals) -> Ints:
     """The columns whose inputs are no analysers."""
-    return np.flatnonzero([signals.input(feature.input).ride_through is None for feature in rows.features])
+    return np.flatnonzero([signals.input(feature.input).kind == "tag" for feature in rows.features])
 
 
-def fit_standby(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe) -> Standby | None:
+def fit_fallback(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe) -> FallbackModel | None:
     """`estimates` are the main model's held-out ones."""
     columns = without_analysers(rows, signals)
     if len(columns) in (0, len(rows.features)):
@@ -52,6 +53,10 @@ def fit_standby(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe)
         model = fit(own)
     gaps = estimates - held_out(fit, own)
     gaps = gaps[np.isfinite(gaps)]
-    half_width = max(bound_90(gaps), 0.5 * bound_90(estimates - rows.y))
-    settings = Fallback(half_width=half_width, memory=memory(gaps) * rows.spacing)
-    return Standby(Columns(model, columns), settings)
+    half_width = max(conformal_quantile(gaps), 0.5 * conformal_quantile(estimates - rows.y))
+    weights = np.zeros(len(rows.features))
+    weights[columns] = sensitivities(model, own)
+    settings = Fallback(
+        half_width=half_width, memory=memory(gaps) * rows.spacing, weights=tuple(weights.tolist())
+    )
+    return FallbackModel(Columns(model, columns), settings)

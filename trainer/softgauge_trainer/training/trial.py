@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.engine.core import Estimates
-from softgauge_edge.engine.inputs import refill_ticks
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.numerics.figures import accuracy

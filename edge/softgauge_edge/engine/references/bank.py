@@ -1,0 +1,157 @@
+"""The filters of all the sensors that have one shape, advanced together."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from itertools import repeat
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Ints
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.memory import indices
+from softgauge_edge.engine.references.bias_filter import Records, sample_type, settings_of, state_type, update
+from softgauge_edge.engine.references.corrector import NOT_DUE, Corrector, Waiting
+from softgauge_edge.engine.references.outcomes import Outcome
+from softgauge_edge.engine.references.past import Past
+from softgauge_edge.engine.references.schedule import Referenced, past_depth, schedule_of
+
+_STREAM_VERDICTS = np.array(["applied", "implausible", "input_fault", "unmatched", "frozen"], dtype=object)
+_APPLIED, _IMPLAUSIBLE, _INPUT_FAULT, _UNMATCHED, _FROZEN = range(len(_STREAM_VERDICTS))
+
+
+def is_streamed(sensor: Referenced) -> bool:
+    """Whether the readings of its tag can be learned from with no log."""
+    schedule = schedule_of(sensor.spec)
+    return schedule.kind == "analyser" and schedule.window == 1 and not sensor.model.local
+
+
+class Bank:
+    """Arrays have a cell for each member, or are ticks x members."""
+
+    def __init__(self, sensors: Sequence[Referenced], first: int, outcomes: deque[Outcome]) -> None:
+        self.tick, self._outcomes = first, outcomes
+        schedules = [schedule_of(sensor.spec) for sensor in sensors]
+        self.owners = indices([sensor.owner for sensor in sensors])
+        self.settings = np.stack([settings_of(s.ageing.correction, s.kind, s.every) for s in schedules])
+        self.size = self.settings["variances"].shape[1]
+        self.states = np.zeros(len(sensors), state_type(self.size))
+        self.corrections = np.zeros(len(sensors))
+        self.due, self.frozen_at = np.full((2, len(sensors)), NOT_DUE)
+        self.learner = sensors[0] if sensors[0].model.local else None
+        """A just-in-time sensor, which has a bank to itself."""
+        self.kind = sample_type(self.size, len(self.learner.spec.features) if self.learner else 0)
+        self.past = Past(indices([past_depth(sensor.spec, sensor.recorded) for sensor in sensors]), self.kind)
+        self.correctors = [Corrector(self, member, sensor) for member, sensor in enumerate(sensors)]
+        self._streamed, self._period = is_streamed(sensors[0]), to_ns(sensors[0].spec.period)
+        self._members = np.arange(len(sensors))
+        self._names = np.array([sensor.name for sensor in sensors], dtype=object)
+        self._delays = indices([schedule.delay for schedule in schedules])
+        self._leads = indices([sensor.spec.lead for sensor in sensors])
+        self._told: list[tuple[int, Outcome, int | None]] = []
+        self._stream: tuple[Records, Ints, Ints] | None = None
+        self._running = False
+
+    def tell(self, member: int, time: int, value: float, verdict: str, sample: Records | None = None) -> None:
+        estimate, tick = (None, None) if sample is None else sample[["estimate", "tick"]][0].item()
+        outcome = Outcome(self._names[member], time, value, verdict, estimate)
+        if self._running:
+            self._told.append((member, outcome, tick))
+        else:
+            self._outcomes.append(outcome)
+
+    def advance(self, samples: Records, heard: bool, estimate_until: Callable[[int], None]) -> Records:
+        """Takes the next ticks, and the references that fall due in them. Returns the states at each.
+
+        `heard` says whether any sample has a reading. A just-in-time sensor's estimates depend on the
+        references before them, so `estimate_until` is asked to fill in the samples above a row.
+        """
+        first, count, self._running = self.tick, len(samples), True
+        self.past.open(first, samples)
+        flowing = self._flowing(samples) if self._streamed else None
+        if heard and not self._streamed:
+            for row, member in np.argwhere(samples["reading"] == samples["reading"]).tolist():
+                tick, value = first + row, float(samples["reading"][row, member])
+                due = tick + int(self._delays[member])
+                self.correctors[member].wait(Waiting(due, tick, tick * self._period, value))
+        settling = defaultdict(list)
+        for member in np.flatnonzero(self.due < first + count).tolist():
+            dues = {waiting.due for waiting in self.correctors[member].waiting if waiting.due < first + count}
+            for row in {max(due - first, 0) for due in dues}:
+                settling[row].append(self.correctors[member])
+
+        streaming = set() if flowing is None else set(np.flatnonzero(flowing.any(axis=1)).tolist())
+        rows = sorted(streaming | settling.keys())
+        states = (
+            np.empty((len(rows) + 1, len(self.states)), self.states.dtype) if count > 1 and rows else None
+        )
+        for place, row in enumerate(rows):
+            if states is not None:
+                states[place].data.cast("B")[:] = self.states.data.cast("B")
+            if self.learner:
+                estimate_until(row + 1)
+            if flowing is not None and row in streaming:
+                self._learn(row, flowing[row])
+            for corrector in settling.get(row, ()):
+                corrector.settle(first + row)
+        if self.learner:
+            estimate_until(count)
+        self.tick += count
+        if states is None:
+            return self.states[None]
+        states[-1] = self.states
+        return states.take(np.searchsorted(rows, np.arange(count), "right"), axis=0)
+
+    def close(self) -> None:
+        """Once the block's samples have what was published, says what became of its references."""
+        if self._stream:
+            self._tell_stream(*self._stream)
+        for member, outcome, tick in self._told:
+            if tick is not None:
+                samples = self.past.at(tick - np.arange(self.correctors[member].schedule.window), member)
+                if (known := np.isfinite(samples["published"])).any() and samples["tick"][-1] <= tick:
+                    published, width = (float(samples[f][known].mean()) for f in ("published", "half_width"))
+                    outcome = outcome._replace(published=published, half_width=width)
+            self._outcomes.append(outcome)
+        self._told, self._stream, self._running = [], None, False
+        self.past.close()
+
+    def _flowing(self, samples: Records) -> Bools | None:
+        """Matches the readings that fall due. Returns where one is to be learned from."""
+        read = samples["tick"] - self._delays
+        readings = self.past.at(read, self._members)["reading"]
+        if not np.count_nonzero(present := readings == readings):
+            return None
+        matched = self.past.at(read - self._leads, self._members)
+        matched["reading"] = readings
+        verdicts = np.where(np.isfinite(matched["fault"]), _APPLIED, _INPUT_FAULT)
+        verdicts[np.isnan(matched["estimate"])] = _UNMATCHED
+        verdicts[:, self.frozen_at != NOT_DUE] = _FROZEN
+        self._stream = matched, verdicts, read * self._period
+        return present & (verdicts == _APPLIED)
+
+    def _learn(self, row: int, flowing: Bools) -> None:
+        assert self._stream
+        matched, verdicts, times = self._stream
+        members = slice(None) if flowing.all() else np.flatnonzero(flowing)
+        states = self.states[members]
+        update(self.settings[members], states, matched[row, members])
+        held = states["strikes"] > 0
+        np.copyto(states["time"], times[row, members], where=~held)
+        verdicts[row, members] = held
+        if not isinstance(members, slice):
+            self.states.put(members, states)
+
+    def _tell_stream(self, matched: Records, verdicts: Ints, times: Ints) -> None:
+        rows, members = np.nonzero(matched["reading"] == matched["reading"])
+        given = self.past.at(matched["tick"][rows, members], members)
+        numbers = (given[field].astype(object) for field in ("estimate", "published", "half_width"))
+        columns = (
+            self._names[members],
+            times[rows, members],
+            matched["reading"][rows, members],
+            _STREAM_VERDICTS[verdicts[rows, members]],
+            *(np.where(np.isnan(given["published"]), np.array(None), column) for column in numbers),
+        )
+        self._outcomes.extend(
+            map(tuple.__new__, repeat(Outcome), zip(*(c.tolist() for c in columns), strict=True))
+        )

@@ -1,0 +1,253 @@
+"""The Kalman filter that learns a model's error. Leading axes are a batch: sensors, or settings on trial.
+
+The error is `h . w + noise`, and each weight in `w` is an Ornstein-Uhlenbeck process about zero. The first is
+the lasting bias. The last is the error of the present excursion: its variance is the excursion's doubt, so it
+takes up what references say then, and is gone when the excursion is.
+
+The interval is scaled by adaptive conformal inference: each reference outside it widens it, and each inside
+narrows it a little, until the share outside is right.
+"""
+
+import math
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.sensor.spec import CONFIDENCE, NORMAL_90, Correction
+
+Records = NDArray[Any]
+"""An array with named fields."""
+
+NEVER = -(10**15)
+ROBUST = 3.0
+"""An innovation beyond this many standard deviations moves the weights no further than one at it (Huber)."""
+STARTLING = 4.0
+"""Beyond this many, what the update leaves of it stays in the error budget until the next reference."""
+IMPLAUSIBLE = 6.0
+"""Beyond this many, it needs confirming by the next ones."""
+SCALE_LIMITS = (0.3, 20.0)
+LEAN_PACE = 0.1
+CHANCE_LEAN = 1.5 * math.sqrt(LEAN_PACE / (2 - LEAN_PACE))
+"""One and a half standard deviations of the lean that independent innovations give."""
+EXCURSION_GAPS = 30
+"""The time constant of an excursion's error, in gaps between references."""
+
+
+class Habits(NamedTuple):
+    pace: float
+    """Of the conformal scale."""
+    confirmations: int
+    """Further references that an implausible one needs."""
+    calm: int
+    """References in a row that must agree with the model before the alarm clears."""
+
+
+HABITS = {
+    # An analyser's readings are many, and its spikes can span a few of them.
+    "analyser": Habits(0.03, 3, 30),
+    "laboratory": Habits(0.15, 1, 2),
+    # The next check may be months away, so each is believed as it comes.
+    "check": Habits(0.15, 0, 1),
+}
+
+
+def _floats(*names: str) -> list[Any]:
+    return [(name, "<f8") for name in names]
+
+
+@cache
+def settings_type(size: int) -> np.dtype[Any]:
+    numbers = _floats("noise", "limit", "drift", "quantile", "surprise", "accepted", *Habits._fields)
+    return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), *numbers])
+
+
+@cache
+def state_type(size: int) -> np.dtype[Any]:
+    return np.dtype(
+        [
+            ("tick", "<i8"),  # Of the estimate that the latest reference measured.
+            ("weights", "<f8", size),
+            ("covariance", "<f8", (size, size)),
+            ("excursion", "<f8"),  # Its standard deviation then.
+            ("scale", "<f8"),  # How much wider than in training the interval has had to become.
+            ("lean", "<f8"),  # The recent innovations' mean, in standard deviations.
+            ("innovation", "<f8"),  # The latest, in the target's unit.
+            ("score", "<f8"),  # Its size in standard deviations.
+            ("unexplained", "<f8"),  # What is left of it, if it was startling.
+            ("strikes", "<i8"),  # Implausible references in a row.
+            ("agreeing", "<i8"),  # How many of those agreed with the one before.
+            ("leapt", "<i8"),  # When the gap last jumped, the reference did and the model did not.
+            ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
+            ("taken", "<i8"),  # References applied. The rest are of the latest of those.
+            ("heard", "<i8"),
+            ("time", "<i8"),
+            *_floats("reading", "estimate"),
+        ]
+    )
+
+
+@cache
+def sample_type(size: int, features: int = 0) -> np.dtype[Any]:
+    """What the engine saw at a tick. A reference is a sample with a `reading`."""
+    return np.dtype(
+        [
+            ("tick", "<i8"),
+            *_floats("estimate", "reading", "published"),
+            ("half_width", "<f4"),
+            ("noise", "<f4"),  # The variance that this point adds to the model's own error.
+            ("fault", "<f4"),  # The standard deviation that faulty inputs add,
+            ("excursion", "<f4"),  # and that excursions do.
+            ("lasted", "<i4"),  # Ticks since there was no excursion.
+            ("allowed", "<i4"),  # A reference could be valid.
+            ("h", "<f4", size),
+            ("features", "<f8", (features,)),  # For a just-in-time library to learn from.
+        ],
+        align=True,
+    )
+
+
+def settings_of(correction: Correction, kind: str, gap: float) -> Records:
+    """`kind` is a key of `HABITS`, and `gap` the usual ticks between references."""
+    settings = np.zeros((), settings_type(len(correction.variances) + 1))
+    settings["variances"] = (*correction.variances, 0)
+    settings["rates"] = 1 / np.array([*correction.time_constants, EXCURSION_GAPS * gap])
+    for name in ("noise", "limit", "drift", "quantile", "surprise"):
+        settings[name] = getattr(correction, name)
+    for name, habit in HABITS[kind]._asdict().items():
+        settings[name] = habit
+    return settings
+
+
+def prior(settings: Records, checked: int | None = None, known: int = 0) -> Records:
+    """The state before any reference. The first `known` weights were zero at the tick `checked`."""
+    variances = settings["variances"].copy()
+    state = np.zeros(settings.shape, state_type(variances.shape[-1]))
+    state["tick"], state["heard"], state["scale"] = NEVER if checked is None else checked, NEVER, 1
+    variances[..., :known] = 0
+    np.einsum("...ii->...i", state["covariance"])[...] = variances
+    return state
+
+
+def predict(settings: Records, state: Records, sample: Records) -> tuple[Floats, Floats]:
+    """The share of each weight that lasts until the sample's tick, and the variance that it gains."""
+    elapsed = np.maximum(sample["tick"] - state["tick"], 0)
+    decay = np.exp(elapsed[..., None] * -settings["rates"])
+    wander = settings["variances"] * (1 - decay * decay)
+    if np.count_nonzero(size := sample["excursion"].astype(np.float64)):
+        seen = state["excursion"]
+        decay[..., -1] *= np.minimum(size / np.maximum(seen, 1e-300), 1) * (sample["lasted"] > elapsed)
+        wander[..., -1] = np.maximum(size**2 - (decay[..., -1] * seen) ** 2, 0)
+    else:
+        decay[..., -1] = 0
+    return decay, wander
+
+
+class Forecast(NamedTuple):
+    correction: Floats
+    """Before it is held to the limit."""
+    variance: Floats
+    """Of the error that is left, without the excursion's `unsettled` part."""
+    unsettled: Floats
+    """The variance of the excursion's error that no reference has seen."""
+    aged: Floats
+    """The variance that has been gained since the last check."""
+
+
+def forecast(settings: Records, state: Records, sample: Records) -> Forecast:
+    decay, wander = predict(settings, state, sample)
+    h = sample["h"].astype(np.float64)
+    faded, gained = h * decay, np.vecdot((h * h)[..., :-1], wander[..., :-1])
+    kept = np.vecdot(faded, np.vecdot(state["covariance"], faded[..., None, :]))
+    variance = kept + gained + settings["noise"] + sample["noise"]
+    return Forecast(np.vecdot(faded, state["weights"]), variance, wander[..., -1], gained)
+
+
+def update(settings: Records, state: Records, sample: Records) -> None:
+    """Learns from one reference for each filter, in place. The caller stamps `time`."""
+    decay, wander = predict(settings, state, sample)
+    weights, covariance, scale = state["weights"], state["covariance"], state["scale"]
+    weights *= decay
+    covariance *= decay[..., :, None] * decay[..., None, :]
+    np.einsum("...ii->...i", covariance)[...] += wander
+    h, error = sample["h"].astype(np.float64), sample["reading"] - sample["estimate"]
+    link = np.vecdot(covariance, h[..., None, :])
+    variance = np.vecdot(link, h) + settings["noise"] + sample["noise"] + np.square(sample["fault"])
+    innovation, scaled = error - np.vecdot(weights, h), variance * scale * scale
+    size, surprise = np.abs(innovation), settings["surprise"]
+    score = size / np.sqrt(scaled)
+
+    # Innovations that keep to one side: the plant has moved further than it did in training, so the lasting
+    # bias is freed to follow it. A confirmed jump frees it too.
+    lean = state["lean"] + LEAN_PACE * (np.copysign(np.minimum(score, ROBUST), innovation) - state["lean"])
+    freed, taken = np.maximum(lean * lean - CHANCE_LEAN**2, 0) * scaled, None
+    if startled := np.count_nonzero(score > ROBUST):
+        lean, freed, taken = _judge(settings, state, sample, innovation, score, lean, freed)
+    else:
+        state["strikes"] = state["agreeing"] = state["unexplained"] = 0
+    covariance[..., 0, 0] += freed
+    link[..., 0] += freed
+    variance += freed
+    if taken is not None:
+        variance = np.where(taken, np.maximum(variance, size * np.sqrt(variance) / (ROBUST * scale)), np.inf)
+    gain = link / variance[..., None]
+    weights += gain * innovation[..., None]
+    covariance -= gain[..., :, None] * link[..., None, :]
+    weights[..., 0] = np.minimum(np.maximum(weights[..., 0], -settings["limit"]), settings["limit"])
+
+    correction = np.vecdot(weights, h)
+    if startled:
+        state["unexplained"] = np.abs(error - correction) * (score > STARTLING * _heaviness(settings))
+    widening = np.exp(settings["pace"] * ((score > surprise) - (1 - CONFIDENCE)))
+    state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
+    state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
+    state["lean"], state["innovation"], state["score"] = lean, innovation, score
+    _latch(settings, state, correction - weights[..., -1], taken)
+    state["taken"] += 1 if taken is None else taken
+    for mine, its in (("heard", "tick"), ("reading", "reading"), ("estimate", "estimate")):
+        state[mine] = sample[its] if taken is None else np.where(taken, sample[its], state[mine])
+
+
+def _heaviness(settings: Records) -> Floats:
+    return np.maximum(settings["surprise"] / NORMAL_90, 1)
+
+
+def _judge(
+    settings: Records,
+    state: Records,
+    sample: Records,
+    innovation: Floats,
+    score: Floats,
+    lean: Floats,
+    freed: Floats,
+) -> tuple[Floats, Floats, Any]:
+    """Holds back implausible references until they are confirmed. Returns `lean`, `freed` and the taken."""
+    trusting = settings["confirmations"] == 0
+    implausible = score > np.where(trusting, ROBUST, IMPLAUSIBLE * _heaviness(settings))
+    alike = (state["strikes"] > 0) & (np.abs(innovation - state["innovation"]) < np.abs(innovation) / 2)
+    agreeing = (state["agreeing"] + 1) * alike
+    held = implausible & (agreeing < settings["confirmations"])
+    steps = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
+    leapt = (next(steps) > 2 * next(steps)) & (sample["tick"] - state["heard"] <= settings["confirmations"])
+    state["leapt"] = np.where(implausible & (state["strikes"] == 0), leapt, state["leapt"])
+    state["strikes"], state["agreeing"] = (state["strikes"] + 1) * held, agreeing * held
+    freed = np.where(implausible, innovation**2 * ~held, freed)
+    return np.where(implausible, state["lean"], lean), freed, ~held
+
+
+def beyond_accepted(settings: Records, correction: Floats) -> Floats:
+    """How far a correction is outside the span from none to the one that the engineer has accepted."""
+    half = settings["accepted"] / 2
+    return np.maximum(np.abs(correction - half) - np.abs(half), 0)
+
+
+def _latch(settings: Records, state: Records, correction: Floats, taken: Any) -> None:
+    """The alarm rises at `drift`, and falls once enough references in a row are within half of that."""
+    gap, alarm = beyond_accepted(settings, correction) / settings["drift"], state["alarm"]
+    if np.count_nonzero((gap > 1) | alarm):
+        apart = gap > np.where(alarm, 0.5, 1)
+        after = np.where(apart, settings["calm"], np.maximum(alarm - 1, 0))
+        state["leapt"] *= (after > 0) | (alarm == 0)
+        state["alarm"] = after if taken is None else np.where(taken, after, alarm)

@@ -1,0 +1,61 @@
+"""How references reach a sensor. One that was trained without any still takes spot checks."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from softgauge_edge.engine.inference import Model
+from softgauge_edge.sensor.spec import NORMAL_90, Ageing, Correction, Sensor
+
+PROMPT_TICKS = 16
+"""The past that is kept in any case."""
+CHECK_TICKS = 256
+"""How late a spot check may come, unless the engine's user can recall the past."""
+UNAGED_TICKS = 1e9
+UNAGED_LIMIT, UNAGED_DRIFT = 20.0, 4.0
+"""Standard deviations of the model's error."""
+
+
+class Referenced(NamedTuple):
+    owner: int
+    name: str
+    spec: Sensor
+    model: Model
+    span: slice
+    """Where its features are."""
+    columns: Mapping[str, int]
+    held: bool
+    recorded: bool
+
+
+class Schedule(NamedTuple):
+    kind: str
+    """analyser, laboratory or check."""
+    ageing: Ageing
+    every: int = CHECK_TICKS
+    delay: int = 0
+    window: int = 1
+
+
+def schedule_of(spec: Sensor) -> Schedule:
+    if reference := spec.reference:
+        ageing = Ageing(correction=reference.correction)
+        return Schedule(reference.kind, ageing, reference.every, reference.delay, reference.window)
+    if spec.budget and spec.budget.ageing:
+        return Schedule("check", spec.budget.ageing)
+    error = max(spec.half_width / NORMAL_90, 1e-12)
+    unaged = Correction(
+        variances=(0.0,),
+        time_constants=(UNAGED_TICKS,),
+        noise=error**2,
+        limit=UNAGED_LIMIT * error,
+        drift=UNAGED_DRIFT * error,
+    )
+    return Schedule("check", Ageing(correction=unaged))
+
+
+def past_depth(spec: Sensor, recorded: bool = False) -> int:
+    """Ticks of samples to keep, so that a result can come well after it was expected."""
+    kind, _, every, delay, window = schedule_of(spec)
+    if recorded:
+        return spec.lead + PROMPT_TICKS + (delay + window) * (kind == "analyser")
+    return spec.lead + window + (every if kind == "check" else 3 * delay + 3 * every + 8)

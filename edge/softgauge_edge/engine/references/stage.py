@@ -1,0 +1,202 @@
+"""Every sensor's correction and own half-width, and what references add to the error budget."""
+
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.inference import Outputs
+from softgauge_edge.engine.inputs import Prepared
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.quality import CODES, Reasons
+from softgauge_edge.engine.readings import numbers
+from softgauge_edge.engine.references.bank import Bank, is_streamed
+from softgauge_edge.engine.references.bias_filter import Records, beyond_accepted, forecast
+from softgauge_edge.engine.references.corrector import NOT_DUE
+from softgauge_edge.engine.references.intake import Intake, Taken
+from softgauge_edge.engine.references.outcomes import Outcome
+from softgauge_edge.engine.references.schedule import Referenced, schedule_of
+from softgauge_edge.sensor.spec import NORMAL_90, Budget
+
+KEPT_OUTCOMES = 10_000
+AGED = 0.2
+"""A half-width beyond the tolerance is put down to ageing if that is this share of its variance."""
+_NO_BUDGET = Budget(weights=())
+
+
+class Corrected(NamedTuple):
+    """Ticks x sensors."""
+
+    correction: Floats
+    half_width: Floats
+    """With no input or reference in doubt."""
+    unsettled: Floats
+    """The share of the excursions' doubt that references have not settled."""
+    riding: Bools
+    """The sensor rides through the loss of its analyser."""
+
+
+class References:
+    def __init__(self, reasons: Reasons, sensors: Sequence[Referenced], first: int) -> None:
+        self.memory = Memory()
+        """Of the intake. It is no part of the inputs' buffers, which a replay of history may replace."""
+        self.outcomes: deque[Outcome] = deque(maxlen=KEPT_OUTCOMES)
+        specs, schedules = [s.spec for s in sensors], [schedule_of(s.spec) for s in sensors]
+        self.sizes = [len(schedule.ageing.correction.variances) for schedule in schedules]
+        shapes = defaultdict(list)
+        for sensor, size in zip(sensors, self.sizes, strict=True):
+            shapes[size, is_streamed(sensor), sensor.model.local and sensor.owner + 1].append(sensor)
+        self.banks = [Bank(members, first, self.outcomes) for members in shapes.values()]
+        self.correctors = {c.sensor.name: c for bank in self.banks for c in bank.correctors}
+        self._intake = Intake(self.memory, sensors)
+        self._samples: list[Records] = []
+
+        budgets = [spec.budget or _NO_BUDGET for spec in specs]
+        self._tags = reasons.tags(
+            [spec.reference.input.name if spec.reference else spec.target for spec in specs]
+        )
+        self._half_widths = np.array([spec.half_width for spec in specs])
+        self._disagreement, self._remoteness = np.array([(b.disagreement, b.remoteness) for b in budgets]).T
+        self._tolerances = numbers([budget.tolerance for budget in budgets], np.inf)
+        self._sized = np.array([spec.budget is not None for spec in specs])
+        self._analyser = np.array([schedule.kind == "analyser" for schedule in schedules])
+        self._scheduled = np.array([schedule.kind != "check" for schedule in schedules])
+        self._patience = indices(
+            [
+                2 * (s.every + s.delay) + spec.lead + spec.hold
+                for s, spec in zip(schedules, specs, strict=True)
+            ]
+        )
+
+    def correct(self, block: Block, prepared: Prepared, outputs: Outputs, tally: Tally) -> Corrected:
+        """Call `close` afterwards."""
+        shape, doubts = tally.bad.shape, prepared.doubts
+        fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
+        taken = self._take(
+            block, np.where(doubts.fault + doubts.excursion > self._half_widths, np.nan, outputs.value)
+        )
+        if taken and fault.any():
+            # An analyser keeps up with a fault's error, so it may learn that as it does an excursion's.
+            followed = self._analyser & np.isfinite(fault)
+            excursion, fault = np.where(followed, np.hypot(excursion, fault), excursion), fault * ~followed
+        fields = {
+            "tick": block.first + np.arange(len(block))[:, None] + np.zeros(shape[1], dtype=np.int64),
+            "reading": taken.readings if taken else np.full(shape, np.nan),
+            "allowed": taken.allowed if taken else np.ones(shape),
+            "noise": self._disagreement * outputs.spread**2 + self._remoteness * prepared.remoteness,
+            "fault": fault,
+            "excursion": excursion,
+            "lasted": np.minimum(doubts.lasted, 2**30),
+        }
+        corrected = Corrected(np.empty(shape), np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool))
+        self._samples = []
+        for bank in self.banks:
+            samples = np.zeros((len(block), len(bank.owners)), bank.kind)
+            for name, values in fields.items():
+                samples[name] = values if len(self.banks) == 1 else values.take(bank.owners, axis=1)
+            if bank.learner:
+                samples["features"][:, 0] = prepared.features[:, bank.learner.span]
+            else:
+                _describe(samples, bank, outputs, slice(None))
+            states = bank.advance(samples, bool(taken), partial(_estimate_until, samples, bank, outputs))
+            self._forecast(bank, states, samples, taken, prepared, corrected, tally)
+            self._samples.append(samples)
+        return corrected
+
+    def close(self, published: Floats, half_width: Floats) -> None:
+        for bank, samples in zip(self.banks, self._samples, strict=True):
+            samples["published"] = published.take(bank.owners, axis=1)
+            samples["half_width"] = half_width.take(bank.owners, axis=1)
+            bank.close()
+
+    def skip_to(self, tick: int) -> None:
+        """Over a gap too long for the intake to remember."""
+        self.memory.forget()
+        for bank in self.banks:
+            bank.tick = tick
+
+    def _take(self, block: Block, sound: Floats) -> Taken | None:
+        """With a column for every sensor."""
+        owners = self._intake.owners
+        if not len(owners):
+            return None
+        taken = self._intake(block, sound)
+        if len(owners) == sound.shape[1]:
+            return taken
+        whole = Taken(
+            np.full(sound.shape, np.nan), ~np.zeros(sound.shape, bool), *np.zeros((4, *sound.shape), bool)
+        )
+        for table, part in zip(whole, taken, strict=True):
+            table[:, owners] = part
+        return whole
+
+    def _forecast(
+        self,
+        bank: Bank,
+        states: Records,
+        samples: Records,
+        taken: Taken | None,
+        prepared: Prepared,
+        corrected: Corrected,
+        tally: Tally,
+    ) -> None:
+        settings, owners = bank.settings, bank.owners
+        wanted, variance, unsettled, aged = forecast(settings, states, samples)
+        if (frozen := bank.frozen_at != NOT_DUE).any():
+            then = samples.copy()
+            then["tick"], then["excursion"] = np.minimum(then["tick"], bank.frozen_at), 0
+            wanted = np.where(frozen, forecast(settings, states, then).correction, wanted)
+        correction = np.minimum(np.maximum(wanted, -settings["limit"]), settings["limit"])
+        half_width = settings["quantile"] * states["scale"] * np.sqrt(variance)
+        corrected.correction[:, owners], corrected.half_width[:, owners] = correction, half_width
+        bank.corrections[:] = correction[-1]
+        if np.count_nonzero(excursion := samples["excursion"]):
+            corrected.unsettled[:, owners] = np.minimum(np.sqrt(unsettled) / np.maximum(excursion, 1e-30), 1)
+
+        ticks, past_tolerance = samples["tick"], half_width > self._tolerances[owners]
+        scheduled = self._scheduled[owners]
+        tally.enter("aged", past_tolerance & ~scheduled & (aged > AGED * variance), owners)
+        stuck = np.zeros(ticks.shape, dtype=bool)
+        if taken:
+            overdue = scheduled & (ticks - states["heard"] > self._patience[owners])
+            decisive = past_tolerance | (states["taken"] == 0) | ~self._sized[owners]
+            tally.enter("reference_overdue", overdue, owners, decisive=decisive)
+            online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
+            corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
+            tally.enter("riding_through", out, owners, self._tags[owners])
+            tally.enter("analyser_lost", lost, owners, self._tags[owners])
+
+        strikes, left = states["strikes"], states["unexplained"]
+        alarmed = (
+            (states["alarm"] > 0) | (correction != wanted) | (strikes > settings["confirmations"]) | stuck
+        )
+        if np.count_nonzero(alarmed) or np.count_nonzero(left):
+            # Either may be right, so the interval reaches over the reference's and over the model's own.
+            disputed = np.broadcast_to((strikes > 0) | (left > 0) & ~self._analyser[owners], ticks.shape)
+            to_model = beyond_accepted(settings, correction) + self._half_widths[owners]
+            to_reference = np.maximum(left * disputed, np.abs(wanted - correction)) + half_width
+            doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
+            held = np.broadcast_to(strikes > 0, ticks.shape)
+            tally.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
+            culprits = CODES["drift"] + self._culprits(owners, states, prepared)
+            tally.enter(
+                np.where(stuck, CODES["frozen"] + self._tags[owners], culprits), alarmed, owners, 0, doubt
+            )
+
+    def _culprits(self, owners: Ints, states: Records, prepared: Prepared) -> Ints:
+        """The reference, if the gap opened with a leap of its own. Or else the input most in doubt."""
+        return np.where(states["leapt"], self._tags[owners], prepared.doubts.worst().take(owners, axis=1))
+
+
+def _describe(samples: Records, bank: Bank, outputs: Outputs, rows: slice) -> None:
+    samples["estimate"][rows] = outputs.value[rows].take(bank.owners, axis=1)
+    samples["h"][rows] = outputs.h[rows, :, : bank.size].take(bank.owners, axis=1)
+
+
+def _estimate_until(samples: Records, bank: Bank, outputs: Outputs, stop: int) -> None:
+    _describe(samples, bank, outputs, outputs.until(int(bank.owners[0]), stop))

@@ -1,0 +1,184 @@
+"""References that disagree, references during faults, spot checks and ageing."""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.sensor.spec import Ageing, Correction, Liveness
+from tests.engine.driving import COLUMNS, bind, block, nan, reasons, run
+from tests.engine.test_budget import half_widths, with_fault
+from tests.sensors import bias_reference, budgeted
+
+SECOND = 10**9
+WEIGHTS = {"a": 1.0}
+RANDOM = np.random.default_rng(0)
+TRUTH = 6 * np.sin(np.arange(600) / 9) + 2 * np.sin(np.arange(600) / 4)
+NOISE = RANDOM.normal(0, 0.1, 600)
+FILTER = Correction(variances=(0.3, 0.3), time_constants=(400.0, 30.0), noise=0.01, limit=50.0, drift=3.0)
+STEADY = Correction(variances=(0.1,), time_constants=(1e4,), noise=0.1, limit=50.0, drift=3.0)
+
+
+def analyser(**fields):
+    reference = bias_reference(1, 1, ride_through=30, correction=FILTER, **fields)
+    return bind(WEIGHTS, reference=reference, **budgeted(WEIGHTS))
+
+
+def laboratory(**budget):
+    return bind(WEIGHTS, reference=bias_reference(10, 2, correction=STEADY), **budgeted(WEIGHTS, **budget))
+
+
+def every_tenth(values):
+    return np.where(np.arange(len(values)) % 10 == 0, values, nan)
+
+
+def covers(estimates, values, rows):
+    return ((estimates.lower[:, 0] <= values) & (values <= estimates.upper[:, 0]))[rows].all()
+
+
+def test_an_analyser_that_steps_is_named_until_it_agrees_again_and_the_interval_covers_both():
+    reading = with_fault(TRUTH, slice(100, 400), TRUTH[100:400] - 8) + NOISE
+    estimates = run(analyser(), a=TRUTH, y=reading)
+    found = reasons(estimates)
+    assert (set(found[5:100]), set(found[110:400]), set(found[450:])) == ({"ok"}, {"drift:y"}, {"ok"})
+    assert "ok" not in found[101:430]
+    assert covers(estimates, TRUTH, slice(101, 400)) and covers(estimates, reading, slice(101, 400))
+    np.testing.assert_array_equal(estimates.uncorrected[:, 0], TRUTH)
+
+
+def test_the_alarm_stays_while_a_gap_wavers_about_its_limit():
+    gap = np.minimum(np.arange(600) / 50, 3) + 0.5 * np.sin(np.arange(600) / 20)
+    found = reasons(run(analyser(), a=TRUTH, y=TRUTH + gap + NOISE))
+    assert set(found[found.index("drift") :]) == {"drift"}
+
+
+def test_an_accepted_gap_is_good_keeps_its_correction_and_survives_a_restart():
+    engine = Engine([analyser()], 0)
+    whole = block(a=TRUTH, y=TRUTH + NOISE + 8 * (np.arange(600) > 50) + 8 * (np.arange(600) > 500))
+    engine.run(whole.part(0, 200))
+    assert engine.correctors["s"].standing().alarm
+    engine.correctors["s"].accept()
+    later = Engine(engine.bindings, 200)
+    later.restore("s", engine.snapshot("s"))
+    estimates = later.run(whole.part(200, 600))
+    assert (set(reasons(estimates)[:300]), reasons(estimates)[-1]) == ({"ok"}, "drift:y")
+    np.testing.assert_allclose(estimates.value[:300, 0], TRUTH[200:500] + 8, atol=0.5)
+
+
+def test_an_analyser_that_is_stuck_with_its_noise_on_is_named_and_no_longer_followed():
+    reading = with_fault(TRUTH, slice(200, 450), TRUTH[200]) + NOISE
+    estimates = run(analyser(liveness=Liveness(span=8.0, floor=1.0)), a=TRUTH, y=reading)
+    found = reasons(estimates)
+    assert (set(found[5:200]), set(found[240:450]), set(found[540:])) == ({"ok"}, {"frozen:y"}, {"ok"})
+    assert covers(estimates, TRUTH, slice(240, 450))
+
+
+def test_a_result_that_is_held_back_puts_the_next_shift_in_doubt():
+    truth = TRUTH + 2.9 * (np.arange(600) > 95)
+    estimates = run(laboratory(), a=TRUTH, y=every_tenth(truth))
+    assert reasons(estimates)[101:113] == ["ok", *["reference_disagrees"] * 10, "ok"]
+    assert covers(estimates, truth, slice(102, None))
+
+
+def test_an_amended_typing_error_leaves_no_trace():
+    engines = [Engine([laboratory()], 0) for _ in range(2)]
+    for engine, values in zip(engines, ([70.0, 0.5], [0.5, 0.5]), strict=True):
+        for value in values:
+            engine.run(block(engine.tick, a=np.zeros(5)))
+            engine.correctors["s"].offer(3 * SECOND, value)
+    amended, clean = (engine.run(block(10, a=np.zeros(5))) for engine in engines)
+    assert reasons(amended) == reasons(clean) == ["ok"] * 5
+    np.testing.assert_array_equal(amended.upper, clean.upper)
+    assert engines[0].correctors["s"].standing() == engines[1].correctors["s"].standing()
+
+
+def test_a_withdrawn_result_leaves_no_trace():
+    engine = Engine([laboratory()], 0)
+    engine.run(block(a=np.zeros(5), y=[1.0, nan, nan, nan, nan]))
+    for time in (0, SECOND):
+        engine.correctors["s"].withdraw(time)
+    estimates = engine.run(block(5, a=[0.0]))
+    assert (estimates.value[0, 0], reasons(estimates)) == (0, ["reference_overdue"])
+    assert [outcome.verdict for outcome in engine.outcomes()] == ["applied", "withdrawn", "unknown"]
+
+
+@pytest.mark.parametrize("fault", [-30.0, 15.0])
+def test_results_during_an_inputs_fault_teach_the_correction_nothing(fault):
+    signal = np.zeros(200)
+    estimates = run(laboratory(), a=with_fault(signal, slice(95, 125), fault), y=every_tenth(signal))
+    assert np.abs(estimates.value[125:]).max() < 0.05
+    assert set(reasons(estimates)[125:]) == {"ok"}
+
+
+def test_results_settle_a_steady_excursion_while_it_lasts():
+    signal = np.zeros(200)
+    estimates = run(laboratory(), a=with_fault(signal, slice(95, None), 12.0), y=every_tenth(signal))
+    assert abs(estimates.value[-1, 0]) < 0.5
+    assert half_widths(estimates)[-1] < half_widths(estimates)[96] / 3
+    assert "out_of_range:a" in estimates.flags[-1, 0]
+
+
+def test_a_sensor_is_uncertain_until_its_first_reference_and_late_ones_count_past_the_tolerance():
+    results = with_fault(np.full(9000, nan), 5, 0.0)
+    estimates = run(laboratory(tolerance=0.68), a=np.zeros(9000), y=results)
+    found = reasons(estimates)
+    assert (set(found[:7]), found[7], found[100], found[-1]) == (
+        {"reference_overdue"},
+        "ok",
+        "ok",
+        "reference_overdue",
+    )
+    assert estimates.flags[100, 0] == ("reference_overdue",)
+
+
+def test_a_result_that_a_tag_shows_at_a_start_or_on_its_return_is_not_taken_for_new():
+    engine = Engine([bind(WEIGHTS, held=True, reference=bias_reference())], 0)
+    engine.run(block(a=0, y=[nan, nan, 9, 9, *[nan] * 10, 5, 5, 2]))
+    assert [outcome.value for outcome in engine.outcomes()] == [2]
+
+
+def test_a_refill_from_history_does_not_make_an_old_result_new():
+    binding = bind(WEIGHTS, held=True, reference=bias_reference())
+    live, replayed = Engine([binding], 0), Engine([Binding("s", binding.sensor, COLUMNS)], 0)
+    for engine in (live, replayed):
+        engine.run(block(a=np.ones(20), y=9.0))
+    live.take_buffers(["s"], replayed)
+    assert live.run(block(20, a=np.ones(3), y=9.0)).value[:, 0].tolist() == [1, 1, 1]
+
+
+def test_a_sensor_ages_past_its_tolerance_until_a_spot_check():
+    ageing = Ageing(correction=replace(STEADY, variances=(9.0,), drift=9.0), checked=0, weights=1)
+    engine = Engine([bind(WEIGHTS, **budgeted(WEIGHTS, ageing=ageing, tolerance=2.0))], 0)
+    young = engine.run(block(a=[0.0], y=5.0))
+    old = engine.run(block(10**5, a=[0.0, 0.0], y=5.0))
+    assert (reasons(young), reasons(old), old.value[-1, 0]) == (["ok"], ["aged"] * 2, 0)
+    assert half_widths(old)[0] == pytest.approx(1.645 * 9.1**0.5)
+    engine.correctors["s"].offer(10**5 * SECOND, 4.0)
+    checked = engine.run(block(engine.tick, a=[0.0]))
+    assert (checked.value[0, 0], reasons(checked)) == (pytest.approx(4, abs=0.1), ["ok"])
+    assert half_widths(checked)[0] < 1.5 * half_widths(young)[0]
+
+
+def test_a_sensor_with_no_budget_takes_a_spot_check_too():
+    engine = Engine([bind(WEIGHTS)], 0)
+    engine.run(block(a=[0.0]))
+    engine.correctors["s"].offer(0, 2.0)
+    assert engine.run(block(1, a=[0.0])).value[0, 0] == pytest.approx(2, abs=0.2)
+
+
+def test_a_late_result_is_matched_by_another_engine_and_tells_what_was_published():
+    binding = laboratory()
+    live = Engine([Binding("s", binding.sensor, COLUMNS, recorded=True)], 0)
+    scratch = Engine([binding], 0)
+    live.run(block(a=TRUTH[:100]))
+    scratch.run(block(a=TRUTH[:11]))
+    corrector = live.correctors["s"]
+    corrector.offer(10 * SECOND, TRUTH[10] + 0.4)
+    corrector.offer(10 * SECOND, TRUTH[10] + 0.4, scratch.correctors["s"].match(10 * SECOND))
+    estimates = live.run(block(100, a=[0.0]))
+    corrector.offer(100 * SECOND, 0.3)
+    live.run(block(101, a=[0.0]))
+    late, matched, prompt = live.outcomes()
+    assert (late.verdict, matched.verdict, matched.estimate) == ("unmatched", "applied", TRUTH[10])
+    assert prompt.published == estimates.value[0, 0] == pytest.approx(0.2, abs=0.01)
+    assert prompt.half_width == pytest.approx(half_widths(estimates)[0])

@@ -1,0 +1,142 @@
+import numpy as np
+import pytest
+
+from softgauge_edge.engine.core import Engine
+from softgauge_edge.engine.quality import BAD, GOOD
+from softgauge_edge.sensor.spec import Envelope, Feature
+from tests.engine.driving import bind, block, nan, reasons, run
+from tests.sensors import budgeted, sized_input
+
+MOVING = 5 * np.sin(np.arange(300) / 3)
+TIED = Envelope(
+    features=tuple(Feature(input=tag) for tag in "abc"),
+    mean=(0,) * 3,
+    scale=(3,) * 3,
+    precision=np.linalg.inv(np.full((3, 3), 0.99) + 0.01 * np.eye(3)).tolist(),
+    limit=20,
+)
+
+
+def sized(weights, envelope=None, **budget):
+    return bind(weights, envelope=envelope, **budgeted(weights, **budget))
+
+
+def half_widths(estimates):
+    return (estimates.upper - estimates.lower)[:, 0] / 2
+
+
+def with_fault(values, rows, fault):
+    values = values.copy()
+    values[rows] = fault
+    return values
+
+
+@pytest.mark.parametrize("fault", [-18.0, 1e30, nan])
+def test_a_fault_counts_for_as_long_as_it_is_in_the_lags_and_filters(fault):
+    binding, signal = sized({Feature(input="a", lag=10, tau=8.0): 20.0}), MOVING / 4
+    healthy = run(binding, a=signal, b=0)
+    faulty = run(binding, a=with_fault(signal, slice(100, 106), fault))
+    error = np.abs(faulty.value - healthy.value)[:, 0]
+    assert error[120] > 3
+    assert (error <= 3 * half_widths(faulty))[100:].all()
+    assert reasons(faulty)[117] == ("held:a" if np.isnan(fault) else "out_of_range:a")
+    assert set(reasons(faulty)[180:]) == {"ok"}
+    assert faulty.flags[-1, 0] == ()
+
+
+def test_a_fault_that_does_not_matter_is_flagged_and_good():
+    estimates = run(sized({"a": 1.0, "b": 0.05}), a=[0, 0, 12], b=[0, 12, 12])
+    assert reasons(estimates) == ["ok", "ok", "out_of_range:a"]
+    assert estimates.flags[1:, 0].tolist() == [("out_of_range:b",), ("out_of_range:b", "out_of_range:a")]
+    np.testing.assert_allclose(half_widths(estimates), np.hypot(1, [0, 0.6, np.hypot(0.6, 12)]))
+
+
+def test_a_tag_that_creeps_out_of_range_is_doubted_by_its_excess_alone():
+    estimates = run(sized({"a": 1.0}), a=[9.9, 10.4, 13.0])
+    assert reasons(estimates) == ["ok", "ok", "out_of_range:a"]
+
+
+def test_a_minor_input_is_done_without_and_a_main_one_is_not():
+    binding = sized({"a": 1.0, "b": 0.1})
+    minor = run(binding, a=MOVING, b=with_fault(MOVING, slice(10, None), nan))
+    assert (minor.quality == GOOD).all()
+    assert minor.flags[-1, 0] == ("held:b",)
+    assert half_widths(minor)[-1] == pytest.approx(np.hypot(1, 0.8))
+    np.testing.assert_allclose(minor.value[10:, 0], MOVING[10:] + 0.1 * MOVING[9])
+    main = run(binding, a=with_fault(MOVING, slice(10, None), nan), b=MOVING)
+    assert set(reasons(main)[16:]) == {"unavailable:a"}
+
+
+def test_a_minor_input_that_is_dead_from_the_start_stands_at_its_mean():
+    estimates = run(sized({"a": 1.0, "b": 0.1}), a=[3.0], b=nan)
+    assert (estimates.value[0, 0], reasons(estimates)) == (3, ["ok"])
+    assert half_widths(estimates)[0] == pytest.approx(np.hypot(1, 0.8))
+
+
+def test_minor_inputs_that_matter_together_make_it_bad():
+    estimates = run(sized({"a": 1.0, "b": 0.2, "c": 0.2}), a=MOVING[:9], b=[0] + [nan] * 8, c=[0] + [nan] * 8)
+    assert estimates.quality[:, 0].tolist() == [GOOD] * 7 + [BAD] * 2
+
+
+def test_a_dead_or_late_link_is_uncertain_at_once_and_then_bad():
+    binding, dead = sized({Feature(input="a", lag=3): 0.01, "b": 0.01}), [0] * 5 + [nan] * 7
+    assert [reason[:4] for reason in reasons(run(binding, a=dead, b=dead))[4:]] == [
+        "ok",
+        *["held"] * 6,
+        "unav",
+    ]
+    assert reasons(run(binding, a=[0], b=0, doubtful=["a", "b"]))[0].startswith("input_uncertain")
+
+
+def test_a_tag_that_is_stuck_with_its_noise_on_is_frozen():
+    stuck = with_fault(MOVING, slice(100, None), 2.0 + np.random.default_rng(0).normal(0, 0.05, 200))
+    found = reasons(run(sized({"a": 1.0}, stay=20), a=stuck))
+    assert set(found[:120]) == {"ok"}
+    assert set(found[123:]) == {"frozen:a"}
+
+
+def test_a_tag_at_odds_with_the_others_matters_as_much_as_the_model_depends_on_it():
+    estimates = run(sized({"a": 1.0, "b": 1.0, "c": 0.01}, TIED), a=[1, 1, 6], b=1, c=[1, 6, 1])
+    assert reasons(estimates) == ["ok", "ok", "outside_envelope:a"]
+    assert estimates.flags[1, 0] == ("outside_envelope:c",)
+    assert half_widths(estimates)[2] == pytest.approx(5, rel=0.05)
+
+
+@pytest.mark.parametrize("other", [nan, -9.0])
+def test_a_lost_or_drifting_minor_tag_hides_no_fault_of_another(other):
+    estimates = run(sized({"a": 1.0, "b": 1.0, "c": 0.01}, TIED), a=[1, 6], b=1, c=other)
+    assert estimates.quality[:, 0].tolist() == [0, 1]
+    assert "outside_envelope:a" in estimates.flags[1, 0]
+
+
+def test_a_watched_tag_in_a_new_state_is_uncertain_and_its_loss_is_only_a_flag():
+    estimates = run(sized({"a": 1.0}, inputs=[sized_input("c")]), a=MOVING[:9], c=[12] + [nan] * 8)
+    assert (reasons(estimates)[0], reasons(estimates)[-1]) == ("out_of_range:c", "ok")
+    assert estimates.flags[-1, 0] == ("unverified:c",)
+
+
+def test_buffers_that_are_filling_matter_by_what_they_lack():
+    estimates = run(
+        sized({Feature(input="a", lag=64): 1.0, Feature(input="b", lag=200): 0.05}), a=MOVING, b=0
+    )
+    assert (reasons(estimates)[60], reasons(estimates)[70]) == ("refilling:a", "ok")
+    assert estimates.flags[70, 0] == ("refilling:b",)
+
+
+def test_the_references_own_accuracy_widens_the_interval():
+    assert half_widths(run(sized({"a": 1.0}, accuracy=2.0), a=[0]))[0] == pytest.approx(np.hypot(1, 2))
+
+
+def test_a_sensor_with_no_budget_is_uncertain_until_a_fault_has_left_its_filters():
+    binding = bind({Feature(input="a", tau=10.0): 1.0}, inputs=[sized_input("a")])
+    found = reasons(run(binding, a=with_fault(np.zeros(200), slice(50, 60), -15)))
+    assert (set(found[50:85]), set(found[100:])) == ({"out_of_range:a"}, {"ok"})
+
+
+def test_a_ramp_goes_over_from_another_value_inside_the_interval():
+    engine = Engine([sized({"a": 1.0})], 0)
+    engine.ramp("s", 8.0)
+    estimates = engine.run(block(a=np.full(70, 2.0)))
+    assert (estimates.value[0, 0], estimates.value[-1, 0]) == (8, 2)
+    assert np.abs(np.diff(estimates.value[:, 0])).max() == pytest.approx(0.1)
+    assert (estimates.lower[:, 0] <= 1 + 1e-9).all()

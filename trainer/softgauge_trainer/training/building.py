@@ -1,0 +1,188 @@
+"""A fitted model, and everything that the gateway needs around it, put into one sensor file."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.channels import running_input
+from softgauge_edge.engine.filters import clip_limits
+from softgauge_edge.engine.readings import tags_of
+from softgauge_edge.sensor.spec import (
+    FORMAT,
+    NORMAL_90,
+    Budget,
+    Input,
+    Reference,
+    Sensor,
+    Tag,
+    reference_kind,
+)
+from softgauge_export import export_sensor
+from softgauge_trainer.numerics.figures import conformal_quantile, rmse
+from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.ranges import usual_range
+from softgauge_trainer.preparation.rows import Rows
+from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipe_file import as_table
+from softgauge_trainer.training.ageing import learn_ageing
+from softgauge_trainer.training.correction import Errors, bounds, correction_basis, tune_correction
+from softgauge_trainer.training.doubts import learn_doubt, sensitivities
+from softgauge_trainer.training.envelope import learn_envelope
+from softgauge_trainer.training.liveness import learn_liveness
+from softgauge_trainer.training.riding import fit_fallback, without_analysers
+
+REJOIN_SECONDS, REJOIN_TICKS = 20, 3
+DISAGREEMENT = 1.0
+NEGLIGIBLE, WORTHLESS = 0.05, 0.25
+"""Shares of the half-width that the mean would have as an estimate."""
+
+
+class SensorBuilder:
+    """`estimates` and the members' `disagreement` are held-out ones for `rows`: they calibrate the budget."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        recipe: Recipe,
+        signals: Signals,
+        rows: Rows,
+        model: Any,
+        estimates: Floats,
+        disagreement: Floats | None = None,
+    ) -> None:
+        timing, history = dataset.timing, dataset.history
+        self._dataset, self._recipe, self._signals, self._rows = dataset, recipe, signals, rows
+        self._known, self._spread = np.isfinite(estimates), float(rows.y.std())
+        self.heads: dict[str, Any] = {"value": model}
+        noise = np.zeros(len(rows))
+        if disagreement is not None and (head := getattr(model, "disagreement", None)):
+            self.heads["spread"], noise = head, DISAGREEMENT * disagreement**2
+        self._errors = Errors(rows.ticks[self._known], (rows.y - estimates)[self._known], noise[self._known])
+        limit, drift = bounds(self._errors, self._spread)
+        given = recipe.reference
+        self._limits = limit if given.limit is None else given.limit, given.drift or drift
+        if fallback := fit_fallback(rows, estimates, signals, recipe):
+            self.heads["fallback"] = fallback.model
+        reference = self._reference() if timing.every else None
+
+        names = list(dict.fromkeys([*rows.inputs, *(recipe.watch or ()), *recipe.states]))
+        weights, half_width = sensitivities(model, rows), conformal_quantile(self._errors.values)
+        largest = [weights, *([np.array(fallback.settings.weights)] if fallback else [])]
+        inputs = tuple(self._input(name, largest, bool(fallback)) for name in names)
+        switch = [running_input(recipe.running)] if recipe.running else []
+        riding = fallback or (reference and reference.kind == "analyser")
+        target_tags = tags_of([dataset.target.input])
+        self.spec = Sensor(
+            format=FORMAT,
+            target=recipe.target,
+            unit=recipe.unit
+            or ("" if dataset.target.input.probes[0].derived else history.unit(target_tags[0]) or ""),
+            period=timing.period,
+            timed=history.timed,
+            aggregate=recipe.aggregate,
+            hold=timing.hold,
+            horizon=timing.horizon,
+            analyser_delay=timing.analyser_delay,
+            tags=_describe(dataset, [*inputs, *switch]),
+            reference_tags=_describe(dataset, [reference.input] if reference else []),
+            inputs=inputs,
+            features=rows.features,
+            running=recipe.running,
+            envelope=learn_envelope(signals, [name for name in names if name != recipe.target], rows, model),
+            half_width=half_width,
+            budget=self._budget(weights, half_width),
+            minimum=recipe.minimum,
+            maximum=recipe.maximum,
+            fallback=fallback.settings if fallback else None,
+            rejoin=max(REJOIN_TICKS, REJOIN_SECONDS / timing.period) if riding else 0.0,
+            reference=reference,
+            recipe=as_table(replace(recipe, output=None), lambda path: Path(path).name),
+        )
+
+    def export(self, figures: dict[str, float | None]) -> bytes:
+        error = figures.get("test_rmse") or rmse(self._errors.values)
+        spec = replace(self.spec, figures=figures)
+        return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
+
+    def _input(self, name: str, weights: list[Floats], rides: bool) -> Input:
+        signals, rows, recipe = self._signals, self._rows, self._recipe
+        input, seen = signals.input(name), slice(rows.ticks[-1] + 1)
+        # With nothing to fall back on, an analyser is held like any other input.
+        input = input if rides else replace(input, ride_through=None)
+        if name in recipe.states:
+            return input
+        values = np.where(signals.running[seen], signals.values[seen, signals.column(name)], np.nan)
+        mine = np.array([feature.input == name for feature in rows.features])
+        lively = self._dataset.history.timed and recipe.tags.get(name, TagRules()).find_faults
+        declared = recipe.tags.get(name, TagRules()).frozen is not None
+        sensitivity = max(own[mine].sum() for own in weights)
+        doubt = learn_doubt(values.clip(*clip_limits([input])), sensitivity, lively and not declared)
+        return replace(input, doubt=doubt)
+
+    def _budget(self, weights: Floats, half_width: float) -> Budget:
+        dataset, recipe, ticks = self._dataset, self._recipe, self._rows.ticks
+        ageing, guess = None, NORMAL_90 * self._spread
+        if not dataset.timing.every:
+            last = dataset.first + int(ticks[-1]) if dataset.history.timed else None
+            span, period = int(np.ptp(ticks)), dataset.timing.period
+            ageing = learn_ageing(self._errors, self._spread, span, period, last, self._limits)
+        return Budget(
+            weights=tuple(weights.tolist()),
+            negligible=min(NEGLIGIBLE * guess, (recipe.tolerance or np.inf) / 2),
+            worthless=max(WORTHLESS * guess, half_width / 2),
+            disagreement=DISAGREEMENT * ("spread" in self.heads),
+            accuracy=recipe.reference.accuracy or 0.0,
+            tolerance=recipe.tolerance,
+            ageing=ageing,
+        )
+
+    def _reference(self) -> Reference:
+        dataset, rows, known = self._dataset, self._rows, self._known
+        timing, usable = dataset.timing, without_analysers(rows, self._signals)
+        directions = np.empty((known.sum(), 0))
+        if len(usable):
+            self.heads["basis"] = correction_basis(rows, usable)
+            directions = self.heads["basis"].predict(rows.X[known])
+        every, target = timing.every or 1, dataset.target.input
+        # Between occasional results nothing changes, which is no sign of a frozen instrument.
+        probes = tuple(
+            replace(probe, frozen=max(probe.frozen, 3 * every))
+            if probe.frozen is not None and every > 1
+            else probe
+            for probe in target.probes
+        )
+        kind, errors, measured = reference_kind(target), self._errors, rows.y[known]
+        echoes = self._recipe.target in rows.inputs
+        liveness = None
+        if kind == "analyser" and every == 1 and not echoes:
+            liveness = learn_liveness(errors.ticks, measured, measured - errors.values, timing.lead)
+        return Reference(
+            input=replace(target, probes=probes),
+            every=every,
+            delay=timing.delay,
+            window=timing.window,
+            on_change=dataset.target.lively,
+            correction=tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed),
+            liveness=liveness,
+        )
+
+
+def _describe(dataset: Dataset, inputs: Iterable[Input]) -> tuple[Tag, ...]:
+    """Each tag as it was while the unit ran, since a range that reaches down to a shutdown checks nothing."""
+    history, running, tags = dataset.history, dataset.signals.running, []
+    for name in tags_of(list(inputs)):
+        times, values = history.samples(name)
+        ticks = -(-times // to_ns(dataset.timing.period)) - dataset.first
+        values = values[np.isfinite(values) & running.take(ticks, mode="clip")]
+        tag = Tag(name=name, unit=history.unit(name) or "")
+        if len(values):
+            low, high = usual_range(values)
+            tag = replace(tag, low=low, high=high, mean=float(values.clip(low, high).mean()))
+        tags.append(tag)
+    return tuple(tags)
