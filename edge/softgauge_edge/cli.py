@@ -5,6 +5,6 @@ from softgauge_edge.commandline import Program
 main = Program(
     "softgauge-edge",
     "softgauge_edge.commands",
-    ["run", "check", "browse", "trust", "status", "correction", "export", "explain"],
+    ["run", "check", "browse", "trust", "status", "correction", "reference", "export", "explain"],
     help="Run soft sensors on a gateway: read OPC UA, publish to MQTT.",
 )

@@ -8,8 +8,7 @@ import click
 from softgauge_edge.errors import InputError
 
 if TYPE_CHECKING:
-    from softgauge_edge.config import Config
-    from softgauge_edge.service.orders import Action, Order, Reply
+    from softgauge_edge.service.orders import Action
 
 
 @click.command("correction")
@@ -28,31 +27,17 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
 
     It works whether or not the gateway is running.
     """
-    import getpass
-    import os
-
     import msgspec
 
-    from softgauge_edge.config import load_config
-    from softgauge_edge.service.orders import Order, send
-    from softgauge_edge.statedir import FolderInUse, holding
+    from softgauge_edge.commands.ordering import give
+    from softgauge_edge.service.orders import Order
 
     actions: list[Action] = [action for action in ("freeze", "unfreeze", "reset", "accept") if flags[action]]
     if len(actions) > 1:
         raise InputError("Give only one of --freeze, --unfreeze, --reset and --accept.")
     if actions and bool(sensors) == every:
         raise InputError(f"Name the sensors to {actions[0]}, or give --all.")
-    settings = load_config(config)
-    order = Order(
-        actions[0] if actions else "show", sensors, os.environ.get("SUDO_USER") or getpass.getuser()
-    )
-    try:
-        with holding(settings.state_dir):
-            reply = _while_stopped(config, settings, order)
-    except FolderInUse:
-        reply = send(settings.state_dir, order)
-    if reply.refusal:
-        raise InputError(reply.refusal)
+    reply, _ = give(config, Order(actions[0] if actions else "show", sensors))
     if as_json:
         click.echo(msgspec.json.format(msgspec.json.encode(reply.standings)))
         return
@@ -66,18 +51,3 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
             + ". ALARM: its references and its model disagree"
             * each.alarm
         )
-
-
-def _while_stopped(path: Path, config: "Config", order: "Order") -> "Reply":
-    from softgauge_edge.service.corrections import Corrections
-    from softgauge_edge.service.deployment import SensorFiles
-    from softgauge_edge.service.sensors import Sensors
-    from softgauge_edge.tags import TagTable
-
-    sensors = Sensors(TagTable(), config)
-    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, path))), config.record.size)
-    reply = Corrections(sensors, sensors.stores.saved, config.state_dir).carry_out(order)
-    sensors.stores.close()
-    if problems := sensors.stores.problems:
-        raise InputError(problems[0])
-    return reply

@@ -71,8 +71,12 @@ class Ramp:
         """Changes `value`, and widens `half_width` by as much."""
         if not np.count_nonzero(self._left):
             return
-        np.copyto(self._step, np.nan_to_num(self._from - value[0]), where=self._left == self._ticks)
-        offset = self._step * np.maximum(self._left - np.arange(len(value))[:, None], 0) / self._ticks
+        # It starts at the first estimate, for which a new model may have to wait for a new tag.
+        fresh, known = self._left == self._ticks, value == value
+        first = value[known.argmax(axis=0), np.arange(len(fresh))]
+        np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh)
+        passed = (known | ~fresh).cumsum(axis=0).astype(bool).cumsum(axis=0)
+        offset = self._step * np.maximum(self._left - passed + 1, 0) / self._ticks
         value += offset
         half_width += np.abs(offset)
-        self._left[:] = np.maximum(self._left - len(value), 0)
+        self._left[:] = np.maximum(self._left - passed[-1], 0)

@@ -54,13 +54,21 @@ class Record:
                 yield from ((part.layout, table) for table in joined(filter(len, tables), CELLS))
 
     def of_sensor(
-        self, stream: Stream, lineage: str, start: int = EARLIEST, end: int = LATEST, model: str | None = None
+        self,
+        stream: Stream,
+        lineage: str,
+        start: int = EARLIEST,
+        end: int = LATEST,
+        model: str | None = None,
+        tags: Sequence[str] = (),
     ) -> Iterator[tuple[Layout, Table]]:
-        """The fields of what the sensor published, or with `model` of that model, as a candidate too."""
+        """The fields of what the sensor published, or of one model, as a candidate too. Then any `tags`."""
 
         def choose(layout: Layout) -> Choice:
             member = layout.models.get((lineage, model)) if model else layout.published.get(lineage)
-            return None if member is None else (0, layout.columns(member))
+            if member is None:
+                return None
+            return 0, [*layout.columns(member), *(layout.members[member].tags.get(tag, -1) for tag in tags)]
 
         return self.tables(stream, choose, start, end)
 
@@ -101,18 +109,27 @@ class Record:
         parts = list(self._parts("ticks", lambda of: (0, []) if lineage in of.published else None))
         return (min(part.first for part in parts), max(part.last for part in parts)) if parts else None
 
+    def last_time(self, end: int) -> int | None:
+        """Of the latest segment of ticks that begins by then."""
+        if unwritten := self._unwritten("ticks"):
+            return int(unwritten[-1][1].times[-1])
+        spans = (segment.extent() for segment in reversed(self._segments("ticks")))
+        return next((span[1] for span in spans if span and span[0] <= end), None)
+
+    def _segments(self, stream: Stream) -> list[Segment]:
+        try:
+            return list_segments(self.folder, stream)
+        except OSError as error:
+            raise InputError(
+                f"Cannot read the record in {self.folder}: {error.strerror}. Run as the service's user."
+            ) from error
+
     def _parts(
         self, stream: Stream, choose: Callable[[Layout], Choice], start: int = EARLIEST, end: int = LATEST
     ) -> Iterator[_Part]:
         # What is written between these two steps is then found twice, which does no harm.
         unwritten = self._unwritten(stream)
-        try:
-            segments = list_segments(self.folder, stream)
-        except OSError as error:
-            raise InputError(
-                f"Cannot read the record in {self.folder}: {error.strerror}. Run as the service's user."
-            ) from error
-        for segment in segments:
+        for segment in self._segments(stream):
             if segment.span and (segment.span[1] < start or end < segment.span[0]):
                 continue
             layout = Layout.of(heading) if (heading := segment.heading()) else None

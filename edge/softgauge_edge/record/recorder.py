@@ -15,13 +15,13 @@ from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.references import Outcome
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.results import RecentResults, Result
-from softgauge_edge.record.scoring import Timing, Trail
 from softgauge_edge.record.segments import Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
-from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, summarise
+from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
 from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
 
 log = logging.getLogger(__name__)
@@ -53,7 +53,7 @@ class _Lot:
     def __init__(self, tape: "Tape") -> None:
         self.tape, self.began, self.summed = tape, steady(), False
         self.ticks: list[tuple[Block, Sequence[Batch]]] = []
-        self.readings: list[tuple[int, int, float]] = []
+        self.outcomes: list[Outcome] = []
         self._table: tuple[int, Table] | None = None
 
     def table(self) -> Table:
@@ -64,13 +64,14 @@ class _Lot:
 
     def stretch(self) -> "_Stretch":
         tape, table = self.tape, self.table()
-        start, trail = len(tape.layout.series), tape.trail
-        summary = merge(summarise(table, start))
-        if tape.timing.depth:
-            trail = trail.then(table, start, to_ns(tape.layout.period), tape.timing.depth)
-            if readings := self.readings[:]:
-                summary[SCORES, :, 0] = trail.scores(readings, tape.timing)
-        return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary, trail)
+        summary = merge(summarise(table, len(tape.layout.series)))
+        if scored := [o for o in self.outcomes[:] if o.published is not None and o.verdict != "input_fault"]:
+            names, _, values, _, *estimates = zip(*scored, strict=True)
+            members = list(map(tape.places.__getitem__, names))
+            uncorrected, value, half_width = np.array(estimates, float)
+            scores = score(np.array(values), uncorrected, value, value - half_width, value + half_width)
+            summary[SCORES, :, 0] = [np.bincount(members, row, len(tape.places)) for row in scores]
+        return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary)
 
     def _tabulate(self, ticks: list[tuple[Block, Sequence[Batch]]]) -> Table:
         layout, columns = self.tape.layout, self.tape.columns
@@ -100,9 +101,10 @@ class _Lot:
 class Tape:
     """The recording of one group of sensors. `columns` says where each series is in the group's blocks."""
 
-    def __init__(self, layout: Layout, columns: Ints, timing: Timing) -> None:
-        self.layout, self.columns, self.timing = layout, columns, timing
-        self.trail = Trail(0, np.zeros((0, 0, 0)))
+    def __init__(self, layout: Layout, columns: Ints, names: Sequence[str]) -> None:
+        self.layout, self.columns = layout, columns
+        self.places = {name: place for place, name in enumerate(names)}
+        """Of each sensor among the members."""
         self.summary_layout = Layout(layout.period, (), layout.members, Summary._fields)
         self.lot = _Lot(self)
         self.next_tick = 0
@@ -116,7 +118,6 @@ class _Stretch:
     first: int
     last: int
     summary: Floats
-    trail: Trail
 
     def table(self) -> Table:
         values = self.summary.transpose(1, 0, 2).reshape(-1, 1)
@@ -155,10 +156,10 @@ class Recorder:
         tape.lot.ticks.append((block, batches))
         tape.next_tick = block.first + len(block)
 
-    def add_readings(self, tape: Tape, readings: Iterable[tuple[int, int, float]]) -> None:
-        """Frequent references to score, each as a member, a tick and a value."""
+    def add_outcomes(self, tape: Tape, outcomes: Iterable[Outcome]) -> None:
+        """Of references that are only scored, and not kept one by one."""
         if self._tapes:
-            tape.lot.readings += readings
+            tape.lot.outcomes += outcomes
 
     def add_result(self, result: Callable[[], Result]) -> None:
         """It is made on the record's thread, where it may read the record."""
@@ -208,7 +209,7 @@ class Recorder:
             stretch.first = earlier.first
             stretch.summary = merge(np.concatenate([earlier.summary, stretch.summary], axis=-1))
         self._stretches = self._stretches | {period: stretch}
-        lot.summed, lot.tape.trail = True, stretch.trail
+        lot.summed = True
         try:
             self._store.append("ticks", lot.tape.layout, lot.table().frame())
             self.problem = ""

@@ -11,11 +11,14 @@ from msgspec import Struct
 
 from softgauge_edge.record.segments import EARLIEST, LATEST, Frame, frames, list_segments
 
-VOID = ("withdrawn", "invalid", "future")
-"""The verdicts on values that measure nothing."""
+VOID = ("withdrawn", "invalid", "future", "frozen")
+"""The verdicts on values that are not to be learned from."""
+WAITING = "waiting"
+"""In place of a verdict, while its sampling time is being recalled."""
+_REFUSALS = (WAITING, "invalid", "future", "frozen", "superseded", "unmatched")
 ORDERS = ("freeze", "unfreeze", "reset", "accept")
 """An operator's orders are kept among the results, since a model that learns from those must obey them."""
-KEPT = 1000
+KEPT = 2000
 
 
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -30,6 +33,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     verdict: str
     offered: bool = True
     """False for one that was read from the target's tag, and so is among the ticks too."""
+    user: str = ""
+    """Who entered it by hand."""
     uncorrected: float | None = None
     corrected: float | None = None
     lower: float | None = None
@@ -41,7 +46,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
 
     def supersedes(self, earlier: "Result | None") -> bool:
         """An amendment that was refused leaves the result as it was."""
-        return not earlier or earlier.verdict in VOID or self.verdict not in ("invalid", "future", "frozen")
+        return not earlier or earlier.verdict in (*_REFUSALS, "withdrawn") or self.verdict not in _REFUSALS
 
 
 def read_results(folder: Path, start: int = EARLIEST, end: int = LATEST) -> Iterator[Result]:
@@ -61,18 +66,30 @@ class RecentResults:
         self._stored: dict[str, deque[Result]] | None = None
 
     def add(self, result: Result) -> None:
+        self.load()  # Before this one is on the disk too.
         _keep(self._added, result)
 
-    def of(self, lineage: str, model: str | None = None) -> list[Result]:
-        """By sampling time, each as it now stands for one model, or for the one that was published."""
+    def load(self) -> dict[str, deque[Result]]:
         with self._loading:
             if self._stored is None:
                 self._stored = {}
                 with suppress(OSError):
                     for result in read_results(self._folder):
                         _keep(self._stored, result)
-        events = [*self._stored.get(lineage, ()), *self._added.get(lineage, deque()).copy()]
-        return latest(e for e in events if (e.model == model if model else not e.candidate))
+        return self._stored
+
+    def events(self, lineage: str, model: str | None = None) -> list[Result]:
+        """As they happened to one model, or to whichever was published."""
+        events = [*self.load().get(lineage, ()), *self._added.get(lineage, deque()).copy()]
+        return [event for event in events if (event.model == model if model else not event.candidate)]
+
+    def of(self, lineage: str, model: str | None = None) -> list[Result]:
+        return latest(self.events(lineage, model))
+
+    def overruled(self, lineage: str, sampled: int, value: float) -> bool:
+        """Whether someone has since amended or withdrawn this result, which its sender goes on showing."""
+        own = [e for e in self.events(lineage) if e.sampled == sampled and e.verdict not in _REFUSALS]
+        return bool(own and own[-1].user) and any(e.value == value and not e.user for e in own)
 
 
 def _keep(results: dict[str, deque[Result]], result: Result) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.clock import steady
 from softgauge_edge.durations import to_ns
 from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.results import VOID, Result
@@ -77,7 +78,7 @@ class HourlyTotals:
     def over(self, key: Key, hours: int, now: int, running: Collection[Key]) -> Floats:
         """The totals of the present hour and so many before it."""
         with self._lock:
-            if time.monotonic() > self._fresh_until or key not in self._rings:
+            if steady() > self._fresh_until or key not in self._rings:
                 self._refresh(now, running)
             slots = (self._hour - np.arange(min(hours + 1, HOURS))) % HOURS
             return self._rings[key][slots].sum(axis=0, dtype=float)
@@ -98,7 +99,7 @@ class HourlyTotals:
                 if key in self._rings:
                     self._rings[key][slots] += sums[at].T
         self._hour, self._settled = hour, (now - SETTLED) // HOUR
-        self._fresh_until = time.monotonic() + max(1, 0 if whole else THRIFT * (time.thread_time() - began))
+        self._fresh_until = steady() + max(1, 0 if whole else THRIFT * (time.thread_time() - began))
 
     def _choose(self, layout: Layout) -> Choice:
         if layout.period != self._period:

@@ -1,5 +1,7 @@
 """A sensor's trend over any span, thinned to a chart's points."""
 
+import dataclasses
+
 import numpy as np
 from msgspec import Struct
 
@@ -29,21 +31,37 @@ class Trend(Struct):
     uncertain: list[float]
     """Shares of the ticks. The rest were bad."""
     measured: list[float]
-    """The mean of frequent references. Only a trend from the summaries has it."""
+    """The mean of an analyser's readings: all in a short trend, and the valid ones in a long one."""
 
 
 @np.errstate(invalid="ignore")
 def trend(
-    record: Record, lineage: str, period: float, start: int, end: int, points: int, model: str | None = None
+    record: Record,
+    lineage: str,
+    period: float,
+    start: int,
+    end: int,
+    points: int,
+    model: str | None,
+    analyser: str,
 ) -> Trend:
-    """Of what the sensor published, or with `model`, of that model's estimates."""
+    """Of what the sensor published, or with `model`, of that model's estimates. `analyser` is a tag."""
     long = end - start > MOST_TICKS * to_ns(period)
     unit = to_ns(max(period, INTERVAL) if long else period)
     step = unit * max(-(-(end - start) // (unit * points)), 1)
     times, summaries = [np.zeros(0, np.int64)], [np.zeros((len(Summary._fields), 0))]
-    for _, table in record.of_sensor("summaries" if long else "ticks", lineage, start, end, model):
+    for _, table in record.of_sensor(
+        "summaries" if long else "ticks", lineage, start, end, model, [analyser]
+    ):
         times.append(table.times)
-        summaries.append(table.values if long else summarise(table)[:, 0])
+        rows, readings = table.values[:-1], table.values[-1]
+        if not long:
+            rows = summarise(dataclasses.replace(table, values=rows))[:, 0]
+            Summary(*rows).references[:], Summary(*rows).measured[:] = (
+                ~np.isnan(readings),
+                np.nan_to_num(readings),
+            )
+        summaries.append(rows)
     time, rows = np.concatenate(times), np.hstack(summaries)
     if len(time):
         starts = np.flatnonzero(np.diff(time // step, prepend=-1))

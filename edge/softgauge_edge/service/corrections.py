@@ -1,90 +1,248 @@
-"""References and operators' orders on their way to the engine, and the record of what came of them."""
+"""References and operators' orders on their way to the engines.
+
+A reference goes to a sensor's model and to its candidate. If it is older than the engine's past, a thread
+recalls its sampling time from the record, and it is offered again with what that finds.
+"""
 
 import logging
 import math
+from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
-
-import msgspec
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
 
 from softgauge_edge.clock import steady
-from softgauge_edge.durations import iso
-from softgauge_edge.engine.references import VERDICTS, Outcome
-from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.service.group import Group
-from softgauge_edge.service.orders import Order, Reply, Standing
-from softgauge_edge.service.saved import SavedStates
+from softgauge_edge.durations import iso, to_ns
+from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.engine.references import VERDICTS, Corrector, Match, Outcome
+from softgauge_edge.engine.references.corrector import CLOCK_TOLERANCE
+from softgauge_edge.errors import suggest
+from softgauge_edge.record.results import WAITING
+from softgauge_edge.service.deployment import Deployment, candidate_name
+from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, Standing
+from softgauge_edge.service.outcomes import EFFECTIVE, OutcomeLog
+from softgauge_edge.service.recalling import recall
 from softgauge_edge.service.sensors import Sensors
-from softgauge_edge.statedir import append_private
+from softgauge_edge.service.turns import short_turns
 
 log = logging.getLogger(__name__)
 
-RECORD_BYTES = 5 * 2**20
-"""Beyond this the record starts anew, and one old file is kept."""
-ANALYSER_INTERVAL = 600.0
-"""An online analyser gives a reference on every tick. One of each verdict is recorded in so many seconds."""
+STREAM_INTERVAL = 600.0
+"""An online analyser gives a reference on every tick. One of each verdict is logged in so many seconds."""
+MOST_PENDING = 20_000
+
+Show = Callable[[str, int, float, str], None]
+
+
+@dataclass
+class _Offer:
+    time: int
+    value: float | None
+    """None withdraws the result of that time."""
+    user: str | None = ""
+    """Who entered it by hand. None if it was read from the target's tag."""
+    answer: Answer | None = None
+    before: float | None = None
+    """The correction when it went to the engine."""
+    recalled: bool = False
 
 
 class Corrections:
-    def __init__(self, sensors: Sensors, saved: SavedStates, state_dir: Path) -> None:
-        self._sensors, self._saved = sensors, saved
-        self._path = state_dir / "corrections.jsonl"
-        self._offered: set[tuple[str, int]] = set()
-        self._recorded: dict[tuple[str, str], float] = {}
+    def __init__(self, sensors: Sensors, show: Show = lambda *_: None) -> None:
+        self._sensors, self._stores, self._show = sensors, sensors.stores, show
+        self._log, self._recaller = OutcomeLog(sensors.stores), ThreadPoolExecutor(1, "recall")
+        self._pending: dict[tuple[tuple[str, str], int], deque[_Offer]] = {}
+        """By model and sampling time. The first is in hand, and amendments wait behind it."""
+        self._recalls: deque[tuple[Deployment, _Offer, Future[Match | None]]] = deque()
+        self._logged: set[tuple[str, str]] = set()
+        self._logged_until = -math.inf
 
     def offer(self, name: str, time: int, value: float) -> None:
-        group = self._sensors.group_of.get(name)
-        if group is None:
+        """A result from a pair of nodes, or from a broker."""
+        if not (models := self._models(name)):
             log.warning("Ignored a reference for %r, which is no sensor of this gateway.", name)
-            return
-        group.engine.correctors[name].offer(time, value)
-        self._offered.add((name, time))
-        if group.period > 1:
-            # It waits in the engine for the next tick.
-            self._saved.save(group, name)
+        elif len(self._pending) >= MOST_PENDING:
+            log.warning("Ignored a reference for %r, since %d are waiting.", name, MOST_PENDING)
+        elif not self._stores.recorder.results.overruled(models[0].lineage, time, value):
+            for sensor in models:
+                self._queue(sensor, _Offer(time, value))
+            self.review()
 
-    def review(self, show: Callable[[str, int, float, str], None]) -> None:
-        """Record what the engines have made of references since the last call."""
+    def resume(self, since: int) -> None:
+        """After a start or a reload: offer again what was left waiting, or has come since it began."""
+        running = {sensor.key for sensor in self._sensors.deployments}
+        for key in [key for key in self._pending if key[0] not in running]:
+            for offer in self._pending.pop(key):
+                if offer.answer:
+                    offer.answer(Reply(refusal="The sensor was changed meanwhile. Enter the result again."))
+        for sensor in self._sensors.deployments:
+            for result in self._stores.recorder.results.of(sensor.lineage):
+                missed = result.received >= since and result.verdict in (*EFFECTIVE, "implausible")
+                if (result.verdict == WAITING or missed) and (
+                    sensor.key,
+                    result.sampled,
+                ) not in self._pending:
+                    value = None if result.verdict == "withdrawn" else result.value
+                    self._queue(sensor, _Offer(result.sampled, value, result.user))
+
+    def review(self) -> None:
+        """Pass on what has been recalled, and what the engines have made of references."""
+        if (now := steady()) > self._logged_until:
+            self._logged, self._logged_until = set(), now + STREAM_INTERVAL
+        while self._recalls and self._recalls[0][2].done():
+            old, offer, match = self._recalls.popleft()
+            if (sensor := self._sensors.running(old.key)) and (sensor.key, offer.time) in self._pending:
+                self._hand_in(sensor, offer, match.result())
         for group in self._sensors.groups.values():
-            outcomes, changed = group.engine.outcomes(), set()
-            for outcome in outcomes:
-                if outcome.verdict == "duplicate":
-                    continue
-                show(outcome.sensor, outcome.time, outcome.value, outcome.verdict)
-                if self._notable(group, outcome):
-                    self._record_reference(group, outcome)
-                    changed.add(outcome.sensor)
-            self._offered.difference_update((outcome.sensor, outcome.time) for outcome in outcomes)
-            for name in changed:
-                self._saved.save(group, name)
+            while outcomes := group.engine.outcomes():
+                streamed = []
+                for outcome in outcomes:
+                    sensor = group.sensors[outcome.sensor]
+                    offers = self._pending.get((sensor.key, outcome.time)) if self._pending else None
+                    if offers and (not sensor.streamed or offers[0].value in (None, outcome.value)):
+                        self._conclude(sensor, offers, outcome)
+                    elif sensor.streamed:
+                        streamed.append(outcome)
+                        self._stream(sensor, outcome)
+                    else:
+                        # It was read from a tag, or else waited in the engine through a restart.
+                        user = "" if sensor.target_tags.isdisjoint(sensor.reference_tags) else None
+                        offers = self._pending[sensor.key, outcome.time] = deque(
+                            [_Offer(*outcome[1:3], user)]
+                        )
+                        self._conclude(sensor, offers, outcome)
+                self._stores.recorder.add_outcomes(group.tape, streamed)
 
-    def carry_out(self, order: Order) -> Reply:
+    def finish(self) -> None:
+        """Where nothing ticks: wait for what is being recalled."""
+        self.review()
+        while self._recalls:
+            wait([match for *_, match in self._recalls])
+            self.review()
+
+    def close(self) -> None:
+        """What has not been recalled yet stays in the record as waiting."""
+        self.review()
+        self._recaller.shutdown(wait=False, cancel_futures=True)
+
+    def carry_out(self, order: Order, answer: Answer) -> None:
+        known = [sensor.name for sensor in self._sensors.deployments if not sensor.candidate]
+        if unknown := [name for name in order.sensors if name not in known]:
+            answer(Reply(refusal=f"There is no sensor {unknown[0]!r}.{suggest(unknown[0], known)}"))
+        elif order.action == "reference":
+            self._enter(order, answer)
+        else:
+            names = order.sensors or [name for name in known if self._corrector(name).in_use]
+            for sensor in (each for name in names if order.action != "show" for each in self._models(name)):
+                self._obey(sensor, order)
+            answer(Reply(tuple(self._standing(self._models(name)[0]) for name in names)))
+
+    def _models(self, name: str) -> list[Deployment]:
+        """The sensor's own, and any candidate."""
         groups = self._sensors.group_of
-        known = [name for name, group in groups.items() if group.engine.correctors[name].in_use]
-        for name in order.sensors:
-            if name not in groups:
-                return Reply(refusal=f"There is no sensor {name!r}.{suggest(name, groups)}")
-        names = order.sensors or known
-        for name in names if order.action != "show" else ():
-            corrector = groups[name].engine.correctors[name]
-            before = corrector.standing().correction
-            if order.action in ("freeze", "unfreeze"):
-                corrector.freeze(order.action == "freeze")
-            else:
-                corrector.reset() if order.action == "reset" else corrector.accept()
-            log.info(
-                "Sensor %r: %s ordered %s at a correction of %+.4g.", name, order.user, order.action, before
-            )
-            self._record(name, order.action, user=order.user, correction=before)
-            self._saved.save(groups[name], name)
-        return Reply(tuple(self._standing(groups[name], name) for name in names))
+        return [groups[each].sensors[each] for each in (name, candidate_name(name)) if each in groups]
 
-    def _standing(self, group: Group, name: str) -> Standing:
-        standing = group.engine.correctors[name].standing()
+    def _corrector(self, name: str) -> Corrector:
+        return self._sensors.group_of[name].engine.correctors[name]
+
+    def _enter(self, order: Order, answer: Answer) -> None:
+        sensor, *candidates = self._models(order.sensors[0])
+        tick, step, now = tick_of(order.sampled, sensor.period), to_ns(sensor.period), self._sensors.now
+        ahead = tick >= self._sensors.group_of[sensor.name].engine.tick
+        if ahead and order.value is not None and order.sampled < now + to_ns(CLOCK_TOLERANCE):
+            answer(Reply(again_at=max(tick * step, now)))
+            return
+        for candidate in candidates:
+            self._queue(candidate, _Offer(order.sampled, order.value, order.user))
+        self._queue(sensor, _Offer(order.sampled, order.value, order.user, answer))
+        self.review()
+
+    def _queue(self, sensor: Deployment, offer: _Offer) -> None:
+        offers = self._pending.setdefault((sensor.key, offer.time), deque())
+        offers.append(offer)
+        if len(offers) == 1:
+            self._hand_in(sensor, offer)
+
+    def _hand_in(self, sensor: Deployment, offer: _Offer, match: Match | None = None) -> None:
+        corrector = self._corrector(sensor.name)
+        offer.before = corrector.standing().correction
+        if offer.value is None:
+            corrector.withdraw(offer.time)
+        else:
+            corrector.offer(offer.time, offer.value, match)
+        corrector.settle_past()
+        if sensor.period > 1 and any(waiting.time == offer.time for waiting in corrector.waiting):
+            self._save(sensor)
+
+    def _conclude(self, sensor: Deployment, offers: deque[_Offer], outcome: Outcome) -> None:
+        offer = offers[0]
+        if outcome.verdict == "unmatched" and not offer.recalled and sensor.recorded:
+            self._recall(sensor, offer)
+            return
+        standing = self._standing(sensor)
+        if outcome.verdict != "duplicate":
+            self._log.reference(sensor, outcome, offer.before, standing.correction, offer.user)
+            self._save(sensor)
+            if not sensor.candidate:
+                self._show(*outcome[:4])
+        if offer.answer:
+            step = standing.correction - (offer.before or 0.0)
+            value = outcome.value if math.isfinite(outcome.value) else None
+            receipt = Receipt(outcome.verdict, VERDICTS[outcome.verdict], value, outcome.estimate, step)
+            offer.answer(Reply((standing,), receipt=receipt))
+        offers.popleft()
+        if offers:
+            self._hand_in(sensor, offers[0])
+        else:
+            del self._pending[sensor.key, offer.time]
+
+    def _recall(self, sensor: Deployment, offer: _Offer) -> None:
+        def work() -> Match | None:
+            try:
+                with short_turns():
+                    older = self._stores.saved.format_1(sensor)
+                    return recall(self._stores.recorder.record, sensor, offer.time, library, older)
+            except Exception as error:  # Whatever is wrong with the record, estimates go on.
+                log.warning("Sensor %r: cannot read the record for a reference (%r).", sensor.name, error)
+                return None
+
+        engine, offer.recalled = self._sensors.group_of[sensor.name].engine, True
+        library = engine.snapshot(sensor.name) if sensor.file.spec.library else None
+        if offer.user is not None and offer.value is not None and not sensor.candidate:
+            self._log.keep(sensor, offer.time, offer.value, WAITING, offer.user)
+        self._recalls.append((sensor, offer, self._recaller.submit(work)))
+
+    def _stream(self, sensor: Deployment, outcome: Outcome) -> None:
+        if sensor.candidate or outcome.verdict == "duplicate":
+            return
+        self._show(*outcome[:4])
+        if (kind := (outcome.sensor, outcome.verdict)) not in self._logged:
+            self._logged.add(kind)
+            self._log.reference(
+                sensor, outcome, None, self._corrector(sensor.name).standing().correction, None
+            )
+
+    def _obey(self, sensor: Deployment, order: Order) -> None:
+        corrector = self._corrector(sensor.name)
+        before = corrector.standing().correction
+        if order.action in ("freeze", "unfreeze"):
+            corrector.freeze(order.action == "freeze")
+        elif order.action == "reset":
+            corrector.reset()
+        else:
+            corrector.accept()
+        if not sensor.candidate:
+            self._log.order(sensor, order.action, order.user, before, corrector.standing().correction)
+        self._save(sensor)
+
+    def _save(self, sensor: Deployment) -> None:
+        self._stores.saved.save(self._sensors.group_of[sensor.name], sensor.name)
+
+    def _standing(self, sensor: Deployment) -> Standing:
+        standing = self._corrector(sensor.name).standing()
         return Standing(
-            sensor=name,
-            unit=group.sensors[name].file.spec.unit,
+            sensor=sensor.name,
+            unit=sensor.file.spec.unit,
             correction=standing.correction,
             limit=standing.limit,
             frozen=standing.frozen,
@@ -93,35 +251,3 @@ class Corrections:
             last_time=None if standing.last_time is None else iso(standing.last_time),
             last_value=standing.last_value,
         )
-
-    def _notable(self, group: Group, outcome: Outcome) -> bool:
-        reference = group.sensors[outcome.sensor].file.spec.reference
-        frequent = reference is not None and reference.every * group.period < ANALYSER_INTERVAL
-        if not frequent or (outcome.sensor, outcome.time) in self._offered:
-            return True
-        key = outcome.sensor, outcome.verdict
-        if steady() - self._recorded.get(key, -math.inf) < ANALYSER_INTERVAL:
-            return False
-        self._recorded[key] = steady()
-        return True
-
-    def _record_reference(self, group: Group, outcome: Outcome) -> None:
-        name, sampled, value, verdict, estimate, *_ = outcome
-        correction = group.engine.correctors[name].standing().correction
-        log.log(
-            logging.INFO if verdict in ("applied", "amended") else logging.WARNING,
-            "Sensor %r: reference %.6g of %s: %s. The correction is %+.4g.",
-            *(name, value, iso(sampled), VERDICTS[verdict], correction),
-        )
-        self._record(name, verdict, sampled=iso(sampled), value=value, model=estimate, correction=correction)
-
-    def _record(self, sensor: str, event: str, **facts: object) -> None:
-        line = msgspec.json.encode(
-            {"time": iso(self._sensors.now), "sensor": sensor, "event": event, **facts}
-        )
-        self._saved.later(self._append, line + b"\n")
-
-    def _append(self, line: bytes) -> None:
-        with suppress(OSError, InputError):  # Saving the sensor's state reports a full disk.
-            if append_private(self._path, line) > RECORD_BYTES:
-                self._path.replace(self._path.with_suffix(".old.jsonl"))

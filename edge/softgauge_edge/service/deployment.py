@@ -15,6 +15,7 @@ from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.engine.readings import source_tags
+from softgauge_edge.engine.references.schedule import past_depth
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
 from softgauge_edge.record.tables import Series
@@ -23,6 +24,8 @@ from softgauge_edge.source import DEFAULT_SOURCE
 
 OFTEN = 3600.0
 """Seconds between references."""
+SMALL_PAST = 2048
+"""Ticks."""
 
 
 def candidate_name(name: str) -> str:
@@ -61,27 +64,48 @@ class Deployment:
         return self.lineage, self.identity
 
     @property
-    def lead(self) -> int:
-        """A reference measures the estimate of so many ticks before it."""
-        return self.file.spec.horizon + self.file.spec.analyser_delay
-
-    @property
     def window(self) -> int:
         return self.file.spec.reference.window if self.file.spec.reference else 1
 
     @cached_property
     def often_measured(self) -> bool:
-        """Its references are too many to keep one by one."""
         return (reference := self.file.spec.reference) is not None and reference.every * self.period < OFTEN
 
     @cached_property
-    def measured(self) -> frozenset[str]:
-        """The tags that are the target, and no input."""
+    def short_past(self) -> bool:
+        """The record stands in for the engine's past, unless that is small and a tag keeps asking for it."""
+        spec = self.file.spec
+        return self.recorded and not (
+            self._reads_often
+            and spec.reference
+            and spec.reference.kind != "analyser"
+            and past_depth(spec) <= SMALL_PAST
+        )
+
+    @cached_property
+    def streamed(self) -> bool:
+        """The references from its tag are matched as they come, and are too many to keep one by one."""
+        reference = self.file.spec.reference
+        return (
+            self._reads_often
+            and reference is not None
+            and (reference.kind == "analyser" or not self.short_past)
+        )
+
+    @property
+    def _reads_often(self) -> bool:
+        return self.often_measured and not self.target_tags.isdisjoint(self.reference_tags)
+
+    @cached_property
+    def target_tags(self) -> frozenset[str]:
         spec = self.file.spec
         probes = spec.reference.input.probes if spec.reference else ()
-        return frozenset(
-            {spec.target, *(tag for probe in probes for tag in source_tags(probe))} - {*self.tags}
-        )
+        return frozenset({spec.target, *(tag for probe in probes for tag in source_tags(probe))})
+
+    @property
+    def measured(self) -> frozenset[str]:
+        """The target's tags that are no input."""
+        return self.target_tags.difference(self.tags)
 
     @cached_property
     def nodes(self) -> dict[str, TagMapping]:

@@ -4,9 +4,8 @@ import asyncio
 import gc
 import logging
 import signal
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +24,7 @@ from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.sources import Inputs, Sources, prepare
 from softgauge_edge.service.systemd import Notifier
+from softgauge_edge.service.turns import short_turns
 from softgauge_edge.status.snapshot import PlantReport
 from softgauge_edge.tags import TagTable
 from softgauge_edge.tasks import end, race
@@ -37,8 +37,6 @@ HEARTBEAT = 1.0
 """The loop wakes at least this often, however long the periods."""
 AFTER_TICK = 0.02
 """Seconds in which a tick is usually over."""
-SHORT_TURN = 2e-5
-"""Seconds. A tick gives up Python's lock for each sensor, and a reload's thread would keep it for 5 ms."""
 
 
 class _Change(NamedTuple):
@@ -47,16 +45,6 @@ class _Change(NamedTuple):
     groups: dict[float, Group]
     inputs: Inputs
     outputs: Outputs
-
-
-@contextmanager
-def _short_turns() -> Iterator[None]:
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(SHORT_TURN)
-    try:
-        yield
-    finally:
-        sys.setswitchinterval(usual)
 
 
 class Gateway:
@@ -68,7 +56,7 @@ class Gateway:
         self._sensors = Sensors(self._table, config)
         self._stores = self._sensors.stores
         self._lookback = Lookback(self._sensors, lambda: self._config)
-        self._corrections = Corrections(self._sensors, self._stores.saved, config.state_dir)
+        self._corrections = Corrections(self._sensors, lambda *shown: self._sinks.overview.reference(*shown))
         self._lab, self._notifier = LabNodes(self._corrections.offer), Notifier()
         deployments = self._files.deploy(config, path)
         self._sources = Sources(config, self._table)
@@ -103,10 +91,7 @@ class Gateway:
                     task.cancel()
             await end([self._refill_task] if self._refill_task else [])
             await self._sources.close()
-            self._corrections.review(self._sinks.overview.reference)
-            self._stores.audit.add("stop")
-            for name, group in self._sensors.group_of.items():
-                self._stores.saved.save(group, name)
+            self._save()
         finally:
             self._sinks.close()
             self._stores.close()
@@ -134,7 +119,7 @@ class Gateway:
 
     def _chores(self) -> None:
         groups = self._sensors.groups.values()
-        self._corrections.review(self._sinks.overview.reference)
+        self._corrections.review()
         self._stores.saved.save_some(groups)
         self._stores.recorder.write_due()
         orders.serve(self._config.state_dir, self._carry_out, self._stores.saved.later)
@@ -148,7 +133,7 @@ class Gateway:
             self._reload_now.clear()
             self._notifier.reloading()
             try:
-                with _short_turns():
+                with short_turns():
                     change = await self._prepare()
             except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
                 self._refusal = f"The reload was refused, and nothing has changed. {error}"
@@ -177,7 +162,7 @@ class Gateway:
         # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
-        self._corrections.review(self._sinks.overview.reference)
+        self._corrections.review()
         self._swap(groups, config, "reload", digest)
         self._wake.set()
         self._sinks.announce(self._sensors.channels)
@@ -189,12 +174,19 @@ class Gateway:
         steps, self._config = self._sensors.swap(groups, config.record.size), config
         self._stores.audit.add(event, configuration=digest)
         self._stores.commit(self._sensors.deployments, steps)
+        self._corrections.resume(self._sensors.planned)
+
+    def _save(self) -> None:
+        self._corrections.close()
+        self._stores.audit.add("stop")
+        for name, group in self._sensors.group_of.items():
+            self._stores.saved.save(group, name)
 
     def _carry_out(self, order: orders.Order, answer: orders.Answer) -> None:
         if order.action == "flush":
             self._stores.recorder.flush().add_done_callback(lambda _: answer(orders.Reply()))
         else:
-            answer(self._corrections.carry_out(order))
+            self._corrections.carry_out(order, answer)
 
     def _follow(self) -> None:
         """Watch the nodes of lab results, and say which sensors would get none."""

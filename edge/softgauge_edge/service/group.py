@@ -27,7 +27,7 @@ def bind(sensor: Deployment, table: TagTable) -> Binding:
         dict(zip(tags, table.columns(list(tags.values())), strict=True))
         for tags in (sensor.tags, sensor.reference_tags)
     )
-    return Binding(sensor.name, sensor.file, inputs, references)
+    return Binding(sensor.name, sensor.file, inputs, references, recorded=sensor.short_past)
 
 
 class Group:
@@ -42,7 +42,8 @@ class Group:
         self.tape, self._channels = tape, tuple(sensor.channel for sensor in sensors)
         self.channels = tuple(sensor.channel for sensor in sensors if not sensor.candidate)
         """Those that are published."""
-        self.places = {sensor.name: place for place, sensor in enumerate(sensors)}
+        self.taught: dict[str, float] = {}
+        """Until the group runs: the latest value of each model that has caught up from the record."""
         self.latest: Batch | None = None
         self.engine = Engine(bindings, first)
         self.cold = set(self.sensors)
@@ -76,8 +77,9 @@ class Group:
         return [batch.select(range(len(self.channels))) for batch in batches]
 
     def value_of(self, name: str) -> float:
-        """At the last tick."""
-        return self.latest.value[self.places[name]] if self.latest else math.nan
+        """At the last tick, which may have been run by the group that this one has replaced."""
+        names = [channel.name for channel in self.latest.channels] if self.latest else []
+        return self.latest.value[names.index(name)] if self.latest and name in names else math.nan
 
     def _batch(self, estimates: Estimates, row: int) -> Batch:
         time = (estimates.first + row) * to_ns(self.period)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from softgauge_edge.clock import steady
 from softgauge_edge.config import Config
 from softgauge_edge.durations import to_ns
 from softgauge_edge.explanation import Explanation
@@ -50,7 +51,8 @@ class Lookback:
     def trend(self, name: str, start: int, end: int, points: int = 600, candidate: bool = False) -> Trend:
         sensor = self.sensor(name, candidate)
         model = sensor.file.id if candidate else None
-        return trend(self._record, sensor.lineage, sensor.period, start, end, points, model)
+        analyser = sensor.file.spec.target if sensor.often_measured else ""
+        return trend(self._record, sensor.lineage, sensor.period, start, end, points, model, analyser)
 
     def references(self, name: str, start: int = EARLIEST, end: int = LATEST) -> list[Result]:
         """The occasional ones sampled in this span, each as it now stands, whichever model ran."""
@@ -79,7 +81,7 @@ class Lookback:
         )
         since = self._lineages.entries[rivals[0].lineage].changed
         fresh_until, contest = self._contests.get(name, (0, None))
-        if contest and contest.since == since and time.monotonic() < fresh_until:
+        if contest and contest.since == since and steady() < fresh_until:
             return contest
         start = max(since, now - HOURS * HOUR)
         scored = [self._scored(sensor, start) for sensor in rivals]
@@ -92,7 +94,7 @@ class Lookback:
         contest = Contest(
             since=since, candidate_model=rivals[1].file.id, model=model, candidate=candidate, ahead=ahead
         )
-        self._contests[name] = time.monotonic() + min(THRIFT * (time.thread_time() - began), 60), contest
+        self._contests[name] = steady() + min(THRIFT * (time.thread_time() - began), 60), contest
         return contest
 
     def explain(self, name: str, at: int, since: int | None = None) -> Explanation:
@@ -100,7 +102,7 @@ class Lookback:
         return explain_recorded(self._record, self._config(), self.sensor(name), at, since)
 
     def _scored(self, sensor: Deployment, start: int) -> dict[int, Result]:
-        results = [] if sensor.often_measured else self._results.of(sensor.lineage, sensor.file.id)
+        results = self._results.of(sensor.lineage, sensor.file.id)
         return {result.sampled: result for result in results if result.sampled >= start and counts(result)}
 
 

@@ -17,9 +17,9 @@ from msgspec import Struct
 from softgauge_edge.errors import InputError
 from softgauge_edge.statedir import write_private
 
-PATIENCE = 20.0
+PATIENCE, WORKING = 20.0, 100.0
 
-Action = Literal["flush", "show", "freeze", "unfreeze", "reset", "accept"]
+Action = Literal["flush", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
 
 
 class Order(Struct, frozen=True):
@@ -27,6 +27,9 @@ class Order(Struct, frozen=True):
     sensors: tuple[str, ...] = ()
     """Empty for all that have a reference."""
     user: str = ""
+    sampled: int = 0
+    value: float | None = None
+    """These two are of a reference. Without a value it is withdrawn."""
 
 
 class Standing(Struct, frozen=True, kw_only=True):
@@ -41,9 +44,22 @@ class Standing(Struct, frozen=True, kw_only=True):
     last_value: float | None
 
 
+class Receipt(Struct, frozen=True):
+    """What became of a reference."""
+
+    verdict: str
+    meaning: str
+    value: float | None
+    estimate: float | None
+    step: float
+
+
 class Reply(Struct, frozen=True):
     standings: tuple[Standing, ...] = ()
     refusal: str = ""
+    receipt: Receipt | None = None
+    again_at: int = 0
+    """For a reference whose tick has not run yet: when it will have."""
 
 
 Answer = Callable[[Reply], None]
@@ -55,9 +71,10 @@ def send(state_dir: Path, order: Order) -> Reply:
     write_private(path, msgspec.json.encode(order))
     try:
         while not reply.exists():
-            if time.monotonic() > deadline:
+            # An order that has been taken up may have a long stretch of the record to go through.
+            if time.monotonic() > deadline + (0 if path.exists() else WORKING):
                 raise InputError(
-                    f"The gateway on {state_dir} did not answer within {PATIENCE:g} s. "
+                    f"The gateway on {state_dir} did not answer in time. "
                     "Its log says whether the order was carried out."
                 )
             time.sleep(0.05)

@@ -1,8 +1,9 @@
 """All the running sensors: ticked on UTC through steps of the clock, and changed between ticks."""
 
 import logging
+import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.batch import Batch, Channel
@@ -17,6 +18,7 @@ from softgauge_edge.service.rates import rates
 from softgauge_edge.service.recording import tape_for
 from softgauge_edge.service.sampler import Sampler
 from softgauge_edge.service.stores import Stores
+from softgauge_edge.service.succession import admit, catch_up
 from softgauge_edge.source import SourceSettings
 from softgauge_edge.tags import TagTable
 
@@ -33,6 +35,8 @@ class Sensors:
         self.groups: dict[float, Group] = {}
         self.group_of: dict[str, Group] = {}
         self.ticks = self.missed = 0
+        self.planned = 0
+        """When the latest change began."""
         self._table, self._names = table, dict[tuple[str, str], str]()
         self._samplers: dict[float, Sampler] = {}
         self._offset = utc_offset()
@@ -56,9 +60,14 @@ class Sensors:
         """When `tick` next has work, by the steady clock."""
         return (min(sampler.due for sampler in self._samplers.values()) - self._offset) / 1e9
 
+    def running(self, key: tuple[str, str]) -> Deployment | None:
+        name = self._names.get(key)
+        return self.group_of[name].sensors[name] if name else None
+
     def plan(self, deployments: Sequence[Deployment]) -> Plan:
         """The first step of a change: give every tag a column."""
         self._distribute()
+        self.planned = self.now
         by_period = defaultdict(list)
         for sensor in self.stores.lineages.assign(deployments):
             by_period[sensor.period].append(sensor)
@@ -83,10 +92,10 @@ class Sensors:
             if running and list(running.sensors.values()) == sensors:
                 groups[period] = running
                 continue
-            groups[period] = group = Group(sensors, bindings, tape, tick_of(self.now, period))
-            for sensor in sensors:
-                if sensor.key not in self._names:
-                    self.stores.saved.restore(group, sensor.name)
+            groups[period] = group = Group(
+                sensors, bindings, tape, running.engine.tick if running else tick_of(self.now, period)
+            )
+            admit(group, [sensor for sensor in sensors if sensor.key not in self._names], self.stores)
         return groups
 
     def swap(self, groups: dict[float, Group], record_size: int) -> dict[str, float]:
@@ -100,18 +109,23 @@ class Sensors:
         for key in self._names.keys() - names.keys():
             self.stores.saved.save(self.group_of[self._names[key]], self._names[key])
         for period, group in groups.items():
-            if running_group := self.groups.get(period):
+            if running := self.groups.get(period):
                 self._samplers[period].adapt(current, group.means)
-                if group is not running_group:
-                    self._take_over(running_group, group)
             else:
                 self._samplers[period] = Sampler(period, self.now, current, group.means)
-                group.move_to(self._samplers[period].tick, len(self._table.rows))
+            if group is not running:
+                tick = running.engine.tick if running else self._samplers[period].tick
+                if group.taught and self.groups:
+                    catch_up(group, self.stores.recorder.record, tick, len(self._table.rows))
+                group.move_to(tick, len(self._table.rows))
+                if running:
+                    self._take_over(running, group)
+        steps = self._succeed(groups.values())
         self._samplers = {period: self._samplers[period] for period in groups}
         self.groups, self._names = groups, names
         self.group_of = {name: group for group in groups.values() for name in group.sensors}
         self.stores.recorder.use([group.tape for group in groups.values()], record_size)
-        return {}
+        return steps
 
     def skip_to_now(self) -> None:
         """Leave out the ticks that have passed."""
@@ -150,9 +164,24 @@ class Sensors:
         for sampler in self._samplers.values():
             sampler.add(samples)
 
+    def _succeed(self, groups: Iterable[Group]) -> dict[str, float]:
+        """Each sensor whose model is replaced ramps over from its last value, and stays frozen if it was."""
+        published = {sensor.lineage: sensor for sensor in self.deployments if not sensor.candidate}
+        steps = {}
+        for group, name, sensor in ((each, *item) for each in groups for item in each.sensors.items()):
+            if (old := published.get(sensor.lineage)) is None or old.key == sensor.key:
+                continue
+            before, ran = self.group_of[old.name], self.running(sensor.key)
+            group.engine.correctors[name].freeze(before.engine.correctors[old.name].frozen)
+            if not sensor.candidate and math.isfinite(last := before.value_of(old.name)):
+                group.engine.ramp(name, last)
+                own = self.group_of[ran.name].value_of(ran.name) if ran else group.taught.get(name, math.nan)
+                if math.isfinite(own):
+                    steps[name] = own - last
+        return steps
+
     def _take_over(self, running: Group, group: Group) -> None:
-        group.move_to(running.engine.tick, len(self._table.rows))
-        group.newest, group.laps = running.newest, running.laps
+        group.newest, group.laps, group.latest = running.newest, running.laps, running.latest
         group.restored_until = max(group.restored_until, running.restored_until)
         was = {name: self._names[s.key] for name, s in group.sensors.items() if s.key in self._names}
         group.engine.take_over([name for name, old in was.items() if name == old], running.engine)

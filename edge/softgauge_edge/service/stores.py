@@ -14,7 +14,7 @@ class Stores:
     """Opening them writes nothing."""
 
     def __init__(self, config: Config, now: Callable[[], int]) -> None:
-        self.folder, self._now = config.state_dir, now
+        self.folder, self.now = config.state_dir, now
         self.saved, self.lineages = SavedStates(self.folder), Lineages(self.folder)
         self.recorder = Recorder(self.folder / "record", config.record.size)
         self.audit = Audit(self.folder, now, self.saved.later)
@@ -26,7 +26,7 @@ class Stores:
     def commit(self, deployments: Sequence[Deployment], steps: dict[str, float]) -> None:
         """These sensors run from now on. `steps` are by name, for those whose model has been replaced."""
         before = self.lineages.entries
-        self.lineages.commit(deployments, self._now())
+        self.lineages.commit(deployments, self.now())
         if self.lineages.entries != before:
             self.audit.add_changes(before, self.lineages.entries, steps)
             self.saved.attempt(self.lineages.write)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.engine.references.bias_filter import NEVER, Records, prior, update
+from softgauge_edge.engine.references.bias_filter import NEVER, Records, forecast, prior, update
 from softgauge_edge.engine.references.schedule import Referenced, schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
 
@@ -112,6 +112,23 @@ class Corrector:
             self.bank.tell(self.member, waiting.time, value, verdict, sample)
         del self.waiting[:due]
         self.bank.due[self.member] = self.waiting[0].due if self.waiting else NOT_DUE
+
+    def settle_past(self) -> None:
+        """Between ticks: takes up withdrawals and the offers whose time has passed."""
+        now = self.bank.tick
+        ready = [w for w in self.waiting if w.due <= now and (w.tick < now or w.value is None)]
+        later = [w for w in self.waiting if not any(w is each for each in ready)]
+        self.waiting = ready[:]
+        self.settle(now)
+        for waiting in later:
+            self.wait(waiting)
+        seen = np.concatenate([*(entry.sample for entry in self.log[-1:]), self.bank.past.of(self.member)])
+        if ready and not self.frozen:
+            latest = seen[np.isfinite(seen["estimate"])][-1:]
+            wanted = forecast(self.settings, self.state, latest).correction[0] if len(latest) else 0.0
+            self.bank.corrections[self.member] = np.clip(
+                wanted, -self.settings["limit"], self.settings["limit"]
+            )[0]
 
     def standing(self) -> Standing:
         state = self.state[0]

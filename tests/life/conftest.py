@@ -1,0 +1,25 @@
+import itertools
+
+import pytest
+
+from softgauge_edge.record import recorder
+from tests.life.bench import Bench
+from tests.sensors import linear_sensor
+
+
+@pytest.fixture
+def bench(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "AFTER_TICK", 0)
+    bench = Bench(tmp_path, monkeypatch)
+    yield bench
+    bench.kill()
+
+
+@pytest.fixture
+def model(tmp_path):
+    numbers = itertools.count()
+
+    def write(weights, period=10.0, **fields):
+        return linear_sensor(tmp_path / f"{next(numbers)}.onnx", weights, period=period, **fields)
+
+    return write
