@@ -59,14 +59,23 @@ def export_sensor(
                 # Another processor rounds differently, and may be as far off to the other side.
                 tolerance=2 * bound,
             )
-            described = msgspec.json.encode(msgspec.structs.replace(spec, self_test=self_test))
-            onnx.helper.set_model_props(model, {METADATA_KEY: described.decode(), CHECKSUM_KEY: UNSEALED})
-            return seal(model.SerializeToString())
+            return _described(model, msgspec.structs.replace(spec, self_test=self_test))
     name, ratio = next((name, ratio) for name, ratio in excess.items() if not ratio <= 1)
     raise InputError(
         f"The exported graph's {name} differs from the fitted model's by {ratio:.3g} times the allowed "
         f"{bound:.3g}, even in float64, so no sensor was written. Lower C, or choose another model."
     )
+
+
+def redescribe(sensor: bytes, spec: Sensor) -> bytes:
+    """The same graph, with another description."""
+    return _described(onnx.load_from_string(sensor), spec)
+
+
+def _described(model: onnx.ModelProto, spec: Sensor) -> bytes:
+    described = msgspec.json.encode(spec).decode()
+    onnx.helper.set_model_props(model, {METADATA_KEY: described, CHECKSUM_KEY: UNSEALED})
+    return seal(model.SerializeToString())
 
 
 def _telling_rows(features: Floats, count: int) -> Floats:

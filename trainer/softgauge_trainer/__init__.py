@@ -1,4 +1,4 @@
-"""The workstation tool, and its Python API: `train`, `load` and `SoftSensor`."""
+"""The workstation tool, and its Python API: `train`, `load`, `compare` and `SoftSensor`."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from softgauge_edge.errors import InputError  # Importing the edge also turns ONNX Runtime's telemetry off.
 
 if TYPE_CHECKING:
-    from softgauge_trainer.api import SoftSensor, load, train
+    from softgauge_trainer.api import SoftSensor, compare, load, train
 
-__all__ = ["InputError", "SoftSensor", "load", "train"]
+__all__ = ["InputError", "SoftSensor", "compare", "load", "train"]
 
 
 def __getattr__(name: str) -> Any:

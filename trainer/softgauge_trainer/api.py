@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,18 +14,22 @@ from softgauge_edge.explanation import Explanation
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
+from softgauge_trainer.description import as_text, describe
 from softgauge_trainer.explaining import explain_replayed
 from softgauge_trainer.history import History, Source, read_history
-from softgauge_trainer.new_data import misfits, read_new
+from softgauge_trainer.new_data import misfits, read_for_each, read_new
 from softgauge_trainer.products import Products, check_products
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
+from softgauge_trainer.retraining import plan_retraining, read_again
 from softgauge_trainer.tailoring import train_tailored
 
 if TYPE_CHECKING:
+    from softgauge_trainer.report.comparison import Comparison
     from softgauge_trainer.report.document import Report
     from softgauge_trainer.training.pipeline import Training
 
+_RECIPE_KEYS = {"start": "from", "end": "to"}
 _FILE = (str, os.PathLike, Source)
 _READING = [option for option in Source.__struct_fields__ if option not in ("path", "timezone")]
 
@@ -84,6 +88,23 @@ class SoftSensor:
         replay = Replay(self.file, self._read(data, timezone, **reading))
         return explain_replayed(replay, str(at), None if since is None else str(since))
 
+    def retrain(self, data: Any, timezone: str | None = None, **settings: Any) -> "SoftSensor":
+        """A new sensor from the engineer's choices for this one, changed by any `settings` as for `train`."""
+        sources, frame, changes = _parted(data, timezone, settings)
+        history = read_again(self.spec, sources, changes, frame)
+        plan = plan_retraining(self.spec, history, sources if frame is None else (), changes)
+        for note in plan.notes:
+            warnings.warn(note, stacklevel=2)
+        training = train_tailored(plan.history, plan.recipe, asked=plan.asked)
+        return SoftSensor(training.sensor, training)
+
+    def describe(self) -> dict[str, Any]:
+        """What `softgauge inspect --json` prints. Printing the sensor gives the text."""
+        return describe(self.file)
+
+    def __str__(self) -> str:
+        return as_text(self.describe())
+
     def save(self, path: str | os.PathLike[str], force: bool = False) -> list[Path]:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""
         if self.training is None:
@@ -101,13 +122,8 @@ class SoftSensor:
 
 def train(data: Any, target: str, timezone: str | None = None, **settings: Any) -> SoftSensor:
     """`settings` are a recipe's keys, such as `period="30s"`. `model` may be just the kind's name."""
-    sources, frame = _sources(
-        data, timezone=timezone, **{k: settings.pop(k) for k in _READING if k in settings}
-    )
-    if isinstance(settings.get("model"), str):
-        settings["model"] = {"kind": settings["model"]}
-    settings = {{"start": "from", "end": "to"}.get(key, key): value for key, value in settings.items()}
-    recipe = convert(_plain({"target": target, **settings}), Recipe, Path())
+    sources, frame, table = _parted(data, timezone, settings)
+    recipe = convert({"target": target, **table}, Recipe, Path())
     recipe = replace(recipe, data=sources if frame is None else ())
     history = frame if isinstance(frame, History) else read_history(sources, recipe.period, frame=frame)
     training = train_tailored(history, recipe)
@@ -116,6 +132,41 @@ def train(data: Any, target: str, timezone: str | None = None, **settings: Any) 
 
 def load(path: str | os.PathLike[str]) -> SoftSensor:
     return SoftSensor(load_sensor(Path(path)))
+
+
+def compare(
+    sensors: Mapping[str, SoftSensor] | Sequence[str | os.PathLike[str]],
+    data: Any,
+    timezone: str | None = None,
+    start: Any = None,
+    end: Any = None,
+    **reading: Any,
+) -> "Comparison":
+    """Scores sensors on the same measurements. They are paths, or a dict such as `{"old": a, "new": b}`."""
+    from softgauge_trainer.report import comparison
+
+    if not isinstance(sensors, Mapping) and not all(isinstance(one, str | os.PathLike) for one in sensors):
+        raise InputError('Give the sensors as paths, or by name, as in {"old": a, "new": b}.')
+    named = sensors.items() if isinstance(sensors, Mapping) else [(str(path), load(path)) for path in sensors]
+    files = [sensor.file for _, sensor in named]
+    sources, frame = _sources(data, timezone=timezone, **reading)
+    histories = read_for_each(
+        [file.spec for file in files], sources, start and str(start), end and str(end), frame
+    )
+    return comparison.compare(
+        [name for name, _ in named], files, histories, [source.path for source in sources]
+    )
+
+
+def _parted(
+    data: Any, timezone: str | None, settings: dict[str, Any]
+) -> tuple[tuple[Source, ...], Any, dict[str, Any]]:
+    """The data as `_sources` gives it, and the other settings as a recipe's table."""
+    sources, frame = _sources(data, timezone=timezone, **{k: v for k, v in settings.items() if k in _READING})
+    table = {_RECIPE_KEYS.get(key, key): value for key, value in settings.items() if key not in _READING}
+    if isinstance(table.get("model"), str):
+        table["model"] = {"kind": table["model"]}
+    return sources, frame, _plain(table)
 
 
 def _plain(setting: Any) -> Any:

@@ -10,7 +10,7 @@ from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
-from softgauge_trainer.history import History, Source, read_history
+from softgauge_trainer.history import History, Omission, Source, read_history
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.tailoring import sources_of, tags_read, with_omissions, with_results, with_window
@@ -27,6 +27,26 @@ def recipe_of(spec: Sensor) -> Recipe:
         raise InputError(f"The sensor's recipe cannot be read: {error} Upgrade softgauge.") from error
 
 
+def read_for_each(
+    specs: Sequence[Sensor],
+    sources: Sequence[Source],
+    start: str | None = None,
+    end: str | None = None,
+    frame: Any = None,
+) -> list[History]:
+    """A DataFrame or a History as `frame` stands in for the one source's file."""
+    check_map(specs, sources)
+    read: dict[str, History] = {}
+    histories = []
+    for spec in specs:
+        recipe = recipe_of(spec)
+        how = as_trained(recipe, sources), spec.period if spec.timed else None, usual_map(spec)
+        if repr(how) not in read:
+            read[repr(how)] = frame if isinstance(frame, History) else read_history(*how, frame)
+        histories.append(with_results(read[repr(how)].between(start, end), recipe))
+    return histories
+
+
 def read_new(
     spec: Sensor,
     sources: Sequence[Source],
@@ -34,21 +54,18 @@ def read_new(
     end: str | None = None,
     frame: Any = None,
 ) -> History:
-    """A DataFrame or a History as `frame` stands in for the one source's file."""
-    recipe = recipe_of(spec)
-    if isinstance(frame, History):
-        return with_results(frame.between(start, end), recipe)
-    check_map([spec], sources)
-    period = spec.period if spec.timed else None
-    history = read_history(as_trained(recipe, sources), period, usual_map(recipe), frame)
-    return with_results(history.between(start, end), recipe)
+    return read_for_each([spec], sources, start, end, frame)[0]
 
 
 def for_testing(spec: Sensor, history: History) -> tuple[History, Recipe]:
     """What the sensor's recipe omits is not tested on later either."""
     recipe = with_window(recipe_of(spec), history)
-    within = [one for one in recipe.omit if history.timed and history.instant(one.end) > history.start]
-    return with_omissions(history, replace(recipe, omit=tuple(within)), tags_read(spec)), recipe
+    omitting = replace(recipe, omit=relevant_omissions(recipe, history))
+    return with_omissions(history, omitting, tags_read(spec)), recipe
+
+
+def relevant_omissions(recipe: Recipe, history: History) -> tuple[Omission, ...]:
+    return tuple(one for one in recipe.omit if history.timed and history.instant(one.end) > history.start)
 
 
 def as_trained(recipe: Recipe, sources: Sequence[Source]) -> list[Source]:
@@ -65,15 +82,16 @@ def as_trained(recipe: Recipe, sources: Sequence[Source]) -> list[Source]:
     ]
 
 
-def usual_map(recipe: Recipe) -> dict[str, str]:
-    """The training's. Without it, a sensor of side B would read side A from the next export."""
-    return {ours: theirs for source in recipe.data for ours, theirs in source.map.items()}
+def usual_map(spec: Sensor) -> dict[str, str]:
+    """That of its trainings. Without it, a sensor of side B would read side A from the next export."""
+    latest = {ours: theirs for source in recipe_of(spec).data for ours, theirs in source.map.items()}
+    return spec.asked.get("map", {}) | latest
 
 
 def check_map(specs: Sequence[Sensor], sources: Sequence[Source]) -> None:
     """A mistyped name would leave the sensor on the tag that the map was to replace."""
     known = {tag for spec in specs for tag in (*tags_read(spec), *sources_of(recipe_of(spec), spec.target))}
-    known |= {ours for spec in specs for ours in usual_map(recipe_of(spec))}
+    known |= {ours for spec in specs for ours in usual_map(spec)}
     spellings = {fold(split_unit(tag)[0]) for tag in known}
     for name in (name for source in sources for name in source.map):
         if fold(split_unit(name)[0]) not in spellings:

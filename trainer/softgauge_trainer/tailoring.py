@@ -2,19 +2,21 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace as changed
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.engine.expression import Expression
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import Duration
 from softgauge_trainer.history import Cut, History
 from softgauge_trainer.history.filled import FEWEST_RESULTS, FEWEST_ROWS, QUICKEST_LABORATORY, recover
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipe_file import as_table
 
 if TYPE_CHECKING:
     from softgauge_trainer.training.pipeline import Training
@@ -23,7 +25,23 @@ MOST_SPOILED = 0.8
 """A tag that is omitted for more of the measurements than this is no candidate for an input."""
 
 
-def train_tailored(history: History, recipe: Recipe, progress: Progress = quiet) -> "Training":
+def train_tailored(
+    history: History, recipe: Recipe, progress: Progress = quiet, asked: dict[str, Any] | None = None
+) -> "Training":
+    """The sensor keeps what was `asked` for, by default the recipe, to be trained again by."""
+    from softgauge_export import redescribe
+
+    training = _train(history, recipe, progress)
+    onnx = redescribe(training.onnx, replace(training.sensor.spec, asked=asked or lasting(recipe)))
+    return changed(training, onnx=onnx, sensor=open_sensor(onnx, "The new sensor"))
+
+
+def lasting(recipe: Recipe) -> dict[str, Any]:
+    """What a recipe says that holds for other data too."""
+    return as_table(replace(recipe, data=(), output=None, start=None, end=None, train_rows=None), str)
+
+
+def _train(history: History, recipe: Recipe, progress: Progress) -> "Training":
     """An omitted input takes the target with it, so that the tag is not passed over for its gap.
 
     If the sensor then does without the tag, it is trained again with those measurements.

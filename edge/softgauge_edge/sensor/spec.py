@@ -14,11 +14,14 @@ METADATA_KEY = "softgauge"
 
 MAX_LAG = 100_000
 MAX_MEDIAN = 1001
+MAX_TICKS = 10**9
+MAX_REFERENCE_TICKS = 10**7
+MAX_PERIOD = 366 * 86400
 CONFIDENCE = 0.9
 NORMAL_90 = 1.645
 WANDER_STEP = 2
 
-Ticks = Annotated[int, Meta(ge=0, le=10**9)]
+Ticks = Annotated[int, Meta(ge=0, le=MAX_TICKS)]
 Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 
@@ -146,9 +149,9 @@ class Reference(Part, frozen=True, kw_only=True):
     """How measurements of the target reach the running sensor."""
 
     input: Input
-    every: Annotated[int, Meta(ge=1, le=10**7)]
-    delay: Annotated[int, Meta(ge=0, le=10**7)]
-    window: Annotated[int, Meta(ge=1, le=10**7)] = 1
+    every: Annotated[int, Meta(ge=1, le=MAX_REFERENCE_TICKS)]
+    delay: Annotated[int, Meta(ge=0, le=MAX_REFERENCE_TICKS)]
+    window: Annotated[int, Meta(ge=1, le=MAX_REFERENCE_TICKS)] = 1
     """A result is the mean over this many ticks, up to its time."""
     on_change: bool = False
     """A reading that repeats the last one is not a new reference."""
@@ -215,7 +218,7 @@ class Sensor(Part, frozen=True, kw_only=True):
     format: int
     target: str
     unit: str = ""
-    period: Annotated[float, Meta(ge=0.001, le=366 * 86400)]
+    period: Annotated[float, Meta(ge=0.001, le=MAX_PERIOD)]
     timed: bool = True
     """False for a sensor trained on independent samples. It has no buffers, so any period suits it."""
     aggregate: Literal["last", "mean"] = "last"
@@ -245,6 +248,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     """The settings of a just-in-time model, which `engine.local` reads."""
     self_test: SelfTest | None = None
     recipe: dict[str, Any] = {}
+    asked: dict[str, Any] = {}
+    """The part of `recipe` that the engineer gave."""
     figures: dict[str, float | None] = {}
 
     @property

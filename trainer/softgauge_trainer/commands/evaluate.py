@@ -39,5 +39,5 @@ def command(
         from softgauge_trainer.report.evaluation import evaluate
 
         report = evaluate(file, history, tolerance, progress)
-        report.save(output)
+        report.save(output, force)
     click.echo(f"{report}\nWrote {output}")

@@ -8,8 +8,9 @@ import click
 
 from softgauge_edge.commandline import duration_option, force_option
 from softgauge_edge.durations import format_duration
+from softgauge_edge.errors import InputError
 from softgauge_edge.files import PAGE, check_output, replacing
-from softgauge_trainer.commands.reading import read_data, reading_options
+from softgauge_trainer.commands.reading import is_sensor, read_data, reading_options
 
 if TYPE_CHECKING:
     from softgauge_trainer.history import History
@@ -18,7 +19,7 @@ _HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "
 
 
 @click.command("inspect")
-@click.argument("data", nargs=-1, required=True)
+@click.argument("data", metavar="DATA... | SENSOR.onnx", nargs=-1, required=True)
 @duration_option("--period", help="Time between the rows of a table that has no time column.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("-o", "--output", type=Path, metavar="FILE.html", help="Write a page with every tag's trend.")
@@ -32,9 +33,15 @@ def command(
     force: bool,
     **reading: Any,
 ) -> None:
-    """Show how historian exports are read, and what is dropped."""
+    """Show how historian exports are read, and what is dropped. Or describe a sensor file."""
     from softgauge_trainer.history.summary import summarise
 
+    if any(map(is_sensor, data)):
+        if len(data) > 1 or output:
+            raise InputError(
+                "A sensor is described alone, and without -o. `evaluate` reports on it with data."
+            )
+        return _describe(Path(data[0]), as_json)
     if output:
         check_output(output, PAGE, data, force)
     history = read_data(data, period, **reading)
@@ -52,6 +59,14 @@ def command(
     for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
         lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
     click.echo("\n".join([*lines, "", f"Wrote {output}"] if output else lines))
+
+
+def _describe(path: Path, as_json: bool) -> None:
+    from softgauge_edge.sensor.file import load_sensor
+    from softgauge_trainer.description import as_text, describe
+
+    about = describe(load_sensor(path))
+    click.echo(json.dumps(about, indent=2) if as_json else as_text(about))
 
 
 def _overview(history: "History") -> str:

@@ -68,6 +68,10 @@ def reading_options(command: Command) -> Command:
     return command
 
 
+def is_sensor(path: str | Path) -> bool:
+    return Path(path).suffix.lower() == ".onnx"
+
+
 def read_data(paths: Iterable[str | Path], period: float | None = None, **reading: Any) -> "History":
     from softgauge_trainer.history import read_history
 

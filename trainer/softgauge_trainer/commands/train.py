@@ -7,7 +7,7 @@ import click
 
 from softgauge_edge.commandline import Refusal, duration_option, force_option
 from softgauge_edge.errors import InputError
-from softgauge_trainer.commands.reading import reading_options, sources
+from softgauge_trainer.commands.reading import is_sensor, reading_options, sources
 from softgauge_trainer.settings.kinds import KINDS
 
 if TYPE_CHECKING:
@@ -37,9 +37,17 @@ def _lags(text: str) -> list[int]:
 
 
 @click.command("train")
-@click.argument("files", metavar="DATA... | RECIPE.toml...", nargs=-1, required=True, type=Path)
+@click.argument(
+    "files", metavar="DATA... | RECIPE.toml... | SENSOR.onnx DATA...", nargs=-1, required=True, type=Path
+)
 @click.option("--target", metavar="TAG", help="The tag to estimate.")
-@click.option("-o", "--output", type=Path, metavar="FILE.onnx", help="Default: named after the target.")
+@click.option(
+    "-o",
+    "--output",
+    type=Path,
+    metavar="FILE.onnx",
+    help="Default: named after the target, or SENSOR-new.onnx.",
+)
 @click.option("--model", type=click.Choice(list(KINDS)), help="Default: auto.")
 @click.option("--inputs", metavar="A,B", multiple=True, help="Use exactly these tags.")
 @click.option("--exclude", metavar="A,B", multiple=True, help="Never use these tags.")
@@ -67,6 +75,8 @@ def command(
 ) -> None:
     """Train a sensor from historian data, or from recipes.
 
+    Given a sensor and new data, it keeps the engineer's choices and makes its own afresh.
+
     Beside the sensor it writes a report, and a recipe with every choice that it made.
     """
     from msgspec.structs import replace
@@ -88,13 +98,15 @@ def command(
             return _train_many(files, jobs, cluster, force)
     elif cluster:
         raise InputError("--cluster trains recipes. Give .toml files in place of data.")
+    elif any(map(is_sensor, files)):
+        return _retrain(files, options, force)
 
     with shown() as progress:
         recipe = recipes[0] if written else _recipe_from(files, options)
         recipe = replace(recipe, output=options["output"] or recipe.output)
         output = check_products(recipe.output, recipe.data, force)
         history = read_history(recipe.data, recipe.period)
-        products = produce(recipe if written else _with_lists(recipe, options, history), history, progress)
+        products = produce(replace(recipe, **_lists(options, history)), history, progress)
     click.echo(products.describe(products.write(check_products(output, recipe.data, force))))
 
 
@@ -115,41 +127,68 @@ def _train_many(files: tuple[Path, ...], jobs: int | None, cluster: str | None, 
         raise Refusal(f"{len(failed)} of {len(ends)} recipes failed: {', '.join(failed)}.")
 
 
-def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
-    from msgspec.structs import replace
+def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> None:
+    from softgauge_edge.sensor.file import load_sensor
+    from softgauge_trainer.products import Products, check_products
+    from softgauge_trainer.progress import shown
+    from softgauge_trainer.retraining import plan_retraining, read_again
+    from softgauge_trainer.tailoring import train_tailored
 
-    from softgauge_edge.tomlfile import Duration, convert
-    from softgauge_trainer.recipe import Recipe
-    from softgauge_trainer.recipe_file import file_name
+    sensors, data = list(filter(is_sensor, files)), sources([f for f in files if not is_sensor(f)], **options)
+    if len(sensors) > 1 or not data:
+        raise InputError("To train a sensor again, give that one sensor and the new data.")
+    spec = load_sensor(sensors[0]).spec
+    output = check_products(options["output"] or sensors[0].with_stem(f"{sensors[0].stem}-new"), data, force)
+    with shown() as progress:
+        changes = _table(options)
+        history = read_again(spec, data, changes)
+        plan = plan_retraining(spec, history, data, changes | _lists(options, history))
+        products = Products.of(train_tailored(plan.history, plan.recipe, progress, plan.asked))
+    click.echo(
+        "\n".join([*plan.notes, products.describe(products.write(check_products(output, data, force)))])
+    )
+
+
+def _table(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were given, as a recipe's keys. Lists of tags need the data, and come later."""
+    from softgauge_edge.tomlfile import Duration
 
     def durations(names: list[str], prefix: str = "") -> dict[str, Duration]:
         return {
             name: Duration(options[prefix + name]) for name in names if options[prefix + name] is not None
         }
 
-    if options["target"] is None:
-        raise InputError("Name the tag to estimate with --target. `softgauge inspect` lists the tags.")
     table = {
-        "output": f"{file_name(options['target']) or 'sensor'}.onnx",
         "from": options["start"],
         "to": options["end"],
-        **{key: options[key] for key in [*PLAIN, "lags"] if options[key] is not None},
+        **{key: options[key] for key in [*PLAIN, "lags"]},
         **durations(DURATIONS),
         "reference": durations(["every", "delay", "window"], "reference_"),
-        "model": {"kind": options["model"] or "auto"},
+        "model": options["model"] and {"kind": options["model"]},
     }
+    return {key: value for key, value in table.items() if value is not None}
+
+
+def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
+    from msgspec.structs import replace
+
+    from softgauge_edge.tomlfile import convert
+    from softgauge_trainer.recipe import Recipe
+    from softgauge_trainer.recipe_file import file_name
+
+    if options["target"] is None:
+        raise InputError("Name the tag to estimate with --target. `softgauge inspect` lists the tags.")
+    table = {"output": f"{file_name(options['target']) or 'sensor'}.onnx"} | _table(options)
     return replace(convert(table, Recipe, Path()), data=tuple(sources(files, **options)))
 
 
-def _with_lists(recipe: "Recipe", options: dict[str, Any], history: "History") -> "Recipe":
-    """Lists are split at commas, except that a tag's own name may hold some."""
-    from msgspec.structs import replace
+def _lists(options: dict[str, Any], history: "History") -> dict[str, tuple[str, ...]]:
+    """Those that were given, split at commas, except that a tag's own name may hold some."""
 
     def names(texts: tuple[str, ...]) -> tuple[str, ...]:
         parts = (part for text in texts for part in ([text] if history.find(text) else text.split(",")))
         return tuple(part.strip() for part in parts if part.strip())
 
-    inputs = names(options["inputs"])
-    if options["inputs"] and not inputs:
+    if options["inputs"] and not names(options["inputs"]):
         raise InputError("--inputs names no tag. Leave it out to have the inputs chosen.")
-    return replace(recipe, inputs=inputs or None, exclude=names(options["exclude"]))
+    return {key: names(options[key]) for key in ("inputs", "exclude") if options[key]}

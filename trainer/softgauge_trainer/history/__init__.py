@@ -4,6 +4,7 @@ Importing this package is cheap: polars is loaded when the first file is read.
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -34,9 +35,8 @@ def read_history(
         for source in sources
         for recording in (load_file(source) if frame is None else [load_frame(frame, source)])
     ]
-    if usual_map or any(source.map for source in sources):
-        rename(tables, usual_map or {})
-    return join([recording for recording, _ in tables if recording.tracks], period)
+    renamed = rename(tables, usual_map or {}) if usual_map or any(source.map for source in sources) else {}
+    return replace(join([recording for recording, _ in tables if recording.tracks], period), renamed=renamed)
 
 
 def from_frame(frame: Any, period: float | None = None, timezone: str | None = None) -> History:

@@ -36,6 +36,10 @@ class History:
     cuts: tuple[Cut, ...] = ()
     recovered: Mapping[str, str] = field(default_factory=dict)
     """A sentence on each column of lab results that had been filled in."""
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The file's name of each tag that a map has renamed."""
+    units: Mapping[str, str] = field(default_factory=dict)
+    """Known from elsewhere, for tags whose file gives none."""
 
     @property
     def tags(self) -> tuple[str, ...]:
@@ -57,7 +61,8 @@ class History:
         return tag
 
     def unit(self, tag: str) -> str | None:
-        return self.tracks[self.resolve(tag)].unit
+        tag = self.resolve(tag)
+        return self.tracks[tag].unit or self.units.get(tag)
 
     def window(self, tag: str) -> float | None:
         """For values given by shift or interval: the time over which each is the mean, up to its own."""

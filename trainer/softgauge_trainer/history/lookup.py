@@ -45,12 +45,14 @@ def absent(name: str, tags: Iterable[str]) -> InputError:
     return InputError(f"The data has no tag {name!r}.{hint}")
 
 
-def rename(tables: Sequence[tuple[Recording, Mapping[str, str]]], usual: Mapping[str, str]) -> None:
+def rename(tables: Sequence[tuple[Recording, Mapping[str, str]]], usual: Mapping[str, str]) -> dict[str, str]:
     """Each table comes with its map, from the sensor's names to the file's. All apply at once, as in a swap.
 
     `usual` is a map that applies where it fits. A tag that had the name before gives way, also in another
     file of the same time: it is the other side's. In a file of another time it is the same tag, renamed.
+    Returns the entries that applied.
     """
+    applied: dict[str, str] = {}
     known = [track.name for recording, _ in tables for track in recording.tracks]
     unmet = {theirs for _, names in tables for theirs in names.values()}
     given: list[tuple[Recording, Track]] = []
@@ -59,6 +61,7 @@ def rename(tables: Sequence[tuple[Recording, Mapping[str, str]]], usual: Mapping
         said = set(map(fold, names))
         wanted = {ours: theirs for ours, theirs in usual.items() if fold(ours) not in said} | dict(names)
         found = {ours: tracks[tag] for ours, theirs in wanted.items() if (tag := lookup.one(theirs))}
+        applied |= {ours: wanted[ours] for ours in found}
         unmet -= {wanted[ours] for ours in found}
         recording.tracks = [track for track in recording.tracks if track not in found.values()]
         for ours, track in found.items():
@@ -72,3 +75,4 @@ def rename(tables: Sequence[tuple[Recording, Mapping[str, str]]], usual: Mapping
         recording.tracks = [t for t in recording.tracks if fold(split_unit(t.name)[0]) not in taken]
     for recording, track in given:
         recording.tracks.append(track)
+    return applied

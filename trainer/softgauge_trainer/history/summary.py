@@ -7,17 +7,18 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from softgauge_edge.durations import format_duration
-from softgauge_trainer.history.filled import QUICKEST_LABORATORY, recover
+from softgauge_trainer.history.filled import QUICKEST_LABORATORY, Recovered, recover
 from softgauge_trainer.history.history import History
 from softgauge_trainer.history.texture import likely_sentinels, straight_runs
+from softgauge_trainer.history.track import Samples
 
 
 def summarise(history: History) -> dict[str, Any]:
     tags = {tag: _summarise_tag(history, tag) for tag in history.tags}
     return {
         "rows": history.rows,
-        "start": _iso(history.start) if history.timed else None,
-        "end": _iso(history.end) if history.timed else None,
+        "start": iso(history.start) if history.timed else None,
+        "end": iso(history.end) if history.timed else None,
         "period_s": history.period,
         "timezone": history.zone,
         "tags": tags,
@@ -34,7 +35,7 @@ def _moment(instant: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant // 1000)
 
 
-def _iso(instant: int) -> str:
+def iso(instant: int) -> str:
     return _moment(instant).isoformat().replace("+00:00", "Z")
 
 
@@ -63,7 +64,14 @@ def _summarise_tag(history: History, tag: str) -> dict[str, Any]:
 
 
 def _filled(history: History) -> list[str]:
-    found = {tag: recover(history.samples(tag)) for tag in history.tags} if history.timed else {}
+    def found_in(tag: str) -> Recovered | None:
+        """Results that are far apart show in a thinned stretch, which is quicker to search."""
+        times, values = history.tracks[tag].samples()
+        step = max(int(QUICKEST_LABORATORY / 10 / (history.spacing(tag) or np.inf)), 1)
+        thinned = Samples(times[::step][:20_000], values[::step][:20_000])
+        return recover(thinned) and recover(history.samples(tag))
+
+    found = {tag: found_in(tag) for tag in history.tags} if history.timed else {}
     return [
         f"{tag} {one.how}. As a target, it is cut back to those."
         for tag, one in found.items()

@@ -7,7 +7,7 @@ import numpy as np
 
 from softgauge_edge.durations import format_duration, parse_duration
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.spec import MAX_LAG
+from softgauge_edge.sensor.spec import MAX_LAG, MAX_PERIOD, MAX_REFERENCE_TICKS, MAX_TICKS
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.schedule import on_schedule
 from softgauge_trainer.recipe import Recipe
@@ -76,13 +76,19 @@ def plan_timing(recipe: Recipe, history: History, period: float) -> Timing:
         if dynamic:
             raise InputError(f"The data has no times, so it can have no {dynamic[0]}. Give its --period.")
         return Timing(period, 0, 0, 0, None, 0, 1)
-    if period < 0.001:
-        raise InputError("The period must be at least 1ms.")
+    if not 0.001 <= period <= MAX_PERIOD:
+        raise InputError(f"The period must be at least 1ms, and at most {format_duration(MAX_PERIOD)}.")
+    for name, rules in recipe.tags.items():
+        if max(rules.settle or 0, rules.frozen or 0, rules.ride_through or 0) / period > MAX_TICKS:
+            raise InputError(f"A duration of the tag {name!r} is over {MAX_TICKS:,} periods. Shorten it.")
     if reference.delay and not reference.every:
         raise InputError("A reference delay needs to know how often references come. Give --reference-every.")
     for name, seconds in (("horizon", recipe.horizon), ("analyser delay", recipe.analyser_delay)):
         if (seconds or 0) / period > MAX_LAG:
             raise InputError(f"The {name} is over {MAX_LAG:,} periods. Use a longer period.")
+    for name in ("reference interval", "reference delay", "reference window"):
+        if (given[name] or 0) / period > MAX_REFERENCE_TICKS:
+            raise InputError(f"The {name} is over {MAX_REFERENCE_TICKS:,} periods. Use a longer period.")
     if not math.isclose(steps := (recipe.horizon or 0) / period, round(steps), abs_tol=1e-6):
         raise InputError(
             f"The horizon must be a whole number of periods, and the period is {format_duration(period)}. "

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.readings import tags_of
@@ -133,12 +133,16 @@ def _study(
     return baselines, effects(graph, rows) if enough else []
 
 
-def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:
+def seen_before(spec: Sensor, history: History, ticks: Ints) -> Bools:
+    """Which of the ticks are of the time that the sensor was trained on."""
     start, end = spec.figures.get("trained_from"), spec.figures.get("trained_until")
     if start is None or end is None or not spec.timed or not dated(history):
-        return []
-    seconds = ticks * spec.period
-    share = float(np.mean((seconds >= start) & (seconds <= end)))
+        return np.zeros(len(ticks), dtype=bool)
+    return (ticks * spec.period >= start) & (ticks * spec.period <= end)
+
+
+def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:
+    share = float(seen_before(spec, history, ticks).mean())
     text = (
         f"{percent(share)} of these measurements are from the time that it was trained on, which flatters it."
     )

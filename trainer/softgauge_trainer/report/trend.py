@@ -1,5 +1,6 @@
 """The report's trends, as data for `report.js`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ def tested_trend(evidence: Evidence) -> dict[str, Any]:
     # A line cannot show a measurement that has no neighbour.
     scattered = len(trial.rows) < FEW_POINTS or np.mean(np.diff(trial.rows) > 1) > 0.1
     dots = ["measured", "error"] if scattered else []
-    return _trend(evidence, columns, dots, TEST_BYTES) | {"reasons": reasons}
+    return packed_trend(evidence, columns, dots, TEST_BYTES) | {"reasons": reasons}
 
 
 def training_trend(evidence: Evidence, ticks: Ints, fitted: Floats, measured: Floats) -> dict[str, Any]:
@@ -53,10 +54,14 @@ def training_trend(evidence: Evidence, ticks: Ints, fitted: Floats, measured: Fl
         "estimate": np.insert(fitted, gaps, np.nan),
         "measured": np.insert(measured, gaps, np.nan),
     }
-    return _trend(evidence, columns, ["measured", "estimate"] * (len(ticks) < FEW_POINTS), TRAINING_BYTES)
+    return packed_trend(
+        evidence, columns, ["measured", "estimate"] * (len(ticks) < FEW_POINTS), TRAINING_BYTES
+    )
 
 
-def _trend(evidence: Evidence, columns: dict[str, Any], dots: list[str], budget: int) -> dict[str, Any]:
+def packed_trend(
+    evidence: Evidence, columns: dict[str, Any], dots: list[str], budget: int, kept: Sequence[str] = _EXTREMES
+) -> dict[str, Any]:
     """Every row if they fit the budget. Otherwise the extremes of stretches just long enough to fit."""
     sizes = np.abs(evidence.errors[np.isfinite(evidence.errors)])
     scale = (np.median(sizes) if len(sizes) else 0) or rmse(evidence.trial.measured) / 100 or 1.0
@@ -65,7 +70,7 @@ def _trend(evidence: Evidence, columns: dict[str, Any], dots: list[str], budget:
     count = len(times)
     stretch = 1 if count <= MOST_ROWS else 32 * count // MOST_ROWS
     while True:
-        rows = extremes([columns[name] for name in _EXTREMES if name in columns], stretch)
+        rows = extremes([columns[name] for name in kept if name in columns], stretch)
         packed = {"time": pack_times(times[rows])} | {
             name: pack(values[rows], 0 if name == "reason" else decimals) for name, values in columns.items()
         }

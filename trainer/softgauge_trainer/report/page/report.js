@@ -1,4 +1,4 @@
-// The report's trends and tables.
+// The report's trends.
 const QUALITIES = { good: "calm", uncertain: "uncertain", bad: "bad" };
 
 function traces(trend, columns, timeline) {
@@ -103,16 +103,4 @@ async function prepareTrend(element) {
   return draw;
 }
 
-// A table that is wider than the screen scrolls on its own, and says so.
-function prepareTable(table) {
-  const cue = make("p", { className: "cue" }, "Scroll sideways for more columns →");
-  const scroller = make("div", { className: "scroller" }), holder = make("div", { className: "table" }, cue, scroller);
-  table.replaceWith(holder);
-  scroller.append(table);
-  return () => (cue.hidden = scroller.scrollWidth <= scroller.clientWidth + 1);
-}
-
-const each = (selector, prepare) => Array.from(document.querySelectorAll(selector), prepare);
-Promise.all([...each("table", prepareTable), ...each(".trend", prepareTrend), ...each(".chart", (chart) => () => drawChart(chart))])
-  .then((drawings) => keepDrawn(() => Promise.all(drawings.map((draw) => draw()))))
-  .then(() => document.body.classList.add("drawn"));
+drawPage([...each(".trend", prepareTrend), ...each(".chart", (chart) => () => drawChart(chart))]);

@@ -1,0 +1,41 @@
+// The trend of a comparison: the measurements and each sensor's estimates, with the errors below.
+const TONES = ["second", "estimate", "third", "fourth", "fifth"];
+
+async function prepareComparison(element) {
+  const trend = contents(element), { time, measured, ...columns } = await unpackColumns(trend);
+  const timeline = new Timeline(trend.timeline), words = make("p", { className: "readout" });
+  const sensors = trend.names.map((name, place) => {
+    const error = columns[`error${place}`];
+    return { name, tone: TONES[place], error, values: error.map((own, row) => own + measured[row]) };
+  });
+  const all = [{ name: "Measured", tone: "measured", values: measured }, ...sensors];
+
+  function say(row) {
+    const said = (values) => (row === undefined ? "" : Number.isFinite(values[row]) ? figure(values[row], 8) : "–");
+    const entries = all.map(({ name, tone, values }) => key(tone, "", `${name} `, make("b", {}, said(values))));
+    words.replaceChildren(...(row === undefined ? [] : [make("b", {}, timeline.text(time[row]))]), ...entries);
+  }
+
+  function draw() {
+    const parts = stretches(time, timeline), few = parts.length < 150;
+    const drawn = (values, tone) => {
+      const points = thinned(time, values, parts);
+      return few && tone === "measured" ? [scatter(points, tone)] : curve(points, tone, 1.1);
+    };
+    const errors = sensors.flatMap(({ error, tone }) => drawn(error, tone)).map((trace) => ({ ...trace, yaxis: "y2" }));
+    say();
+    return timeline.plot(element, [...all.flatMap(({ values, tone }) => drawn(values, tone)), ...errors], {
+      xaxis: { anchor: "y2" },
+      yaxis: axis(element.dataset.unit, { domain: [0.42, 1], automargin: false }),
+      yaxis2: axis("Error", { domain: [0, 0.36], nticks: 5, automargin: false, zeroline: true, zerolinecolor: colour("faint") }),
+    });
+  }
+
+  element.before(timeline.controls());
+  element.after(words);
+  timeline.listen(element, (at) => say(closest(time, at)));
+  timeline.addEventListener("change", draw);
+  return draw;
+}
+
+drawPage(each(".trend", prepareComparison));
