@@ -1,7 +1,7 @@
 """Sensors and snapshots that version 0.1.0 wrote.
 
-The files in `format-1` came from that version: sensors trained on `history(0)`, each one's snapshot after half
-of `history(1)`, and its values for all of that. The data is simulated.
+The files in `format-1` came from that version: sensors trained on `history(0)`, each one's snapshot after
+half of `history(1)`, and its values for all of that. The data is simulated.
 """
 
 import json

@@ -1,11 +1,13 @@
 """The rows of the page's tables of quality and of inputs."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
 from softgauge_edge.engine.quality import QUALITIES, REASONS
-from softgauge_edge.sensor.spec import Feature, Input
+from softgauge_edge.sensor.spec import Feature, Input, Sensor
 from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.report.charts import Chart, step_response
 from softgauge_trainer.report.evidence import Evidence
@@ -35,7 +37,10 @@ class InputRow:
     wrong: bool
     response: Chart | None
     flagged: float
-    """The share of estimates that were uncertain because it was outside the envelope."""
+    """The share of estimates for which it was outside the envelope."""
+    lost: float | None
+    """The model's half-width after a long loss of it."""
+    when_lost: str
 
 
 def quality_rows(evidence: Evidence) -> list[QualityRow]:
@@ -60,9 +65,11 @@ def input_rows(evidence: Evidence) -> list[InputRow]:
     """The most important first."""
     spec, effects, rows = evidence.spec, {effect.input: effect for effect in evidence.effects}, []
     units = {tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}
-    outside = [row for row in quality_rows(evidence) if row.code in ("out_of_range", "outside_envelope")]
+    flags = evidence.trial.estimates.flags[: evidence.trial.rows[-1] + 1, 0]
+    flagged = Counter(flags.tolist())
     for input in spec.inputs:
         name = input.name
+        outside = {f"out_of_range:{name}", f"outside_envelope:{name}"}
         effect, wrong = effects.get(name), name in evidence.wrong_signs
         rows.append(
             InputRow(
@@ -72,10 +79,21 @@ def input_rows(evidence: Evidence) -> list[InputRow]:
                 evidence.declared_signs.get(name),
                 wrong,
                 step_response(effect, spec.period, wrong) if effect and evidence.dynamic else None,
-                sum(row.tags.get(name, 0) for row in outside),
+                sum(count for each, count in flagged.items() if outside.intersection(each)) / len(flags),
+                *_loss(spec, input),
             )
         )
     return sorted(rows, key=lambda row: -row.effect.importance if row.effect else 1)
+
+
+def _loss(spec: Sensor, input: Input) -> tuple[float | None, str]:
+    if all(feature.input != input.name for feature in spec.features):
+        return None, "no change"
+    if input.kind == "analyser" and spec.fallback:
+        return math.hypot(spec.half_width, spec.fallback.half_width), "rides through"
+    return input.doubt and math.hypot(spec.half_width, input.doubt.loss), "goes on" if spec.is_minor(
+        input
+    ) else "bad"
 
 
 def feature_name(feature: Feature, period: float) -> str:

@@ -135,7 +135,7 @@ class SensorBuilder:
         return Budget(
             weights=tuple(weights.tolist()),
             negligible=min(NEGLIGIBLE * guess, (recipe.tolerance or np.inf) / 2),
-            worthless=max(WORTHLESS * guess, half_width / 2),
+            worthless=max(WORTHLESS * guess, half_width),
             disagreement=DISAGREEMENT * ("spread" in self.heads),
             accuracy=recipe.reference.accuracy or 0.0,
             tolerance=recipe.tolerance,
