@@ -111,15 +111,20 @@ def test_each_source_fails_alone_and_a_pair_follows_its_service_levels(pair, ser
             to_b.stall()
             scada.expect("dcs", quality="good", value=1)
             assert fetch(status).plant.sources[0].failovers == 3
+            # It is the keep-alives that tell, sooner than any request's timeout.
+            assert f"Failing over to {address(a)}. Cannot reach" not in running.log
+            to_b.mend()
+            wait_for(lambda: fetch(status).plant.sources[0].servers[1].state == "standby")
+            a.set_service_level(199)
+            scada.expect("dcs", quality="good", value=2)
             assert "bad" not in {e["quality"] for e in scada.estimates("cems")[seen:]}
 
             # A reload that drops one source leaves the other's session alone.
-            before = a.counts()
-            to_b.mend()
+            before = b.counts()
             del running.config["sources"], running.config["tags"]["nox"], running.config["sensors"][1:]
             assert running.reload()
-            scada.expect("dcs", quality="good", value=1)
-            assert a.made_since(before) == (0, 0)
+            scada.expect("dcs", quality="good", value=2)
+            assert b.made_since(before) == (0, 0)
             assert [source.name for source in fetch(status).plant.sources] == ["opcua"]
     assert scada.good_values("dcs") == {1, 2}
 

@@ -45,7 +45,9 @@ class Link:
         """The server's ServiceLevel, while it answers."""
         self.failures = self.connections = 0
         self.let_down = -math.inf
-        """When it last failed while active."""
+        """When its server last refused or lost a subscription."""
+        self.failing = False
+        """It is active, and dark because of a fault."""
         self.timing = Timing()
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
@@ -68,7 +70,7 @@ class Link:
 
     def set_active(self, active: bool) -> None:
         self._darken(steady())
-        self.active = active
+        self.active, self.failing = active, False
         if active:
             self.problem = f"Subscribing at {self.endpoint}."
         self._new_role.set()
@@ -112,6 +114,8 @@ class Link:
             log.error("Unexpected error on the OPC UA link.", exc_info=error)
         self.connection.drop()
         self.level = None
+        if self.active and isinstance(error, ua.UaError):
+            self.let_down = steady()
         self._go_dark(self.connection.explain(error), steady())
         self.failures += 1
         return error.pause if isinstance(error, LinkError) else RETRY
@@ -146,6 +150,7 @@ class Link:
             try:
                 await race(subscription.pump(), self._probe(subscription), self._tend(subscription, items))
             except (SubscriptionLost, Malformed) as error:
+                self.let_down = steady()
                 self._go_dark(f"Subscribing again at {self.endpoint}, because {error}.", steady())
             await self._unsubscribe()
             await asyncio.sleep(0.25)
@@ -167,15 +172,14 @@ class Link:
             self._feed.receive(changes, now)
         if not self._feed.live and self._drained and not more:
             self._feed.set_live(True, now)
-            self.problem = ""
+            self.problem, self.failing = "", False
             log.info("Receiving from %s (security: %s).", self.endpoint, self.connection.security)
 
     def _go_dark(self, problem: str, since: float) -> None:
         if problem != self.problem:
             log.warning("%s", problem)
         self.problem = problem
-        if self.active:
-            self.let_down = steady()
+        self.failing = self.active
         self._darken(since)
         self._on_news()
 
@@ -186,7 +190,7 @@ class Link:
         self._probe_now.set()
 
     async def _ask_level(self, client: Client) -> None:
-        with self.timing.round_trip():
+        with self.timing.probing():
             self.level = await service_level(client, self.connection.server)
         self._on_news()
 

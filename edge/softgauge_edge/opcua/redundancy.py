@@ -30,10 +30,12 @@ _OUT_OF_SERVICE = (
 
 class Grade(IntEnum):
     UNUSABLE = 0
-    SHAKY = 1
-    """Whatever its level, it is slow to answer or has just failed."""
-    DEGRADED = 2
-    HEALTHY = 3
+    FAILING = 1
+    """It is slow to answer, or is in use and gives no values."""
+    ON_PROBATION = 2
+    """It answers, but lately could not keep up a subscription."""
+    DEGRADED = 3
+    HEALTHY = 4
 
 
 class Standing(NamedTuple):
@@ -41,11 +43,11 @@ class Standing(NamedTuple):
     level: int
 
     @classmethod
-    def of(cls, level: int | None, shaky: bool = False) -> "Standing":
+    def of(cls, level: int | None, at_best: Grade = Grade.HEALTHY) -> "Standing":
         """`level` is None for a server that is down."""
         if level is None or level <= NO_DATA:
             return cls(Grade.UNUSABLE, 0)
-        return cls(Grade.SHAKY if shaky else Grade.HEALTHY if level >= HEALTHY else Grade.DEGRADED, level)
+        return cls(min(at_best, Grade.HEALTHY if level >= HEALTHY else Grade.DEGRADED), level)
 
     def displaces(self, other: "Standing") -> bool:
         """A healthy server is never left, since each change costs a moment without values.

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 HEAD_START = 1.0
 """Seconds for which a start waits to hear from both servers, before it takes the one that has answered."""
 PROBATION = 30.0
-"""Seconds for which a server that failed while in use ranks below a twin that works."""
+"""Seconds for which a server that could not keep up a subscription ranks below a twin that works."""
 LOOK = 0.5
 DAY = 86400.0
 
@@ -153,8 +153,10 @@ class OpcuaSource:
 
 
 def _standing(link: Link) -> Standing:
+    if link.failing or link.timing.round_trip > OVERDUE:
+        return Standing.of(link.level, Grade.FAILING)
     on_probation = not link.live and steady() - link.let_down < PROBATION
-    return Standing.of(link.level, shaky=on_probation or link.timing.unanswered > OVERDUE)
+    return Standing.of(link.level, Grade.ON_PROBATION if on_probation else Grade.HEALTHY)
 
 
 def _trouble(link: Link) -> str:

@@ -22,19 +22,19 @@ class Timing:
         """How overdue a recent message was. Ticks before it read stale values, which lags still hold."""
 
     @property
-    def unanswered(self) -> float:
-        """For how long a probe has been out."""
+    def round_trip(self) -> float:
+        """That of the last probe, or of one that has been out for longer."""
         sent = self._probe_sent
-        return steady() - sent if sent else 0.0
+        return max(self._round_trip, steady() - sent if sent else 0.0)
 
     @property
     def transit(self) -> float:
         """The seconds that a value takes to get here: half of a round trip, or as long as one just took."""
         late = self._late if steady() < self._late_until else 0.0
-        return max(self._round_trip / 2, self.unanswered / 2, late)
+        return max(self.round_trip / 2, late)
 
     @contextmanager
-    def round_trip(self) -> Iterator[None]:
+    def probing(self) -> Iterator[None]:
         self._probe_sent = sent = steady()
         try:
             yield
