@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from urllib.request import urlopen
 
 import pytest
+from asyncua.sync import Client
 
 from tests.peers.mbpoll import mbpoll
 from tests.plant.examples import softgauge
@@ -43,6 +44,10 @@ def test_the_demo_runs_five_sensors_stops_cleanly_and_leaves_its_files(tmp_path)
                 assert b"softgauge" in page.read()
             modbus = int(re.search(r"Modbus +tcp://127\.0\.0\.1:(\d+)", output)[1])
             assert mbpoll(modbus, 140, 1, "3:float", "-B") == [pytest.approx(estimates["ph"][0], rel=0.1)]
+            with Client(re.search(r"OPC UA +(opc\.tcp://[\d.:]+)", output)[1], timeout=30) as client:
+                value = client.get_node(f"ns={client.get_namespace_index('urn:softgauge')};s=ph.Value")
+                shown = value.read_data_value(raise_on_bad_status=False).Value.Value
+            assert shown == pytest.approx(estimates["ph"][0], rel=0.1)
         finally:
             demo.send_signal(signal.SIGTERM)
             output += demo.stdout.read()

@@ -22,6 +22,10 @@ class Display:
         self._heard: set[str] = set()
         self._flowing = False
 
+    def show(self, targets: dict[str, str]) -> None:
+        """These sensors from now on, under a new heading."""
+        self.targets, self._lines = targets, 0
+
     async def heard_from_all(self) -> None:
         while not self._heard >= self.targets.keys():
             await asyncio.sleep(0.1)

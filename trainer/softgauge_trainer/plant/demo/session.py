@@ -50,7 +50,7 @@ async def run_demo(folder: Path, seconds: float | None) -> None:
 
 
 async def _run_live(folder: Path, recipes: list[Path], training: Process, seconds: float | None) -> None:
-    """The gateway does not wait for the last sensor to be trained: a reload brings that one in."""
+    """The gateway starts with the first sensors that are trained, and reloads bring in the rest."""
     run = simulate_unit(HISTORY + LIVE, PERIOD, lab_every=LAB_EVERY)
     servers, log = Servers(*(f"127.0.0.1:{port}" for port in free_ports(3))), folder / "gateway.log"
     display = Display(f"http://{servers.status}/")
@@ -65,23 +65,24 @@ async def _run_live(folder: Path, recipes: list[Path], training: Process, second
 
     async def configure(count: int) -> Path:
         sensors = await _trained(recipes, training, count)
-        display.targets = {name: spec.target for name, spec in sensors.items()}
+        display.show({name: spec.target for name, spec in sensors.items()})
         return write_configuration(folder, recipes, sensors, player.endpoint, broker, servers)
 
     async def watch(gateway: Process) -> None:
         await display.heard_from_all()
-        if len(display.targets) < len(recipes):
-            await configure(len(recipes))
-            click.echo("4. The last sensor is trained, and a reload adds it to the running gateway.")
+        while len(display.targets) < len(recipes):
+            await configure(len(display.targets) + 1)
+            click.echo(f"   Reloading the running gateway with {len(display.targets)} sensors.")
             gateway.send_signal(signal.SIGHUP)
             await display.heard_from_all()
+        await training.wait()
         await asyncio.sleep(LIVE if seconds is None else seconds)
 
     async with (
         serve(UNITS | {SAMPLE_TIME: ""}, 0) as player,
         subscribed_broker(f"{TOPIC_PREFIX}/value/#", display.received) as broker,
     ):
-        configuration = await configure(len(recipes) - hasattr(signal, "SIGHUP"))
+        configuration = await configure(1 if hasattr(signal, "SIGHUP") else len(recipes))
         click.echo(f"3. Starting the gateway. Ctrl-C stops.\n   softgauge-edge run {configuration}")
         click.echo(f"   It reads the unit at {player.endpoint}, and gives its estimates to:")
         click.echo(describe_outputs(recipes, broker, servers))

@@ -61,6 +61,7 @@ def write_configuration(
         "state_dir": "state",
         "opcua": {"endpoint": endpoint, "security": "none"},
         "mqtt": {"url": broker, "topic_prefix": TOPIC_PREFIX, "version": "3.1.1"},
+        "opcua_server": {"listen": servers.opcua, "security": "none"},
         "modbus": {"listen": servers.modbus},
         "status": {"listen": servers.status},
         "tags": {tag: node_of(tag) for tag in tags},
@@ -83,6 +84,7 @@ def describe_outputs(recipes: Sequence[Path], broker: str, servers: Servers) -> 
     registers = ", ".join(f"{name} {register}" for name, register in _registers(recipes).items())
     return (
         f"   MQTT    {broker}, on {TOPIC_PREFIX}/value/<sensor>\n"
+        f"   OPC UA  opc.tcp://{servers.opcua}, as nsu=urn:softgauge;s=<sensor>.Value\n"
         f"   Modbus  tcp://{servers.modbus}, from the registers {registers}"
     )
 
