@@ -1,5 +1,7 @@
 """Two gateways under random faults, against node-opcua and Mosquitto: python -m benchmarks.soak
 
+Each reads two servers, and gives its estimates over MQTT, OPC UA and Modbus.
+
 One is killed and frozen again and again. The other lives through all the faults of servers and links, so its
 memory and recovery times can be read. Exits with 1 if a target is missed.
 """
@@ -19,22 +21,26 @@ from statistics import median
 
 import psutil
 
-from benchmarks.soak_faults import KILLS, broker_faults, cycled, gateway_faults, plant_faults, strike
+from benchmarks.soak_clients import ModbusClient, OpcuaClient
+from benchmarks.soak_faults import KILLS, bad_tag, broker_faults, cycled, gateway_faults, plant_faults, strike
 from benchmarks.soak_plant import (
     PUBLISHING_MS,
+    READS_ONLY,
     SAMPLING_MS,
     SETPOINT,
-    TAGS,
+    SOURCES,
     agrees,
     drive,
     late_ticks,
+    sources_of,
     write_sensors,
 )
 from benchmarks.soak_witness import Tap, in_outbox
-from tests.peers import wait_for
+from softgauge_edge.batch import GRACE
+from tests.peers import free_port, wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto
-from tests.peers.opcua import OpcuaServer
+from tests.peers.opcua import OpcuaServer, node
 from tests.peers.proxy import Proxy
 
 DETECTION, RECOVERY = 5.0, 10.0
@@ -44,20 +50,37 @@ MOST_GROWTH_MB = 2.0
 class Subject:
     """A gateway, with its own way to the broker and all that is known of it."""
 
-    def __init__(self, stack, folder, plant_link, broker, format):
+    def __init__(self, stack, folder, plant_links, broker, format):
         folder.mkdir()
         self.tap = stack.enter_context(Tap(broker.port))
         self.link = stack.enter_context(Proxy(self.tap.port))
+        rates = {"sampling": f"{SAMPLING_MS}ms", "publishing": f"{PUBLISHING_MS}ms"}
         self.gateway = Gateway(
             folder,
-            f"opc.tcp://127.0.0.1:{plant_link.port}",
+            f"opc.tcp://127.0.0.1:{plant_links['opcua'].port}",
             f"mqtt://127.0.0.1:{self.link.port}",
-            write_sensors(folder),
-            TAGS,
-            opcua={"sampling": f"{SAMPLING_MS}ms", "publishing": f"{PUBLISHING_MS}ms"},
+            {
+                name: {"model": file, "register": 10 * n}
+                for n, (name, file) in enumerate(write_sensors(folder).items())
+            },
+            {tag: {"source": source, "node": node(tag)} for source, tags in SOURCES.items() for tag in tags},
+            opcua=rates,
             mqtt={"topic_prefix": folder.name, "format": format},
         )
+        config, opcua, modbus = self.gateway.config, free_port(), free_port()
+        cems = f"opc.tcp://127.0.0.1:{plant_links['cems'].port}"
+        config["sources"] = {"cems": {**config["opcua"], "endpoint": cems}}
+        config["opcua_server"] = {"listen": f"127.0.0.1:{opcua}", "security": "none"}
+        config["modbus"] = {"listen": f"127.0.0.1:{modbus}"}
+        # A twin that gives the same values, so that the replay holds whichever of the two is published.
+        (folder / "twins").mkdir()
+        config["sensors"][1]["candidate"] = str(write_sensors(folder / "twins", hold=7)["lagged"])
+        self.gateway.write()
         stack.callback(self.gateway.start().kill)
+        self.clients = {
+            "OPC UA": stack.enter_context(OpcuaClient(opcua)),
+            "Modbus": stack.enter_context(ModbusClient(modbus)),
+        }
         self.committed = set()
 
     def look_into_outbox(self):
@@ -71,16 +94,21 @@ class Subject:
 
 def run(folder, minutes, seed):
     with ExitStack() as stack:
-        server = stack.enter_context(OpcuaServer(folder, dict.fromkeys(TAGS, SETPOINT)))
-        drive(server)
-        plant_link = stack.enter_context(Proxy(server.port))
+        servers, links = {}, {}
+        for source, tags in SOURCES.items():
+            (folder / source).mkdir(parents=True)
+            servers[source] = stack.enter_context(OpcuaServer(folder / source, dict.fromkeys(tags, SETPOINT)))
+            drive(servers[source], tags)
+            links[source] = stack.enter_context(Proxy(servers[source].port))
         broker = stack.enter_context(Mosquitto(folder))
-        killed = Subject(stack, folder / "killed", plant_link, broker, "json")
-        lasting = Subject(stack, folder / "lasting", plant_link, broker, "json-batch")
+        killed = Subject(stack, folder / "killed", links, broker, "json")
+        lasting = Subject(stack, folder / "lasting", links, broker, "json-batch")
         wait_for(lambda: killed.tap.acknowledged and lasting.tap.acknowledged, "the first estimates")
 
         count = math.ceil(KILLS * minutes / 20)
-        lanes = [cycled(plant_faults(server, plant_link, "setpoint", SETPOINT), 2 * count)]
+        plant = {source: plant_faults(servers[source], links[source]) for source in SOURCES}
+        plant["cems"].append(bad_tag(servers["cems"], "setpoint", SETPOINT))
+        lanes = [cycled(faults, round(1.5 * count)) for faults in plant.values()]
         for kills, others in (
             broker_faults(broker, [killed.link, lasting.link]),
             gateway_faults(killed.gateway, lasting.gateway),
@@ -92,7 +120,7 @@ def run(folder, minutes, seed):
                 pool.submit(strike, lane, 60 * minutes, Random(f"{seed}/{n}")) for n, lane in enumerate(lanes)
             ]
             while not all(lane.done() for lane in striking):
-                # A row stays at least until the next tick's commit, so few escape this.
+                # A row stays for at least two seconds, so few escape this.
                 time.sleep(0.3)
                 usage.append((process.memory_info().rss / 1e6, process.num_fds()))
                 killed.look_into_outbox()
@@ -101,7 +129,8 @@ def run(folder, minutes, seed):
             subject.gateway.process.terminate()
             subject.gateway.process.wait(60)
             subject.look_into_outbox()
-        return killed, lasting, [lane.result() for lane in striking], usage, late_ticks(server)
+        late = set().union(*map(late_ticks, servers.values()))
+        return killed, lasting, [lane.result() for lane in striking], usage, late
 
 
 def check_values(subjects, plant, late):
@@ -112,7 +141,8 @@ def check_values(subjects, plant, late):
         second = estimate["time"] / 1000
         if agrees(estimate):
             continue
-        ages = [second - spell.began for spell in plant if spell.fault.silent and spell.began < second]
+        spells = [spell for source in sources_of(estimate["sensor"]) for spell in plant[source]]
+        ages = [second - spell.began for spell in spells if spell.fault.silent and spell.began < second]
         if ages and min(ages) <= DETECTION:
             detection = max(detection, min(ages))
         elif agrees(estimate, late):
@@ -125,6 +155,53 @@ def check_values(subjects, plant, late):
     yield "Good and unlike the replay", len(wrong), not wrong
     yield "Good, on a step that the server itself delayed", excused, None
     yield "Latest stale good estimate in a silence", f"{detection:.1f} s", detection <= DETECTION
+
+
+def check_isolation(lasting, plant):
+    """A sensor stays good while only a server that it does not read is in trouble."""
+
+    def troubled(source, second, after=0.0):
+        return any(spell.began <= second <= spell.ended + after for spell in plant[source])
+
+    bystanders = [
+        estimate["quality"] == "good"
+        for source, sensor in READS_ONLY.items()
+        for (name, time), estimate in lasting.estimates.items()
+        if name == sensor
+        and not troubled(source, time / 1000, RECOVERY)
+        and any(troubled(other, time / 1000) for other in plant)
+    ]
+    yield "Good while the other source fails", f"{sum(bystanders)} of {len(bystanders)}", all(bystanders)
+
+
+def check_servers(killed, lasting, late):
+    """A good reading must be an unexpired estimate: as MQTT gave it, or else as the replay does."""
+
+    def is_current(reading, estimates):
+        for tick in range(math.floor(reading.asked - 1 - GRACE), math.ceil(reading.answered)):
+            twin = estimates.get((reading.sensor, 1000 * tick))
+            if twin and twin["quality"] == "good" and abs(twin["value"] - reading.value) < 1e-4:
+                return True
+            if not twin and agrees(
+                {"sensor": reading.sensor, "time": 1000 * tick, "value": reading.value}, late
+            ):
+                return True
+        return False
+
+    for what, steady in lasting.clients.items():
+        verdicts = []
+        for subject in killed, lasting:
+            estimates = subject.estimates
+            verdicts += [is_current(each, estimates) for each in subject.clients[what].readings if each.good]
+        wrong = verdicts.count(False)
+        yield (
+            f"{what}: good readings that are wrong or expired",
+            f"{wrong} of {len(verdicts)}",
+            verdicts and not wrong,
+        )
+        yield f"{what}: connections to the lasting gateway", steady.connections, steady.connections == 1
+        restarted = killed.clients[what].connections
+        yield f"{what}: connections to the other", restarted, restarted > 1
 
 
 def check_delivery(killed, lasting):
@@ -144,10 +221,13 @@ def check_delivery(killed, lasting):
 
 
 def check_recovery(lasting, plant, broker):
-    estimates = lasting.estimates.items()
-    read = [time / 1000 for (sensor, time), e in estimates if sensor == "setpoint" and e["quality"] == "good"]
+    def good_times(sensor):
+        estimates = lasting.estimates.items()
+        return [time / 1000 for (name, time), e in estimates if name == sensor and e["quality"] == "good"]
+
     sent = [when for when, topic, _ in lasting.tap.acknowledged if topic.endswith("/values")]
-    for what, spells, times in ("OPC UA", plant, read), ("MQTT", broker, sent):
+    links = [(f"source {source}", spells, good_times(READS_ONLY[source])) for source, spells in plant.items()]
+    for what, spells, times in [*links, ("MQTT", broker, sent)]:
         delay, name = max(
             (
                 min((time for time in times if time > spell.ended), default=math.inf) - spell.ended,
@@ -176,14 +256,17 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
-        killed, lasting, (plant, broker, gateway), usage, late = run(folder, options.minutes, options.seed)
-        spells = sorted([*plant, *broker, *gateway], key=lambda spell: spell.began)
+        killed, lasting, lanes, usage, late = run(folder, options.minutes, options.seed)
+        plant, broker = dict(zip(SOURCES, lanes, strict=False)), lanes[len(SOURCES)]
+        spells = sorted((spell for lane in lanes for spell in lane), key=lambda spell: spell.began)
         (folder / "faults.log").write_text(
             "".join(f"{s.began:.2f} {s.ended:.2f} {s.fault.name}\n" for s in spells)
         )
         rows = [
             *((name, count, None) for name, count in sorted(Counter(s.fault.name for s in spells).items())),
             *check_values([killed, lasting], plant, late),
+            *check_isolation(lasting, plant),
+            *check_servers(killed, lasting, late),
             *check_delivery(killed, lasting),
             *check_recovery(lasting, plant, broker),
             *check_growth(usage),

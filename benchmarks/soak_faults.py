@@ -28,7 +28,7 @@ class Spell(NamedTuple):
     ended: float
 
 
-def plant_faults(server, link, tag, value):
+def plant_faults(server, link):
     def restart_renumbered():
         server.start(namespaces_before=[f"urn:other{n}" for n in range(int(time.time()) % 3)])
 
@@ -40,12 +40,15 @@ def plant_faults(server, link, tag, value):
         Fault("OPC UA link silent", link.stall, link.mend, silent=True),
         Fault("OPC UA link slow", lambda: setattr(link, "delay", 1.5), link.mend, silent=True),
         Fault("OPC UA subscription deleted", server.end_subscriptions, lambda: None, 1, silent=True),
-        Fault(
-            "OPC UA tag Bad",
-            lambda: server.set({tag: -999}, "BadSensorFailure"),
-            lambda: server.set({tag: value}),
-        ),
     ]
+
+
+def bad_tag(server, tag, value):
+    return Fault(
+        "OPC UA tag Bad",
+        lambda: server.set({tag: -999}, "BadSensorFailure"),
+        lambda: server.set({tag: value}),
+    )
 
 
 def broker_faults(broker, links):
@@ -74,10 +77,16 @@ def gateway_faults(killed, lasting):
     def send(gateway, number):
         return lambda: gateway.process.send_signal(number)
 
+    def promote():
+        [sensor] = (sensor for sensor in lasting.config["sensors"] if "candidate" in sensor)
+        sensor["model"], sensor["candidate"] = sensor["candidate"], sensor["model"]
+        assert lasting.reload(), lasting.log
+
     kills = [Fault("gateway kill -9", killed.kill, killed.start, 5)]
     others = [
         Fault("gateway frozen", send(killed, signal.SIGSTOP), send(killed, signal.SIGCONT), 8),
         Fault("gateway reloaded", send(lasting, signal.SIGHUP), lambda: None, 1),
+        Fault("model and candidate swapped", promote, lambda: None, 1),
     ]
     return kills, others
 

@@ -18,7 +18,7 @@ LEAD = (SAMPLING_MS + PUBLISHING_MS + WRITING_MS + WAY_MS) / 1000
 # Tag: (level, radians a second). The setpoint stays constant, except when it turns Bad.
 WAVES = {"a": (100, 0.7), "b": (200, 1.3), "c": (300, 2.1)}
 SETPOINT = 7.0
-TAGS = [*WAVES, "setpoint"]
+SOURCES = {"opcua": ["a", "b"], "cems": ["c", "setpoint"]}
 
 # Sensor: (median, {(tag, lag): weight}).
 SENSORS = {
@@ -26,25 +26,33 @@ SENSORS = {
     "lagged": (3, {("b", 0): 1.0, ("b", 2): 0.3, ("c", 1): -0.7}),
     "setpoint": (1, {("c", 0): 1.0, ("setpoint", 0): 2.0, ("setpoint", 1): 1.0}),
 }
+READS_ONLY = {"opcua": "plain", "cems": "setpoint"}
+"""For each source, the sensor that reads no other."""
 
 
-def write_sensors(folder):
+def sources_of(sensor):
+    return [source for source, tags in SOURCES.items() if any(tag in tags for tag, _ in SENSORS[sensor][1])]
+
+
+def write_sensors(folder, **fields):
     return {
         name: linear_sensor(
             folder / f"{name}.onnx",
             {Feature(input=tag, lag=lag): weight for (tag, lag), weight in weights.items()},
             inputs=[plain_input(tag, window) for tag, _ in weights],
+            **fields,
         )
         for name, (window, weights) in SENSORS.items()
     }
 
 
-def drive(server):
+def drive(server, tags):
     steps = {
         tag: f"{level} + 20 * Math.sin({rate} * Math.floor(t + {LEAD}))"
         for tag, (level, rate) in WAVES.items()
+        if tag in tags
     }
-    steps["a"] = f"console.error(`wrote at ${{t}}`), {steps['a']}"
+    steps[tags[0]] = f"console.error(`wrote at ${{t}}`), {steps[tags[0]]}"
     server.drive(steps, WRITING_MS / 1000)
 
 
