@@ -145,3 +145,12 @@ def test_state_of_format_1_opens_whole(bench):
     late = bench.enter("ash", 48, at(50))
     assert (late.exit_code, "The model gave 46 " in late.output) == (0, True), late.output
     assert bench.run(1)[0].value == near(97 + 2)
+
+
+def test_a_record_too_short_for_late_results_is_reported(bench, ash):
+    bench.config["record"] = {"size_mb": 0.015}
+    bench.start(ash=ash)
+    bench.run(20, a=float)
+    assert not bench.gateway._stores.problems
+    bench.run(100)
+    assert "a late result for 'ash' can need 4.1 h" in bench.gateway._stores.problems[0]

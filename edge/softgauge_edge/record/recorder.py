@@ -139,6 +139,10 @@ class Recorder:
     def on(self) -> bool:
         return self._store.size > 0
 
+    @property
+    def dropped_until(self) -> int:
+        return self._store.dropped_until
+
     def use(self, tapes: Sequence[Tape], size: int) -> None:
         """Record these from now on."""
         for tape in self._tapes:

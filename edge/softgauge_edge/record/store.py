@@ -48,6 +48,8 @@ class Store:
         self._open: dict[Hashable, _Open] = {}
         self._sizes: dict[int, tuple[Segment, int]] | None = None
         self._number = 0
+        self.dropped_until = 0
+        """The latest time whose ticks have had to make room."""
 
     def append(self, stream: Stream, layout: Layout | None, frame: Frame) -> None:
         """The frame is on the disk when this returns."""
@@ -146,4 +148,6 @@ class Store:
             if segment.number in busy or (segment.stream != "ticks" and lasting <= LASTING_SHARE * self.size):
                 continue
             self._drop(segment)
+            if segment.stream == "ticks" and segment.span:
+                self.dropped_until = segment.span[1]
             total, lasting = total - size, lasting - size * (segment.stream != "ticks")

@@ -164,7 +164,8 @@ class Deployment:
             return None
         return (
             f"Sensor {self.name!r} expects references, and {', '.join(map(repr, missing))} has no node. "
-            "Map it under [tags], give the sensor a `reference`, or set references = true in [mqtt]."
+            "Map it under [tags], give the sensor a `reference`, or set references = true in [mqtt], unless "
+            "results are entered by hand."
         )
 
 

@@ -1,10 +1,12 @@
 """One sensor run again on the record, in an engine of its own. It is slow work, for a thread."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.durations import to_ns
@@ -33,7 +35,9 @@ class Rerun:
             for names, start in ((sensor.tags, 0), (sensor.reference_tags, len(sensor.tags)))
         )
         self._measured = [column for tag, column in references.items() if tag in sensor.target_tags]
-        self.engine = Engine([Binding(sensor.name, sensor.file, inputs, references)], first)
+        self.engine = Engine(
+            [Binding(sensor.name, sensor.file, inputs, references, recorded=sensor.short_past)], first
+        )
         self.corrector = self.engine.correctors[sensor.name]
         self.last: Estimates | None = None
 
@@ -69,11 +73,18 @@ def recall(
     first = tick - match_ticks(sensor)
     if older and first >= older.tick:
         older = None
-    rerun = Rerun(record, sensor, older.tick if older else first)
+    spec = sensor.file.spec
+    if spec.reference and not older:
+        # As if results were never late, so that the engine keeps no more past than this one needs.
+        spec = replace(spec, reference=replace(spec.reference, every=1, delay=0))
+    whole = dataclasses.replace(sensor, file=dataclasses.replace(sensor.file, spec=spec), recorded=False)
+    rerun = Rerun(record, whole, older.tick if older else first)
     if snapshot := older.snapshot if older else library:
         with suppress(ValueError):
             rerun.engine.restore(sensor.name, snapshot)
     rerun.run_to(tick + 1)
+    # The two refer to each other, and would hold their megabytes until the collector came by.
+    rerun.corrector.bank.correctors.clear()
     return rerun.corrector.match(time)
 
 

@@ -36,6 +36,7 @@ def _span_option(name: str, destination: str, help: str) -> Callable[[Command], 
 @duration_option("--duration", help="Of the simulated run.  [default: 1d; 20d with --history]")
 @click.option("--seed", type=click.IntRange(0), help="Of the simulated run.  [default: 1; 0 with --history]")
 @click.option("--open-loop", is_flag=True, help="Trim the ammonia by hand, without feedback.")
+@duration_option("--catalyst-age", help="At the start of the run, such as 400d.  [default: 0s]")
 @_span_option("--shutdown", "shutdowns", "the unit is off.")
 @_span_option("--mill-overhaul", "mill_overhauls", "the spare mill runs.")
 @_span_option("--analyser-outage", "analyser_outages", "outlet NOx reads zero.")
@@ -61,6 +62,7 @@ def command(
     With --history, write the simulated unit's historian export, lab workbook and true values instead.
     """
     upsets = {name: options.pop(name) for name in ("shutdowns", "mill_overhauls", "analyser_outages")}
+    upsets["catalyst_age"] = options.pop("catalyst_age") or 0.0
     if data and (history or duration or seed is not None or open_loop or any(upsets.values())):
         raise InputError("DATA is served as it is. Leave out DATA, or the options of the simulated unit.")
     if history and (log or wait or loop):

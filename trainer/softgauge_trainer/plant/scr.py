@@ -29,7 +29,7 @@ PURGE_EVERY, PURGE_LENGTH, PURGE_RECOVERY = 2 * HOUR, 5 * MINUTE, MINUTE
 
 
 def run_scr(
-    clock: Timeline, gas: FlueGas, *, closed_loop: bool, outage: Bools
+    clock: Timeline, gas: FlueGas, *, closed_loop: bool, outage: Bools, catalyst_age: float = 0.0
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """The true values, and the readings of the analysers that the controller acts on."""
     inlet_purge, inlet_frozen = _purges(clock, 90 * MINUTE)
@@ -39,7 +39,7 @@ def run_scr(
         inlet_frozen,
     ).clip(min=0)
     ammonia, outlet, slip, outlet_reading = _react(
-        clock, gas, inlet_reading, outlet_frozen, outage, closed_loop
+        clock, gas, inlet_reading, outlet_frozen, outage, closed_loop, catalyst_age
     )
     leak = clock.wander("reactor leaks", 0.006, 12 * HOUR)
     inlet_oxygen = 21 - (21 - gas.oxygen) * 0.93
@@ -70,10 +70,18 @@ def _freeze(reading: Floats, frozen: Bools) -> Floats:
 
 
 def _react(
-    clock: Timeline, gas: FlueGas, inlet_reading: Floats, frozen: Bools, outage: Bools, closed_loop: bool
+    clock: Timeline,
+    gas: FlueGas,
+    inlet_reading: Floats,
+    frozen: Bools,
+    outage: Bools,
+    closed_loop: bool,
+    age: float,
 ) -> Floats:
     """Rows: ammonia fed, outlet NOx, slip and the outlet analyser's reading."""
-    activity = np.exp(-clock.seconds / (1000 * DAY)) * (1 + clock.wander("catalyst fouling", 0.02, DAY))
+    activity = np.exp(-(age + clock.seconds) / (1000 * DAY)) * (
+        1 + clock.wander("catalyst fouling", 0.02, DAY)
+    )
     arrhenius = np.exp(-5000 * (1 / (gas.temperature + 273) - 1 / 622))
     damkoehler = 5 * activity * arrhenius * (gas.oxygen / 4.2) ** 0.1 / np.maximum(gas.flow, 0.2)
 

@@ -50,6 +50,7 @@ def simulate_unit(
     closed_loop: bool = True,
     spikes: bool = True,
     lab_every: float = 8 * HOUR,
+    catalyst_age: float = 0.0,
     shutdowns: Spans = (),
     mill_overhauls: Spans = (),
     analyser_outages: Spans = (),
@@ -69,7 +70,9 @@ def simulate_unit(
 
     demand = load_demand(clock, shutdowns)
     gas, boiler = run_boiler(clock, demand, mills_running(clock, demand, mill_overhauls))
-    scr, analysers = run_scr(clock, gas, closed_loop=closed_loop, outage=clock.during(analyser_outages))
+    scr, analysers = run_scr(
+        clock, gas, closed_loop=closed_loop, outage=clock.during(analyser_outages), catalyst_age=catalyst_age
+    )
     absorber, probes = run_absorber(clock, gas, scr["Outlet O2"])
     truth = boiler | scr | absorber
     sensed = truth | analysers | probes
