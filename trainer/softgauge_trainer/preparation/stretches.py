@@ -2,17 +2,20 @@
 
 A quick linear model is fitted with each part of the history left out in turn, then again without the blocks
 of time that it fits badly. A stretch is suspect where the held-out errors are several times the usual. That
-alone would also catch a rare load or a storm, which are worth learning. So a suspect must contradict the
-rest: learning it as well spoils a curved model for the other rows, or one tag alone leaps at its ends.
+alone would also catch a rare load or a storm, which are worth learning. So a suspect must begin or end
+abruptly, as a fault or its repair does, and contradict the rest. Either learning it doubles a curved model's
+errors on the other rows, or two lesser signs agree: it raises them, its own are gross, one tag alone leaps.
 """
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.signals import Signals
 
 MOST_ROWS, FEWEST_ROWS, MOST_TAGS = 4000, 50, 20
@@ -20,10 +23,11 @@ TAPS = ((0, 0.0), (1, 2.0), (5, 4.0), (14, 8.0), (20, 40.0))
 """Lags and time constants, in ticks."""
 BLOCKS, FOLDS, KNOTS = 40, 10, 6
 PENALTIES = (1e-4, 1e-2)
-SUSPECT, GROSS = 3.0, 12.0
+SUSPECT, GROSS = 3.0, 15.0
 """A stretch's errors, as multiples of the usual."""
-HARMFUL = 1.4
-"""The factor by which learning a stretch must raise the errors elsewhere."""
+HARMFUL, CONTRADICTING = 1.3, 1.8
+"""Factors by which learning a stretch raises the errors elsewhere."""
+ABRUPT = 0.7
 SHORTEST, LONGEST = 0.01, 0.4
 """Shares of the rows: of one stretch, and of all together."""
 
@@ -63,7 +67,7 @@ def find_stretches(
     known = np.isfinite(X).mean(axis=1) > 0.9
     if known.sum() < FEWEST_ROWS:
         return []
-    ticks, X, y = ticks[known], _standard(X[known]), _standard(y[known])
+    ticks, X, y = ticks[known], standardised(X[known]), standardised(y[known])
 
     def stretch(start: int, end: int, sizes: Floats, culprit: int | None) -> Stretch:
         # Thinning hides the exact ends, so the stretch reaches to the sound rows on either side.
@@ -87,7 +91,9 @@ def find_stretches(
         harms, found, score = _harms(np.column_stack([X, _hinges(bent)]), y, spans), [], 0.0
         for (start, end), harm in zip(spans, harms, strict=True):
             culprit = _leaping(np.column_stack([X[:, : len(names)], y]), start, end)
-            if harm > HARMFUL or (culprit is not None and _rms(sizes[start:end]) > GROSS):
+            excess = _rms(sizes[start:end])
+            signs = (harm > HARMFUL) + (harm > CONTRADICTING) + (excess > GROSS) + (culprit is not None)
+            if signs >= 2 and _edge(errors, start, end) > ABRUPT:
                 found.append(stretch(start, end, sizes, culprit))
                 score += np.log(sizes[start:end].clip(1e-9) / SUSPECT * 2).clip(-1, 1).sum()
         best = max(best, (score, found), key=lambda pair: pair[0])
@@ -173,6 +179,16 @@ def _spans(sizes: Floats) -> Iterator[tuple[int, int]]:
         scores[start:end] = -len(sizes)
 
 
+def _edge(errors: Floats, start: int, end: int) -> float:
+    """The largest leap of the errors at either end, as a share of their size within."""
+    reach = max(len(errors) // 100, 2)
+    smooth = median_filter(errors, reach | 1, mode="nearest")
+    leaps = np.abs(smooth[reach:] - smooth[:-reach])
+    ends = [edge for edge in (start, end) if reach <= edge <= len(errors) - reach]
+    largest = max((leaps[max(edge - 3 * reach, 0) : edge + 2 * reach].max() for edge in ends), default=0.0)
+    return float(largest / _rms(errors[start:end]))
+
+
 def _leaping(table: Floats, start: int, end: int) -> int | None:
     """The one column that leaps, far beyond its other steps, at each end that lies inside the table."""
     reach = 3
@@ -187,25 +203,17 @@ def _leaping(table: Floats, start: int, end: int) -> int | None:
 def _most_related(signals: Signals, names: Sequence[str], ticks: Ints, y: Floats) -> list[str]:
     """By their correlation with the target in most parts of the history, which no one part can spoil."""
     table = np.column_stack([signals.values[ticks][:, [signals.column(name) for name in names]], y])
-    parts = [_standard(part) for part in np.array_split(table, 5)]
+    parts = [standardised(part) for part in np.array_split(table, 5)]
     strength = np.median([np.abs(part[:, -1] @ part[:, :-1]) for part in parts], axis=0)
     return [names[at] for at in np.argsort(-strength, kind="stable")[: min(MOST_TAGS, len(y) // 10)]]
 
 
 def _hinges(X: Floats) -> Floats:
     """Linear splines, with which a linear fit can bend, of as many columns as the rows can bear."""
-    along = _standard(X[:, : len(X) // (20 * KNOTS) + 1])
+    along = standardised(X[:, : len(X) // (20 * KNOTS) + 1])
     low, high = np.quantile(along, [0.002, 0.998], axis=0)
     knots = low + (high - low) * np.linspace(0, 1, KNOTS + 2)[1:-1, None]
-    return _standard(np.maximum(along[:, None] - knots, 0).reshape(len(along), -1))
-
-
-def _standard(values: Floats) -> Floats:
-    """Less the mean and over the standard deviation. Zero where a value is missing."""
-    known = np.isfinite(values)
-    count = np.maximum(known.sum(axis=0), 1)
-    centred = np.where(known, values - np.where(known, values, 0).sum(axis=0) / count, 0)
-    return centred / np.maximum(np.sqrt((centred**2).sum(axis=0) / count), 1e-300)
+    return standardised(np.maximum(along[:, None] - knots, 0).reshape(len(along), -1))
 
 
 def _usual(errors: Floats) -> float:
