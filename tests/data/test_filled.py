@@ -35,6 +35,25 @@ def test_the_results_are_found_again(form, regular, decimals):
         assert np.quantile(np.abs(times - MINUTES[true.index][nearest]), 0.9) <= blur * MINUTES[1]
 
 
+@pytest.mark.parametrize("rows_apart", [10, 60])
+def test_results_that_were_taken_between_two_rows(rows_apart):
+    true = laboratory(0, regular=False).dropna()
+    rows = np.arange(0, 19_500, rows_apart)
+    times, values = recover(Samples(MINUTES[rows], np.interp(rows, true.index, true).round(4))).results
+    nearest = np.abs(times[:, None] - MINUTES[true.index]).argmin(axis=1)[1:]
+    assert len(set(nearest)) == len(nearest) >= 38
+    assert np.abs(times[1:] - MINUTES[true.index][nearest]).max() <= 1.1 * MINUTES[rows_apart]
+    assert np.std(values[1:] - true.to_numpy()[nearest]) < rows_apart / 600
+
+
+def test_held_results_with_a_line_drawn_over_an_outage():
+    column = laboratory(0, regular=True)
+    column[5000:7000] = np.nan
+    filled = column.ffill()
+    filled[4900:7300] = column.interpolate()[4900:7300]
+    assert list(recover(Samples(MINUTES, filled.to_numpy())).results.values) == list(column.dropna())
+
+
 def deadband(values, width):
     held = values.copy()
     for row in range(1, len(held)):

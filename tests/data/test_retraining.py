@@ -96,6 +96,13 @@ def test_rows_that_a_sensor_has_seen_are_pointed_out(here):
     assert "y-new.onnx has seen 600 of these" in printed and "On the 600 measurements new to all" in printed
 
 
+def test_a_sensor_that_wins_only_on_its_own_rows_is_not_called_better(here):
+    unit(40, "2026-05-01", seed=4).to_csv("may.csv")
+    assert api.compare(["y.onnx", "y-new.onnx"], "march.csv").better == "y-new.onnx"
+    found = api.compare(["y.onnx", "y-new.onnx"], ["march.csv", "may.csv"])
+    assert found.better is None and "has not seen" in found.headline
+
+
 def test_only_rows_that_all_estimate_count_whatever_their_periods(here):
     table = aged("2026-04-01", 2)
     slow = api.train(aged(), "y", period="20min", inputs=["a", "b", "idle"], hold="0s", **QUICK)

@@ -5,6 +5,7 @@ import pytest
 
 import softgauge_trainer as api
 from softgauge_trainer.history import Source, read_history
+from softgauge_trainer.recipe_file import read_recipes
 from tests.data.unit import QUICK, QUICKLY, error_of, softgauge, unit
 
 
@@ -54,14 +55,10 @@ tags."y {side}".ceiling = 1000
 """
 
 
-def test_for_each_trains_every_combination(tmp_path):
-    for number in (1, 2):
-        sides = {f"y {side}": unit(gain=number + more).y for side, more in (("A", 0), ("B", 0.5))}
-        unit().drop(columns="y").assign(**sides).to_csv(tmp_path / f"unit-{number}.csv")
-    (recipe := tmp_path / "nox.toml").write_text(RECIPE)
-    softgauge("train", recipe, "--jobs", 1)
-    for name, gain in {"1-A": 1, "1-B": 1.5, "2-A": 2, "2-B": 2.5}.items():
-        assert error_of(api.load(tmp_path / f"nox-{name}.onnx"), unit(seed=1, gain=gain)) < 0.15
+def test_for_each_fills_in_every_combination(tmp_path):
+    (path := tmp_path / "nox.toml").write_text(RECIPE)
+    found = [(r.output.name, r.target, r.data[0].path.name, *r.tags) for r in read_recipes(path).values()]
+    assert found == [(f"nox-{n}-{s}.onnx", f"y {s}", f"unit-{n}.csv", f"y {s}") for n in "12" for s in "AB"]
 
 
 @pytest.mark.parametrize(

@@ -72,10 +72,14 @@ def test_failed_recipes_do_not_stop_the_rest(tmp_path, sound, faulty):
     assert_only_the_faulty_failed(train(faulty[0], *sound, *faulty[1:], "--jobs", 2), tmp_path)
 
 
-def test_a_second_run_passes_over_the_recipes_that_the_first_wrote(tmp_path, sound):
-    assert train(*sound, "--jobs", 1).exit_code == 0
+def test_one_recipe_trains_each_and_a_second_run_passes_over_what_the_first_wrote(tmp_path, sound):
+    for path in sound:
+        path.unlink()
+    each = recipe(tmp_path, "each", "{name}", more=f'output = "{{name}}.onnx"\nfor_each.name = {list(GAINS)}')
+    assert train(each, "--jobs", 1).exit_code == 0
+    assert_trained(tmp_path)
     again = train(*sorted(tmp_path.glob("*.toml")), "--jobs", 2)
-    assert len(list(tmp_path.glob("*.toml"))) == 4
+    assert len(list(tmp_path.glob("*.toml"))) == 3
     assert (again.exit_code, again.stdout.count("Wrote")) == (0, 2)
 
 

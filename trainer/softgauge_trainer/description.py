@@ -1,5 +1,6 @@
 """What `inspect` says about a sensor file: plain data, and that as text."""
 
+from collections import Counter
 from typing import Any
 
 from softgauge_edge.durations import format_duration, to_ns
@@ -45,7 +46,10 @@ def describe(sensor: SensorFile) -> dict[str, Any]:
 
 def as_text(about: dict[str, Any]) -> str:
     recipe, figures, unit = about["recipe"], about["figures"], about["unit"]
-    blend = ", ".join(f"{member['kind']} {member['weight']:.2f}" for member in recipe.get("blend", ()))
+    shares: Counter[str] = Counter()
+    for member in recipe.get("blend", ()):
+        shares[member["kind"]] += member["weight"]
+    blend = ", ".join(f"{kind} {share / shares.total():.2f}" for kind, share in shares.most_common())
     files = ", ".join(source["path"] for source in recipe.get("data", ()))
     learned = about["trained_from"] and f"{about['trained_from']} to {about['trained_until']}"
     spans = {key: format_duration(seconds) for key, seconds in (about["reference"] or {}).items()}

@@ -132,7 +132,7 @@ def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> N
     from softgauge_trainer.products import Products, check_products
     from softgauge_trainer.progress import shown
     from softgauge_trainer.retraining import plan_retraining, read_again
-    from softgauge_trainer.tailoring import train_tailored
+    from softgauge_trainer.tailoring import tags_read, train_tailored
 
     sensors, data = list(filter(is_sensor, files)), sources([f for f in files if not is_sensor(f)], **options)
     if len(sensors) > 1 or not data:
@@ -143,7 +143,12 @@ def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> N
         changes = _table(options)
         history = read_again(spec, data, changes)
         plan = plan_retraining(spec, history, data, changes | _lists(options, history))
-        products = Products.of(train_tailored(plan.history, plan.recipe, progress, plan.asked))
+        training = train_tailored(plan.history, plan.recipe, progress, plan.asked)
+        products = Products.of(training)
+    if further := sorted(tags_read(training.sensor.spec) - tags_read(spec)):
+        plan.notes.append(
+            f"The gateway must map tags that the old sensor did not read: {', '.join(further)}."
+        )
     click.echo(
         "\n".join([*plan.notes, products.describe(products.write(check_products(output, data, force)))])
     )

@@ -59,7 +59,10 @@ def _scheduled(times: Ints) -> bool:
 
 
 def _steps(times: Ints, values: Floats) -> Ints:
-    rows = np.flatnonzero(np.diff(values, prepend=np.nan) != 0)
+    rises = np.diff(values, prepend=np.nan, append=np.nan)
+    # Some exports hold most results, and draw a line over an outage.
+    on_line = (np.abs(np.diff(rises)) <= 0.1 * np.abs(rises[:-1])) & (np.mean(rises == 0) > 0.5)
+    rows = np.flatnonzero((rises[:-1] != 0) & ~on_line)
     if _apart(rows):
         sizes = np.abs(np.diff(values[rows]))
         slow = np.median(np.diff(times[rows])) >= QUICKEST_LABORATORY * 1e9
@@ -77,6 +80,8 @@ def _corners(times: Ints, values: Floats) -> Ints:
     rows = _simplified(seconds, values, tolerance)
     # A smooth curve is straight within its rounding too, but needs half the corners at four times that.
     if not _apart(rows) or len(_simplified(seconds, values, 4 * tolerance)) < 0.7 * len(rows):
+        return nothing
+    if np.mean(values[rows[:-1] + 1] == values[rows[1:] - 1]) > 0.5:  # steps, and not lines
         return nothing
     rows = _sharpened(seconds, values, rows)
     if np.median(np.diff(seconds[rows])) < QUICKEST_LABORATORY and not _scheduled(times[rows]):
@@ -114,16 +119,24 @@ def _simplified(x: Floats, y: Floats, tolerance: float) -> Ints:
         # Never two neighbours at once, since each may be needless only for the other.
         alone = ~np.isin(needless - 1, needless) & ~np.isin(needless + 1, needless)
         rows = np.delete(rows, needless[alone | (needless % 2 == 0)])
-    return rows
+    # A result whose time lies between two rows bends the line at both.
+    single = np.diff(rows) == 1
+    second = single & ~np.r_[False, single[:-1]]
+    return np.delete(rows, np.flatnonzero(second[:-1]) + 1)
 
 
 def _sharpened(x: Floats, y: Floats, rows: Ints) -> Ints:
     """Rounding blunts a corner, so it is put where the least-squares lines on its two sides cross."""
-    piece = np.repeat(np.arange(len(rows) - 1), np.diff(rows))
-    x_mean, y_mean = (np.bincount(piece, axis[:-1]) / np.diff(rows) for axis in (x, y))
-    across = x[:-1] - x_mean[piece]
+    inner = np.setdiff1d(np.arange(len(x)), rows, assume_unique=True)
+    piece = rows.searchsorted(inner) - 1
+
+    def means(values: Floats) -> Floats:
+        return np.bincount(piece, values, len(rows) - 1) / (np.diff(rows) - 1)
+
     with np.errstate(divide="ignore", invalid="ignore"):
-        slope = np.bincount(piece, across * y[:-1]) / np.bincount(piece, across**2)
+        x_mean, y_mean = means(x[inner]), means(y[inner])
+        across = x[inner] - x_mean[piece]
+        slope = means(across * y[inner]) / means(across**2)
         crossing = np.diff(slope * x_mean - y_mean) / np.diff(slope)
     near = (crossing > x_mean[:-1]) & (crossing < x_mean[1:])
     moved = np.interp(np.where(near, crossing, x[rows[1:-1]]), x, np.arange(len(x))).round().astype(np.int64)

@@ -115,7 +115,10 @@ class Comparison(Page):
         self.rows = len(entrants[0].rows)
         self.rmse = {entrant.name: rmse(entrant.errors) for entrant in entrants}
         self._best, self._second, *_ = sorted(entrants, key=lambda entrant: self.rmse[entrant.name])
-        self.better = self._winner(np.ones(self.rows, bool))
+        self._new = ~np.any([entrant.seen for entrant in entrants], axis=0)
+        winner = self._winner(np.ones(self.rows, bool))
+        self._contradicted = bool(winner) and self._winner(self._new) not in (winner, None)
+        self.better = None if self._contradicted else winner
         """The name of the sensor that beats each of the others by more than chance, or None."""
         self.warnings = list(dict.fromkeys([*self._seen(), *self._unequal()]))
 
@@ -134,6 +137,8 @@ class Comparison(Page):
     def headline(self) -> str:
         if self.better:
             return f"{self.better} is better, by more than chance."
+        if self._contradicted:
+            return "Undecided: the sensor that is ahead loses on the measurements that it has not seen."
         if self.rows < STRETCHES:
             return f"Undecided: it takes at least {STRETCHES} measurements to tell."
         return "Undecided: the difference could be chance."
@@ -195,7 +200,7 @@ class Comparison(Page):
                 )
             elif known and not dated(evidence.history):
                 yield f"{entrant.name} was trained on a {min(known)}, and may have seen these rows."
-        new = ~np.any([entrant.seen for entrant in self._entrants], axis=0)
+        new = self._new
         if not new.any():
             yield "For a fair comparison, give data from after the last training."
         elif not new.all():
