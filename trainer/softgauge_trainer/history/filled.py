@@ -73,17 +73,23 @@ def _steps(times: Ints, values: Floats) -> Ints:
 
 def _corners(times: Ints, values: Floats) -> Ints:
     nothing = np.empty(0, np.int64)
-    seconds, tolerance = (times - times[0]) / 1e9, 1.5 * rounding_of(values)
+    seconds, rounding = (times - times[0]) / 1e9, rounding_of(values)
+    tolerance = 1.5 * rounding
     inner = np.arange(1, len(values) - 1)
     if np.mean(_off_line(seconds, values, inner - 1, inner, inner + 1) > tolerance) > 1.1 / FEWEST_ROWS:
         return nothing
     rows = _simplified(seconds, values, tolerance)
+    # Steps also pass for lines, with nothing but level pieces between them.
+    if not _apart(rows) or np.mean(values[rows[:-1] + 1] == values[rows[1:] - 1]) > 0.5:
+        return nothing
     # A smooth curve is straight within its rounding too, but needs half the corners at four times that.
-    if not _apart(rows) or len(_simplified(seconds, values, 4 * tolerance)) < 0.7 * len(rows):
-        return nothing
-    if np.mean(values[rows[:-1] + 1] == values[rows[1:] - 1]) > 0.5:  # steps, and not lines
-        return nothing
-    rows = _sharpened(seconds, values, rows)
+    sharp = len(_simplified(seconds, values, 4 * tolerance)) >= 0.7 * len(rows)
+    rows, _ = _sharpened(seconds, values, rows)
+    if not sharp:
+        # Coarse rounding hides that. Then lines zigzag, and leave only its error of 1/sqrt(12) steps.
+        misfit, rising = _sharpened(seconds, values, rows)[1] / rounding, np.diff(values[rows]) > 0
+        if len(rows) < 12 or not 0.25 < misfit < 0.3 or np.mean(rising[1:] != rising[:-1]) < 0.45:
+            return nothing
     if np.median(np.diff(seconds[rows])) < QUICKEST_LABORATORY and not _scheduled(times[rows]):
         return nothing
     # The last row is no corner: a historian holds the last result, or is on its way to the next.
@@ -125,8 +131,11 @@ def _simplified(x: Floats, y: Floats, tolerance: float) -> Ints:
     return np.delete(rows, np.flatnonzero(second[:-1]) + 1)
 
 
-def _sharpened(x: Floats, y: Floats, rows: Ints) -> Ints:
-    """Rounding blunts a corner, so it is put where the least-squares lines on its two sides cross."""
+def _sharpened(x: Floats, y: Floats, rows: Ints) -> tuple[Ints, float]:
+    """Rounding blunts a corner, so it is put where the least-squares lines on its two sides cross.
+
+    Also gives the lines' median RMS error.
+    """
     inner = np.setdiff1d(np.arange(len(x)), rows, assume_unique=True)
     piece = rows.searchsorted(inner) - 1
 
@@ -137,10 +146,11 @@ def _sharpened(x: Floats, y: Floats, rows: Ints) -> Ints:
         x_mean, y_mean = means(x[inner]), means(y[inner])
         across = x[inner] - x_mean[piece]
         slope = means(across * y[inner]) / means(across**2)
+        misfit = np.sqrt(means((y[inner] - y_mean[piece] - slope[piece] * across) ** 2))
         crossing = np.diff(slope * x_mean - y_mean) / np.diff(slope)
     near = (crossing > x_mean[:-1]) & (crossing < x_mean[1:])
     moved = np.interp(np.where(near, crossing, x[rows[1:-1]]), x, np.arange(len(x))).round().astype(np.int64)
-    return np.unique(np.r_[rows[0], moved, rows[-1]])
+    return np.unique(np.r_[rows[0], moved, rows[-1]]), float(np.median(np.nan_to_num(misfit)))
 
 
 def _seen(rows: Ints, times: Ints, usual: int) -> Ints:
