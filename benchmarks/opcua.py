@@ -162,8 +162,8 @@ def commands(folder, broker, options):
             gateway = Gateway(
                 place, plant.endpoint, broker.url, tables, {}, opcua={"security": "encrypt"}, status=status
             )
-            print(f"| {sensors:,} sensors, {variables:,} variables | CPU s | Wall s | MB |")
-            print("|---|--:|--:|--:|")
+            print(f"| {sensors:,} sensors, {variables:,} variables | CPU s | Wall s |")
+            print("|---|--:|--:|")
             for arguments in (["trust", "--yes"], ["check"], ["browse", "signal", "77"]):
                 _time(gateway, *arguments)
             with ExitStack() as stack:
@@ -192,8 +192,7 @@ def _time(gateway, command, *arguments):
     _, status, usage = os.wait4(process.pid, 0)
     name = f"`{' '.join([command, *arguments])}`{' (failed)' if status else ''}"
     print(
-        f"| {name} | {usage.ru_utime + usage.ru_stime:.2f} "
-        f"| {time.monotonic() - began:.2f} | {usage.ru_maxrss / 1000:.0f} |",
+        f"| {name} | {usage.ru_utime + usage.ru_stime:.2f} | {time.monotonic() - began:.2f} |",
         flush=True,
     )
 

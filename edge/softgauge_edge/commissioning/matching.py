@@ -5,10 +5,15 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from softgauge_edge.source import DEFAULT_SOURCE
 
+MOST_CANDIDATES = 6
 NEAR = 0.5
 """The least share of a name's words, weighted by rarity, that a near match has."""
 
@@ -35,6 +40,8 @@ class Match(NamedTuple):
     """They have the name, apart from case and punctuation."""
     near: list[Variable]
     """Where none has it, those that share most of its words, best first."""
+    found: int
+    """How many there are, of which the lists hold the first few."""
 
 
 def words(name: str) -> list[str]:
@@ -68,30 +75,32 @@ class Matcher:
     def __init__(self, variables: Sequence[Variable]) -> None:
         self._variables = variables
         self._by_spelling: dict[str, list[int]] = defaultdict(list)
-        self._by_stem: dict[str, list[int]] = defaultdict(list)
+        by_stem: dict[str, list[int]] = defaultdict(list)
+        spelt, stems = cache(spelling), cache(_stems)
         for index, variable in enumerate(variables):
             # A historian may name a tag by any tail of its path: Load, Boiler.Load or Unit1.Boiler.Load.
-            tails = [" ".join(variable.path[start:]) for start in range(len(variable.path))]
-            for name in {*map(spelling, (variable.identifier, variable.description, *tails))} - {""}:
+            tails = accumulate(map(spelt, reversed(variable.path)), lambda tail, part: part + tail)
+            for name in {spelt(variable.identifier), spelt(variable.description), *tails} - {""}:
                 self._by_spelling[name].append(index)
-            for stem in _stems(" ".join(variable.labels())):
-                self._by_stem[stem].append(index)
+            for stem in stems(variable.identifier).union(*map(stems, (variable.description, *variable.path))):
+                by_stem[stem].append(index)
+        self._by_stem = {stem: np.array(holders) for stem, holders in by_stem.items()}
+        self._lengths = np.array([len(variable.node) for variable in variables])
 
     def match(self, tag: str) -> Match:
         if same := self._by_spelling.get(spelling(tag)):
-            return Match([self._variables[index] for index in same], [])
-        scores: dict[int, float] = defaultdict(float)
-        total = 0.0
+            return Match([self._variables[index] for index in same[:MOST_CANDIDATES]], [], len(same))
+        scores, total = np.zeros(len(self._variables)), 0.0
         for stem in sorted(_stems(tag)):
-            holders = self._by_stem.get(stem, [])
-            # A word that the server never uses tells no variables apart, so it weighs as a common one.
-            weight = math.log(1 + len(self._variables) / len(holders)) if holders else math.log(2)
-            total += weight
-            for index in holders:
-                scores[index] += weight
-        near = [index for index, score in scores.items() if score >= NEAR * total]
-        near.sort(key=lambda index: (-scores[index], len(self._variables[index].node), index))
-        return Match([], [self._variables[index] for index in near])
+            if (holders := self._by_stem.get(stem)) is None:
+                # A word that the server never uses tells no variables apart, so it weighs as a common one.
+                total += math.log(2)
+            else:
+                total += (weight := math.log(1 + len(scores) / len(holders)))
+                scores[holders] += weight
+        near = np.flatnonzero((scores >= NEAR * total) & (scores > 0))
+        best = near[np.lexsort((self._lengths[near], -scores[near]))[:MOST_CANDIDATES]]
+        return Match([], [self._variables[index] for index in best], len(near))
 
 
 def _stems(name: str) -> set[str]:

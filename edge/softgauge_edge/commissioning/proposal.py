@@ -15,8 +15,6 @@ from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.deployment import deploy_sensor
 from softgauge_edge.source import DEFAULT_SOURCE
 
-MOST_CANDIDATES = 6
-
 
 async def list_variables(
     config: Config, sources: Sequence[str], under: str, text: str, limit: int
@@ -81,7 +79,7 @@ def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[Variable, Obse
     facts = [f"{tag.low:.6g} to {tag.high:.6g}"] if tag.low is not None and tag.high is not None else []
     trained = f", trained on {' '.join([*facts, tag.unit]).strip()}" if facts or tag.unit else ""
     if match.same:
-        advice = f"{len(match.same)} variables have this name. Choose one."
+        advice = f"{match.found} variables have this name. Choose one."
     elif match.near:
         advice = "No variable has this name. Choose one of these, if it is the same signal."
     else:
@@ -89,12 +87,12 @@ def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[Variable, Obse
     yield f"# {tag.name}{trained}{', for the reference' if optional else ''}: {advice}"
     for variable in _candidates(match):
         yield f"# {_quoted(tag.name)} = {_place(variable)}  # {_describe(variable, seen)}"
-    if (more := len(match.same or match.near) - MOST_CANDIDATES) > 0:
+    if (more := match.found - len(_candidates(match))) > 0:
         yield f"# and {more} more."
 
 
 def _candidates(match: Match) -> list[Variable]:
-    return (match.same or match.near)[:MOST_CANDIDATES]
+    return match.same or match.near
 
 
 def _describe(variable: Variable, seen: Mapping[Variable, Observation]) -> str:
