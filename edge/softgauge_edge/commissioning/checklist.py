@@ -9,7 +9,7 @@ from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
-from softgauge_edge.commissioning.trial import check_estimate
+from softgauge_edge.commissioning.trial import Trial, check_estimates
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
@@ -44,6 +44,7 @@ def checklist(config: Config) -> Iterator[Finding]:
     findings, seen = asyncio.run(visit_sources(config, sensors, _nodes(config, sensors)))
     yield from findings
     yield from _check_tags(config, sensors, seen)
+    trials = []
     for sensor in sensors:
         if (lab := sensor.settings.reference) and lab.source in seen and not sensor.candidate:
             yield check_lab_nodes(
@@ -55,7 +56,8 @@ def checklist(config: Config) -> Iterator[Finding]:
                 for tag, mapping in _mapped_tags(config, sensor)
                 if mapping.source in seen
             }
-            yield check_estimate(sensor.name, sensor.file, live)
+            trials.append(Trial(sensor.name, sensor.file, live))
+    yield from check_estimates(trials)
 
 
 def _check_sensor(config: Config, sensor: Deployment) -> Finding:

@@ -1,8 +1,10 @@
-"""One estimate from the plant's present values, held against the analyser."""
+"""An estimate of each sensor from the plant's present values, held against the analyser."""
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -20,25 +22,47 @@ MARGIN = 2
 """Half-widths of the 90 % interval. One alone would warn at every tenth check of a sound sensor."""
 
 
-def check_estimate(name: str, file: SensorFile, live: Mapping[str, tuple[float, bool]]) -> Finding:
-    """`live` holds each mapped tag's value and whether it is Uncertain. They are taken as steady."""
-    spec, subject = file.spec, f"estimate {name}"
-    columns = {tag: column for column, tag in enumerate(live)}
-    values, doubtful = zip(*live.values(), (math.nan, False), strict=True)
-    block = Block(1, np.array([values]), np.array([doubtful]))
-    # A correction would pull the estimate to the analyser, and hide a wrong mapping.
-    uncorrected = dataclasses.replace(file, spec=structs.replace(spec, reference=None))
-    estimates = Engine([Binding(name, uncorrected, columns)], block.first).run(block)
-    value, quality = estimates.value.item(), estimates.quality.item()
-    reason = estimates.reasons[estimates.reason.item()]
+class Trial(NamedTuple):
+    name: str
+    file: SensorFile
+    live: Mapping[str, tuple[float, bool]]
+    """Each mapped tag's value, and whether it is Uncertain. They are taken as steady."""
 
+
+def check_estimates(trials: Sequence[Trial]) -> list[Finding]:
+    """In their order. Sensors of one period share an engine, as they do in the gateway."""
+    numbers = itertools.count()
+    columns = {trial.name: {tag: next(numbers) for tag in trial.live} for trial in trials}
+    readings = [reading for trial in trials for reading in trial.live.values()]
+    values, doubtful = zip(*readings, (math.nan, False), strict=True)
+    block, findings = Block(1, np.array([values]), np.array([doubtful])), {}
+    for period in {trial.file.spec.period for trial in trials}:
+        own = [trial for trial in trials if trial.file.spec.period == period]
+        bindings = [Binding(trial.name, _uncorrected(trial.file), columns[trial.name]) for trial in own]
+        estimates = Engine(bindings, block.first).run(block)
+        for at, trial in enumerate(own):
+            value, quality = float(estimates.value[0, at]), int(estimates.quality[0, at])
+            reason = estimates.reasons[estimates.reason[0, at]]
+            findings[trial.name] = _judge(trial, value, quality, reason, block, columns[trial.name])
+    return [findings[trial.name] for trial in trials]
+
+
+def _uncorrected(file: SensorFile) -> SensorFile:
+    """A correction would pull the estimate to the analyser, and hide a wrong mapping."""
+    return dataclasses.replace(file, spec=structs.replace(file.spec, reference=None))
+
+
+def _judge(
+    trial: Trial, value: float, quality: int, reason: str, block: Block, columns: Mapping[str, int]
+) -> Finding:
+    spec, subject = trial.file.spec, f"estimate {trial.name}"
     if reason == "not_running":
         return Finding(Level.WARN, subject, f"None, since `{spec.running}` is false. Check again under load.")
     if quality == BAD:
         return Finding(Level.FAIL, subject, f"None ({reason}). Check that input and its validity rules.")
     text = f"{value:.5g} {spec.unit}".rstrip() + f" ± {spec.half_width:.2g}"
     advice = []
-    if spec.target in live or (spec.reference and spec.reference.kind == "analyser"):
+    if spec.target in trial.live or (spec.reference and spec.reference.kind == "analyser"):
         analyser = (
             spec.reference.input if spec.reference else Input(name="", probes=(Probe(source=spec.target),))
         )
