@@ -40,11 +40,9 @@ def main(days: float) -> None:
         with open_page(look.as_uri()) as page:
             page.wait_for_selector("body.drawn")
             print(f"Opened in {page.evaluate('performance.now()') / 1000:.1f} s")
-            page.wait_for_function("!due().length")
-            peaks = page.eval_on_selector_all(
-                ".tag .trend", "all => all.map(own => Math.max(...own.data.find(trace => trace.name).y))"
-            )
-            print(f"{peaks.count(SPIKE)} of {TAGS} spikes drawn")
+            page.wait_for_function("() => !due().length")
+            spiked = f"all => all.filter(own => own.data.some(trace => trace.y.includes({SPIKE}))).length"
+            print(f"{page.eval_on_selector_all('.tag .trend', spiked)} of {TAGS} spikes drawn")
             started = time.monotonic()
             drag(page, ".tag .trend", 0.4, 0.5)
             page.wait_for_selector("body.drawn")

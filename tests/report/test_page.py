@@ -105,7 +105,7 @@ def test_long_names_fit_a_phone_and_then_paper(tmp_path):
             for kind, y in [("Start", 220), ("Move", 170), ("Move", 100), ("End", None)]:
                 points = [{"x": 200, "y": y}] if y else []
                 touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
-            page.wait_for_function(f"scrollY > {before + 50}")
+            page.wait_for_function(f"() => scrollY > {before + 50}")
 
         page.evaluate("dispatchEvent(new Event('beforeprint'))")
         page.emulate_media(media="print")

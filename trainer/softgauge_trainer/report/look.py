@@ -1,6 +1,7 @@
 """The page of `inspect`: a trend of every tag, with its gaps and suspect stretches."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.history import History, Samples
 from softgauge_trainer.history.filled import QUICKEST_LABORATORY, recover
 from softgauge_trainer.history.texture import likely_sentinels
+from softgauge_trainer.history.track import distinct
 from softgauge_trainer.preparation.dataset import SHORTEST_FREEZE_TICKS
 from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, still_limit
 from softgauge_trainer.preparation.ranges import believable, widened
@@ -21,11 +23,14 @@ POINTS, MOST_POINTS, FEWEST_POINTS = 4_000_000, 400_000, 4000
 MOST_SPANS = 1000
 LEVELS = 5000
 """Values are rounded to no more than one part in this many of the tag's usual range."""
+THREADS = 4
 SELDOM = 2 * 3600
 
 
 def look(history: History, name: str, overview: str, summary: dict[str, Any]) -> str:
     budget = min(max(POINTS // len(history.tags), FEWEST_POINTS), MOST_POINTS)
+    with ThreadPoolExecutor(THREADS) as pool:
+        tags = list(pool.map(lambda tag: _tag(history, tag, budget), history.tags))
     return fill(
         "look.html",
         history=history,
@@ -33,7 +38,7 @@ def look(history: History, name: str, overview: str, summary: dict[str, Any]) ->
         overview=overview,
         summary=summary,
         timeline=timeline(history, *_on_axis(history, np.array([history.start, history.end]))),
-        tags=[_tag(history, tag, budget) for tag in history.tags],
+        tags=tags,
     )
 
 
@@ -53,7 +58,7 @@ def _tag(history: History, tag: str, budget: int) -> dict[str, Any]:
     shown = {kind: _joined(own) for kind, own in spans.items() if len(own)}
     # The rows on either side of a gap keep a thinned line from bridging it.
     edges = times.searchsorted(shown.get("gap", [])).reshape(-1, 1) + np.array([-1, 0])
-    rows = np.union1d(extremes([values], stretch), edges.clip(0, len(times) - 1))
+    rows = distinct(np.append(extremes([values], stretch), edges.clip(0, len(times) - 1)))
     usual = _usual(values[known])
     whole = max(end - times[0], 1)
     marks = [
@@ -98,6 +103,10 @@ def _results(history: History, tag: str) -> Samples | None:
 
 def _filled(samples: Samples) -> Samples | None:
     """The lab results that a column repeats, or joins by lines."""
+    # Neither form turns back between results, so noise rules both out at little cost.
+    moves = np.diff(samples.values[len(samples.values) // 2 :][:1000])
+    if np.sum(moves[1:] * moves[:-1] < 0) > len(moves) / 4:
+        return None
     found = recover(samples)
     return (
         found.results

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_trainer.history.track import distinct
 
 
 def extremes(columns: list[Floats], stretch: int) -> Ints:
@@ -20,7 +21,7 @@ def extremes(columns: list[Floats], stretch: int) -> Ints:
         found += [
             starts + np.where(np.isnan(table), -np.inf, side * table).argmax(axis=1) for side in (1, -1)
         ]
-    return np.unique(np.concatenate(found))
+    return distinct(np.concatenate(found))
 
 
 def pack(values: Floats, decimals: int) -> dict[str, Any]:
