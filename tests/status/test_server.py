@@ -1,19 +1,21 @@
 import json
 import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from urllib.parse import quote
 
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
 from prometheus_client.parser import text_string_to_metric_families
 
-from softgauge_edge.batch import Channel
 from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
-from softgauge_edge.status import overview
+from softgauge_edge.status import overview, reviews
+from softgauge_edge.status.past import Review
 from softgauge_edge.status.server import MOST_CLIENTS, StatusServer
 from softgauge_edge.status.settings import StatusSettings
-from softgauge_edge.status.trends import LONGEST
 from tests.mqtt.ticks import NOX, O2, tick
 from tests.peers import free_port, wait_for
 from tests.status.scene import DCS, get, serving
@@ -63,16 +65,21 @@ def test_overdue_estimate_is_stale_and_has_no_value(scene, monkeypatch):
     assert (nox.quality, nox.value) == ("stale", None)
 
 
-def test_trend_keeps_the_newest_and_outlives_a_new_model(scene):
-    for number in range(42, 2000):
-        scene.overview.record(tick(number))
-    retrained = Channel("nox", NOX.unit, "ffff", NOX.period)
-    scene.overview.announce([retrained])
-    assert scene.overview.snapshot().sensors[0].quality == "waiting"
-    scene.overview.record(tick(2000, (retrained,)))
-    trends = json.loads(get(scene, "/trends.json?sensor=nox&sensor=o2")[1])
-    assert list(trends) == ["nox"]
-    assert trends["nox"]["value"] == list(range(2002 - LONGEST, 2001))
+def test_a_slow_record_keeps_nobody_from_the_present(scene, monkeypatch):
+    monkeypatch.setattr(reviews, "PATIENCE", 0.01)
+    begun, done = threading.Event(), threading.Event()
+    scene.past.trend = scene.past.review = lambda *_: (begun.set(), done.wait(60), Review())[-1]
+    with ThreadPoolExecutor() as pool:
+        pool.submit(get, scene, "/trends.json?sensor=nox")
+        assert begun.wait(60)
+        assert json.loads(get(scene, "/status.json")[1])["sensors"][0]["value"] == 41
+        done.set()
+
+
+@pytest.mark.parametrize("query", ["trends.json?seconds=-1", "explain.json?at=1e99", "page.json?tags_page=²"])
+def test_an_unsound_number_is_refused(scene, query):
+    status, text = get(scene, "/" + quote(query, "?="))
+    assert status == 422 and "must be a whole number" in text
 
 
 def test_only_reading_known_addresses_by_a_local_name_is_served(scene):

@@ -7,6 +7,10 @@ Figures = Mapping[str, float | None]
 
 AGED = 1.5
 """A sensor has aged when its error is this many times what it was."""
+FAILED_INSIDE = 0.7
+"""A 90 % interval has failed when it holds less than this share."""
+_HEAVIEST_TAILS = 3.0
+"""An RMSE beyond this many median errors, twice that of normal ones, comes of faulty measurements."""
 _MEDIAN_SHARES = {"test_rmse": 0.6745, "test_mae": 0.8453}
 """Of normal errors."""
 _LOG_MEDIAN_DEVIATION = 1.166
@@ -18,6 +22,15 @@ def median_error(figures: Figures) -> float | None:
     """In the test at training. Where the file lacks it, the least that its other figures imply."""
     implied = (share * own for name, share in _MEDIAN_SHARES.items() if (own := figures.get(name)))
     return figures.get("test_median") or min(implied, default=None)
+
+
+def usual_rmses(figures: Figures) -> tuple[float | None, float | None]:
+    """In the test at training, before and after correction, without what faulty measurements added."""
+    tested, median = figures.get("test_rmse"), median_error(figures)
+    if not (tested and median):
+        return None, None
+    usual, unaided = min(tested, _HEAVIEST_TAILS * median), figures.get("unaided_rmse") or tested
+    return math.sqrt(usual**2 + max(unaided**2 - tested**2, 0)), usual
 
 
 def could_be_chance(ratio: float, count: int, figures: Figures) -> bool:

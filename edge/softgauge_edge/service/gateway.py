@@ -20,6 +20,7 @@ from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
 from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.service.refill import refill, refillable
+from softgauge_edge.service.reviewing import RecordedPast
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.sources import Inputs, Sources, prepare
@@ -61,7 +62,7 @@ class Gateway:
         deployments = self._files.deploy(config, path)
         self._sources = Sources(config, self._table)
         self._loop = asyncio.get_running_loop()
-        self._sinks = Sinks(config, self._report, self._on_reference)
+        self._sinks = Sinks(config, self._report, RecordedPast(self._lookback), self._on_reference)
         self._swap(self._sensors.build(self._sensors.plan(deployments)), config, "start", file_hash(path))
         self._follow()
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()

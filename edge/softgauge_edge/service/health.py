@@ -30,9 +30,8 @@ def tag_reports(sensors: Sensors, table: TagTable, sources: Sources) -> list[Tag
         else:
             state, detail = ("good", "") if math.isfinite(value) else ("bad", "not a number")
         shown = value if state != "bad" and math.isfinite(value) else None
-        reports.append(
-            TagReport(tag, mapping.node, shown, state, detail, now - arrived, tuple(names), mapping.source)
-        )
+        age = None if status & BAD and math.isnan(raw) else now - arrived
+        reports.append(TagReport(tag, mapping.node, shown, state, detail, age, tuple(names), mapping.source))
     return reports
 
 

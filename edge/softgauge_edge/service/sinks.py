@@ -9,6 +9,7 @@ from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.config import Config
 from softgauge_edge.sink import OnReference, Sink, SinkReport, SinkSettings, Site
 from softgauge_edge.status.overview import Overview
+from softgauge_edge.status.past import Past
 from softgauge_edge.status.server import StatusServer
 from softgauge_edge.status.snapshot import PlantReport
 
@@ -28,12 +29,14 @@ Outputs = dict[str, _Output]
 class Sinks:
     """Construction raises InputError for a bad secret or a port in use, and contacts nothing."""
 
-    def __init__(self, config: Config, plant: Callable[[], PlantReport], on_reference: OnReference) -> None:
+    def __init__(
+        self, config: Config, plant: Callable[[], PlantReport], past: Past, on_reference: OnReference
+    ) -> None:
         self._on_reference = on_reference
         self._outputs: Outputs = {}
         self._outputs = self.prepare(config)
         self._takers: list[Callable[[Batch], None]] = [each.sink.publish for each in self._outputs.values()]
-        self.overview = Overview(plant, self._reports)
+        self.overview = Overview(plant, self._reports, past)
         self._server = StatusServer(config.status, self.overview)
 
     def prepare(self, config: Config) -> Outputs:

@@ -10,7 +10,7 @@ from prometheus_client.registry import Collector
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.sink import SinkReport
 from softgauge_edge.source import SourceReport
-from softgauge_edge.status.snapshot import Snapshot
+from softgauge_edge.status.snapshot import SensorReport, Snapshot
 
 
 class _SnapshotCollector(Collector):
@@ -21,6 +21,7 @@ class _SnapshotCollector(Collector):
         yield from _gateway(self._snapshot)
         yield from _sources(self._snapshot.plant.sources)
         yield from _sensors(self._snapshot)
+        yield from _health(self._snapshot.sensors)
 
 
 def exposition(snapshot: Snapshot) -> bytes:
@@ -111,6 +112,25 @@ def _sensors(snapshot: Snapshot) -> Iterator[Metric]:
     yield _gauge("sensor_time_seconds", "The latest estimate's tick, in Unix time.", ["sensor"], times)
     corrections = [(name, correction.value) for name, correction in snapshot.plant.corrections.items()]
     yield _gauge("sensor_correction", "What references have added to the model.", ["sensor"], corrections)
+
+
+def _health(sensors: list[SensorReport]) -> Iterator[Metric]:
+    spans = [(s.name, span, health) for s in sensors for span, health in s.health.items()]
+    for name, field, meaning in [
+        ("references", "references", "How many references the figures of the span rest on."),
+        ("rmse", "rmse_after", "The published estimate's error against references."),
+        ("uncorrected_rmse", "rmse_before", "The model's error against references, before correction."),
+        ("inside_ratio", "inside", "The share of references inside the 90 % interval."),
+        ("good_ratio", "good", "The share of good estimates while the unit ran."),
+    ]:
+        rows = [
+            (sensor, span, value) for sensor, span, own in spans if (value := getattr(own, field)) is not None
+        ]
+        yield _gauge(f"sensor_{name}", meaning, ["sensor", "span"], rows)
+    due = [(s.name, bool(s.retrain)) for s in sensors if s.health]
+    yield _gauge("sensor_retrain", "1 when the sensor should be trained again.", ["sensor"], due)
+    leads = [(s.name, s.candidate.ahead == "candidate") for s in sensors if s.candidate]
+    yield _gauge("sensor_candidate_ahead", "1 while its candidate is the more accurate.", ["sensor"], leads)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], rows: Iterable[tuple[str | float, ...]]) -> Metric:

@@ -1,6 +1,7 @@
 """The read-only HTTP server. It has threads of its own, so no client can hold up a tick."""
 
 import contextlib
+import gzip
 import logging
 import socket
 import socketserver
@@ -20,6 +21,8 @@ from softgauge_edge.status.settings import StatusSettings
 log = logging.getLogger(__name__)
 
 MOST_CLIENTS = 32
+SMALL = 1000
+"""Bytes that are not worth compressing."""
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
@@ -107,16 +110,20 @@ class _Handler(BaseHTTPRequestHandler):
             answer = Answer(b"Use localhost or 127.0.0.1.\n", status=HTTPStatus.MISDIRECTED_REQUEST)
         else:
             answer = self.server.routes.answer(path, query)
+        body, coding = answer.body, {}
+        if len(body) > SMALL and "gzip" in self.headers.get("Accept-Encoding", ""):
+            body, coding = gzip.compress(body, 4), {"Content-Encoding": "gzip"}
         self.send_response(answer.status)
         for header in {
             "Content-Type": answer.kind,
-            "Content-Length": str(len(answer.body)),
+            "Content-Length": str(len(body)),
+            **coding,
             **_HEADERS,
         }.items():
             self.send_header(*header)
         self.end_headers()
         if self.command == "GET":
-            self.wfile.write(answer.body)
+            self.wfile.write(body)
 
     do_HEAD = do_GET
 

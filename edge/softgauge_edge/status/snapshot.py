@@ -16,7 +16,7 @@ class TagReport(Struct, frozen=True):
     """`good`, `uncertain` or `bad`."""
     detail: str = ""
     age_s: float | None = None
-    """Since the value last changed. A constant tag on a live link is old and good."""
+    """Since the value last changed. A constant tag on a live link is old and good. None with no sample."""
     sensors: tuple[str, ...] = ()
     source: str = DEFAULT_SOURCE
 
@@ -61,8 +61,46 @@ class PlantReport(Struct, frozen=True):
 
 class ReferenceReport(Struct, frozen=True):
     time: int
+    """When it was sampled."""
     value: float
     outcome: str
+    meaning: str = ""
+    received: int | None = None
+    uncorrected: float | None = None
+    corrected: float | None = None
+    """These two are of the estimate for its sampling time."""
+
+
+class Health(Struct, frozen=True, kw_only=True):
+    """How a model did over some time. A figure is None where there is nothing to work it out from."""
+
+    ticks: int = 0
+    references: int = 0
+    rmse_before: float | None = None
+    rmse_after: float | None = None
+    """Against references, before and after correction."""
+    inside: float | None = None
+    good: float | None = None
+    """The shares of references inside the interval, and of good estimates while the unit ran."""
+
+
+class CandidateReport(Struct, frozen=True):
+    model: str
+    since: int
+    ahead: str
+    """`candidate`, `model`, or empty."""
+    model_health: Health
+    health: Health
+    """These two are on the same references."""
+
+
+class Fault(Struct, frozen=True):
+    """A tag that is not good now, which a slow sensor's estimate shows only at its next tick."""
+
+    tag: str
+    state: str
+    detail: str
+    remedy: str
 
 
 class SensorReport(Struct, frozen=True, kw_only=True):
@@ -80,7 +118,15 @@ class SensorReport(Struct, frozen=True, kw_only=True):
     quality: str = "waiting"
     reason: str = ""
     explanation: str = ""
+    remedy: str = ""
+    flags: tuple[str, ...] = ()
+    faults: tuple[Fault, ...] = ()
     reference: ReferenceReport | None = None
+    health: dict[str, Health] = {}
+    """Of the present model: over the last `day`, `week` and `month`, and as it was `signed_off`."""
+    retrain: str = ""
+    """Why it should be trained again, if it should."""
+    candidate: CandidateReport | None = None
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

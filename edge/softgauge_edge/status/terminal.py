@@ -10,7 +10,7 @@ from softgauge_edge.printing import printable
 from softgauge_edge.sink import SinkReport
 from softgauge_edge.source import SourceReport
 from softgauge_edge.status.settings import StatusSettings
-from softgauge_edge.status.snapshot import SensorReport, Snapshot, TagReport
+from softgauge_edge.status.snapshot import Health, SensorReport, Snapshot, TagReport
 
 TIMEOUT = 10.0
 MOST_TAGS = 20
@@ -39,6 +39,7 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
     yield f"softgauge {snapshot.version}: {health}, up {_rough(snapshot.uptime_s)}"
     yield from (f"  problem: {problem}" for problem in snapshot.problems)
     yield from (f"  warning: {warning}" for warning in snapshot.warnings)
+    yield from (f"  retrain {s.name}: {s.retrain}" for s in snapshot.sensors if s.retrain)
     yield ""
     troubled = sorted((tag for tag in plant.tags if tag.state != "good"), key=lambda tag: tag.state)
     ticks = f"{plant.ticks} run, {plant.missed_ticks} missed"
@@ -50,6 +51,11 @@ def _lines(snapshot: Snapshot) -> Iterator[str]:
     yield ""
     heading = ("Sensor", "Value", "90 % interval", "Quality", "Age", "Reason")
     yield from _table([heading, *(_sensor(sensor, snapshot.time) for sensor in snapshot.sensors)])
+    if healths := [row for sensor in snapshot.sensors for row in _health(sensor)]:
+        yield ""
+        yield from _table(
+            [("Health", "", "References", "RMSE", "Uncorrected", "Inside", "Good", ""), *healths]
+        )
     if troubled:
         yield ""
         rows = [(tag.name, tag.state, tag.node, tag.detail) for tag in troubled[:MOST_TAGS]]
@@ -87,6 +93,19 @@ def _sensor(sensor: SensorReport, now_ms: int) -> tuple[str, ...]:
     return sensor.name, value, interval, sensor.quality, age, sensor.reason
 
 
+def _health(sensor: SensorReport) -> Iterator[tuple[str, ...]]:
+    def cells(health: Health) -> tuple[str, ...]:
+        errors = ("-" if rmse is None else f"{rmse:.3g}" for rmse in (health.rmse_after, health.rmse_before))
+        shares = ("-" if share is None else f"{100 * share:.0f} %" for share in (health.inside, health.good))
+        return str(health.references), *errors, *shares
+
+    for place, (span, health) in enumerate(sensor.health.items()):
+        yield "" if place else sensor.name, span.replace("_", " "), *cells(health), ""
+    if rival := sensor.candidate:
+        for who, health in ("model", rival.model_health), ("candidate", rival.health):
+            yield "", f"trial: {who}", *cells(health), "ahead" * (rival.ahead == who)
+
+
 def _rough(seconds: float) -> str:
     """
     >>> _rough(3.4), _rough(200), _rough(90_000)
@@ -99,4 +118,4 @@ def _rough(seconds: float) -> str:
 def _table(rows: Sequence[Sequence[str]]) -> Iterator[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True))
+        yield "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip()

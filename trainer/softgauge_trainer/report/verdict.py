@@ -7,7 +7,7 @@ from typing import get_args
 import numpy as np
 from scipy.special import bdtr
 
-from softgauge_edge.sensor.signed_off import AGED
+from softgauge_edge.sensor.signed_off import AGED, FAILED_INSIDE
 from softgauge_trainer.report.ageing import error_growth
 from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
@@ -21,7 +21,7 @@ REQUIRED_SHARE = 0.9
 """Of errors, within the tolerance."""
 FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
-FAILED_INSIDE, CHANCE = 0.7, 0.01
+CHANCE = 0.01
 UNEVEN = 2.0
 
 

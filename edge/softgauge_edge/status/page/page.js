@@ -1,24 +1,27 @@
-// Polls the gateway and fills in the page.
+// Polls the gateway and fills in the page. `#sensor=NAME` is one sensor's own view, and `#tag=NAME` finds a tag.
 
-import { ago, brief, capital, clock, count, decimals, element, fixed, span } from "./text.js";
-import { drawTrend, shape } from "./trend.js";
+import { chain, unknownChain } from "./chain.js";
+import { badge, breakable, element, fill, link, prose } from "./elements.js";
+import { card, explanation, panels } from "./sensors.js";
+import { ago, brief, clock, count, counted, span, total } from "./text.js";
+import { Trends } from "./trends.js";
 
-const REFRESH = 1000, PATIENCE = 4000;
-const SEVERITY = { bad: 0, stale: 0, uncertain: 1, waiting: 2, good: 3 };
+const REFRESH = 1000, LIVE_FOR = 7000, PATIENCE = 20e3;
+const STATES = ["good", "waiting", "uncertain", "stale", "bad"];
 const find = selector => document.querySelector(selector);
-const badge = (tone, label = capital(tone)) => element("span", `badge ${tone}`, label);
+const asked = kind => new URLSearchParams(location.hash.slice(1)).get(kind);
 
-let status = null, trends = {}, pointer = null;
+let view = null, heard = 0, refused = false, timer, turn = 0;
 
-// A section's search box, filter and pages. What needs attention comes first, so it is on the first page.
+// A section's search box, filter and pages. The gateway picks the items, so that a slow link carries only those.
 class Listing {
-  constructor(section, pageSize, state, words) {
-    Object.assign(this, { section, pageSize, state, words, page: 0 });
-    this.search = section.querySelector("[type=search]");
-    this.troubled = section.querySelector("[type=checkbox]");
-    [this.previous, this.next] = section.querySelectorAll("nav button");
+  constructor(kind) {
+    Object.assign(this, { kind, section: find(`#${kind}`), page: 0 });
+    this.search = this.section.querySelector("[type=search]");
+    this.troubled = this.section.querySelector("[type=checkbox]");
+    [this.previous, this.next] = this.section.querySelectorAll("nav button");
     const turn = step => () => {
-      this.page = step ? this.page + step : 0;
+      this.page = step ? Math.max(0, this.page + step) : 0;
       refresh();
     };
     this.search.oninput = this.troubled.onchange = turn(0);
@@ -26,204 +29,126 @@ class Listing {
     this.next.onclick = turn(1);
   }
 
-  choose(items) {
-    const wanted = this.search.value.trim().toLowerCase();
-    const matches = items
-      .filter(item => !this.troubled.checked || this.state(item) !== "good")
-      .filter(item => this.words(item).some(word => word.toLowerCase().includes(wanted)));
-    const pages = Math.ceil(matches.length / this.pageSize);
-    // Where all fit on one page they keep their places, which is easier on the eye.
-    if (pages > 1) matches.sort((a, b) => SEVERITY[this.state(a)] - SEVERITY[this.state(b)]);
-    this.page = Math.max(0, Math.min(this.page, pages - 1));
-    this.previous.disabled = this.page === 0;
-    this.next.disabled = this.page >= pages - 1;
+  get query() {
+    const wanted = { find: this.search.value, troubled: this.troubled.checked, page: this.page };
+    return Object.entries(wanted).filter(([, value]) => value).map(([key, value]) => [`${this.kind}_${key}`, value]);
+  }
+
+  show({ page, pages, found, states }, live, items) {
+    this.page = Math.min(this.page, Math.max(0, pages - 1));
+    this.previous.disabled = page === 0;
+    this.next.disabled = page >= pages - 1;
     this.section.querySelector("nav").hidden = pages < 2;
-    this.section.querySelector("nav span").textContent = `Page ${this.page + 1} of ${pages}`;
-    const shown = matches.length < items.length ? ` · ${count(matches.length)} shown` : "";
-    this.section.querySelector(".count").textContent = tally(items.map(this.state)) + shown;
-    return matches.slice(this.page * this.pageSize, (this.page + 1) * this.pageSize);
-  }
-
-  fill(children) {
-    this.section.querySelector(".items").replaceChildren(...children);
+    fill(this.section.querySelector("nav span"), [`Page ${page + 1} of ${pages}`]);
+    const tally = STATES.filter(state => states[state]).map(state => `${count(states[state])} ${state}`).join(", ");
+    fill(this.section.querySelector(".count"), [live ? tally : "state unknown", found < total(states) && ` · ${count(found)} shown`]);
+    fill(this.section.querySelector(".items"), items);
   }
 }
 
-const sensorList = new Listing(find("#sensors"), 12, sensor => sensor.quality, sensor => [sensor.name, sensor.reason]);
-const tagList = new Listing(find("#tags"), 25, tag => tag.state, tag => [tag.name, tag.node, tag.source, ...tag.sensors]);
+const sensorList = new Listing("sensors"), tagList = new Listing("tags"), trends = new Trends(find("#sensors"), explainBetween);
 
-function tally(states) {
-  const totals = Object.keys(SEVERITY).reverse().map(state => [states.filter(s => s === state).length, state]);
-  return totals.filter(([total]) => total).map(([total, state]) => `${count(total)} ${state}`).join(", ");
+function tagRow(tag, live) {
+  const cell = (look, label, ...children) => element("td", { class: look, "data-label": label }, ...children);
+  return element("tr", { "data-key": `${tag.name} ${tag.source} ${tag.node}` },
+    cell("name", "", ...breakable(tag.name)),
+    cell("", "", live ? badge(tag.state) : badge("waiting", "Unknown"), " ", live && element("span", "note", tag.detail)),
+    cell("number", "Value", brief(live ? tag.value : null)),
+    cell("number", "Last sample", !live ? "—" : tag.age_s === null ? "none" : ago(tag.age_s)),
+    cell("wide", "", element("code", "", ...breakable(tag.node))),
+    cell("wide", "Used by", ...breakable(tag.sensors.join(", "))));
 }
 
-function stage(name, [tone, label], note, figures) {
-  const entries = figures.map(([term, value, warn]) =>
-    element("div", warn && "uncertain", element("dt", "", term), element("dd", "", value)));
-  const title = element("div", "title", element("h3", "", name), badge(tone, label));
-  return element("div", `panel ${tone}`, title, element("p", "note", note), element("dl", "", ...entries));
+function headline({ status, sensors, sources, retrain }) {
+  const troubled = states => total(states) - (states.good ?? 0) - (states.waiting ?? 0);
+  const tags = Object.values(sources).reduce((sum, states) => sum + troubled(states), 0);
+  if (status.problems.length) return ["bad", "Not healthy"];
+  if (troubled(sensors.states)) return ["uncertain", `${count(troubled(sensors.states))} of ${counted(total(sensors.states), "sensor")} not good`];
+  if (tags) return ["uncertain", `${counted(tags, "tag")} not good`];
+  if (retrain.count) return ["uncertain", `${counted(retrain.count, "sensor")} to retrain`];
+  return status.warnings.length ? ["uncertain", counted(status.warnings.length, "warning")] : ["good", "Healthy"];
 }
 
-function outputStages(output) {
-  const { outbox, backlog, problem } = output;
-  const working = problem ? ["bad", "Refusing"] : ["good", output.clients === null ? "Connected" : "Listening"];
-  const figures = ["clients", "requests", "delivered", "refused", "reconnects"].filter(key => output[key] !== null)
-    .map(key => [capital(key), count(output[key]), key === "refused" && output[key] > 0]);
-  const note = [output.url, output.format].filter(Boolean).join(" · ");
-  const link = stage(output.title, output.connected ? working : ["bad", "Down"], note, figures);
-  if (!outbox) return [link];
-  const megabytes = bytes => Number((bytes / 1e6).toFixed(1));
-  const storing = backlog ? ["uncertain", problem ? "Storing" : "Catching up"] : ["good", "Clear"];
+function notices({ status, retrain }) {
+  const more = retrain.count - retrain.names.length;
   return [
-    stage("Outbox", outbox.problem ? ["bad", "Disk fault"] : storing, "Holds estimates until they are delivered", [
-      ["Waiting", count(backlog)],
-      ["Size", `${megabytes(outbox.size)} / ${megabytes(outbox.capacity)} MB`],
-      ["Dropped", count(outbox.dropped), outbox.dropped > 0],
-    ]),
-    link,
+    ...status.problems.map(text => element("p", "bad", ...prose(text))),
+    ...status.warnings.map(text => element("p", "uncertain", ...prose(text))),
+    retrain.count > 0 && element("p", "uncertain", "Due to be trained again: ",
+      ...retrain.names.flatMap((name, place) => [place > 0 && ", ", link("sensor", name)]), more ? ` and ${count(more)} more.` : "."),
   ];
 }
 
-function sourceStage(source, allTags) {
-  const tags = allTags.filter(tag => tag.source === source.name);
-  const good = tags.filter(tag => tag.state === "good").length;
-  const paired = source.servers.length > 1;
-  const role = server => `${server.endpoint}: ${server.state}${server.service_level === null ? "" : `, level ${server.service_level}`}`;
-  const addresses = paired ? source.servers.map(role) : [source.endpoint];
-  const working = source.servers.some(server => server.state === "down") ? ["uncertain", "No standby"] : ["good", "Connected"];
-  return stage(source.title, source.connected ? working : ["bad", "Down"],
-    [...addresses, source.security && `Security: ${source.security}`].filter(Boolean).join("\n"), [
-      ["Tags good", `${count(good)} / ${count(tags.length)}`, good < tags.length],
-      ["Samples", count(source.samples)],
-      paired ? ["Failovers", count(source.failovers)] : ["Reconnects", count(source.reconnects)],
-    ]);
-}
+const outdated = sensor =>
+  ({ ...sensor, quality: "stale", value: null, lower: null, upper: null, reason: "", explanation: "", remedy: "", flags: [], faults: [] });
 
-function chain({ plant, outputs, sensors }) {
-  return [
-    ...plant.sources.map(source => sourceStage(source, plant.tags)),
-    stage("Models", plant.ticking ? ["good", "Running"] : ["bad", "Stopped"],
-      `${count(sensors.length)} sensor${sensors.length === 1 ? "" : "s"}`, [
-        ["Ticks", count(plant.ticks)],
-        ["Missed", count(plant.missed_ticks), plant.missed_ticks > 0],
-        ["Last took", span(plant.tick_seconds)],
-      ]),
-    ...Object.values(outputs).flatMap(outputStages),
-  ];
-}
-
-function sensorCard(sensor) {
-  const { value, lower, upper, unit, reference } = sensor;
-  const places = decimals(value, lower, upper);
-  const correction = Object.hasOwn(status.plant.corrections, sensor.name) && status.plant.corrections[sensor.name];
-  const since = time => ago((status.time - time) / 1000);
-  const learning = [
-    reference && `Last reference ${brief(reference.value)}, sampled ${since(reference.time)}: ${reference.outcome}`,
-    correction && `Correction\u00a0${correction.value > 0 ? "+" : ""}${fixed(correction.value, places)}\u00a0${unit}`,
-    correction && correction.frozen && "Frozen",
-  ];
-  const facts = [
-    sensor.time !== null && `Estimated ${since(sensor.time)}`,
-    `Every ${span(sensor.period_s)}`,
-    sensor.horizon_s && `${span(sensor.horizon_s)} ahead`,
-    `Model ${sensor.model}`,
-  ];
-  const card = element("article", `panel sensor ${sensor.quality}`,
-    element("div", "title", element("h3", "", sensor.name), badge(sensor.quality)),
-    element("p", "reading", element("span", "value", fixed(value, places)), element("span", "unit", unit),
-      lower !== null && element("span", "interval", `90 % interval ${fixed(lower, places)} to ${fixed(upper, places)}`)),
-    element("p", "why", sensor.reason && element("code", "", sensor.reason), sensor.explanation),
-    shape("svg", { class: "trend", role: "img", "aria-label": `Trend of ${sensor.name}` }),
-    ...[learning, facts].map(parts => element("p", "note", parts.filter(Boolean).join(" · "))));
-  card.sensor = sensor;
-  return card;
-}
-
-function tagRow(tag) {
-  const users = tag.sensors.slice(0, 3).join(", ") + (tag.sensors.length > 3 ? ` and ${tag.sensors.length - 3} more` : "");
-  return element("tr", "",
-    element("td", "", tag.name),
-    element("td", "", badge(tag.state), element("span", "note", tag.detail)),
-    element("td", "number", brief(tag.value)),
-    element("td", "number", tag.age_s === null ? "never" : ago(tag.age_s)),
-    element("td", "", element("code", "", tag.node), element("span", "note", tag.source === "opcua" ? "" : ` at ${tag.source}`)),
-    element("td", "", users));
-}
-
-function drawTrends() {
-  for (const card of document.querySelectorAll(".sensor")) {
-    const svg = card.querySelector(".trend"), box = svg.getBoundingClientRect();
-    const over = pointer && pointer.x >= box.left && pointer.x <= box.right && pointer.y >= box.top && pointer.y <= box.bottom;
-    if (Object.hasOwn(trends, card.sensor.name)) {
-      drawTrend(svg, trends[card.sensor.name], card.sensor, status.time, over ? pointer.x : null);
-    }
-  }
-}
-
-function headline(tone, label, problems, warnings = []) {
-  Object.assign(find("#health"), { className: `badge ${tone}`, textContent: label });
+// What the gateway said is live for a few seconds. After that, no part of the page shows a value or a state.
+function show() {
+  const live = view !== null && !refused && Date.now() - heard < LIVE_FOR;
+  const [tone, label] = live ? headline(view) : ["bad", "No contact"];
+  document.body.classList.toggle("lost", !live);
   document.title = `${label} · softgauge`;
-  const notices = [...problems.map(text => element("p", "bad", text)), ...warnings.map(text => element("p", "uncertain", text))];
-  // Left alone while unchanged, so that a message can be selected, and is read aloud only once.
-  if (find("#notices").textContent !== [...problems, ...warnings].join("")) find("#notices").replaceChildren(...notices);
+  find("#health").className = `badge ${tone}`;
+  fill(find("#health"), [label]);
+  const since = view ? ` It was last heard from at ${clock(view.status.time, { date: true })}.` : "";
+  fill(find("#lost"), [!live && `The gateway does not answer, so nothing here is live.${since}`]);
+  if (!view) return;
+  const { status, only } = view, zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+  const about = [`${clock(status.time, { date: true })} ${zone}`, `up ${span(Math.round(status.uptime_s))}`];
+  fill(find("#about"), [...(live ? about : []), `version ${status.version}`].map(text => element("span", "", text)));
+  document.body.classList.toggle("alone", only !== null);
+  fill(find("#notices"), live ? notices(view) : []);
+  fill(find("#chain"), live ? chain(view) : unknownChain(view));
+  const sensors = live ? status.sensors : status.sensors.map(outdated);
+  const absent = !sensors.length && element("p", "note", only === null ? "No sensor matches." : `There is no sensor ${only}.`);
+  sensorList.show(view.sensors, live, [...sensors.map(sensor => card(sensor, status, live, only !== null)), absent]);
+  tagList.show(view.tags, live, status.plant.tags.map(tag => tagRow(tag, live)));
+  fill(find("#panels"), only !== null && sensors.length ? panels(sensors[0], trends.references(only)) : []);
+  trends.show(sensors, status.time, only !== null);
 }
-
-function show(sensors) {
-  const { problems, warnings, plant } = status;
-  const doubtful = status.sensors.filter(sensor => !["good", "waiting"].includes(sensor.quality)).length;
-  if (problems.length) headline("bad", "Not healthy", problems, warnings);
-  else if (doubtful) headline("uncertain", `${count(doubtful)} of ${count(status.sensors.length)} sensors not good`, [], warnings);
-  else headline("good", "Healthy", [], warnings);
-  const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
-  find("#about").textContent = `${clock(status.time, { date: true })} ${zone} · up ${span(Math.round(status.uptime_s))} · version ${status.version}`;
-  find("#chain").replaceChildren(...chain(status));
-  sensorList.fill(sensors.map(sensorCard));
-  tagList.fill(tagList.choose(plant.tags).map(tagRow));
-  drawTrends();
-}
-
-async function get(address) {
-  const response = await fetch(address, { signal: AbortSignal.timeout(PATIENCE) });
-  return response.json();
-}
-
-let timer, turn = 0;
 
 async function refresh() {
   clearTimeout(timer);
-  const mine = ++turn;
-  let latest, sensors, theirs;
-  try {
-    latest = await get("status.json");
-    sensors = sensorList.choose(latest.sensors);
-    theirs = await get(`trends.json?${new URLSearchParams(sensors.map(({ name }) => ["sensor", name]))}`);
-  } catch {
-    // A gateway that cannot be reached is shown as such below.
-  }
+  const mine = ++turn, began = Date.now(), only = asked("sensor");
+  const query = new URLSearchParams([...sensorList.query, ...tagList.query, ...(only === null ? [] : [["only", only]])]);
+  const answer = await fetch(`page.json?${query}`, { signal: AbortSignal.timeout(PATIENCE) }).then(own => own.json()).catch(() => null);
   if (mine !== turn) return;
-  timer = setTimeout(refresh, document.hidden ? 15 * REFRESH : REFRESH);
-  document.body.classList.toggle("lost", !theirs);
-  if (theirs) {
-    [status, trends] = [latest, theirs];
-    show(sensors);
-  } else {
-    // The last numbers must not pass for live ones.
-    if (status) sensorList.fill(sensorList.choose(status.sensors.map(outdated)).map(sensorCard));
-    const since = status ? ` What is shown dates from ${clock(status.time)}.` : "";
-    headline("bad", "No contact", [`The gateway does not answer.${since}`]);
-    drawTrends();
-  }
+  refused = !answer?.status;
+  if (!refused) [view, heard] = [{ ...answer, only }, began];
+  timer = setTimeout(refresh, document.hidden ? 4 * REFRESH : REFRESH);
+  show();
 }
 
-const outdated = sensor => ({ ...sensor, quality: "stale", value: null, lower: null, upper: null, reason: "", explanation: "" });
-
-function point(event) {
-  const before = pointer;
-  pointer = event.target.closest?.(".trend") ? { x: event.clientX, y: event.clientY } : null;
-  if (pointer || before) drawTrends();
+async function explainBetween(since, at) {
+  const local = time => new Date(time - new Date(time).getTimezoneOffset() * 60e3).toISOString().slice(0, 19);
+  [find("#since").value, find("#at").value] = [since ? local(since) : "", local(at)];
+  fill(find("#explained"), [element("p", "note", "Working it out…")]);
+  const query = new URLSearchParams({ sensor: view.only, at, ...(since && { since }) });
+  const answer = await fetch(`explain.json?${query}`).catch(() => null);
+  const problem = text => [element("p", "why uncertain", ...prose(text))];
+  fill(find("#explained"), answer?.ok ? explanation(await answer.json()) : problem((await answer?.text()) ?? "The gateway does not answer."));
 }
 
-addEventListener("pointermove", point);
-addEventListener("resize", drawTrends);
-document.addEventListener("visibilitychange", refresh);
-refresh();
+async function follow() {
+  tagList.search.value = asked("tag") ?? "";
+  [tagList.page, tagList.troubled.checked] = [0, false];
+  fill(find("#explained"), []);
+  await refresh();
+  if (asked("tag") === null) scrollTo(0, 0);
+  else find("#tags").scrollIntoView();
+}
+
+find("#explain button").onclick = () => {
+  const [since, at] = ["#since", "#at"].map(field => new Date(find(field).value).getTime());
+  explainBetween(since, at || view.status.time);
+};
+find("#span").onchange = event => (trends.seconds = Number(event.target.value));
+addEventListener("hashchange", follow);
+// A request that hangs, or a page that was asleep, must not leave old values standing.
+const checkContact = () => Date.now() - (heard || performance.timeOrigin) >= LIVE_FOR && show();
+setInterval(checkContact, REFRESH);
+document.addEventListener("visibilitychange", () => {
+  checkContact();
+  refresh();
+});
+follow();

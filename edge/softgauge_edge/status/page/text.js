@@ -1,13 +1,9 @@
-// Elements and wording. Every string becomes a text node, so a name from the plant is never read as markup.
-
-export function element(tag, className, ...children) {
-  const made = document.createElement(tag);
-  if (className) made.className = className;
-  made.append(...children.filter(child => child || child === 0));
-  return made;
-}
+// Numbers and times in words.
 
 export const count = number => number.toLocaleString("en");
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const total = states => Object.values(states).reduce((sum, own) => sum + own, 0);
+export const percent = share => (share === null ? "—" : `${Math.floor(100 * share + 1e-9)}\u00a0%`);
 export const capital = word => word[0].toUpperCase() + word.slice(1);
 
 // As many decimals as give the interval's width two digits, or else the value five.
@@ -18,7 +14,8 @@ export function decimals(value, lower, upper) {
 }
 
 export const fixed = (value, places) => (value === null ? "—" : value.toFixed(places));
-export const brief = value => (value === null ? "—" : String(Number(value.toPrecision(5))));
+export const brief = (value, digits = 5) => (value === null ? "—" : String(Number(value.toPrecision(digits))));
+export const signed = text => (text.startsWith("-") ? text : `+${text}`);
 
 export function span(seconds) {
   if (seconds > 0 && seconds < 1) return `${Number((seconds * 1000).toPrecision(2))} ms`;
@@ -27,7 +24,10 @@ export function span(seconds) {
   return `${Number((seconds / size).toFixed(1))} ${name}`;
 }
 
-export const ago = seconds => (seconds < 1 ? "just now" : `${span(Math.round(seconds)).replace(/\.\d/, "")} ago`);
+export function ago(seconds) {
+  if (seconds > -2 && seconds < 1) return "just now";
+  return `${span(Math.round(Math.abs(seconds)))} ${seconds > 0 ? "ago" : "in the future"}`;
+}
 
 export function clock(milliseconds, { seconds = true, date = false } = {}) {
   return new Date(milliseconds).toLocaleString("en-GB", {

@@ -1,70 +1,120 @@
 // One sensor's trend as SVG: the estimate, its interval, the references, and shading where it was not good.
 
-import { clock, decimals, fixed } from "./text.js";
+import { shape } from "./elements.js";
+import { brief, clock, decimals, fixed, percent, span } from "./text.js";
 
-const MARGIN = { left: 50, right: 8, top: 20, bottom: 20 };
+const MARGIN = { left: 50, right: 8, top: 6, bottom: 20 };
 const SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
-const DAY = 86400e3;
+const DAY = 86400e3, REACH = 8;
 
-export function shape(tag, attributes, text = "") {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.textContent = text;
-  return made;
-}
+// A refused reference may be wildly off. It is drawn hollow, at the edge if need be, and sets no scale.
+export const used = ({ outcome }) => ["applied", "amended"].includes(outcome);
 
-// `pointer` is the x of the mouse in the window, if it is over this trend.
-export function drawTrend(svg, trend, sensor, now, pointer) {
-  const { width, height } = svg.getBoundingClientRect();
-  const period = sensor.period_s * 1000;
-  const end = Math.max(now, trend.time.at(-1) ?? now);
-  const start = Math.min(trend.time[0] ?? end, end - 20 * period);
-  const references = trend.references.filter(({ time }) => time >= start && time <= end);
-  // A rejected reference may be wildly off. It is drawn hollow, at the edge if need be, and sets no scale.
-  const used = ({ outcome }) => ["applied", "amended"].includes(outcome);
-  const [low, high] = extent([...trend.value, ...trend.lower, ...trend.upper, ...references.filter(used).map(r => r.value)]);
-  const box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
-  const x = time => Math.max(box.left, box.left + ((time - start) / (end - start)) * (box.right - box.left));
-  const y = value => box.bottom - ((value - low) / (high - low)) * (box.bottom - box.top);
-  const points = (rows, values) => rows.map(row => `${x(trend.time[row]).toFixed(1)},${y(values[row]).toFixed(1)}`);
-
-  const shades = [], bands = [], lines = [];
-  for (const { quality, rows, next } of stretches(trend, period)) {
-    if (quality !== "good") {
-      const from = x(trend.time[rows[0]]), to = x(Math.min(end, trend.time[rows.at(-1)] + period));
-      const size = { x: from, y: box.top, width: Math.max(1, to - from), height: box.bottom - box.top };
-      shades.push(shape("rect", { class: `shade ${quality}`, ...size }));
-    }
-    if (quality === "bad") continue;
-    // Joined to the stretch that follows. A lone estimate is doubled, which draws it as a dot.
-    const drawn = [...rows, next ?? rows.at(-1)].filter(row => trend.value[row] !== null);
-    const bounded = drawn.filter(row => trend.lower[row] !== null && trend.upper[row] !== null);
-    const outline = [...points(bounded, trend.upper), ...points(bounded, trend.lower).reverse()];
-    bands.push(shape("polygon", { class: "band", points: outline.join(" ") }));
-    lines.push(shape("polyline", { class: `line ${quality}`, points: points(drawn, trend.value).join(" ") }));
+export class Chart {
+  // It ends at `now`, and begins `seconds` before, or where the record does.
+  constructor(trend, sensor, now, seconds, { width, height }) {
+    Object.assign(this, trend.columns, { trend, sensor, step: trend.step });
+    this.end = Math.max(now, this.time.at(-1) ?? now);
+    const known = trend.references.filter(({ time }) => time <= this.end && time >= this.end - 1000 * seconds);
+    const first = Math.min(this.time[0] ?? this.end, known[0]?.time ?? this.end, this.end - 20e3 * sensor.period_s);
+    this.start = Math.max(first, this.end - 1000 * seconds);
+    this.references = known;
+    this.box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
   }
-  const size = references.length > 30 ? 2.5 : 5;
-  const marks = references.map(reference => {
-    const top = y(Math.min(high, Math.max(low, reference.value))) - size;
-    const d = `M${x(reference.time)},${top}l${size},${size}l${-size},${size}l${-size},${-size}z`;
-    return shape("path", { class: used(reference) ? "reference" : "reference rejected", d });
-  });
-  const axes = [...(lines.length || marks.length ? valueAxis(low, high, y, box) : []), ...timeAxis(start, end, x, box)];
-  const readout = pointer === null ? [] : cursor(trend, sensor, pointer - svg.getBoundingClientRect().left, x, box);
-  svg.replaceChildren(...shades, ...axes, ...bands, ...lines, ...marks, ...readout);
-}
 
-// Runs of consecutive ticks with one quality. No line may bridge missing ticks or bad ones.
-function stretches(trend, period) {
-  const found = [];
-  trend.time.forEach((time, row) => {
-    const last = found.at(-1), quality = trend.quality[row];
-    const follows = last && Math.abs(time - trend.time[row - 1] - period) < period / 2;
-    if (follows && last.quality === quality) return last.rows.push(row);
-    if (follows && quality !== "bad") last.next = row;
-    found.push({ quality, rows: [row] });
-  });
-  return found;
+  x(time) {
+    const { left, right } = this.box;
+    return Math.max(left, left + ((time - this.start) / (this.end - this.start)) * (right - left));
+  }
+
+  timeAt(x) {
+    const { left, right } = this.box;
+    return this.start + Math.min(1, Math.max(0, (x - left) / (right - left))) * (this.end - this.start);
+  }
+
+  // The worst among the point's ticks.
+  quality(row) {
+    return this.good[row] === 1 ? "good" : this.good[row] + this.uncertain[row] > 0.99999 ? "uncertain" : "bad";
+  }
+
+  rowAt(time) {
+    const after = this.time.findIndex(own => own >= time);
+    if (after <= 0) return after && this.time.length - 1;
+    return this.time[after] - time <= time - this.time[after - 1] ? after : after - 1;
+  }
+
+  // `detailed` adds the model's own value and the candidate's.
+  shapes(detailed) {
+    const { box, time } = this, rival = detailed && this.trend.candidate;
+    const corrected = detailed && this.uncorrected.some((own, row) => own !== this.value[row]);
+    const scaled = [this.lowest, this.highest, this.lower, this.upper, this.references.filter(used).map(own => own.value)];
+    const [low, high] = extent([...scaled, corrected ? this.uncorrected : [], rival ? rival.value : []].flat());
+    const x = at => this.x(at);
+    const y = value => box.bottom - ((Math.min(high, Math.max(low, value)) - low) / (high - low)) * (box.bottom - box.top);
+    const point = (at, value) => `${x(at).toFixed(1)},${y(value).toFixed(1)}`;
+    // A lone point is doubled, which draws it as a dot.
+    const line = (kind, times, values) => this.runs(times, row => values[row] !== null).map(rows =>
+      shape("polyline", { class: kind, points: [...rows, rows.at(-1)].map(row => point(times[row], values[row])).join(" ") }));
+    const band = (kind, lower, upper) => this.runs(time, row => lower[row] !== null && upper[row] !== null).map(rows => {
+      const outline = [...rows.map(row => point(time[row], upper[row])), ...rows.reverse().map(row => point(time[row], lower[row]))];
+      return shape("polygon", { class: kind, points: outline.join(" ") });
+    });
+    const shades = ["uncertain", "bad"].flatMap(quality => this.runs(time, row => this.quality(row) === quality).map(rows => {
+      const period = this.sensor.period_s * 1000;
+      const [from, to] = [x(time[rows[0]] - this.step + period), x(Math.min(this.end, time[rows.at(-1)] + period))];
+      return shape("rect", { class: `shade ${quality}`, x: from, y: box.top, width: Math.max(1, to - from), height: box.bottom - box.top });
+    }));
+    const size = this.references.length > 40 ? 3 : 5;
+    const marks = this.references.map(own => {
+      const d = `M${x(own.time)},${y(own.value) - size}l${size},${size}l${-size},${size}l${-size},${-size}z`;
+      return shape("path", { class: used(own) ? "reference" : "reference rejected", d });
+    });
+    const estimates = line("line", time, this.value);
+    return [
+      ...shades, ...(estimates.length || marks.length ? valueAxis(low, high, y, box) : []), ...timeAxis(this.start, this.end, x, box),
+      ...band("band", this.lower, this.upper), ...band("range", this.lowest, this.highest),
+      ...line("measured", time, this.measured), ...(corrected ? line("uncorrected", time, this.uncorrected) : []),
+      ...(rival ? line("candidate", rival.time, rival.value) : []), ...estimates, ...marks,
+    ];
+  }
+
+  // Rows that are wanted and follow one another. No line may bridge missing ticks or bad ones.
+  runs(times, wanted) {
+    const found = [];
+    times.forEach((time, row) => {
+      if (!wanted(row)) return;
+      if (found.at(-1)?.at(-1) === row - 1 && time - times[row - 1] < 1.99 * this.step) found.at(-1).push(row);
+      else found.push([row]);
+    });
+    return found;
+  }
+
+  // The reference or the point at a time: where it is, and what it says.
+  read(at) {
+    const distance = own => Math.abs(this.x(own.time) - this.x(at));
+    const [reference] = this.references.filter(own => distance(own) <= REACH / 2).sort((a, b) => distance(a) - distance(b));
+    const when = time => clock(time, { date: this.end - time > DAY / 2, seconds: this.step < 60e3 });
+    if (reference) return [reference.time, `${when(reference.time)} · reference ${brief(reference.value)}: ${reference.meaning}`];
+    const row = this.rowAt(at);
+    if (row < 0 || Math.abs(this.time[row] - at) > Math.max(2 * this.step, this.timeAt(this.box.left + REACH) - this.start)) {
+      return [at, `${when(at)} · no estimate`];
+    }
+    const [value, lower, upper] = [this.value[row], this.lower[row], this.upper[row]], places = decimals(value, lower, upper);
+    const many = this.step > this.sensor.period_s * 1000, quality = this.quality(row);
+    const share = quality === "bad" ? 1 - this.good[row] - this.uncertain[row] : this.uncertain[row];
+    return [this.time[row], [
+      when(this.time[row]),
+      value !== null && `${fixed(value, places)} ${this.sensor.unit} (${fixed(lower, places)} to ${fixed(upper, places)})`,
+      quality !== "good" && share < 1 ? `${percent(Math.max(share, 0.01))} ${quality}` : quality,
+      this.measured[row] !== null && `measured ${fixed(this.measured[row], places)}`,
+      many && `mean of ${span(this.step / 1000)}`,
+    ].filter(Boolean).join(" · ")];
+  }
+
+  cursor(from, to = from) {
+    const [left, right] = [this.x(from), this.x(to)].sort((a, b) => a - b);
+    return shape("rect", { class: "cursor", x: left, y: this.box.top, width: right - left + 1, height: this.box.bottom - this.box.top });
+  }
 }
 
 function extent(values) {
@@ -89,28 +139,14 @@ function* valueAxis(low, high, y, box) {
 
 function* timeAxis(start, end, x, box) {
   const date = end - start > DAY;
-  const rough = (end - start) / Math.max(1, (box.right - box.left) / (date ? 110 : 75));
+  const rough = (end - start) / Math.max(1, (box.right - box.left) / (date ? 105 : 70));
   const step = SECONDS.find(seconds => seconds * 1000 >= rough) * 1000 || Math.ceil(rough / DAY) * DAY;
   const offset = new Date(end).getTimezoneOffset() * 60e3;
   yield shape("line", { class: "grid", x1: box.left, x2: box.right, y1: box.bottom + 0.5, y2: box.bottom + 0.5 });
   for (let time = Math.ceil((start - offset) / step) * step + offset; time <= end; time += step) {
     if (x(time) > box.right - (date ? 34 : 18)) break;
     yield shape("line", { class: "grid", x1: x(time), x2: x(time), y1: box.bottom, y2: box.bottom + 4 });
-    const label = clock(time, { seconds: step < 60e3, date });
+    const label = clock(time, { seconds: step < 60e3, date }).replace(step < DAY ? "" : /,.*/, "");
     yield shape("text", { x: x(time), y: box.bottom + 16, "text-anchor": "middle" }, label);
   }
-}
-
-function cursor(trend, sensor, pointer, x, box) {
-  if (!trend.time.length) return [];
-  const distances = trend.time.map(time => Math.abs(x(time) - pointer));
-  const row = distances.indexOf(Math.min(...distances));
-  const [time, value, lower, upper] = [trend.time, trend.value, trend.lower, trend.upper].map(list => list[row]);
-  const places = decimals(value, lower, upper);
-  const reading = value === null ? "" : `${fixed(value, places)} ${sensor.unit} (${fixed(lower, places)} to ${fixed(upper, places)})`;
-  return [
-    shape("line", { class: "cursor", x1: x(time), x2: x(time), y1: box.top, y2: box.bottom }),
-    shape("text", { class: "readout", x: box.right, y: 12, "text-anchor": "end" },
-      [clock(time), reading, trend.quality[row]].filter(Boolean).join(" · ")),
-  ];
 }

@@ -1,0 +1,82 @@
+"""The record as the status server asks for it. This runs on the server's threads, and only reads."""
+
+import time
+
+import msgspec
+
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.references import VERDICTS
+from softgauge_edge.explanation import Explanation
+from softgauge_edge.record.results import Result
+from softgauge_edge.record.tallies import Tally, counts
+from softgauge_edge.service.lookback import Lookback
+from softgauge_edge.status.past import SPANS, Review, Trend
+from softgauge_edge.status.retraining import advice, signed_off
+from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
+
+
+class RecordedPast:
+    def __init__(self, lookback: Lookback) -> None:
+        self._lookback = lookback
+
+    def review(self, name: str) -> Review:
+        sensor, results = self._lookback.sensor(name), self._lookback.references(name)
+        figures = sensor.file.spec.figures
+        health = {span: _health(self._lookback.tally(name, seconds)) for span, seconds in SPANS.items()}
+        scored = [_report(r) for r in results if counts(r) and r.model == sensor.file.id]
+        retrain = advice(figures, sensor.period, health, scored, time.time_ns() // 10**6)
+        candidate = None
+        if contest := self._lookback.contest(name):
+            rivals = _health(contest.model), _health(contest.candidate)
+            candidate = CandidateReport(
+                contest.candidate_model, contest.since // 10**6, contest.ahead or "", *rivals
+            )
+        latest = max(results, key=lambda result: result.received, default=None)
+        return Review(
+            health | {"signed_off": signed_off(figures)},
+            retrain,
+            candidate,
+            _report(latest) if latest else None,
+        )
+
+    def trend(self, name: str, seconds: float, points: int) -> Trend:
+        end = time.time_ns()
+        start = end - to_ns(seconds)
+        references = list(map(_report, self._lookback.references(name, start)))
+        trend = self._lookback.trend(name, start, end, points)
+        # A record that fills little of the span is given in all the detail that the points allow.
+        if trend.time and (first := (trend.time[0] - trend.step) * 10**6) > (start + end) // 2:
+            start = first
+            trend = self._lookback.trend(name, start, end, points)
+        columns = {
+            key: _rounded(key, own) for key, own in msgspec.structs.asdict(trend).items() if key != "step"
+        }
+        candidate = None
+        if self._lookback.contest(name):
+            rival = self._lookback.trend(name, start, end, points, candidate=True)
+            candidate = {key: _rounded(key, getattr(rival, key)) for key in ("time", "value")}
+        return Trend(trend.step, columns, references, candidate)
+
+    def explain(self, name: str, at: int, since: int | None) -> Explanation:
+        return self._lookback.explain(name, at, since)
+
+
+def _health(tally: Tally) -> Health:
+    return msgspec.convert(tally, Health, from_attributes=True)
+
+
+def _report(result: Result) -> ReferenceReport:
+    return ReferenceReport(
+        result.sampled // 10**6,
+        result.value,
+        result.verdict,
+        VERDICTS.get(result.verdict, result.verdict),
+        result.received // 10**6,
+        result.uncorrected,
+        result.corrected,
+    )
+
+
+def _rounded(key: str, values: list[float]) -> list[float]:
+    """Digits that no chart shows are most of what a slow link would carry."""
+    return values if key == "time" else [float(f"{value:.6g}") for value in values]

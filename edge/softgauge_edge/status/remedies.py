@@ -1,0 +1,40 @@
+"""What to do about a reason, or about a tag's state."""
+
+_LOOK_AT_TAG = "Look at the tag's state. If that is good, a rule of the recipe rejects its value."
+
+BY_REASON = {
+    "aged": "Enter a spot check with `softgauge-edge reference`, or train it again.",
+    "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`.",
+    "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",
+    "drift": "Check the analyser or the lab. If they were wrong, run `softgauge-edge correction --reset`. "
+    "If they are right, run it with --accept, and train again.",
+    "refilling": "Wait: it passes once the lags have filled.",
+    "unverified": _LOOK_AT_TAG,
+    "outside_envelope": "Check that transmitter. After an overhaul or a change of fuel, train again.",
+    "out_of_range": "Check the tag's node, unit and scale. At a new operating point, train again.",
+    "probes_disagree": "Clean or calibrate the probes.",
+    "frozen": "Check the transmitter, and any deadband on the server.",
+    "input_uncertain": "Mend the tag at its source, or the link if its values come late.",
+    "held": _LOOK_AT_TAG,
+    "riding_through": "If this outlasts a purge, check the analyser and its purge flag.",
+    "model_failed": "Look for an absurd input with `softgauge-edge check`. If there is none, train again.",
+    "analyser_lost": "Restore the analyser.",
+    "unavailable": _LOOK_AT_TAG,
+    "not_running": "If the unit does run, check the unit and scale of the tag in that condition.",
+}
+
+NO_SUCH_NODE = ("BadNodeIdUnknown", "BadNodeIdInvalid")
+FIND_NODE = "Find the node with `softgauge-edge browse`, mend [tags], and reload."
+_BY_DETAIL = {
+    **dict.fromkeys(NO_SUCH_NODE, FIND_NODE),
+    **dict.fromkeys(
+        ("BadUserAccessDenied", "BadNotReadable"), "Let the gateway's user read it on the server."
+    ),
+    "BadWaitingForInitialData": "No value has come yet. If that lasts, run `softgauge-edge check`.",
+    "no link": "Mend the link to its server.",
+    "not a number": "Check that its node is the measurement itself, and holds a number.",
+}
+
+
+def for_tag(detail: str) -> str:
+    return _BY_DETAIL.get(detail, "Check the transmitter, and its channel on the server.")
