@@ -129,7 +129,7 @@ def run(folder, minutes, seed):
             subject.gateway.process.terminate()
             subject.gateway.process.wait(60)
             subject.look_into_outbox()
-        late = set().union(*map(late_ticks, servers.values()))
+        late = {source: late_ticks(server) for source, server in servers.items()}
         return killed, lasting, [lane.result() for lane in striking], usage, late
 
 

@@ -67,12 +67,17 @@ def late_ticks(server):
     }
 
 
-def agrees(estimate, late=()):
-    """Whether the estimate equals the replay. At a `late` tick, the step before counts as true too."""
+def agrees(estimate, late=None):
+    """Whether it equals the replay. Where a tag's source was `late`, the step before is true too."""
     window, weights = SENSORS[estimate["sensor"]]
     tick, reach = estimate["time"] // 1000, window + max(lag for _, lag in weights)
-    choices = [(past, past - 1) if past in late else (past,) for past in range(tick, tick - reach, -1)]
-    return any(abs(estimate["value"] - _replay(window, weights, steps)) < 1e-4 for steps in product(*choices))
+    parts = []
+    for source in sources_of(estimate["sensor"]):
+        own = {(tag, lag): weight for (tag, lag), weight in weights.items() if tag in SOURCES[source]}
+        ticks = range(tick, tick - reach, -1)
+        choices = [(past, past - 1) if late and past in late[source] else (past,) for past in ticks]
+        parts.append({_replay(window, own, steps) for steps in product(*choices)})
+    return any(abs(estimate["value"] - sum(each)) < 1e-4 for each in product(*parts))
 
 
 def _replay(window, weights, steps):
