@@ -1,5 +1,6 @@
 """The page of `inspect`, in headless Chromium."""
 
+import re
 import tomllib
 
 import numpy as np
@@ -63,6 +64,20 @@ def test_lab_results_are_points_even_where_their_column_was_filled(page):
     assert ash["mode"] == sulfur["mode"] == "markers"
     assert [value for value in ash["y"] if np.isfinite(value)] == DATA["Ash"].drop_nulls().to_list()
     assert sulfur["y"] == DATA["Sulfur"][::240].to_list()
+
+
+def test_a_target_has_its_leaks_and_bad_stretches_marked(tmp_path):
+    data = readings(2000).with_columns(
+        pl.col("Load") + 300 * pl.int_range(2000).is_between(800, 1099), Mass=pl.col("NOx") * 2.05
+    )
+    data.write_csv(tmp_path / "unit.csv")
+    arguments = ["inspect", tmp_path / "unit.csv", "--target", "nox", "-o", tmp_path / "look.html"]
+    assert CliRunner().invoke(main, list(map(str, arguments))).exit_code == 0
+    page = (tmp_path / "look.html").read_text(encoding="utf-8")
+    headings = dict(re.findall('data-name="(\\w+)"(.*?)</figcaption>', page, re.S))
+    assert list(headings) == ["NOx", "Load", "Ammonia", "Mass"]
+    assert [name for name, text in headings.items() if "relation differs 15" in text] == ["NOx", "Load"]
+    assert [name for name, text in headings.items() if "from the target" in text] == ["Mass"]
 
 
 def test_tags_are_searched_and_overlaid(page):

@@ -23,6 +23,7 @@ _HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "
 @duration_option("--period", help="Time between the rows of a table that has no time column.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("-o", "--output", type=Path, metavar="FILE.html", help="Write a page with every tag's trend.")
+@click.option("--target", metavar="TAG", help="Mark on that page where this follows the others differently.")
 @force_option
 @reading_options
 def command(
@@ -30,6 +31,7 @@ def command(
     period: float | None,
     as_json: bool,
     output: Path | None,
+    target: str | None,
     force: bool,
     **reading: Any,
 ) -> None:
@@ -42,16 +44,21 @@ def command(
                 "A sensor is described alone, and without -o. `evaluate` reports on it with data."
             )
         return _describe(Path(data[0]), as_json)
+    if target and not output:
+        raise InputError("--target marks the page of trends. Give -o look.html too.")
     if output:
         check_output(output, PAGE, data, force)
     history = read_data(data, period, **reading)
     summary = summarise(history)
     if output:
+        from softgauge_trainer.preparation.dataset import prepare
+        from softgauge_trainer.recipe import Recipe
         from softgauge_trainer.report.look import look
 
+        dataset = prepare(history, Recipe(target=target)) if target else None
         name = Path(data[0]).name + f" and {len(data) - 1} more" * (len(data) > 1)
         with replacing(output) as partial:
-            partial.write_bytes(look(history, name, _overview(history), summary).encode())
+            partial.write_bytes(look(history, name, _overview(history), summary, dataset).encode())
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return

@@ -81,6 +81,11 @@ class Dataset:
     def labels(self) -> Labels:
         return Labels(np.r_[self.train.ticks, self.test.ticks], np.r_[self.train.values, self.test.values])
 
+    def ends(self, stretch: Stretch) -> tuple[int, int]:
+        """The instants that would omit it. A label's reading comes `lead` ticks after its own."""
+        period, first = to_ns(self.timing.period), self.first
+        return (first + stretch.first) * period, (first + stretch.last + self.timing.lead + 1) * period
+
 
 def prepare(history: History, recipe: Recipe) -> Dataset:
     low, high = recipe.minimum, recipe.maximum

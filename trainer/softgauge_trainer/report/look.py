@@ -11,7 +11,7 @@ from softgauge_trainer.history import History, Samples
 from softgauge_trainer.history.filled import QUICKEST_LABORATORY, recover
 from softgauge_trainer.history.texture import likely_sentinels
 from softgauge_trainer.history.track import distinct
-from softgauge_trainer.preparation.dataset import SHORTEST_FREEZE_TICKS
+from softgauge_trainer.preparation.dataset import SHORTEST_FREEZE_TICKS, Dataset
 from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, still_limit
 from softgauge_trainer.preparation.ranges import believable, widened
 from softgauge_trainer.report.packing import extremes, pack, pack_times
@@ -27,10 +27,13 @@ THREADS = 4
 SELDOM = 2 * 3600
 
 
-def look(history: History, name: str, overview: str, summary: dict[str, Any]) -> str:
+def look(history: History, name: str, overview: str, summary: dict[str, Any], dataset: Dataset | None) -> str:
+    """`dataset` is what training would make of the history, where a target was named."""
     budget = min(max(POINTS // len(history.tags), FEWEST_POINTS), MOST_POINTS)
+    first = dataset.recipe.target if dataset else None
+    names = sorted(history.tags, key=lambda tag: tag != first)
     with ThreadPoolExecutor(THREADS) as pool:
-        tags = list(pool.map(lambda tag: _tag(history, tag, budget), history.tags))
+        tags = list(pool.map(lambda tag: _tag(history, tag, budget, dataset), names))
     return fill(
         "look.html",
         history=history,
@@ -39,10 +42,12 @@ def look(history: History, name: str, overview: str, summary: dict[str, Any]) ->
         summary=summary,
         timeline=timeline(history, *_on_axis(history, np.array([history.start, history.end]))),
         tags=tags,
+        target=first,
+        leaks=dataset.leaks if dataset else {},
     )
 
 
-def _tag(history: History, tag: str, budget: int) -> dict[str, Any]:
+def _tag(history: History, tag: str, budget: int, dataset: Dataset | None) -> dict[str, Any]:
     results = _results(history, tag)
     points = results is not None
     times, values = history.signal(tag) if results is None else results
@@ -55,6 +60,8 @@ def _tag(history: History, tag: str, budget: int) -> dict[str, Any]:
     kinds = _suspects(values, points) | ({} if points else {"gap": ~known})
     stretch = 1 if len(times) <= budget else math.ceil(2 * len(times) / budget)
     spans = {kind: _spans(times, marked, end, points) for kind, marked in kinds.items()}
+    shares = {kind: marked.sum() / max(known.sum(), 1) for kind, marked in kinds.items()} if points else {}
+    spans |= _differing(dataset, tag) if dataset else {}
     shown = {kind: _joined(own) for kind, own in spans.items() if len(own)}
     # The rows on either side of a gap keep a thinned line from bridging it.
     edges = times.searchsorted(shown.get("gap", [])).reshape(-1, 1) + np.array([-1, 0])
@@ -62,11 +69,7 @@ def _tag(history: History, tag: str, budget: int) -> dict[str, Any]:
     usual = _usual(values[known])
     whole = max(end - times[0], 1)
     marks = [
-        {
-            "kind": kind,
-            "spans": own.tolist(),
-            "share": kinds[kind].sum() / known.sum() if points else np.diff(spans[kind]).sum() / whole,
-        }
+        {"kind": kind, "spans": own.tolist(), "share": shares.get(kind, np.diff(spans[kind]).sum() / whole)}
         for kind, own in shown.items()
     ]
     decimals = _decimals(values[rows], usual[1] - usual[0])
@@ -135,6 +138,16 @@ def _suspects(values: Floats, occasional: bool) -> dict[str, Bools]:
         mark("frozen", frozen_stretches(values[left], max(limit, SHORTEST_FREEZE_TICKS)))
     mark("spike", ~believable(values[left]))
     return marks
+
+
+def _differing(dataset: Dataset, tag: str) -> dict[str, Ints]:
+    """Where the target follows the inputs differently: marked on it, and on the tag that leaps there."""
+    found: dict[str, list[tuple[int, int]]] = {}
+    for stretch in dataset.stretches:
+        if tag in (dataset.recipe.target, stretch.culprit):
+            kind = "new state" if stretch.lasting else "relation differs"
+            found.setdefault(kind, []).append(dataset.ends(stretch))
+    return {kind: _on_axis(dataset.history, np.array(ends)) for kind, ends in found.items()}
 
 
 def _spans(times: Ints, marked: Bools, end: int, occasional: bool) -> Ints:

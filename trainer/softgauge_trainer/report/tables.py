@@ -91,9 +91,8 @@ def _loss(spec: Sensor, input: Input) -> tuple[float | None, str]:
         return None, "no change"
     if input.kind == "analyser" and spec.fallback:
         return math.hypot(spec.half_width, spec.fallback.half_width), "rides through"
-    return input.doubt and math.hypot(spec.half_width, input.doubt.loss), "goes on" if spec.is_minor(
-        input
-    ) else "bad"
+    width = math.hypot(spec.half_width, input.doubt.loss) if input.doubt else None
+    return width, "goes on" if spec.is_minor(input) else "bad"
 
 
 def feature_name(feature: Feature, period: float) -> str:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 
-from softgauge_edge.durations import to_ns
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import REPEATED, Dataset
 from softgauge_trainer.preparation.stretches import Stretch
@@ -38,10 +37,7 @@ def vetting(evidence: Evidence) -> Iterator[Check]:
 
 
 def _stretch(dataset: Dataset, stretch: Stretch) -> Check:
-    history, target, period = dataset.history, dataset.recipe.target, to_ns(dataset.timing.period)
-    # A label's reading comes `lead` ticks after its own.
-    ends = stretch.first, stretch.last + dataset.timing.lead + 1
-    start, end = ((dataset.first + tick) * period for tick in ends)
+    history, target, (start, end) = dataset.history, dataset.recipe.target, dataset.ends(stretch)
     differs = f"{target} follows the inputs differently, with {stretch.excess:.0f} times the usual error."
     if stretch.lasting:
         return Check(
