@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 
 from softgauge_edge.clock import steady
+from softgauge_edge.service.deployment import candidate_name
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sources import Sources
 from softgauge_edge.status.snapshot import CorrectionReport, TagReport
@@ -31,6 +32,8 @@ def tag_reports(sensors: Sensors, table: TagTable, sources: Sources) -> list[Tag
             state, detail = ("good", "") if math.isfinite(value) else ("bad", "not a number")
         shown = value if state != "bad" and math.isfinite(value) else None
         age = None if status & BAD and math.isnan(raw) else now - arrived
+        candidates = set(map(candidate_name, names))
+        names = [name for name in names if name not in candidates]
         reports.append(TagReport(tag, mapping.node, shown, state, detail, age, tuple(names), mapping.source))
     return reports
 
@@ -40,5 +43,5 @@ def correction_reports(sensors: Sensors) -> dict[str, CorrectionReport]:
         name: CorrectionReport(corrector.standing().correction, corrector.frozen)
         for group in sensors.groups.values()
         for name, corrector in group.engine.correctors.items()
-        if corrector.in_use
+        if corrector.in_use and not group.sensors[name].candidate
     }

@@ -43,6 +43,10 @@ class Lookback:
         self._hourly: dict[float, HourlyTotals] = {}
         self._contests: dict[str, tuple[float, Contest]] = {}
 
+    @property
+    def now(self) -> int:
+        return self._sensors.now
+
     def sensor(self, name: str, candidate: bool = False) -> Deployment:
         """Its `file.spec.figures` are those that it was signed off with."""
         name = candidate_name(name) if candidate else name

@@ -1,7 +1,5 @@
 """The record as the status server asks for it. This runs on the server's threads, and only reads."""
 
-import time
-
 import msgspec
 
 from softgauge_edge.durations import to_ns
@@ -24,7 +22,7 @@ class RecordedPast:
         figures = sensor.file.spec.figures
         health = {span: _health(self._lookback.tally(name, seconds)) for span, seconds in SPANS.items()}
         scored = [_report(r) for r in results if counts(r) and r.model == sensor.file.id]
-        retrain = advice(figures, sensor.period, health, scored, time.time_ns() // 10**6)
+        retrain = advice(figures, sensor.period, health, scored, self._lookback.now // 10**6)
         candidate = None
         if contest := self._lookback.contest(name):
             rivals = _health(contest.model), _health(contest.candidate)
@@ -40,7 +38,7 @@ class RecordedPast:
         )
 
     def trend(self, name: str, seconds: float, points: int) -> Trend:
-        end = time.time_ns()
+        end = self._lookback.now
         start = end - to_ns(seconds)
         references = list(map(_report, self._lookback.references(name, start)))
         trend = self._lookback.trend(name, start, end, points)

@@ -14,6 +14,7 @@ from softgauge_trainer.commands.reading import is_sensor, read_data, reading_opt
 
 if TYPE_CHECKING:
     from softgauge_trainer.history import History
+    from softgauge_trainer.preparation.dataset import Dataset
 
 _HEADINGS = ["Tag", "Unit", "Valid", "Invalid", "Blank", "Min", "Mean", "Max", "Spacing", "Straight"]
 
@@ -51,11 +52,9 @@ def command(
     history = read_data(data, period, **reading)
     summary = summarise(history)
     if output:
-        from softgauge_trainer.preparation.dataset import prepare
-        from softgauge_trainer.recipe import Recipe
         from softgauge_trainer.report.look import look
 
-        dataset = prepare(history, Recipe(target=target)) if target else None
+        dataset = _prepared(history, target) if target else None
         name = Path(data[0]).name + f" and {len(data) - 1} more" * (len(data) > 1)
         with replacing(output) as partial:
             partial.write_bytes(look(history, name, _overview(history), summary, dataset).encode())
@@ -66,6 +65,16 @@ def command(
     for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
         lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
     click.echo("\n".join([*lines, "", f"Wrote {output}"] if output else lines))
+
+
+def _prepared(history: "History", target: str) -> "Dataset":
+    """As `train` with no other option would have it."""
+    from softgauge_trainer.preparation.dataset import prepare
+    from softgauge_trainer.recipe import Recipe
+    from softgauge_trainer.tailoring import with_results, with_window
+
+    recipe = Recipe(target=target)
+    return prepare(with_results(history, recipe), with_window(recipe, history))
 
 
 def _describe(path: Path, as_json: bool) -> None:
