@@ -140,3 +140,9 @@ def test_a_ramp_goes_over_from_another_value_inside_the_interval():
     assert (estimates.value[0, 0], estimates.value[-1, 0]) == (8, 2)
     assert np.abs(np.diff(estimates.value[:, 0])).max() == pytest.approx(0.1)
     assert (estimates.lower[:, 0] <= 1 + 1e-9).all()
+
+
+def test_a_ramp_between_models_that_agree_follows_a_moving_process():
+    engine = Engine([sized({"a": 1.0})], 0)
+    engine.ramp("s", 8.0, own=8.0)
+    assert engine.run(block(a=np.full(3, 2.0))).value[:, 0].tolist() == [2, 2, 2]

@@ -142,9 +142,12 @@ class Engine:
         self.tick = block.first + len(block)
         return self._inputs(block, Tally(len(block), len(self.bindings))).features
 
-    def ramp(self, name: str, value: float) -> None:
-        """The sensor's next estimates go from this value over to its own."""
-        self._ramp.start(self._index[name], value)
+    def ramp(self, name: str, value: float, own: float = np.nan) -> None:
+        """The sensor's next estimates go from this value over to its own.
+
+        `own` is what the sensor gave at that value's tick. It keeps the process's next move out of the step.
+        """
+        self._ramp.start(self._index[name], value, own)
 
     def shift(self, ticks: int) -> None:
         """The clock has stepped by this many ticks while no time passed."""

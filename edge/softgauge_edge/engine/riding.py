@@ -64,8 +64,10 @@ class Ramp:
             memory.keep(f"ramp {name}", np.arange(len(specs)), 0.0) for name in ("from", "step", "left")
         )
 
-    def start(self, owner: int, value: float) -> None:
-        self._from[owner], self._left[owner] = value, self._ticks[owner]
+    def start(self, owner: int, value: float, own: float) -> None:
+        # Without the sensor's own value at the same tick, the step is known only at its first estimate.
+        self._from[owner], self._step[owner] = (value, 0.0) if np.isnan(own) else (np.nan, value - own)
+        self._left[owner] = self._ticks[owner]
 
     def smooth(self, value: Floats, half_width: Floats) -> None:
         """Changes `value`, and widens `half_width` by as much."""
@@ -74,7 +76,7 @@ class Ramp:
         # It starts at the first estimate, for which a new model may have to wait for a new tag.
         fresh, known = self._left == self._ticks, value == value
         first = value[known.argmax(axis=0), np.arange(len(fresh))]
-        np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh)
+        np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh & ~np.isnan(self._from))
         passed = (known | ~fresh).cumsum(axis=0).astype(bool).cumsum(axis=0)
         offset = self._step * np.maximum(self._left - passed + 1, 0) / self._ticks
         value += offset

@@ -174,8 +174,8 @@ class Sensors:
             before, ran = self.group_of[old.name], self.running(sensor.key)
             group.engine.correctors[name].freeze(before.engine.correctors[old.name].frozen)
             if not sensor.candidate and math.isfinite(last := before.value_of(old.name)):
-                group.engine.ramp(name, last)
                 own = self.group_of[ran.name].value_of(ran.name) if ran else group.taught.get(name, math.nan)
+                group.engine.ramp(name, last, own)
                 if math.isfinite(own):
                     steps[name] = own - last
         return steps
