@@ -193,3 +193,13 @@ def test_a_candidate_takes_the_same_lab_results(bench, model, corrected):
         1,
         3,
     )
+
+
+def test_buffers_refill_from_the_record_after_a_kill(bench, model):
+    bench.start(nox=model({LAGGED: 1}))
+    bench.run(50, a=float)
+    bench.kill()
+    bench.start()
+    [first] = bench.run(1)
+    assert first.value == 30
+    assert "refilling" not in first.reason

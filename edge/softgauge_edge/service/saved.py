@@ -20,8 +20,8 @@ from softgauge_edge.statedir import write_private
 
 log = logging.getLogger(__name__)
 
-INTERVAL = 30.0
-"""Seconds between saves of a sensor that has changed."""
+INTERVAL, RECORDED_INTERVAL = 30.0, 300.0
+"""Seconds between saves of a sensor that has changed. After a crash, the record makes up for the longer."""
 BYTES_PER_SECOND = 2000
 """A large state is saved less often, to spare flash storage."""
 SLOW_PERIOD = 10.0
@@ -78,9 +78,10 @@ class SavedStates:
     def save(self, group: Group, name: str) -> None:
         sensor, engine = group.sensors[name], group.engine
         saved = Saved(sensor.identity, engine.tick, group.newest, group.laps, engine.snapshot(name))
+        interval = RECORDED_INTERVAL if sensor.recorded else INTERVAL
         self._saved[sensor.key] = (
             engine.tick,
-            steady() + max(INTERVAL, len(saved.snapshot) / BYTES_PER_SECOND),
+            steady() + max(interval, len(saved.snapshot) / BYTES_PER_SECOND),
         )
         self.attempt(self._write, sensor, saved)
 
