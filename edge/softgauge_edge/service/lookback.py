@@ -21,8 +21,8 @@ from softgauge_edge.service.explaining import explain_recorded
 from softgauge_edge.service.sensors import Sensors
 
 FEWEST_REFERENCES = 3
-MARGIN = 0.95
-"""A model is ahead if its error is at most this share of the other's."""
+MARGINS = 0.05, 0.3
+"""A model is ahead if its error is lower by one part in the root of the references' number, within these."""
 
 
 class Contest(Struct, frozen=True, kw_only=True):
@@ -111,11 +111,12 @@ class Lookback:
 
 
 def _ahead(model: Tally, candidate: Tally) -> str | None:
-    if min(model.references, candidate.references) >= FEWEST_REFERENCES:
+    if (count := min(model.references, candidate.references)) >= FEWEST_REFERENCES:
+        share = 1 - min(max(count**-0.5, MARGINS[0]), MARGINS[1])
         for ours, theirs in (
             (model.rmse_after, candidate.rmse_after),
             (model.rmse_before, candidate.rmse_before),
         ):
-            if ours is not None and theirs is not None and min(ours, theirs) < MARGIN * max(ours, theirs):
+            if ours is not None and theirs is not None and min(ours, theirs) < share * max(ours, theirs):
                 return "model" if ours < theirs else "candidate"
     return None

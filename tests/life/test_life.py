@@ -1,0 +1,113 @@
+"""One sensor of the simulated unit through its life, by the commands of docs/maintenance.md.
+
+A row of 3 min passes in 40 ms. The server, which keeps no history, also serves the true value, and the record
+keeps that beside each tick, so a busy machine cannot put the two out of step. Transfers take their least
+number of ticks, and not their usual seconds.
+"""
+
+import json
+import shlex
+import tomllib
+from urllib.request import urlopen
+
+import numpy as np
+import polars as pl
+from click.testing import CliRunner
+
+import softgauge_trainer
+from softgauge_edge.cli import main as edge
+from softgauge_trainer.cli import main as trainer
+from softgauge_trainer.plant.server import node_of
+from softgauge_trainer.plant.timeline import DAY
+from softgauge_trainer.plant.unit import START, simulate_unit, table
+from softgauge_trainer.training import building
+from tests.docs.manual import blocks
+from tests.peers import free_port, wait_for
+from tests.peers.gateway import Gateway
+from tests.peers.mosquitto import Mosquitto, Subscriber
+from tests.plant.serving import serving
+
+INPUTS = ["Inlet NOx", "Ammonia flow", "Ammonia slip", "Unit load"]
+TAGS = [*INPUTS, "Outlet NOx", "Outlet NOx purge"]
+RECIPE = {
+    "inputs": INPUTS,
+    "period": "40ms",
+    "model": "linear",
+    "lags": [0],
+    "reference": {"every": "40ms", "delay": "0s"},
+    "tags": {"Outlet NOx": {"valid_when": 'not "Outlet NOx purge"', "settle": "40ms", "ride_through": "4s"}},
+}
+
+
+def rows(count, **options):
+    run = simulate_unit(180 * count, 180, spikes=False, **options)
+    columns = {tag: run.readings[tag] for tag in TAGS} | {"True NOx": run.truth["Outlet NOx"]}
+    return table(START + 40 * 10**6 * np.arange(count), columns)
+
+
+def run(line):
+    program, *arguments = shlex.split(line)
+    result = CliRunner().invoke({"softgauge": trainer, "softgauge-edge": edge}[program], arguments)
+    assert result.exit_code == 0, result.output
+    return result.output
+
+
+def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, monkeypatch):
+    def page():
+        with urlopen(f"http://{listen}/status.json", timeout=30) as answer:
+            return json.load(answer)["sensors"][0]
+
+    def estimates(more=0):
+        wanted = len(scada.json("plant/value/nox")) + more
+        wait_for(lambda: len(scada.json("plant/value/nox")) >= wanted, seconds=120)
+        return scada.json("plant/value/nox")
+
+    def reload(text):
+        gateway.config |= tomllib.loads(text)
+        assert gateway.reload(), gateway.log
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(building, "REJOIN_SECONDS", 0)
+    notice, export, retrain = "".join(blocks("maintenance.md", "sh")).splitlines()
+    trial, promotion, rollback, _ = blocks("maintenance.md", "toml")
+    softgauge_trainer.train(rows(800, seed=0), "Outlet NOx", **RECIPE).save("nox.onnx")
+    rows(3000, seed=1, catalyst_age=650 * DAY).write_csv("aged.csv")
+    listen, nodes = f"127.0.0.1:{free_port()}", {tag: node_of(tag) for tag in [*TAGS, "True NOx"]}
+    with (
+        serving("aged.csv", "--period", "40ms", "--wait") as (_, endpoint),
+        Mosquitto(tmp_path) as broker,
+        Subscriber(broker) as scada,
+    ):
+        gateway = Gateway(
+            tmp_path, endpoint, broker.url, {"nox": "nox.onnx"}, nodes, status={"listen": listen}
+        )
+        gateway.config["record"] = {"tags": ["True NOx"]}
+        gateway.write()
+        gateway._prelude = "from softgauge_edge.engine import riding; riding.RAMP_SECONDS = 0;"
+        with gateway:
+            estimates(300)
+            assert wait_for(lambda: page()["retrain"]) in " ".join(run(notice).split())
+            run(export)
+            run(retrain)
+            reload(trial)
+            estimates(50)
+            wait_for(lambda: page()["candidate"]["ahead"] == "candidate")
+            reload(promotion)
+            estimates(40)
+            assert not page()["retrain"]
+            reload(rollback)
+            sent = pl.DataFrame(estimates(40), infer_schema_length=None)
+    run(export)
+
+    sent = sent.join(pl.read_csv("history.csv"), on="time")
+    swaps = np.flatnonzero(sent["model"][1:] != sent["model"][:-1]) + 1
+    assert len(swaps) == 2 and sent["model"][0] == sent["model"][-1]
+    value, half_width = sent["value"].to_numpy(), (sent["upper"] - sent["lower"]).to_numpy() / 2
+    assert (np.abs(value[swaps] - value[swaps - 1]) <= half_width[swaps - 1]).all()
+    good = (sent["quality"] == "good").to_numpy()
+    misses = (np.abs(value - sent["True NOx"].to_numpy()) / half_width)[good]
+    assert good[swaps[0] :].any()
+    assert np.mean(misses <= 1) > 0.75 and misses.max() < 4
+    [audit] = (gateway.state_dir / "audit").iterdir()
+    changes = [line for line in map(json.loads, audit.read_text().splitlines()) if line["event"] == "model"]
+    assert [change["model"] for change in changes] == sent["model"][swaps].to_list()
