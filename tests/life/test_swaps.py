@@ -53,8 +53,8 @@ def test_a_new_model_learns_its_correction_and_fills_its_lags_from_the_record(
         bench.start(nox=new)
     else:
         bench.reload(nox=new, ticks_meanwhile=8)
-    after = bench.run(40)
-    assert values(after) == [near(108)] * 40
+    after = bench.run(15)
+    assert values(after) == [near(108)] * 15
     assert {(each.quality, each.uncorrected) for each in after} == {("good", 105)}
     [change] = [line for line in bench.audit if line["event"] == "model"]
     assert (change["previous"], change["model"]) == (file_id(corrected), file_id(new))
@@ -66,11 +66,14 @@ def test_a_model_of_another_period_learns_too(bench, model, corrected):
     assert values(bench.estimates()[-3:]) == [near(108)] * 3
 
 
-def test_the_value_ramps_over_a_step_and_the_interval_holds_both(bench, model):
+@pytest.mark.parametrize("restart", [False, True])
+def test_the_value_ramps_over_a_step_and_the_interval_holds_both(bench, model, restart):
     bench.start(nox=model({"a": 1}))
     bench.run(10, a=100)
-    bench.reload(nox=model({"a": 1}, offset=20))
-    after = bench.run(60)
+    if restart:
+        bench.stop()
+    (bench.start if restart else bench.reload)(nox=model({"a": 1}, offset=20))
+    after = bench.run(15)
     assert (after[0].value, after[-1].value) == (100, 120)
     assert all(abs(b.value - a.value) < (a.upper - a.lower) / 2 for a, b in pairwise(after))
     assert all(each.lower <= 120 <= each.upper for each in after)
@@ -90,7 +93,7 @@ def test_a_returning_model_takes_up_its_own_correction_and_what_it_has_missed(be
     bench.run(30)
     assert bench.enter("nox", 107, at(30)).exit_code == 0
     bench.reload(nox=corrected)
-    assert bench.run(60)[-1].value == near(107)
+    assert bench.run(12)[-1].value == near(107)
 
 
 def test_a_returning_model_needs_no_record(bench, model):
@@ -101,9 +104,9 @@ def test_a_returning_model_needs_no_record(bench, model):
     bench.offer("nox", at(5), 108.0)
     bench.run(1)
     bench.reload(nox=model({"a": 1}, offset=5, **LAB))
-    assert {each.quality for each in bench.run(60)} == {"uncertain"}
+    assert {each.quality for each in bench.run(12)} == {"uncertain"}
     bench.reload(nox=old)
-    assert bench.run(60)[-1].value == near(108)
+    assert bench.run(12)[-1].value == near(108)
 
 
 @pytest.mark.parametrize(("order", "value"), [("--reset", 105), ("--freeze", 108)])
@@ -114,7 +117,7 @@ def test_a_new_model_obeys_the_orders_given_before_it_came(bench, model, correct
         bench.offer("nox", at(70), 101.0)
     bench.stop()
     bench.start(nox=model({"a": 1}, offset=5, **LAB))
-    assert bench.run(1)[0].value == near(value)
+    assert bench.run(12)[-1].value == near(value)
     assert json.loads(bench.command("correction", "--json").output)[0]["frozen"] == (order == "--freeze")
 
 

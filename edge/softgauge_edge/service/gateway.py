@@ -76,7 +76,7 @@ class Gateway:
         self._on_signal(["SIGTERM", "SIGINT"], self._stop.set)
         self._on_signal(["SIGHUP"], self._reload_now.set)
         self._sinks.start(self._sensors.channels)
-        log.info("Started. Sensors: %d. Tags: %d.", len(self._sensors.group_of), len(self._table.rows))
+        log.info("Started. Sensors: %d. Tags: %d.", len(self._config.sensors), len(self._table.rows))
         # What is loaded now stays, and the collector need not walk it during a tick.
         gc.collect()
         gc.freeze()
@@ -123,8 +123,9 @@ class Gateway:
         self._corrections.review()
         self._stores.saved.save_some(groups)
         self._stores.recorder.write_due()
+        self._stores.audit.write()
         orders.serve(self._config.state_dir, self._carry_out, self._stores.saved.later)
-        self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._sensors.group_of)}.")
+        self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._config.sensors)}.")
         idle = not self._refill_task or self._refill_task.done()
         if idle and (cold := next((group for group in groups if refillable(group, self._sources)), None)):
             self._refill_task = asyncio.create_task(refill(cold, self._sources, self._sensors.now))
@@ -143,7 +144,7 @@ class Gateway:
             else:
                 await self._apply(change)
                 self._refusal = ""
-                log.info("Reloaded %s. Sensors: %d.", self._path, len(self._sensors.group_of))
+                log.info("Reloaded %s. Sensors: %d.", self._path, len(self._config.sensors))
             self._notifier.ready()
 
     async def _prepare(self) -> _Change:

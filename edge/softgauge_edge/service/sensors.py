@@ -18,7 +18,7 @@ from softgauge_edge.service.rates import rates
 from softgauge_edge.service.recording import tape_for
 from softgauge_edge.service.sampler import Sampler
 from softgauge_edge.service.stores import Stores
-from softgauge_edge.service.succession import admit, catch_up
+from softgauge_edge.service.succession import admit, catch_up, value_before_restart
 from softgauge_edge.source import SourceSettings
 from softgauge_edge.tags import TagTable
 
@@ -169,11 +169,16 @@ class Sensors:
         published = {sensor.lineage: sensor for sensor in self.deployments if not sensor.candidate}
         steps = {}
         for group, name, sensor in ((each, *item) for each in groups for item in each.sensors.items()):
-            if (old := published.get(sensor.lineage)) is None or old.key == sensor.key:
+            if (old := published.get(sensor.lineage)) is None:
+                last = value_before_restart(sensor, self.stores)
+            elif old.key != sensor.key:
+                before = self.group_of[old.name]
+                group.engine.correctors[name].freeze(before.engine.correctors[old.name].frozen)
+                last = before.value_of(old.name)
+            else:
                 continue
-            before, ran = self.group_of[old.name], self.running(sensor.key)
-            group.engine.correctors[name].freeze(before.engine.correctors[old.name].frozen)
-            if not sensor.candidate and math.isfinite(last := before.value_of(old.name)):
+            if not sensor.candidate and math.isfinite(last):
+                ran = self.running(sensor.key)
                 own = self.group_of[ran.name].value_of(ran.name) if ran else group.taught.get(name, math.nan)
                 group.engine.ramp(name, last, own)
                 if math.isfinite(own):

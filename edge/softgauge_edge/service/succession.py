@@ -10,6 +10,7 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.reader import Record
+from softgauge_edge.record.tables import FIELDS
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.saved import Saved
@@ -17,6 +18,9 @@ from softgauge_edge.service.stores import Stores
 from softgauge_edge.service.teaching import teach
 
 log = logging.getLogger(__name__)
+
+RECENT = 120.0
+"""Seconds."""
 
 
 def admit(group: Group, newcomers: list[Deployment], stores: Stores) -> None:
@@ -55,6 +59,17 @@ def _has_missed(sensor: Deployment, saved: Saved | None, stores: Stores, stop: i
     if saved is None and (sensor.file.spec.reference or stores.recorder.results.events(sensor.lineage)):
         return True
     return stop - recorded <= sensor.file.spec.hold and (saved is None or saved.tick < recorded)
+
+
+def value_before_restart(sensor: Deployment, stores: Stores) -> float:
+    """What another model published a moment ago, if it was replaced by a restart. Otherwise NaN."""
+    entry, now = stores.lineages.entries.get(sensor.lineage), stores.now()
+    if entry and not entry.retired and entry.identity != sensor.identity:
+        start = now - to_ns(max(RECENT, 2 * sensor.period))
+        with suppress(InputError):
+            if found := list(stores.recorder.record.of_sensor("ticks", sensor.lineage, start, now)):
+                return float(found[-1][1].values[FIELDS.index("value"), -1])
+    return math.nan
 
 
 def catch_up(group: Group, record: Record, stop: int, width: int) -> None:

@@ -1,0 +1,89 @@
+"""What `export` writes, and what becomes of the record when its disk fails."""
+
+import errno
+import os
+
+import numpy as np
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+
+import softgauge_trainer
+from softgauge_edge.durations import iso
+from softgauge_edge.sensor.spec import Feature
+from tests.life.bench import at
+from tests.peers.opcua import node
+from tests.sensors import bias_reference, plain_input
+
+
+def wave(tick):
+    return 50 + np.sin(tick / 3)
+
+
+def export(bench, *options):
+    result = bench.command("export", "s", "-o", path := bench.folder / f"{len(options)}.csv", *options)
+    assert result.exit_code == 0, result.output
+    return path
+
+
+@pytest.mark.parametrize("aggregate", ["last", "mean"])
+def test_predict_on_an_export_agrees_through_purges_and_faults_whatever_the_names(bench, model, aggregate):
+    names = {"a": "=Load, net", "b": '炉膛 "A"', "c": "Purge", "y": "y"}
+    bench.config["tags"] = {name: node(tag) for tag, name in names.items()}
+    analyser = plain_input("y", ride_through=50, valid_when='not "Purge"', settle=2)
+    weights = {names["a"]: 1, Feature(input=names["b"], lag=2, tau=3): 2}
+    file = model(weights, aggregate=aggregate, horizon=2, reference=bias_reference(every=1, input=analyser))
+    bench.start(s=file)
+    bench.run(80, a=wave, b=lambda t: None if 30 < t < 40 else 1 / (t + 3), c=lambda t: 50 < t < 56, y=wave)
+    assert export(bench).read_text(encoding="utf-8").startswith('time," =Load, net"')
+    predicted = softgauge_trainer.load(file).predict(export(bench))
+    sent = pl.read_csv(export(bench, "--estimates"))
+    assert sent.columns == predicted.columns
+    assert_allclose(sent["value"], [each.value for each in bench.estimates()], rtol=1e-9)
+    assert_allclose(predicted["value"], sent["value"], rtol=1e-7)
+    assert predicted["reason"].to_list() == sent["reason"].to_list()
+    assert len(pl.read_csv(export(bench, "--from", iso(at(10)), "--to", iso(at(20))))) == 10
+
+
+def test_a_slow_analysers_result_is_written_once_and_a_moved_tag_keeps_its_column(bench, model):
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, reference=bias_reference(every=10)))
+    bench.run(25, a=1, b=2, y=lambda tick: 1 + tick // 10 / 100)
+    bench.config["tags"]["a"] = node("b")
+    bench.reload()
+    bench.run(10)
+    history = pl.read_csv(export(bench))
+    assert history["a"].to_list() == [1] * 25 + [2] * 10
+    assert history.with_row_index().drop_nulls()["index", "y"].rows() == [(10, 1.01), (20, 1.02), (30, 1.03)]
+
+
+def test_a_kill_loses_under_a_minute(bench, model):
+    bench.start(s=model({"a": 1}))
+    bench.run(29, a=1)
+    bench.kill()
+    assert len(pl.read_csv(export(bench))) > 29 - 6
+
+
+def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line(bench, model, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    bench.start(s=model({"a": 1}, reference=bias_reference(every=2880)))
+    bench.run(30, a=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", full)
+        bench.offer("s", at(25), 2.0)
+        assert {each.quality for each in bench.run(20)} == {"good"}
+        bench.settle()
+        assert "No space left" in bench.gateway._stores.recorder.problem
+    bench.run(20)
+    assert [line["event"] for line in bench.audit] == ["start", "added", "applied"]
+    assert not bench.gateway._stores.recorder.problem
+
+    bench.stop()
+    state = bench.folder / "state"
+    for path in [*(state / "record").iterdir(), state / "lineages.json"]:
+        path.write_bytes(np.random.default_rng(0).bytes(path.stat().st_size))
+    bench.start()
+    assert_allclose([each.value for each in bench.run(10)], 2, atol=0.1)
+    assert len(pl.read_csv(export(bench))) == 10
