@@ -9,7 +9,6 @@ from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_trainer.history.summary import iso
 from softgauge_trainer.new_data import usual_map
-from softgauge_trainer.report.words import amount, number, percent
 
 
 def describe(sensor: SensorFile) -> dict[str, Any]:
@@ -61,7 +60,7 @@ def as_text(about: dict[str, Any]) -> str:
         ("Model", about["model"] and about["model"] + f" ({blend})" * bool(blend)),
         ("Trained on", ", ".join(filter(None, [files, learned]))),
         ("Test", figures.get("test_rmse") is not None and _tested(figures, unit)),
-        ("Tolerance", recipe.get("tolerance") and amount(recipe["tolerance"], unit)),
+        ("Tolerance", recipe.get("tolerance") and f"{recipe['tolerance']:g} {unit}"),
         ("Runs while", about["running"]),
         ("References", "every {every_s}, {delay_s} late".format(**spans) if spans else "none expected"),
         ("Window", recipe.get("reference", {}).get("window")),
@@ -72,10 +71,7 @@ def as_text(about: dict[str, Any]) -> str:
     lines = [f"{name:<12}{text}" for name, text in facts if text]
     lines += ["", "Inputs:", *(f"  {name}: {_dynamics(taps)}" for name, taps in about["inputs"].items())]
     lines += ["", "Tags for the gateway to map, with their range in training:"]
-    lines += [
-        f"  {name}: {number(tag['low'], 4)} to {number(tag['high'], 4)} {tag['unit']}"
-        for name, tag in about["tags"].items()
-    ]
+    lines += [f"  {name}: {_range(tag)}" for name, tag in about["tags"].items()]
     return "\n".join(map(printable, lines))
 
 
@@ -89,8 +85,12 @@ def _iso(spec: Sensor, key: str) -> str | None:
 
 def _tested(figures: dict[str, Any], unit: str) -> str:
     rows = f" on {figures['test_rows']:,.0f} measurements" if figures.get("test_rows") else ""
-    inside = f", {percent(figures['test_inside'])} inside the interval" if figures.get("test_inside") else ""
-    return f"RMSE {amount(figures['test_rmse'], unit)}{rows}{inside}"
+    inside = f", {figures['test_inside']:.0%} inside the interval" if figures.get("test_inside") else ""
+    return f"RMSE {figures['test_rmse']:.3g}{f' {unit}'.rstrip()}{rows}{inside}"
+
+
+def _range(tag: dict[str, Any]) -> str:
+    return "unknown" if None in (tag["low"], tag["high"]) else "{low:.5g} to {high:.5g} {unit}".format(**tag)
 
 
 def _omitted(omission: dict[str, Any]) -> str:
