@@ -35,12 +35,15 @@ INPUTS = list("abcde")
 
 def sensor_tables(folder, sensors, tags, period=1):
     """Each sensor adds up five tags, which are its own for as long as there are enough."""
-    file = linear_sensor(folder / "sensor.onnx", dict.fromkeys(INPUTS, 1), period=period)
-    nodes = [node(tag) for tag in tags]
-    return {
-        f"s{n}": {"model": file, "tags": {x: nodes[(5 * n + k) % len(nodes)] for k, x in enumerate(INPUTS)}}
-        for n in range(sensors)
-    }
+    tables, nodes = {}, [node(tag) for tag in tags]
+    for n in range(sensors):
+        # Files that differ are run one by one, and each run lets another thread take Python's lock.
+        path = folder / f"{n % 200}.onnx"
+        if not path.exists():
+            linear_sensor(path, dict.fromkeys(INPUTS, 1), period=period, target=f"y{n}")
+        own = {x: nodes[(5 * n + k) % len(nodes)] for k, x in enumerate(INPUTS)}
+        tables[f"s{n}"] = {"model": path, "tags": own}
+    return tables
 
 
 def seconds_of(estimate):
@@ -111,7 +114,7 @@ def server(folder, broker, options):
         plant.drive({"a": "100 + 20 * Math.sin(t)"}, 1)
         for name, use in uses.items():
             place = Path(tempfile.mkdtemp(dir=folder))
-            tables = sensor_tables(place, options.sensors, ["a"])
+            tables = sensor_tables(folder, options.sensors, ["a"])
             gateway = Gateway(place, plant.endpoint, broker.url, tables, {}, mqtt={"format": "json-batch"})
             if use:
                 gateway.config["opcua_server"] = {"listen": (listen := f"127.0.0.1:{free_port()}")}
@@ -170,6 +173,7 @@ def commands(folder, broker, options):
                 stack.callback(gateway.start().kill)
                 gateway.logged("Receiving from")
                 _time(gateway, "status")
+                gateway.stop()
             unmapped = dict.fromkeys(
                 (f"Area {n // 200} signal no. {n}" for n in range(0, 1000 * scale, 5)), 1
             )
