@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from softgauge_edge.errors import InputError
+from softgauge_edge.turns import short_turns
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class ServerThread:
 
     def _run(self) -> None:
         # Leaving the runner cancels whatever still runs.
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+        with short_turns(), asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             self._serving = self._loop.create_task(self._keep_serving())
             runner.run(self._stop.wait())
 

@@ -23,7 +23,7 @@ from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, Standin
 from softgauge_edge.service.outcomes import EFFECTIVE, OutcomeLog
 from softgauge_edge.service.recalling import recall
 from softgauge_edge.service.sensors import Sensors
-from softgauge_edge.service.turns import short_turns
+from softgauge_edge.turns import short_turns
 
 log = logging.getLogger(__name__)
 

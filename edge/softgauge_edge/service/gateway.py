@@ -25,10 +25,10 @@ from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.sources import Inputs, Sources, prepare
 from softgauge_edge.service.systemd import Notifier
-from softgauge_edge.service.turns import short_turns
 from softgauge_edge.status.snapshot import PlantReport
 from softgauge_edge.tags import TagTable
 from softgauge_edge.tasks import end, race
+from softgauge_edge.turns import short_turns
 
 log = logging.getLogger(__name__)
 
