@@ -165,7 +165,7 @@ def _features(
 ) -> tuple[Floats, dict[str, float]]:
     """The model's features at a tick, and the tags that are valid there."""
     span = range(tick - settling_ticks(sensor.spec), tick + 1)
-    engine = Engine([Binding("", sensor, columns)], span.start)
+    engine = Engine([Binding("", sensor, columns, recorded=True)], span.start)
     for block in blocks(span):
         features = engine.features(block)
         if engine.tick == span.stop:

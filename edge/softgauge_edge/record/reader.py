@@ -17,6 +17,8 @@ from softgauge_edge.record.tables import Layout, Series, Table, joined
 
 CELLS = 20_000
 BLOCK_TICKS = 2048
+COARSEST = 4
+"""Periods. Rows that are further apart say too little of what a sensor would have read."""
 
 Unwritten = Callable[[Stream], Sequence[tuple[Layout, Table]]]
 Choice = tuple[int, Sequence[int]] | None
@@ -94,7 +96,8 @@ class Record:
         """These ticks as an engine takes them, but for gaps. Those of another period are held or thinned."""
         step = to_ns(period)
         for layout, table in self.of_tags(tags, period, lineage, first * step, (stop - 1) * step):
-            spacing = to_ns(layout.period)
+            if (spacing := to_ns(layout.period)) > COARSEST * step:
+                continue
             for times in np.split(table.times, np.flatnonzero(np.diff(table.times) > spacing) + 1):
                 begin = max(first, tick_of(int(times[0]), period))
                 first = max(begin, min(stop, tick_of(int(times[-1]) + spacing, period)))
