@@ -16,6 +16,8 @@ _BINS = 32
 _SLOPE_VARIANCE = 0.25
 """The prior variance of an effect, in residual variances per squared standard deviation of the input."""
 _STRAIGHT_SHARE = 0.1
+_JUMP = 0.5
+"""The prior size of a jump at a threshold, beside that of a bend. Responses are mostly continuous."""
 
 
 class Evidence:
@@ -75,6 +77,8 @@ class Evidence:
                     start, shifted = cut, total.copy()
                     shifted[1] -= ranked[cut, 1] * shifted[0]
                     shifted[:, 1] -= ranked[cut, 1] * shifted[:, 0]
+                    shifted[0] *= _JUMP
+                    shifted[:, 0] *= _JUMP
                     moments.append(shifted)
         if not moments:
             return np.empty(0)
