@@ -4,7 +4,7 @@ For one row, a node costs about as much as the arithmetic of a small model. So s
 steps stay pending in a `Value`, and are multiplied out into the weights of the next node that needs them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
@@ -56,6 +56,8 @@ class Graph:
         self.dtype = dtype
         self.library: dict[str, Any] | None = None
         """Set by a just-in-time model: what the engine needs to finish its work."""
+        self.shared: dict[Hashable, str] = {}
+        """Tensors that several outputs use, under keys of their models' choosing."""
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._inputs: list[onnx.ValueInfoProto] = []

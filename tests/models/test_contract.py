@@ -1,5 +1,8 @@
 """What every estimator promises."""
 
+import importlib
+import pkgutil
+
 import numpy as np
 import onnx
 import pytest
@@ -9,28 +12,44 @@ from sklearn.utils.estimator_checks import check_estimator
 from softgauge_edge.engine.inference import Model
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_trainer import models
+from softgauge_trainer.models.regressor import Regressor
 from tests.models.plants import plant_rows, rmse, sensor_file
 
-ESTIMATORS = {
-    "linear": models.Scaled(models.Ridge()),
-    "pls": models.PLS(),
-    "svr": models.Scaled(models.SVR(C=10)),
-    "kelm": models.Scaled(models.KELM(), "minmax"),
-    "low-rank kelm": models.Scaled(models.KELM(centres=80)),
-    "lssvm": models.Scaled(models.LSSVM()),
-    "elm": models.Scaled(models.ELM()),
-    "bp": models.Scaled(models.BackPropagation(hidden=8, epochs=60)),
-    "trees": models.BoostedTrees(trees=30, learning_rate=0.2),
-    "lstm": models.Scaled(models.LSTM(hidden=8, layers=1, epochs=15, learning_rate=0.05)),
-    "jit": models.JustInTimeSVR(clusters=1, distance_weight=0.5, C=10, width=3, epsilon=0.05),
+for module in pkgutil.iter_modules(models.__path__):
+    if module.name != "lstm_network":  # It needs torch.
+        importlib.import_module(f"{models.__name__}.{module.name}")
+
+
+def estimators_under(base):
+    for kind in base.__subclasses__():
+        if kind._fit is not Regressor._fit and kind.__module__.startswith(models.__name__):
+            yield kind
+        yield from estimators_under(kind)
+
+
+CHEAPER = {
+    "SVR": {"C": 10},
+    "BackPropagation": {"hidden": 8, "epochs": 60},
+    "BoostedTrees": {"trees": 40, "learning_rate": 0.25},
+    "LSTM": {"hidden": 8, "epochs": 5},
+    "MetricKernel": {"centres": 40, "widths": (1.0,)},
+    "JustInTimeSVR": {"distance_weight": 0.5, "C": 10, "width": 3, "epsilon": 0.05},
 }
+IN_PLANT_UNITS = {"PLS", "BoostedTrees", "ARDRidge", "MetricKernel", "JustInTimeSVR"}
+# `Scaled` is around the others, and `Mean` learns nothing from its inputs.
+KINDS = {
+    kind.__name__: kind for kind in estimators_under(Regressor) if kind.__name__ not in ("Scaled", "Mean")
+}
+ESTIMATORS = {name: kind(**CHEAPER.get(name, {})) for name, kind in KINDS.items()}
+ESTIMATORS = {name: own if name in IN_PLANT_UNITS else models.Scaled(own) for name, own in ESTIMATORS.items()}
+ESTIMATORS["low-rank KELM"] = models.Scaled(models.KELM(centres=80), "minmax")
 X, y = plant_rows(300)
 X_NEW, Y_NEW = plant_rows(100, seed=1)
 
 
 @pytest.fixture(scope="module", params=ESTIMATORS)
 def estimator(request):
-    if request.param == "lstm":
+    if request.param == "LSTM":
         pytest.importorskip("torch")
     return ESTIMATORS[request.param]
 

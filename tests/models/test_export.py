@@ -89,7 +89,7 @@ def test_model_of_a_constant_exports(model):
 
 def test_lstm_over_steps_agrees_and_names_no_files():
     pytest.importorskip("torch")
-    model = Scaled(LSTM(steps=2, epochs=3)).fit(X, y)
+    model = Scaled(LSTM(steps=2, layers=3, epochs=3)).fit(X, y)
     data = sensor_file({"value": model}, X)
     np.testing.assert_allclose(run(data, X[:7]), model.predict(X[:7]), rtol=0, atol=1e-5)
     assert operators(data).count("LSTM") == 3

@@ -101,7 +101,7 @@ def test_kelm_turns_exact_when_no_low_rank_will_do(monkeypatch):
 
 def test_lstm_reads_each_inputs_taps_oldest_first():
     torch = pytest.importorskip("torch")
-    model = LSTM(steps=2, hidden=5, layers=2, epochs=2).fit(X, y)
+    model = LSTM(steps=2, hidden=5, layers=2, epochs=2, skip=False).fit(X, y)
     a_now, a_before, b_now, b_before = X_NEW.T
     sequence = np.array([[a_before, b_before], [a_now, b_now]]).transpose(0, 2, 1)
     states, _ = model.network_.lstm(torch.tensor(sequence, dtype=torch.float32))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
@@ -78,6 +79,18 @@ def test_tuning_gives_an_accurate_model_and_an_honest_error(tuned):
     error = rmse(on_gateway(tuned).run(LATER), TRUTH)
     assert error < 0.15 and 0.5 < tuned.validation_rmse_ / error < 2
     assert sum(cluster["rows"] for cluster in tuned.views_["clusters"]) == 400
+
+
+def test_the_learned_similarity_sees_past_idle_lags_and_past_one_moment():
+    random = np.random.default_rng(0)
+    rows = lfilter([0.2], [1, -0.98], random.normal(size=(3300, 30)), axis=0)
+    truth = np.tanh(rows[:, 0]) + rows[:, 1] / 2
+    measured = truth + lfilter([0.04], [1, -0.95], random.normal(size=len(rows)))
+    learned = JustInTimeSVR(C=10, width=5, epsilon=0.05).fit(rows[:3000], measured[:3000])
+    paper = JustInTimeSVR(**FIXED).fit(rows[:3000], measured[:3000])
+    error = rmse(on_gateway(learned, rows).run(rows[3000:]), truth[3000:])
+    assert error < 0.5 * rmse(paper.predict(rows[3000:]), truth[3000:])
+    assert (learned.chosen_["similarity"], paper.chosen_["similarity"]) == ("learned", "paper")
 
 
 def test_tuning_for_each_query_works_in_the_trainer_only(tuned):
@@ -194,7 +207,7 @@ def test_a_damaged_or_foreign_snapshot_changes_nothing(tuned):
         {"capacity": 10**9},
         {"capacity": 50},
         {"neighbours": 20},
-        {"weights": [1.0]},
+        {"weights": [1.0] * 9},
         {"clusters": []},
         {"target_spread": 0},
         {"table": "not base64!"},

@@ -2,13 +2,15 @@
 
 import subprocess
 import sys
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
 import pytest
+from scipy.signal import lfilter
 
 import softgauge_trainer
-from tests.training.process import DEAD_TIME, TIME_CONSTANT, changed, error, process, sampled
+from tests.training.process import DEAD_TIME, START, TIME_CONSTANT, changed, error, process, sampled
 
 ROWS = 1000
 REFERENCE = {"every": "10min", "delay": "3min"}
@@ -72,6 +74,33 @@ def test_spikes_and_gaps_in_training_do_little_harm():
     history = changed(history, "fuel", slice(400, 430), lambda _: np.nan)
     estimates = softgauge_trainer.train(history, "nox").predict(FUTURE)
     assert error(estimates[60:], FUTURE[60:]) < 2.2
+
+
+def test_finds_a_tank_slower_than_the_usual_reach():
+    def tank(rows, seed):
+        feed, noise = lfilter([0.3], [1, -0.95], np.random.default_rng(seed).normal(size=(2, rows + 400)))
+        level = lfilter([*[0] * 70, 1 / 40], [1, 1 / 40 - 1], feed) + 0.03 * noise
+        times = pl.Series([START + timedelta(hours=row) for row in range(rows)])
+        return pl.DataFrame({"time": times, "feed": feed[400:], "nox": level[400:]})
+
+    future = tank(700, 1)
+    estimates = softgauge_trainer.train(tank(1500, 0), "nox").predict(future.drop("nox"))
+    assert error(estimates[300:], future[300:]) < 0.2 * future["nox"].std()
+
+
+def test_with_nothing_to_learn_it_stays_near_the_mean():
+    noise = np.random.default_rng(3).normal(50, 1, 90)
+    sensor = softgauge_trainer.train(process(90, idle=20).with_columns(nox=noise), "nox")
+    values = sensor.predict(process(300, seed=1, idle=20).drop("nox"))["value"]
+    assert ((values - 50) ** 2).mean() ** 0.5 < 0.35
+
+
+def test_the_sensor_is_the_same_on_any_number_of_cores(monkeypatch):
+    files = []
+    for cores in (1, 3):
+        monkeypatch.setattr("softgauge_trainer.numerics.parallel.cpu_count", lambda cores=cores: cores)
+        files.append(softgauge_trainer.train(process(200), "nox").training.onnx)
+    assert files[0] == files[1]
 
 
 def test_calls_out_a_twin_of_the_target():

@@ -13,7 +13,7 @@ from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.settings.selection import SelectionSettings
 
 Lags = Annotated[tuple[Annotated[int, Meta(ge=0, le=MAX_LAG)], ...], Meta(max_length=1000)]
-MemberKind = Literal["dynamic", "signed", "kernel", "trees"]
+MemberKind = Literal["mean", "dynamic", "signed", "kernel", "trees"]
 Median = Annotated[int, Meta(ge=1, le=MAX_MEDIAN)]
 
 

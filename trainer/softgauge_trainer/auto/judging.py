@@ -15,7 +15,10 @@ SMALLEST_WEIGHT = 0.035
 
 
 def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
-    """`errors` is rows x models. With references, what a simple bias update would leave of them."""
+    """`errors` is rows x models. With references, what a simple bias update would leave of them.
+
+    It is a cheap proxy for the engine's bias filter, and only ever ranks models.
+    """
     if not timing.every:
         return errors
     references = np.flatnonzero(timing.on_schedule(ticks))
@@ -29,6 +32,9 @@ def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
 def stacking_weights(errors: Floats) -> Floats:
     """Weights that sum to 1, averaged over resamplings of whole stretches, so that no one stretch decides."""
     stretches = np.array([part.T @ part for part in np.array_split(errors, min(STRETCHES, len(errors)))])
+    # An upset, or a first fold with little to learn from, is hard for all, and would outvote the rest.
+    usual = np.quantile(np.diagonal(stretches, axis1=1, axis2=2), 0.25, axis=1)
+    stretches /= np.sqrt(usual + usual.mean() / 3 + 1e-300)[:, None, None]
     sizes = np.diagonal(stretches.sum(axis=0)) + 1e-300
     stretches, doubt = stretches / sizes.min(), np.diag(DOUBT * sizes / sizes.min())
     count, random = errors.shape[1], np.random.default_rng(0)

@@ -1,18 +1,22 @@
 """The models that `auto` blends, fitted to rows."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
+from scipy.stats import trim_mean
+from sklearn.frozen import FrozenEstimator
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_trainer.models import Blend, BoostedTrees, Bounded, Columns
-from softgauge_trainer.models.ard import ARDRidge
-from softgauge_trainer.models.metric_kernel import FULL, Effort, MetricKernel
+from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.models.ridge import Mean
 from softgauge_trainer.models.scaled import spread
+from softgauge_trainer.models.stack import Stack, Stacked
 from softgauge_trainer.numerics.folds import Fold
+from softgauge_trainer.numerics.parallel import in_parallel
 from softgauge_trainer.numerics.series import changes, level
 from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.preparation.rows import Rows
@@ -23,7 +27,9 @@ FEWEST_FOR_CURVES = 60
 USUAL_DRIFT = 3
 OUTPUT_MARGIN = 1.0
 """The share of the target's range in training by which an estimate may pass it."""
-TREE_ROWS, TREE_FEATURES = 20_000, 40
+MOST_ROWS = 12_000
+TREE_FEATURES = 40
+QUICK: dict[str, Any] = {"rows": 2000, "centres": 100, "widths": (0.8,), "rounds": 1}
 
 
 def can_curve(rows: int, timing: Timing) -> bool:
@@ -32,27 +38,33 @@ def can_curve(rows: int, timing: Timing) -> bool:
 
 
 class Members:
-    """Fits members to the same rows, sharing what they have in common. `signs` are +1 or -1, by input."""
+    """Fits members to the same rows, sharing what they have in common. `signs` are +1 or -1, by input.
 
-    def __init__(self, rows: Rows, signs: Mapping[str, float], seed: int, effort: Effort = FULL) -> None:
-        self._rows, self._signs, self._seed, self._effort = rows, signs, seed, effort
-        self._fitted: dict[tuple[str, float], Any] = {}
+    `quick` fits are for comparing inputs: their kernels are coarse.
+    """
+
+    def __init__(self, rows: Rows, signs: Mapping[str, float], seed: int, quick: bool = False) -> None:
+        self._rows = rows if len(rows) <= MOST_ROWS else rows[evenly(len(rows), MOST_ROWS)]
+        self._signs, self._seed, self._quick, self._share = signs, seed, quick, len(self._rows) / len(rows)
+        self._limits = widened(rows.y.min(), rows.y.max(), OUTPUT_MARGIN)
+        self._stacked: dict[tuple[str, float], Stacked] = {}
         self._parts: dict[tuple[object, ...], tuple[Ints, Members]] = {}
 
-    def fit(self, kind: str, drift: float) -> Any:
-        if (kind, drift) not in self._fitted:
-            self._fitted[kind, drift] = getattr(self, f"_{kind}")(drift)
-        return self._fitted[kind, drift]
+    def blend(self, members: Sequence[Member]) -> Stack:
+        parts = [self.within(member) for member in members]
 
-    def member(self, member: Member) -> Any:
-        columns, part = self.within(member)
-        model = part.fit(member.kind, member.drift)
-        return model if len(columns) == len(self._rows.features) else Columns(model, columns)
+        def fit_all(part: Members) -> dict[int, Stacked]:
+            own = [at for at, (_, other) in enumerate(parts) if other is part]
+            return {at: part._fit(members[at].kind, members[at].drift * self._share) for at in own}
 
-    def blend(self, members: Sequence[Member]) -> Bounded:
+        distinct = dict.fromkeys(part for _, part in parts)
+        fitted = dict(ChainMap(*in_parallel(fit_all, distinct)))
+        stacked = [
+            Stacked(fitted[at].model, columns[fitted[at].columns], fitted[at].offset)
+            for at, (columns, _) in enumerate(parts)
+        ]
         weights = np.array([member.weight for member in members])
-        limits = widened(self._rows.y.min(), self._rows.y.max(), OUTPUT_MARGIN)
-        return Bounded(Blend(list(map(self.member, members)), weights / weights.sum()), *limits)
+        return Stack(stacked, weights / weights.sum(), len(self._rows.features), *self._limits)
 
     def within(self, scope: Scope) -> tuple[Ints, "Members"]:
         """The columns in `scope`, and a fitter for them."""
@@ -61,19 +73,19 @@ class Members:
             named = np.isin(rows.inputs, scope.inputs or [])[rows.groups]
             seen = (named | ~named.any()) & (rows.delays <= (np.inf if scope.reach is None else scope.reach))
             columns = np.flatnonzero(seen & self._strongest() if scope.strongest else seen)
-            whole = len(columns) == len(seen)
-            part = self if whole else Members(rows.columns(columns), self._signs, self._seed, self._effort)
-            self._parts[key] = columns, part
+            if len(columns) == len(seen):
+                return columns, self
+            self._parts[key] = columns, Members(rows.columns(columns), self._signs, self._seed, self._quick)
         return self._parts[key]
 
     def relevance(self, kind: str, drift: float) -> Floats:
         """Each feature's effect for a change of one standard deviation, as a share of the target's."""
-        linear = np.abs(self.fit("dynamic", drift).coef_) * self._rows.X.std(axis=0) / spread(self._rows.y)
-        return np.maximum(linear, self.fit(kind, drift).relevance_) if kind == "kernel" else linear
+        linear = np.abs(self._model("dynamic", drift).coef_) * self._rows.X.std(axis=0) / spread(self._rows.y)
+        return np.maximum(linear, self._model(kind, drift).relevance_) if kind == "kernel" else linear
 
     def own_effects(self) -> Floats:
         """Rows x inputs: what is left of the target when the other inputs' linear effects are taken away."""
-        rows, linear = self._rows, self.fit("dynamic", USUAL_DRIFT)
+        rows, linear = self._rows, self._model("dynamic", USUAL_DRIFT)
         weights = linear.coef_[:, None] * (rows.groups[:, None] == np.arange(len(rows.inputs)))
         return (rows.y - linear.predict(rows.X))[:, None] + rows.X @ weights
 
@@ -84,29 +96,42 @@ class Members:
         order = np.argsort(-explained, kind="stable")
         return np.isin(np.arange(len(groups)), order[np.unique(groups[order], return_index=True)[1]])
 
-    def _dynamic(self, drift: float, signed: bool = False) -> ARDRidge:
+    def _model(self, kind: str, drift: float) -> Any:
+        return self._fit(kind, drift).model
+
+    def _fit(self, kind: str, drift: float) -> Stacked:
+        if (kind, drift) not in self._stacked:
+            rows, columns = self._rows, np.arange(len(self._rows.features))
+            if kind == "trees":
+                model, columns = self._trees(drift)
+            else:
+                model = self._unfitted(kind, drift).fit(rows.X, rows.y)
+            # Upsets pull the mean error to their side, and seldom recur as they were. The middle half does.
+            some = rows[evenly(len(rows), 1000)]
+            offset = (
+                trim_mean(some.y - Stacked(model, columns).predict(some.X), 0.25) if not self._quick else 0
+            )
+            self._stacked[kind, drift] = Stacked(model, columns, float(offset))
+        return self._stacked[kind, drift]
+
+    def _unfitted(self, kind: str, drift: float) -> Any:
         rows = self._rows
-        signs = np.array([self._signs.get(feature.input, 0) for feature in rows.features]) if signed else None
-        return ARDRidge(rows.groups, rows.delays, drift, signs).fit(rows.X, rows.y)
+        if kind == "mean":
+            return Mean()
+        if kind == "kernel":
+            size = QUICK if self._quick else {}
+            return MetricKernel(FrozenEstimator(self._model("dynamic", drift)), seed=self._seed, **size)
+        signs = np.array([self._signs.get(feature.input, 0) for feature in rows.features])
+        return ARDRidge(rows.groups, rows.delays, drift, signs if kind == "signed" else None)
 
-    def _signed(self, drift: float) -> ARDRidge:
-        return self._dynamic(drift, signed=True)
-
-    def _kernel(self, drift: float) -> MetricKernel:
-        return MetricKernel(self.fit("dynamic", drift), self._effort, self._seed).fit(
-            self._rows.X, self._rows.y
-        )
-
-    def _trees(self, drift: float) -> Columns:
-        X, y, kernel = self._rows.X, self._rows.y, self.fit("kernel", drift)
+    def _trees(self, drift: float) -> tuple[BoostedTrees, Ints]:
+        X, y, kernel = self._rows.X, self._rows.y, self._model("kernel", drift)
         if drift:
-            errors = y - kernel.predict(X)
-            slow = level(level(errors, drift)[::-1], drift)[::-1]
+            slow = level(level(y - kernel.predict(X), drift)[::-1], drift)[::-1]
             y = y - slow + slow.mean()
         columns = np.sort(np.argsort(-kernel.relevance_)[:TREE_FEATURES])
-        rows = evenly(len(y), TREE_ROWS)
-        trees = BoostedTrees(150, int(np.clip(len(y) ** 0.5 / 4, 4, 24)), 0.07, self._seed)
-        return Columns(trees, columns).fit(X[rows], y[rows])
+        trees = BoostedTrees(60, int(np.clip(len(y) ** 0.5 / 3, 4, 24)), 0.15, 1500, self._seed)
+        return trees.fit(X[:, columns], y), columns
 
 
 def in_scope(scope: Scope, kind: MemberKind, drift: float) -> Member:
@@ -116,19 +141,22 @@ def in_scope(scope: Scope, kind: MemberKind, drift: float) -> Member:
 def held_out_members(
     members: Sequence[Member],
     rows: Rows,
-    folds: Iterable[Fold],
-    signs: Mapping[str, float],
-    seed: int,
-    effort: Effort = FULL,
+    folds: Sequence[Fold],
+    fitter: Callable[[Rows], Members],
+    progress: Callable[[float], None] = lambda _: None,
 ) -> Floats:
     """Rows x members: the estimates of fits to earlier rows alone, and NaN outside `folds`."""
-    estimates = np.full((len(rows), len(members)), np.nan)
-    for fold in folds:
+
+    def estimate(fold: Fold) -> Floats:
         earlier, later = rows.split(fold)
-        fitter = Members(earlier, signs, seed, effort)
-        estimates[fold[1]] = np.column_stack([fitter.blend([member]).predict(later) for member in members])
+        return fitter(earlier).blend([replace(member, weight=1) for member in members]).estimates(later)
+
+    estimates, longest_first = np.full((len(rows), len(members)), np.nan), folds[::-1]
+    for done, found in enumerate(in_parallel(estimate, longest_first)):
+        estimates[longest_first[done][1]] = found
+        progress((done + 1) / len(folds))
     return estimates
 
 
-def fit_blend(members: Sequence[Member], rows: Rows, signs: Mapping[str, float], seed: int) -> Bounded:
+def fit_blend(members: Sequence[Member], rows: Rows, signs: Mapping[str, float], seed: int) -> Stack:
     return Members(rows, signs, seed).blend(members)

@@ -1,9 +1,11 @@
 """scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes."""
 
+from softgauge_trainer.models.ard import ARDRidge
 from softgauge_trainer.models.composites import Affine, Blend, Bounded, Columns
 from softgauge_trainer.models.jit import JustInTimeSVR
 from softgauge_trainer.models.kelm import KELM, LSSVM
 from softgauge_trainer.models.lstm import LSTM
+from softgauge_trainer.models.metric_kernel import MetricKernel
 from softgauge_trainer.models.networks import ELM, BackPropagation
 from softgauge_trainer.models.pls import PLS
 from softgauge_trainer.models.ridge import Ridge
@@ -18,6 +20,7 @@ __all__ = [
     "LSTM",
     "PLS",
     "SVR",
+    "ARDRidge",
     "Affine",
     "BackPropagation",
     "Blend",
@@ -25,6 +28,7 @@ __all__ = [
     "Bounded",
     "Columns",
     "JustInTimeSVR",
+    "MetricKernel",
     "Ridge",
     "Scaled",
 ]

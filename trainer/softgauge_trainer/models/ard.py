@@ -1,4 +1,4 @@
-"""Regularised linear dynamics: a Bayesian impulse response that learns which inputs and delays matter."""
+"""Ridge regression with automatic relevance determination: it learns which inputs and delays matter."""
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, lapack
@@ -9,9 +9,9 @@ from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.scaled import spread
 from softgauge_trainer.numerics.series import autocorrelation_time, changes
 
-ROUNDS = (None, "input", "delay", *("input", "delay", "feature") * 3)
+ROUNDS = (None, "input", "delay", "input", "delay", "feature")
 """The factor that each round updates, besides the overall one."""
-PULL = {"input": 5.0, "delay": 0.3, "feature": 5.0}
+PULL = {"input": 1.5, "delay": 0.3, "feature": 5.0}
 
 
 class ARDRidge(Linear):
@@ -22,24 +22,36 @@ class ARDRidge(Linear):
     autocorrelation leaves. Where `signs` is +1 or -1 for a column, its weight keeps that sign.
     """
 
-    def __init__(self, groups: Ints, delays: Floats, drift: float = 0, signs: Floats | None = None) -> None:
+    def __init__(
+        self,
+        groups: Ints | None = None,
+        delays: Floats | None = None,
+        drift: float = 0,
+        signs: Floats | None = None,
+    ) -> None:
         self.groups = groups
         self.delays = delays
         self.drift = drift
         self.signs = signs
 
+    def layout(self, columns: int) -> tuple[Ints, Floats]:
+        """`groups` and `delays`. By default, each column is an input of its own, without delay."""
+        groups = np.arange(columns) if self.groups is None else self.groups
+        return groups, np.zeros(columns) if self.delays is None else self.delays
+
     def _fit(self, X: Floats, y: Floats) -> None:
+        groups, delays = self.layout(X.shape[1])
         # Features of one input share a scale, so that a slow filter of a fast tag stays small.
-        scale = np.zeros(self.groups.max() + 1)
-        np.maximum.at(scale, self.groups, np.where(X.std(axis=0) > 0, spread(X), 0))
-        scale = np.where(scale > 0, scale, 1.0)[self.groups]
+        scale, sizes = np.zeros(groups.max() + 1), X.std(axis=0)
+        np.maximum.at(scale, groups, np.where(sizes > 1e-11 * np.abs(X[0]), sizes, 0))
+        scale = np.where(scale > 0, scale, np.inf)[groups]
         unit = float(spread(y))
         Z, target = changes(X / scale, self.drift), changes(y / unit, self.drift)
         gram, link = Z.T @ Z, Z.T @ target
-        octaves = np.unique(np.ceil(np.log2(self.delays + 1)), return_inverse=True)[1]
-        members = {"input": self.groups, "delay": octaves, "feature": np.arange(len(scale))}
+        octaves = np.unique(np.ceil(np.log2(delays + 1)), return_inverse=True)[1]
+        members = {"input": groups, "delay": octaves, "feature": np.arange(len(scale))}
         factors = {name: np.ones(len(scale)) for name in members}
-        shape = 1 / (1 + self.delays / 4)
+        shape = 1 / (1 + delays / 4)
         overall, noise = 1 / shape.sum(), max(0.1 * float(target.var()), 1e-12)
 
         for done, name in enumerate([*ROUNDS, None]):

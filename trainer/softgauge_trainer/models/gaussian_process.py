@@ -3,51 +3,70 @@
 from typing import Self
 
 import numpy as np
+from scipy.linalg import lapack
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.models.kernel import KernelModel, rbf
-from softgauge_trainer.models.nystroem import Nystroem
+from softgauge_trainer.models.kernel import KernelModel, rbf, usual_width
 from softgauge_trainer.numerics.series import autocorrelation_time, changes
 
 PENALTIES = np.logspace(-5, 4, 37)[:, None]
+CANDIDATES = 3
+"""Rows drawn for each centre. Pivoted Cholesky keeps those that the others describe worst."""
 
 
 class GaussianProcess(KernelModel):
-    """Its penalty maximises the evidence, with `repeats` rows counting as one. If 0, the errors tell.
+    """The subset-of-regressors approximation, on up to `centres` rows.
 
-    `predict` gives the kernel's part. The trend's is `slope_` times the trend.
+    Its penalty maximises the evidence, counting only as many rows as the errors' autocorrelation leaves.
+    Errors slower than `drift` rows are mostly left unexplained.
     """
 
-    def __init__(self, width: float, centres: int, drift: float, repeats: float, seed: int) -> None:
+    def __init__(
+        self, width: float | None = None, centres: int = 200, drift: float = 0, seed: int = 0
+    ) -> None:
         self.width = width
         self.centres = centres
         self.drift = drift
-        self.repeats = repeats
         self.seed = seed
 
+    def _fit(self, X: Floats, y: Floats) -> None:
+        self.learn(X, np.zeros(len(y)), y)
+
     def learn(self, Z: Floats, trend: Floats, y: Floats) -> Self:
-        basis = Nystroem(Z, self.width, self.centres, self.seed).grow(self.centres)
-        design = np.column_stack([basis.features, trend])
+        """`predict` then gives the kernel's part. The trend's is `slope_` times the trend."""
+        self.width_, self.n_features_in_ = self.width or usual_width(Z), Z.shape[1]
+        whitening = self._choose_centres(Z)
+        design = np.vstack([rbf(self.centres_, Z, self.width_), trend]).T
         A, target = changes(design, self.drift), changes(y, self.drift)
-        values, vectors = np.linalg.eigh(A.T @ A)
-        values, link = np.maximum(values, 0), target @ A @ vectors
+        values, vectors = np.linalg.eigh(whitening @ (A.T @ A) @ whitening.T)
+        values, vectors = np.maximum(values, 0), whitening.T @ vectors
+        link = target @ A @ vectors
         misfit = np.maximum(target @ target - (link**2 / (values + PENALTIES)).sum(axis=1), 1e-12)
         complexity = np.log1p(values / PENALTIES).sum(axis=1)
-        self.repeats_ = self.repeats or 1.0
-        for _ in range(1 if self.repeats else 3):
-            costs = len(y) / self.repeats_ * np.log(misfit) + complexity
+        repeats = 1.0
+        for _ in range(3):
+            costs = len(y) / repeats * np.log(misfit) + complexity
             weights = vectors @ (link / (values + PENALTIES[costs.argmin()]))
-            self.repeats_ = self.repeats or autocorrelation_time(target - A @ weights) ** 0.85
-        self.cost_, self.slope_ = float(costs.min()), float(weights[-1])
-        self.centres_, self.width_, self.weights_ = (
-            basis.centres,
-            self.width,
-            basis.kernel_weights(weights[:-1]),
-        )
+            repeats = autocorrelation_time(target - A @ weights) ** 0.85
+        self.repeats_, self.costs_ = repeats, (len(y) * np.log(misfit), complexity)
+        self.slope_, self.weights_ = float(weights[-1]), weights[:-1]
         self.intercept_ = float(y.mean() - design.mean(axis=0) @ weights)
-        self.n_features_in_ = Z.shape[1]
         return self
+
+    def cost(self, repeats: float) -> float:
+        """Twice the negative log evidence at the best penalty, if `repeats` rows count as one."""
+        misfit, complexity = self.costs_
+        return float((misfit / repeats + complexity).min())
 
     def gradients(self, Z: Floats) -> Floats:
         pulls = rbf(Z, self.centres_, self.width_) * self.weights_
         return (pulls @ self.centres_ - pulls.sum(axis=1)[:, None] * Z) / self.width_**2
+
+    def _choose_centres(self, Z: Floats) -> Floats:
+        """Returns the matrix that gives their weights, and the trend's, a standard normal prior."""
+        drawn = Z[np.random.default_rng(self.seed).permutation(len(Z))[: CANDIDATES * self.centres]]
+        triangle, order, rank, _ = lapack.dpstrf(rbf(drawn, drawn, self.width_).T, tol=1e-6, lower=1)
+        count = min(rank, self.centres)
+        self.centres_, whitening = drawn[order[:count] - 1], np.eye(count + 1)
+        whitening[:-1, :-1] = lapack.dtrtri(np.tril(triangle[:count, :count]), lower=1)[0]
+        return whitening

@@ -19,6 +19,7 @@ from softgauge_edge.engine.local_library import (
 )
 from softgauge_edge.errors import InputError
 from softgauge_export import Graph, Value
+from softgauge_trainer.models.ard import ARDRidge
 from softgauge_trainer.models.jit_search import (
     add_search,
     fuzzy_c_means,
@@ -31,16 +32,22 @@ from softgauge_trainer.models.jit_tuning import (
     Parameters,
     Search,
 )
-from softgauge_trainer.models.jit_validation import tune_clusters
+from softgauge_trainer.models.jit_validation import CAPACITIES, DISTANCE_WEIGHTS, tune_capacity, tune_clusters
+from softgauge_trainer.models.metric_kernel import MetricKernel
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.scaled import Scaler
 from softgauge_trainer.numerics.minimising import Tuner
 
-USUAL_CAPACITY = 10_000
+CLUSTER_ROWS = 2000
+"""In a few directions a search is cheap, and a cluster's edge only hides neighbours."""
 
 
 class JustInTimeSVR(Regressor):
     """It standardises inputs and target itself; `C`, `width` and `epsilon` are on that scale.
+
+    With `similarity="learned"`, distance is measured along the few directions in which the target changes,
+    as a `MetricKernel` on `linear` finds them. `"paper"` gives every column the same weight, and adds the
+    cosine. It is the default only where `distance_weight` is given.
 
     What is None is chosen on time-ordered validation, the SVR's parameters for each cluster. With
     `tune="query"` they are searched again for every query, which only this estimator can do: a gateway
@@ -62,6 +69,8 @@ class JustInTimeSVR(Regressor):
         generations: int | None = None,
         gap: int = 0,
         seed: int = 0,
+        similarity: Literal["learned", "paper"] | None = None,
+        linear: ARDRidge | None = None,
     ) -> None:
         self.neighbours = neighbours
         self.clusters = clusters
@@ -76,17 +85,24 @@ class JustInTimeSVR(Regressor):
         self.generations = generations
         self.gap = gap
         self.seed = seed
+        self.similarity = similarity
+        self.linear = linear
 
     def learn(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Adds measured rows to the library, as a gateway does with references."""
         rows, target = validate_data(self, X, y, dtype=np.float64, y_numeric=True, reset=False)
-        for sample, value in zip(self.scaler_.inputs(rows), self.scaler_.target(target), strict=True):
+        for sample, value in zip(self.queries(rows), self.scaler_.target(target), strict=True):
             self.library_.add(sample, value)
         return self
 
+    def queries(self, X: ArrayLike) -> Floats:
+        """The rows as `library_` holds its samples."""
+        scaled = self.scaler_.inputs(np.asarray(X, dtype=np.float64))
+        return scaled if self.projection_ is None else scaled @ self.projection_
+
     def search(self, X: ArrayLike) -> list[tuple[Ints, Parameters]]:
         """For each row, its neighbours in `library_` and the parameters of its SVR."""
-        queries = self.scaler_.inputs(np.asarray(X, dtype=np.float64))
+        queries = self.queries(X)
         library, found = self.library_, []
         for query, cluster in zip(queries, nearest_clusters(library, queries), strict=True):
             near = most_similar(library, query, library.members[cluster], self.distance_weight_)
@@ -106,18 +122,26 @@ class JustInTimeSVR(Regressor):
             raise InputError("A sensor can hold one just-in-time model. Use another kind for its fallback.")
         scaler = self.scaler_
         query = graph.op("Div", graph.op("Sub", graph.exact(x), scaler.origin), scaler.spread)
+        if self.projection_ is not None:
+            query = graph.op("MatMul", query, self.projection_)
         add_search(graph, query, self.library_, self.distance_weight_)
         graph.library = msgspec.to_builtins(self.library_.current())
 
     def _fit(self, X: Floats, y: Floats) -> None:
-        most = most_samples(X.shape[1], self.clusters or 1)
-        capacity = self.capacity or min(USUAL_CAPACITY, most)
+        similarity = self.similarity or ("learned" if self.distance_weight is None else "paper")
+        learned, most = similarity == "learned", most_samples(X.shape[1], self.clusters or 1)
+        capacity = self.capacity or min(CAPACITIES[-1], most)
         self._check(capacity, most)
         self.scaler_ = Scaler(X, y, "standard")
+        self.projection_ = self._projection(X, y) if learned else None
+        samples, targets, search = self.queries(X), self.scaler_.target(y), self._search()
+        if learned and self.capacity is None:
+            capacity = min(tune_capacity(samples, targets, self.neighbours, search.usual, self.gap), most)
         kept = evenly(len(y), capacity)
-        samples, targets = self.scaler_.inputs(X[kept]), self.scaler_.target(y[kept])
-        weights = input_weights(samples, targets)
-        count = min(self.clusters or max(round(np.sqrt(len(kept) / 150)), 1), len(kept))
+        samples, targets = samples[kept], targets[kept]
+        weights = np.ones(samples.shape[1]) if learned else input_weights(samples, targets)
+        usual = len(kept) / CLUSTER_ROWS if learned else np.sqrt(len(kept) / 150)
+        count = min(self.clusters or max(round(usual), 1), len(kept))
         centres, masses = fuzzy_c_means(samples, weights, count, self.seed)
 
         def library(parameters: list[Parameters]) -> Library:
@@ -136,9 +160,10 @@ class JustInTimeSVR(Regressor):
             )
             return Library(settings)
 
-        search, unit = self._search(), self.scaler_.target_spread
+        unit = self.scaler_.target_spread
+        options = (self.distance_weight,) if learned or self.distance_weight is not None else DISTANCE_WEIGHTS
         gap = int(np.ceil(self.gap * len(kept) / len(y)))
-        tuned = tune_clusters(library([search.usual] * count), search, self.distance_weight, gap, self.tune)
+        tuned = tune_clusters(library([search.usual] * count), search, options, gap, self.tune)
         self.library_, self.distance_weight_ = library(tuned.parameters), tuned.distance_weight
         self.validation_rmse_ = None if tuned.rmse is None else unit * tuned.rmse
         sizes = np.bincount(nearest_clusters(self.library_, samples), minlength=count).tolist()
@@ -154,11 +179,17 @@ class JustInTimeSVR(Regressor):
             "clusters": count,
             "distance_weight": self.distance_weight_,
             "capacity": capacity,
+            "similarity": similarity,
         }
+
+    def _projection(self, X: Floats, y: Floats) -> Floats:
+        """From standardised inputs, to directions whose variances average 1."""
+        kernel = MetricKernel(self.linear, 4000, 120, widths=(1.0,), seed=self.seed).fit(X, y)
+        return kernel.projection_ * self.scaler_.spread[:, None] * np.sqrt(kernel.projection_.shape[1])
 
     def _predict(self, X: Floats) -> Floats:
         library, estimates = self.library_, np.empty(len(X))
-        for row, (query, (near, own)) in enumerate(zip(self.scaler_.inputs(X), self.search(X), strict=True)):
+        for row, (query, (near, own)) in enumerate(zip(self.queries(X), self.search(X), strict=True)):
             problem = LocalProblem.of(library.samples[near], library.targets[near], query[None])
             estimates[row] = problem.estimates(own)[0]
         return estimates * self.scaler_.target_spread + self.scaler_.target_mean
@@ -167,7 +198,8 @@ class JustInTimeSVR(Regressor):
         given = {
             name: float(value) for name in Parameters._fields if (value := getattr(self, name)) is not None
         }
-        return Search(given, self.n_features_in_, self.tuner, self.particles, self.generations, self.seed)
+        inputs = self.n_features_in_ if self.projection_ is None else self.projection_.shape[1]
+        return Search(given, inputs, self.tuner, self.particles, self.generations, self.seed)
 
     def _check(self, capacity: int, most: int) -> None:
         limits = {
@@ -182,5 +214,9 @@ class JustInTimeSVR(Regressor):
         for name, (value, low, high) in limits.items():
             if value is not None and not low <= value <= high:
                 raise InputError(f"The just-in-time model's {name} is {value}. Set it from {low} to {high}.")
+        if self.similarity == "learned" and self.distance_weight is not None:
+            raise InputError('`distance_weight` belongs to the similarity "paper". Remove one of the two.')
+        if self.similarity not in (None, "learned", "paper"):
+            raise InputError(f'There is no similarity {self.similarity!r}. Use "learned" or "paper".')
         if self.tune not in ("cluster", "query"):
             raise InputError(f'The just-in-time model\'s tune is {self.tune!r}. Use "cluster" or "query".')

@@ -1,6 +1,7 @@
 """The just-in-time model's clusters and its two-step search, in NumPy and as a graph.
 
-Similarity is `s = λ sqrt(exp(−d²)) + (1 − λ) cos θ`, on standardised inputs.
+The paper's similarity is `s = λ sqrt(exp(−d²)) + (1 − λ) cos θ`, on standardised inputs. Where λ, the
+`distance_weight`, is None, the inputs are a learned projection, and `s = 1 / (1 + d²)`.
 """
 
 import numpy as np
@@ -49,21 +50,25 @@ def nearest_clusters(library: Library, queries: Floats) -> Ints:
     return (distances + _CLUSTER_TIE * np.arange(len(library.centres))).argmin(axis=1)
 
 
-def most_similar(library: Library, query: Floats, among: Ints, distance_weight: float) -> Ints:
+def most_similar(library: Library, query: Floats, among: Ints, distance_weight: float | None) -> Ints:
     """The samples to fit for a query, best first."""
     among = among[among != PADDING]
     products, lengths, length = library.samples[among] @ query, library.lengths[among], np.sqrt(query @ query)
-    closeness = np.exp(products - lengths**2 / 2 - length**2 / 2)
-    cosine = products / (lengths * length + _TINY)
-    similarity = distance_weight * closeness + (1 - distance_weight) * cosine + _SAMPLE_TIE * among
-    similarity -= OPPOSED * (products < 0)
+    squares = lengths**2 + length**2 - 2 * products
+    if distance_weight is None:
+        similarity = 1 / (1 + squares)
+    else:
+        cosine = products / (lengths * length + _TINY)
+        similarity = distance_weight * np.exp(-squares / 2) + (1 - distance_weight) * cosine
+        similarity -= OPPOSED * (products < 0)
+    similarity += _SAMPLE_TIE * among
     count = min(library.settings.neighbours, len(among))
     best = np.argpartition(-similarity, count - 1)[:count]
     best = best[np.argsort(-similarity[best])]
     return among[best[: usable(similarity[best])]]
 
 
-def add_search(graph: Graph, query: str, library: Library, distance_weight: float) -> None:
+def add_search(graph: Graph, query: str, library: Library, distance_weight: float | None) -> None:
     """The same search for the standardised tensor `query`, with the library as inputs, and the kernels."""
     op, inputs, k = graph.op, len(library.weights), library.settings.neighbours
     samples = graph.add_input("samples", np.float64, ["M", inputs])
@@ -86,15 +91,20 @@ def add_search(graph: Graph, query: str, library: Library, distance_weight: floa
     among, own = (op("Slice", op("Gather", table, cluster), *span) for table in (members, lengths))
     products = op("Squeeze", op("MatMul", op("Gather", samples, among), op("Unsqueeze", safe, last)), last)
     square = op("ReduceSumSquare", safe, first)
-    halves = op("Mul", op("Add", op("Mul", own, own), square), number(0.5))
-    closeness = op("Exp", op("Sub", products, halves))
-    cosine = op("Div", products, op("Add", op("Mul", own, op("Sqrt", square)), number(_TINY)))
+    squares = op("Sub", op("Add", op("Mul", own, own), square), op("Add", products, products))
+    if distance_weight is None:
+        terms = [op("Reciprocal", op("Add", squares, number(1.0)))]
+    else:
+        cosine = op("Div", products, op("Add", op("Mul", own, op("Sqrt", square)), number(_TINY)))
+        terms = [
+            op("Mul", op("Exp", op("Mul", squares, number(-0.5))), number(float(distance_weight))),
+            op("Mul", cosine, number(1.0 - distance_weight)),
+            op("Mul", graph.cast(op("Less", products, number(0.0)), np.float64), number(-OPPOSED)),
+        ]
     similarity = op(
         "Sum",
-        op("Mul", closeness, number(float(distance_weight))),
-        op("Mul", cosine, number(1.0 - distance_weight)),
+        *terms,
         op("Mul", graph.cast(among, np.float64), number(_SAMPLE_TIE)),
-        op("Mul", graph.cast(op("Less", products, number(0.0)), np.float64), number(-OPPOSED)),
         op("Mul", graph.cast(op("Equal", among, number(PADDING)), np.float64), number(-2 * OPPOSED)),
     )
     similarity, places = graph.ops("TopK", 2, similarity, np.array([k]))

@@ -37,7 +37,7 @@ class KernelModel(Regressor):
 
     def _predict(self, X: Floats) -> Floats:
         step = max(BLOCK_CELLS // len(self.centres_), 256)
-        blocks = (rbf(X[at : at + step], self.centres_, self.width_) for at in range(0, len(X), step))
+        blocks = (rbf(X[at : at + step], self.centres_, self.width_) for at in range(0, len(X) or 1, step))
         return np.concatenate([block @ self.weights_ for block in blocks]) + self.intercept_
 
     def to_graph(self, graph: Graph, x: Value) -> Value:

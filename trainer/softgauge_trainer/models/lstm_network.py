@@ -1,5 +1,6 @@
 """The torch side of the LSTM: the network, its training loop and its export."""
 
+import copy
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
@@ -29,22 +30,36 @@ class Recurrent(torch.nn.Module):
         states, _ = self.lstm(oldest_first)
         return self.head(states[-1]).reshape(-1)
 
-    def learn(self, X: Floats, y: Floats, rates: Sequence[float], batch: int) -> Iterator[None]:
-        """One epoch at each learning rate, with a pause after each."""
+    def silence(self) -> None:
+        """Makes every estimate zero."""
+        for weights in self.head.parameters():
+            torch.nn.init.zeros_(weights)
+
+    def learn(
+        self, X: Floats, y: Floats, rates: Sequence[float], batch: int, newest: float
+    ) -> Iterator[None]:
+        """One epoch at each learning rate, with a pause after each.
+
+        A copy learns, and after each epoch this network moves the share `newest` of the way to it.
+        """
+        learner = copy.deepcopy(self)
         rows, target = torch.tensor(X, dtype=torch.float32), torch.tensor(y, dtype=torch.float32)
-        optimiser = torch.optim.Adam(self.parameters(), fused=True)
+        optimiser = torch.optim.Adam(learner.parameters(), fused=True)
         random = torch.Generator().manual_seed(self.seed)
         for rate in rates:
             optimiser.param_groups[0]["lr"] = rate
             total = 0.0
             for chosen in torch.split(torch.randperm(len(rows), generator=random), batch):
                 optimiser.zero_grad()
-                loss = torch.nn.functional.mse_loss(self(rows[chosen]), target[chosen])
+                loss = torch.nn.functional.mse_loss(learner(rows[chosen]), target[chosen])
                 torch.autograd.backward(loss)
-                torch.nn.utils.clip_grad_norm_(self.parameters(), 1.0)
+                torch.nn.utils.clip_grad_norm_(learner.parameters(), 1.0)
                 optimiser.step()
                 total += loss.item() * len(chosen)
             self.losses.append(total / len(rows))
+            with torch.no_grad():
+                for own, learned in zip(self.parameters(), learner.parameters(), strict=True):
+                    own.lerp_(learned, max(newest, 1 / len(self.losses)))
             yield
 
     def estimate(self, X: Floats) -> Floats:

@@ -23,6 +23,10 @@ class Regressor(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self._predict(validate_data(self, X, dtype=np.float64, reset=False))
 
+    def predict_unchecked(self, X: Floats) -> Floats:
+        """As `predict`, for a float64 matrix of the right width. The checks cost more than a small model."""
+        return self._predict(X)
+
     def to_graph(self, graph: Graph, x: Value) -> Value:
         raise NotImplementedError
 

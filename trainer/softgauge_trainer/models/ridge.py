@@ -69,6 +69,13 @@ class Linear(Regressor):
         return x.times(self.coef_).scaled(1.0, self.intercept_)
 
 
+class Mean(Linear):
+    """The mean of the target, whatever the inputs."""
+
+    def _fit(self, X: Floats, y: Floats) -> None:
+        self.coef_, self.intercept_ = np.zeros(X.shape[1]), float(y.mean())
+
+
 class Ridge(Linear):
     """Minimises `|y - X w - b|² + alpha |w|²`."""
 

@@ -5,6 +5,7 @@ tag happened to trend the same way. Fitting the changes faster than the drift fi
 """
 
 import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
 from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
@@ -22,13 +23,19 @@ def level(values: Floats, drift: float) -> Floats:
 def changes(values: Floats, drift: float) -> Floats:
     """Rows less their moving level. With no drift, only less their mean."""
     centred = values - values.mean(axis=0)
-    return centred - LEVEL_SHARE * level(centred, drift) if drift else centred
+    if not drift:
+        return centred
+    # `centred - LEVEL_SHARE * level(centred, drift)`, in one pass.
+    keep = drift / (drift + 1)
+    return lfilter([1, -keep - LEVEL_SHARE * (1 - keep)], [1, -keep], centred, 0, -LEVEL_SHARE * centred[:1])[
+        0
+    ]
 
 
 def autocorrelation_time(errors: Floats) -> float:
     """How many neighbouring rows tell no more than one, by the errors' integrated autocorrelation."""
-    spectrum = np.abs(np.fft.rfft(errors - errors.mean(), 2 * len(errors))) ** 2
-    products = np.fft.irfft(spectrum)[: len(errors) // 2]
+    size = next_fast_len(len(errors) * 3 // 2, real=True)
+    products = irfft(np.abs(rfft(errors - errors.mean(), size)) ** 2, size)[: len(errors) // 2]
     if products[0] <= 0:
         return 1.0
     correlations = products[1:] / products[0]

@@ -14,7 +14,6 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.importance import input_swings
 from softgauge_trainer.auto.judging import as_running, stacking_weights
 from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
-from softgauge_trainer.models.metric_kernel import QUICK
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.preparation.dataset import Dataset
@@ -23,14 +22,16 @@ from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipe import Member, MemberKind, Scope, TagRules
-from softgauge_trainer.selection.taps import bank, best_tap, longest_reach, without_long_lags
+from softgauge_trainer.selection.taps import bank, best_tap, furthest_reach, longest_reach, without_long_lags
 
 MOST_INPUTS, MOST_SCOPES = 24, 5
 REACHES = (2, 8, 24, 72, 216, 648)
-COUNTS = (1, 2, 3, 4, 5, 6, 8, 10, 13, 17)
+COUNTS = (1, 2, 3, 4, 5, 6, 8, 11, 16)
 SCREENED_FEATURES = 500
 SEARCH_ROWS, TAP_ROWS, SEARCH_FOLDS = 6000, 2500, 3
-FEWEST_FOR_DYNAMICS = 60
+FEWEST_FOR_DYNAMICS, FEWEST_FOR_FURTHER = 60, 500
+FURTHER_COST = 1.04
+"""A longer memory takes longer to fill after every start."""
 NEAR_EQUAL = 1.01
 TAG_COST, DWARFED_COST = 0.002, 0.03
 """The share of the error that a tag must save, since it is one more way to fail."""
@@ -58,20 +59,26 @@ def search_inputs(
     while free and len(names) > search.most_inputs:
         names = search.shortlist(names)
     progress(step, 0.2)
+    search.reach_further(names)
     rows, scopes = search.dynamics(names)
     errors = search.errors(rows, scopes)
     progress(step, 0.5)
     if free:
         rows, scopes, errors = search.fewer_inputs(rows, scopes, errors)
     progress(step, 0.9)
-    if search.blended:
-        weights = stacking_weights(errors)
-        scopes = [scopes[at] for at in np.argsort(-weights, kind="stable")[:MOST_SCOPES] if weights[at]]
-    else:
-        scopes = [scopes[_simplest(errors, rows)]]
+    scopes = _for_blending(scopes, errors) if search.blended else [scopes[_simplest(errors, rows)]]
     rows, scopes = search.fewer_features(rows, scopes)
     search.smooth_spikes(rows, scopes[0])
     return search.signals, list(rows.features), tuple(scopes)
+
+
+def _for_blending(scopes: Sequence[Scope], errors: Floats) -> list[Scope]:
+    """The scopes with most weight. Single lags are picked with hindsight, so one scope has all its lags."""
+    weights, sizes = stacking_weights(errors), np.mean(errors**2, axis=0)
+    ranked = [at for at in np.argsort(-weights, kind="stable")[:MOST_SCOPES] if weights[at]]
+    if all(scopes[at].strongest for at in ranked):
+        ranked.append(next(at for at in np.argsort(sizes) if not scopes[at].strongest))
+    return [scopes[at] for at in ranked]
 
 
 def _simplest(errors: Floats, rows: Rows) -> int:
@@ -105,6 +112,17 @@ class _Search:
         kept = sorted(sizes, key=lambda name: -sizes[name])[: max(self.most_inputs, min(len(names) // 2, 80))]
         return [name for name in names if name in kept]
 
+    def reach_further(self, names: list[str]) -> None:
+        """Beyond the usual reach, if that clearly pays: a tank or a pipeline can take days."""
+        furthest = furthest_reach(int(np.ptp(self._labels.ticks)), self._reach)
+        if furthest <= 2 * self._reach or len(self._labels) < FEWEST_FOR_FURTHER:
+            return
+        reaches = [self._reach, *[3 * self._reach] * (furthest > 5 * self._reach), furthest]
+        self._reach = furthest
+        rows = self._gather([feature for name in names for feature in self._offer(name, growth=2)])
+        errors = self.errors(rows, [Scope(reach=reach) for reach in reaches])
+        self._reach = reaches[_simplest(errors * FURTHER_COST ** np.arange(len(reaches)), rows)]
+
     def dynamics(self, names: list[str]) -> tuple[Rows, list[Scope]]:
         """Every feature on offer, and scopes from none of its dynamics to all."""
         rows = self._gather([feature for name in names for feature in self._offer(name)])
@@ -124,8 +142,7 @@ class _Search:
     def errors(self, rows: Rows, scopes: Sequence[Scope]) -> Floats:
         """Held-out rows x scopes."""
         members = [member for scope in scopes for member in self._members(scope)]
-        folds, seed = rows.folds()[-SEARCH_FOLDS:], self._dataset.recipe.seed
-        estimates = held_out_members(members, rows, folds, {}, seed, QUICK)
+        estimates = held_out_members(members, rows, rows.folds()[-SEARCH_FOLDS:], self._fitter)
         errors = rows.y[:, None] - estimates.reshape(len(rows), len(scopes), -1).mean(axis=2)
         known = np.isfinite(errors[:, 0])
         return as_running(errors[known], rows.ticks[known], self._dataset.timing)
@@ -209,7 +226,7 @@ class _Search:
         return gather(self._dataset, self.signals, features, self._labels, provisional=True)
 
     def _fitter(self, rows: Rows) -> Members:
-        return Members(rows, {}, self._dataset.recipe.seed, QUICK)
+        return Members(rows, {}, self._dataset.recipe.seed, quick=True)
 
     def _members(self, scope: Scope) -> list[Member]:
         return [in_scope(scope, self._kind, drift) for drift in (0, USUAL_DRIFT)]

@@ -20,6 +20,11 @@ def longest_reach(span: int, period: float) -> int:
     return int(min(span / HISTORIES, np.clip(LONGEST_SECONDS / period, *LONGEST_TICKS)))
 
 
+def furthest_reach(span: int, usual: int) -> int:
+    """What is tried beyond `longest_reach`."""
+    return min(span // 8, 8 * usual, LONGEST_TICKS[1])
+
+
 def bank(name: str, reach: int, dead_time: int = 0, growth: float = 1.4) -> list[Feature]:
     """Plain lags at first, then ever wider windows, which together can form any smooth impulse response."""
     taps, delay = [(0, 0)], 1
@@ -46,11 +51,11 @@ def best_tap(
     taus = [0.0, *sorted({float(round(1.6**power)) for power in range(16) if 1.6**power <= reach / 2})]
     lines = [Feature(input=first.input, lag=first.lag, tau=tau) for tau in taus]
     filtered = signals.features(lines, np.arange(ticks[-1] + 1))
-    filtered = np.nan_to_num(filtered - np.nanmean(filtered, axis=0))
+    filtered = np.nan_to_num(filtered - np.nanmean(filtered, axis=0)).T.copy()
     target = changes(effect, drift)
 
     def scan(line: int, lags: Ints) -> tuple[float, int, int]:
-        taps = changes(filtered[np.maximum(ticks[:, None] - lags, 0), line], drift)
+        taps = changes(filtered[line].take(ticks - lags[:, None], mode="clip").T, drift)
         explained = (target @ taps) ** 2 / np.maximum(np.einsum("ij,ij->j", taps, taps), 1e-300)
         return float(explained.max()), line, int(lags[explained.argmax()])
 

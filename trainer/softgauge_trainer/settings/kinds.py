@@ -30,9 +30,13 @@ KINDS = {
     "pls": Kind(("components",), ("components",), linear=True),
     "svr": Kind((*_SVR, "compress"), _SVR, _SVR, rows=8000),
     "kelm": Kind((*_KERNEL, "centres"), _KERNEL, _KERNEL, rows=100_000),
-    "jit": Kind((*_SVR, "neighbours", "clusters", "distance_weight", "capacity", "tune"), _SVR, slow=True),
+    "jit": Kind(
+        (*_SVR, "neighbours", "clusters", "distance_weight", "capacity", "tune", "similarity"),
+        _SVR,
+        slow=True,
+    ),
     "lstm": Kind(
-        ("hidden", "layers", "epochs", "learning_rate", "drop_after"),
+        ("hidden", "layers", "epochs", "learning_rate", "drop_after", "skip", "averaging"),
         ("epochs",),
         rows=20_000,
         sequential=True,

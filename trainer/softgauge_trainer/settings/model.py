@@ -37,6 +37,8 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     epochs: Count | None = None
     learning_rate: Annotated[float, Meta(gt=0, le=1)] | None = None
     drop_after: Count | None = None
+    skip: bool | None = None
+    averaging: bool | None = None
     trees: Count | None = None
     leaves: Annotated[int, Meta(ge=2, le=256)] | None = None
     neighbours: Annotated[int, Meta(ge=2, le=500)] | None = None
@@ -44,6 +46,7 @@ class ModelSettings(Struct, frozen=True, kw_only=True, omit_defaults=True, forbi
     distance_weight: Annotated[float, Meta(ge=0, le=1)] | None = None
     capacity: Annotated[int, Meta(ge=2, le=100_000)] | None = None
     tune: Literal["cluster", "query"] | None = None
+    similarity: Literal["learned", "paper"] | None = None
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:

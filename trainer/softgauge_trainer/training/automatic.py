@@ -1,11 +1,13 @@
 """`--model auto`: models compared on forward-chaining folds, and blended."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from msgspec.structs import replace
 
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.auto.judging import as_running, stacking_weights
 from softgauge_trainer.auto.members import (
@@ -16,13 +18,13 @@ from softgauge_trainer.auto.members import (
     held_out_members,
     in_scope,
 )
+from softgauge_trainer.models.stack import disagreement
 from softgauge_trainer.numerics.figures import rmse
-from softgauge_trainer.numerics.folds import Fold
 from softgauge_trainer.preparation.dataset import Dataset
-from softgauge_trainer.preparation.rows import FOLDS, Rows, gather
+from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, MemberKind
+from softgauge_trainer.recipe import Member, MemberKind, Scope
 from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.features import FeatureSet
 from softgauge_trainer.training.fitted import Candidate, FittedModel
@@ -30,6 +32,7 @@ from softgauge_trainer.training.fitted import Candidate, FittedModel
 SLOW_DRIFT = 30
 TREE_SCOPES = 2
 NAMES = {
+    "mean": "the mean",
     "dynamic": "linear dynamics",
     "signed": "linear dynamics with the declared signs",
     "kernel": "kernel model",
@@ -37,61 +40,73 @@ NAMES = {
 }
 
 
-def fit_auto(dataset: Dataset, feature_set: FeatureSet, progress: Progress) -> FittedModel:
-    recipe = feature_set.recipe
+def fit_auto(
+    dataset: Dataset, feature_set: FeatureSet, progress: Progress, members: Sequence[Member] = ()
+) -> FittedModel:
+    """`members` are those to compare, if not the usual line-up."""
+    recipe, signs = feature_set.recipe, feature_set.recipe.signs
     rows = gather(dataset, feature_set.signals, feature_set.features, dataset.train)
-    signs = recipe.signs
-    members = recipe.blend or _line_up(rows, feature_set, dataset.timing)
+    members = recipe.blend or members or _line_up(rows, feature_set, dataset.timing)
     if not sum(member.weight for member in members):
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
 
-    def folds() -> Iterator[Fold]:
-        for done, fold in enumerate(rows.folds()):
-            progress("Comparing models", done / (FOLDS + 1))
-            yield fold
+    fitter = partial(Members, signs=signs, seed=recipe.seed)
+    progress("Comparing models", 0)
+    estimates = held_out_members(members, rows, rows.folds(), fitter, partial(progress, "Comparing models"))
+    whole, alone = fitter(rows), [replace(member, weight=1) for member in members]
+    every = whole.blend(alone)
+    wrong = [wrong_signs(whole.blend([member]), rows, signs) if signs else [] for member in alone]
 
-    estimates = held_out_members(members, rows, folds(), signs, recipe.seed)
-    judged = np.isfinite(estimates[:, 0])
-    errors = as_running(rows.y[judged, None] - estimates[judged], rows.ticks[judged], dataset.timing)
+    def weighed(errors: Floats, ticks: Ints) -> tuple[Floats, tuple[Member, ...], tuple[Candidate, ...]]:
+        judged = np.isfinite(errors[:, 0])
+        errors = as_running(errors[judged], ticks[judged], dataset.timing)
+        weights = np.array([member.weight for member in members], dtype=float)
+        if not recipe.blend:
+            allowed = np.array([not names for names in wrong])
+            weights[~allowed], weights[allowed] = 0, stacking_weights(errors[:, allowed]).round(3)
+        chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
+        weights /= weights.sum()
+        remarks = [f"wrong sign for {', '.join(names)}" * bool(names) for names in wrong]
+        compared = map(Candidate, map(_name, members), map(rmse, errors.T), weights.tolist(), remarks)
+        return weights, chosen, (*compared, Candidate("the blend", rmse(errors @ weights), 1.0))
 
-    fitter = Members(rows, signs, recipe.seed)
-    wrong = [wrong_signs(fitter.member(member), rows, signs) if signs else [] for member in members]
-    if recipe.blend:
-        weights = np.array([member.weight for member in members])
-    else:
-        weights, allowed = np.zeros(len(members)), np.array([not names for names in wrong])
-        weights[allowed] = stacking_weights(errors[:, allowed]).round(3)
-    chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
-    weights /= weights.sum()
-    candidates = [
-        Candidate(
-            _name(member), rmse(error), float(weight), f"wrong sign for {', '.join(names)}" * bool(names)
-        )
-        for member, error, weight, names in zip(members, errors.T, weights, wrong, strict=True)
-    ]
-    compared = (*candidates, Candidate("the blend", rmse(errors @ weights), 1.0))
-    if not recipe.blend and all(member.inputs for member in chosen):
-        needed = {name for member in chosen for name in member.inputs or ()}
-        chosen = tuple(replace(m, inputs=None) if len(m.inputs or ()) == len(needed) else m for m in chosen)
-        model = fit_auto(dataset, feature_set.only(dataset, needed, chosen), progress)
-        return dataclasses.replace(model, candidates=compared)
-    return FittedModel(
+    def reweigh(everything: Rows) -> FittedModel:
+        later = everything[everything.ticks > rows.ticks[-1]]
+        errors = np.r_[rows.y[:, None] - estimates, later.y[:, None] - every.estimates(later.X)]
+        _, blend, candidates = weighed(errors, np.r_[rows.ticks, later.ticks])
+        fit = partial(fit_blend, blend, signs=signs, seed=recipe.seed)
+        return dataclasses.replace(model, recipe=replace(recipe, blend=blend), fit=fit, candidates=candidates)
+
+    weights, chosen, compared = weighed(rows.y[:, None] - estimates, rows.ticks)
+    needed = {name for m in chosen if m.kind != "mean" for name in m.inputs or rows.inputs}
+    if not recipe.blend and 0 < len(needed) < len(rows.inputs):
+        return fit_auto(dataset, feature_set.only(dataset, needed), progress, _within(members, needed))
+    model = FittedModel(
         replace(recipe, blend=chosen),
         feature_set.signals,
         rows,
-        lambda part: fit_blend(chosen, part, signs, recipe.seed),
-        fitter.blend(chosen),
+        partial(fit_blend, chosen, signs=signs, seed=recipe.seed),
+        whole.blend(chosen),
         estimates @ weights,
         compared,
         feature_set.views,
+        disagreement(estimates, weights),
+        None if recipe.blend else reweigh,
     )
+    return model
+
+
+def _within(members: Sequence[Member], inputs: set[str]) -> list[Member]:
+    """The members that need no other inputs."""
+    kept = [m for m in members if m.kind == "mean" or (m.inputs and inputs.issuperset(m.inputs))]
+    return [replace(m, inputs=None) if len(m.inputs or ()) == len(inputs) else m for m in kept]
 
 
 def _line_up(rows: Rows, feature_set: FeatureSet, timing: Timing) -> Sequence[Member]:
     kinds: list[MemberKind] = ["dynamic"]
     kinds += ["signed"] if feature_set.recipe.signs.keys() & set(rows.inputs) else []
     kinds += ["kernel"] if can_curve(len(rows), timing) else []
-    members = []
+    members = [in_scope(Scope(), "mean", 0)]
     for place, scope in enumerate(feature_set.scopes):
         drifts = [0, USUAL_DRIFT, *[SLOW_DRIFT] * (place == 0 and len(rows) > 4 * SLOW_DRIFT)]
         members += [in_scope(scope, kind, drift) for kind in kinds for drift in drifts]

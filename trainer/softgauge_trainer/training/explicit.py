@@ -27,6 +27,8 @@ def fit_named(dataset: Dataset, feature_set: FeatureSet, progress: Progress) -> 
             part.y,
             gap=part.gap,
             steps=steps,
+            groups=rows.groups,
+            delays=rows.delays,
             seed=recipe.seed,
             progress=report,
         )

@@ -14,11 +14,13 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.dead_time import dead_times
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Filter, Member, Recipe, Scope, TagRules
+from softgauge_trainer.recipe import Filter, Recipe, Scope, TagRules
 from softgauge_trainer.selection import select
 from softgauge_trainer.selection.search import search_inputs
+from softgauge_trainer.selection.taps import bank
 
-LSTM_STEPS = 20
+SHORTEST_SEQUENCE = 8
+"""In ticks."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,10 @@ class FeatureSet:
     """For `auto` to blend. The first is the best."""
     views: dict[str, Any]
 
-    def only(self, dataset: Dataset, names: Collection[str], blend: tuple[Member, ...]) -> "FeatureSet":
+    def only(self, dataset: Dataset, names: Collection[str]) -> "FeatureSet":
         features = tuple(feature for feature in self.features if feature.input in names)
         own = [feature for feature in features if feature.input != self.recipe.target]
-        recipe = replace(_filled(dataset.recipe, dataset, self.signals, own), blend=blend)
+        recipe = _filled(dataset.recipe, dataset, self.signals, own)
         return FeatureSet(recipe, self.signals, features, self.scopes, self.views)
 
 
@@ -126,13 +128,16 @@ def _as_sequences(features: Sequence[Feature], given: dict[str, list[Feature] | 
     if len(counts) > 1:
         raise InputError("An LSTM needs the same number of lags for every input. Give them once, as `lags`.")
     reach = max(feature.lag + feature.tau for feature in features)
-    steps = counts.pop() if counts else int(np.clip(reach + 1, 5, LSTM_STEPS))
-    stride = max(int(np.ceil(reach / max(steps - 1, 1))), 1)
-    return [
-        feature
-        for name in dict.fromkeys(feature.input for feature in features)
-        for feature in given[name] or [Feature(input=name, lag=step * stride) for step in range(steps)]
-    ]
+    steps = counts.pop() if counts else 0
+
+    def spanning(name: str) -> list[Feature]:
+        if not steps:
+            return bank(name, max(int(reach), SHORTEST_SEQUENCE))
+        stride = max(int(np.ceil(reach / max(steps - 1, 1))), 1)
+        return [Feature(input=name, lag=step * stride) for step in range(steps)]
+
+    names = dict.fromkeys(feature.input for feature in features)
+    return [feature for name in names for feature in given[name] or spanning(name)]
 
 
 def _past_target(dataset: Dataset, features: Sequence[Feature]) -> list[Feature]:

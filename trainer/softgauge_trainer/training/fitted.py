@@ -39,6 +39,11 @@ class FittedModel:
     candidates: tuple[Candidate, ...] = ()
     views: dict[str, Any] = field(default_factory=dict)
     """For the report: those of `fit_model`, and `selection`."""
+    held_out_disagreement: Floats | None = None
+    """The weighted standard deviation of the members behind each of `held_out`. None for a named model."""
+    reweigh: "Callable[[Rows], FittedModel] | None" = None
+    """Takes the rows of all the data. It gives this model with the `recipe`, `fit` and `candidates` of the
+    stacking weights that count the test part as one more fold. All else stays that of the tested model."""
 
 
 def held_out(fit: Fit, rows: Rows, folds: int = FOLDS) -> Floats:

@@ -2,6 +2,7 @@
 
 Every choice is made on the first part of the data. That sensor is exported, and tested through the engine on
 the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
+A blend's weights are then taken again, with the last part as one more fold.
 """
 
 import time
@@ -78,6 +79,7 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             progress("Fitting to all the data", 0)
             signals = with_ranges(signals, dataset.labels)
             rows = gather(dataset, signals, rows.features, dataset.labels)
+            model = model.reweigh(rows) if model.reweigh else model
             estimates, estimator = _held_out(model, rows), model.fit(rows)
             builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, estimates)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.arrays import Floats
-from softgauge_trainer.models import LSTM, PLS, JustInTimeSVR, Scaled
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_trainer.models import LSTM, PLS, ARDRidge, JustInTimeSVR, Scaled
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
 from softgauge_trainer.numerics.folds import forward_folds
@@ -47,13 +47,15 @@ def fit_model(
     *,
     gap: int = 0,
     steps: int = 1,
+    groups: Ints | None = None,
+    delays: Floats | None = None,
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> Fitted:
     """Tunes what `settings` leaves open, then fits. `X` [N, F] and `y` [N] are finite, and in time order.
 
     `gap` rows lie between training and validation, `steps` is the LSTM's taps of each input, and `progress`
-    is told the share done.
+    is told the share done. `groups` and `delays` are each column's input and its delay in ticks.
     """
     if settings.kind == "auto":
         raise ValueError("fit_model fits one kind of model; 'auto' is a choice among them")
@@ -63,7 +65,9 @@ def fit_model(
     if len(rows) < len(y):
         X, y = X[rows], y[rows]
     report = progress or (lambda _: None)
-    job = Job(settings, X, y, gap, steps, seed, lambda share: report(TUNING_SHARE * share))
+    job = Job(
+        settings, X, y, gap, steps, seed, lambda share: report(TUNING_SHARE * share), ARDRidge(groups, delays)
+    )
     fitted = {"pls": _fit_pls, "jit": _fit_just_in_time}.get(settings.kind, _fit_scaled)(job)
     report(1.0)
     return fitted
@@ -108,7 +112,9 @@ def _fit_pls(job: Job) -> Fitted:
 
 def _fit_just_in_time(job: Job) -> Fitted:
     settings = job.settings
-    model = JustInTimeSVR(**settings.given(), tuner=settings.tuner, gap=job.gap, seed=job.seed)
+    model = JustInTimeSVR(
+        **settings.given(), tuner=settings.tuner, gap=job.gap, seed=job.seed, linear=job.linear
+    )
     particles, generations = settings.particles or SMALL_SWARM, settings.generations or SMALL_SWARM
     model.set_params(particles=particles, generations=generations).fit(job.X, job.y)
     # A gateway uses each cluster's parameters. What tuning for each query would gain is in the views.

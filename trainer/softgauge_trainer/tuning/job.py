@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats
+from softgauge_trainer.models import ARDRidge
 from softgauge_trainer.numerics.minimising import minimise
 from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning.validation import Sample
@@ -36,6 +37,8 @@ class Job:
     steps: int
     seed: int
     progress: Callable[[float], None]
+    linear: ARDRidge
+    """Not fitted. It knows each column's input and delay."""
 
     def sample(self, rows: int, cells: int = 10**7) -> Sample:
         """At most this many rows, and fewer of a wide table."""

@@ -16,7 +16,7 @@ from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning.job import Choice, Job
 
 TUNING_CENTRES = 500
-LSTM_WORK = 80_000
+LSTM_WORK = 40_000
 """Batches × steps in one training run, when the recipe gives no epochs. A batch itself costs seven steps."""
 
 
@@ -95,17 +95,17 @@ def _lstm(job: Job) -> Choice:
     """The epoch with the least error on the last fold, of as many as the time allows."""
     sample = job.sample(len(job.y), cells=job.X.size)
     train, rows = sample.folds[-1]
-    model = models.LSTM(job.steps, seed=job.seed)
+    model = models.LSTM(job.steps, seed=job.seed, linear=job.linear)
     work = np.ceil(len(job.y) / BATCH_ROWS) * (job.steps + 7)
     epochs = int(np.clip(LSTM_WORK // work, 5, model.epochs))
-    schedule = {"epochs": epochs, "drop_after": epochs * model.drop_after // model.epochs}
-    model.set_params(**schedule | job.settings.given())
+    model.set_params(**{"epochs": epochs} | job.settings.given())
     curve = []
-    for network in model.train(sample.X[train], sample.y[train]):
-        curve.append(float(np.sqrt(np.mean((network.estimate(sample.X[rows]) - sample.y[rows]) ** 2))))
+    for trained in model.train(sample.X[train], sample.y[train]):
+        curve.append(
+            float(np.sqrt(np.mean((trained.predict_unchecked(sample.X[rows]) - sample.y[rows]) ** 2)))
+        )
         job.progress(len(curve) / epochs)
-    chosen = {"epochs": int(np.argmin(curve)) + 1, "drop_after": model.drop_after}
-    return Choice(chosen, min(curve), {"stages": curve})
+    return Choice({"epochs": int(np.argmin(curve)) + 1}, min(curve), {"stages": curve})
 
 
 @dataclass(frozen=True)
@@ -114,7 +114,11 @@ class Method:
     tune: Callable[[Job], Choice]
 
     def build(self, job: Job, chosen: dict[str, Any]) -> Regressor:
-        offered = {"steps": job.steps, "seed": job.seed, "compress": True} | job.settings.given() | chosen
+        offered = (
+            {"steps": job.steps, "seed": job.seed, "compress": True, "linear": job.linear}
+            | job.settings.given()
+            | chosen
+        )
         model = self.estimator()
         return model.set_params(**{name: offered[name] for name in model.get_params() if name in offered})
 
