@@ -98,13 +98,12 @@ def command(gateway, what, name, *options):
 def size(folder, days, decimals=None):
     gateway = site(folder, 5, 50, 10)
     sensors, lookback, _ = fill(gateway, days * DAY, decimals)
-    now, output = sensors.now - to_ns(20), folder / "out.csv"
-    first, last = sensors.stores.recorder.record.span("s0")
+    (first, now), output = sensors.stores.recorder.record.span("s0"), folder / "out.csv"
     print(
         f"50 tags and 5 sensors at 10 s, to {decimals or 'all'} decimals: {megabytes(gateway):.0f} MB",
         end=" ",
     )
-    print(f"hold {(last - first) / to_ns(DAY):.0f} days")
+    print(f"hold {(now - first) / to_ns(DAY):.0f} days")
     for span, name in [(3600, "an hour"), (DAY, "a day"), (30 * DAY, "a month")]:
         timed(f"trend of {name}", lambda span=span: lookback.trend("s0", now - to_ns(span), now))
     command(gateway, "explain", "explain", "--at", iso(now), "--since", iso(now - to_ns(DAY / 2)))
@@ -121,6 +120,22 @@ def plant(folder, _):
     )
     timed("every sensor's health", lambda: [lookback.tally(name, 30 * DAY) for name in sensors.group_of])
     timed("trend of an hour", lambda: lookback.trend("s0", sensors.now - to_ns(3600), sensors.now))
+
+
+def swap(folder, _):
+    reference = bias_reference(every=1, ride_through=600)
+    gateway = site(folder, 200, 1000, 1, reference=reference)
+    gateway.config["tags"]["y"] = gateway.config["tags"]["t0"]
+    gateway.write()
+    sensors, _, _ = fill(gateway, 1500, lot=50)
+    site(folder, 200, 1000, 1, reference=reference, offset=2)
+    gateway.write()
+    config = load_config(gateway.path)
+    plan, groups = sensors.plan(SensorFiles().deploy(config, gateway.path)), {}
+    print("200 models with analysers, all replaced in one reload:")
+    timed("learning from the record, on a thread", lambda: groups.update(sensors.build(plan)))
+    timed("the swap, between two ticks", lambda: sensors.swap(groups, config.record.size))
+    sensors.stores.close()
 
 
 def late(folder, _):
@@ -170,6 +185,7 @@ PARTS = {
     "noise": size,
     "decimals": lambda folder, days: size(folder, days, 2),
     "plant": plant,
+    "swap": swap,
     "late": late,
     "wear": wear,
 }

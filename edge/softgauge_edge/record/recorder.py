@@ -30,8 +30,8 @@ AT_RISK = 50.0
 """Seconds that a tick waits to be written. With the writing itself, a kill loses under a minute."""
 AFTER_TICK = 0.25
 """Seconds for which the packing lets a tick's estimates go out first."""
-MOST_CELLS = 200_000
-"""A batch that has grown this large is written sooner."""
+MOST_CELLS, BYTES_OF_ROOM = 200_000, 64
+"""A batch is written sooner if it has so many cells, or one for so many bytes of a small record."""
 MOST_WAITING = 16
 """Batches. While a disk hangs, further ones are lost rather than fill the memory."""
 
@@ -170,10 +170,10 @@ class Recorder:
         self._writer.submit(self._attempt, self._write_result, result)
 
     def write_due(self) -> None:
-        now = steady()
+        now, most = steady(), min(MOST_CELLS, self._store.size // BYTES_OF_ROOM)
         for tape in self._tapes:
             size = len(tape.lot.ticks) * tape.layout.width
-            if size and (now - tape.lot.began > AT_RISK or size >= MOST_CELLS):
+            if size and (now - tape.lot.began > AT_RISK or size >= most):
                 self._writer.submit(time.sleep, min(tape.layout.period / 3, AFTER_TICK))
                 self._hand_over(tape)
 

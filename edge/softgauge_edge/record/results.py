@@ -63,11 +63,14 @@ class RecentResults:
     def __init__(self, folder: Path) -> None:
         self._folder, self._loading = folder, threading.Lock()
         self._added: dict[str, deque[Result]] = {}
+        self._versions: dict[str, int] = {}
+        self._latest: dict[tuple[str, str | None], tuple[int, list[Result]]] = {}
         self._stored: dict[str, deque[Result]] | None = None
 
     def add(self, result: Result) -> None:
         self.load()  # Before this one is on the disk too.
         _keep(self._added, result)
+        self._versions[result.lineage] = self._versions.get(result.lineage, 0) + 1
 
     def load(self) -> dict[str, deque[Result]]:
         with self._loading:
@@ -84,7 +87,10 @@ class RecentResults:
         return [event for event in events if (event.model == model if model else not event.candidate)]
 
     def of(self, lineage: str, model: str | None = None) -> list[Result]:
-        return latest(self.events(lineage, model))
+        version, found = self._versions.get(lineage, 0), self._latest.get((lineage, model))
+        if not found or found[0] != version:
+            self._latest[lineage, model] = found = version, latest(self.events(lineage, model))
+        return found[1]
 
     def overruled(self, lineage: str, sampled: int, value: float) -> bool:
         """Whether someone has since amended or withdrawn this result, which its sender goes on showing."""

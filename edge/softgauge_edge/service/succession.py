@@ -35,7 +35,8 @@ def admit(group: Group, newcomers: list[Deployment], stores: Stores) -> None:
         if recorded is None or not _has_missed(sensor, saved, stores, stop, recorded // step):
             continue
         try:
-            rerun = teach(record, sensor, saved, stores.recorder.results.events(sensor.lineage), stop)
+            events = stores.recorder.results.events(sensor.lineage)
+            rerun = teach(record, sensor, saved, events, stop, len(newcomers))
         except Exception as error:  # Whatever is wrong with the record, the sensor runs.
             log.warning("Sensor %r cannot catch up from the record (%r).", sensor.name, error)
             continue

@@ -20,16 +20,21 @@ MOST_TICKS = 250_000
 """What the matching of results may take. The latest two are matched in any case."""
 FREQUENT_TICKS, FREQUENT_REFERENCES = 1000, 20
 """Of frequent references, it learns from whichever is the longer."""
+FULL_SHARES, LEAST_SHARE = 20, 0.15
 LOCAL_SHARE = 0.04
 """A just-in-time model is slow to run, and gets this share of those ticks."""
 
 
 def teach(
-    record: Record, sensor: Deployment, saved: Saved | None, events: Sequence[Result], stop: int
+    record: Record, sensor: Deployment, saved: Saved | None, events: Sequence[Result], stop: int, among: int
 ) -> Rerun:
-    """Runs up to the tick `stop`. `events` are the sensor's, and `saved` is this model's."""
+    """Runs up to the tick `stop`. `events` are the sensor's, and `saved` is this model's.
+
+    It is one `among` so many that catch up together, and gets a share of the time.
+    """
     spec, step = sensor.file.spec, to_ns(sensor.period)
-    orders, share = [event for event in events if event.verdict in ORDERS], LOCAL_SHARE if spec.library else 1
+    share = max(min(FULL_SHARES / among, 1), LEAST_SHARE) * (LOCAL_SHARE if spec.library else 1)
+    orders = [event for event in events if event.verdict in ORDERS]
     reset = max((order.received for order in orders if order.verdict == "reset"), default=0)
     saved = saved if saved and reset <= saved.tick * step else None
     switches = sorted((o.received, o.verdict == "freeze") for o in orders if "freeze" in o.verdict)
