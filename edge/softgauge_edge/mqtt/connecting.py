@@ -125,7 +125,12 @@ def connect(dialler: Dialler, name: str, make_will: Callable[[], Will], persiste
     except Closed:
         # MQTT 3.1.1 cannot say what was wrong, and a broker that is starting behind a proxy looks the same.
         # So see that it takes a connection at all, and only then ask for less and less.
-        Connection(dialler, dialler.dial(), name, None, persistent).part()
+        try:
+            Connection(dialler, dialler.dial(), name, None, persistent).part()
+        except Closed as error:
+            # A reset can overtake the TLS alert that would have named the cause.
+            wants = "mqtt.certificate_file" if dialler.settings.tls else "mqtts://"
+            raise BrokerError(f"{error} Check its log, and whether it wants {wants}.") from error
     for offer in dict.fromkeys([will, will._replace(retain=False)]):
         try:
             return Connection(dialler, dialler.dial(), name, offer, persistent)
