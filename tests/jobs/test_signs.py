@@ -28,11 +28,11 @@ def test_a_reversed_gain_fails_the_verdict(run, tmp_path):
     assert "Fails: Ammonia flow acts with the wrong sign" in output
 
 
-def test_auto_prefers_models_that_respect_the_sign(run, tmp_path):
+def test_auto_respects_the_sign(run, tmp_path):
     sensor, output = train(RECIPE, run, tmp_path)
     assert gain(sensor, run, "Ammonia flow", 2) <= 1e-6
     assert "acts with the wrong sign" not in output
-    assert "wrong sign for Ammonia flow" in sensor.with_suffix(".html").read_text(encoding="utf-8")
+    assert "The plant's gain for Ammonia flow is -" in output
 
 
 def test_the_sign_holds_while_riding_through_the_inlet_analyser(run, tmp_path):

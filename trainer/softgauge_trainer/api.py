@@ -23,6 +23,7 @@ from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.retraining import plan_retraining, read_again
 from softgauge_trainer.tailoring import train_tailored
+from softgauge_trainer.whatif import WhatIf, what_if
 
 if TYPE_CHECKING:
     from softgauge_trainer.report.comparison import Comparison
@@ -104,6 +105,19 @@ class SoftSensor:
 
     def __str__(self) -> str:
         return as_text(self.describe())
+
+    def whatif(
+        self,
+        data: Any,
+        at: Any,
+        tag: str,
+        change: float | None = None,
+        aim: float | None = None,
+        timezone: str | None = None,
+        **reading: Any,
+    ) -> WhatIf:
+        """What a `change` of the input `tag` would do, or the `setting` of it that meets an `aim`."""
+        return what_if(Replay(self.file, self._read(data, timezone, **reading)), str(at), tag, change, aim)
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> list[Path]:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""

@@ -5,6 +5,18 @@ from softgauge_edge.commandline import Program
 main = Program(
     "softgauge",
     "softgauge_trainer.commands",
-    ["demo", "inspect", "select", "train", "predict", "evaluate", "compare", "explain", "simulate", "pull"],
+    [
+        "demo",
+        "inspect",
+        "select",
+        "train",
+        "predict",
+        "evaluate",
+        "compare",
+        "explain",
+        "whatif",
+        "simulate",
+        "pull",
+    ],
     help="Train soft sensors on historian data, and export them for the gateway.",
 )

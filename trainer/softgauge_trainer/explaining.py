@@ -9,13 +9,18 @@ from softgauge_trainer.replay import Replay
 
 def explain_replayed(replay: Replay, at: str, since: str | None) -> Explanation:
     """The times are as typed, in plant time. Independent samples are numbered as `predict` numbers them."""
-    last = _tick(replay, at, "--at")
-    first = last - 1 if since is None else _tick(replay, since, "--since")
+    last = tick_at(replay, at, "--at")
+    first = last - 1 if since is None else tick_at(replay, since, "--since")
     if first < replay.feed.span.start:
         raise InputError(f"--at {at} is the data's first tick, so there is no change to explain.")
+    points = points_at(replay, [first, last])
+    return explain(replay.sensor, replay.feed.columns, replay.feed.blocks, points[first], points[last])
+
+
+def points_at(replay: Replay, ticks: list[int]) -> dict[int, Point]:
     points = {}
-    for estimates in replay.run(range(replay.feed.span.start, max(first, last) + 1)):
-        for tick in (first, last):
+    for estimates in replay.run(range(replay.feed.span.start, max(ticks) + 1)):
+        for tick in ticks:
             if 0 <= (row := tick - estimates.first) < len(estimates.value):
                 points[tick] = Point(
                     tick,
@@ -26,10 +31,10 @@ def explain_replayed(replay: Replay, at: str, since: str | None) -> Explanation:
                     estimates.reasons[estimates.reason[row, 0]],
                     replay.sensor.id,
                 )
-    return explain(replay.sensor, replay.feed.columns, replay.feed.blocks, points[first], points[last])
+    return points
 
 
-def _tick(replay: Replay, text: str, option: str) -> int:
+def tick_at(replay: Replay, text: str, option: str) -> int:
     span = replay.feed.span
     if replay.history.timed:
         tick = replay.history.instant(text) // to_ns(replay.period)

@@ -251,6 +251,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     asked: dict[str, Any] = {}
     """The part of `recipe` that the engineer gave."""
     figures: dict[str, float | None] = {}
+    gains: dict[str, Any] = {}
+    """Each input's gain with its interval, for the trainer's reports and `whatif`."""
 
     @property
     def lead(self) -> int:

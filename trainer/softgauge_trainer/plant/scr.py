@@ -29,7 +29,13 @@ PURGE_EVERY, PURGE_LENGTH, PURGE_RECOVERY = 2 * HOUR, 5 * MINUTE, MINUTE
 
 
 def run_scr(
-    clock: Timeline, gas: FlueGas, *, closed_loop: bool, outage: Bools, catalyst_age: float = 0.0
+    clock: Timeline,
+    gas: FlueGas,
+    *,
+    closed_loop: bool,
+    outage: Bools,
+    catalyst_age: float = 0.0,
+    manual: tuple[float, float] | None = None,
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """The true values, and the readings of the analysers that the controller acts on."""
     inlet_purge, inlet_frozen = _purges(clock, 90 * MINUTE)
@@ -39,7 +45,7 @@ def run_scr(
         inlet_frozen,
     ).clip(min=0)
     ammonia, outlet, slip, outlet_reading = _react(
-        clock, gas, inlet_reading, outlet_frozen, outage, closed_loop, catalyst_age
+        clock, gas, inlet_reading, outlet_frozen, outage, closed_loop, catalyst_age, manual
     )
     leak = clock.wander("reactor leaks", 0.006, 12 * HOUR)
     inlet_oxygen = 21 - (21 - gas.oxygen) * 0.93
@@ -77,6 +83,7 @@ def _react(
     outage: Bools,
     closed_loop: bool,
     age: float,
+    by_hand: tuple[float, float] | None = None,
 ) -> Floats:
     """Rows: ammonia fed, outlet NOx, slip and the outlet analyser's reading."""
     activity = np.exp(-(age + clock.seconds) / (1000 * DAY)) * (
@@ -93,6 +100,8 @@ def _react(
     if not closed_loop:
         feed_forward *= 1 + clock.moves("ammonia trim", 0.05, 30 * MINUTE)
     blind = frozen | outage | (supply == 0) | (not closed_loop)
+    since, setting = by_hand or (math.inf, 0.0)
+    fixed = np.where(clock.seconds >= since, setting * 1000 / (NH3 * GAS_FLOW), -1.0)
     noise = clock.random("outlet analyser").normal(0, 0.4, clock.count)
 
     step, valve = clock.step, 1 - math.exp(-clock.step / 10)
@@ -101,15 +110,15 @@ def _react(
     slips, readings = [], []
     coverage = math.log(max(gas.nox[0] / set_point[0], 1)) / damkoehler[0]
     reading, integral = outlets[0], 0.0
-    columns = (gas.nox, gas.heat, damkoehler, set_point, feed_forward, supply, noise, frozen, blind)
-    for inlet, flow, da, wanted, forward, pressure, jitter, held, manual in zip(
+    columns = (gas.nox, gas.heat, damkoehler, set_point, feed_forward, supply, noise, frozen, blind, fixed)
+    for inlet, flow, da, wanted, forward, pressure, jitter, held, manual, dose in zip(
         *(column.data for column in columns), strict=True
     ):
         if not held:
             reading = min(max(outlets[-late] + jitter, 0.0), OUTLET_RANGE)
         error = 0.0 if manual else (reading - wanted) / NO2
         integral = min(max(integral + error * step / 500, -1.0), 1.0)
-        demand = max(forward + flow * (0.4 * error + integral), 0.0) * pressure
+        demand = dose if dose >= 0 else max(forward + flow * (0.4 * error + integral), 0.0) * pressure
         outlet = inlet * math.exp(-da * coverage)
         slip = SLIP * coverage / (1 - coverage)
         stored = ammonia[-dead] - flow * (slip + (inlet - outlet) / NO2)

@@ -54,8 +54,12 @@ def simulate_unit(
     shutdowns: Spans = (),
     mill_overhauls: Spans = (),
     analyser_outages: Spans = (),
+    manual_ammonia: tuple[float, float] | None = None,
 ) -> Run:
-    """One row every `period` seconds for `duration` seconds. A span is (from, to) in seconds of the run."""
+    """One row every `period` seconds for `duration` seconds. A span is (from, to) in seconds of the run.
+
+    `manual_ammonia` is a second of the run, and the flow in kg/h at which the ammonia is held from then on.
+    """
     if not 0.001 <= period <= duration:
         raise InputError("The period must be at least 1ms, and no longer than the duration.")
     if any(
@@ -71,7 +75,12 @@ def simulate_unit(
     demand = load_demand(clock, shutdowns)
     gas, boiler = run_boiler(clock, demand, mills_running(clock, demand, mill_overhauls))
     scr, analysers = run_scr(
-        clock, gas, closed_loop=closed_loop, outage=clock.during(analyser_outages), catalyst_age=catalyst_age
+        clock,
+        gas,
+        closed_loop=closed_loop,
+        outage=clock.during(analyser_outages),
+        manual=manual_ammonia,
+        catalyst_age=catalyst_age,
     )
     absorber, probes = run_absorber(clock, gas, scr["Outlet O2"])
     truth = boiler | scr | absorber

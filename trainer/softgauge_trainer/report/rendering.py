@@ -4,6 +4,7 @@ from typing import Any
 
 import tomli_w
 
+from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.recipe_file import as_table
 from softgauge_trainer.report import charts
@@ -39,6 +40,7 @@ def render(
         omissions=list(omissions(evidence)),
         removals=list(removals(evidence)),
         inputs=input_rows(evidence),
+        gains=Gains.of(evidence.spec),
         feature_name=feature_name,
         dynamic=evidence.dynamic,
         trend=tested_trend(evidence),

@@ -13,6 +13,7 @@ from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.check import Check, Outcome
 from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.gains import plant_gains
 from softgauge_trainer.report.tables import quality_rows
 from softgauge_trainer.report.vetting import vetting
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
@@ -47,6 +48,7 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
     checks = (
         *vetting(evidence),
         *_signs(evidence),
+        *plant_gains(evidence),
         *_ageing(evidence),
         *_tolerance(evidence),
         *_range(evidence, bandings),

@@ -23,6 +23,7 @@ from softgauge_edge.sensor.spec import (
     reference_kind,
 )
 from softgauge_export import export_sensor
+from softgauge_trainer.gains.held import Held
 from softgauge_trainer.numerics.figures import conformal_quantile, rmse
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
@@ -105,9 +106,9 @@ class SensorBuilder:
             recipe=as_table(replace(recipe, output=None), lambda path: Path(path).name),
         )
 
-    def export(self, figures: dict[str, float | None]) -> bytes:
+    def export(self, figures: dict[str, float | None], gains: dict[str, Any] | None = None) -> bytes:
         error = figures.get("test_rmse") or rmse(self._errors.values)
-        spec = replace(self.spec, figures=figures)
+        spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
     def _input(self, name: str, weights: list[Floats], rides: bool) -> Input:
@@ -145,6 +146,9 @@ class SensorBuilder:
     def _reference(self) -> Reference:
         dataset, rows, known = self._dataset, self._rows, self._known
         timing, usable = dataset.timing, without_analysers(rows, self._signals)
+        if isinstance(model := self.heads["value"], Held):
+            # References taken in a closed loop would teach the correction to undo the plant's gain.
+            usable = np.setdiff1d(usable, model.columns)
         directions = np.empty((known.sum(), 0))
         if len(usable):
             self.heads["basis"] = correction_basis(rows, usable)

@@ -1,21 +1,18 @@
 """What each input does to the estimate: its step response, and from that its gain, delays and importance."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.filters import Dynamics
-from softgauge_edge.engine.memory import Memory
-from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.importance import input_swings
+from softgauge_trainer.gains.steps import step_shapes
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.rows import Rows
 
 OPERATING_POINTS = 100
-CURVE_POINTS = 60
 MOST_STAGES = 16
 NEGLIGIBLE = 0.01
 """An effect below this share of the target's spread has no direction worth judging."""
@@ -92,7 +89,7 @@ def effects(model: Any, rows: Rows) -> list[Effect]:
             moves[number:, mine[stage]] = spreads[group]
         changes = _changes(model, points, moves)
         parts = np.diff(changes.mean(axis=1), prepend=0) / spreads[group]
-        ticks, shapes = _step_shapes([rows.features[column] for column in mine])
+        ticks, shapes = step_shapes([rows.features[column] for column in mine])
         response = np.column_stack([shapes[:, stage].mean(axis=1) for stage in stages]) @ parts
         settled = changes[-1].mean()
         sign = "" if abs(settled) < least else "+" if settled > 0 else "-"
@@ -100,17 +97,6 @@ def effects(model: Any, rows: Rows) -> list[Effect]:
         reversal = _reversal(changes[-1], points[:, mine[0]], least)
         found.append(Effect(name, float(response[-1]), share, ticks, response, sign, reversal))
     return found
-
-
-def _step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:
-    """Ticks after a unit step, and ticks x features: how far each has followed. At the last, all have."""
-    taps = [(0, feature.lag, feature.tau) for feature in features]
-    end = int(max(lag + 6 * tau for _, lag, tau in taps)) + 1
-    edges = [tick for _, lag, _ in taps[:: len(taps) // CURVE_POINTS + 1] for tick in (max(lag - 1, 0), lag)]
-    ticks = np.unique([*edges, *(np.linspace(0, end**0.5, CURVE_POINTS) ** 2).astype(int)])
-    step = np.r_[0.0, np.ones(end + 1)][:, None]
-    shapes = Dynamics(Memory(), np.zeros(1, dtype=np.int64), taps)(step, np.arange(len(step))[:, None])
-    return np.append(ticks, end + 1.0), np.vstack([shapes[ticks + 1], np.ones(len(taps))])
 
 
 def _reversal(changes: Floats, levels: Floats, least: float) -> Reversal | None:

@@ -53,7 +53,7 @@ def choose_features(dataset: Dataset, progress: Progress) -> FeatureSet:
                 f"No candidate tells anything about {recipe.target!r}. Try other tags, or dead times."
             )
 
-    given = {name: _given_features(dataset, name, delays[name]) for name in names}
+    given = {name: given_features(dataset, name, delays[name]) for name in names}
     _check_lags(dataset, given)
     features = [feature for own in given.values() for feature in own or ()]
     free = recipe.inputs is None and not recipe.selection
@@ -82,7 +82,7 @@ def _dead_times(dataset: Dataset, progress: Progress) -> dict[str, int]:
     return delays
 
 
-def _given_features(dataset: Dataset, name: str, delay: int) -> list[Feature] | None:
+def given_features(dataset: Dataset, name: str, delay: int) -> list[Feature] | None:
     recipe, timing = dataset.recipe, dataset.timing
     rules = recipe.tags.get(name, TagRules())
     lags = recipe.lags if rules.lags is None and rules.filters is None else rules.lags

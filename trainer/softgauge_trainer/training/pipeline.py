@@ -30,6 +30,7 @@ from softgauge_trainer.training.explicit import fit_named
 from softgauge_trainer.training.features import choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
+from softgauge_trainer.training.holding import fit_held, record_gains
 from softgauge_trainer.training.trial import Trial, run_trial
 
 SHOWN_ROWS = 3000
@@ -59,8 +60,7 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     with threadpool_limits(1):
         progress("Preparing", 0)
         dataset = prepare(history, recipe)
-        feature_set = choose_features(dataset, progress)
-        model = (fit_auto if recipe.model.kind == "auto" else fit_named)(dataset, feature_set, progress)
+        model, identified = fit_held(dataset, lambda part: _fit(part, progress), progress)
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
@@ -84,7 +84,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, estimates)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
         figures["trained_from"], figures["trained_until"] = learned.tolist()
-        onnx, found = builder.export(figures), effects(estimator, rows)
+        found = effects(estimator, rows)
+        onnx = builder.export(figures, record_gains(dataset, model, rows, identified, found))
     training = Training(
         onnx,
         open_sensor(onnx, "The new sensor"),
@@ -99,6 +100,11 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         0.0,
     )
     return replace(training, warnings=findings(dataset, model, found), seconds=time.monotonic() - started)
+
+
+def _fit(dataset: Dataset, progress: Progress) -> FittedModel:
+    fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
+    return fit(dataset, choose_features(dataset, progress), progress)
 
 
 def _held_out(model: FittedModel, rows: Rows) -> Floats:

@@ -1,0 +1,167 @@
+"""The plant's gains under feedback, and `whatif`."""
+
+import json
+from datetime import timedelta
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from scipy.signal import lfilter
+
+import softgauge_trainer
+from softgauge_edge.errors import InputError
+from softgauge_trainer.cli import main
+from softgauge_trainer.gains.record import Gains
+from softgauge_trainer.gains.study import identify_moved
+from softgauge_trainer.history import from_frame
+from softgauge_trainer.plant.timeline import DAY
+from softgauge_trainer.plant.unit import simulate_unit
+from softgauge_trainer.preparation.dataset import prepare
+from softgauge_trainer.recipe import Recipe, TagRules
+from tests.training.process import START
+
+GAIN, DEAD_TIME, ROWS = -2.0, 3, 4000
+SIGNED = {"dose": {"sign": "-"}}
+AT = START + timedelta(minutes=ROWS - 100)
+
+
+def loop(seed=0, shake=1.2):
+    """A PI controller moves `dose` against `load` and an unmeasured disturbance. `slip` follows it."""
+    random = np.random.default_rng(seed)
+
+    def wander(memory):
+        return lfilter([(2 / memory) ** 0.5], [1, 1 / memory - 1], random.normal(size=ROWS))
+
+    load, hidden, moves = 3 * wander(30), 2 * wander(40) + random.normal(0, 0.2, ROWS), shake * wander(5)
+    dose, y, state, integral = np.zeros(ROWS), np.zeros(ROWS), 0.0, 0.0
+    for now in range(DEAD_TIME, ROWS):
+        state += (GAIN * dose[now - DEAD_TIME] + load[now] - state) / 5
+        y[now] = state + hidden[now]
+        integral += y[now] / 8
+        dose[now] = moves[now] - 0.5 * (y[now] + integral) / GAIN
+    slip = lfilter([0.04], [1, -0.8], dose + 0.3 * wander(3))
+    times = [START + timedelta(minutes=row) for row in range(ROWS)]
+    return pl.DataFrame({"time": times, "dose": 50 + dose, "load": 70 + load, "slip": 5 + slip, "y": 100 + y})
+
+
+def identified(table):
+    return identify_moved(prepare(from_frame(table), Recipe(target="y", tags={"dose": TagRules(sign="-")})))[
+        0
+    ]
+
+
+@pytest.fixture(scope="module")
+def sensor():
+    tags = SIGNED | {"load": {"filters": [{"time_constant": "4.5min"}]}}
+    linear = [{"kind": "dynamic", "weight": 1}]
+    return softgauge_trainer.train(loop(), "y", tags=tags, blend=linear, reference={"every": "1min"})
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_gain_is_the_plants_and_not_the_loops(seed):
+    gain = identified(loop(seed))
+    assert gain.value == pytest.approx(GAIN, rel=0.2) and gain.lower < GAIN < gain.upper
+    assert gain.results == ("slip",) and not gain.doubt
+
+
+def test_the_sensor_is_held_to_the_gain_without_its_result(sensor):
+    gain, effects = Gains.of(sensor.spec).find("dose"), {e.input: e.gain for e in sensor.training.effects}
+    assert gain.held and effects["dose"] == pytest.approx(gain.value) and "slip" not in effects
+    table = loop().drop("y")
+    moved = sensor.predict(table.with_columns(pl.col("dose") + 0.5))["value"] - sensor.predict(table)["value"]
+    assert moved[500:].median() == pytest.approx(0.5 * GAIN, rel=0.2)
+    assert "The sensor is held to it. It does without slip" in str(sensor.report)
+
+
+def test_a_moved_input_may_be_the_only_one():
+    sensor = softgauge_trainer.train(loop(), "y", inputs=["dose"], tags=SIGNED)
+    (effect,) = sensor.training.effects
+    assert effect.gain == pytest.approx(GAIN, rel=0.4)
+
+
+def test_without_independent_movement_a_step_test_is_proposed():
+    table = loop(shake=0)
+    still = softgauge_trainer.train(table, "y", tags=SIGNED, model="linear", lags=[0, 3])
+    assert "dose moves too little by itself" in str(still.report) and "Make a step test" in str(still.report)
+    with pytest.raises(InputError, match="does not tell the gain"):
+        still.whatif(table, AT, "dose", change=1)
+
+
+def test_a_named_model_is_told_from_the_plant():
+    named = softgauge_trainer.train(loop(), "y", tags=SIGNED, model="linear", lags=[0, 3, 6])
+    assert "Tune no controller on it" in str(named.report)
+    assert named.whatif(loop(), AT, "dose", change=1).change == pytest.approx(GAIN, rel=0.2)
+
+
+def test_a_loop_without_a_sign_gets_no_answer():
+    unsigned = softgauge_trainer.train(loop(), "y", inputs=["dose", "load"], model="linear", lags=[0, 3, 6])
+    with pytest.raises(InputError, match="Train again with a `sign`"):
+        unsigned.whatif(loop(), AT, "dose", change=1)
+
+
+def test_the_correction_does_not_cancel_a_change(sensor):
+    answer = sensor.whatif(loop(), AT, "dose", change=1)
+    assert answer.change == pytest.approx(GAIN, rel=0.2) and answer.lower < GAIN < answer.upper
+    assert answer.value - answer.before == pytest.approx(answer.change)
+    early = np.array(answer.seconds) < 60 * (DEAD_TIME - 1)
+    assert not np.array(answer.response)[early].any() and answer.response[-1] == answer.change
+
+
+def test_an_open_input_answers_with_the_models_own_response(sensor):
+    answer = sensor.whatif(loop(), AT, "load", aim=101)
+    assert answer.value == pytest.approx(101)
+    assert answer.change / (answer.setting - answer.present) == pytest.approx(1, rel=0.25)
+
+
+@pytest.mark.parametrize(
+    ("asked", "complaint"),
+    [
+        ({"tag": "dose", "change": 40}, "dose would be .* the history supports only"),
+        ({"tag": "dose", "aim": 20}, "y would be 20, and the history supports only"),
+        ({"tag": "slip", "change": 1}, "not an input of this sensor"),
+        ({"tag": "dose"}, "either a change or an aim"),
+        ({"tag": "dose", "change": float("nan")}, "finite number"),
+    ],
+)
+def test_what_the_history_does_not_support_is_refused(sensor, asked, complaint):
+    with pytest.raises(InputError, match=complaint):
+        sensor.whatif(loop()[-400:], AT, **asked)
+
+
+def test_the_command(sensor, tmp_path):
+    sensor.save(tmp_path / "y.onnx")
+    loop()[-400:].write_csv(tmp_path / "y.csv")
+
+    def whatif(*options):
+        files = [str(tmp_path / name) for name in ("y.onnx", "y.csv")]
+        return CliRunner().invoke(main, ["whatif", *files, "--at", AT.isoformat(), *options])
+
+    solved = json.loads(whatif("--solve", "dose", "--for", "102", "--json").stdout)
+    step = f"dose={solved['setting'] - solved['present']:+}"
+    assert json.loads(whatif("--change", step, "--json").stdout)["value"] == pytest.approx(102)
+    assert "with 90 % confidence" in whatif("--change", step).stdout
+    for wrong in (["--change", "dose=51"], ["--solve", "dose"], []):
+        assert whatif(*wrong).exit_code == 2
+
+
+def test_its_advice_holds_on_the_simulated_unit():
+    run = simulate_unit(DAY, 60, seed=1)
+    purged = {
+        tag: {"valid_when": f'not "{tag} purge"', "settle": "2min"} for tag in ("Inlet NOx", "Outlet NOx")
+    }
+    sensor = softgauge_trainer.train(
+        run.frame(),
+        "Outlet NOx",
+        analyser_delay="60s",
+        inputs=["Inlet NOx", "Ammonia flow", "Ammonia slip", "Gas flow"],
+        tags=purged | {"Ammonia flow": {"sign": "-"}},
+        lags=[0, 1, 2, 3, 5],
+    )
+    row = 1000
+    advice = sensor.whatif(run.frame(), run.frame()["time"][row], "Ammonia flow", change=-4)
+    settled = [
+        simulate_unit(60 * (row + 15), 60, seed=1, manual_ammonia=(60 * row, flow)).truth["Outlet NOx"][-1]
+        for flow in (advice.present, advice.setting)
+    ]
+    assert advice.change == pytest.approx(settled[1] - settled[0], rel=0.2)

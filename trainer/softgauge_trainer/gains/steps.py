@@ -1,0 +1,23 @@
+"""How features follow a step of their input."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.filters import Dynamics
+from softgauge_edge.engine.memory import Memory
+from softgauge_edge.sensor.spec import Feature
+
+CURVE_POINTS = 60
+
+
+def step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:
+    """Ticks after a unit step, and ticks x features: how far each has followed. At the last, all have."""
+    taps = [(0, feature.lag, feature.tau) for feature in features]
+    end = int(max(lag + 6 * tau for _, lag, tau in taps)) + 1
+    edges = [tick for _, lag, _ in taps[:: len(taps) // CURVE_POINTS + 1] for tick in (max(lag - 1, 0), lag)]
+    ticks = np.unique([*edges, *(np.linspace(0, end**0.5, CURVE_POINTS) ** 2).astype(int)])
+    step = np.r_[0.0, np.ones(end + 1)][:, None]
+    shapes = Dynamics(Memory(), np.zeros(1, dtype=np.int64), taps)(step, np.arange(len(step))[:, None])
+    return np.append(ticks, end + 1.0), np.vstack([shapes[ticks + 1], np.ones(len(taps))])
