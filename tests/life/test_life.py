@@ -107,7 +107,7 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
     good = (sent["quality"] == "good").to_numpy()
     misses = (np.abs(value - sent["True NOx"].to_numpy()) / half_width)[good]
     assert good[swaps[0] :].any()
-    assert np.mean(misses <= 1) > 0.75 and misses.max() < 4
+    assert np.mean(misses <= 1) > 0.75 and misses.max() < 3
     [audit] = (gateway.state_dir / "audit").iterdir()
     changes = [line for line in map(json.loads, audit.read_text().splitlines()) if line["event"] == "model"]
     assert [change["model"] for change in changes] == sent["model"][swaps].to_list()

@@ -23,6 +23,7 @@ from softgauge_edge.record.segments import Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
 from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
 from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
+from softgauge_edge.turns import short_turns
 
 log = logging.getLogger(__name__)
 
@@ -119,8 +120,10 @@ class _Stretch:
     last: int
     summary: Floats
 
+    @np.errstate(over="ignore")
     def table(self) -> Table:
-        values = self.summary.transpose(1, 0, 2).reshape(-1, 1)
+        # Single floats pack into two thirds of the room.
+        values = self.summary.transpose(1, 0, 2).reshape(-1, 1).astype(np.float32).astype(float)
         return Table(np.array([self.last]), values, np.zeros(values.shape, bool))
 
 
@@ -233,6 +236,7 @@ class Recorder:
             finally:
                 self._stretches = {key: kept for key, kept in self._stretches.items() if key != period}
 
+    @short_turns()
     def _attempt(self, write: Callable[..., None], *arguments: object) -> None:
         try:
             write(*arguments)

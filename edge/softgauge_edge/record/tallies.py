@@ -15,6 +15,7 @@ from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.results import VOID, Result
 from softgauge_edge.record.summaries import SCORES, Summary, score
 from softgauge_edge.record.tables import Layout
+from softgauge_edge.turns import short_turns
 
 HOUR = to_ns(3600)
 HOURS = 31 * 24 + 1
@@ -61,6 +62,7 @@ def counts(result: Result) -> bool:
     return result.corrected is not None and result.verdict not in (*VOID, "input_fault")
 
 
+@short_turns()
 def totals(record: Record, key: Key, start: int, end: int) -> Floats:
     tables = record.of_sensor("summaries", key[0], start, end, key[1])
     return sum((table.values[_ROWS].sum(axis=1) for _, table in tables), np.zeros(len(_ROWS)))
@@ -83,6 +85,7 @@ class HourlyTotals:
             slots = (self._hour - np.arange(min(hours + 1, HOURS))) % HOURS
             return self._rings[key][slots].sum(axis=0, dtype=float)
 
+    @short_turns()
     def _refresh(self, now: int, running: Collection[Key]) -> None:
         began, hour = time.thread_time(), now // HOUR
         whole = self._rings.keys() != set(running) or not hour - HOURS < self._settled <= hour

@@ -19,6 +19,7 @@ from softgauge_edge.record.trends import Trend, trend
 from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.explaining import explain_recorded
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.turns import short_turns
 
 FEWEST_REFERENCES = 3
 MARGINS = 0.05, 0.3
@@ -52,6 +53,7 @@ class Lookback:
         name = candidate_name(name) if candidate else name
         return self._sensors.group_of[name].sensors[name]
 
+    @short_turns()
     def trend(self, name: str, start: int, end: int, points: int = 600, candidate: bool = False) -> Trend:
         sensor = self.sensor(name, candidate)
         model = sensor.file.id if candidate else None
@@ -101,6 +103,7 @@ class Lookback:
         self._contests[name] = steady() + min(THRIFT * (time.thread_time() - began), 60), contest
         return contest
 
+    @short_turns()
     def explain(self, name: str, at: int, since: int | None = None) -> Explanation:
         """Raises InputError, with the cause, where there is nothing to explain."""
         return explain_recorded(self._record, self._config(), self.sensor(name), at, since)

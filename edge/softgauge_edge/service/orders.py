@@ -71,8 +71,8 @@ def send(state_dir: Path, order: Order) -> Reply:
     write_private(path, msgspec.json.encode(order))
     try:
         while not reply.exists():
-            # An order that has been taken up may have a long stretch of the record to go through.
-            if time.monotonic() > deadline + (0 if path.exists() else WORKING):
+            # A reference that has been taken up may have a long stretch of the record to go through.
+            if time.monotonic() > deadline + WORKING * (order.action == "reference" and not path.exists()):
                 raise InputError(
                     f"The gateway on {state_dir} did not answer in time. "
                     "Its log says whether the order was carried out."
