@@ -147,7 +147,7 @@ def test_a_refill_from_history_does_not_make_an_old_result_new():
 
 
 def test_a_sensor_ages_past_its_tolerance_until_a_spot_check():
-    ageing = Ageing(correction=replace(STEADY, variances=(9.0,), drift=9.0), checked=0, weights=1)
+    ageing = Ageing(correction=replace(STEADY, variances=(9.0,), drift=9.0), checked=0, weights=(0,))
     engine = Engine([bind(WEIGHTS, **budgeted(WEIGHTS, ageing=ageing, tolerance=2.0))], 0)
     young = engine.run(block(a=[0.0], y=5.0))
     old = engine.run(block(10**5, a=[0.0, 0.0], y=5.0))

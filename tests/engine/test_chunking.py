@@ -26,7 +26,7 @@ def bindings():
     )
     voted = Input(name="v", probes=(Probe(source="a"), Probe(source="b + c", derived=True)), disagreement=9.0)
     sized = {**lagged, "c": 0.1}
-    ageing = Ageing(correction=bias_reference().correction, weights=1)
+    ageing = Ageing(correction=bias_reference().correction, weights=(0,))
     lively = bias_reference(1, 1, ride_through=8, liveness=Liveness(span=3.0, floor=0.5))
     return [
         bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2)], hold=2, envelope=envelope),

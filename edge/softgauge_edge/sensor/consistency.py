@@ -35,9 +35,10 @@ def check_consistency(spec: Sensor) -> None:
     for feature in features:
         depths[feature.input, feature.tau] = max(depths.get((feature.input, feature.tau), 0), feature.lag)
     cells = sum(depths.values()) + sum(input.median for input in spec.inputs)
-    correction = schedule_of(spec).ageing.correction
-    weights = len(correction.variances)
-    require(len(correction.time_constants) == weights, "the correction's sizes differ")
+    ageing = schedule_of(spec).ageing
+    weights = len(ageing.correction.variances)
+    fits = len(ageing.correction.time_constants) == weights > max(ageing.weights, default=0)
+    require(fits, "the correction's sizes differ")
     cells += past_depth(spec) * (2 + weights + len(spec.features) * bool(spec.library))
     if reference := spec.reference:
         listed = {tag.name for tag in spec.reference_tags}

@@ -185,8 +185,8 @@ class Ageing(Part, frozen=True, kw_only=True):
     correction: Correction
     checked: int | None = None
     """The tick at which training ended. None if the training data had no dates."""
-    weights: Ticks = 0
-    """So many of the correction's first weights were zero then, and have wandered since."""
+    weights: tuple[Annotated[int, Meta(ge=0)], ...] = ()
+    """The places of the correction's weights that were zero then, and have wandered since."""
 
 
 class Budget(Part, frozen=True, kw_only=True):
@@ -201,7 +201,7 @@ class Budget(Part, frozen=True, kw_only=True):
     disagreement: NonNegative = 0.0
     """The error's variance grows by this times the square of the graph's `spread`."""
     remoteness: NonNegative = 0.0
-    """And by this times the squared distance from the training data, as a share of the envelope's limit."""
+    """And by up to this with distance from the training data, half of it at the envelope's limit."""
     accuracy: NonNegative = 0.0
     """The reference's own error, which no comparison with it can show."""
     tolerance: Positive | None = None

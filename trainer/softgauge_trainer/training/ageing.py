@@ -1,49 +1,78 @@
-"""How the error of a sensor with no references grows after training.
+"""How a model's error grows with time since training, and with distance from the training data.
 
-Held-out errors show how far the plant wandered from a model within the history. It will wander further: by
-more of the same, over a time as long as the history, and over a year by wear that no short history shows.
+Held-out errors that keep to one side for long show a plant that wanders from its model. It will wander
+further, in level and in gain. White errors show no such thing, and leave only wear, which a short history
+cannot show.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
+from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Ageing, Correction
 from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.training.correction import Errors
 
 STRETCHES = 8
-FURTHER = 3.0
-"""The variance that the plant's wander ends at, over that of the held-out stretches' mean errors."""
+LEVEL, GAIN, REMOTE = 0.7, 0.25, 4.0
+"""The variances that the level and the gain end at, and that of a remote point, in units of `Wander`."""
+PACE = 0.6
+"""Their time constant, as a share of the time that the held-out errors span."""
 WEAR = 0.15
-"""Of the target's standard deviation."""
+"""Of the target's standard deviation, over a year."""
 YEAR = 365 * 86400
 MOST_PERSISTENT = 0.9
 
 
+class Wander(NamedTuple):
+    """Variances, in the target's unit."""
+
+    persistent: float
+    """Of the errors' part that lasts from one row to the next."""
+    level: float
+    """As much of that as also shows in the means of long stretches."""
+    reach: float
+    """The same share of the target's own variance, though of no more than twice the error, squared."""
+
+
+def find_wander(errors: Errors, target_spread: float, timed: bool) -> Wander:
+    values = errors.values
+    if not timed or len(values) < 2 * STRETCHES:
+        return Wander(0.0, 0.0, 0.0)
+    persistent = float(np.clip(np.mean(values[1:] * values[:-1]), 0, MOST_PERSISTENT * errors.square))
+    slow = np.mean(
+        [part.mean() ** 2 - part.var() / (len(part) - 1) for part in np.array_split(values, STRETCHES)]
+    )
+    level = float(np.clip(4 * slow, 0, persistent))
+    return Wander(persistent, level, level * min(target_spread**2 / errors.square, 4))
+
+
 def learn_ageing(
     errors: Errors,
+    wander: Wander,
+    gain: Floats,
     target_spread: float,
-    span: int,
     period: float,
     last: int | None,
     limits: tuple[float, float],
 ) -> Ageing:
-    """`span` is the history's length in ticks, and `last` its last tick if it has times."""
-    values, wander, persistent, lasting = errors.values, 0.0, 0.0, 1.0
-    if last is not None and len(values) >= 2 * STRETCHES:
-        stretches = np.array_split(values, STRETCHES)
-        wander = max(
-            float(np.mean([part.mean() ** 2 - part.var() / (len(part) - 1) for part in stretches])), 0
-        )
-        persistent = float(np.clip(np.mean(values[1:] * values[:-1]), 0, MOST_PERSISTENT * errors.square))
-        lasting = memory(values) * max(float(np.median(np.diff(errors.ticks))), 1)
-    wear = (WEAR * target_spread) ** 2 * (last is not None)
+    """`gain` is the basis: one column, or none. `last` is the history's last tick, if it has times."""
+    span = max(int(np.ptp(errors.ticks)), 1)
+    lasting = memory(errors.values) * max(float(np.median(np.diff(errors.ticks))), 1) if span > 1 else 1
+    gains = (GAIN * wander.reach / np.maximum(np.mean(gain**2, axis=0), 1e-12)).tolist()
     correction = Correction(
-        variances=(wear, FURTHER * wander, persistent),
-        time_constants=(YEAR / period, max(span, 1), lasting),
-        noise=errors.square - persistent,
+        variances=(
+            (WEAR * target_spread) ** 2 * (last is not None),
+            LEVEL * wander.level,
+            wander.persistent,
+            *gains,
+        ),
+        time_constants=(YEAR / period, PACE * span, lasting, *[PACE * span] * len(gains)),
+        noise=errors.square - wander.persistent,
         limit=limits[0],
         drift=limits[1],
-        quantile=max(conformal_quantile(values / np.sqrt(errors.square + errors.noise)), 1e-6),
+        quantile=max(conformal_quantile(errors.values / np.sqrt(errors.square + errors.noise)), 1e-6),
     )
-    return Ageing(correction=correction, checked=last, weights=2)
+    return Ageing(correction=correction, checked=last, weights=(0, 1, *[3] * len(gains)))

@@ -31,15 +31,22 @@ from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Recipe, TagRules
 from softgauge_trainer.recipe_file import as_table
-from softgauge_trainer.training.ageing import learn_ageing
-from softgauge_trainer.training.correction import Errors, bounds, correction_basis, tune_correction
+from softgauge_trainer.training.ageing import REMOTE, find_wander, learn_ageing
+from softgauge_trainer.training.correction import (
+    INSTRUMENT_SECONDS,
+    Errors,
+    bounds,
+    correction_basis,
+    tune_correction,
+)
 from softgauge_trainer.training.doubts import learn_doubt, sensitivities
 from softgauge_trainer.training.envelope import learn_envelope
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
-DISAGREEMENT = 1.0
+DIRECTIONS = 6
+DISAGREEMENT = 0.4
 NEGLIGIBLE, WORTHLESS = 0.05, 0.25
 """Shares of the half-width that the mean would have as an estimate."""
 
@@ -65,7 +72,8 @@ class SensorBuilder:
         if disagreement is not None and (head := getattr(model, "disagreement", None)):
             self.heads["spread"], noise = head, DISAGREEMENT * disagreement**2
         self._errors = Errors(rows.ticks[self._known], (rows.y - estimates)[self._known], noise[self._known])
-        limit, drift = bounds(self._errors, self._spread)
+        often = (timing.every or np.inf) * timing.period < INSTRUMENT_SECONDS
+        limit, drift = bounds(self._errors, self._spread, often or dataset.target.input.kind == "analyser")
         given = recipe.reference
         self._limits = limit if given.limit is None else given.limit, given.drift or drift
         if fallback := fit_fallback(rows, estimates, signals, recipe):
@@ -127,32 +135,40 @@ class SensorBuilder:
         return replace(input, doubt=doubt)
 
     def _budget(self, weights: Floats, half_width: float) -> Budget:
-        dataset, recipe, ticks = self._dataset, self._recipe, self._rows.ticks
+        dataset, recipe, errors = self._dataset, self._recipe, self._errors
+        wander = find_wander(errors, self._spread, dataset.history.timed)
         ageing, guess = None, NORMAL_90 * self._spread
         if not dataset.timing.every:
-            last = dataset.first + int(ticks[-1]) if dataset.history.timed else None
-            span, period = int(np.ptp(ticks)), dataset.timing.period
-            ageing = learn_ageing(self._errors, self._spread, span, period, last, self._limits)
+            last = dataset.first + int(self._rows.ticks[-1]) if dataset.history.timed else None
+            gain = self._basis(0 if wander.reach else None)
+            ageing = learn_ageing(
+                errors, wander, gain, self._spread, dataset.timing.period, last, self._limits
+            )
         return Budget(
             weights=tuple(weights.tolist()),
             negligible=min(NEGLIGIBLE * guess, (recipe.tolerance or np.inf) / 2),
             worthless=max(WORTHLESS * guess, half_width),
             disagreement=DISAGREEMENT * ("spread" in self.heads),
+            remoteness=wander.level if dataset.timing.every else REMOTE * wander.reach,
             accuracy=recipe.reference.accuracy or 0.0,
             tolerance=recipe.tolerance,
             ageing=ageing,
         )
 
-    def _reference(self) -> Reference:
-        dataset, rows, known = self._dataset, self._rows, self._known
-        timing, usable = dataset.timing, without_analysers(rows, self._signals)
+    def _basis(self, directions: int | None) -> Floats:
+        """Gives the graph a `basis` of the gain and so many directions. Returns its held-out rows."""
+        usable = without_analysers(self._rows, self._signals)
         if isinstance(model := self.heads["value"], Held):
             # References taken in a closed loop would teach the correction to undo the plant's gain.
             usable = np.setdiff1d(usable, model.columns)
-        directions = np.empty((known.sum(), 0))
-        if len(usable):
-            self.heads["basis"] = correction_basis(rows, usable)
-            directions = self.heads["basis"].predict(rows.X[known])
+        if directions is None or not len(usable):
+            return np.empty((self._known.sum(), 0))
+        self.heads["basis"] = correction_basis(self._rows, usable, directions)
+        return self.heads["basis"].predict(self._rows.X[self._known])
+
+    def _reference(self) -> Reference:
+        dataset, rows, known = self._dataset, self._rows, self._known
+        timing, directions = dataset.timing, self._basis(DIRECTIONS)
         every, target = timing.every or 1, dataset.target.input
         # Between occasional results nothing changes, which is no sign of a frozen instrument.
         probes = tuple(

@@ -17,7 +17,7 @@ from softgauge_edge.engine.references.bias_filter import (
     settings_of,
     update,
 )
-from softgauge_edge.sensor.spec import Correction
+from softgauge_edge.sensor.spec import NORMAL_90, Correction
 from softgauge_trainer.models import Affine
 from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.rows import Rows
@@ -25,13 +25,17 @@ from softgauge_trainer.preparation.timing import Timing
 
 MOST_REFERENCES = 1200
 MOST_JUDGED = 3000
-DIRECTIONS = 6
 TRIALS, ROUNDS = 40, 4
-LIMIT_SPREADS, DRIFT_ERRORS = 4.0, 4.0
+LIMIT_SPREADS = 4.0
+DRIFT_ERRORS = {True: 4.0, False: 10.0}
+"""By whether an instrument gives the references. It can go wrong for good, where results that keep saying
+the same are samples that confirm each other."""
+INSTRUMENT_SECONDS = 900
+"""References that come more often are an instrument's, whatever their kind."""
 
 # What is tuned, as logarithms. Variances are relative to the noise's, times to the gap between references.
 # In order: the slow bias's variance and time, the fast bias's, and those of the weights on the basis.
-USUAL = np.log([1.0, 60.0, 1.5, 1.0, 0.5, 40.0])
+USUAL = np.log([1.0, 60.0, 1.5, 1.0, 1.2, 40.0])
 DOUBT = np.array([1.2, 1.0, 2.0, 1.2, 2.0, 1.0])
 LASTING_GAPS = 400
 """The time constant of a further bias that is not tuned: for drifts too slow to show in training."""
@@ -50,14 +54,14 @@ class Errors(NamedTuple):
         return max(float(np.mean(self.values**2)), 1e-24)
 
 
-def bounds(errors: Errors, target_spread: float) -> tuple[float, float]:
+def bounds(errors: Errors, target_spread: float, instrument: bool) -> tuple[float, float]:
     """The largest correction, and the one that raises the alarm."""
-    drift = DRIFT_ERRORS * errors.square**0.5
+    drift = DRIFT_ERRORS[instrument] * errors.square**0.5
     return max(LIMIT_SPREADS * target_spread, 1.5 * drift), max(drift, 0.25 * target_spread)
 
 
-def correction_basis(rows: Rows, usable: Ints) -> Affine:
-    """How a model may go wrong besides its bias: in its gain, and along the inputs' main directions."""
+def correction_basis(rows: Rows, usable: Ints, count: int) -> Affine:
+    """How a model may go wrong besides its bias: in its gain, and along `count` main directions."""
     X = rows.X[:, usable]
     mean, spread = X.mean(axis=0), X.std(axis=0)
     spread = np.where(spread > 0, spread, np.inf)
@@ -66,7 +70,7 @@ def correction_basis(rows: Rows, usable: Ints) -> Affine:
     balance = 1 / np.sqrt(np.bincount(rows.groups[usable])[rows.groups[usable]])
     covariance = z.T @ z / len(z)
     variances, vectors = np.linalg.eigh(covariance * np.outer(balance, balance))
-    strong = np.flatnonzero(variances > 1e-3 * variances[-1])[-DIRECTIONS:]
+    strong = np.flatnonzero(variances > 1e-3 * variances[-1])[::-1][:count]
     directions = vectors[:, strong] * balance[:, None] / variances[strong] ** 0.25
     directions /= np.sqrt(np.sum((z @ directions).var(axis=0))) or 1.0
     gain = np.linalg.solve(covariance + 1e-3 * np.eye(len(mean)), z.T @ (rows.y - rows.y.mean()) / len(z))
@@ -152,6 +156,11 @@ def tune_correction(
 
     unscaled = settings(tuned := filter_of(centre))
     unscaled["pace"] = 0
-    tuned = replace(tuned, surprise=max(conformal_quantile(rehearsal.run(unscaled)[2].ravel()), 1e-6))
+    tuned = replace(tuned, surprise=_quantile(rehearsal.run(unscaled)[2]))
     left, sizes, _ = rehearsal.run(settings(tuned))
-    return replace(tuned, quantile=max(conformal_quantile((left / sizes).ravel()), 1e-6))
+    return replace(tuned, quantile=_quantile(left / sizes))
+
+
+def _quantile(scores: Floats) -> float:
+    """Halfway to a normal distribution's: the filter was tuned on these very scores."""
+    return (conformal_quantile(scores.ravel()) + NORMAL_90) / 2

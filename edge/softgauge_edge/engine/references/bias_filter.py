@@ -9,6 +9,7 @@ narrows it a little, until the share outside is right.
 """
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -23,9 +24,8 @@ Records = NDArray[Any]
 
 NEVER = -(10**15)
 ROBUST = 3.0
-"""An innovation beyond this many standard deviations moves the weights no further than one at it (Huber)."""
-STARTLING = 4.0
-"""Beyond this many, what the update leaves of it stays in the error budget until the next reference."""
+"""An innovation beyond this many standard deviations moves the weights no further than one at it (Huber).
+What the update leaves of it stays in the error budget until the next reference."""
 IMPLAUSIBLE = 6.0
 """Beyond this many, it needs confirming by the next ones."""
 SCALE_LIMITS = (0.3, 20.0)
@@ -121,12 +121,12 @@ def settings_of(correction: Correction, kind: str, gap: float) -> Records:
     return settings
 
 
-def prior(settings: Records, checked: int | None = None, known: int = 0) -> Records:
-    """The state before any reference. The first `known` weights were zero at the tick `checked`."""
+def prior(settings: Records, checked: int | None = None, known: Sequence[int] = ()) -> Records:
+    """The state before any reference. The weights at `known` were zero at the tick `checked`."""
     variances = settings["variances"].copy()
     state = np.zeros(settings.shape, state_type(variances.shape[-1]))
     state["tick"], state["heard"], state["scale"] = NEVER if checked is None else checked, NEVER, 1
-    variances[..., :known] = 0
+    variances[..., list(known)] = 0
     np.einsum("...ii->...i", state["covariance"])[...] = variances
     return state
 
@@ -174,8 +174,9 @@ def update(settings: Records, state: Records, sample: Records) -> None:
     np.einsum("...ii->...i", covariance)[...] += wander
     h, error = sample["h"].astype(np.float64), sample["reading"] - sample["estimate"]
     link = np.vecdot(covariance, h[..., None, :])
-    variance = np.vecdot(link, h) + settings["noise"] + sample["noise"] + np.square(sample["fault"])
-    innovation, scaled = error - np.vecdot(weights, h), variance * scale * scale
+    variance = np.vecdot(link, h) + settings["noise"] + np.square(sample["fault"])
+    # A doubtful operating point excuses a large innovation, but is where the filter has most to learn.
+    innovation, scaled = error - np.vecdot(weights, h), (variance + sample["noise"]) * scale * scale
     size, surprise = np.abs(innovation), settings["surprise"]
     score = size / np.sqrt(scaled)
 
@@ -191,7 +192,9 @@ def update(settings: Records, state: Records, sample: Records) -> None:
     link[..., 0] += freed
     variance += freed
     if taken is not None:
-        variance = np.where(taken, np.maximum(variance, size * np.sqrt(variance) / (ROBUST * scale)), np.inf)
+        variance = np.where(
+            taken, variance * np.maximum(size / np.sqrt(scaled + freed * scale**2) / ROBUST, 1), np.inf
+        )
     gain = link / variance[..., None]
     weights += gain * innovation[..., None]
     covariance -= gain[..., :, None] * link[..., None, :]
@@ -199,7 +202,7 @@ def update(settings: Records, state: Records, sample: Records) -> None:
 
     correction = np.vecdot(weights, h)
     if startled:
-        state["unexplained"] = np.abs(error - correction) * (score > STARTLING * _heaviness(settings))
+        state["unexplained"] = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
     widening = np.exp(settings["pace"] * ((score > surprise) - (1 - CONFIDENCE)))
     state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]

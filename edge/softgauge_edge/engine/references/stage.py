@@ -84,11 +84,12 @@ class References:
             # An analyser keeps up with a fault's error, so it may learn that as it does an excursion's.
             followed = self._analyser & np.isfinite(fault)
             excursion, fault = np.where(followed, np.hypot(excursion, fault), excursion), fault * ~followed
+        remote = np.minimum(np.maximum(prepared.remoteness - 0.5, 0), 1)
         fields = {
             "tick": block.first + np.arange(len(block))[:, None] + np.zeros(shape[1], dtype=np.int64),
             "reading": taken.readings if taken else np.full(shape, np.nan),
             "allowed": taken.allowed if taken else np.ones(shape),
-            "noise": self._disagreement * outputs.spread**2 + self._remoteness * prepared.remoteness,
+            "noise": self._disagreement * outputs.spread**2 + self._remoteness * remote,
             "fault": fault,
             "excursion": excursion,
             "lasted": np.minimum(doubts.lasted, 2**30),
