@@ -37,7 +37,16 @@ def test_pandas_in_gives_pandas_out(sensor):
     later = readings(100, "2026-02-01", seed=1)
     frame = pd.DataFrame(later.to_dict(as_series=False)).set_index("time").tz_localize("Asia/Shanghai")
     estimates = sensor.predict(frame.drop(columns="NOx"))
-    assert list(estimates.columns) == ["time", "value", "lower", "upper", "quality", "reason"]
+    assert list(estimates.columns) == [
+        "time",
+        "value",
+        "lower",
+        "upper",
+        "quality",
+        "reason",
+        "flags",
+        "uncorrected",
+    ]
     assert list(estimates["time"]) == list(frame.index)
     np.testing.assert_allclose(estimates["value"], sensor.predict(later)["value"])
 

@@ -64,7 +64,9 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
-        builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, model.held_out)
+        builder = SensorBuilder(
+            dataset, model.recipe, signals, rows, estimator, model.held_out, model.held_out_disagreement
+        )
         tested = open_sensor(builder.export({}), "The new sensor")
         trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
         baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
@@ -80,8 +82,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             signals = with_ranges(signals, dataset.labels)
             rows = gather(dataset, signals, rows.features, dataset.labels)
             model = model.reweigh(rows) if model.reweigh else model
-            estimates, estimator = _held_out(model, rows), model.fit(rows)
-            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, estimates)
+            held_out, estimator = _held_out(model, rows), model.fit(rows)
+            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
         figures["trained_from"], figures["trained_until"] = learned.tolist()
         found = effects(estimator, rows)
@@ -107,15 +109,18 @@ def _fit(dataset: Dataset, progress: Progress) -> FittedModel:
     return fit(dataset, choose_features(dataset, progress), progress)
 
 
-def _held_out(model: FittedModel, rows: Rows) -> Floats:
-    """For all rows: the model's own held-out estimates, then the tested model's for the test part."""
+def _held_out(model: FittedModel, rows: Rows) -> tuple[Floats, Floats | None]:
+    """For all rows: the held-out estimates and disagreement, then the tested model's for the test part."""
     known, later = model.rows.ticks, rows.ticks > model.rows.ticks[-1]
     place = np.minimum(known.searchsorted(rows.ticks), len(known) - 1)
     # Long histories are thinned, each time to other rows, so an error stands in for its near neighbour's.
     estimates = rows.y - (model.rows.y - model.held_out)[place]
+    spread = None if model.held_out_disagreement is None else model.held_out_disagreement[place]
     if later.any():
         estimates[later] = model.estimator.predict(rows.X[later])
-    return estimates
+        if spread is not None:
+            spread[later] = model.estimator.disagreement.predict(rows.X[later])
+    return estimates, spread
 
 
 def _baselines(

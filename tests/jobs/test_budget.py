@@ -1,0 +1,115 @@
+"""The error budget of trained sensors, through `train` and `predict`."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import softgauge_trainer as softgauge
+from softgauge_trainer.plant.timeline import DAY
+from tests.plant.examples import softgauge as command
+
+START = np.datetime64("2026-01-01", "ms")
+CHEAP = {"model": "linear", "lags": [0], "inputs": ["a", "b", "minor"]}
+
+
+def plant(rows, seed, start=0, hidden=0.0):
+    random = np.random.default_rng(seed)
+    a, b, minor, unseen = (
+        np.convolve(random.normal(size=rows + 99), 0.95 ** np.arange(100), "valid") * 0.31 for _ in range(4)
+    )
+    y = 100 + 10 * a + 5 * b + 0.2 * minor + hidden * unseen + random.normal(0, 0.4, rows)
+    times = START + (start + np.arange(rows)) * np.timedelta64(60, "s")
+    return pl.DataFrame({"time": times, "a": 50 + a, "b": 50 + b, "minor": 50 + minor, "y": y})
+
+
+def after(table, row, **columns):
+    late = pl.int_range(pl.len()) >= row
+    return table.with_columns(
+        pl.when(late).then(values).otherwise(name).alias(name) for name, values in columns.items()
+    )
+
+
+def half_width(estimates):
+    return ((estimates["upper"] - estimates["lower"]) / 2).to_numpy()
+
+
+@pytest.fixture(scope="module")
+def blind():
+    return softgauge.train(plant(2000, 0), "y", **CHEAP)
+
+
+@pytest.fixture(scope="module")
+def analysed():
+    return softgauge.train(plant(1500, 0, hidden=2), "y", reference={"every": "1min"}, **CHEAP)
+
+
+def test_a_minor_input_is_done_without_and_the_report_gives_each_loss(blind, tmp_path):
+    new = plant(600, 1, 2000)
+    minor, main = (blind.predict(after(new, 100, **{tag: pl.lit(None)}))[200:] for tag in ("minor", "a"))
+    assert (set(minor["quality"]), set(minor["flags"]), set(main["quality"])) == (
+        {"good"},
+        {"held:minor"},
+        {"bad"},
+    )
+    assert ((minor["value"] - new["y"][200:]).abs() <= half_width(minor)).mean() > 0.85
+    blind.report.save(tmp_path / "report.html")
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").count("<small>goes on</small>") == 1
+
+
+def test_an_input_that_sticks_with_its_noise_on_is_found(blind):
+    noise = pl.Series(50 + np.random.default_rng(0).normal(0, 0.01, 600))
+    assert set(blind.predict(after(plant(600, 1, 2000), 100, a=noise))["reason"][200:]) == {"frozen:a"}
+
+
+def test_a_sensor_ages_by_as_much_as_its_errors_wandered(blind):
+    wandering = softgauge.train(
+        plant(2000, 0, hidden=3).with_columns(pl.col("y") + pl.int_range(2000) / 400), "y", **CHEAP
+    )
+    steady, drifting = (
+        [half_width(sensor.predict(plant(5, 1, 2000 + days * DAY // 60)))[0] for days in (0, 1, 3650, 7300)]
+        for sensor in (blind, wandering)
+    )
+    assert steady[1] < 1.1 * steady[0] and drifting[1] > 1.15 * drifting[0]
+    assert steady[3] == pytest.approx(steady[2]) and steady[2] > 2 * steady[0]
+
+
+def test_the_interval_is_calibrated_on_the_filter_that_runs(analysed):
+    new = plant(2000, 1, 1500, hidden=2)
+    estimates = analysed.predict(new)[5:]
+    assert (estimates["quality"] == "good").mean() > 0.98
+    assert 0.87 < ((estimates["value"] - new["y"][5:]).abs() <= half_width(estimates)).mean() < 0.93
+
+
+def test_a_trained_sensor_finds_its_analyser_stuck(analysed):
+    noise = pl.Series(100 + np.random.default_rng(0).normal(0, 0.4, 600))
+    reasons = analysed.predict(after(plant(600, 1, 1500, hidden=2), 100, y=noise))["reason"][220:]
+    assert set(reasons) == {"frozen:y"}
+
+
+def test_an_analyser_recorded_on_change_replays_as_one_recorded_on_every_row(tmp_path):
+    table = plant(1500, 0).with_columns(pl.col("y").truediv(10).round() * 10)
+    sensor = softgauge.train(table[:1200], "y", reference={"every": "1min"}, **CHEAP)
+    long = (
+        table[1200:]
+        .unpivot(index="time", variable_name="tag")
+        .filter(pl.col("value").diff().fill_null(1) != 0)
+    )
+    long.sort("time").write_csv(tmp_path / "changes.csv")
+    wide, changes = sensor.predict(table[1200:]), sensor.predict(tmp_path / "changes.csv")
+    assert wide["quality"].to_list() == changes["quality"].to_list()
+    np.testing.assert_allclose(wide["value"], changes["value"])
+
+
+def test_predict_thins_a_dense_target_unless_told_not_to_and_leaves_sparse_results(tmp_path):
+    sensor = softgauge.train(plant(1500, 0, hidden=2), "y", reference={"every": "1h"}, **CHEAP)
+    new = plant(600, 1, 1500, hidden=2)
+    hourly = new.with_columns(y=pl.when(pl.int_range(pl.len()) % 60 == 0).then("y"))
+    thinned, every = sensor.predict(new), sensor.predict(new, all_references=True)
+    assert thinned.equals(sensor.predict(hourly)) and thinned.equals(
+        sensor.predict(hourly, all_references=True)
+    )
+    assert (every["value"] - new["y"]).std() < 0.7 * (thinned["value"] - new["y"]).std()
+    sensor.save(tmp_path / "y.onnx")
+    new.write_csv(tmp_path / "new.csv")
+    said = command("predict", tmp_path / "y.onnx", tmp_path / "new.csv", "-o", tmp_path / "out.csv")
+    assert "590 values of y were left out" in said
