@@ -20,10 +20,12 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 TARGET, TAGS, PERIOD = "Flue gas O2", 30, 60
+AT = "2026-01-06 00:00"
 SMALL_FILE, PULLED_TAGS = 100, 3
 ANALYSER = "--reference-every 1min --reference-delay 1min"
 MODELS = {
     **{kind: f"--model {kind}" for kind in ("auto", "pls", "svr", "kelm", "jit", "lstm")},
+    **{kind: f"--model {kind}" for kind in ("linear", "trees", "elm", "lssvm", "bp")},
     "auto, lab reference": "--reference-every 8h --reference-delay 2h",
     "auto, analyser": ANALYSER,
     "jit, learning": f"--model jit {ANALYSER}",
@@ -41,6 +43,7 @@ def jobs() -> dict[str, list[str]]:
     table = {
         f"inspect, {SMALL_FILE} rows": ["inspect", "small.csv"],
         "inspect": ["inspect", "old.csv"],
+        "inspect, with its page": ["inspect", "old.csv", "-o", "look.html"],
         **{
             f"select {method}": ["select", "old.csv", "--target", TARGET, "--method", method]
             for method in ("ipmi", "pmi", "mi")
@@ -52,6 +55,9 @@ def jobs() -> dict[str, list[str]]:
         table[f"predict {name}"] = ["predict", sensor, "new.csv", "-o", "estimates.csv"]
         table[f"evaluate {name}"] = ["evaluate", sensor, "new.csv"]
     table[f"predict auto, {SMALL_FILE} rows"] = ["predict", "auto.onnx", "small.csv", "-o", "estimates.csv"]
+    table["inspect a sensor"] = ["inspect", "linear.onnx"]
+    table["compare"] = ["compare", "linear.onnx", "trees.onnx", "new.csv", "-o", "compared.html"]
+    table["explain"] = ["explain", "trees.onnx", "old.csv", "--at", AT]
     span = ["--start", "2024-01-01", "--end", "2034-01-01"]
     return {
         **{name: [SOFTGAUGE, *arguments] for name, arguments in table.items()},
@@ -108,8 +114,9 @@ def run_job(name: str, folder: Path, rows: int) -> str:
         # A child's peak memory starts from its parent's, so this process never holds the data.
         with multiprocessing.Pool(1) as pool:
             pool.apply(write_data, (folder, rows))
-    if command[1] in ("predict", "evaluate") and not (folder / command[2]).exists():
-        run_job(f"train {Path(command[2]).stem}", folder, rows)
+    for sensor in map(Path, command[2:4] if command[0] == SOFTGAUGE else []):
+        if sensor.suffix == ".onnx" and not (folder / sensor).exists():
+            run_job(f"train {sensor.stem}", folder, rows)
     with historian(folder, rows) if command[1] == "pull" else nullcontext():
         return measure(command, folder)
 
