@@ -43,6 +43,8 @@ class Delay(NamedTuple):
     """On their way, which includes waiting at a server that sends less often than it was asked to."""
     unread: float = 0.0
     """In the gateway's socket until just now, as happens when the process is stopped."""
+    overdue: float = 0.0
+    """How late a message has come since the last call. The ticks before it could not know."""
 
 
 class ServerReport(Struct, frozen=True, kw_only=True):

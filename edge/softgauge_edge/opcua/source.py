@@ -67,7 +67,7 @@ class OpcuaSource:
         link = self._link
         unread = await link.timing.unread(link.subscription.interval) if link.subscription else 0.0
         link.check(steady())
-        return Delay(self._transit(), unread)
+        return Delay(self._transit(), unread, link.timing.take_overdue())
 
     async def read(self, texts: Sequence[str], /) -> list[Reading]:
         client = self._client()
@@ -116,7 +116,7 @@ class OpcuaSource:
 
     def _transit(self) -> float:
         link, subscription = self._link, self._link.subscription
-        return link.timing.transit + subscription.lag if link.live and subscription else 0.0
+        return link.timing.round_trip / 2 + subscription.lag if link.live and subscription else 0.0
 
     async def _watch_certificates(self) -> None:
         while True:

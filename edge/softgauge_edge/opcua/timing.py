@@ -18,8 +18,7 @@ class Timing:
         self._bunch, self._before_bunch = 0, self.heard
         """How many reports were last read in one go, and when the link was heard before that."""
         self._round_trip, self._probe_sent = 0.0, 0.0
-        self._late, self._late_until = 0.0, 0.0
-        """How overdue a recent message was. Ticks before it read stale values, which lags still hold."""
+        self._overdue = 0.0
 
     @property
     def round_trip(self) -> float:
@@ -27,11 +26,10 @@ class Timing:
         sent = self._probe_sent
         return max(self._round_trip, steady() - sent if sent else 0.0)
 
-    @property
-    def transit(self) -> float:
-        """The seconds that a value takes to get here: half of a round trip, or as long as one just took."""
-        late = self._late if steady() < self._late_until else 0.0
-        return max(self.round_trip / 2, late)
+    def take_overdue(self) -> float:
+        """The most that a message was late since the last call."""
+        overdue, self._overdue = self._overdue, 0.0
+        return overdue
 
     @contextmanager
     def probing(self) -> Iterator[None]:
@@ -43,9 +41,7 @@ class Timing:
             self._probe_sent = 0.0
 
     def hear(self, now: float, keep_alive: float, reports: bool) -> None:
-        late = min(now - self.heard - keep_alive, OVERDUE)
-        if now + late > self._late_until:
-            self._late, self._late_until = late, now + late
+        self._overdue = max(self._overdue, min(now - self.heard - keep_alive, OVERDUE))
         if now - self.heard > TOGETHER:
             self._bunch, self._before_bunch = 0, self.heard
         self._bunch += reports

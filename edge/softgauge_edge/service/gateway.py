@@ -108,7 +108,9 @@ class Gateway:
             self._wake.clear()
             await pause(self._wake, planned - steady())
             began, ticks = steady(), self._sensors.ticks
-            stale_below = await self._sources.stale_below(late=began - max(planned, self._ticked))
+            stale_below = await self._sources.stale_below(
+                began - max(planned, self._ticked), lambda: self._sensors.deployments
+            )
             self._sensors.tick(stale_below, self._sinks.publish)
             self._ticked = steady()
             if self._sensors.ticks > ticks:

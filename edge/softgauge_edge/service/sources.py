@@ -7,7 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.clock import steady
 from softgauge_edge.config import Config, TagMapping
+from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.rates import SAMPLES_PER_PERIOD
 from softgauge_edge.source import Page, Source, SourceReport, SourceSettings, source_table
 from softgauge_edge.tags import TagTable
@@ -32,6 +34,8 @@ def prepare(config: Config) -> Inputs:
 class Sources:
     def __init__(self, config: Config, table: TagTable) -> None:
         self._table, self._inputs = table, prepare(config)
+        self._overdue: dict[str, tuple[float, float]] = {}
+        """How late a source's message once came, and until when that counts."""
 
     def __getitem__(self, name: str) -> Source:
         return self._inputs[name].source
@@ -52,15 +56,18 @@ class Sources:
         """Each source has given a first value of every tag, or has failed."""
         return all(self[name].failed or self._table.feed(name).has_values for name in self._inputs)
 
-    async def stale_below(self, late: float) -> Floats | None:
+    async def stale_below(self, late: float, sensors: Callable[[], Iterable[Deployment]]) -> Floats | None:
         """For each column, the period below which its value is too old for a good estimate, if any is.
 
         While the loop is held up nothing is read, so its being `late` is a delay like a link's.
         """
         measured = [(name, each, await each.source.delay()) for name, each in self._inputs.items()]
         limits, width = None, len(self._table.rows)
-        for name, (_, settings), (transit, unread) in measured:
-            feed, delay = self._table.feed(name), max(transit, late)
+        for name, (_, settings), (transit, unread, overdue) in measured:
+            if overdue > settings.max_delay:
+                self._remember(name, overdue, sensors())
+            overdue, until = self._overdue.get(name, (0.0, 0.0))
+            feed, delay = self._table.feed(name), max(transit, late, overdue if steady() < until else 0.0)
             if unread or delay + feed.longest_lag > settings.max_delay:
                 delays = np.full(width, delay)
                 delays[feed.lagging] += feed.lags
@@ -114,6 +121,13 @@ class Sources:
             if (each := self._inputs.get(name := report.name))
             and report.delay_s > max(each.settings.max_delay, shortest_period)
         ]
+
+    def _remember(self, name: str, overdue: float, sensors: Iterable[Deployment]) -> None:
+        """Ticks before a late message took stale values as good, so it counts while lags hold them."""
+        last, until = self._overdue.get(name, (0.0, 0.0))
+        overdue = max(overdue, last if steady() < until else 0.0)
+        spans = (s.reach * s.period for s in sensors if name in s.sources and s.period < overdue)
+        self._overdue[name] = overdue, steady() + max(spans, default=0.0)
 
     def _start(self, name: str, new: _Input, rates: Rates) -> None:
         new.source.start(self._table.feed(name))
