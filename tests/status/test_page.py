@@ -93,7 +93,11 @@ def test_a_sensors_own_view_has_its_health_its_candidate_and_why_it_changed(scen
     review = Review(health, "It has aged.", CandidateReport("beef", minutes_ago(90), "candidate", worn, new))
     stage(scene, [NOX], tick(29), tags=TAGS[:1], reviews={"nox": review}, trends={"nox": ramp(30)})
     shows(scene, "#health", "1 sensor to retrain")
-    shows(scene, ".sensor", "The candidate is ahead. On 9 references the candidate's RMSE is 0.5 against 3")
+    shows(
+        scene,
+        ".sensor",
+        "The candidate is ahead. On 9 references the candidate's RMSE is 0.5 against the model's 3",
+    )
     scene.page.click("#notices a")
     shows(scene, "#panels", "Last week936")
     box = scene.page.locator(".alone .trend:has(polyline)").bounding_box()

@@ -5,12 +5,14 @@ import msgspec
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.references import VERDICTS
 from softgauge_edge.explanation import Explanation
-from softgauge_edge.record.results import Result
+from softgauge_edge.record.results import WAITING, Result
 from softgauge_edge.record.tallies import Tally, counts
 from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.status.past import SPANS, Review, Trend
 from softgauge_edge.status.retraining import advice, signed_off
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
+
+_MEANINGS = VERDICTS | {WAITING: "being matched to the estimate for its time"}
 
 
 class RecordedPast:
@@ -68,7 +70,7 @@ def _report(result: Result) -> ReferenceReport:
         result.sampled // 10**6,
         result.value,
         result.verdict,
-        VERDICTS.get(result.verdict, result.verdict),
+        _MEANINGS.get(result.verdict, result.verdict),
         result.received // 10**6,
         result.uncorrected,
         result.corrected,

@@ -5,7 +5,7 @@ import { ago, brief, capital, clock, count, counted, decimals, fixed, percent, s
 
 const HEALTH = ["References", "RMSE", "Before correction", "Inside the interval", "Good"];
 const SPANS = { day: "Last day", week: "Last week", month: "Last month", signed_off: "Signed off" };
-const MOST_REFERENCES = 12;
+const MOST_REFERENCES = 12, LEVEL = -Math.log(0.95);
 
 const keyed = (key, look, ...children) => element("p", { class: look, "data-key": key }, ...children);
 const facts = (key, parts) => keyed(key, "note facts", ...parts.filter(Boolean).map(part => element("span", "", part)));
@@ -13,16 +13,21 @@ const figures = own => [count(own.references), brief(own.rmse_after, 3), brief(o
 
 function contest({ ahead, health, model_health: model }) {
   if (!health.references) return "The candidate has had no reference yet.";
-  const lead = { candidate: "The candidate is ahead", model: "The model is ahead of its candidate" }[ahead] ?? "Neither model nor candidate is ahead yet";
-  const pair = key => `${brief(health[key], 3)} against ${brief(model[key], 3)}`;
-  return `${lead}. On ${counted(health.references, "reference")} the candidate's RMSE is ${pair("rmse_after")}, and before correction ${pair("rmse_before")}.`;
+  const lead = { candidate: "The candidate is ahead", model: "The model is ahead of its candidate" }[ahead] ?? "Neither is ahead yet";
+  const pair = key => `${brief(health[key], 3)} against the model's ${brief(model[key], 3)}`;
+  const references = counted(health.references, "reference");
+  // Where the corrections leave the two level, the errors before correction decide.
+  if (ahead && Math.abs(Math.log(health.rmse_after / model.rmse_after)) < LEVEL) {
+    return `${lead}. On ${references} they are level after correction. Before it, the candidate's RMSE is ${pair("rmse_before")}.`;
+  }
+  return `${lead}. On ${references} the candidate's RMSE is ${pair("rmse_after")}.`;
 }
 
 // Why it is not good, or is about not to be, and what to do.
 function trouble({ reason, explanation, remedy, faults, flags, quality }) {
   const [code, tag] = reason.split(/:(.*)/s), others = flags.filter(flag => flag !== reason);
   const faulty = fault => keyed(`fault ${fault.tag}`, `why ${fault.state}`, link("tag", fault.tag), ` is ${fault.state} now (${fault.detail}). `,
-    ["good", "waiting"].includes(quality) && "The next estimate will show what that costs. ", element("span", "remedy", ...prose(fault.remedy)));
+    quality === "good" && !flags.some(flag => flag.endsWith(`:${fault.tag}`)) && "The next estimate will show what that costs. ", element("span", "remedy", ...prose(fault.remedy)));
   const explained = faults.some(fault => fault.tag === tag);
   return [
     keyed("why", "why", reason && element("code", "", code), tag && link("tag", tag), tag && ": ", explanation,

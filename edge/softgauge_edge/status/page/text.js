@@ -3,7 +3,7 @@
 export const count = number => number.toLocaleString("en");
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const total = states => Object.values(states).reduce((sum, own) => sum + own, 0);
-export const percent = share => (share === null ? "—" : `${Math.floor(100 * share + 1e-9)}\u00a0%`);
+export const percent = share => (share === null ? "—" : `${Math.round(100 * share)}\u00a0%`);
 export const capital = word => word[0].toUpperCase() + word.slice(1);
 
 // As many decimals as give the interval's width two digits, or else the value five.
@@ -21,7 +21,7 @@ export function span(seconds) {
   if (seconds > 0 && seconds < 1) return `${Number((seconds * 1000).toPrecision(2))} ms`;
   const units = [["d", 86400], ["h", 3600], ["min", 60]];
   const [name, size] = units.find(([, size]) => seconds >= 2 * size || seconds === size) ?? ["s", 1];
-  return `${Number((seconds / size).toFixed(1))} ${name}`;
+  return `${Number((seconds / size).toFixed(seconds < 10 * size ? 1 : 0))} ${name}`;
 }
 
 export function ago(seconds) {
