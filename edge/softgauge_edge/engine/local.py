@@ -13,6 +13,7 @@ from softgauge_edge.sensor.spec import Sensor
 
 SEARCH = ("query", "cluster", "neighbours", "similarity", "kernel", "query_kernel")
 """The graph's outputs for each row: [inputs], [], [k], [k], [k, k] and [k], for k neighbours."""
+_REMEMBERED = 32
 _SLICE_CELLS = 400_000
 """The graph copies a cluster for each row. Slices of this size stay near the processor's cache."""
 
@@ -27,6 +28,7 @@ class LocalModel:
             raise InputError(f"its just-in-time library is damaged: {error}. Train it again.") from error
         self._session, self._settings, self.library = session, settings, Library(settings)
         self._heads = [head for head in ("fallback", "basis") if head in session.outputs]
+        self._queries: dict[bytes, Floats] = {}
         self._outputs = [*SEARCH, *self._heads]
         try:
             shapes = [output.shape for output in self._search(np.zeros((2, len(spec.features))))]
@@ -54,6 +56,7 @@ class LocalModel:
             for row in range(len(found[0])):
                 value = self._solve(*[output[row] for output in found[: len(SEARCH)]])
                 values[start + row] = value * settings.target_spread + settings.target_mean
+            self._remember(features[start : start + step], found[0])
             for parts, output in zip(heads.values(), found[len(SEARCH) :], strict=True):
                 parts.append(output)
         return {"value": values} | {name: np.concatenate(parts) for name, parts in heads.items()}
@@ -63,7 +66,8 @@ class LocalModel:
 
         The key is the sampling time in ns. A sample that is not finite is ignored.
         """
-        query = self._search(features[None])[0][0]
+        if (query := self._queries.get(features.tobytes())) is None:
+            query = self._search(features[None])[0][0]
         self.library.add(query, (value - self._settings.target_mean) / self._settings.target_spread, key)
 
     def unlearn(self, key: int) -> None:
@@ -75,6 +79,13 @@ class LocalModel:
 
     def restore(self, data: bytes) -> None:
         self.library.restore(data)
+
+    def _remember(self, features: Floats, queries: Floats) -> None:
+        """An analyser's reading is for a row that was estimated just now, and needs no second search."""
+        for row, query in zip(features[-_REMEMBERED:], queries[-_REMEMBERED:], strict=True):
+            self._queries[row.tobytes()] = query
+            if len(self._queries) > _REMEMBERED:
+                del self._queries[next(iter(self._queries))]
 
     def _search(self, features: Floats) -> list[Any]:
         library = self.library
