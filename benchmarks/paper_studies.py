@@ -125,7 +125,7 @@ STUDIES = {
             {"target": "y2", "period": "1min", "longest_dead_time": "30min"} | uncorrected("1min", "5min"),
         ),
         # The last measured value is then as old as the one that the models read.
-        changes=uncorrected("1s", "5s"),
+        changes={"period": "1s", "target_lags": [5], "running": None} | uncorrected("1s", "5s"),
         contenders=(
             Contender("LSTM", reported="RMSE 0.0166 and MAE 0.0140 below the LSSVM's"),
             Contender("LSSVM", {"model": {"kind": "lssvm"}}, "worse", beaten=True),

@@ -16,7 +16,7 @@ SHORTENED = {
         "train_rows": 60,
         "model": {"neighbours": 15, "clusters": 1, "particles": 3, "generations": 2},
     },
-    "ph-lstm": {"period": "10s", "train_rows": 3000, "model": {"rows": 600, "layers": 1, "epochs": 20}},
+    "ph-lstm": {"train_rows": 3000, "model": {"rows": 600, "layers": 1, "epochs": 20}},
 }
 
 
