@@ -54,6 +54,18 @@ def test_held_results_with_a_line_drawn_over_an_outage():
     assert list(recover(Samples(MINUTES, filled.to_numpy())).results.values) == list(column.dropna())
 
 
+@pytest.mark.parametrize("regular", [True, False])
+def test_results_between_zeros_held_for_an_hour_or_averaged_over_each_row(regular):
+    column = laboratory(0, regular)
+    true = column.dropna()
+    for filled in (column.fillna(0), column.ffill(limit=60)):
+        times, values = recover(Samples(MINUTES, filled.to_numpy())).results
+        assert (list(times), list(values)) == (list(MINUTES[true.index]), list(true))
+    averages = column.ffill().groupby(column.index // 15).mean().round(4)
+    values = recover(Samples(MINUTES[::15], averages.to_numpy())).results.values
+    assert len(values) >= 40 and set(values) <= set(true)
+
+
 def test_lines_that_are_rounded_as_coarsely_as_the_results():
     column = laboratory(0, regular=True).round(1)
     assert 25 < len(recover(Samples(MINUTES, column.interpolate().round(1).to_numpy())).results.times) <= 42

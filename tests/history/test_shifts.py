@@ -95,6 +95,8 @@ def test_a_workbook_with_merged_cells_and_a_total(tmp_path):
         (["time"], lambda start, end: [f"{start:%d.%m.%Y %H:%M} – {end - timedelta(minutes=1):%H:%M}"]),
         (["time"], lambda start, end: [f"{start} ~ {end}"]),
         (["Start time", "End time"], lambda start, end: [start, end]),
+        (["Od", "Do"], lambda start, end: [start, end]),
+        (["Data", "Dalle", "Alle"], lambda start, end: [start.date(), f"{start:%H:%M}", f"{end:%H:%M}"]),
         (["Date", "From", "To"], lambda start, end: [start.date(), f"{start:%H:%M}", f"{end:%H:%M}"]),
     ],
 )
@@ -146,3 +148,47 @@ def test_a_sensor_learns_shift_means_without_being_told_the_window(tmp_path):
     assert error_of(api.load(sensor), unit(100, period="1h", seed=1)) < 0.2
     assert api.load(sensor).evaluate(data).figures["rmse"] < 0.1
     assert api.train(data, "y", shifts=SHIFTS, **QUICK).spec.recipe["reference"] == {"window": "8h"}
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["{:02}.00-{:02}.00", "{:02}00-{:02}00", "{}h - {}h", "{}時～{}時", "с {} до {}", "{}：００－{}：００"],
+)
+def test_any_word_may_stand_between_the_hours(tmp_path, spelling):
+    hours = [spelling.format(hour, hour + 8) for hour in (0, 8, 16)]
+    assert_is_side_a(load(tmp_path, sheet("named", ["Date", "Periodo", *hours])))
+    history = load(tmp_path, sheet("columns", ["Date", "", *hours]))
+    assert_is_side_a(history, *history.tags)
+
+
+def test_hours_on_a_twelve_hour_clock_must_be_given(tmp_path):
+    names = ["12-8", "8-4", "4-12"]
+    content = sheet("named", ["Date", "Shift", *names])
+    assert '--shift "12-8=' in refusal(tmp_path, content)
+    assert_is_side_a(load(tmp_path, content, shifts=dict(zip(names, HOURS, strict=True))))
+
+
+@pytest.mark.parametrize("names", [["0-8 mm", "8-16 mm", "16-24 mm"], ["T1-2", "T2-3", "T3-1"]])
+def test_sizes_and_codes_are_no_hours(tmp_path, names):
+    assert load(tmp_path, sheet("columns", ["Date", "", *names])).tags == tuple(names)
+
+
+def test_a_shift_may_share_its_cell_with_the_date(tmp_path):
+    def joined(*names):
+        lines = sheet("named", ["Sample", "taken", *names]).splitlines(keepends=True)
+        return "".join(line.replace(",", " ", 1) for line in lines)
+
+    assert '--shift "Night=' in refusal(tmp_path, joined(*SHIFTS))
+    assert_is_side_a(load(tmp_path, joined(*SHIFTS), shifts=SHIFTS))
+    assert_is_side_a(load(tmp_path, joined("00.00-08.00", "08.00-16.00", "16.00-24.00")))
+
+
+def test_a_mistyped_shift_loses_no_column(tmp_path):
+    shifts = dict(zip(["Night", "Day", "Evenng"], HOURS, strict=True))
+    assert "'Evenng'" in refusal(tmp_path, sheet("columns"), shifts=shifts)
+
+
+def test_times_in_two_zones_are_no_intervals(tmp_path):
+    rows = [[f"2026-01-05 0{hour}:00", f"2026-01-05 0{hour + 1}:00", hour] for hour in range(6)]
+    history = load(tmp_path, text([["UTC", "Berlin", "load"], *rows]))
+    assert (history.start, history.window("load")) == (ns("2026-01-05"), None)

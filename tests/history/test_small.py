@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from softgauge_trainer.history import Source, read_history
-from tests.history.exports import load, ns, refusal, text
+from tests.history.exports import TIMES, load, ns, refusal, text
 
 SMALL = Path(__file__).parent / "small"
 
@@ -99,3 +99,27 @@ def test_a_stray_cell_far_out_in_a_sheet_is_named(tmp_path):
     book.active["XFD1048576"] = "x"
     book.save(content := io.BytesIO())
     assert "as far as XFD1048576" in refusal(tmp_path, content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("header", "keys", "tags"),
+    [
+        ("czas,gaz,kocioł,wartość", ["NOX,1", "NOX,2", "O2,1", "O2,2"], ("NOX.1", "NOX.2")),
+        ("time,Generator,NOX", ["101", "102"], ("101", "102")),
+        ("time,tag,unit,value", ["NOX,U1", "NOX,U2"], ("NOX.U1", "NOX.U2")),
+        ("time,tag,stage,value", ["NOX,", "NOX,inlet"], ("NOX", "NOX.inlet")),
+        ("time,tag,side,value", ["NOX,A", "NOX,B", "O2,", "Air,", "Load,"], ("NOX.A", "NOX.B")),
+    ],
+)
+def test_numbers_and_blanks_tell_series_apart_too(tmp_path, header, keys, tags):
+    rows = [[time, key, 0.5 + row + 20 * n] for n, key in enumerate(keys) for row, time in enumerate(TIMES)]
+    history = load(tmp_path, text([[header], *rows]))
+    for n, tag in enumerate(tags):
+        assert list(history.samples(tag).values) == [0.5 + row + 20 * n for row in range(len(TIMES))]
+        assert history.unit(tag) is None
+
+
+def test_a_coarse_tag_numbers_no_series_where_seconds_were_cut_off(tmp_path):
+    mills = np.random.default_rng(0).integers(3, 5, (len(TIMES), 5))
+    rows = [[time, count, 0.5] for time, counts in zip(TIMES, mills, strict=True) for count in counts]
+    assert load(tmp_path, text([["time", "mills", "NOX"], *rows])).tags == ("mills", "NOX")

@@ -20,7 +20,7 @@ _MONTHS = ["jan|ene|gen", "feb|fév|fev", "mar|mär|mrz", "apr|avr|abr", "may|ma
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-zéû]*\.?"
 _YEAR, _DAY = r"(?:\d{4}|\d\d)", r"\d\d?(?:st|nd|rd|th|\.)?"
 _WEEKDAY = "mon|tue|wed|thu|fri|sat|sun"
-_DATES = [
+DATES = [
     r"\d{4}[-/._]\d\d?[-/._]\d\d?",
     rf"\d\d?[-/.]\d\d?[-/.]{_YEAR}",
     r"\d{2,4}\s*年\s*\d\d?\s*月\s*\d\d?",
@@ -30,7 +30,7 @@ _DATES = [
     r"(?:19|20)\d{6}[t _]\d{1,6}",
 ]
 # What may follow a date is spelled out, since plant codes such as 10MAG10CP001 begin like one.
-DATE = rf"(?i)(?:^|[\s,])(?:{'|'.join(_DATES)})\.?(?:z?$|[日号时]|[\st_:,+-]+(?:\d|[上下星周]|{_WEEKDAY}))"
+DATE = rf"(?i)(?:^|[\s,])(?:{'|'.join(DATES)})\.?(?:z?$|[日号时]|[\st_:,+-]+(?:\d|[上下星周]|{_WEEKDAY}))"
 CLOCK = (
     r"(?i)^\s*(?:[上下]午)?\s*\d\d?"
     r"(?:[:：]\d\d(?:[:：]\d\d(?:[.,:]\d+)?)?|\.\d\d\.\d\d|[时点](?:\d\d?分?)?(?:\d\d?秒)?)"

@@ -1,6 +1,6 @@
-"""Lab results as a historian exports them: repeated on every row, or joined by straight lines.
+"""Lab results as a historian exports them: repeated on every row, joined by lines, or with zeros between.
 
-Only the results were measured. They are the steps of the one form, and the corners of the other, which
+Only the results were measured. They are the steps of the first form, and the corners of the second, which
 the Ramer-Douglas-Peucker algorithm finds. An analyser with a coarse display or a deadband also stands
 still, but it moves by one step at a time and at no set times, and it is left as it is.
 """
@@ -35,7 +35,12 @@ def recover(samples: Samples, fewest: int = FEWEST_RESULTS) -> Recovered | None:
     times, values = times[usable], values[usable]
     if len(values) < FEWEST_ROWS * fewest or not np.ptp(values):
         return None
-    for find, form in ((_steps, "repeats each result on every row"), (_corners, "has lines between results")):
+    forms = {
+        _spikes: "has zeros between results",
+        _steps: "repeats each result on every row",
+        _corners: "has lines between results",
+    }
+    for find, form in forms.items():
         rows = find(times, values)
         if len(rows) >= fewest and (cadence := cadence_of(times[rows])):
             rows = _seen(rows, times, cadence.usual)
@@ -58,15 +63,27 @@ def _scheduled(times: Ints) -> bool:
     return bool(whole.mean() >= 0.8 and np.mean(whole & (turns < 1.5)) >= 0.6)
 
 
+def _spikes(times: Ints, values: Floats) -> Ints:
+    rows = np.flatnonzero(values)
+    sound = _apart(rows) and (_slow(times[rows]) or _scheduled(times[rows])) and np.ptp(values[rows]) > 0
+    return rows if sound else rows[:0]
+
+
+def _slow(times: Ints) -> bool:
+    return bool(np.median(np.diff(times)) >= QUICKEST_LABORATORY * 1e9)
+
+
 def _steps(times: Ints, values: Floats) -> Ints:
     rises = np.diff(values, prepend=np.nan, append=np.nan)
     # Some exports hold most results, and draw a line over an outage.
     on_line = (np.abs(np.diff(rises)) <= 0.1 * np.abs(rises[:-1])) & (np.mean(rises == 0) > 0.5)
-    rows = np.flatnonzero((rises[:-1] != 0) & ~on_line)
+    # In an export of averages, the row in which a result arrives lies between the old value and the new.
+    blended = (rises[:-1] * rises[1:] > 0) & (np.roll(rises, 1)[:-1] == 0) & (np.roll(rises, -2)[:-1] == 0)
+    rows = np.flatnonzero((rises[:-1] != 0) & ~on_line & ~blended)
     if _apart(rows):
         sizes = np.abs(np.diff(values[rows]))
-        slow = np.median(np.diff(times[rows])) >= QUICKEST_LABORATORY * 1e9
-        if (slow and np.median(sizes) > 1.8 * np.quantile(sizes, 0.05)) or _scheduled(times[rows[1:]]):
+        varied = np.median(sizes) > 1.8 * np.quantile(sizes, 0.05)
+        if (_slow(times[rows]) and varied) or _scheduled(times[rows[1:]]):
             return rows
     return rows[:0]
 
@@ -90,7 +107,7 @@ def _corners(times: Ints, values: Floats) -> Ints:
         misfit, rising = _sharpened(seconds, values, rows)[1] / rounding, np.diff(values[rows]) > 0
         if len(rows) < 12 or not 0.25 < misfit < 0.3 or np.mean(rising[1:] != rising[:-1]) < 0.45:
             return nothing
-    if np.median(np.diff(seconds[rows])) < QUICKEST_LABORATORY and not _scheduled(times[rows]):
+    if not _slow(times[rows]) and not _scheduled(times[rows]):
         return nothing
     # The last row is no corner: a historian holds the last result, or is on its way to the next.
     due = times[rows[-1]] - times[rows[-2]] >= 0.999 * np.median(np.diff(times[rows]))
@@ -157,5 +174,7 @@ def _seen(rows: Ints, times: Ints, usual: int) -> Ints:
     """Where the column starts or resumes, it shows an older result, unless that lasts the usual time."""
     steps = np.diff(times)
     resumes = np.r_[np.inf, steps][rows] > max(usual / 4, 1.5 * np.median(steps))
+    if resumes.mean() > 0.5:  # each result is held for a while, and then the column is blank
+        return rows
     lasts = np.diff(times[rows], append=times[rows[-1]])
     return rows[~resumes | (np.abs(lasts - usual) < np.median(steps))]

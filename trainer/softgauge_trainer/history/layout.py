@@ -76,7 +76,7 @@ def find_layout(
             block.tag = tags[number % len(tags)]
             block.unit = units[number] if len(units) == len(blocks) and units[number] != block.tag else None
     if len(blocks) == 1 and clocks:
-        spare = [index for index in others if index not in (*tags, *judges, blocks[0].unit)]
+        spare = [index for index in others if index not in (*tags, *judges)]
         spare = [
             index for index in spare if index in text or index not in values or _equipment(columns[index])
         ]
@@ -149,7 +149,6 @@ def _tag_columns(
     if not clocks:
         return []
     text = [index for index in text if not is_quality(columns[index].name, sample[:, index], False)]
-    equipment = [index for index in others if _equipment(columns[index])]
     times = [sample.columns[index] for index in clocks[0].columns]
     rows = sample.drop_nulls(times)
     moments = rows.n_unique(times)
@@ -164,7 +163,7 @@ def _tag_columns(
     # Whatever its name, a column is the tag's if it tells apart the rows that share a time.
     text_names = [index for index in text if not says(words.CREW, columns[index].name)]
     if 0 < moments <= 0.7 * len(rows):
-        for index in (*named, *text_names, *equipment):
+        for index in (*named, *text_names):
             apart = rows.n_unique([*times, sample.columns[index]])
             if apart > 0.9 * len(rows) and rows[:, index].n_unique() <= max(
                 len(rows) / 2, len(rows) / moments

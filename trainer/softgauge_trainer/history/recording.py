@@ -12,18 +12,18 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.clocks import Clock, read_clock
-from softgauge_trainer.history.dates import DAY, NO_TIME, Stamps
+from softgauge_trainer.history.dates import DAY, NO_TIME, SECOND, Stamps
 from softgauge_trainer.history.gathering import Gathered, gather
 from softgauge_trainer.history.layout import Block, Layout, find_layout, short_names
-from softgauge_trainer.history.names import fold, listed, split_unit
+from softgauge_trainer.history.names import fold, is_unit, listed, split_unit
 from softgauge_trainer.history.numbers import Cells, check_characters, number_styles
 from softgauge_trainer.history.quality import rejected
-from softgauge_trainer.history.series import Series, series_of, split
+from softgauge_trainer.history.series import Series, numbering, series_of, split
 from softgauge_trainer.history.shifts import as_intervals
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import NoDataError, Table
 from softgauge_trainer.history.track import Recording, Track, distinct
-from softgauge_trainer.history.vocabulary import EQUIPMENT, VALUE, says
+from softgauge_trainer.history.vocabulary import CALENDAR, EQUIPMENT, VALUE, says
 from softgauge_trainer.history.zones import offset_in_header, to_utc, zone_named
 
 _SAMPLE_CELLS = 500_000
@@ -159,7 +159,13 @@ class _Reader:
             if (finer := split(series, written[index], times, level)) is not series:
                 series, block.values = finer, [i for i in block.values if i != index] or block.values
                 used.append(index)
-        unused = [i for i in block.keys if i not in (*used, *block.values) and written[i].is_not_null().any()]
+        whole = self._whole_numbers(block, series, times)
+        for index, cells in numbering(series, times, whole).items() if whole else ():
+            if len(block.values) > 1 and (finer := split(series, cells, times, None)) is not series:
+                series, block.values = finer, [i for i in block.values if i != index]
+                used.append(index)
+        spoken_for = (*used, *block.values, block.unit)
+        unused = [i for i in block.keys if i not in spoken_for and written[i].is_not_null().any()]
         if unused:
             self.notes.append(
                 f"Columns left out, as they hold labels: {listed([columns[i].name for i in unused])}."
@@ -168,6 +174,18 @@ class _Reader:
             names = " and ".join(repr(columns[index].name) for index in used)
             self.notes.append(f"It is a long table, with the tag of each row in {names}.")
         return series if used else None
+
+    def _whole_numbers(self, block: Block, series: Series, times: Ints) -> dict[int, Floats]:
+        """The columns that hold nothing else, where many rows of one series still share their time."""
+        some = times // SECOND % 7 == 0 if len(times) > 100_000 else slice(None)
+        rows = pl.DataFrame({"series": series.numbers[some], "time": times[some]})
+        found = {}
+        for index in block.values if len(block.values) > 1 and rows.n_unique() < 0.7 * len(rows) else ():
+            parts = [part.values for part in self.gathered.parts[index]]
+            timely = any(says(word, self.layout.columns[index].name) for word in CALENDAR)
+            if not timely and not any((part % 1 > 0).any() for part in parts):
+                found[index] = np.concatenate(parts)
+        return found
 
     def _stamps(self, clock: Clock, filled: Bools) -> Stamps:
         written = [self.gathered.written[index] for index in clock.columns]
@@ -244,7 +262,7 @@ class _Reader:
             name = "".join(parts[:1])
             short = ".".join([shorter[name], *parts[1:]])
             own = slice(bounds[number], bounds[number + 1])
-            if not name or own.start == own.stop:
+            if (not name and block.tag is not None) or own.start == own.stop:
                 continue
             if name.startswith("$RT_"):  # WinCC's marks for a stopped runtime, a lost link, a full log
                 if name != "$RT_COUNT$":
@@ -254,14 +272,21 @@ class _Reader:
             unit = split_unit(name)[1]
             if block.unit is not None:
                 unit = self._unit_of(name, self.gathered.written[block.unit].gather(rows[own])) or unit
+                # Under `Unit`, a power plant may list its boilers.
+                unit = None if unit in parts[1:] and not is_unit(unit or "") else unit
             moments, picked = times[own], rows[own]
             used = [index for index, cells in columns.items() if not np.isnan(cells.values[picked]).all()]
             alternatives = all(says(VALUE, self.layout.columns[index].name) for index in columns)
             for index in used or block.values[:1]:
-                cells, label = columns[index], f"{short}.{self.layout.columns[index].name}"
+                cells, label = (
+                    columns[index],
+                    ".".join(filter(None, [short, self.layout.columns[index].name])),
+                )
                 values = self._without_stray_states(cells.values[picked], cells.state[picked])
                 if len(columns) == 1 or (alternatives and len(used) < 2):
-                    yield Track(short, moments, values, None, unit or self.units[index], (name, label))
+                    yield Track(
+                        short or label, moments, values, None, unit or self.units[index], (name, label)
+                    )
                 elif index not in self.layout.labels or not np.isnan(values).all():
                     yield Track(label, moments, values, cells.blank[picked], unit or self.units[index])
 
