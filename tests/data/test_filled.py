@@ -6,7 +6,7 @@ import pytest
 
 import softgauge_trainer as api
 from softgauge_trainer.history import Samples
-from softgauge_trainer.history.filled import recover
+from softgauge_trainer.preparation.filled import recover
 from tests.data.unit import QUICK, error_of, unit
 
 FORMS = {"repeated": pd.Series.ffill, "lines": pd.Series.interpolate}

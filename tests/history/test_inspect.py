@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from softgauge_trainer.cli import main
 from softgauge_trainer.history import from_frame
-from softgauge_trainer.history.texture import likely_sentinels
+from softgauge_trainer.preparation.compression import likely_sentinels, resolution_of
 from tests.history.exports import COLUMNS, clean, rows, source, text
 
 
@@ -61,8 +61,8 @@ def test_interpolation_is_told_from_smooth_and_from_coarse_signals(decimals):
         "stepped": np.cumsum(random.normal(0, 3, 6000)).round() * 1.1,
     }
     history = from_frame(pl.DataFrame({name: values.round(decimals) for name, values in columns.items()}), 5)
-    assert history.resolution("interpolated") == pytest.approx(100, rel=0.25)
-    assert [history.resolution(name) for name in ("smooth", "noisy", "stepped")] == [5, 5, 5]
+    assert resolution_of(history, "interpolated") == pytest.approx(100, rel=0.25)
+    assert [resolution_of(history, name) for name in ("smooth", "noisy", "stepped")] == [5, 5, 5]
 
 
 def test_a_source_can_be_named_without_loading_polars():

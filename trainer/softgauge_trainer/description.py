@@ -7,8 +7,8 @@ from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.printing import printable
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
-from softgauge_trainer.history.summary import iso
 from softgauge_trainer.new_data import usual_map
+from softgauge_trainer.summary import iso
 
 
 def describe(sensor: SensorFile) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import Duration
 from softgauge_trainer.history import Cut, History
-from softgauge_trainer.history.filled import FEWEST_RESULTS, FEWEST_ROWS, QUICKEST_LABORATORY, recover
+from softgauge_trainer.preparation.filled import FEWEST_RESULTS, FEWEST_ROWS, QUICKEST_LABORATORY, recover
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe, TagRules
 from softgauge_trainer.recipe_file import as_table

@@ -37,7 +37,7 @@ def command(
     **reading: Any,
 ) -> None:
     """Show how historian exports are read, and what is dropped. Or describe a sensor file."""
-    from softgauge_trainer.history.summary import summarise
+    from softgauge_trainer.summary import summarise
 
     if any(map(is_sensor, data)):
         if len(data) > 1 or output:
@@ -86,7 +86,7 @@ def _describe(path: Path, as_json: bool) -> None:
 
 
 def _overview(history: "History") -> str:
-    from softgauge_trainer.history.summary import plant_time
+    from softgauge_trainer.summary import plant_time
 
     size = f"{history.rows:,} rows, {len(history.tags):,} tags"
     if not history.timed:

@@ -38,7 +38,7 @@ def command(
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     from softgauge_edge.config import load_config
-    from softgauge_trainer.history import pulling
+    from softgauge_trainer import pulling
     from softgauge_trainer.history.table import MOST_ROWS
     from softgauge_trainer.history.zones import read_instant
 

@@ -12,7 +12,6 @@ from softgauge_trainer.history.cuts import Cut, interrupted, outside, resumed, w
 from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.lookup import Lookup, absent
 from softgauge_trainer.history.names import fold, split_unit
-from softgauge_trainer.history.texture import straight_runs
 from softgauge_trainer.history.track import Samples, Track, distinct
 
 
@@ -112,10 +111,6 @@ class History:
         """The median time between the tag's samples."""
         cadence = Recorder.cadence(*self.recorded[self.resolve(tag)])
         return cadence.usual / 1e9 if cadence else None
-
-    def resolution(self, tag: str) -> float | None:
-        """The time between real points: the spacing, or more where the export interpolated between them."""
-        return straight_runs(self.samples(tag)).resolution or self.spacing(tag)
 
     def instant(self, text: str) -> int:
         """Of a time that a user typed, which is plant time unless it has an offset."""

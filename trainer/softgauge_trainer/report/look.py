@@ -8,11 +8,11 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.history import History, Samples
-from softgauge_trainer.history.filled import QUICKEST_LABORATORY, recover
-from softgauge_trainer.history.texture import likely_sentinels
 from softgauge_trainer.history.track import distinct
+from softgauge_trainer.preparation.compression import likely_sentinels
 from softgauge_trainer.preparation.dataset import SHORTEST_FREEZE_TICKS, Dataset
 from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, still_limit
+from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, recover
 from softgauge_trainer.preparation.ranges import believable, widened
 from softgauge_trainer.report.packing import extremes, pack, pack_times
 from softgauge_trainer.report.templates import fill

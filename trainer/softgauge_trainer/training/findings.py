@@ -3,6 +3,7 @@
 import numpy as np
 
 from softgauge_edge.durations import format_duration
+from softgauge_trainer.preparation.compression import resolution_of
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.purges import recovery
 from softgauge_trainer.preparation.screening import TWIN, resembles
@@ -31,7 +32,7 @@ def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> lis
                 f"{target} leaves its range whenever {name} is set, and the estimate does too. If that "
                 "flag marks a purge or flush of the instrument, give the target a `valid_when` in the recipe."
             )
-        resolution = history.resolution(name) if history.timed and history.find(name) else None
+        resolution = resolution_of(history, name) if history.timed and history.find(name) else None
         response = max(effect.dead_time + effect.time_constant, 1) * timing.period
         if (
             resolution

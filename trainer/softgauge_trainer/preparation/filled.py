@@ -11,8 +11,8 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.durations import format_duration
-from softgauge_trainer.history.texture import rounding_of
 from softgauge_trainer.history.track import Samples, cadence_of
+from softgauge_trainer.preparation.compression import rounding_of
 
 FEWEST_ROWS = 3
 """From one result to the next."""

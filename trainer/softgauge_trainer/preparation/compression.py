@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.history.track import Samples
+from softgauge_trainer.history import History, Samples
 
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -999.25, -9999, -99999, -32767, -32768, -327.68, -3276.8,
              999, 999.9, 9999, 99999, 999999, 32767, 327.67, 3276.7, 65535, 655.35, 6553.5)  # fmt: skip
@@ -39,6 +39,11 @@ def straight_runs(samples: Samples) -> StraightRuns:
     if share < 0.2 or straight.sum() < 0.4 * sloping.sum() or not corners.any():
         return StraightRuns(share, None)
     return StraightRuns(share, float(np.median(steps) * round(sloping.sum() / corners.sum())))
+
+
+def resolution_of(history: History, tag: str) -> float | None:
+    """The time between real points: the spacing, or more where the export interpolated between them."""
+    return straight_runs(history.samples(tag)).resolution or history.spacing(tag)
 
 
 def likely_sentinels(values: Floats) -> dict[float, int]:

@@ -7,10 +7,10 @@ from zoneinfo import ZoneInfo
 import numpy as np
 
 from softgauge_edge.durations import format_duration
-from softgauge_trainer.history.filled import QUICKEST_LABORATORY, Recovered, recover
 from softgauge_trainer.history.history import History
-from softgauge_trainer.history.texture import likely_sentinels, straight_runs
 from softgauge_trainer.history.track import Samples
+from softgauge_trainer.preparation.compression import likely_sentinels, straight_runs
+from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, Recovered, recover
 
 
 def summarise(history: History) -> dict[str, Any]:
