@@ -1,10 +1,10 @@
 """The gateway's CPU, memory and latency against a script's, on node-opcua and Mosquitto.
 
-python -m benchmarks.gateway [unit] [plant] [scale] [--seconds N] [--quick]
+python -m benchmarks.gateway [unit] [plant] [scale] [default] [--seconds N] [--quick]
 
 Both contenders sample at the tags' rate and ask for a notification every 200 ms. The gateway runs with its
-outbox, quality checks, intervals and status page. CPU is the process's own time, so other load matters
-little to it; latency needs a quiet machine. Linux only. It needs the test peers and `mosquitto_sub`.
+record, outbox, error budget and status page. CPU is the process's own time, which other load raises by
+emptying the caches; latency needs a quiet machine. Linux only. It needs the test peers and `mosquitto_sub`.
 """
 
 import argparse
@@ -18,8 +18,9 @@ from typing import NamedTuple
 
 from benchmarks.gateway_plant import Sensor, write_sensors
 from benchmarks.gateway_trial import Delivered, Trial, Workload, watch
+from benchmarks.gateway_units import write_units
 
-SENSORS = {"unit": 5, "plant": 200, "scale": 2000}
+SENSORS = {"unit": 5, "plant": 200, "scale": 2000, "default": 200}
 AGREEMENT = 0.03
 """Of the target's standard deviation. Sampling a moving signal a little early or late accounts for it."""
 
@@ -104,9 +105,25 @@ def scale(folder: Path, sensors: list[Sensor], seconds: int) -> None:
         )
 
 
+def default(folder: Path, seconds: int) -> None:
+    units = write_units(folder, SENSORS["default"])
+    heading(
+        f"default: {len(units.sensors)} sensors with analysers, on {units.tags} tags at 1 Hz, in json",
+        *("CPU, % of a core", "Peak MB", "p50, ms", "p99, ms", "Missing", "Good"),
+    )
+    with units.served(folder) as server, Trial(folder, server, units, "json") as trial:
+        ticks, [cpu] = watch([trial], seconds)
+        time.sleep(1)
+        heard = trial.delivered(ticks)
+        print(
+            f"| {100 * cpu:.2f} | {trial.peak_mb:.0f} | {1000 * heard.p50:.1f} | {1000 * heard.p99:.1f} "
+            f"| {heard.missing} | {heard.good:.1%} |"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("cases", nargs="*", help="unit, plant or scale; all three if none is given")
+    parser.add_argument("cases", nargs="*", help="unit, plant, scale or default; all if none is given")
     parser.add_argument("--seconds", type=int, default=100, help="the steady window; half of it for scale")
     parser.add_argument("--quick", action="store_const", dest="seconds", const=10, help="a window of 10 s")
     arguments = parser.parse_args()
@@ -115,7 +132,8 @@ def main() -> None:
         parser.error(f"there is no case {unknown.pop()!r}")
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        sensors = write_sensors(folder, max(SENSORS[case] for case in cases), SENSORS["plant"])
+        counts = [SENSORS[case] for case in cases if case != "default"]
+        sensors = write_sensors(folder, max(counts), SENSORS["plant"]) if counts else []
         if "unit" in cases:
             compare(
                 folder, "unit", Workload(40, 1, sensors[: SENSORS["unit"]]), [["script", "json"]], seconds
@@ -125,6 +143,8 @@ def main() -> None:
             compare(folder, "plant", Workload(1000, 10, sensors[: SENSORS["plant"]]), turns, seconds)
         if "scale" in cases:
             scale(folder, sensors, seconds // 2)
+        if "default" in cases:
+            default(folder, seconds)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks import gateway_plant as plant
 from benchmarks import gateway_script
+from benchmarks.gateway_units import Units
 from softgauge_edge.arrays import Floats
 from tests.peers import free_port, tahu, wait_for
 from tests.peers.gateway import Gateway
@@ -24,7 +25,6 @@ from tests.peers.opcua import NAMESPACE, OpcuaServer, node
 
 PUBLISHING_MS = 200
 """The gateway's own choice for a tick each second."""
-SETTLE = plant.WARM_UP + 2
 CHECKED = 20
 """Sensors whose estimates are compared with scikit-learn's."""
 
@@ -34,6 +34,8 @@ class Workload:
     tags: int
     rate: int
     sensors: list[plant.Sensor]
+    settle = plant.WARM_UP + 2
+    """Ticks for the buffers to fill."""
 
     @contextmanager
     def served(self, folder: Path) -> Iterator[OpcuaServer]:
@@ -42,8 +44,8 @@ class Workload:
             server.drive(formulas, every=1 / self.rate)
             yield server
 
-    def tags_of(self, sensor: plant.Sensor) -> list[str]:
-        return [f"t{tag}" for tag in sensor.tags(self.tags)]
+    def tags_of(self, sensor: plant.Sensor) -> dict[str, str]:
+        return {name: f"t{tag}" for name, tag in zip(plant.INPUTS, sensor.tags(self.tags), strict=True)}
 
 
 class Heard(NamedTuple):
@@ -69,8 +71,8 @@ class Delivered(NamedTuple):
 class Trial:
     """`contender` is "script", or one of the gateway's formats. Each has a broker and a subscriber."""
 
-    def __init__(self, folder: Path, server: OpcuaServer, workload: Workload, contender: str) -> None:
-        self._folder, self._server, self._workload, self.contender = folder, server, workload, contender
+    def __init__(self, folder: Path, server: OpcuaServer, workload: Workload | Units, contender: str) -> None:
+        self._folder, self._server, self.workload, self.contender = folder, server, workload, contender
         self._capture, self._running = folder / "heard", ExitStack()
 
     def __enter__(self) -> "Trial":
@@ -112,7 +114,7 @@ class Trial:
         return int(Path(f"/proc/{self.pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
     def delivered(self, ticks: range) -> Delivered:
-        names = {sensor.name for sensor in self._workload.sensors}
+        names = {sensor.name for sensor in self.workload.sensors}
         heard = {
             (each.sensor, each.tick): each
             for each in self._heard()
@@ -125,7 +127,9 @@ class Trial:
 
     def _difference(self, heard: dict[tuple[str, float], Heard], ticks: range) -> float:
         """A sensor's values are behind the true signals by a time that depends on when it subscribed."""
-        workload, differences = self._workload, []
+        workload, differences = self.workload, []
+        if isinstance(workload, Units):
+            return math.nan
         times = np.arange(ticks.start - plant.WARM_UP, ticks.stop)
         delays = np.arange(0, 2 / workload.rate + 0.5, 0.05)
         for sensor in workload.sensors[:: math.ceil(len(workload.sensors) / CHECKED)]:
@@ -153,9 +157,9 @@ class Trial:
                 yield Heard(each["sensor"], tick, arrived, each["value"], each.get("quality", "good"))
 
     def _script(self, broker: Mosquitto) -> subprocess.Popen[bytes]:
-        workload, path = self._workload, self._folder / "script.json"
+        workload, path = self.workload, self._folder / "script.json"
         sensors = [
-            {"name": sensor.name, "model": str(sensor.theirs), "tags": workload.tags_of(sensor)}
+            {"name": sensor.name, "model": str(sensor.theirs), "tags": [*workload.tags_of(sensor).values()]}
             for sensor in workload.sensors
         ]
         config = {
@@ -172,11 +176,11 @@ class Trial:
         return subprocess.Popen([sys.executable, gateway_script.__file__, path], stderr=subprocess.DEVNULL)
 
     def _gateway(self, broker: Mosquitto) -> Gateway:
-        workload = self._workload
+        workload = self.workload
         sensors = {
             sensor.name: {
                 "model": sensor.ours,
-                "tags": dict(zip(plant.INPUTS, map(node, workload.tags_of(sensor)), strict=True)),
+                "tags": {name: node(tag) for name, tag in workload.tags_of(sensor).items()},
             }
             for sensor in workload.sensors
         }
@@ -195,7 +199,7 @@ class Trial:
 
 def watch(trials: list[Trial], seconds: int) -> tuple[range, list[float]]:
     """The ticks of a steady window, and each contender's share of one core over it."""
-    first = math.ceil(time.time()) + SETTLE
+    first = math.ceil(time.time()) + trials[0].workload.settle
     time.sleep(first - 0.3 - time.time())
     before = [trial.cpu_seconds for trial in trials]
     time.sleep(seconds)
