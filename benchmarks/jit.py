@@ -15,7 +15,7 @@ from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.local import LocalModel
+from softgauge_edge.engine.jit.model import JustInTimeModel
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import FORMAT, Feature, Input, Probe, Sensor, Tag
 from softgauge_export import export_sensor
@@ -41,7 +41,7 @@ def simulated_rows(count: int, period: float, seed: int = 0) -> tuple[Floats, Fl
     return np.column_stack([tags[name] for name in INPUTS]), tags[TARGET]
 
 
-def on_gateway(model: JustInTimeSVR, X: Floats, y: Floats) -> LocalModel:
+def on_gateway(model: JustInTimeSVR, X: Floats, y: Floats) -> JustInTimeModel:
     spec = Sensor(
         format=FORMAT,
         target=TARGET,
@@ -52,7 +52,7 @@ def on_gateway(model: JustInTimeSVR, X: Floats, y: Floats) -> LocalModel:
         features=tuple(Feature(input=name) for name in INPUTS),
     )
     sensor = open_sensor(export_sensor(spec, {"value": model}, X, y.std(), np.nan), "benchmark")
-    return LocalModel(sensor.session, sensor.spec)
+    return JustInTimeModel(sensor.session, sensor.spec)
 
 
 def script(model: JustInTimeSVR, tolerance: float = 1e-3) -> Callable[[Floats], float]:
@@ -87,7 +87,7 @@ def milliseconds(estimate: Callable[[Floats], object], queries: Floats) -> float
 
 def query_time(count: int) -> None:
     X, y = simulated_rows(12_000, 60.0)
-    model = JustInTimeSVR().fit(X[:10_000], y[:10_000])
+    model = JustInTimeSVR(similarity="paper").fit(X[:10_000], y[:10_000])
     local, queries = on_gateway(model, X[:10_000], y[:10_000]), X[10_000 :: 2000 // count]
     difference = np.abs(local.run(queries) - list(map(script(model, 1e-9), queries))).max() / y.std()
     contenders = (lambda row: local.run(row[None]), script(model))
@@ -106,7 +106,7 @@ def shortcut(seeds: range, tests: int, tuners: list[str]) -> None:
         results: dict[str, list[tuple[float, float, float]]] = {"cluster": [], "query": []}
         for X, y in runs:
             start, later = time.process_time(), slice(400, None, 100 // tests)
-            model = JustInTimeSVR(tuner=tuner).fit(X[:400], y[:400])
+            model = JustInTimeSVR(similarity="paper", tuner=tuner).fit(X[:400], y[:400])
             fit = time.process_time() - start
             for tune, rows in results.items():
                 start = time.process_time()

@@ -11,8 +11,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
 from softgauge_edge.engine.inference import Model
-from softgauge_edge.engine.local import LocalModel
-from softgauge_edge.engine.local_svr import solve_svr
+from softgauge_edge.engine.jit.model import JustInTimeModel
+from softgauge_edge.engine.jit.svr import solve_svr
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_trainer.models import Affine, Columns
@@ -26,7 +26,7 @@ LATER, TRUTH = plant_rows(100, seed=1)
 
 def on_gateway(model, rows=X, **heads):
     sensor = open_sensor(sensor_file({"value": model, **heads}, rows), "test")
-    return LocalModel(sensor.session, sensor.spec)
+    return JustInTimeModel(sensor.session, sensor.spec)
 
 
 @pytest.fixture(scope="module")
@@ -170,7 +170,7 @@ def test_a_snapshot_without_keys_loads(tuned):
 def test_forgetting_goes_back_to_the_library_in_the_file(tuned):
     sensor = open_sensor(sensor_file({"value": tuned}, X), "test")
     model = Model(sensor.session, sensor.spec)
-    model.local.learn(LATER[0], 1000.0)
+    model.jit.learn(LATER[0], 1000.0)
     assert model(LATER[:1])["value"] != pytest.approx(tuned.predict(LATER[:1]))
     model.forget()
     np.testing.assert_allclose(model(LATER[:3])["value"], tuned.predict(LATER[:3]), 0, 1e-7)
@@ -217,7 +217,9 @@ def test_a_damaged_or_foreign_snapshot_changes_nothing(tuned):
 def test_a_damaged_library_is_refused(tuned, change):
     sensor = open_sensor(sensor_file({"value": tuned}, X[:5]), "test")
     with pytest.raises(InputError, match="just-in-time library"):
-        LocalModel(sensor.session, msgspec.structs.replace(sensor.spec, library=sensor.spec.library | change))
+        JustInTimeModel(
+            sensor.session, msgspec.structs.replace(sensor.spec, library=sensor.spec.library | change)
+        )
 
 
 def test_a_capacity_below_the_neighbours_is_refused():

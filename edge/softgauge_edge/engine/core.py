@@ -159,14 +159,14 @@ class Engine:
 
     def snapshot(self, name: str) -> bytes:
         owner = self._index[name]
-        local = self._models[owner].local
+        jit = self._models[owner].jit
         state = _State(
             STATE_FORMAT,
             self.bindings[owner].sensor.id,
             self.tick,
             self._memory.save(owner),
             saving.save(self.correctors[name]),
-            local.snapshot() if local else None,
+            jit.snapshot() if jit else None,
             self._references.memory.save(owner),
         )
         return msgspec.msgpack.encode(state)
@@ -210,7 +210,7 @@ class Engine:
         self._references.memory.copy(ours, other._references.memory, theirs)
         self._transfers.copy(ours, other._transfers, theirs)
         for name in names:
-            self._models[self._index[name]].local = other._models[other._index[name]].local
+            self._models[self._index[name]].jit = other._models[other._index[name]].jit
             saving.hand_over(other.correctors[name], self.correctors[name])
         taken = set(names)
         self._references.outcomes += (each for each in other._references.outcomes if each.sensor in taken)
@@ -229,8 +229,8 @@ class Engine:
         if state.correction:
             saved = state.correction | {"past": {"tick": b""}} if shift else state.correction
             saving.load(self.correctors[self.bindings[owner].name], saved, shift)
-        if (local := self._models[owner].local) and state.library:
-            local.restore(state.library)
+        if (jit := self._models[owner].jit) and state.library:
+            jit.restore(state.library)
         self._references.memory.load(owner, state.intake or {})
         return self._memory.load(owner, state.buffers)
 

@@ -9,7 +9,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.local import LocalModel
+from softgauge_edge.engine.jit.model import JustInTimeModel
 from softgauge_edge.sensor.spec import Sensor
 
 BATCH = 256
@@ -63,11 +63,11 @@ class Model:
 
     def forget(self) -> None:
         """Takes a just-in-time model back to the library in its file."""
-        self.local = None if self._spec.library is None else LocalModel(self._session, self._spec)
+        self.jit = None if self._spec.library is None else JustInTimeModel(self._session, self._spec)
 
     def __call__(self, features: Floats) -> dict[str, Floats]:
-        if self.local:
-            return self.local.outputs(features)
+        if self.jit:
+            return self.jit.outputs(features)
         if len(features) > BATCH:
             parts = [self(features[start : start + BATCH]) for start in range(0, len(features), BATCH)]
             return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
@@ -76,7 +76,7 @@ class Model:
 
     def transient(self, features: Floats) -> dict[str, Floats]:
         """As a call, but the next may overwrite the results. That spares a single row a third of its time."""
-        if self.local or len(features) != 1:
+        if self.jit or len(features) != 1:
             return self(features)
         if self._bound:
             self._row[:] = features

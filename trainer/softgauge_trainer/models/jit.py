@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.local_library import (
+from softgauge_edge.engine.jit.library import (
     MAX_CLUSTERS,
     MAX_NEIGHBOURS,
     Cluster,

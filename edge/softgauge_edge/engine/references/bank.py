@@ -22,7 +22,7 @@ _APPLIED, _IMPLAUSIBLE, _INPUT_FAULT, _UNMATCHED, _FROZEN = range(len(_STREAM_VE
 def is_streamed(sensor: Referenced) -> bool:
     """Whether the readings of its tag can be learned from with no log."""
     schedule = schedule_of(sensor.spec)
-    return schedule.kind == "analyser" and schedule.window == 1 and not sensor.model.local
+    return schedule.kind == "analyser" and schedule.window == 1 and not sensor.model.jit
 
 
 class Bank:
@@ -37,7 +37,7 @@ class Bank:
         self.states = np.zeros(len(sensors), state_type(self.size))
         self.corrections = np.zeros(len(sensors))
         self.due, self.frozen_at = np.full((2, len(sensors)), NOT_DUE)
-        self.learner = sensors[0] if sensors[0].model.local else None
+        self.learner = sensors[0] if sensors[0].model.jit else None
         """A just-in-time sensor, which has a bank to itself."""
         self.kind = sample_type(self.size, len(self.learner.spec.features) if self.learner else 0)
         self.past = Past(indices([past_depth(sensor.spec, sensor.recorded) for sensor in sensors]), self.kind)

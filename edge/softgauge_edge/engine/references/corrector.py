@@ -238,15 +238,15 @@ class Corrector:
         place = bisect_right(log, _PLACE(changed), key=_PLACE)
         log[place:place] = [new] if new else []
         self.relearn(log, place)
-        if local := self.sensor.model.local:
+        if jit := self.sensor.model.jit:
             if old:
-                local.unlearn(old.time)
+                jit.unlearn(old.time)
             for at, (_, time, sample, after) in enumerate(log[place:], place):
                 # What a library has learned from a lying analyser, no alarm could tell from the truth.
                 if not (after["strikes"][0] or after["alarm"][0] or sample["fault"][0]):
-                    local.learn(sample["features"][0], float(sample["reading"][0]), time)
+                    jit.learn(sample["features"][0], float(sample["reading"][0]), time)
                 elif at > place or not new:
-                    local.unlearn(time)
+                    jit.unlearn(time)
         held = bool(new and log[place].after["strikes"][0])
         if len(log) > AMENDABLE:
             self.since, _, _, self.base = log.pop(0)

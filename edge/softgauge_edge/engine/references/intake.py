@@ -46,7 +46,7 @@ class Intake:
         self._patience = indices([2 * reference.every - 1 for _, reference in pairs])
         self._delays = indices([reference.delay for _, reference in pairs])
         self._limits = numbers([reference.input.ride_through for _, reference in pairs], np.nan)
-        lively = {at: r.liveness for at, (s, r) in enumerate(pairs) if r.liveness and not s.model.local}
+        lively = {at: r.liveness for at, (s, r) in enumerate(pairs) if r.liveness and not s.model.jit}
         self._lively = indices(list(lively))
         spans, floors = np.array([(each.span, each.floor) for each in lively.values()]).reshape(-1, 2).T
         self._stuck = Stuck(memory, owners[self._lively], spans, floors)

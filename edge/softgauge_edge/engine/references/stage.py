@@ -50,7 +50,7 @@ class References:
         self.sizes = [len(schedule.ageing.correction.variances) for schedule in schedules]
         shapes = defaultdict(list)
         for sensor, size in zip(sensors, self.sizes, strict=True):
-            shapes[size, is_streamed(sensor), sensor.model.local and sensor.owner + 1].append(sensor)
+            shapes[size, is_streamed(sensor), sensor.model.jit and sensor.owner + 1].append(sensor)
         self.banks = [Bank(members, first, self.outcomes) for members in shapes.values()]
         self.correctors = {c.sensor.name: c for bank in self.banks for c in bank.correctors}
         self._intake = Intake(self.memory, sensors)

@@ -6,8 +6,8 @@ import msgspec
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.local_library import LARGEST, Library, LibrarySettings, usable
-from softgauge_edge.engine.local_svr import solve_svr
+from softgauge_edge.engine.jit.library import LARGEST, Library, LibrarySettings, usable
+from softgauge_edge.engine.jit.svr import solve_svr
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Sensor
 
@@ -18,7 +18,7 @@ _SLICE_CELLS = 400_000
 """The graph copies a cluster for each row. Slices of this size stay near the processor's cache."""
 
 
-class LocalModel:
+class JustInTimeModel:
     """One sensor's model and library. `session` is an `inference.Session`, and may be shared."""
 
     def __init__(self, session: Any, spec: Sensor) -> None:
