@@ -1,4 +1,8 @@
-"""The few operations with a past from which every stage is built. Arrays are ticks x channels."""
+"""The few operations with a past from which every stage is built. Arrays are ticks x channels.
+
+A gateway passes one tick at a time, and there the number of NumPy calls is the cost. So some have a short way
+for it, which the chunking properties hold to the long one.
+"""
 
 from typing import Any
 
@@ -28,9 +32,12 @@ class Since:
         """As of the last tick."""
 
     def __call__(self, condition: Bools) -> Ints:
-        rows = _rows(len(condition))
-        last = np.where(condition, rows, -1 - self.ticks)
-        ticks = rows - (np.maximum.accumulate(last, axis=0) if len(last) > 1 else last)
+        ticks = self.ticks[None] + 1
+        if len(condition) == 1:
+            ticks[condition] = 0
+        else:
+            rows = _rows(len(condition))
+            ticks = rows - np.maximum.accumulate(np.where(condition, rows, -ticks), axis=0)
         self.ticks[:] = ticks[-1]
         return ticks
 
@@ -56,9 +63,8 @@ class Latch:
         self._value = memory.keep(name, owners, np.nan)
 
     def __call__(self, values: Floats) -> tuple[Floats, Ints]:
-        valid = ~np.isnan(values)
-        since = self._since(valid)
-        latched = values if valid.all() else carry_forward(values, since, self._value)
+        since = self._since(values == values)
+        latched = carry_forward(values, since, self._value) if np.count_nonzero(since) else values
         self._value[:] = latched[-1]
         return latched, since
 
@@ -76,7 +82,7 @@ class Previous:
 
 
 class Recurrence:
-    """`y[t] = keep[t] * y[t - 1] + add[t]`, in log2(ticks) array steps.
+    """`y[t] = keep[t] * y[t - 1] + add[t]`, in log2(ticks) array steps. One row of `keep` may serve all.
 
     >>> recurrence = Recurrence(Memory(), "example", np.array([0]))
     >>> recurrence(np.full((3, 1), 0.5), np.ones((3, 1))).ravel()
@@ -87,9 +93,10 @@ class Recurrence:
         self._value = memory.keep(name, owners, 0.0)
 
     def __call__(self, keep: Floats, add: Floats) -> Floats:
-        keep, total = keep.copy(), add.copy()
+        total, span = add.copy(), 1
         total[0] += keep[0] * self._value
-        span = 1
+        if len(total) > 1:
+            keep = np.broadcast_to(keep, total.shape).copy()
         while span < len(total):
             total[span:] += keep[span:] * total[:-span]
             keep[span:] *= keep[:-span]
@@ -118,12 +125,18 @@ class Taps:
         self._head = memory.keep(f"{name} head", owners[self._ringed], 0)
         # A tap on a channel without a ring never looks back, so any ring will do for it.
         self._ring_of = np.minimum(np.searchsorted(self._ringed, channels), len(self._ringed) - 1)
+        self._lagged = lagged = np.flatnonzero(lags)
+        rings = self._ring_of[lagged]
+        self._looks = channels[lagged], lags[lagged], rings, self._starts[rings], self._depths[rings]
 
-    def __call__(self, values: Floats, age: Ints) -> Floats:
+    def __call__(self, values: Floats, age: Ints | None) -> Floats:
+        """`age` is ticks since each restart. None says that all were longer ago than any lag."""
         if not self._reach:
             return values.take(self._channels, axis=1)
         count, width = values.shape
-        lags = self._lags if age.min() >= self._reach else np.minimum(self._lags, age[:, self._channels])
+        if count == 1:
+            return self._one_tick(values[0], age)[None]
+        lags = self._lags if age is None else np.minimum(self._lags, age[:, self._channels])
         source = _rows(count) - lags
         tapped = values.take(np.maximum(source, 0) * width + self._channels)
 
@@ -136,4 +149,16 @@ class Taps:
         lasting = late >= count - self._depths
         self._ring[cells[lasting]] = values[-self._reach :, self._ringed][lasting]
         self._head[:] = (self._head + count) % self._depths
+        return tapped
+
+    def _one_tick(self, values: Floats, age: Ints | None) -> Floats:
+        tapped, (channels, lags, rings, starts, depths) = values.take(self._channels), self._looks
+        if age is not None:
+            lags = np.minimum(lags, age.take(channels))
+        cells = self._head.take(rings) - lags
+        stored = self._ring.take(cells + starts + depths * (cells < 0))
+        tapped[self._lagged] = stored if age is None else np.where(lags, stored, values.take(channels))
+        self._ring[self._starts + self._head] = values.take(self._ringed)
+        self._head += 1
+        self._head[self._head == self._depths] = 0
         return tapped

@@ -30,8 +30,7 @@ class Enveloped(NamedTuple):
 def distances(z: Floats, precision: Floats) -> tuple[Floats, Floats]:
     """Squared Mahalanobis distances of the rows of `z`, and how far each cell is from what the rest imply."""
     pull = z @ precision
-    spread = np.sqrt(np.diagonal(precision, axis1=-2, axis2=-1))[..., None, :]
-    return np.einsum("...i,...i->...", pull, z), np.abs(pull) / spread
+    return np.vecdot(pull, z), np.abs(pull) / np.sqrt(precision.diagonal(0, -2, -1))[..., None, :]
 
 
 class _Rest:
@@ -80,8 +79,9 @@ class _Group:
             z += lost.take(self._channels, axis=1)
         distance, blame = distances(z.swapaxes(0, 1), self._precision)
         remoteness[:, self._owners] = share = distance.T / self._limit
-        usual = (share <= 1) & (blame <= self._tolerances[:, None]).all(axis=2).T
-        if not usual.all():
+        near, tolerated = share <= 1, blame <= self._tolerances[:, None]
+        if np.count_nonzero(near) + np.count_nonzero(tolerated) < near.size + tolerated.size:
+            usual = near & tolerated.all(axis=2).T
             rows, members = np.nonzero(~usual & (np.isfinite(z).sum(axis=2) > 1))
             share, found = self._isolate(z[rows, members], members)
             remoteness[rows, self._owners[members]] = share

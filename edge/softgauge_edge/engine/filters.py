@@ -1,7 +1,7 @@
 """From readings to features: holding over gaps, the median filter, first-order filters and lags."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,12 @@ def clip_limits(inputs: Sequence[Input]) -> Floats:
     return np.array([input.clip or (-np.inf, np.inf) for input in inputs]).T
 
 
-@dataclass(frozen=True)
-class Cleaned:
+def _if_young(age: Ints, reach: int) -> Ints | None:
+    """None once every restart is out of reach."""
+    return age if np.count_nonzero(age <= reach) else None
+
+
+class Cleaned(NamedTuple):
     """Ticks x inputs."""
 
     values: Floats
@@ -48,19 +52,20 @@ class Cleaner:
         nothing = np.empty(0, dtype=np.int64)
         channels = np.concatenate([nothing, *(np.repeat(members, size) for size, members in self._groups)])
         lags = np.concatenate([nothing, *(np.tile(np.arange(size), len(of)) for size, of in self._groups)])
-        self._windows = Taps(memory, "median", owners, channels, lags)
+        self._windows, self._longest = Taps(memory, "median", owners, channels, lags), int(medians.max())
 
     def __call__(self, readings: Floats) -> Cleaned:
         held, silent = self._latch(readings)
         values = np.where(silent <= self._holds, held, np.nan)
-        if self._standins is not None and (absent := np.isnan(held)).any():
+        if self._standins is not None and np.count_nonzero(absent := np.isnan(held)):
             absent &= ~np.isnan(self._standins)
             values, silent = np.where(absent, self._standins, values), np.where(absent, LONG_AGO, silent)
         age = np.maximum(self._since_gap(np.isnan(values)) - 1, 0)
-        windows, start = self._windows(values, age), 0
+        windows, start = self._windows(values, _if_young(age, self._longest)), 0
         for size, members in self._groups:
             stop = start + size * len(members)
-            ranked = np.sort(windows[:, start:stop].reshape(len(values), len(members), size), axis=2)
+            ranked = windows[:, start:stop].reshape(len(values), len(members), size)
+            ranked.sort()
             values[:, members] = (ranked[..., (size - 1) // 2] + ranked[..., size // 2]) / 2
             start = stop
         return Cleaned(values, silent, age)
@@ -76,18 +81,23 @@ class Dynamics:
         self._channels = indices([channel for channel, _ in lines])
         taus = np.array([tau for _, tau in lines])
         self._filtered = np.flatnonzero(taus > 0)
-        self._keep = np.exp(-1 / taus[self._filtered])
+        self._keep, self._reach = np.exp(-1 / taus[None, self._filtered]), max(lag for _, lag, _ in features)
         owners = owners[self._channels]
         self._filters = Recurrence(memory, f"{prefix}filter", owners[self._filtered])
         tapped = indices([lines[channel, tau] for channel, _, tau in features])
         self._taps = Taps(memory, f"{prefix}lag", owners, tapped, indices([lag for _, lag, _ in features]))
 
     def __call__(self, values: Floats, age: Ints) -> Floats:
-        lines, age = values.take(self._channels, axis=1), age.take(self._channels, axis=1)
-        if len(self._filtered):
-            raw = lines[:, self._filtered]
+        lines, young = values.take(self._channels, axis=1), _if_young(age, self._reach)
+        if young is not None:
+            young = young.take(self._channels, axis=1)
+        if len(filtered := self._filtered):
+            raw, keep = lines.take(filtered, axis=1), self._keep
+            if young is not None:
+                keep = keep * (young.take(filtered, axis=1) > 0)
             missing = np.isnan(raw)
-            keep = np.where(age[:, self._filtered] > 0, self._keep, 0.0)
-            smooth = self._filters(keep, (1 - keep) * np.where(missing, 0.0, raw))
-            lines[:, self._filtered] = np.where(missing, np.nan, smooth)
-        return self._taps(lines, age)
+            raw[missing] = 0
+            smooth = self._filters(keep, (1 - keep) * raw)
+            smooth[missing] = np.nan
+            lines[:, filtered] = smooth
+        return self._taps(lines, young)

@@ -10,6 +10,9 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.buffers import Since, carry_forward
 from softgauge_edge.engine.memory import Memory, indices
 
+_Samples = tuple[Ints, Ints, Floats, Bools]
+"""Columns, times, values, and which are doubtful."""
+
 
 def tick_of(time: int, period: float) -> int:
     """The first tick at or after an instant. Tick `n` is at `n * period`, counted from 1970 in UTC."""
@@ -53,12 +56,9 @@ class Grid:
         self.tick = first
         """The next tick to come out. Set it to skip ticks: earlier samples then count at once."""
         self._period, self._means, self._momentary = to_ns(period), means, indices(momentary)
-        self._value, self._doubtful = np.full(tags, np.nan), np.zeros(tags)
+        self._value, self._doubtful = np.full(tags, np.nan), np.zeros(tags, dtype=bool)
         self._since = Since(Memory(), "sample", np.zeros(tags, dtype=np.int64))
-        nothing = np.empty(0)
-        self._waiting: list[tuple[Ints, Ints, Floats, Floats]] = [
-            (indices(nothing), indices(nothing), nothing, nothing)
-        ]
+        self._waiting: list[_Samples] = []
 
     def add(
         self, columns: ArrayLike, times: ArrayLike, values: ArrayLike, doubtful: ArrayLike = False
@@ -67,45 +67,43 @@ class Grid:
 
         A sample for a tick that has come out counts from the next tick.
         """
-        tags = indices(columns)
-        self._waiting.append(
-            (
-                tags,
-                np.full(tags.shape, times, dtype=np.int64),
-                np.full(tags.shape, values, dtype=np.float64),
-                np.full(tags.shape, doubtful, dtype=np.float64),
-            )
-        )
+        size = len(tags := indices(columns))
+        added = tags, np.empty(size, np.int64), np.empty(size), np.empty(size, bool)
+        added[1][:], added[2][:], added[3][:] = times, values, doubtful
+        self._waiting.append(added)
 
     def advance(self, last: int) -> Block:
         """The ticks from `tick` to `last`."""
         first, shape = self.tick, (last - self.tick + 1, len(self._value))
         columns, times, values, doubtful = self._take_due(last * self._period)
         times = np.maximum(times - (first - 1) * self._period, 0)
-        values = np.where(np.isfinite(values), values, np.nan)
+        values[np.isinf(values)] = np.nan
         cells = np.maximum(times - 1, 0) // self._period * shape[1] + columns
 
         latest = np.full(shape, -1)
         np.maximum.at(latest.reshape(-1), cells, np.arange(len(cells)))
         since = self._since(latest >= 0)
-        held = carry_forward(np.append(values, np.nan)[latest], since, self._value)
-        flags = carry_forward(np.append(doubtful, 0)[latest], since, self._doubtful)
+        held = carry_forward(np.concatenate([values, [np.nan]]).take(latest), since, self._value)
+        flags = carry_forward(np.concatenate([doubtful, [False]]).take(latest), since, self._doubtful)
         means = self._average(held, cells, times, values) if self._means else None
-        self._value, self._doubtful, self.tick = held[-1].copy(), flags[-1], last + 1
+        self._value, self._doubtful, self.tick = held[-1].copy(), flags[-1].copy(), last + 1
 
         if len(self._momentary):
             for table in (held,) if means is None else (held, means):
                 table[:, self._momentary] = np.where(
                     since[:, self._momentary] == 0, table[:, self._momentary], np.nan
                 )
-        return Block(first, held, flags > 0, means)
+        return Block(first, held, flags, means)
 
-    def _take_due(self, end: int) -> tuple[Ints, Ints, Floats, Floats]:
-        columns, times, values, doubtful = (np.concatenate(part) for part in zip(*self._waiting, strict=True))
-        later = times > end
-        self._waiting = [(columns[later], times[later], values[later], doubtful[later])]
-        if not later.any():
+    def _take_due(self, end: int) -> _Samples:
+        if not self._waiting:
+            self.add((), (), ())
+        waiting, self._waiting = self._waiting, []
+        joined = waiting[0] if len(waiting) == 1 else map(np.concatenate, zip(*waiting, strict=True))
+        columns, times, values, doubtful = joined
+        if not np.count_nonzero(later := times > end):
             return columns, times, values, doubtful
+        self._waiting = [(columns[later], times[later], values[later], doubtful[later])]
         return columns[~later], times[~later], values[~later], doubtful[~later]
 
     def _average(self, held: Floats, cells: Ints, times: Ints, values: Floats) -> Floats:

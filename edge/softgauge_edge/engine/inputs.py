@@ -37,7 +37,7 @@ class Inputs:
         self._worthless = np.array([spec.budget.worthless if spec.budget else 0.0 for spec in channels.specs])
         self._readings = Readings(memory, "input", channels.wires)
         self._cleaner = Cleaner(memory, owners, channels.longest_holds, channels.medians, standins)
-        self._clips = clip_limits(inputs)
+        self._low, self._high = clip_limits(inputs)
         self._dynamics = Dynamics(memory, owners, channels.features)
         self._envelopes = Envelopes(channels.envelopes, len(channels.specs), len(inputs))
         self.doubts = Doubts(memory, channels)
@@ -49,9 +49,9 @@ class Inputs:
     def __call__(self, block: Block, tally: Tally) -> Prepared:
         channels, reading = self._channels, self._readings(block)
         cleaned = self._cleaner(reading.values)
-        features = self._dynamics(cleaned.values.clip(*self._clips), cleaned.age)
+        features = self._dynamics(np.minimum(np.maximum(cleaned.values, self._low), self._high), cleaned.age)
         unjudged = None
-        if cleaned.silent.any() or reading.doubtful.any():
+        if np.count_nonzero(cleaned.silent) or np.count_nonzero(reading.doubtful):
             unjudged = np.where(self._losing(reading, cleaned, tally), np.nan, 0.0)
         if len(switches := channels.switches):
             tally.enter("not_running", cleaned.values[:, switches] == 0, channels.owners[switches])

@@ -14,6 +14,7 @@ class Past:
 
     def __init__(self, depths: Ints, kind: np.dtype[np.void]) -> None:
         self.depths, self._starts = depths, np.cumsum(depths) - depths
+        self._deepest = int(depths.max())
         self.blank = np.zeros((), kind)
         self.blank["tick"], self.blank["allowed"] = NEVER, 1
         for field in ("estimate", "reading", "published"):
@@ -35,7 +36,7 @@ class Past:
         return samples
 
     def close(self) -> None:
-        block, self._block = self._block[-self.depths.max() :], self._ring[:0]
+        block, self._block = self._block[-self._deepest :], self._ring[:0]
         # Where a block is longer than a ring, `put` writes the later sample last.
         self._ring.put(self._starts + block["tick"] % self.depths, block)
 
