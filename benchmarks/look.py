@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import psutil
 
 from tests.peers.browser import open_page
 from tests.report.pointing import drag
@@ -30,16 +31,23 @@ def write_history(path: Path, rows: int) -> None:
     pl.DataFrame({"time": times, **columns}).write_parquet(path)
 
 
+def browser_cpu() -> float:
+    browser = [process for process in psutil.Process().children(recursive=True) if "chrom" in process.name()]
+    return sum(sum(process.cpu_times()[:2]) for process in browser)
+
+
 def main(days: float) -> None:
     with tempfile.TemporaryDirectory() as folder:
         data, look = Path(folder, "month.parquet"), Path(folder, "look.html")
         write_history(data, int(days * 86400))
         started = time.monotonic()
         subprocess.run(["softgauge", "inspect", data, "-o", look], check=True, stdout=subprocess.DEVNULL)
-        print(f"Written in {time.monotonic() - started:.1f} s, {look.stat().st_size / 1e6:.1f} MB")
+        seconds, cpu = time.monotonic() - started, sum(psutil.Process().cpu_times()[2:4])
+        print(f"Written in {seconds:.1f} s, and {cpu:.1f} s of CPU: {look.stat().st_size / 1e6:.1f} MB")
         with open_page(look.as_uri()) as page:
             page.wait_for_selector("body.drawn")
-            print(f"Opened in {page.evaluate('performance.now()') / 1000:.1f} s")
+            opened, cpu = page.evaluate("performance.now()") / 1000, browser_cpu()
+            print(f"Opened in {opened:.1f} s, and {cpu:.1f} s of CPU with the browser's own start")
             page.wait_for_function("() => !due().length")
             spiked = f"all => all.filter(own => own.data.some(trace => trace.y.includes({SPIKE}))).length"
             print(f"{page.eval_on_selector_all('.tag .trend', spiked)} of {TAGS} spikes drawn")

@@ -18,7 +18,7 @@ from tests.report.pointing import drag, point
 HOSTILE = 'Air "A" </script><img src=x>'
 ROW = pl.int_range(4321)
 DATA = readings(4321).with_columns(
-    pl.when(ROW == 1234).then(5000).when(~ROW.is_between(2880, 3239)).then("Load").alias("Load"),
+    pl.when(ROW == 1234).then(3e38).when(~ROW.is_between(2880, 3239)).then("Load").alias("Load"),
     pl.when(ROW.is_between(720, 1079)).then(101.5).otherwise("Ammonia").alias("Ammonia"),
     pl.when(ROW % 480 == 120).then(ROW / 1000).alias("Ash"),
     pl.when(ROW % 240 == 0).then("NOx").forward_fill().round(2).alias("Sulfur"),
@@ -50,9 +50,9 @@ def page(tmp_path_factory):
 def test_a_thinned_trend_keeps_its_spike_and_its_gap(page):
     [load] = drawn(page, strip("Load"))
     minutes, values = (np.array(load["x"]) - load["x"][0]) / 60_000, np.array(load["y"], dtype=float)
-    assert len(values) < 1100 and (minutes[np.nanargmax(values)], np.nanmax(values)) == (1234, 5000)
+    assert len(values) < 1100 and (minutes[np.nanargmax(values)], np.nanmax(values)) == (1234, 3e38)
     assert np.isnan(values[(minutes >= 2880) & (minutes < 3240)]).all() and 2880 in minutes
-    assert "gap 8.3 %" in page.inner_text(strip("Load")) and "spike" in page.inner_text(strip("Load"))
+    assert "gap 8.3 %" in page.inner_text(strip("Load")) and "no-value code" in page.inner_text(strip("Load"))
     point(page, f"{strip('Load')} .trend", 900 / 4320)
     assert page.inner_text(f"{strip('Ammonia')} output") == "101.5, frozen"
     assert page.inner_text("#pointed") == "2026-01-05 15:00:00"

@@ -36,7 +36,7 @@ def test_a_training_report_shows_plant_time_and_keeps_names_as_text(tmp_path):
         assert page.locator(".chart, .trend").count() == page.locator(".js-plotly-plot").count() > 5
         assert "PRESS" in page.inner_text("#model") and "VIP" in page.inner_text("#model")
 
-        *_, direction, gain, dead_time, _ = row(page, "inputs", HOSTILE)
+        *_, direction, gain, _, dead_time, _ = row(page, "inputs", HOSTILE)
         assert (direction, float(gain), dead_time) == ("lowers it", pytest.approx(-0.5, abs=0.02), "2 min")
         assert "AI_MW 机组负荷 MW" in page.inner_text("#inputs")
 

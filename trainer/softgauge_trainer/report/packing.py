@@ -28,15 +28,18 @@ def pack(values: Floats, decimals: int) -> dict[str, Any]:
     """Rounded values as steps from each to the next, which compress well. `trend.js` reverses this.
 
     Code 0 is NaN, and the steps 0, -1, 1, -2 ... are 1, 2, 3, 4 ... All the lowest bytes come first.
+    A value too large for that, such as a historian's 3e38 for no value, is in `exact` with its row.
     """
-    known = np.isfinite(values)
-    whole = np.rint(values[known] * 10.0**decimals).clip(-(2**50), 2**50).astype(np.int64)
+    known = np.abs(values) < 2**50 / 10.0**decimals
+    huge = np.flatnonzero(np.isfinite(values) & ~known)
+    whole = np.rint(values[known] * 10.0**decimals).astype(np.int64)
     steps, codes = np.diff(whole, prepend=0), np.zeros(len(values), dtype="<u8")
     codes[known] = 2 * np.abs(steps) + (steps >= 0)
     width = (int(codes.max()).bit_length() + 7) // 8
     planes = codes.view(np.uint8).reshape(-1, 8)[:, :width].T.tobytes()
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    return {"decimals": decimals, "data": base64.b64encode(packer.compress(planes) + packer.flush()).decode()}
+    data = base64.b64encode(packer.compress(planes) + packer.flush()).decode()
+    return {"decimals": decimals, "data": data, "exact": [[row, values[row]] for row in huge.tolist()]}
 
 
 def pack_times(times: Ints) -> dict[str, Any]:

@@ -74,7 +74,7 @@ def packed_trend(
         packed = {"time": pack_times(times[rows])} | {
             name: pack(values[rows], 0 if name == "reason" else decimals) for name, values in columns.items()
         }
-        size = sum(len(column["data"]) for column in packed.values())
+        size = sum(len(column["data"]) + 32 * len(column["exact"]) for column in packed.values())
         if size <= budget:
             break
         stretch = max(int(1.3 * stretch * size / budget), 16)

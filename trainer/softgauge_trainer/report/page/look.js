@@ -171,7 +171,10 @@ $("close").onclick = () => {
   redraw();
 };
 for (const tag of tags) tag.box.onchange = setOverlay;
-timeline.addEventListener("change", redraw);
+timeline.addEventListener("change", () => {
+  for (const reading of document.querySelectorAll("output, #pointed")) reading.textContent = "";
+  redraw();
+});
 addEventListener("scroll", drawDue);
 addEventListener("resize", drawDue);
 keepDrawn(redraw);

@@ -2,7 +2,7 @@
 const STRETCHES = 900;
 
 // The reverse of `pack` in packing.py.
-async function unpack({ data, decimals }, rows) {
+async function unpack({ data, decimals, exact }, rows) {
   const text = atob(data);
   const packed = new Uint8Array(text.length).map((_, place) => text.charCodeAt(place));
   const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"));
@@ -15,6 +15,7 @@ async function unpack({ data, decimals }, rows) {
     whole += code % 2 ? (code - 1) / 2 : -code / 2;
     values[row] = !code ? NaN : decimals < 0 ? whole * scale : whole / scale;
   }
+  for (const [row, value] of exact) values[row] = value;
   return values;
 }
 
