@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Binding, Engine
-from softgauge_edge.sensor.spec import Ageing, Correction, Liveness
+from softgauge_edge.sensor.spec import Ageing, Correction, Fallback, Liveness
 from tests.engine.driving import COLUMNS, bind, block, nan, reasons, run
 from tests.engine.test_budget import half_widths, with_fault
-from tests.sensors import bias_reference, budgeted
+from tests.sensors import bias_reference, budgeted, plain_input
 
 SECOND = 10**9
 WEIGHTS = {"a": 1.0}
@@ -162,8 +162,8 @@ def test_a_sensor_ages_past_its_tolerance_until_a_spot_check():
 def test_a_sensor_with_no_budget_takes_a_spot_check_too():
     engine = Engine([bind(WEIGHTS)], 0)
     engine.run(block(a=[0.0]))
-    engine.correctors["s"].offer(0, 2.0)
-    assert engine.run(block(1, a=[0.0])).value[0, 0] == pytest.approx(2, abs=0.2)
+    engine.correctors["s"].offer(0, 1.0)
+    assert engine.run(block(1, a=[0.0])).value[0, 0] == pytest.approx(0.5, abs=0.01)
 
 
 def test_a_late_result_is_matched_by_another_engine_and_tells_what_was_published():
@@ -182,3 +182,82 @@ def test_a_late_result_is_matched_by_another_engine_and_tells_what_was_published
     assert (late.verdict, matched.verdict, matched.estimate) == ("unmatched", "applied", TRUTH[10])
     assert prompt.published == estimates.value[0, 0] == pytest.approx(0.2, abs=0.01)
     assert prompt.half_width == pytest.approx(half_widths(estimates)[0])
+
+
+def test_a_dead_minor_input_silences_no_result():
+    weights = {"a": 1.0, "b": 0.24}
+    binding = bind(weights, reference=bias_reference(10, 2, correction=STEADY), **budgeted(weights))
+    estimates = run(binding, a=TRUTH, b=nan, y=every_tenth(TRUTH + 20 * (np.arange(600) > 95)))
+    assert "ok" not in reasons(estimates)[102:]
+    assert estimates.value[-1, 0] == pytest.approx(TRUTH[-1] + 20, abs=1)
+
+
+def test_a_restart_forgets_neither_a_dead_analyser_nor_a_stuck_one():
+    binding = analyser(liveness=Liveness(span=8.0, floor=1.0))
+    for fault, first, last in [(nan, "riding_through:y", "analyser_lost:y"), (TRUTH[200], *["frozen:y"] * 2)]:
+        whole = block(a=TRUTH, y=with_fault(TRUTH, slice(200, None), fault) + NOISE)
+        before, after = Engine([binding], 0), Engine([binding], 400)
+        before.run(whole.part(0, 300))
+        after.restore("s", before.snapshot("s"))
+        found = reasons(after.run(whole.part(400, 600)))
+        assert (found[0], found[-1], "ok" in found) == (first, last, False)
+
+
+@pytest.mark.parametrize("accepted", [True, False])
+def test_a_correction_that_gets_no_more_results_stays_inside_the_interval(accepted):
+    engine = Engine([laboratory()], 0)
+    engine.run(block(a=np.zeros(100), y=every_tenth(np.full(100, 2.9))))
+    if accepted:
+        engine.correctors["s"].accept()
+    estimates = engine.run(block(20_000, a=[0.0]))
+    assert covers(estimates, 2.9, 0)
+    assert (estimates.value[0, 0] == pytest.approx(2.9, abs=0.05)) == accepted
+
+
+def test_a_leap_of_the_analyser_alone_raises_the_alarm_below_the_drift_limit():
+    calm = np.zeros(600)
+    found = reasons(run(analyser(), a=calm, y=with_fault(calm, slice(100, 400), 2.4) + NOISE))
+    assert (set(found[110:400]), set(found[450:])) == ({"drift:y"}, {"ok"})
+
+
+def test_a_frozen_correction_is_still_contradicted():
+    engine = Engine([laboratory()], 0)
+    engine.run(block(a=np.zeros(30), y=every_tenth(np.zeros(30))))
+    engine.correctors["s"].freeze(True)
+    estimates = engine.run(block(30, a=np.zeros(20), y=every_tenth(np.full(20, 20.0))))
+    assert (estimates.value[-1, 0], reasons(estimates)[-1]) == (0, "reference_disagrees")
+    assert covers(estimates, 20, -1)
+
+
+def test_a_startling_spot_check_leaves_both_values_open_until_it_is_accepted():
+    ageing = Ageing(correction=replace(STEADY, variances=(0.0,), drift=9.0))
+    engine = Engine([bind(WEIGHTS, **budgeted(WEIGHTS, ageing=ageing))], 0)
+    engine.run(block(a=[0.0]))
+    engine.correctors["s"].offer(0, 3.0)
+    estimates = engine.run(block(1, a=[0.0]))
+    assert (
+        reasons(estimates) == ["reference_disagrees"] and covers(estimates, 0, 0) and covers(estimates, 3, 0)
+    )
+    engine.correctors["s"].accept()
+    estimates = engine.run(block(2, a=[0.0]))
+    assert (estimates.value[0, 0], estimates.flags[0, 0]) == (pytest.approx(3, abs=0.1), ())
+
+
+def test_an_amendment_may_overtake_the_result_that_it_amends():
+    engine = Engine([laboratory()], 0)
+    engine.run(block(a=[0.0], y=70.0))
+    engine.correctors["s"].offer(0, 0.4)
+    assert engine.run(block(1, a=np.zeros(5))).value[-1, 0] == pytest.approx(0.2, abs=0.01)
+
+
+def test_a_sensor_that_reads_its_own_target_does_not_echo_a_lie_as_good():
+    binding = bind(
+        {"a": 0.0, "y": 1.0},
+        inputs=[plain_input("y", ride_through=20)],
+        fallback_weights={"a": 1.0},
+        fallback=Fallback(half_width=1.0, memory=50.0, drift=3.0),
+    )
+    gap = with_fault(np.zeros(600), slice(100, 400), 3 + np.sin(np.arange(300) / 9))
+    estimates = run(binding, a=TRUTH, y=TRUTH + gap)
+    assert (set(reasons(estimates)[102:425]), set(reasons(estimates)[435:])) == ({"drift:y"}, {"ok"})
+    assert covers(estimates, TRUTH, slice(102, 400))

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.quality import BAD, GOOD
-from softgauge_edge.sensor.spec import Envelope, Feature
+from softgauge_edge.sensor.spec import Envelope, Feature, Probe
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.sensors import budgeted, sized_input
 
@@ -146,3 +147,28 @@ def test_a_ramp_between_models_that_agree_follows_a_moving_process():
     engine = Engine([sized({"a": 1.0})], 0)
     engine.ramp("s", 8.0, own=8.0)
     assert engine.run(block(a=np.full(3, 2.0))).value[:, 0].tolist() == [2, 2, 2]
+
+
+def test_a_leap_to_a_substitute_value_is_doubted_from_its_first_tick():
+    weights, signal = {"a": 1.0, Feature(input="a", lag=9): 1.0}, MOVING / 5
+    input = sized_input("a")
+    input = replace(input, doubt=replace(input.doubt, leap=1.0))
+    binding = bind(weights, **budgeted(weights, inputs=[input]))
+    faulty = run(binding, a=with_fault(signal, slice(100, 105), 9.0))
+    error = np.abs(faulty.value - run(binding, a=signal).value)[:, 0]
+    assert (faulty.quality[error > 1] != GOOD).all() and (error > 1).sum() == 10
+    assert (reasons(faulty)[100], set(reasons(faulty)[120:])) == ("jumped:a", {"ok"})
+
+
+def test_two_inputs_that_stand_still_together_are_a_steady_plant():
+    steady = with_fault(MOVING, slice(100, None), 2.0 + np.random.default_rng(0).normal(0, 0.05, 200))
+    assert set(reasons(run(sized({"a": 1.0, "b": 1.0}, stay=20), a=steady, b=-steady))) == {"ok"}
+
+
+def test_one_wrong_probe_of_three_is_a_flag_and_one_of_two_is_a_doubt():
+    found = []
+    for tags in ("abc", "ab"):
+        voted = replace(sized_input("v"), probes=tuple(Probe(source=tag) for tag in tags), disagreement=1.0)
+        found += [run(bind({"v": 1.0}, **budgeted({"v": 1.0}, inputs=[voted])), a=[0.0], b=8.0, c=8.1)]
+    assert [reasons(each)[0] for each in found] == ["ok", "probes_disagree:v"]
+    assert found[0].flags[0, 0] == ("probes_disagree:v",)

@@ -14,7 +14,7 @@ from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model, Outputs
 from softgauge_edge.engine.inputs import Inputs
-from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.memory import Memory, indices, lasting
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
@@ -102,7 +102,10 @@ class Engine:
             for owner, (b, model, span) in enumerate(zip(bindings, self._models, self._spans, strict=True))
         ]
         self._references = References(self._reasons, referenced, first)
-        self._fallback, self._transfer = Fallback(self._memory, specs), BumplessTransfer(self._memory, specs)
+        self._fallback, self._transfer = (
+            Fallback(self._memory, self._reasons, specs),
+            BumplessTransfer(self._memory, specs),
+        )
         self._ramp = Ramp(self._transfers, specs)
         # A library that learns from a reference changes the very next estimate.
         self._deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
@@ -193,7 +196,8 @@ class Engine:
             if not 0 < gap <= self.bindings[owner].sensor.spec.hold:
                 # No buffer outlives a long gap. And if the clock is behind the one that saved this, the gap
                 # is unknown, so the past cannot be matched either.
-                self._load(owner, msgspec.structs.replace(state, buffers={}, intake={}), min(gap, 0))
+                state.buffers, state.intake = lasting(state.buffers), lasting(state.intake or {})
+                self._load(owner, state, min(gap, 0))
                 return False
             alone = Engine([self.bindings[owner]], state.tick)
             alone._load(0, state)
@@ -252,7 +256,7 @@ class Engine:
         outputs = Outputs(
             self._models, self._spans, sizes, prepared.features, tally.bad.copy(), self._deferred
         )
-        unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding)
+        unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, tally)
         correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, tally)
         uncorrected, value = outputs.value, outputs.value + correction
         if excursions := prepared.doubts.excursions:

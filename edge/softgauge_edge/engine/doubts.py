@@ -8,14 +8,14 @@ There are two sorts. A *fault* is a reading that does not follow the process: he
 error is steady, and never a fault.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Tally
-from softgauge_edge.engine.buffers import LONG_AGO, Latch, Since, carry_forward
+from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.filters import Cleaned, Dynamics, clip_limits
 from softgauge_edge.engine.memory import Memory, indices
@@ -130,7 +130,10 @@ class Doubts:
         self._banded = np.flatnonzero(channels.sized)
         doubts = [doubt for at in self._banded if (doubt := inputs[at].doubt)]
         self._stay = Stay(memory, channels.owners[self._banded], np.array([doubt.band for doubt in doubts]))
-        self._stays = numbers([doubt.stay for doubt in doubts], np.inf)
+        self._stays = numbers([doubt.stay if (doubt := i.doubt) else None for i in inputs], np.inf)
+        self._leaps = numbers([doubt.leap if (doubt := i.doubt) else None for i in inputs], np.inf)
+        self._previous = Previous(memory, "cleaned", channels.owners)
+        self._step = Latch(memory, "step", channels.owners)
         self._faults, self._excursions = (_Line(memory, name, channels) for name in ("fault", "excursion"))
         self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
         self._heard = channels.needed | (channels.analyser & channels.sized)
@@ -169,21 +172,19 @@ class Doubts:
     def _find(
         self, reading: Reading, cleaned: Cleaned, offsets: Floats
     ) -> tuple[list[Finding], list[Finding]]:
-        values, faults, excursions = cleaned.values, [], []
+        values = cleaned.values
+        faults: list[Finding] = []
+        excursions = []
         if (held := (cleaned.silent > 0) & self._heard).any():
             faults.append(Finding("held", held, self._moved(cleaned.silent)))
         if reading.doubtful.any():
             faults.append(Finding("input_uncertain", reading.doubtful, self._wander[:, -1]))
-        frozen, stays = reading.frozen, np.zeros(values.shape, dtype=np.int64)
         if len(self._banded):
-            stays[:, self._banded] = stay = self._stay(values.take(self._banded, axis=1))
-            if (stuck := stay > self._stays).any():
-                frozen = frozen.copy()
-                frozen[:, self._banded] |= stuck & (cleaned.silent[:, self._banded] == 0)
-        if frozen.any():
-            faults.append(Finding("frozen", frozen, self._moved(stays)))
+            faults += self._standing_still(reading, cleaned)
+        elif reading.frozen.any():
+            faults.append(Finding("frozen", reading.frozen, self._wander[:, -1]))
         if reading.disagreement.any():
-            faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement / 2))
+            faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
 
         outside = (values < self._low) | (values > self._high)
         last, _ = self._in_range(np.where(outside, np.nan, values))
@@ -199,6 +200,24 @@ class Doubts:
         if offsets.any():
             excursions.append(Finding("outside_envelope", offsets > 0, offsets))
         return faults, excursions
+
+    def _standing_still(self, reading: Reading, cleaned: Cleaned) -> Iterator[Finding]:
+        """An input that froze may have leapt first, to a substitute value or the end of its scale."""
+        channels, values = self._channels, cleaned.values.clip(*self._clips)
+        steps = np.abs(values - self._previous(values))
+        step, _ = self._step(np.where(steps == 0, np.nan, np.fmax(steps, 0)))
+        if (jumped := step > self._leaps).any():
+            yield Finding("jumped", jumped, step)
+        stays = np.zeros(values.shape, dtype=np.int64)
+        stays[:, self._banded] = self._stay(values.take(self._banded, axis=1))
+        frozen = reading.frozen
+        if (stuck := stays > self._stays).any():
+            # Two inputs that are both stiller than ever are a plant at steady load.
+            still = (stays > self._stays / 2) & (cleaned.silent == 0)
+            alone = np.add.reduceat(still, channels.starts, axis=1, dtype=np.int64)[:, channels.owners] == 1
+            frozen = frozen | (stuck & still & alone)
+        if frozen.any():
+            yield Finding("frozen", frozen, np.hypot(self._moved(stays), np.fmax(step, 0) * reading.frozen))
 
     def _moved(self, ticks: Ints) -> Floats:
         """How far each input may have moved in so many ticks."""

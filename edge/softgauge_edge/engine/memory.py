@@ -12,10 +12,16 @@ from softgauge_edge.arrays import Ints
 
 _CELL = 8
 """Bytes."""
+LASTING = "lasting "
+"""Starts the name of an array that outlives any gap, such as an alarm's latch."""
 
 
 def indices(values: ArrayLike) -> Ints:
     return np.asarray(values, dtype=np.int64)
+
+
+def lasting(saved: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name: data for name, data in saved.items() if name.startswith(LASTING)}
 
 
 def _runs(starts: Ints, sizes: Ints) -> Ints:
@@ -61,8 +67,9 @@ class Memory:
         return cells
 
     def forget(self) -> None:
-        for kept in self._kept.values():
-            kept.cells[:] = kept.initial
+        for name, kept in self._kept.items():
+            if not name.startswith(LASTING):
+                kept.cells[:] = kept.initial
 
     def save(self, sensor: int) -> dict[str, bytes]:
         saved = {name: kept.cells[kept.owned_by(sensor)].tobytes() for name, kept in self._kept.items()}

@@ -29,6 +29,7 @@ REASONS = {
     "unverified": Reason(4, UNCERTAIN, "A tag that the sensor only watches is unavailable."),
     "outside_envelope": Reason(5, UNCERTAIN, "The tag does not agree with the others as it did in training."),
     "out_of_range": Reason(6, UNCERTAIN, "The tag is, or just was, outside its range in training."),
+    "jumped": Reason(14, UNCERTAIN, "The tag has moved far more in one period than it ever did in training."),
     "probes_disagree": Reason(7, UNCERTAIN, "The input's probes differ by more than their limit."),
     "frozen": Reason(8, UNCERTAIN, "The tag has stood still for longer than is usual for it."),
     "input_uncertain": Reason(9, UNCERTAIN, "The server marks the tag Uncertain."),

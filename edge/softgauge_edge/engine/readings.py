@@ -51,7 +51,7 @@ class Reading:
     frozen: Bools
     """Frozen, but still used, since it is neither an analyser nor one of several probes."""
     disagreement: Floats
-    """The gap between the probes where it is over their limit, and zero elsewhere."""
+    """Where the probes differ by more than their limit: how far their vote may be off. Zero elsewhere."""
     allowed: Bools
     """Some probe's `valid_when` holds, and has settled."""
     present: Bools
@@ -143,7 +143,10 @@ class Readings:
         values = probes.take(self._starts, axis=1)
         disagreement, gap = np.zeros(values.shape), highest - votes[..., 0]
         values[:, self._voted] = (below + above) / 2
-        disagreement[:, self._voted] = np.where(gap > self._disagreement, gap, 0)
+        if (apart := gap > self._disagreement).any():
+            # Of two, either may be right. Of more, the vote is as good as its nearest neighbour.
+            near = np.sort(np.abs(votes - values[:, self._voted, None]), axis=2)[..., 1]
+            disagreement[:, self._voted] = np.where(apart, np.maximum(near, 1e-300), 0)
         return values, disagreement
 
 

@@ -5,34 +5,51 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.buffers import Latch, Previous, Recurrence
-from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Recurrence, Since
+from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.engine.quality import Reasons
+from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Sensor
 
 RAMP_SECONDS, RAMP_TICKS = 60, 10
+CALM_TICKS = 30
 
 
 class Fallback:
     """Goes on from the graph's `fallback`, starting at the gap that it last had to `value`."""
 
-    def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
+    def __init__(self, memory: Memory, reasons: Reasons, specs: Sequence[Sensor]) -> None:
         self._owners = indices([owner for owner, spec in enumerate(specs) if spec.fallback])
         self._memory = np.array([spec.fallback.memory for spec in specs if spec.fallback])
         self._half_width = np.array([spec.fallback.half_width for spec in specs if spec.fallback])
         self._gap = Latch(memory, "fallback gap", self._owners)
+        self._drifts = numbers([spec.fallback.drift for spec in specs if spec.fallback], np.inf)
+        self._targets = reasons.tags([spec.target for spec in specs if spec.fallback])
+        self._since_apart = Since(memory, f"{LASTING}apart", self._owners, LONG_AGO)
+        self._since_unlike = Since(memory, f"{LASTING}unlike", self._owners)
+        self._since_agreed = Since(memory, f"{LASTING}agreed", self._owners)
 
-    def cross(self, value: Floats, fallback: Floats, riding: Bools) -> Floats | None:
+    def cross(self, value: Floats, fallback: Floats, riding: Bools, tally: Tally) -> Floats | None:
         """Changes `value`, and returns the half-width that this adds. Arrays are ticks x sensors."""
         if not len(self._owners):
             return None
         own, other, riding = value[:, self._owners], fallback[:, self._owners], riding[:, self._owners]
         gap, age = self._gap(np.where(riding, np.nan, own - other))
+        if np.isfinite(self._drifts).any():
+            self._alarm(np.abs(gap), tally)
         if not riding.any():
             return None
         fade, doubt = np.where(np.isnan(gap), 0, np.exp(-age / self._memory)), np.zeros(value.shape)
         value[:, self._owners] = np.where(riding, other + np.nan_to_num(gap) * fade, own)
         doubt[:, self._owners] = riding * self._half_width * np.sqrt(1 - fade**2)
         return doubt
+
+    def _alarm(self, gap: Floats, tally: Tally) -> None:
+        """A sensor that reads its own target would echo a lying analyser, but its fallback does not."""
+        agreed = self._since_unlike(~(gap <= self._drifts / 2)) >= CALM_TICKS
+        alarmed = self._since_apart(gap > self._drifts) < self._since_agreed(agreed)
+        tally.enter("drift", alarmed, self._owners, self._targets, np.nan_to_num(gap) + self._half_width)
 
 
 class BumplessTransfer:

@@ -4,7 +4,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Recurrence, Since
-from softgauge_edge.engine.memory import Memory
+from softgauge_edge.engine.memory import LASTING, Memory
 
 STILL, MOVING = 0.1, 0.3
 """Shares of the mean square of the model's movement, under and over which a reading is still or moves."""
@@ -59,8 +59,8 @@ class Stuck:
 
     def __init__(self, memory: Memory, owners: Ints, spans: Floats, floors: Floats) -> None:
         self._movement, self._floors = Movement(memory, owners, spans), floors
-        self._since_still = Since(memory, "analyser still", owners, LONG_AGO)
-        self._since_moving = Since(memory, "analyser moving", owners)
+        self._since_still = Since(memory, f"{LASTING}still", owners, LONG_AGO)
+        self._since_moving = Since(memory, f"{LASTING}moving", owners)
 
     def __call__(self, readings: Floats, estimates: Floats) -> Bools:
         read, estimated = self._movement(readings, estimates)

@@ -66,6 +66,8 @@ class Doubt(Part, frozen=True, kw_only=True):
     band: Positive
     stay: Ticks | None = None
     """Within one band of this width for longer than this, the input is frozen, however noisy."""
+    leap: Positive | None = None
+    """A step beyond this is in doubt until the input moves again."""
     loss: NonNegative
     """What a long loss of the input adds to the interval, in quadrature."""
 
@@ -134,6 +136,8 @@ class Correction(Part, frozen=True, kw_only=True):
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
     surprise: Positive = NORMAL_90
     """Nine references in ten fell within this many standard deviations of what was expected."""
+    calm: Annotated[int, Meta(ge=1)] | None = None
+    """References in a row that must agree with the model to clear the alarm, if not as usual for the kind."""
 
 
 class Liveness(Part, frozen=True, kw_only=True):
@@ -177,6 +181,8 @@ class Fallback(Part, frozen=True, kw_only=True):
     """The time constant with which the last gap between `value` and `fallback` fades."""
     weights: tuple[NonNegative, ...] = ()
     """As `Budget.weights`, for `fallback`."""
+    drift: Positive | None = None
+    """For a sensor that reads its own target: a gap between the two beyond this raises the drift alarm."""
 
 
 class Ageing(Part, frozen=True, kw_only=True):

@@ -46,6 +46,7 @@ from softgauge_trainer.training.riding import fit_fallback, without_analysers
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
 DIRECTIONS = 6
+SLOW_ANALYSER_CALM = 12
 DISAGREEMENT = 0.4
 NEGLIGIBLE, WORTHLESS = 0.05, 0.25
 """Shares of the half-width that the mean would have as an estimate."""
@@ -73,7 +74,8 @@ class SensorBuilder:
             self.heads["spread"], noise = head, DISAGREEMENT * disagreement**2
         self._errors = Errors(rows.ticks[self._known], (rows.y - estimates)[self._known], noise[self._known])
         often = (timing.every or np.inf) * timing.period < INSTRUMENT_SECONDS
-        limit, drift = bounds(self._errors, self._spread, often or dataset.target.input.kind == "analyser")
+        self._instrument = often or dataset.target.input.kind == "analyser"
+        limit, drift = bounds(self._errors, self._spread, self._instrument)
         given = recipe.reference
         self._limits = limit if given.limit is None else given.limit, given.drift or drift
         if fallback := fit_fallback(rows, estimates, signals, recipe):
@@ -178,17 +180,19 @@ class SensorBuilder:
             for probe in target.probes
         )
         kind, errors, measured = reference_kind(target), self._errors, rows.y[known]
-        echoes = self._recipe.target in rows.inputs
+        correction = tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed)
         liveness = None
-        if kind == "analyser" and every == 1 and not echoes:
-            liveness = learn_liveness(errors.ticks, measured, measured - errors.values, timing.lead)
+        if self._instrument and timing.window == 1 and self._recipe.target not in rows.inputs:
+            liveness = learn_liveness(errors, measured, timing)
+        if self._instrument and kind == "laboratory":
+            correction = replace(correction, calm=SLOW_ANALYSER_CALM)
         return Reference(
             input=replace(target, probes=probes),
             every=every,
             delay=timing.delay,
             window=timing.window,
             on_change=dataset.target.lively,
-            correction=tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed),
+            correction=correction,
             liveness=liveness,
         )
 

@@ -9,6 +9,7 @@ from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.stillness import Stay
 from softgauge_edge.sensor.spec import NORMAL_90, WANDER_STEP, Doubt
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 
 POINTS = 64
@@ -18,7 +19,11 @@ FAINT = 0.01
 MOST_VALUES = 20_000
 BAND = 0.2
 """Of the input's standard deviation."""
-STAY_MARGIN, SHORTEST_STAY = 2, 12
+MARGIN, SHORTEST_STAY = 2, 12
+RESTING = 0.45
+"""An input rests if it is this often where it was a while before, as a load is between dispatches."""
+LIVELY = 0.5
+"""The share of ticks at which an input must move, for a standstill after a leap to be odd."""
 
 
 def sensitivities(model: Any, rows: Rows) -> Floats:
@@ -60,14 +65,18 @@ def learn_doubt(values: Floats, sensitivity: float, may_freeze: bool) -> Doubt |
         steps = steps[np.isfinite(steps)]
         wander.append(max(wander[-1], NORMAL_90 * np.sqrt(np.mean(steps**2)) if len(steps) else lost))
         lag *= WANDER_STEP
-    band, stay = BAND * spread, None
-    if may_freeze:
+    band, stay, leap = BAND * spread, None, None
+    steps, lag = np.abs(np.diff(known)), max(memory(known[::stride] - known.mean()) * stride // 4, 1)
+    if may_freeze and np.mean(steps > 0) > LIVELY:
+        leap = MARGIN * float(steps.max())
+    if may_freeze and np.mean(np.abs(known[lag:] - known[:-lag]) < band / 2) < RESTING:
         longest = Stay(Memory(), np.zeros(1, dtype=np.int64), np.array([band]))(values[:, None]).max()
-        stay = max(STAY_MARGIN * int(longest), SHORTEST_STAY)
+        stay = max(MARGIN * int(longest), SHORTEST_STAY)
     return Doubt(
         wander=tuple(float(f"{min(size, lost):.4g}") for size in [*wander[1:], lost]),
         mean=float(known.mean()),
         band=band,
         stay=stay,
+        leap=leap,
         loss=float(sensitivity * lost),
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.sensor.spec import Fallback
+from softgauge_edge.sensor.spec import NORMAL_90, Fallback
 from softgauge_trainer.auto.members import fit_blend
 from softgauge_trainer.models import Columns
 from softgauge_trainer.numerics.figures import conformal_quantile
@@ -14,6 +14,7 @@ from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Member, Recipe
+from softgauge_trainer.training.correction import DRIFT_ERRORS
 from softgauge_trainer.training.doubts import sensitivities
 from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.fitted import held_out
@@ -56,7 +57,12 @@ def fit_fallback(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe
     half_width = max(conformal_quantile(gaps), 0.5 * conformal_quantile(estimates - rows.y))
     weights = np.zeros(len(rows.features))
     weights[columns] = sensitivities(model, own)
+    echoes = recipe.target in rows.inputs
+    drift = max(DRIFT_ERRORS[True] * half_width / NORMAL_90, 0.25 * float(rows.y.std())) if echoes else None
     settings = Fallback(
-        half_width=half_width, memory=memory(gaps) * rows.spacing, weights=tuple(weights.tolist())
+        drift=drift,
+        half_width=half_width,
+        memory=memory(gaps) * rows.spacing,
+        weights=tuple(weights.tolist()),
     )
     return FallbackModel(Columns(model, columns), settings)

@@ -32,6 +32,8 @@ SCALE_LIMITS = (0.3, 20.0)
 LEAN_PACE = 0.1
 CHANCE_LEAN = 1.5 * math.sqrt(LEAN_PACE / (2 - LEAN_PACE))
 """One and a half standard deviations of the lean that independent innovations give."""
+LEAP_CALM = 10
+"""After a leap that has not been taken back, the alarm needs this many times as long to clear."""
 EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
 
@@ -79,7 +81,8 @@ def state_type(size: int) -> np.dtype[Any]:
             ("unexplained", "<f8"),  # What is left of it, if it was startling.
             ("strikes", "<i8"),  # Implausible references in a row.
             ("agreeing", "<i8"),  # How many of those agreed with the one before.
-            ("leapt", "<i8"),  # When the gap last jumped, the reference did and the model did not.
+            ("leap", "<f8"),  # The first of those innovations, if the reference leapt and the model did not.
+            ("leapt", "<f8"),  # The sum of such leaps that were confirmed, while the alarm stands.
             ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
             ("taken", "<i8"),  # References applied. The rest are of the latest of those.
             ("heard", "<i8"),
@@ -118,6 +121,7 @@ def settings_of(correction: Correction, kind: str, gap: float) -> Records:
         settings[name] = getattr(correction, name)
     for name, habit in HABITS[kind]._asdict().items():
         settings[name] = habit
+    settings["calm"] = correction.calm or settings["calm"]
     return settings
 
 
@@ -126,7 +130,7 @@ def prior(settings: Records, checked: int | None = None, known: Sequence[int] = 
     variances = settings["variances"].copy()
     state = np.zeros(settings.shape, state_type(variances.shape[-1]))
     state["tick"], state["heard"], state["scale"] = NEVER if checked is None else checked, NEVER, 1
-    variances[..., list(known)] = 0
+    state["time"], variances[..., list(known)] = NEVER, 0
     np.einsum("...ii->...i", state["covariance"])[...] = variances
     return state
 
@@ -162,7 +166,10 @@ def forecast(settings: Records, state: Records, sample: Records) -> Forecast:
     faded, gained = h * decay, np.vecdot((h * h)[..., :-1], wander[..., :-1])
     kept = np.vecdot(faded, np.vecdot(state["covariance"], faded[..., None, :]))
     variance = kept + gained + settings["noise"] + sample["noise"]
-    return Forecast(np.vecdot(faded, state["weights"]), variance, wander[..., -1], gained)
+    # The lasting bias fades for want of references, though nothing says that it has gone.
+    lapsed = (state["weights"][..., 0] * (1 - decay[..., 0])) ** 2
+    correction = np.vecdot(faded, state["weights"]) + settings["accepted"]
+    return Forecast(correction, variance + lapsed, wander[..., -1], gained + lapsed)
 
 
 def update(settings: Records, state: Records, sample: Records) -> None:
@@ -172,7 +179,7 @@ def update(settings: Records, state: Records, sample: Records) -> None:
     weights *= decay
     covariance *= decay[..., :, None] * decay[..., None, :]
     np.einsum("...ii->...i", covariance)[...] += wander
-    h, error = sample["h"].astype(np.float64), sample["reading"] - sample["estimate"]
+    h, error = sample["h"].astype(np.float64), sample["reading"] - sample["estimate"] - settings["accepted"]
     link = np.vecdot(covariance, h[..., None, :])
     variance = np.vecdot(link, h) + settings["noise"] + np.square(sample["fault"])
     # A doubtful operating point excuses a large innovation, but is where the filter has most to learn.
@@ -202,12 +209,14 @@ def update(settings: Records, state: Records, sample: Records) -> None:
 
     correction = np.vecdot(weights, h)
     if startled:
-        state["unexplained"] = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
+        left = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
+        # A check is believed, so there it is the model's side that is left over.
+        state["unexplained"] = np.where(settings["confirmations"], left, size * (score > IMPLAUSIBLE))
     widening = np.exp(settings["pace"] * ((score > surprise) - (1 - CONFIDENCE)))
     state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
     state["lean"], state["innovation"], state["score"] = lean, innovation, score
-    _latch(settings, state, correction - weights[..., -1], taken)
+    _latch(settings, state, correction - weights[..., -1] + settings["accepted"], taken)
     state["taken"] += 1 if taken is None else taken
     for mine, its in (("heard", "tick"), ("reading", "reading"), ("estimate", "estimate")):
         state[mine] = sample[its] if taken is None else np.where(taken, sample[its], state[mine])
@@ -234,7 +243,10 @@ def _judge(
     held = implausible & (agreeing < settings["confirmations"])
     steps = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
     leapt = (next(steps) > 2 * next(steps)) & (sample["tick"] - state["heard"] <= settings["confirmations"])
-    state["leapt"] = np.where(implausible & (state["strikes"] == 0), leapt, state["leapt"])
+    state["leap"] = leap = np.where(state["strikes"], state["leap"], innovation * leapt)
+    total = state["leapt"] + leap
+    total = total * (np.abs(total) > np.abs(leap) / 2)
+    state["leapt"] = np.where(implausible & ~held, total, state["leapt"])
     state["strikes"], state["agreeing"] = (state["strikes"] + 1) * held, agreeing * held
     freed = np.where(implausible, innovation**2 * ~held, freed)
     return np.where(implausible, state["lean"], lean), freed, ~held
@@ -247,10 +259,17 @@ def beyond_accepted(settings: Records, correction: Floats) -> Floats:
 
 
 def _latch(settings: Records, state: Records, correction: Floats, taken: Any) -> None:
-    """The alarm rises at `drift`, and falls once enough references in a row are within half of that."""
-    gap, alarm = beyond_accepted(settings, correction) / settings["drift"], state["alarm"]
-    if np.count_nonzero((gap > 1) | alarm):
-        apart = gap > np.where(alarm, 0.5, 1)
-        after = np.where(apart, settings["calm"], np.maximum(alarm - 1, 0))
-        state["leapt"] *= (after > 0) | (alarm == 0)
+    """The alarm rises at `drift`, and falls once enough references in a row are within half of that.
+
+    After a leap of the reference alone, it rises at that half.
+    """
+    gap, alarm, leapt = (
+        beyond_accepted(settings, correction) / settings["drift"],
+        state["alarm"],
+        state["leapt"] != 0,
+    )
+    if np.count_nonzero((gap > 1) | alarm | leapt):
+        calm = settings["calm"] * np.where(leapt, LEAP_CALM, 1)
+        after = np.where(gap > np.where(alarm | leapt, 0.5, 1), calm, np.clip(alarm - 1, 0, calm))
+        state["leapt"] *= after > 0
         state["alarm"] = after if taken is None else np.where(taken, after, alarm)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.engine.references.bias_filter import NEVER, Records, forecast, prior, update
+from softgauge_edge.engine.references.bias_filter import NEVER, ROBUST, Records, forecast, prior, update
 from softgauge_edge.engine.references.schedule import Referenced, schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
 
@@ -63,6 +63,9 @@ class Corrector:
         self.bank, self.member, self.sensor = bank, member, sensor
         self.schedule = schedule_of(sensor.spec)
         self.settings, self.state = (array[member : member + 1] for array in (bank.settings, bank.states))
+        budget = sensor.spec.budget
+        self._tolerable = max(sensor.spec.half_width, budget.worthless if budget else 0) / NORMAL_90
+        """A lesser fault counts as noise on the reference, or a dead minor input would silence them all."""
         self.waiting: list[Waiting] = []
         self.log: list[Entry] = []
         self.base = self.untaught()
@@ -78,7 +81,7 @@ class Corrector:
     @property
     def in_use(self) -> bool:
         """The sensor was trained for references, or has had a spot check."""
-        return bool(self.sensor.spec.reference or self.log or self.waiting or self.frozen)
+        return bool(self.sensor.spec.reference or self.state["taken"][0] or self.waiting or self.frozen)
 
     def untaught(self) -> Records:
         return prior(self.settings, self.schedule.ageing.checked, self.schedule.ageing.weights)
@@ -91,6 +94,8 @@ class Corrector:
         elif len(self.waiting) >= MAX_OFFERS + self.schedule.delay:
             self.bank.tell(self.member, time, value, "invalid")
         else:
+            # An amendment may overtake the result that it amends.
+            self.waiting = [each for each in self.waiting if each.time != time or each.due <= max(now, tick)]
             self.wait(Waiting(max(now, tick), tick, time, value, match))
 
     def withdraw(self, time: int) -> None:
@@ -132,7 +137,9 @@ class Corrector:
 
     def standing(self) -> Standing:
         state = self.state[0]
-        time, value = (int(state["time"]), float(state["reading"])) if state["time"] else (None, None)
+        time, value = (
+            (int(state["time"]), float(state["reading"])) if state["time"] != NEVER else (None, None)
+        )
         correction, limit = float(self.bank.corrections[self.member]), float(self.settings["limit"][0])
         return Standing(
             correction, limit, self.frozen, int(state["taken"]), time, value, bool(state["alarm"])
@@ -143,10 +150,15 @@ class Corrector:
             self.bank.frozen_at[self.member] = self.bank.tick - 1 if frozen else NOT_DUE
 
     def accept(self) -> None:
-        """Clears the alarm. The correction stays, and the next alarm counts from it."""
-        self.settings["accepted"] = self.bank.corrections[self.member]
-        for state in (self.state, self.base, *(entry.after for entry in self.log)):
-            state["alarm"] = state["leapt"] = 0
+        """Clears the alarm. The correction stays for good, and the filter goes on from it."""
+        state, latest = self.state, self.state["weights"][0]
+        if state["taken"][0]:
+            excursion = latest[-1] if self.bank.past.of(self.member)["excursion"][-1:].any() else 0
+            self.settings["accepted"] = self.bank.corrections[self.member] - excursion
+            latest[:-1] = 0
+        for field in ("alarm", "leapt", "strikes", "agreeing", "unexplained", "lean"):
+            state[field] = 0
+        self.log, self.base, self.since = [], state.copy(), max(int(state["tick"][0]), self.since)
 
     def reset(self) -> None:
         """Forgets the correction. References sampled before now are no longer taken."""
@@ -172,6 +184,11 @@ class Corrector:
         if former == value:
             return "duplicate", former, None
         if self.frozen:
+            if value is not None and self._possible(value):
+                self._dispute(
+                    value,
+                    waiting.match if waiting.match is not None else self._match(waiting.tick, waiting.due),
+                )
             return "frozen", former if value is None else value, None
         self._follow_stream()
         if value is None:
@@ -181,7 +198,7 @@ class Corrector:
             return "withdrawn", former, earlier.sample
         if not self._possible(value):
             return "invalid", value, None
-        if waiting.tick - self.sensor.spec.lead < self.since:
+        if waiting.tick - self.sensor.spec.lead < self.since or time == self.base["time"][0]:
             return "superseded", value, None
 
         sample = earlier.sample if earlier else waiting.match
@@ -189,12 +206,20 @@ class Corrector:
             return "unmatched", value, None
         if not sample["allowed"][0]:
             return "invalid", value, None
-        if sample["fault"][0] > self.sensor.spec.half_width / NORMAL_90:
+        if sample["fault"][0] > self._tolerable:
             return "input_fault", value, sample
         sample = sample.copy()
         sample["reading"] = value
         held = self._rewrite(earlier, Entry(int(sample["tick"][0]), time, sample, self.base))
         return "implausible" if held else "amended" if earlier else "applied", value, sample
+
+    def _dispute(self, value: float, sample: Match | None) -> None:
+        """A result that may not correct the estimate can still show it to be wrong."""
+        if sample is not None and self.schedule.kind != "analyser":
+            expected = forecast(self.settings, self.state, sample)
+            gap = np.abs(value - sample["estimate"] - expected.correction)
+            usual = self.state["scale"] * np.sqrt(expected.variance) + sample["fault"]
+            self.state["unexplained"] = gap * (gap > ROBUST * usual)
 
     def _follow_stream(self) -> None:
         """An analyser's readings are in no log, so nothing from before the latest can be learned again."""

@@ -8,7 +8,7 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire, numbers
 from softgauge_edge.engine.references.schedule import Referenced
 from softgauge_edge.engine.stillness import Stuck
@@ -34,6 +34,7 @@ class Intake:
         wires = [Wire(s.owner, r.input, s.columns, s.spec.aggregate == "mean") for s, r in pairs]
         self._readings = Readings(memory, "reference", wires, strict=True)
         self._last = Latch(memory, "reference heard", owners)
+        self._since_ever = Since(memory, f"{LASTING}heard", owners, LONG_AGO)
         self._previous = Previous(memory, "reference before", owners)
         # A live tag shows a slow analyser's last result until the next one replaces it.
         self._stepped = np.array([s.held and r.every > 1 for s, r in pairs], dtype=bool)
@@ -62,9 +63,10 @@ class Intake:
             fresh &= ~self._stepped | self._witnessed(reading.present, silent, before)
         stuck = np.zeros(fresh.shape, dtype=bool)
         if len(lively := self._lively):
-            stuck[:, lively] = self._stuck(trusted[:, lively], sound[:, self.owners[lively]])
-        online = (last == last) & (self._limits == self._limits)
-        out = self._since_out(online & (silent >= self._patience)) <= self._delays
+            sampled = np.where(fresh | ~self._stepped, trusted, np.nan)
+            stuck[:, lively] = self._stuck(sampled[:, lively], sound[:, self.owners[lively]])
+        online = (self._since_ever(trusted == trusted) < LONG_AGO) & (self._limits == self._limits)
+        out = self._since_out(online & ((silent >= self._patience) | (last != last))) <= self._delays
         readings = np.where(fresh & ~stuck, trusted, np.nan)
         return Taken(readings, reading.allowed, online, out, online & (silent > self._limits), stuck)
 

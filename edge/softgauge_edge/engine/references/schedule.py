@@ -10,7 +10,8 @@ PROMPT_TICKS = 16
 """The past that is kept in any case."""
 CHECK_TICKS = 256
 """How late a spot check may come, unless the engine's user can recall the past."""
-UNAGED_TICKS = 1e9
+UNAGED_SECONDS = 90 * 86400
+"""For a sensor that knows nothing of its ageing: half of its error is taken to last this long."""
 UNAGED_LIMIT, UNAGED_DRIFT = 20.0, 4.0
 """Standard deviations of the model's error."""
 
@@ -44,9 +45,9 @@ def schedule_of(spec: Sensor) -> Schedule:
         return Schedule("check", spec.budget.ageing)
     error = max(spec.half_width / NORMAL_90, 1e-12)
     unaged = Correction(
-        variances=(0.0,),
-        time_constants=(UNAGED_TICKS,),
-        noise=error**2,
+        variances=(error**2 / 2,),
+        time_constants=(UNAGED_SECONDS / spec.period,),
+        noise=error**2 / 2,
         limit=UNAGED_LIMIT * error,
         drift=UNAGED_DRIFT * error,
     )

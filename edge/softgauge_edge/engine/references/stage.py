@@ -191,7 +191,9 @@ class References:
 
     def _culprits(self, owners: Ints, states: Records, prepared: Prepared) -> Ints:
         """The reference, if the gap opened with a leap of its own. Or else the input most in doubt."""
-        return np.where(states["leapt"], self._tags[owners], prepared.doubts.worst().take(owners, axis=1))
+        return np.where(
+            states["leapt"] != 0, self._tags[owners], prepared.doubts.worst().take(owners, axis=1)
+        )
 
 
 def _describe(samples: Records, bank: Bank, outputs: Outputs, rows: slice) -> None:
