@@ -76,6 +76,10 @@ def test_faulty_rows_in_the_test_at_training_hide_no_ageing():
     assert report.figures["rmse"] < sensor.figures["test_rmse"]
     assert report.verdict.headline == "Fails: it has aged and its interval has failed."
     assert sensor.evaluate(LATER).verdict.outcome == "pass"
+    # As in a file of format 1.
+    del sensor.spec.figures["test_median"]
+    assert "it has aged" in sensor.evaluate(worsened(LATER, 5 * NOISE)).verdict.headline
+    assert sensor.evaluate(LATER).verdict.outcome == "pass"
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Mapping
 
+from softgauge_edge.sensor.spec import Sensor
+
 Figures = Mapping[str, float | None]
 
 AGED = 1.5
@@ -11,11 +13,16 @@ FAILED_INSIDE = 0.7
 """A 90 % interval has failed when it holds less than this share."""
 _HEAVIEST_TAILS = 3.0
 """An RMSE beyond this many median errors, twice that of normal ones, comes of faulty measurements."""
-_MEDIAN_SHARES = {"test_rmse": 0.6745, "test_mae": 0.8453}
+_MEDIAN_SHARES = {"test_rmse": 0.6745, "test_mae": 0.8453, "half_width": 0.41}
 """Of normal errors."""
 _LOG_MEDIAN_DEVIATION = 1.166
 """The standard error of the logarithm of their median size, times the root of their number."""
 _ONE_SIDED_95 = 1.645
+
+
+def figures_of(spec: Sensor) -> Figures:
+    """With its interval, which bounds the usual error of an older file whose test had faulty measurements."""
+    return spec.figures | {"half_width": spec.half_width} if spec.figures else {}
 
 
 def median_error(figures: Figures) -> float | None:

@@ -75,13 +75,14 @@ class Gateway:
         """Until SIGTERM or SIGINT."""
         self._on_signal(["SIGTERM", "SIGINT"], self._stop.set)
         self._on_signal(["SIGHUP"], self._reload_now.set)
-        self._sinks.start(self._sensors.channels)
-        log.info("Started. Sensors: %d. Tags: %d.", len(self._config.sensors), len(self._table.rows))
         # What is loaded now stays, and the collector need not walk it during a tick.
         gc.collect()
         gc.freeze()
         try:
+            # The sources first, since the status server may be asked about them at once.
             self._sources.start(self._sensors.rates)
+            self._sinks.start(self._sensors.channels)
+            log.info("Started. Sensors: %d. Tags: %d.", len(self._config.sensors), len(self._table.rows))
             async with asyncio.TaskGroup() as running:
                 jobs = [self._tick(), self._reload(), race(self._lab.run(self._sources.live))]
                 tasks = [running.create_task(job) for job in jobs]

@@ -7,6 +7,7 @@ from softgauge_edge.engine.references import VERDICTS
 from softgauge_edge.explanation import Explanation
 from softgauge_edge.record.results import WAITING, Result
 from softgauge_edge.record.tallies import Tally, counts
+from softgauge_edge.sensor.signed_off import figures_of
 from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.status.past import SPANS, Review, Trend
 from softgauge_edge.status.retraining import advice, signed_off
@@ -21,7 +22,7 @@ class RecordedPast:
 
     def review(self, name: str) -> Review:
         sensor, results = self._lookback.sensor(name), self._lookback.references(name)
-        figures = sensor.file.spec.figures
+        figures = figures_of(sensor.file.spec)
         health = {span: _health(self._lookback.tally(name, seconds)) for span, seconds in SPANS.items()}
         scored = [_report(r) for r in results if counts(r) and r.model == sensor.file.id]
         retrain = advice(figures, sensor.period, health, scored, self._lookback.now // 10**6)

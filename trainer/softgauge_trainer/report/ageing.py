@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.sensor.signed_off import AGED, could_be_chance, median_error
+from softgauge_edge.sensor.signed_off import AGED, could_be_chance, figures_of, median_error
 from softgauge_edge.sensor.spec import Sensor
 
 FEWEST_LATELY = 30
@@ -25,7 +25,7 @@ class Growth(NamedTuple):
 
 def error_growth(spec: Sensor, errors: Floats) -> Growth | None:
     """None unless the median error is `AGED` times what it was. `errors` are in time order."""
-    sizes, then = np.abs(errors[np.isfinite(errors)]), median_error(spec.figures)
+    sizes, then = np.abs(errors[np.isfinite(errors)]), median_error(figures_of(spec))
     if not then:
         return None
     found = []
