@@ -67,6 +67,28 @@ def test_a_leak_is_found_and_its_operands_stay(name):
     assert list(leaks(plant().with_columns(extra=LEAKS[name]))) == ["extra"]
 
 
+LONE_LEAKS = {
+    "mean of corrected": LEAKS["corrected"].rolling_mean(10).round(2),
+    "damped mass flow": LEAKS["mass flow"].ewm_mean(alpha=0.1, adjust=False),
+    "half-hourly mass": pl.when(ROW % 30 == 0).then(LEAKS["mass flow"].rolling_mean(30)).forward_fill(),
+    "slowly scanned": pl.when(ROW % 4 == 0).then(LEAKS["mass flow"]).forward_fill(),
+    "control error": NOX - 55 - 3 * (ROW // 100 % 4),
+    "higher side": pl.max_horizontal(NOX, NOX.reverse()),
+}
+
+
+@pytest.mark.parametrize("name", LONE_LEAKS)
+def test_a_leak_is_found_without_the_tag_that_it_was_made_from(name):
+    assert list(leaks(plant().with_columns(extra=LONE_LEAKS[name]))) == ["extra"]
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_damped_and_held_inputs_are_no_leaks(noise):
+    damped = pl.col("inlet", "flow").ewm_mean(alpha=0.1, adjust=False).name.suffix(" damped")
+    held = pl.when(ROW % 5 == 0).then(pl.col("inlet")).forward_fill()
+    assert not leaks(plant(noise=noise).with_columns(damped, held=held))
+
+
 def test_leaks_do_not_hide_each_other():
     assert set(leaks(plant(1).with_columns(**LEAKS))) == set(LEAKS)
 

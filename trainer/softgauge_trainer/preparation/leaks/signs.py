@@ -1,10 +1,12 @@
-"""Target leakage: tags that the plant computes from the target's own reading.
+"""The signs that a tag is computed from the target.
 
-Such a tag fits better than any real input, and then echoes the analyser when it fails. There are three signs:
+Such a tag fits better than any real input, and then echoes the analyser when it fails. There are four signs:
 
 - A formula. The tag is a smooth function of the reading and of up to three other tags, to within rounding,
   which two instruments never are. Other units, mass flows, O2 corrections and shifted copies show this.
-- A mean. The tag is a moving, block or exponential mean of the reading, or of another leak.
+- A mean. The tag is a moving, block or exponential mean of the reading, of the reading times a factor from
+  other tags, or of another leak.
+- Equal steps. The tag moves exactly as the reading does, as a control error or the higher of two sides does.
 - Shared noise. The tag carries the reading's white noise in proportion, though a factor is not in the export.
 
 A cause of the target, however close, shows none: it cannot know the analyser's noise.
@@ -13,18 +15,25 @@ A cause of the target, however close, shows none: it cannot know the analyser's 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import combinations_with_replacement
 
 import numpy as np
-from scipy.signal import fftconvolve, lfilter
+from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.numerics.noise import is_white, nugget, steps
+from softgauge_trainer.preparation.leaks.fitting import (
+    EXACT,
+    FEWEST_ROWS,
+    RECENT_ROWS,
+    correlation,
+    monomials,
+    resolution,
+    trimmed_fit,
+    updates,
+)
+from softgauge_trainer.preparation.leaks.means import Products, means_of
 
-RECENT_ROWS, FITTED_ROWS, FEWEST_ROWS = 6000, 1000, 20
 MOST_OPERANDS = 3
-EXACT = 0.003
-"""The share of the target's part in a formula that may go unexplained, beyond rounding."""
 COARSEST = 0.1
 """The share that rounding may hide. Past it, any related tag would look exact."""
 SAME_NOISE = 0.3
@@ -45,12 +54,17 @@ def find_leaks(
         leaks[formula.column] = f"it is {kind} the target{operands}"
     if timed:
         mean = "it is a mean of the target over time"
-        leaks |= dict.fromkeys(_means_of(target, values, recent.open), mean)
+        leaks |= dict.fromkeys(means_of(target, values, recent.open), mean)
+        recent.open[list(leaks)] = False
+        leaks |= dict.fromkeys(recent.in_step(), "it moves exactly as the target does")
         recent.open[list(leaks)] = False
         leaks |= dict.fromkeys(recent.sharing_noise(), "it carries the noise of the target's own reading")
         recent.open[list(leaks)] = False
         for source in [column for column, why in leaks.items() if why != mean]:
-            leaks |= dict.fromkeys(_means_of(values[:, source], values, recent.open), mean)
+            leaks |= dict.fromkeys(means_of(values[:, source], values, recent.open), mean)
+        recent.open[list(leaks)] = False
+        for column, factors in Products(target, values, recent.open).means():
+            leaks[column] = f"{mean}, scaled by {' and '.join(names[operand] for operand in factors)}"
     return {names[column]: why for column, why in sorted(leaks.items())}
 
 
@@ -81,7 +95,7 @@ class _Table:
 
         def doubt(formula: _Formula) -> tuple[float, ...]:
             column = formula.column
-            closeness = abs(_correlation(self._steps[:, column], steps(self._target)))
+            closeness = abs(correlation(self._steps[:, column], steps(self._target)))
             return *formula.doubt, -likeness[column], -closeness
 
         while found := list(filter(None, map(self._formula, np.flatnonzero(self.open).tolist()))):
@@ -101,9 +115,9 @@ class _Table:
                 tag, target = self._values[:, column], _shifted(self._target, shift)
                 positive = np.where((tag > 0) & (target > 0), 1.0, np.nan)
                 own, ratio = steps(np.log(target * positive)), steps(np.log(tag * positive / target))
-                if _correlation(own + ratio, own) < 0.2:
+                if correlation(own + ratio, own) < 0.2:
                     continue
-                rest, factor = (self._pursue(series, [], [column], 5)[1] for series in (own, ratio))
+                rest, factor = (self._pursue(self._steps, one, [], [column], 5)[1] for one in (own, ratio))
                 noise, kept = nugget(rest, own), nugget(rest, factor)
                 if (
                     noise.least > 0
@@ -111,6 +125,19 @@ class _Table:
                     and nugget(factor, factor).variance < noise.variance
                 ):
                     yield column
+
+    def in_step(self) -> Iterator[int]:
+        """The tags whose steps are the target's to the last digit, at many of the rows."""
+        moves, grain = np.diff(self._target), resolution(self._target)
+        for column in np.flatnonzero(self.open & self._dynamic).tolist():
+            tag = self._values[:, column]
+            changes, slack = np.diff(tag), 1.01 * max(grain, resolution(tag[np.isfinite(tag)]), 1e-9)
+            clear = (np.abs(moves) > 20 * slack) & (np.abs(changes) > 0)
+            equal = max(np.sum(clear & (np.abs(changes - sign * moves) <= slack)) for sign in (1, -1))
+            # Two instruments' steps differ by their noise, and agree this well on a few rows only.
+            near = np.sum(clear & (np.abs(np.abs(changes) - np.abs(moves)) <= 5 * slack))
+            if equal > max(FEWEST_ROWS, clear.sum() / 5, 0.9 * near):
+                yield column
 
     def _best_shifts(self) -> Ints:
         """The rows by which each tag trails the target, where their changes are most alike."""
@@ -120,43 +147,47 @@ class _Table:
         return np.abs(products).argmax(axis=0) - reach
 
     def _pursue(
-        self, series: Floats, given: list[Floats], barred: list[int], count: int
+        self, table: Floats, series: Floats, given: list[Floats], barred: list[int], count: int
     ) -> tuple[list[int], Floats]:
-        """Orthogonal matching pursuit: the tags whose steps explain most of `series`, and what they leave."""
+        """Orthogonal matching pursuit: the tags of `table` that explain most of `series`, and the rest."""
         usable, chosen = self.open & ~np.isin(np.arange(len(self.open)), barred), list[int]()
-        sizes = np.einsum("ij,ij->j", self._steps, self._steps)
+        sizes = np.einsum("ij,ij->j", table, table)
         left, rest = sizes.copy(), series
         basis, waiting = np.zeros((len(series), 0)), list(given)
         while waiting or (len(chosen) < count and usable.any()):
             if not waiting:
-                gains = (rest @ self._steps) ** 2 / np.maximum(left, 1e-300)
+                gains = (rest @ table) ** 2 / np.maximum(left, 1e-300)
                 chosen.append(int(np.argmax(np.where(usable, gains, -1))))
-            direction = waiting.pop() if waiting else self._steps[:, chosen[-1]]
+            direction = waiting.pop() if waiting else table[:, chosen[-1]]
             direction = direction - basis @ (direction @ basis)
             direction /= np.linalg.norm(direction) or 1.0
             basis, rest = np.column_stack([basis, direction]), rest - direction * (direction @ rest)
-            left -= (direction @ self._steps) ** 2
+            left -= (direction @ table) ** 2
             usable &= left > 1e-9 * sizes
         return chosen, rest
 
     def _formula(self, column: int) -> _Formula | None:
-        found = []
+        found, moving = [], np.flatnonzero(np.abs(np.diff(self._values[:, column])) > 0) + 1
+        # A tag that is scanned slowly, or held over gaps, is only right where it takes a new value.
+        slow = FEWEST_ROWS < len(moving) < 0.8 * len(self._target)
+        rows = moving if slow else slice(None)
+        table = steps(self._values[rows]) if slow else self._steps
         for shift in dict.fromkeys([0, int(self._shifts[column])]):
             target = _shifted(self._target, shift)
-            moves = steps(target)
-            if not shift or abs(_correlation(self._steps[:, column], moves)) > 0.2:
-                for operands in self._operands(column, moves):
-                    if signs := self._signs(column, operands, target, moves, shift):
+            moves = steps(target[rows])
+            if not shift or abs(correlation(table[:, column], moves)) > 0.2:
+                for operands in self._operands(table, column, moves):
+                    if signs := self._signs(column, operands, target, table[:, column], moves, shift):
                         found.append(_Formula(column, shift, operands, signs))
                         if not operands:
                             return found[-1]
         return min(found, key=lambda formula: formula.doubt, default=None)
 
     def _signs(
-        self, column: int, operands: list[int], target: Floats, moves: Floats, shift: int
+        self, column: int, operands: list[int], target: Floats, changes: Floats, moves: Floats, shift: int
     ) -> tuple[bool, ...]:
         """Empty unless the tag is an exact formula of these, and could be its result."""
-        changes, rows = self._steps[:, column], _updates(self._values[:, column])
+        rows = updates(self._values[:, column])
         tag, parts = self._values[rows, column], self._values[:, operands][rows]
         if (slopes := _exact_slopes(tag, np.column_stack([target[rows], parts]))) is None:
             return ()
@@ -170,7 +201,7 @@ class _Table:
         if operands:
             # The operands of a formula are less alike than each is like its result: a collider.
             others = changes - slope * moves
-            result = abs(_correlation(changes, others)) - abs(_correlation(moves, others)) > 0.3
+            result = abs(correlation(changes, others)) - abs(correlation(moves, others)) > 0.3
             difference = np.nanmedian(np.abs(parts[:, 0] - target[rows] - tag)) < COARSEST * tag.std()
             leaks = result or efficiency or difference or (proportional and shift >= 0)
         elif shift < 0:
@@ -179,12 +210,12 @@ class _Table:
             leaks = proportional or self._dynamic
         return (efficiency, noisy, proportional, slope < 0) if leaks else ()
 
-    def _operands(self, column: int, moves: Floats) -> Iterator[list[int]]:
+    def _operands(self, table: Floats, column: int, moves: Floats) -> Iterator[list[int]]:
         """The sets of tags with which a formula is worth fitting. Most tags are plainly none."""
         yield []
-        changes, barred = self._steps[:, column], [column]
+        changes, barred = table[:, column], [column]
         for _ in range(MOST_OPERANDS):
-            operands, rest = self._pursue(changes, [moves], barred, MOST_OPERANDS)
+            operands, rest = self._pursue(table, changes, [moves], barred, MOST_OPERANDS)
             if not operands or rest @ rest > 0.3 * changes @ changes:
                 return
             yield from (operands[: count + 1] for count in range(len(operands)))
@@ -203,19 +234,19 @@ def _exact_slopes(tag: Floats, parts: Floats) -> Floats | None:
         return None
     y, Z = tag[known], (2 * parts[known] - low - high) / (high - low)
     degree = 7 - max(parts.shape[1], 2) if len(y) > 300 else 2
-    weights, error = _trimmed_fit(_monomials(Z, degree), y)
+    weights, error = trimmed_fit(monomials(Z, degree), y)
     nudges = 1e-3 * np.eye(Z.shape[1])
     if error > COARSEST * y.std():
         return None
-    slopes = np.array([(_monomials(Z + nudge, degree) - _monomials(Z, degree)) @ weights for nudge in nudges])
+    slopes = np.array([(monomials(Z + nudge, degree) - monomials(Z, degree)) @ weights for nudge in nudges])
     slopes *= 2e3 / (high - low)[:, None]
     resolutions = [
-        _resolution(y),
-        *(np.median(np.abs(slopes), axis=1) * [_resolution(p) for p in parts[known].T]),
+        resolution(y),
+        *(np.median(np.abs(slopes), axis=1) * [resolution(p) for p in parts[known].T]),
     ]
     rounding, without = (
         np.linalg.norm(resolutions) / 12**0.5,
-        _trimmed_fit(_monomials(Z[:, 1:], degree), y)[1],
+        trimmed_fit(monomials(Z[:, 1:], degree), y)[1],
     )
     if not error < min(max(1.3 * rounding, EXACT * without), COARSEST * without) or without < 1e-6 * y.std():
         return None
@@ -224,87 +255,7 @@ def _exact_slopes(tag: Floats, parts: Floats) -> Floats | None:
     return found
 
 
-def _means_of(source: Floats, values: Floats, columns: Bools) -> Iterator[int]:
-    """Those of `columns` that are a mean of `source` over some window."""
-    known = np.isfinite(source)
-    source = np.interp(np.arange(len(source)), np.flatnonzero(known), source[known])
-    sums = np.r_[0.0, source.cumsum()]
-    widths = np.unique(np.geomspace(2, max(len(source) // 4, 2), 16).round())
-
-    def mean(rows: Ints, width: float, form: str) -> Floats:
-        if form == "exponential":
-            return lfilter([1 / width], [1, 1 / width - 1], source - source[0])[rows] + source[0]
-        count = round(width)
-        end = rows + {"trailing": 1, "previous": 0, "centred": (count + 1) // 2, "block": count}[form]
-        start, end = (end - count).clip(0, len(source) - 1), end.clip(1, len(source))
-        return (sums[end] - sums[start]) / (end - start)
-
-    def misfit(rows: Ints, tag: Floats, view: Floats) -> tuple[float, float]:
-        """The error of `tag` as a multiple of `view`, and that multiple."""
-        gain = float(tag @ view / (view @ view or 1.0))
-        gain += float(np.median((tag - gain * view) * np.sign(view)) / (np.median(np.abs(view)) or 1.0))
-        return float(np.quantile(np.abs(tag - gain * view), 0.68)), gain
-
-    sample = np.arange(0, len(source), len(source) // FITTED_ROWS + 1)
-    views = np.array([mean(sample, width, form) for width in widths for form in ("trailing", "centred")])
-    for column in np.flatnonzero(columns).tolist():
-        present = np.isfinite(tag := values[sample, column])
-        if present.sum() < FEWEST_ROWS:
-            continue
-        near = views[:, present] - views[:, present].mean(axis=1, keepdims=True)
-        spread = np.linalg.norm(near, axis=1) * tag[present].std() * present.sum() ** 0.5
-        if not (near @ tag[present] > 0.8 * spread).any() or len(rows := _updates(values[:, column])) < 10:
-            continue
-        tag = values[rows, column]
-        plain = misfit(rows, tag, source[rows])[0]
-        for form in ("trailing", "previous", "centred", "block", "exponential"):
-            tried = widths
-            for _ in range(4):
-                fits = [misfit(rows, tag, mean(rows, width, form)) for width in tried]
-                best = int(np.argmin([error for error, _ in fits]))
-                (error, gain), ends = fits[best], tried[[max(best - 1, 0), min(best + 1, len(tried) - 1)]]
-                if error > 0.7 * plain:
-                    break
-                tried = np.linspace(ends[0], ends[1], 9)
-            # An export that is coarser than the plant's own scan cannot give the mean exactly.
-            rough = abs(gain - 1) < 0.01 and error < 0.2 * tag.std() and error < 0.4 * plain
-            if rough or error < min(max(_resolution(tag) / 2, EXACT * tag.std()), plain / 4):
-                yield column
-                break
-
-
-def _updates(tag: Floats) -> Ints:
-    """Rows at which the tag took a new value, thinned. A slow tag is only right at those."""
-    rows = np.flatnonzero(np.abs(np.diff(tag)) > 0) + 1
-    return rows[:: len(rows) // FITTED_ROWS + 1]
-
-
 def _shifted(values: Floats, rows: int) -> Floats:
     moved = np.roll(values, rows)
     moved[slice(rows) if rows >= 0 else slice(rows, None)] = np.nan
     return moved
-
-
-def _correlation(first: Floats, second: Floats) -> float:
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
-
-
-def _resolution(values: Floats) -> float:
-    return float(np.diff(np.unique(values)).min(initial=np.ptp(values)))
-
-
-def _monomials(Z: Floats, degree: int) -> Floats:
-    factors = np.column_stack([np.ones(len(Z)), Z])
-    powers = np.array(list(combinations_with_replacement(range(factors.shape[1]), degree)))
-    return factors[:, powers].prod(axis=2)
-
-
-def _trimmed_fit(X: Floats, y: Floats) -> tuple[Floats, float]:
-    """Least squares without the worst tenth of the rows, and a robust standard deviation of its errors."""
-    kept = np.ones(len(y), dtype=bool)
-    for _ in range(3):
-        part = X[kept]
-        weights = np.linalg.solve(part.T @ part + 1e-10 * np.eye(X.shape[1]), y[kept] @ part)
-        errors = np.abs(y - X @ weights)
-        kept = errors <= np.quantile(errors, 0.9)
-    return np.asarray(weights, dtype=float), float(np.quantile(errors, 0.68))
