@@ -76,6 +76,17 @@ def test_a_sensor_of_the_first_release_is_described_retrained_and_compared(here)
     )
 
 
+def test_inputs_that_were_kept_can_be_excluded_or_chosen_afresh(here):
+    def inputs(*options):
+        softgauge("train", RELEASED, "moved.csv", "-o", "moved.onnx", *options)
+        return set(api.load("moved.onnx").describe()["inputs"])
+
+    table = unit(seed=5)
+    table.assign(y=table.y + 3 * table.idle).to_csv("moved.csv")
+    assert inputs("--exclude", "b") == {"a"}
+    assert inputs("--inputs", "auto") == {"a", "b", "idle"}
+
+
 def test_a_sensor_is_described(here):
     about = json.loads(softgauge("inspect", "y.onnx", "--json"))
     assert (about["trained_from"], about["trained_until"]) == ("2026-01-05T00:00:00Z", "2026-01-09T03:50:00Z")
@@ -119,16 +130,19 @@ def test_sensors_of_different_targets_are_not_compared(here):
     assert "two or more" in softgauge("compare", "y.onnx", "april.csv", code=2)
 
 
+@pytest.mark.parametrize("memory", [0.99, 0.998])
 @pytest.mark.parametrize("noise", [0, 2])
-def test_slow_errors_seldom_pass_for_a_difference_and_a_real_one_is_found(noise):
+def test_slow_errors_seldom_pass_for_a_difference_and_a_real_one_is_found(noise, memory):
     def slow():
-        return lfilter([np.sqrt(1 - 0.99**2)], [1, -0.99], random.normal(size=2500))[500:]
+        return lfilter([np.sqrt(1 - memory**2)], [1, -memory], random.normal(size=4000))[2000:]
 
     random = np.random.default_rng(0)
     shared = noise * random.normal(size=2000)
     pairs = [(shared + slow(), shared + slow()) for _ in range(200)]
     assert np.mean([beats(a, b) or beats(b, a) for a, b in pairs]) <= 0.1
-    assert np.mean([beats(a, 3 * b) for a, b in pairs]) >= 0.95
+    assert np.mean([beats(a, 3 * b) for a, b in pairs]) >= (0.95 if memory == 0.99 else 0.7)
+    white = random.normal(size=2000)
+    assert beats(white, white + np.linspace(0, 2, 2000))
 
 
 def test_the_page_draws_and_shows_names_as_text(here, folder):

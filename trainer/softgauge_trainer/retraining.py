@@ -46,15 +46,19 @@ def plan_retraining(
     """`changes` are keys of a recipe. Tags to exclude and stretches to omit are added to the earlier ones."""
     old, notes = recipe_of(spec), []
     table = {key: value for key, value in (spec.asked or _probably_asked(old)).items() if key != "map"}
-    if not spec.asked:
+    if not spec.asked and "inputs" not in changes:
         notes.append(
             "The old sensor does not record which choices were the engineer's, so its inputs are kept, "
-            "and their dynamics and the model's parameters are chosen afresh."
+            "and their dynamics and the model's parameters are chosen afresh. To choose the inputs too, "
+            "give --inputs auto, with any --exclude that it had."
         )
     if changes.keys() & {"model", "inputs", "exclude"}:
         table.pop("blend", None)
-    for name in changes.get("exclude", ()):
-        history.resolve(name)
+    excluded = set(map(history.resolve, changes.get("exclude", ())))
+    if "inputs" in changes and not spec.asked:
+        table.pop("watch", None)
+    for key in table.keys() & {"inputs", "watch"}:
+        table[key] = [name for name in table[key] if history.find(name) not in excluded]
     added = {key: [*table.get(key, ()), *changes[key]] for key in ("exclude", "omit") if key in changes}
     recipe = convert(_merged(table, changes | added), Recipe, Path())
     asked = lasting(recipe) | ({"map": names} if (names := usual_map(spec)) else {})

@@ -49,7 +49,9 @@ def _lags(text: str) -> list[int]:
     help="Default: named after the target, or SENSOR-new.onnx.",
 )
 @click.option("--model", type=click.Choice(list(KINDS)), help="Default: auto.")
-@click.option("--inputs", metavar="A,B", multiple=True, help="Use exactly these tags.")
+@click.option(
+    "--inputs", metavar="A,B", multiple=True, help="Use exactly these tags, or 'auto' to have them chosen."
+)
 @click.option("--exclude", metavar="A,B", multiple=True, help="Never use these tags.")
 @duration_option("--period", help="Time between estimates. Default: that of the rows.")
 @click.option("--aggregate", type=click.Choice(["last", "mean"]), help="Use mean if the rows are averages.")
@@ -187,7 +189,7 @@ def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
     return replace(convert(table, Recipe, Path()), data=tuple(sources(files, **options)))
 
 
-def _lists(options: dict[str, Any], history: "History") -> dict[str, tuple[str, ...]]:
+def _lists(options: dict[str, Any], history: "History") -> dict[str, Any]:
     """Those that were given, split at commas, except that a tag's own name may hold some."""
 
     def names(texts: tuple[str, ...]) -> tuple[str, ...]:
@@ -196,4 +198,7 @@ def _lists(options: dict[str, Any], history: "History") -> dict[str, tuple[str, 
 
     if options["inputs"] and not names(options["inputs"]):
         raise InputError("--inputs names no tag. Leave it out to have the inputs chosen.")
-    return {key: names(options[key]) for key in ("inputs", "exclude") if options[key]}
+    lists = {key: names(options[key]) for key in ("inputs", "exclude") if options[key]}
+    return (
+        {**lists, "inputs": None} if lists.get("inputs") == ("auto",) and not history.find("auto") else lists
+    )
