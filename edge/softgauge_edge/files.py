@@ -59,26 +59,28 @@ def check_output(path: Path, kind: Kind, inputs: Iterable[Path | str] = (), forc
 def is_ours(path: Path, kind: Kind) -> bool:
     status = path.stat()
     if kind.signature is None:
-        return status.st_mtime_ns == _stamped(status)
+        return status.st_mtime_ns == _stamped(status, path.name)
     with path.open("rb") as file:
         start = file.read() if kind is SENSOR else file.read(_ENDS)
         file.seek(max(status.st_size - _ENDS, file.tell()))
         return bool(re.search(kind.signature, start + file.read(), re.DOTALL))
 
 
-def stamp(path: Path) -> None:
-    """Marks a finished file as softgauge's."""
+def stamp(path: Path, name: str | None = None) -> None:
+    """Marks a finished file as softgauge's, for as long as it has its present name or else `name`."""
     with suppress(OSError):
         status = path.stat()
-        os.utime(path, ns=(status.st_atime_ns, _stamped(status)))
+        os.utime(path, ns=(status.st_atime_ns, _stamped(status, name or path.name)))
 
 
-def _stamped(status: os.stat_result) -> int:
-    """The time of writing, with a checksum of the size as its digits below a tenth of a second.
+def _stamped(status: os.stat_result, name: str) -> int:
+    """The time of writing, with a checksum of the name and size as its digits below a tenth of a second.
 
-    It needs no second file, any edit removes it, and a file system that cannot keep it errs toward refusing.
+    It needs no second file. An edit removes it, and so does a new name, as when a copy is put aside. A file
+    system that cannot keep it errs toward refusing.
     """
-    return status.st_mtime_ns // 10**8 * 10**8 + (zlib.crc32(b"%d" % status.st_size) % 499_999 * 2 + 1) * 100
+    checksum = zlib.crc32(os.fsencode(name), status.st_size % 2**32)
+    return status.st_mtime_ns // 10**8 * 10**8 + (checksum % 499_999 * 2 + 1) * 100
 
 
 @contextmanager
@@ -92,7 +94,7 @@ def replacing(path: Path) -> Iterator[Path]:
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
             if path.suffix.lower() in HISTORY.suffixes:
-                stamp(partial)
+                stamp(partial, path.name)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

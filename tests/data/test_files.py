@@ -1,6 +1,7 @@
 """Nothing of the user's is replaced, and a command that is stopped leaves nothing behind."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -58,13 +59,22 @@ def test_force_spares_the_data_and_an_evaluation_spares_the_signed_report(folder
     assert "--force" in softgauge("simulate", "--log", "jan.csv", code=2)
 
 
-def test_a_history_is_softgauges_until_it_is_edited(tmp_path):
+def test_a_history_is_softgauges_until_it_is_edited_or_put_aside(tmp_path):
     with replacing(path := tmp_path / "history.csv") as partial:
         partial.write_text("time,a\n")
     check_output(path, HISTORY)
+    shutil.copy2(path, copy := tmp_path / "january.csv")
     path.write_text("time,b\n")
-    with pytest.raises(InputError, match="--force"):
-        check_output(path, HISTORY)
+    for mine in (path, copy):
+        with pytest.raises(InputError, match="--force"):
+            check_output(mine, HISTORY)
+
+
+def test_a_report_is_kept_though_its_sensor_was_moved_away(folder, trained):
+    signed = Path("y.html").read_bytes()
+    Path("y.onnx").unlink()
+    Products(b"sensor", b"report", trained.training.model.recipe, "").write(folder / "y.onnx")
+    assert Path("y.replaced/y-1.html").read_bytes() == signed
 
 
 def test_the_last_ten_replaced_sensors_are_kept_with_their_reports(folder, trained):

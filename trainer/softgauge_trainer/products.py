@@ -53,7 +53,7 @@ class Products:
             new_sensor.write_bytes(self.onnx)
             with replacing(report) as new_report:
                 new_report.write_bytes(self.page)
-                if sensor.exists() and sensor.read_bytes() != self.onnx:
+                if sensor.read_bytes() != self.onnx if sensor.exists() else report.exists():
                     _keep(sensor, report)
         return [sensor, report, write_recipe(self.recipe, sensor)]
 
