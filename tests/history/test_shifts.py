@@ -192,3 +192,8 @@ def test_times_in_two_zones_are_no_intervals(tmp_path):
     rows = [[f"2026-01-05 0{hour}:00", f"2026-01-05 0{hour + 1}:00", hour] for hour in range(6)]
     history = load(tmp_path, text([["UTC", "Berlin", "load"], *rows]))
     assert (history.start, history.window("load")) == (ns("2026-01-05"), None)
+
+
+def test_a_remark_beside_the_shifts_names_no_tag(tmp_path):
+    lines = zip(sheet("columns").splitlines(), ["Remarks", "checked", "checked"], strict=True)
+    assert_is_side_a(load(tmp_path, text(lines), shifts=SHIFTS), "Value")

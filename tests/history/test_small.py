@@ -123,3 +123,9 @@ def test_a_coarse_tag_numbers_no_series_where_seconds_were_cut_off(tmp_path):
     mills = np.random.default_rng(0).integers(3, 5, (len(TIMES), 5))
     rows = [[time, count, 0.5] for time, counts in zip(TIMES, mills, strict=True) for count in counts]
     assert load(tmp_path, text([["time", "mills", "NOX"], *rows])).tags == ("mills", "NOX")
+
+
+def test_odd_words_in_utf_8_and_a_trailing_separator_change_no_name(tmp_path):
+    sides = ["Vaë Mögô-Diçbîlä", "South"]
+    rows = [[time, side, 1.5, ""] for time in TIMES for side in sides]
+    assert list(load(tmp_path, text([["time", "side", "NOX", ""], *rows])).tags) == sides

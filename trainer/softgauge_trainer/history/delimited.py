@@ -62,7 +62,9 @@ def _encoding_of(path: Path) -> str:
     # Windows-1252's "°C" is also a rare character of GBK. Real Chinese has bytes over 127 side by side.
     chinese = ["gb18030"] if re.search(rb"[\x80-\xff]{2}", sample) else []
     candidates = ["utf_8", "utf_16", "utf_16_le", *chinese, "cp1252"]
-    match = from_bytes(sample, cp_isolation=candidates, threshold=1).best()
+    # Text of another encoding is next to never valid UTF-8, however odd its words look.
+    plain = b"\0" not in sample and sample.decode(errors="ignore").encode() == sample
+    match = from_bytes(sample, cp_isolation=candidates[:1] if plain else candidates, threshold=1).best()
     if match is None:
         raise InputError(
             "It is not text in a usual encoding. Give --encoding, or save it as CSV, xlsx or Parquet."

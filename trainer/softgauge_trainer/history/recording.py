@@ -256,6 +256,7 @@ class _Reader:
         rows, times = rows[order], times[order]
         bounds = np.searchsorted(series.numbers[rows], np.arange(len(series.names) + 1))
         columns = {index: self._cells(index) for index in block.values}
+        columns = {index: cells for index, cells in columns.items() if not cells.blank.all()} or columns
         tags = list(dict.fromkeys("".join(parts[:1]) for parts in series.names))
         shorter = dict(zip(tags, short_names(tags), strict=True))
         for number, parts in enumerate(series.names):
@@ -277,7 +278,7 @@ class _Reader:
             moments, picked = times[own], rows[own]
             used = [index for index, cells in columns.items() if not np.isnan(cells.values[picked]).all()]
             alternatives = all(says(VALUE, self.layout.columns[index].name) for index in columns)
-            for index in used or block.values[:1]:
+            for index in used or list(columns)[:1]:
                 cells, label = (
                     columns[index],
                     ".".join(filter(None, [short, self.layout.columns[index].name])),

@@ -198,8 +198,9 @@ class _Sheet:
         if len(places) < len(found):
             raise InputError("Several columns are for the same shift. Add each one's tag to its header.")
         rest = [index for index in candidates if index not in found]
-        # A figure for the whole day is no shift's. A label, such as the side, is every shift's.
+        # A figure or remark for the day is no shift's. A label that tells its rows apart is every shift's.
         labels = [i for i in rest if share_matching(self.sample[:, i], r"^[-+]?\d*[.,]\d") < 0.1]
+        labels = [i for i in labels if self._take_turns(i) or says(words.TAG, self.columns[i].name)]
         if daily := [self.columns[index].name for index in rest if index not in labels]:
             if unmet := [name for name, hours in self.given.items() if hours_in(hours) not in shifts]:
                 raise InputError(
