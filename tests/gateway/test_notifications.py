@@ -1,17 +1,20 @@
-"""The fast decoder gives what asyncua's gives."""
+"""The fast decoder and encoders give what asyncua's give."""
 
 import math
 import struct
 from datetime import UTC, datetime
 
 import numpy as np
+import pytest
 from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import struct_from_binary, struct_to_binary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softgauge_edge.opcua.notifications import decode_publish, decode_republish
+from softgauge_edge.opcua.internals import request_bytes
+from softgauge_edge.opcua.notifications import decode_publish, decode_read, decode_republish
+from softgauge_edge.opcua.subscription import acknowledgements
 from softgauge_edge.opcua.values import number, status_of
 
 Type = ua.VariantType
@@ -177,3 +180,34 @@ def test_damaged_responses_are_refused_or_decode_as_in_asyncua():
             assert_agreement(decoded, response.Parameters)
             compared += 1
     assert compared > 1000
+
+
+@settings(SEEDED, max_examples=30)
+@given(st.lists(integers(32, False), max_size=5), integers(32, False), st.binary() | integers(32, False))
+def test_a_publish_request_is_written_as_asyncua_writes_it(sequences, number, secret):
+    kind, token = ua.ObjectIds.PublishRequest_Encoding_DefaultBinary, ua.NodeId(secret, 1)
+    ours = request_bytes(kind, token, number, 2.5, acknowledgements(number, sequences))
+    stamp = struct_from_binary(ua.PublishRequest, Buffer(ours)).RequestHeader.Timestamp
+    assert abs((datetime.now(UTC) - stamp).total_seconds()) < 60
+
+    theirs = ua.PublishRequest()
+    theirs.RequestHeader = ua.RequestHeader(token, stamp, number, TimeoutHint=2500)
+    theirs.Parameters.SubscriptionAcknowledgements = [
+        ua.SubscriptionAcknowledgement(number, n) for n in sequences
+    ]
+    assert struct_from_binary(ua.PublishRequest, Buffer(ours)) == theirs
+    assert len(ours) == len(struct_to_binary(theirs))
+
+
+def test_a_read_gives_its_values_and_a_service_fault_its_status():
+    values = [
+        ua.DataValue(ua.Variant(3, Type.Int32), SourceTimestamp=datetime(2025, 6, 1, tzinfo=UTC)),
+        ua.DataValue(),
+    ]
+    answer = struct_to_binary(ua.ReadResponse(Results=values))
+    assert decode_read(Buffer(answer)) == struct_from_binary(ua.ReadResponse, Buffer(answer)).Results
+
+    fault = ua.ServiceFault()
+    fault.ResponseHeader.ServiceResult = ua.StatusCode(ua.StatusCodes.BadSessionIdInvalid)
+    with pytest.raises(ua.uaerrors.BadSessionIdInvalid):
+        decode_read(Buffer(struct_to_binary(fault)))

@@ -1,20 +1,57 @@
 """All that the client needs of asyncua beyond its documented calls. Check these when its version moves."""
 
+import asyncio
+import struct
+import time
 from datetime import UTC, datetime
 from typing import Any
 
 from asyncua import Client, ua
 from asyncua.common.utils import Buffer
-from asyncua.ua.ua_binary import struct_from_binary
+from asyncua.ua.ua_binary import nodeid_to_binary, struct_from_binary
 
 LARGEST_RESPONSE = 2**27
+_TICKS_TO_1970 = 116_444_736 * 10**9
+"""Of 100 ns, since 1601."""
 
 
-async def send(client: Client, request: Any, timeout: float | None = None) -> Buffer:
-    """The response, undecoded. A timeout of 0 waits for ever."""
+async def send(client: Client, request: Any) -> Buffer:
+    """The response, undecoded."""
     if client.uaclient.protocol is None:
         raise ConnectionError("the connection is closed")
-    return await client.uaclient.protocol.send_request(request, timeout)
+    return await client.uaclient.protocol.send_request(request)
+
+
+def request_bytes(kind: int, token: ua.NodeId, handle: int, timeout: float, parameters: bytes) -> bytes:
+    """`kind` is the request's encoding id. Its header asks for no diagnostics."""
+    header = struct.pack(
+        "<qIIiI3x", time.time_ns() // 100 + _TICKS_TO_1970, handle, 0, -1, int(1000 * timeout)
+    )
+    return struct.pack("<HH", 1, kind) + nodeid_to_binary(token) + header + parameters
+
+
+async def send_encoded(client: Client, kind: int, parameters: bytes, timeout: float = 0) -> Buffer:
+    """As `send`, for the requests that go on day and night. The decoder must raise a ServiceFault."""
+    protocol = client.uaclient.protocol
+    if protocol is None or protocol.transport is None:
+        raise ConnectionError("the connection is closed")
+    protocol._request_handle += 1
+    body = request_bytes(kind, protocol.authentication_token, protocol._request_handle, timeout, parameters)
+    protocol.revolve_security_token()
+    message = protocol._connection.message_to_binary(body, request_id=protocol._request_id + 1)
+    protocol._request_id += 1
+    answer: asyncio.Future[Buffer] = asyncio.get_running_loop().create_future()
+    protocol._callbackmap[protocol._request_id] = answer
+    protocol.transport.write(message)
+    try:
+        if not timeout:
+            return await answer
+        async with asyncio.timeout(timeout):
+            return await answer
+    except (ua.UaError, TimeoutError):
+        raise
+    except Exception as error:  # Whatever ended the connection.
+        raise ConnectionError("Connection is closed") from error
 
 
 def is_open(client: Client) -> bool:

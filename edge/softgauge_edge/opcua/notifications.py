@@ -1,4 +1,4 @@
-"""Publish and Republish responses, decoded without building an object for each value.
+"""Publish, Republish and Read responses, decoded without building an object for each value.
 
 Only numeric and Boolean scalars are read here. asyncua reads every other value, and unusual headers. The
 layout is that of OPC 10000-6, 5.2.2.
@@ -60,15 +60,22 @@ def decode_republish(data: Buffer) -> Message:
         return _message(data)
 
 
+def decode_read(data: Buffer) -> list[ua.DataValue]:
+    """Raises UaError."""
+    with _decoding("an answer"):
+        _check_header(data)
+        return [struct_from_binary(ua.DataValue, data) for _ in range(_INT.unpack(data.read(4))[0])]
+
+
 @contextmanager
-def _decoding() -> Iterator[None]:
+def _decoding(what: str = "a notification") -> Iterator[None]:
     """On damaged bytes asyncua's decoders raise errors of many kinds."""
     try:
         yield
     except ua.UaStatusCodeError:
         raise
     except Exception as error:
-        raise Malformed("it sent a notification that cannot be decoded") from error
+        raise Malformed(f"it sent {what} that cannot be decoded") from error
 
 
 def _check_header(data: Buffer) -> None:

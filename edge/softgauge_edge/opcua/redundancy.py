@@ -3,13 +3,17 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from enum import IntEnum
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from asyncua import ua
+from asyncua.ua.ua_binary import struct_to_binary
 
 from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import FAULTS, LinkError, connect
+from softgauge_edge.opcua.internals import send_encoded
+from softgauge_edge.opcua.notifications import decode_read
 from softgauge_edge.opcua.settings import Server
 
 NO_DATA = 1
@@ -18,6 +22,7 @@ HEALTHY = 200
 MARGIN = 20
 """By which one degraded server must lead the other to take over, so that a wavering level does not flap."""
 
+_READ = ua.ObjectIds.ReadRequest_Encoding_DefaultBinary
 _STATE = ua.NodeId(ua.ObjectIds.Server_ServerStatus_State)
 _LEVEL = ua.NodeId(ua.ObjectIds.Server_ServiceLevel)
 _OUT_OF_SERVICE = (
@@ -61,11 +66,21 @@ class Standing(NamedTuple):
         return self.grade > other.grade
 
 
+@cache
+def _question(paired: bool) -> bytes:
+    """The parameters of the Read."""
+    # Many servers that are not redundant leave their level at 0.
+    wanted = [
+        ua.ReadValueId(node, ua.AttributeIds.Value) for node in ([_STATE, _LEVEL] if paired else [_STATE])
+    ]
+    return struct_to_binary(ua.ReadParameters(NodesToRead=wanted))
+
+
 async def service_level(client: Client, server: Server) -> int:
     """A server that is out of service raises LinkError. One that has no twin, or no level, is healthy."""
-    # Many servers that are not redundant leave their level at 0.
-    wanted = [_STATE, _LEVEL] if server.paired else [_STATE]
-    answers = await client.uaclient.read_attributes(wanted, ua.AttributeIds.Value)
+    answers = decode_read(
+        await send_encoded(client, _READ, _question(server.paired), server.settings.timeout)
+    )
     state, level, *_ = (*(answer.Value and answer.Value.Value for answer in answers), None, None)
     if state in _OUT_OF_SERVICE:
         raise LinkError(f"{server.endpoint} reports its state as {ua.ServerState(state).name}.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from asyncua.ua.ua_binary import struct_from_binary
 
 from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import SESSION_TIMEOUT
-from softgauge_edge.opcua.internals import send
+from softgauge_edge.opcua.internals import send, send_encoded
 from softgauge_edge.opcua.notifications import Message, decode_publish, decode_republish
 from softgauge_edge.tasks import race
 
@@ -24,10 +25,17 @@ LARGEST_MESSAGE = 16384
 """Values."""
 
 _LAST_SEQUENCE = 2**32 - 1
+_PUBLISH = ua.ObjectIds.PublishRequest_Encoding_DefaultBinary
 
 
 class SubscriptionLost(ua.UaError):
     """The session is sound, but only a new subscription can give current values."""
+
+
+def acknowledgements(subscription: int, sequences: list[int]) -> bytes:
+    """The parameters of a Publish request."""
+    pairs = [struct.pack("<II", subscription, sequence) for sequence in sequences]
+    return b"".join([struct.pack("<i", len(pairs)), *pairs])
 
 
 class Subscription:
@@ -78,13 +86,9 @@ class Subscription:
 
     async def _ask(self) -> None:
         while True:
-            request = ua.PublishRequest()
-            request.Parameters.SubscriptionAcknowledgements = [
-                ua.SubscriptionAcknowledgement(self.id, sequence) for sequence in self._unacknowledged
-            ]
-            self._unacknowledged = []
+            parameters, self._unacknowledged = acknowledgements(self.id, self._unacknowledged), []
             try:
-                sender, more, message = decode_publish(await send(self.client, request, timeout=0))
+                sender, more, message = decode_publish(await send_encoded(self.client, _PUBLISH, parameters))
             except (uaerrors.BadTimeout, uaerrors.BadTooManyPublishRequests) as error:
                 if isinstance(error, uaerrors.BadTooManyPublishRequests) and self._askers > 1:
                     self._askers -= 1
