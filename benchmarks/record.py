@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 from unittest.mock import patch
 
@@ -89,10 +90,11 @@ def timed(what, call):
 
 
 def command(gateway, what, name, *options):
-    began = sum(psutil.Process().cpu_times()[2:4])
+    began, asked = sum(psutil.Process().cpu_times()[2:4]), time.monotonic()
     line = [sys.executable, "-c", PEAK + PROGRAM, name, gateway.path, "s0", *options]
     peak = int(subprocess.check_output(line).split()[-1]) / 1000
-    print(f"  {what}: {sum(psutil.Process().cpu_times()[2:4]) - began:.1f} s of CPU, {peak:.0f} MB")
+    cpu = sum(psutil.Process().cpu_times()[2:4]) - began
+    print(f"  {what}: {cpu:.2f} s of CPU in {time.monotonic() - asked:.1f} s, {peak:.0f} MB")
 
 
 def size(folder, days, decimals=None):
@@ -136,6 +138,31 @@ def swap(folder, _):
     timed("learning from the record, on a thread", lambda: groups.update(sensors.build(plan)))
     timed("the swap, between two ticks", lambda: sensors.swap(groups, config.record.size))
     sensors.stores.close()
+
+
+def commands(folder, _):
+    for count in (20, 200):
+        (place := folder / str(count)).mkdir()
+        tags = {f"t{n}": 100 for n in range(5 * count)}
+        with OpcuaServer(place, tags) as server, Mosquitto(place) as broker:
+            reference = bias_reference(every=2880, delay=720, window=360)
+            gateway = site(place, count, len(tags), 10, server.endpoint, broker.url, reference=reference)
+            gateway.config["mqtt"]["references"] = True
+            gateway.write()
+            sensors, _, _ = fill(gateway, DAY, 2, lot=50)
+            sensors.stores.close()
+            print(f"{count} sensors at 10 s, with a day of record")
+            for hours, running in enumerate([nullcontext(), gateway], 3):
+                with running:
+                    state = "running" if running is gateway else "stopped"
+                    if running is gateway:
+                        gateway.logged("Receiving")
+                    then = iso(sensors.now - to_ns(3600 * hours))
+                    command(gateway, f"correction, {state}", "correction", "--freeze")
+                    command(gateway, f"correction, {state}", "correction", "--unfreeze")
+                    command(gateway, f"reference, {state}", "reference", "100", "--sampled", then)
+                    command(gateway, f"explain, {state}", "explain", "--at", then)
+                    command(gateway, f"export, {state}", "export", "-o", place / f"{state}.csv")
 
 
 def late(folder, _):
@@ -186,6 +213,7 @@ PARTS = {
     "decimals": lambda folder, days: size(folder, days, 2),
     "plant": plant,
     "swap": swap,
+    "commands": commands,
     "late": late,
     "wear": wear,
 }
