@@ -197,3 +197,18 @@ def test_times_in_two_zones_are_no_intervals(tmp_path):
 def test_a_remark_beside_the_shifts_names_no_tag(tmp_path):
     lines = zip(sheet("columns").splitlines(), ["Remarks", "checked", "checked"], strict=True)
     assert_is_side_a(load(tmp_path, text(lines), shifts=SHIFTS), "Value")
+
+
+@pytest.mark.parametrize(
+    ("day", "hours"),
+    [
+        ("2026-03-29", [(0, 1), (1, 2), (3, 4), (4, 5)]),
+        ("2026-03-29", [(0, 1), (1, 3), (3, 4), (4, 5)]),
+        ("2026-10-25", [(0, 1), (1, 2), (2, 3), (2, 3), (3, 4)]),
+    ],
+)
+def test_intervals_run_on_through_a_clock_change(tmp_path, day, hours):
+    rows = [[day, f"{start:02}:00-{end:02}:00", n + 0.5] for n, (start, end) in enumerate(hours)]
+    history = load(tmp_path, text([["date", "hour", "load"], *rows]), timezone="Europe/Berlin")
+    ends = history.instant(day) + 3600 * 10**9 * np.arange(1, len(hours) + 1)
+    assert_samples(history.samples("load"), ends, np.arange(len(hours)) + 0.5)

@@ -3,6 +3,7 @@
 import re
 import zoneinfo
 from datetime import UTC, datetime, timedelta
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -78,13 +79,16 @@ def to_utc(
     stamps: Stamps, zone: str | None, series: Ints | None, notes: list[str]
 ) -> tuple[Ints, str | None]:
     """The instants, and the zone to show them in. `series` tells apart the tags of a long table."""
-    wall, ahead, _ = stamps
+    wall, ahead, length = stamps
     readable = wall != NO_TIME
     stated, bare = readable & ~np.isnan(ahead), readable & np.isnan(ahead)
     times = np.where(stated, wall - np.nan_to_num(ahead).astype(np.int64) * SECOND, wall)
     if zone is not None:
         if bare.any():
-            times[bare] = _localise(wall[bare], zone, None if series is None else series[bare], notes)
+            # An interval may end as the clocks change, so its last second is placed, if there was one.
+            last = 0 if length is None else SECOND * (_placed(wall[bare] - SECOND, zone, "latest") != NO_TIME)
+            placed = _localise(wall[bare] - last, zone, None if series is None else series[bare], notes)
+            times[bare] = np.where(placed == NO_TIME, NO_TIME, placed + last)
         return times, zone
     if not stated.any():
         return times, None
@@ -100,15 +104,18 @@ def _shown(wall: int) -> str:
     return str(np.datetime64(int(wall), "ns").astype("datetime64[s]")).replace("T", " ")
 
 
-def _localise(wall: Ints, zone: str, series: Ints | None, notes: list[str]) -> Ints:
+def _placed(wall: Ints, zone: str, ambiguous: Literal["earliest", "latest"]) -> Ints:
     clock = pl.Series(wall).cast(pl.Datetime("ns"))
     try:
-        early = wall_of(clock.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null"))
-        late = wall_of(clock.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null"))
+        return wall_of(clock.dt.replace_time_zone(zone, ambiguous=ambiguous, non_existent="null"))
     except pl.exceptions.PolarsError as error:
         raise InputError(
             f"The time zone {zone!r} is not supported. Give --timezone a city's name."
         ) from error
+
+
+def _localise(wall: Ints, zone: str, series: Ints | None, notes: list[str]) -> Ints:
+    early, late = _placed(wall, zone, "earliest"), _placed(wall, zone, "latest")
     if len(skipped := wall[early == NO_TIME]):
         raise InputError(
             f"There was no {_shown(skipped[0])} in {zone}: the clocks went forward. If the recorder keeps "
