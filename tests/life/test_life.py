@@ -103,9 +103,11 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
     swaps = np.flatnonzero(sent["model"][1:] != sent["model"][:-1]) + 1
     assert len(swaps) == 2 and sent["model"][0] == sent["model"][-1]
     value, half_width = sent["value"].to_numpy(), (sent["upper"] - sent["lower"]).to_numpy() / 2
-    assert (np.abs(value[swaps] - value[swaps - 1]) <= half_width[swaps - 1]).all()
+    # The process moves between two ticks too, and that is no step of the sensor's.
+    error = value - sent["True NOx"].to_numpy()
+    assert (np.abs(error[swaps] - error[swaps - 1]) <= 2 * half_width[swaps - 1]).all()
     good = (sent["quality"] == "good").to_numpy()
-    misses = (np.abs(value - sent["True NOx"].to_numpy()) / half_width)[good]
+    misses = (np.abs(error) / half_width)[good]
     assert good[swaps[0] :].any()
     assert np.mean(misses <= 1) > 0.75 and misses.max() < 3
     [audit] = (gateway.state_dir / "audit").iterdir()

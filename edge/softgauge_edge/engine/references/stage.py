@@ -147,7 +147,7 @@ class References:
         tally: Tally,
     ) -> None:
         settings, owners = bank.settings, bank.owners
-        wanted, variance, unsettled, aged = forecast(settings, states, samples)
+        wanted, variance, unsettled, _ = forecast(settings, states, samples)
         if (frozen := bank.frozen_at != NOT_DUE).any():
             then = samples.copy()
             then["tick"], then["excursion"] = np.minimum(then["tick"], bank.frozen_at), 0
@@ -159,13 +159,14 @@ class References:
         if np.count_nonzero(excursion := samples["excursion"]):
             corrected.unsettled[:, owners] = np.minimum(np.sqrt(unsettled) / np.maximum(excursion, 1e-30), 1)
 
-        ticks, past_tolerance = samples["tick"], half_width > self._tolerances[owners]
-        scheduled = self._scheduled[owners]
-        tally.enter("aged", past_tolerance & ~scheduled & (aged > AGED * variance), owners)
+        ticks, scheduled = samples["tick"], self._scheduled[owners]
+        if np.count_nonzero(aged := half_width > self._tolerances[owners]):
+            aged &= self._aged(bank, states, samples)
+            tally.enter("aged", aged & ~scheduled, owners)
         stuck = np.zeros(ticks.shape, dtype=bool)
         if taken:
             overdue = scheduled & (ticks - states["heard"] > self._patience[owners])
-            decisive = past_tolerance | (states["taken"] == 0) | ~self._sized[owners]
+            decisive = aged | (states["taken"] == 0) | ~self._sized[owners]
             tally.enter("reference_overdue", overdue, owners, decisive=decisive)
             online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
             corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
@@ -188,6 +189,14 @@ class References:
             tally.enter(
                 np.where(stuck, CODES["frozen"] + self._tags[owners], culprits), alarmed, owners, 0, doubt
             )
+
+    def _aged(self, bank: Bank, states: Records, samples: Records) -> Bools:
+        """Whether time has taken the interval past the tolerance at a usual operating point."""
+        usual = samples.copy()
+        usual["noise"], usual["excursion"], usual["h"] = 0, 0, samples["h"] == 1
+        _, variance, _, gained = forecast(bank.settings, states, usual)
+        half_width = bank.settings["quantile"] * states["scale"] * np.sqrt(variance)
+        return (half_width > self._tolerances[bank.owners]) & (gained > AGED * variance)
 
     def _culprits(self, owners: Ints, states: Records, prepared: Prepared) -> Ints:
         """The reference, if the gap opened with a leap of its own. Or else the input most in doubt."""
