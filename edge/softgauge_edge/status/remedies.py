@@ -13,7 +13,7 @@ BY_REASON = {
     "outside_envelope": "Check that transmitter. After an overhaul or a change of fuel, train again.",
     "out_of_range": "Check the tag's node, unit and scale. At a new operating point, train again.",
     "probes_disagree": "Clean or calibrate the probes.",
-    "jumped": "Check whether the transmitter was ranged, calibrated or replaced just then.",
+    "jumped": "Look for a spike, or a substitute value in the DCS.",
     "frozen": "Check the transmitter, and any deadband on the server.",
     "input_uncertain": "Mend the tag at its source, or the link if its values come late.",
     "held": _LOOK_AT_TAG,
