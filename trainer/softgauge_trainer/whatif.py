@@ -32,7 +32,8 @@ SMOOTHED_SECONDS = 60
 MARGIN = 0.15
 """The share of the target's range in training by which an answer may pass it."""
 UNFAMILIAR = ("out_of_range", "outside_envelope", "frozen", "probes_disagree")
-SHARES = (0.1, 0.5, 0.9)
+SHARES = (0.1, 0.3, 0.63, 0.9)
+"""Of the change: the points of the response that are printed."""
 
 
 class WhatIf(Struct, frozen=True, kw_only=True):
@@ -68,9 +69,10 @@ class WhatIf(Struct, frozen=True, kw_only=True):
         ]
         if self.change and self.response[0] != self.change:
             done = np.array(self.response) / self.change
-            rows = dict.fromkeys([*(int(np.argmax(done >= share)) for share in SHARES), len(done) - 1])
+            rows = dict.fromkeys(int(np.argmax(done >= share)) for share in SHARES)
             lines += ["", f"{'After':>10}  {'Change':>9}"]
             lines += [f"{format_duration(self.seconds[r]):>10}  {self.response[r]:+9.3g}" for r in rows]
+            lines.append(f"{'settled':>10}  {self.change:+9.3g}")
         return "\n".join(map(printable, lines + [""] * bool(self.notes) + self.notes))
 
 
@@ -119,7 +121,7 @@ def what_if(
     ticks, shapes = step_shapes(features)
     ends = moved + step * factor * (np.array([gain.lower, gain.upper]) - gain.value)
     notes = [f"The estimate was {state.point.quality}: {state.point.reason}."] * bool(state.point.reason)
-    if not gain.features:
+    if not gain.features and input.kind == "tag":
         notes.append(
             f"This is the model's response. If {name} is moved to control the target, give it a `sign`."
         )

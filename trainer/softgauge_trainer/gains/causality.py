@@ -9,7 +9,7 @@ WINDOWS = ((1, 1), (2, 2), (3, 4), (5, 8), (9, 16), (17, 40))
 """The past, as means from so many rows ago to so many."""
 EVIDENT = 40
 """Of a χ² with as many degrees of freedom as there are windows."""
-LEADING, SLIGHT, MATERIAL = 2.0, 0.1, 0.35
+LEADING, SLIGHT = 1.5, 0.1
 TWIN = 0.8
 """The squared partial correlation of two tags' fresh moves, past which one is a view of the other."""
 
@@ -38,12 +38,13 @@ class Causality:
         self._told /= noise
         self._correlations = innovations.T @ innovations / np.sqrt(np.outer(noise, noise)) / len(rows)
 
-    def results(self, column: int) -> Ints:
+    def results(self, column: int, share: float) -> Ints:
         """The tags that follow this one, as ammonia slip does ammonia, or that follow the target.
 
-        A disturbance that a controller feeds forward goes the other way, even if its analyser is slow.
+        They must do so by at least a `share` of how plainly the target follows it. A disturbance that a
+        controller feeds forward goes the other way, even if its analyser is slow.
         """
-        told, least = self._told, max(EVIDENT, MATERIAL * self._told[column, -1])
+        told, least = self._told, max(EVIDENT, share * self._told[column, -1])
         own, targets = (
             told[source] > np.maximum(least, LEADING * told[:, source]) for source in (column, -1)
         )

@@ -23,6 +23,8 @@ MOST_ROWS, FEWEST_ROWS, MOST_TAGS = 16_000, 30, 60
 FINEST_SECONDS = 10
 """A long history is thinned, but to no coarser rows than these, which still resolve a loop."""
 MOST_CELLS, LEAST_FREEDOM = 30_000_000, 0.02
+OF_MOVED, OF_OTHERS = 0.15, 0.35
+"""How plain a result must be. An input that is known to be moved is likelier to have one."""
 CHECKED_ROWS, CHECKED_FEATURES = 6000, 300
 
 
@@ -43,7 +45,7 @@ def identify_moved(dataset: Dataset) -> list[Gain]:
     causality, found = _causality(dataset, signals, names, labels), []
     for name in moved:
         column = names.index(name)
-        results = [names[at] for at in causality.results(column) if names[at] not in signed]
+        results = [names[at] for at in causality.results(column, OF_MOVED) if names[at] not in signed]
         ranked = (names[at] for at in np.argsort(-causality.relevance(column), kind="stable"))
         others = [other for other in ranked if other != name and other not in results]
         present = [Feature(input=tag) for tag in (name, *others)]
@@ -96,7 +98,7 @@ def check_fitted(
     for column, (name, other, error) in enumerate(zip(names, weights @ sums, errors, strict=True)):
         value = gains[name]
         half = NORMAL_90 * float(np.hypot(error, MODEL_ERROR * value))
-        results = tuple(names[at] for at in causality.results(column) if names[at] not in signs)
+        results = tuple(names[at] for at in causality.results(column, OF_OTHERS) if names[at] not in signs)
         lower, upper = min(value, float(other)) - half, max(value, float(other)) + half
         gain = Gain(input=name, value=value, lower=lower, upper=upper, results=results)
         looped = bool(results) or causality.fed_back(column)
