@@ -67,7 +67,7 @@ class WhatIf(Struct, frozen=True, kw_only=True):
             f"That is a change of {self.change:+.3g}, and between {self.lower:+.3g} and {self.upper:+.3g} "
             "with 90 % confidence.",
         ]
-        if self.change and self.response[0] != self.change:
+        if self.change and not math.isclose(self.response[0], self.change):
             done = np.array(self.response) / self.change
             rows = dict.fromkeys(int(np.argmax(done >= share)) for share in SHARES)
             lines += ["", f"{'After':>10}  {'Change':>9}"]

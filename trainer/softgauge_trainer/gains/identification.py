@@ -72,77 +72,103 @@ def identify(
 
     At lags under `prompt`, the input may be a controller's answer to the very error that is to be predicted.
     """
-    schedules = [other for other in others if other in inputs][:MOST_OTHERS]
-    others = others[: min(MOST_OTHERS, len(data.y) // (2 * ROWS_PER_WEIGHT))]
-    taps, y = _taps(name, data.reach), data.y - data.y.mean()
-    U = data.table(taps)
-    U = np.nan_to_num(U - np.nanmean(U, axis=0))
-    X, noise = _disturbances(data, others), NoiseModel(data.ticks, data.reach > 0)
-    lags, taus = np.array([(tap.lag, tap.tau) for tap in taps]).T
-    schedule, z, scale = None, np.zeros(len(y)), np.ones(len(y))
-
-    for turn in range(ROUNDS):
-        own = np.column_stack([U * scale[:, None], y])
-        known, whitened = np.column_stack([noise.whiten(X), noise.past]), noise.whiten(own)
-        shares = solve(known, whitened)
-        free, target = np.hsplit(whitened - known @ shares, [-1])
-        target = target[:, 0]
-        # Within one tick the plant answers with the declared sign, and the controller with the other.
-        allowed = (lags >= prompt) | (sign * (target @ free[:, 0]) >= 0) | (not data.reach)
-        chosen = _best_taps(free, target, sign, allowed, lags + taus + 1)
-        weights = solve(free[:, chosen], target)
-        errors, response = target - free[:, chosen] @ weights, U[:, chosen] @ weights
-        if turn == ROUNDS - 1:
-            break
-        explained = X @ (shares[:, -1] - shares[:, chosen] @ weights)[: X.shape[1]]
-        if turn == SCHEDULED_FROM - 1 and schedules:
-            main = taps[chosen[int(np.abs(weights).argmax())]]
-            options = [
-                replace(main, input=other, tau=max(main.tau, min(2, data.reach))) for other in schedules
-            ]
-            values = data.table(options)
-            Z = standardised(values)
-            gains = _gains_of(noise.whiten(Z * response[:, None]), known, errors)
-            if gains.max() > EVIDENT:
-                best = int(gains.argmax())
-                low, high = np.nanquantile(values[:, best], [0.001, 0.999]).tolist()
-                centre = float(np.nanmean(values[:, best]))
-                schedule = Schedule(feature=options[best], centre=centre, slope=0.0, low=low, high=high)
-                z = np.nan_to_num(values[:, best].clip(low, high) - centre)
-                # Only the input's own moves may tell the slope, and not a curve in the others' effects.
-                X = np.column_stack(
-                    [X, standardised(Z[:, [best]] ** [1, 2, 3]), (Z - Z.mean(axis=0)) * Z[:, [best]]]
-                )
-        elif schedule:
-            turning = noise.whiten((-response * z * scale**2)[:, None])
-            step = solve(np.column_stack([free[:, chosen], turning - known @ solve(known, turning)]), target)
-            most = STEEPEST / np.abs(z).max()
-            schedule = replace(schedule, slope=float(np.clip(schedule.slope + step[-1], -most, most)))
-        noise.fit(y - response * scale - explained)
-        scale = 1 / (1 + z * (schedule.slope if schedule else 0))
-
-    # The interval allows for the choice of lags: for their neighbours, and for a much freer shape.
-    ratio = np.diff(np.log(np.unique(taus)[1:]), append=np.inf)[0] if data.reach else 0
-    slower = np.abs(np.log((taus + 1e-9) / (taus[chosen].max() + 1e-9))) < 1.5 * ratio
-    near = np.union1d(chosen, np.flatnonzero(allowed & slower & (lags == lags[chosen].min())))
-    spaced = np.isin(taus, np.unique(taus)[::3]) & (lags == lags[chosen].min())
-    wide = np.union1d(chosen, np.flatnonzero(allowed & (spaced | ((taus == 0) & (lags < 4)))))
-    value, freer = float(weights.sum()), float(solve(free[:, wide], target).sum())
-    error = standard_errors(free[:, near], errors, np.ones((len(near), 1)))[0]
-    error *= np.sqrt(len(y) / max(len(y) - known.shape[1], 1))
-    half = NORMAL_90 * float(np.linalg.norm([error, (freer - value) / 2, MODEL_ERROR * value]))
-    # A loop that is quicker than the rows hides the plant's answer in the first tick, and leaves only traces.
-    if not allowed.all() and (target @ target / (errors @ errors) - 1) * len(y) < PLAIN:
-        half = max(half, 3 * abs(value))
+    fit = _Fit(data, name, others[: min(MOST_OTHERS, len(data.y) // (2 * ROWS_PER_WEIGHT))], sign, prompt)
+    for turn in range(1, ROUNDS):
+        errors = fit.fit_weights()
+        if turn == SCHEDULED_FROM:
+            fit.choose_schedule([other for other in others if other in inputs][:MOST_OTHERS])
+        elif fit.schedule:
+            fit.turn_schedule(fit.schedule)
+        fit.noise.fit(errors)
+    fit.fit_weights()
+    value, half = float(fit.weights.sum()), fit.half_width()
     return Gain(
         input=name,
         value=value,
         lower=value - half,
         upper=value + half,
-        features=tuple(taps[column] for column in chosen),
-        weights=tuple(weights.tolist()),
-        schedule=schedule,
+        features=tuple(fit.taps[column] for column in fit.chosen),
+        weights=tuple(fit.weights.tolist()),
+        schedule=fit.schedule,
     )
+
+
+class _Fit:
+    """`_free`, `_target` and `_errors` are whitened, and cleared of all that the `_known` columns explain."""
+
+    def __init__(
+        self, data: Measurements, name: str, others: Sequence[str], sign: float, prompt: int
+    ) -> None:
+        self._data, self._sign, self._prompt, self._y = data, sign, prompt, data.y - data.y.mean()
+        self.taps, self.noise = _taps(name, data.reach), NoiseModel(data.ticks, data.reach > 0)
+        self._lags, self._taus = np.array([(tap.lag, tap.tau) for tap in self.taps]).T
+        U = data.table(self.taps)
+        self._U, self._X = np.nan_to_num(U - np.nanmean(U, axis=0)), _disturbances(data, others)
+        self.schedule: Schedule | None = None
+        self._z = np.zeros(len(U))
+
+    def fit_weights(self) -> Floats:
+        """Chooses the taps and fits them, for the present noise model. Gives the errors, unwhitened."""
+        self._factor = 1 / (1 + self._z * (self.schedule.slope if self.schedule else 0))
+        self._known = np.column_stack([self.noise.whiten(self._X), self.noise.past])
+        whitened = self.noise.whiten(np.column_stack([self._U * self._factor[:, None], self._y]))
+        shares = solve(self._known, whitened)
+        cleared = whitened - self._known @ shares
+        self._free, self._target = free, target = cleared[:, :-1], cleared[:, -1]
+        # Within one tick the plant answers with the declared sign, and the controller with the other.
+        plants = self._sign * (target @ free[:, 0]) >= 0 or not self._data.reach
+        self._allowed = (self._lags >= self._prompt) | plants
+        self.chosen = _best_taps(free, target, self._sign, self._allowed, self._lags + self._taus + 1)
+        self.weights = solve(free[:, self.chosen], target)
+        self._errors = target - free[:, self.chosen] @ self.weights
+        self._response = self._U[:, self.chosen] @ self.weights
+        others = (shares[:, -1] - shares[:, self.chosen] @ self.weights)[: self._X.shape[1]]
+        return self._y - self._response * self._factor - self._X @ others
+
+    def choose_schedule(self, names: Sequence[str]) -> None:
+        """The tag whose product with the response explains most, if that is evident."""
+        main = self.taps[self.chosen[int(np.abs(self.weights).argmax())]]
+        options = [replace(main, input=name, tau=max(main.tau, min(2.0, self._data.reach))) for name in names]
+        if not options:
+            return
+        values = self._data.table(options)
+        Z = standardised(values)
+        products, errors = self._cleared(Z * self._response[:, None]), self._errors
+        gained = (errors @ products) ** 2 / ((products**2).sum(axis=0) * np.mean(errors**2) + 1e-300)
+        if gained[best := int(gained.argmax())] > EVIDENT:
+            low, high = np.nanquantile(values[:, best], [0.001, 0.999]).tolist()
+            centre = float(np.nanmean(values[:, best]))
+            self.schedule = Schedule(feature=options[best], centre=centre, slope=0.0, low=low, high=high)
+            self._z = np.nan_to_num(values[:, best].clip(low, high) - centre)
+            # Only the input's own moves may tell the slope, and not a curve in the others' effects.
+            self._X = np.column_stack([self._X, Z[:, [best]] ** [1, 3], Z * Z[:, [best]]])
+
+    def turn_schedule(self, schedule: Schedule) -> None:
+        """One Gauss-Newton step of the slope."""
+        turning = self._cleared((-self._response * self._z * self._factor**2)[:, None])
+        step = solve(np.column_stack([self._free[:, self.chosen], turning]), self._target)[-1]
+        most = STEEPEST / (np.abs(self._z).max() or 1.0)
+        self.schedule = replace(schedule, slope=float(np.clip(schedule.slope + step, -most, most)))
+
+    def half_width(self) -> float:
+        """It allows for the choice of taps: for their neighbours, and for a much freer shape."""
+        lags, taus, chosen, errors = self._lags, self._taus, self.chosen, self._errors
+        levels, rank = np.unique(taus, return_inverse=True)
+        first = self._allowed & (lags == lags[chosen].min())
+        near = np.union1d(chosen, np.flatnonzero(first & (np.abs(rank - rank[chosen].max()) <= 1)))
+        plain = self._allowed & (taus == 0) & (lags < 4)
+        wide = np.union1d(chosen, np.flatnonzero(plain | (first & np.isin(taus, levels[::3]))))
+        value, freer = self.weights.sum(), solve(self._free[:, wide], self._target).sum()
+        error = standard_errors(self._free[:, near], errors, np.ones((len(near), 1)))[0]
+        error *= np.sqrt(len(errors) / max(len(errors) - self._known.shape[1], 1))
+        half = NORMAL_90 * np.linalg.norm([error, (freer - value) / 2, MODEL_ERROR * value])
+        # A loop that is quicker than the rows hides the plant's answer in the first tick, and leaves traces.
+        faint = len(errors) * (self._target @ self._target - errors @ errors) < PLAIN * (errors @ errors)
+        return float(max(half, 3 * abs(value)) if faint and not self._allowed.all() else half)
+
+    def _cleared(self, columns: Floats) -> Floats:
+        whitened = self.noise.whiten(columns)
+        return whitened - self._known @ solve(self._known, whitened)
 
 
 def _taps(name: str, reach: int) -> list[Feature]:
@@ -180,9 +206,3 @@ def _best_taps(U: Floats, y: Floats, sign: float, allowed: Bools, delays: Floats
     if pairs.max() > single.max():
         return np.array(np.unravel_index(pairs.argmax(), pairs.shape))
     return np.array([single.argmax()])
-
-
-def _gains_of(options: Floats, known: Floats, errors: Floats) -> Floats:
-    """The χ² that each column would gain, beside those that are `known`."""
-    options = options - known @ solve(known, options)
-    return (errors @ options) ** 2 / ((options**2).sum(axis=0) * np.mean(errors**2) + 1e-300)

@@ -7,11 +7,15 @@ import numpy as np
 from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.report.check import Check
 from softgauge_trainer.report.evidence import Evidence
-from softgauge_trainer.report.words import amount, listed, number, span
+from softgauge_trainer.report.words import listed, number, span
 
 STEPS, SHORTEST_STEP_TICKS = 10, 30
 OFF = 0.2
 """The share by which a model's gain may differ from the plant's."""
+UNSEEN = (
+    "What {} is moved against, and no input measures, shows as error. Add that disturbance to the data, or "
+    "let the target correct the sensor with --reference-every."
+)
 
 
 def plant_gains(evidence: Evidence) -> Iterator[Check]:
@@ -36,6 +40,9 @@ def plant_gains(evidence: Evidence) -> Iterator[Check]:
         if gain.held:
             left = f" It does without {listed(list(gain.results))}, which would take part of that effect."
             yield Check("pass", f"{text} The sensor is held to it.{left * bool(gain.results)}")
+            figures = evidence.spec.figures
+            if not evidence.spec.reference and (figures["test_rmse"] or 0) > (figures["mean_rmse"] or np.inf):
+                yield Check("note", UNSEEN.format(name))
         elif abs(own[name] / gain.value - 1) <= OFF or gain.lower <= own[name] <= gain.upper:
             yield Check("pass", f"{text} The sensor's is {number(own[name])}.")
         else:
@@ -55,7 +62,8 @@ def _step_test(evidence: Evidence, gain: Gain) -> str:
     spec = evidence.spec
     input = next(input for input in spec.inputs if input.name == gain.input)
     unit = next((tag.unit for tag in spec.tags if tag.name == gain.input), "")
-    size = amount(float(f"{((input.high or 0) - (input.low or 0)) / 10:.1g}"), unit)
+    step = float(f"{((input.high or 0) - (input.low or 0)) / 10:.1g}")
+    size = f"{step:g} {unit}".strip()
     if not spec.timed:
         return f"Add samples in which it alone is changed, by about {size}."
     ticks = max(SHORTEST_STEP_TICKS, *(feature.lag + 4 * feature.tau for feature in gain.features))
