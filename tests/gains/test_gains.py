@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from scipy.signal import lfilter
 
 import softgauge_trainer
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.errors import InputError
 from softgauge_trainer.cli import main
 from softgauge_trainer.gains.record import Gains
@@ -165,3 +166,9 @@ def test_its_advice_holds_on_the_simulated_unit():
         for flow in (advice.present, advice.setting)
     ]
     assert advice.change == pytest.approx(settled[1] - settled[0], rel=0.2)
+
+    # The model that rides through the inlet's purges has the same gain.
+    rows = sensor.training.model.rows
+    model, step = Model(sensor.file.session, sensor.spec), [f.input == "Ammonia flow" for f in rows.features]
+    before, after = model(rows.X[:50]), model(rows.X[:50] + step)
+    assert after["fallback"] - before["fallback"] == pytest.approx(after["value"] - before["value"], abs=1e-3)

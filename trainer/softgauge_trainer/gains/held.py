@@ -1,14 +1,16 @@
 """A model in which some inputs act through their identified responses, and nothing else is fitted to them."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
 from softgauge_trainer.gains.record import Schedule
+from softgauge_trainer.models import Columns
+from softgauge_trainer.preparation.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,18 @@ class Held:
     def columns(self) -> list[int]:
         """Those whose effect is held."""
         return np.flatnonzero(np.any([response.weights for response in self.responses], axis=0)).tolist()
+
+    def refitted(self, rows: Rows, columns: Ints, fit: Callable[[Rows], Any]) -> Any:
+        """The same responses in a model of `rows`, which have only these of the `columns`."""
+        kept, free = columns.tolist(), np.flatnonzero(~np.isin(columns, self.columns))
+        if not len(free) or any(one.schedule and one.column not in kept for one in self.responses):
+            return fit(rows)
+        responses = [
+            replace(one, weights=one.weights[columns], column=kept.index(one.column) if one.schedule else 0)
+            for one in self.responses
+        ]
+        rest = replace(rows.columns(free), y=rows.y - sum(one.predict(rows.X) for one in responses))
+        return Held(Columns(fit(rest), free), responses)
 
     def predict(self, X: Floats) -> Floats:
         return self.rest.predict(X) + sum(response.predict(X) for response in self.responses)

@@ -32,7 +32,7 @@ def identify_moved(dataset: Dataset) -> list[Gain]:
     """Of each candidate with a `sign`. An analyser is none that the plant moves."""
     recipe, timing, signals = dataset.recipe, dataset.timing, dataset.signals
     signed = [name for name in dataset.candidates if name in recipe.signs]
-    moved = [name for name in signed if signals.input(name).ride_through is None]
+    moved = [name for name in signed if signals.input(name).kind == "tag"]
     if not moved:
         return []
     inputs, dataset = dataset.candidates, _with_every_tag(dataset, signed)
@@ -101,7 +101,7 @@ def check_fitted(
         results = tuple(names[at] for at in causality.results(column, OF_OTHERS) if names[at] not in signs)
         lower, upper = min(value, float(other)) - half, max(value, float(other)) + half
         gain = Gain(input=name, value=value, lower=lower, upper=upper, results=results)
-        looped = bool(results) or causality.fed_back(column)
+        looped = bool(results) or (signals.input(name).kind == "tag" and causality.fed_back(column))
         found.append(replace(gain, doubt="feedback" if looped else "still" if gain.vague else ""))
     return found
 

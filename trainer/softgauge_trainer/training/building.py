@@ -78,7 +78,7 @@ class SensorBuilder:
         limit, drift = bounds(self._errors, self._spread, self._instrument)
         given = recipe.reference
         self._limits = limit if given.limit is None else given.limit, given.drift or drift
-        if fallback := fit_fallback(rows, estimates, signals, recipe):
+        if fallback := fit_fallback(model, rows, estimates, signals, recipe):
             self.heads["fallback"] = fallback.model
         reference = self._reference() if timing.every else None
 

@@ -1,6 +1,7 @@
 """The model that a sensor falls back on while an analyser among its inputs is out."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Fallback
 from softgauge_trainer.auto.members import fit_blend
+from softgauge_trainer.gains.held import Held
 from softgauge_trainer.models import Columns
 from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.ranges import memory
@@ -37,8 +39,10 @@ def without_analysers(rows: Rows, signals: Signals) -> Ints:
     return np.flatnonzero([signals.input(feature.input).kind == "tag" for feature in rows.features])
 
 
-def fit_fallback(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe) -> FallbackModel | None:
-    """`estimates` are the main model's held-out ones."""
+def fit_fallback(
+    main: Any, rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe
+) -> FallbackModel | None:
+    """`estimates` are the `main` model's held-out ones. It keeps the gains to which that one is held."""
     columns = without_analysers(rows, signals)
     if len(columns) in (0, len(rows.features)):
         return None
@@ -46,7 +50,8 @@ def fit_fallback(rows: Rows, estimates: Floats, signals: Signals, recipe: Recipe
     own, signs, members = rows.columns(columns), recipe.signs, MEMBERS
 
     def fit(part: Rows) -> Any:
-        return fit_blend(members, part, signs, recipe.seed)
+        blend = partial(fit_blend, members, signs=signs, seed=recipe.seed)
+        return main.refitted(part, columns, blend) if isinstance(main, Held) else blend(part)
 
     # Without the analyser that a controller acts on, its valve stands in for it, and its gain can reverse.
     if wrong_signs(model := fit(own), own, signs):
