@@ -16,6 +16,7 @@ from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, qu
 
 _MIXER = np.int64(-0x61C8864680B583EB)
 """2⁶⁴ over the golden ratio, for Fibonacci hashing."""
+KEPT_LISTS = 10_000
 
 
 class Settled(NamedTuple):
@@ -46,10 +47,10 @@ class Tally:
         """`where` is ticks x channels, and `owners` has each channel's sensor. The rest broadcast to it."""
         if not np.count_nonzero(where):
             return
-        rows, channels = np.nonzero(where)
+        rows, channels = where.nonzero()
 
         def picked(values: Any) -> Any:
-            if np.ndim(values) == 0:
+            if not isinstance(values, np.ndarray):
                 return np.full(len(rows), values)
             return values[channels] if values.ndim == 1 else values[rows, channels]
 
@@ -71,8 +72,9 @@ class Tally:
         grave = reasons >= CODES["riding_through"]
         order = np.lexsort((reasons, np.where(counted & ~grave, doubts, 0), decisive | counted, grave, cells))
         cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
-        starts = np.flatnonzero(np.diff(cells, prepend=-1))
-        lasts = np.append(starts[1:], len(cells)) - 1
+        edges = np.ones(len(cells) + 1, dtype=bool)
+        edges[1:-1] = cells[1:] != cells[:-1]
+        starts, lasts = edges[:-1].nonzero()[0], edges[1:].nonzero()[0]
         reason.flat[cells[lasts]] = reasons[lasts] * named[lasts]
         flags.flat[cells[lasts]] = _listed(reasons, starts, lasts, texts)
         return Settled(np.hypot(own, added), quality_of(reason), reason, flags)
@@ -82,7 +84,11 @@ def _listed(reasons: Ints, starts: Ints, lasts: Ints, texts: Reasons) -> NDArray
     """The texts of each run of `reasons`, gravest first. Runs that hash alike are spelled out once."""
     mixed = reasons * _MIXER
     hashes = np.add.reduceat((mixed ^ (mixed >> 29)) * _MIXER, starts)
-    _, kinds, kind_of = np.unique(hashes, return_index=True, return_inverse=True)
-    runs = (sorted(reasons[starts[run] : lasts[run] + 1].tolist(), reverse=True) for run in kinds.tolist())
-    listed = (tuple(dict.fromkeys(map(texts.__getitem__, run))) for run in runs)
-    return np.fromiter(listed, dtype=object, count=len(kinds))[kind_of]
+    keys, known = hashes.tolist(), texts.lists
+    if len(known) > KEPT_LISTS:
+        known.clear()
+    for key, at in dict(zip(keys, range(len(keys)), strict=True)).items():
+        if key not in known:
+            run = sorted(reasons[starts[at] : lasts[at] + 1].tolist(), reverse=True)
+            known[key] = tuple(dict.fromkeys(map(texts.__getitem__, run)))
+    return np.fromiter(map(known.__getitem__, keys), dtype=object, count=len(keys))

@@ -12,9 +12,10 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Tally
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inference import Model, Outputs
+from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, indices, lasting
+from softgauge_edge.engine.outputs import Models
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
@@ -93,13 +94,13 @@ class Engine:
         specs = [binding.sensor.spec for binding in bindings]
         self._memory, self._transfers, self._reasons = Memory(), Memory(), Reasons()
         channels = Channels(self._reasons, [(b.sensor.spec, b.columns) for b in bindings])
-        self._inputs, self._spans = Inputs(self._memory, channels), channels.spans
+        self._inputs = Inputs(self._memory, channels)
         self._models = [Model(binding.sensor.session, binding.sensor.spec) for binding in bindings]
         referenced = [
             Referenced(
                 owner, b.name, b.sensor.spec, model, span, b.reference_columns, b.reference_held, b.recorded
             )
-            for owner, (b, model, span) in enumerate(zip(bindings, self._models, self._spans, strict=True))
+            for owner, (b, model, span) in enumerate(zip(bindings, self._models, channels.spans, strict=True))
         ]
         self._references = References(self._reasons, referenced, first)
         self._fallback, self._transfer = (
@@ -108,7 +109,8 @@ class Engine:
         )
         self._ramp = Ramp(self._transfers, specs)
         # A library that learns from a reference changes the very next estimate.
-        self._deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
+        deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
+        self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
         self._row_by_row = any(spec.library and spec.fallback for spec in specs)
         self._sensors = np.arange(len(specs))
         self._negligible, self._accuracy = np.array(
@@ -251,11 +253,9 @@ class Engine:
 
     @np.errstate(all="ignore")
     def _step(self, block: Block) -> Estimates:
-        tally, sizes = Tally(len(block), len(self.bindings)), self._references.sizes
+        tally = Tally(len(block), len(self.bindings))
         prepared = self._inputs(block, tally)
-        outputs = Outputs(
-            self._models, self._spans, sizes, prepared.features, tally.bad.copy(), self._deferred
-        )
+        outputs = self._outputs(prepared.features, tally.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, tally)
         correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, tally)
         uncorrected, value = outputs.value, outputs.value + correction

@@ -72,7 +72,7 @@ class _Line:
         self._floor = NOTICEABLE * np.where(channels.sized, widths, 1)
 
     def __call__(self, findings: Sequence[Finding], age: Ints, riding: Bools) -> Lingering | None:
-        if not findings and (self._since.ticks > self._reach).all():
+        if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
             return None
         size, codes = np.zeros(age.shape), np.zeros(age.shape, dtype=np.int64)
         for finding in findings:
@@ -137,6 +137,8 @@ class Doubts:
         self._faults, self._excursions = (_Line(memory, name, channels) for name in ("fault", "excursion"))
         self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
         self._heard = channels.needed | (channels.analyser & channels.sized)
+        # After a restart the buffers hold the first value, in place of ones that were never seen.
+        self._unseen = self._moved(channels.refills // 4)
 
     def __call__(
         self, reading: Reading, cleaned: Cleaned, offsets: Floats, riding: Bools, tally: Tally
@@ -149,13 +151,11 @@ class Doubts:
             decisive = ~channels.sized | (channels.watched & (code == "out_of_range"))
             shown = where & ~channels.analyser if code == "held" else where
             tally.enter(code, shown, channels.owners, channels.tags, decisive=decisive)
-        if (refilling := age < channels.refills).any():
+        if np.count_nonzero(refilling := age < channels.refills):
             tally.enter("refilling", refilling, channels.owners, channels.tags, decisive=~channels.sized)
-            # After a restart the buffers hold the first value, in place of ones that were never seen.
-            unseen = self._moved(np.broadcast_to(channels.refills // 4, age.shape))
-            faults.append(Finding("refilling", refilling & (age == 0) & channels.sized, unseen))
+            faults.append(Finding("refilling", refilling & (age == 0) & channels.sized, self._unseen))
 
-        fault, excursion = np.zeros((2, *riding.shape))
+        fault, excursion = np.zeros(riding.shape), np.zeros(riding.shape)
         if lingering := self._faults(faults, age, riding):
             self.enter(lingering, 1.0, tally)
             fault = self._total(np.where(channels.sized | (lingering.doubt == 0), lingering.doubt, np.inf))
@@ -175,20 +175,20 @@ class Doubts:
         values = cleaned.values
         faults: list[Finding] = []
         excursions = []
-        if (held := (cleaned.silent > 0) & self._heard).any():
+        if np.count_nonzero(cleaned.silent) and (held := (cleaned.silent > 0) & self._heard).any():
             faults.append(Finding("held", held, self._moved(cleaned.silent)))
-        if reading.doubtful.any():
+        if np.count_nonzero(reading.doubtful):
             faults.append(Finding("input_uncertain", reading.doubtful, self._wander[:, -1]))
         if len(self._banded):
             faults += self._standing_still(reading, cleaned)
-        elif reading.frozen.any():
+        elif np.count_nonzero(reading.frozen):
             faults.append(Finding("frozen", reading.frozen, self._wander[:, -1]))
-        if reading.disagreement.any():
+        if np.count_nonzero(reading.disagreement):
             faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
 
         outside = (values < self._low) | (values > self._high)
         last, _ = self._in_range(np.where(outside, np.nan, values))
-        if outside.any():
+        if np.count_nonzero(outside):
             # A tag that crept out is off by no more than its excess. One that leapt may be off by the leap.
             seen, (lowest, highest) = values.clip(*self._clips), self._clips
             last = np.where(last == last, last, values.clip(self._low, self._high))
@@ -197,7 +197,7 @@ class Doubts:
                 faults.append(Finding("out_of_range", wild, size))
             excursions.append(Finding("out_of_range", outside & ~wild, size))
             offsets = np.where(wild, 0, offsets)
-        if offsets.any():
+        if np.count_nonzero(offsets):
             excursions.append(Finding("outside_envelope", offsets > 0, offsets))
         return faults, excursions
 
@@ -206,17 +206,17 @@ class Doubts:
         channels, values = self._channels, cleaned.values.clip(*self._clips)
         steps = np.abs(values - self._previous(values))
         step, _ = self._step(np.where(steps == 0, np.nan, np.fmax(steps, 0)))
-        if (jumped := step > self._leaps).any():
+        if np.count_nonzero(jumped := step > self._leaps):
             yield Finding("jumped", jumped, step)
         stays = np.zeros(values.shape, dtype=np.int64)
         stays[:, self._banded] = self._stay(values.take(self._banded, axis=1))
         frozen = reading.frozen
-        if (stuck := stays > self._stays).any():
+        if np.count_nonzero(stuck := stays > self._stays):
             # Two inputs that are both stiller than ever are a plant at steady load.
             still = (stays > self._stays / 2) & (cleaned.silent == 0)
             alone = np.add.reduceat(still, channels.starts, axis=1, dtype=np.int64)[:, channels.owners] == 1
             frozen = frozen | (stuck & still & alone)
-        if frozen.any():
+        if np.count_nonzero(frozen):
             yield Finding("frozen", frozen, np.hypot(self._moved(stays), np.fmax(step, 0) * reading.frozen))
 
     def _moved(self, ticks: Ints) -> Floats:

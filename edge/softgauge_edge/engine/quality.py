@@ -59,6 +59,8 @@ class Reasons(dict[int, str]):
 
     def __init__(self) -> None:
         self._tags = [""]
+        self.lists: dict[int, tuple[str, ...]] = {}
+        """The lists of flags that have been spelled out lately, by the hash of their numbers."""
 
     def tags(self, names: Sequence[str]) -> Ints:
         self._tags += names

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
@@ -41,8 +43,7 @@ class Wire:
     averaged: bool = False
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """Ticks x inputs."""
 
     values: Floats
@@ -104,7 +105,8 @@ class Readings:
         last = _with_blank(block.values)
         values, doubtful = self._read(block, last)
         present = values == values
-        frozen, allowed = np.zeros(values.shape, dtype=bool), np.ones(values.shape, dtype=bool)
+        frozen = np.zeros(values.shape, dtype=bool)
+        allowed = ~frozen
         if self._gates:
             open_ = np.abs(np.column_stack([gate(last) for gate in self._gates])) > 0
             allowed[:, self._gated] = self._since_closed(~open_) > self._settle
@@ -112,7 +114,8 @@ class Readings:
             changed = self._changes(values.take(self._watched, axis=1))
             frozen[:, self._watched] = self._since_change(changed) > self._repeats
         valid = allowed & (values > self._floor) & (values < self._ceiling) & ~(frozen & self._strict)
-        values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
+        if np.count_nonzero(valid) < valid.size:
+            values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
         if not len(self._voted):
             return Reading(values, doubtful, frozen, np.zeros(valid.shape), allowed, present)
         doubtful, frozen, allowed, present = (
@@ -127,7 +130,7 @@ class Readings:
         if block.means is not None and self._averaged.any():
             means = _with_blank(block.means)
             values = np.where(self._averaged, means.take(self._columns, axis=1), values)
-        doubts = np.concatenate([block.doubtful, np.zeros((len(block), 1), dtype=bool)], axis=1)
+        doubts = _with_blank(block.doubtful, False)
         doubtful = doubts.take(self._columns, axis=1)
         for at, formula in self._derived.items():
             values[:, at] = formula(means if self._averaged[at] else last)
@@ -158,8 +161,10 @@ class Changes:
         self._previous = Previous(memory, f"{name} before", owners)
 
     def __call__(self, values: Floats) -> Bools:
-        return ~np.isnan(values) & (values != self._previous(self._latch(values)[0]))
+        return (values == values) & (values != self._previous(self._latch(values)[0]))
 
 
-def _with_blank(table: Floats) -> Floats:
-    return np.concatenate([table, np.full((len(table), 1), np.nan)], axis=1)
+def _with_blank(table: NDArray[Any], blank: float | bool = np.nan) -> NDArray[Any]:
+    wider = np.empty((len(table), table.shape[1] + 1), type(blank))
+    wider[:, :-1], wider[:, _BLANK] = table, blank
+    return wider

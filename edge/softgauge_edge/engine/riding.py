@@ -66,8 +66,9 @@ class BumplessTransfer:
         if not len(self._owners):
             return
         own, riding = value[:, self._owners], riding[:, self._owners]
-        step = np.where(riding, 0, np.nan_to_num(self._ridden(np.where(riding, own, np.nan)) - own))
-        offset = self._offset(np.broadcast_to(self._keep, step.shape), self._keep * step)
+        step = self._ridden(np.where(riding, own, np.nan)) - own
+        step[riding | np.isnan(step)] = 0
+        offset = self._offset(self._keep[None], self._keep * step)
         value[:, self._owners] = own + offset
         half_width[:, self._owners] += np.abs(offset)
 

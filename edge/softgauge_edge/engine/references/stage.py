@@ -3,16 +3,18 @@
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.doubts import InputDoubts
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inference import Outputs
 from softgauge_edge.engine.inputs import Prepared
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.outputs import Outputs
 from softgauge_edge.engine.quality import CODES, Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references.bank import Bank, is_streamed
@@ -77,27 +79,26 @@ class References:
         """Call `close` afterwards."""
         shape, doubts = tally.bad.shape, prepared.doubts
         fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
-        taken = self._take(
-            block, np.where(doubts.fault + doubts.excursion > self._half_widths, np.nan, outputs.value)
-        )
+        taken = self._take(block, doubts, outputs.value) if len(self._intake.owners) else None
         if taken and fault.any():
             # An analyser keeps up with a fault's error, so it may learn that as it does an excursion's.
             followed = self._analyser & np.isfinite(fault)
             excursion, fault = np.where(followed, np.hypot(excursion, fault), excursion), fault * ~followed
         remote = np.minimum(np.maximum(prepared.remoteness - 0.5, 0), 1)
-        fields = {
-            "tick": block.first + np.arange(len(block))[:, None] + np.zeros(shape[1], dtype=np.int64),
-            "reading": taken.readings if taken else np.full(shape, np.nan),
-            "allowed": taken.allowed if taken else np.ones(shape),
+        ticks = np.arange(block.first, block.first + len(block))[:, None]
+        fields: dict[str, NDArray[Any]] = {
             "noise": self._disagreement * outputs.spread**2 + self._remoteness * remote,
             "fault": fault,
             "excursion": excursion,
             "lasted": np.minimum(doubts.lasted, 2**30),
         }
+        if taken:
+            fields |= {"reading": taken.readings, "allowed": taken.allowed}
         corrected = Corrected(np.empty(shape), np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool))
         self._samples = []
         for bank in self.banks:
             samples = np.zeros((len(block), len(bank.owners)), bank.kind)
+            samples["tick"], samples["reading"], samples["allowed"] = ticks, np.nan, True
             for name, values in fields.items():
                 samples[name] = values if len(self.banks) == 1 else values.take(bank.owners, axis=1)
             if bank.learner:
@@ -121,12 +122,10 @@ class References:
         for bank in self.banks:
             bank.tick = tick
 
-    def _take(self, block: Block, sound: Floats) -> Taken | None:
+    def _take(self, block: Block, doubts: InputDoubts, estimates: Floats) -> Taken:
         """With a column for every sensor."""
-        owners = self._intake.owners
-        if not len(owners):
-            return None
-        taken = self._intake(block, sound)
+        sound = np.where(doubts.fault + doubts.excursion > self._half_widths, np.nan, estimates)
+        owners, taken = self._intake.owners, self._intake(block, sound)
         if len(owners) == sound.shape[1]:
             return taken
         whole = Taken(
@@ -148,7 +147,7 @@ class References:
     ) -> None:
         settings, owners = bank.settings, bank.owners
         wanted, variance, unsettled, _ = forecast(settings, states, samples)
-        if (frozen := bank.frozen_at != NOT_DUE).any():
+        if np.count_nonzero(frozen := bank.frozen_at != NOT_DUE):
             then = samples.copy()
             then["tick"], then["excursion"] = np.minimum(then["tick"], bank.frozen_at), 0
             wanted = np.where(frozen, forecast(settings, states, then).correction, wanted)
