@@ -130,6 +130,12 @@ def test_one_of_each_repeated_row_is_kept(jitter, copied):
     assert sorted(which[first_of_each(table, timed=False)]) == list(range(300))
 
 
+def test_a_shuffled_sample_number_hides_no_copy():
+    random = np.random.default_rng(0)
+    table = np.column_stack([random.permutation(600), np.tile(random.normal(size=(200, 4)), (3, 1))])
+    assert first_of_each(table, timed=False).sum() == 200
+
+
 def test_rows_that_agree_by_chance_are_kept():
     random = np.random.default_rng(0)
     x, settings = random.normal(size=3000), random.integers(0, 4, (3000, 2))
@@ -162,6 +168,12 @@ def test_a_bad_stretch_is_found(fault):
     (stretch,) = dataset.stretches
     assert abs(stretch.first - 500) < 25 and abs(stretch.last - 800) < 25 and not stretch.lasting
     assert dataset.signals.input("inlet").high < 560
+
+
+def test_faults_of_two_tags_far_apart_do_not_hide_each_other():
+    table = changed(plant(noise=0.3), "inlet", slice(150, 300), lambda values: values + 90)
+    table = changed(table, "flow", slice(650, 950), lambda values: values - 300)
+    assert [round(stretch.first / 50) * 50 for stretch in prepared(table).stretches] == [150, 650]
 
 
 def test_a_bad_stretch_is_not_learned_and_its_omission_is_proposed():

@@ -20,8 +20,7 @@ def first_of_each(table: Floats, timed: bool) -> Bools:
     kept = np.ones(len(table), dtype=bool)
     if len(table) < FEWEST_LEVELS:
         return kept
-    # A row number or a counter differs between copies.
-    columns = [column for column in table.T[:-1] if not (np.diff(column) > 0).all()]
+    columns = [column for column in table.T[:-1] if not _counts(column)]
     if not columns:
         return kept
     columns.append(table[:, -1])
@@ -30,6 +29,11 @@ def first_of_each(table: Floats, timed: bool) -> Bools:
     if independent:
         kept[kept] = ~_near_copies(np.column_stack(columns)[kept])
     return kept
+
+
+def _counts(column: Floats) -> bool:
+    """A row number or a counter differs between copies, also where the rows were shuffled."""
+    return bool((np.diff(np.sort(column) if (column % 1 == 0).all() else column) > 0).all())
 
 
 def _exact_copies(columns: list[Floats], independent: bool) -> Bools:

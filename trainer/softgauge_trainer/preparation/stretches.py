@@ -23,7 +23,7 @@ TAPS = ((0, 0.0), (1, 2.0), (5, 4.0), (14, 8.0), (20, 40.0))
 """Lags and time constants, in ticks."""
 BLOCKS, FOLDS, KNOTS = 40, 10, 6
 PENALTIES = (1e-4, 1e-2)
-SUSPECT, GROSS = 3.0, 15.0
+SUSPECT, GROSS = 3.0, 10.0
 """A stretch's errors, as multiples of the usual."""
 HARMFUL, CONTRADICTING = 1.3, 1.8
 """Factors by which learning a stretch raises the errors elsewhere."""
@@ -78,10 +78,10 @@ def find_stretches(
         return Stretch(int(first), int(last), _rms(sizes[start:end]), name, bool(lasting))
 
     best: tuple[float, list[Stretch]] = (0.0, [])
-    for errors, weights in _Blocks(X, y).robust_fits():
+    for errors, weights, fewest in _Blocks(X, y).robust_fits():
         sizes = np.abs(errors) / _usual(errors)
         spans = sorted(_spans(sizes))
-        if not spans or sum(end - start for start, end in spans) > LONGEST * len(y):
+        if len(spans) < fewest or sum(end - start for start, end in spans) > LONGEST * len(y):
             continue
         # A tag bends before its dynamics or after them. Its slow filters, bent alone, would tell the date.
         effects = (X * weights).reshape(len(y), len(taps), -1).sum(axis=1)
@@ -96,7 +96,8 @@ def find_stretches(
             if signs >= 2 and _edge(errors, start, end) > ABRUPT:
                 found.append(stretch(start, end, sizes, culprit))
                 score += np.log(sizes[start:end].clip(1e-9) / SUSPECT * 2).clip(-1, 1).sum()
-        best = max(best, (score, found), key=lambda pair: pair[0])
+        if len(found) >= fewest:
+            best = max(best, (score, found), key=lambda pair: pair[0])
     return best[1]
 
 
@@ -111,14 +112,17 @@ class _Blocks:
         parts = (table[self._block == block] for block in range(self._count))
         self._products = np.array([part.T @ part for part in parts])
 
-    def robust_fits(self) -> Iterator[tuple[Floats, Floats]]:
+    def robust_fits(self) -> Iterator[tuple[Floats, Floats, int]]:
         """Each row's error from a fit to sound blocks other than its own, and the weights of that fit.
 
         Each start leaves out another part of the history, and is concentrated as in least trimmed squares.
+        Further starts from a small part alone get past faults that lie far apart. They are narrow-minded, so
+        each fit comes with the fewest stretches that it must find to be believed.
         """
         blocks, seen = np.arange(self._count), set()
-        for first in blocks[:: max(self._count // FOLDS, 1)]:
-            chosen = (blocks - first) % self._count >= LONGEST * self._count
+        places = (blocks - blocks[:: max(self._count // FOLDS, 1), None]) % self._count / self._count
+        for chosen in (*(places >= LONGEST), *(places[::2] < LONGEST / 2)):
+            fewest = 1 if chosen.mean() > LONGEST else 2
             for _ in range(3):
                 errors = self._y - self._X @ self._fit(chosen, PENALTIES[len(self._y) < 1000])
                 squares = np.bincount(self._block, errors**2) / np.bincount(self._block)
@@ -126,7 +130,7 @@ class _Blocks:
             if not chosen.all() and chosen.tobytes() not in seen:
                 seen.add(chosen.tobytes())
                 fits = [(self._held_out(chosen, p), self._fit(chosen, p)[:-1]) for p in PENALTIES]
-                yield min(fits, key=lambda fit: _usual(fit[0]))
+                yield *min(fits, key=lambda fit: _usual(fit[0])), fewest
 
     def _fit(self, chosen: Bools, penalty: float) -> Floats:
         return _ridge(np.tensordot(chosen, self._products, 1), penalty)
