@@ -1,4 +1,4 @@
-"""The gateway runtime: sensor files, the engine, and the OPC UA and MQTT adapters."""
+"""The gateway runtime: sensor files, the engine, its sources and its outputs."""
 
 import os
 

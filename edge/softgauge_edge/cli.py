@@ -6,5 +6,5 @@ main = Program(
     "softgauge-edge",
     "softgauge_edge.commands",
     ["run", "check", "browse", "trust", "status", "correction", "reference", "export", "explain"],
-    help="Run soft sensors on a gateway: read OPC UA, publish to MQTT.",
+    help="Run soft sensors on a gateway: read OPC UA, and give estimates over MQTT, OPC UA or Modbus.",
 )

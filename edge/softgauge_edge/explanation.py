@@ -109,7 +109,7 @@ def explain(
     shares = np.zeros(len(names))
     shares[moved] = shapley_values(worth, len(moved))
     rest = after.uncorrected - before.uncorrected - shares.sum()
-    analysers = [names.index(i.name) for i in spec.inputs if i.name in names and i.ride_through is not None]
+    analysers = [names.index(i.name) for i in spec.inputs if i.name in names and i.kind == "analyser"]
     swapped = before.model != after.model
     # What the features do not account for: another model, an analyser's loss or return, a library that has
     # learned from references, or else rounding.

@@ -111,7 +111,7 @@ class Feed:
 
     @property
     def has_values(self) -> bool:
-        self.absorb()
+        self.apply_changes()
         return self.live and not (self.table.rows["status"][self.columns] == WAITING).any()
 
     def set_lags(self, lags: Mapping[int, float]) -> None:
@@ -130,11 +130,11 @@ class Feed:
 
     def set_live(self, live: bool, since: float) -> None:
         """While a source is not live its tags are unavailable. Reports are kept for its return."""
-        self.absorb()
+        self.apply_changes()
         self.live, own = live, self.columns
         self._ready.append(Samples._make(part[own] for part in self.table.current(since)))
 
-    def absorb(self) -> None:
+    def apply_changes(self) -> None:
         """Bring the table's rows up to date."""
         if not self._arrived:
             return
@@ -155,6 +155,6 @@ class Feed:
             self._ready.append(self.table.scaled(columns, arrived, values, statuses))
 
     def take(self) -> list[Samples]:
-        self.absorb()
+        self.apply_changes()
         ready, self._ready = self._ready, []
         return ready

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5, MQTTv311
 
 from softgauge_edge.mqtt.packets import ANSWERS, Packets, read_answer
-from softgauge_edge.mqtt.wire import Wire
+from softgauge_edge.mqtt.wire import PacketSocket
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True)
 SIZES = [0, 1, 110, 120, 127, 16_370, 16_384, 2_097_152]
@@ -31,7 +31,7 @@ ENDINGS = {
 def test_packets_have_the_bytes_that_paho_would_write(protocol, topic, size, qos, retain):
     near, far = socket.socketpair()
     with near, far:
-        paho, wire = Client(CallbackAPIVersion.VERSION2, "c", protocol=protocol), Wire(near)
+        paho, wire = Client(CallbackAPIVersion.VERSION2, "c", protocol=protocol), PacketSocket(near)
         paho._create_socket = lambda: wire
         paho.connect("127.0.0.1")
         wire.unsent.clear()
@@ -55,7 +55,7 @@ def test_answers_are_read_wherever_the_stream_is_cut(answers, cuts):
     stream = message.join(bytes([0x40, 2 + len(end)]) + number.to_bytes(2) + end for number, end in answers)
     near, far = socket.socketpair()
     with near, far:
-        wire, heard = Wire(near), []
+        wire, heard = PacketSocket(near), []
         for start, stop in pairwise([0, *sorted(cut for cut in cuts if cut < len(stream)), len(stream)]):
             far.sendall(stream[start:stop])
             wire.pull()

@@ -10,7 +10,7 @@ import click
 @click.command("run")
 @click.argument("config", type=click.Path(path_type=Path))
 def command(config: Path) -> None:
-    """Run the sensors: read OPC UA, publish to MQTT.
+    """Run the sensors: read OPC UA, and give estimates over MQTT, OPC UA or Modbus.
 
     It runs until SIGTERM or Ctrl-C, and waits for a server or a broker that is down. SIGHUP loads the
     configuration and the sensor files again.

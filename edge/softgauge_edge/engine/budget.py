@@ -28,7 +28,7 @@ class Settled(NamedTuple):
     flags: NDArray[Any]
 
 
-class Tally:
+class Ledger:
     """The entries of one block. They are few, so only they are stored."""
 
     def __init__(self, ticks: int, sensors: int) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inference import Model
@@ -145,7 +145,7 @@ class Engine:
         """As `run`, but only as far as the models' inputs. The engine is of no other use afterwards."""
         self._skip_to(block.first)
         self.tick = block.first + len(block)
-        return self._inputs(block, Tally(len(block), len(self.bindings))).features
+        return self._inputs(block, Ledger(len(block), len(self.bindings))).features
 
     def ramp(self, name: str, value: float, own: float = np.nan) -> None:
         """The sensor's next estimates go from this value over to its own.
@@ -253,22 +253,22 @@ class Engine:
 
     @np.errstate(all="ignore")
     def _step(self, block: Block) -> Estimates:
-        tally = Tally(len(block), len(self.bindings))
-        prepared = self._inputs(block, tally)
-        outputs = self._outputs(prepared.features, tally.bad.copy())
-        unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, tally)
-        correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, tally)
+        ledger = Ledger(len(block), len(self.bindings))
+        prepared = self._inputs(block, ledger)
+        outputs = self._outputs(prepared.features, ledger.bad.copy())
+        unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
+        correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, ledger)
         uncorrected, value = outputs.value, outputs.value + correction
         if excursions := prepared.doubts.excursions:
-            self._inputs.doubts.enter(excursions, unsettled, tally)
+            self._inputs.doubts.enter(excursions, unsettled, ledger)
         own = np.hypot(own, self._accuracy)
-        tally.enter("model_failed", ~(np.isfinite(value + own) | tally.bad), self._sensors)
-        half_width, quality, reason, flags = tally.settle(
+        ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
+        half_width, quality, reason, flags = ledger.settle(
             own, np.maximum(own, self._negligible), self._reasons
         )
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)
-        value[tally.bad] = uncorrected[tally.bad] = np.nan
+        value[ledger.bad] = uncorrected[ledger.bad] = np.nan
         self._transfer.smooth(value, riding | prepared.riding, half_width)
         self._ramp.smooth(value, half_width)
         value = np.minimum(np.maximum(value, self._minimum), self._maximum)

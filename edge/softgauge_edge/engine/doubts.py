@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.filters import Cleaned, Dynamics, clip_limits
@@ -29,7 +29,7 @@ NOTICEABLE = 0.03
 """Of the model's half-width, or of a doubt that has no size. What lingers below this is dropped."""
 
 
-class Finding(NamedTuple):
+class InputFault(NamedTuple):
     """Ticks x channels."""
 
     code: str
@@ -71,7 +71,7 @@ class _Line:
         widths = np.array([spec.half_width for spec in channels.specs])[channels.owners]
         self._floor = NOTICEABLE * np.where(channels.sized, widths, 1)
 
-    def __call__(self, findings: Sequence[Finding], age: Ints, riding: Bools) -> Lingering | None:
+    def __call__(self, findings: Sequence[InputFault], age: Ints, riding: Bools) -> Lingering | None:
         if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
             return None
         size, codes = np.zeros(age.shape), np.zeros(age.shape, dtype=np.int64)
@@ -141,7 +141,7 @@ class Doubts:
         self._unseen = self._moved(channels.refills // 4)
 
     def __call__(
-        self, reading: Reading, cleaned: Cleaned, offsets: Floats, riding: Bools, tally: Tally
+        self, reading: Reading, cleaned: Cleaned, offsets: Floats, riding: Bools, ledger: Ledger
     ) -> InputDoubts:
         """Enters all but the excursions' doubts, which wait for what references make of them."""
         channels, age = self._channels, cleaned.age
@@ -150,41 +150,41 @@ class Doubts:
             # A tag that is only watched is there to say when the plant is in a state that training never saw.
             decisive = ~channels.sized | (channels.watched & (code == "out_of_range"))
             shown = where & ~channels.analyser if code == "held" else where
-            tally.enter(code, shown, channels.owners, channels.tags, decisive=decisive)
+            ledger.enter(code, shown, channels.owners, channels.tags, decisive=decisive)
         if np.count_nonzero(refilling := age < channels.refills):
-            tally.enter("refilling", refilling, channels.owners, channels.tags, decisive=~channels.sized)
-            faults.append(Finding("refilling", refilling & (age == 0) & channels.sized, self._unseen))
+            ledger.enter("refilling", refilling, channels.owners, channels.tags, decisive=~channels.sized)
+            faults.append(InputFault("refilling", refilling & (age == 0) & channels.sized, self._unseen))
 
         fault, excursion = np.zeros(riding.shape), np.zeros(riding.shape)
         if lingering := self._faults(faults, age, riding):
-            self.enter(lingering, 1.0, tally)
+            self.enter(lingering, 1.0, ledger)
             fault = self._total(np.where(channels.sized | (lingering.doubt == 0), lingering.doubt, np.inf))
         if lingering := self._excursions(excursions, age, riding):
             excursion = self._total(lingering.doubt * channels.sized)
         return InputDoubts(fault, excursion, self._since_calm(fault + excursion == 0), lingering, channels)
 
-    def enter(self, lingering: Lingering, share: Floats | float, tally: Tally) -> None:
+    def enter(self, lingering: Lingering, share: Floats | float, ledger: Ledger) -> None:
         """`share` is how much of each sensor's doubts counts."""
         channels, (doubt, codes) = self._channels, lingering
         counted = doubt * channels.sized * (share if isinstance(share, float) else share[:, channels.owners])
-        tally.enter(codes, doubt > 0, channels.owners, channels.tags, counted, ~channels.sized)
+        ledger.enter(codes, doubt > 0, channels.owners, channels.tags, counted, ~channels.sized)
 
     def _find(
         self, reading: Reading, cleaned: Cleaned, offsets: Floats
-    ) -> tuple[list[Finding], list[Finding]]:
+    ) -> tuple[list[InputFault], list[InputFault]]:
         values = cleaned.values
-        faults: list[Finding] = []
+        faults: list[InputFault] = []
         excursions = []
         if np.count_nonzero(cleaned.silent) and (held := (cleaned.silent > 0) & self._heard).any():
-            faults.append(Finding("held", held, self._moved(cleaned.silent)))
+            faults.append(InputFault("held", held, self._moved(cleaned.silent)))
         if np.count_nonzero(reading.doubtful):
-            faults.append(Finding("input_uncertain", reading.doubtful, self._wander[:, -1]))
+            faults.append(InputFault("input_uncertain", reading.doubtful, self._wander[:, -1]))
         if len(self._banded):
             faults += self._standing_still(reading, cleaned)
         elif np.count_nonzero(reading.frozen):
-            faults.append(Finding("frozen", reading.frozen, self._wander[:, -1]))
+            faults.append(InputFault("frozen", reading.frozen, self._wander[:, -1]))
         if np.count_nonzero(reading.disagreement):
-            faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
+            faults.append(InputFault("probes_disagree", reading.disagreement > 0, reading.disagreement))
 
         outside = (values < self._low) | (values > self._high)
         last, _ = self._in_range(np.where(outside, np.nan, values))
@@ -194,20 +194,20 @@ class Doubts:
             last = np.where(last == last, last, values.clip(self._low, self._high))
             size, wild = np.minimum(np.abs(values - last), highest - lowest), outside & (seen != values)
             if wild.any():
-                faults.append(Finding("out_of_range", wild, size))
-            excursions.append(Finding("out_of_range", outside & ~wild, size))
+                faults.append(InputFault("out_of_range", wild, size))
+            excursions.append(InputFault("out_of_range", outside & ~wild, size))
             offsets = np.where(wild, 0, offsets)
         if np.count_nonzero(offsets):
-            excursions.append(Finding("outside_envelope", offsets > 0, offsets))
+            excursions.append(InputFault("outside_envelope", offsets > 0, offsets))
         return faults, excursions
 
-    def _standing_still(self, reading: Reading, cleaned: Cleaned) -> Iterator[Finding]:
+    def _standing_still(self, reading: Reading, cleaned: Cleaned) -> Iterator[InputFault]:
         """An input that froze may have leapt first, to a substitute value or the end of its scale."""
         channels, values = self._channels, cleaned.values.clip(*self._clips)
         steps = np.abs(values - self._previous(values))
         step, _ = self._step(np.where(steps == 0, np.nan, np.fmax(steps, 0)))
         if np.count_nonzero(jumped := step > self._leaps):
-            yield Finding("jumped", jumped, step)
+            yield InputFault("jumped", jumped, step)
         stays = np.zeros(values.shape, dtype=np.int64)
         stays[:, self._banded] = self._stay(values.take(self._banded, axis=1))
         frozen = reading.frozen
@@ -217,7 +217,9 @@ class Doubts:
             alone = np.add.reduceat(still, channels.starts, axis=1, dtype=np.int64)[:, channels.owners] == 1
             frozen = frozen | (stuck & still & alone)
         if np.count_nonzero(frozen):
-            yield Finding("frozen", frozen, np.hypot(self._moved(stays), np.fmax(step, 0) * reading.frozen))
+            yield InputFault(
+                "frozen", frozen, np.hypot(self._moved(stays), np.fmax(step, 0) * reading.frozen)
+            )
 
     def _moved(self, ticks: Ints) -> Floats:
         """How far each input may have moved in so many ticks."""

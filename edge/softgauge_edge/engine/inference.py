@@ -28,7 +28,7 @@ def open_session(graph: bytes) -> onnxruntime.InferenceSession:
 Tensors = Mapping[str, NDArray[Any]]
 
 
-class Session:
+class GraphRunner:
     """One sensor's graph: an ONNX Runtime session, which others may share, and the weights to feed it."""
 
     def __init__(self, runtime: onnxruntime.InferenceSession, weights: Tensors) -> None:
@@ -53,7 +53,7 @@ class Session:
 class Model:
     """Maps rows of features to the graph's outputs: `value`, and those of the others that it has."""
 
-    def __init__(self, session: Session, spec: Sensor) -> None:
+    def __init__(self, session: GraphRunner, spec: Sensor) -> None:
         self.session, self._spec = session, spec
         self.forget()
         self._outputs = [name for name in ("value", "fallback", "basis", "spread") if name in session.outputs]

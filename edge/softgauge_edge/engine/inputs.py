@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Since
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.doubts import Doubts, InputDoubts
@@ -46,20 +46,20 @@ class Inputs:
         self._reaches = np.minimum(channels.reaches, channels.refills)[self._analysers]
         self._since_out = Since(memory, "analyser out", owners[self._analysers], LONG_AGO)
 
-    def __call__(self, block: Block, tally: Tally) -> Prepared:
+    def __call__(self, block: Block, ledger: Ledger) -> Prepared:
         channels, reading = self._channels, self._readings(block)
         cleaned = self._cleaner(reading.values)
         features = self._dynamics(np.minimum(np.maximum(cleaned.values, self._low), self._high), cleaned.age)
         unjudged = None
         if np.count_nonzero(cleaned.silent) or np.count_nonzero(reading.doubtful):
-            unjudged = np.where(self._losing(reading, cleaned, tally), np.nan, 0.0)
+            unjudged = np.where(self._losing(reading, cleaned, ledger), np.nan, 0.0)
         if len(switches := channels.switches):
-            tally.enter("not_running", cleaned.values[:, switches] == 0, channels.owners[switches])
+            ledger.enter("not_running", cleaned.values[:, switches] == 0, channels.owners[switches])
         remoteness, offsets = self._envelopes.check(features, unjudged)
-        riding = self._riding(cleaned, tally)
-        return Prepared(features, riding, remoteness, self.doubts(reading, cleaned, offsets, riding, tally))
+        riding = self._riding(cleaned, ledger)
+        return Prepared(features, riding, remoteness, self.doubts(reading, cleaned, offsets, riding, ledger))
 
-    def _losing(self, reading: Reading, cleaned: Cleaned, tally: Tally) -> Bools:
+    def _losing(self, reading: Reading, cleaned: Cleaned, ledger: Ledger) -> Bools:
         """Enters what missing inputs do to the quality. Returns those whose value is too old to judge."""
         channels = self._channels
         owners, tags, used = channels.owners, channels.tags, channels.used & channels.needed
@@ -71,23 +71,23 @@ class Inputs:
         lost = np.isnan(cleaned.values) | (cleaned.silent > channels.holds)
         costs = np.add.reduceat(lost * channels.minor * self._losses**2, channels.starts, axis=1)
         too_many = (costs > self._worthless**2)[:, owners] | throughout(lost)
-        tally.enter("unavailable", lost & channels.needed & (too_many | ~channels.minor), owners, tags)
-        tally.enter("unverified", lost & channels.watched, owners, tags, decisive=~channels.sized)
+        ledger.enter("unavailable", lost & channels.needed & (too_many | ~channels.minor), owners, tags)
+        ledger.enter("unverified", lost & channels.watched, owners, tags, decisive=~channels.sized)
         # With no input live the link is down or late, and nothing can tell whether the plant has tripped.
         cut_off = throughout(silent | reading.doubtful)
-        tally.enter("held", cut_off & silent, owners, tags)
-        tally.enter("input_uncertain", cut_off & reading.doubtful, owners, tags)
+        ledger.enter("held", cut_off & silent, owners, tags)
+        ledger.enter("input_uncertain", cut_off & reading.doubtful, owners, tags)
         return lost | (silent & channels.analyser)
 
-    def _riding(self, cleaned: Cleaned, tally: Tally) -> Bools:
-        riding = np.zeros(tally.bad.shape, dtype=bool)
+    def _riding(self, cleaned: Cleaned, ledger: Ledger) -> Bools:
+        riding = np.zeros(ledger.bad.shape, dtype=bool)
         if len(analysers := self._analysers):
             owners, tags = self._channels.owners[analysers], self._channels.tags[analysers]
             silent = cleaned.silent[:, analysers]
             # It counts as out until the gap has passed its longest lag, or its buffers restart.
             out = self._since_out(silent > 0) <= np.minimum(self._reaches, cleaned.age[:, analysers])
-            tally.enter("riding_through", out, owners, tags)
-            tally.enter("analyser_lost", silent > self._limits, owners, tags)
+            ledger.enter("riding_through", out, owners, tags)
+            ledger.enter("analyser_lost", silent > self._limits, owners, tags)
             rows, channels = np.nonzero(out)
             riding[rows, owners[channels]] = True
         return riding

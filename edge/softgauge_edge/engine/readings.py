@@ -88,7 +88,7 @@ class Readings:
 
         self._watched = indices([at for at, (_, probe) in enumerate(probes) if probe.frozen is not None])
         self._repeats = indices([probe.frozen for _, probe in probes if probe.frozen is not None])
-        self._changes = Changes(memory, f"{name} probe", owners[self._watched])
+        self._changes = ChangeDetector(memory, f"{name} probe", owners[self._watched])
         self._since_change = Since(memory, f"{name} change", owners[self._watched])
         self._strict = np.array(
             [strict or w.input.kind == "analyser" or len(w.input.probes) > 1 for w, _ in probes], bool
@@ -153,7 +153,7 @@ class Readings:
         return values, disagreement
 
 
-class Changes:
+class ChangeDetector:
     """Whether a value is valid and differs from the last valid one."""
 
     def __init__(self, memory: Memory, name: str, owners: Ints) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Recurrence, Since
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.quality import Reasons
@@ -30,14 +30,14 @@ class Fallback:
         self._since_unlike = Since(memory, f"{LASTING}unlike", self._owners)
         self._since_agreed = Since(memory, f"{LASTING}agreed", self._owners)
 
-    def cross(self, value: Floats, fallback: Floats, riding: Bools, tally: Tally) -> Floats | None:
+    def cross(self, value: Floats, fallback: Floats, riding: Bools, ledger: Ledger) -> Floats | None:
         """Changes `value`, and returns the half-width that this adds. Arrays are ticks x sensors."""
         if not len(self._owners):
             return None
         own, other, riding = value[:, self._owners], fallback[:, self._owners], riding[:, self._owners]
         gap, age = self._gap(np.where(riding, np.nan, own - other))
         if np.isfinite(self._drifts).any():
-            self._alarm(np.abs(gap), tally)
+            self._alarm(np.abs(gap), ledger)
         if not riding.any():
             return None
         fade, doubt = np.where(np.isnan(gap), 0, np.exp(-age / self._memory)), np.zeros(value.shape)
@@ -45,11 +45,11 @@ class Fallback:
         doubt[:, self._owners] = riding * self._half_width * np.sqrt(1 - fade**2)
         return doubt
 
-    def _alarm(self, gap: Floats, tally: Tally) -> None:
+    def _alarm(self, gap: Floats, ledger: Ledger) -> None:
         """A sensor that reads its own target would echo a lying analyser, but its fallback does not."""
         agreed = self._since_unlike(~(gap <= self._drifts / 2)) >= CALM_TICKS
         alarmed = self._since_apart(gap > self._drifts) < self._since_agreed(agreed)
-        tally.enter("drift", alarmed, self._owners, self._targets, np.nan_to_num(gap) + self._half_width)
+        ledger.enter("drift", alarmed, self._owners, self._targets, np.nan_to_num(gap) + self._half_width)
 
 
 class BumplessTransfer:

@@ -9,7 +9,7 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
-from softgauge_edge.mqtt.wire import NO_BROKER, BrokerError, Closed, Dialler, Wire
+from softgauge_edge.mqtt.wire import NO_BROKER, BrokerError, Closed, Dialler, PacketSocket
 
 LARGEST_INBOUND = 1 << 20
 SESSION_EXPIRY = 7 * 86400
@@ -43,7 +43,9 @@ class Connection(Client):
     The broker keeps a `persistent` session's subscriptions, and their messages, while the client is away.
     """
 
-    def __init__(self, dialler: Dialler, wire: Wire, name: str, will: Will | None, persistent: bool) -> None:
+    def __init__(
+        self, dialler: Dialler, wire: PacketSocket, name: str, will: Will | None, persistent: bool
+    ) -> None:
         settings = dialler.settings
         self.modern = settings.version == "5"
         super().__init__(

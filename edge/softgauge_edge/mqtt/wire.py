@@ -24,7 +24,7 @@ class Closed(BrokerError):
     """The broker ended the connection, perhaps because of what it was sent."""
 
 
-class Wire:
+class PacketSocket:
     """The connection's bytes, in whole packets. Paho takes it for its socket, and reads what is `offered`."""
 
     def __init__(self, connected: socket.socket) -> None:
@@ -114,7 +114,7 @@ class Dialler:
         self.password = settings.read_password()
         self._tls = _tls_context(settings) if settings.tls else None
 
-    def dial(self) -> Wire:
+    def dial(self) -> PacketSocket:
         """Blocks for the name lookup, the connection and the TLS handshake."""
         try:
             connected = socket.create_connection(self.settings.address, CONNECT_TIMEOUT)
@@ -123,7 +123,7 @@ class Dialler:
                 connected = self._tls.wrap_socket(connected, server_hostname=self.settings.address[0])
         except OSError as error:
             raise _explain(error) from error
-        return Wire(connected)
+        return PacketSocket(connected)
 
 
 def _tls_context(settings: MqttSettings) -> ssl.SSLContext:

@@ -70,7 +70,7 @@ class Items:
 
         Keep-alives prove the subscription, not its items: a server may say nothing when a node is deleted.
         """
-        self._feed.absorb()
+        self._feed.apply_changes()
         rows, now = self._table.rows, steady()
         self._suspects = {
             column: since

@@ -19,7 +19,7 @@ from cryptography import x509
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua.certificates import fingerprint
-from softgauge_edge.opcua_server.sessions import Stack
+from softgauge_edge.opcua_server.sessions import EmbeddedServer
 from softgauge_edge.opcua_server.trust import Clients
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Door:
     def clients(self) -> int:
         return sum(connection.in_session for connection in self.connections.copy())
 
-    def connection(self, stack: Stack) -> "Connection":
+    def connection(self, stack: EmbeddedServer) -> "Connection":
         if len(self.connections) >= MOST_CONNECTIONS:
             # A client that loses power never closes its connection, so the longest silent makes room.
             silent = min(self.connections, key=lambda each: (each.in_session, each.heard))
@@ -107,7 +107,7 @@ class Door:
 class Connection(OPCUAProtocol):
     processor: "_Processor"
 
-    def __init__(self, door: Door, stack: Stack) -> None:
+    def __init__(self, door: Door, stack: EmbeddedServer) -> None:
         super().__init__(stack.iserver, stack.policies, door.connections, _Forgetful(), stack.limits)
         self._door, self.heard = door, steady()
 

@@ -11,7 +11,7 @@ from softgauge_edge.listening import bind, require_free
 from softgauge_edge.opcua_server import trust
 from softgauge_edge.opcua_server.door import Door
 from softgauge_edge.opcua_server.nodes import Nodes
-from softgauge_edge.opcua_server.sessions import Stack
+from softgauge_edge.opcua_server.sessions import EmbeddedServer
 from softgauge_edge.opcua_server.settings import NAMESPACE, TABLE, OpcuaServerSettings
 from softgauge_edge.opcua_server.space import Space
 from softgauge_edge.serving import ServerThread
@@ -68,7 +68,7 @@ class OpcuaServer:
         self._thread.close()
 
     async def _serve(self) -> None:
-        settings, stack = self._settings, Stack()
+        settings, stack = self._settings, EmbeddedServer()
         with bind(settings.listen, TABLE) as socket:
             await stack.prepare(settings.url, settings.security, self._identity)
             nodes = Nodes(Space(stack.iserver, await stack.register_namespace(NAMESPACE)))

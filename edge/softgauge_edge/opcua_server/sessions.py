@@ -32,7 +32,7 @@ _OFFERS = {
 }
 
 
-class Stack(Server):
+class EmbeddedServer(Server):
     """asyncua's server, without its listener."""
 
     def __init__(self) -> None:

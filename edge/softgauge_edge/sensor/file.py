@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from softgauge_edge.engine.inference import Model, Session
+from softgauge_edge.engine.inference import GraphRunner, Model
 from softgauge_edge.engine.references.schedule import schedule_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.checksum import check_seal
@@ -24,7 +24,7 @@ class SensorFile:
     spec: Sensor
     id: str
     """Identifies the file's content: the start of its SHA-256."""
-    session: Session
+    session: GraphRunner
 
 
 class _Version(msgspec.Struct):

@@ -12,14 +12,14 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from softgauge_edge.engine.inference import Session, open_session
+from softgauge_edge.engine.inference import GraphRunner, open_session
 from softgauge_edge.sensor.onnx_schema import DOUBLE, FLOAT, INT64, ModelProto
 
 _DTYPES = {FLOAT: "<f4", DOUBLE: "<f8", INT64: "<i8"}
 _open: WeakValueDictionary[bytes, onnxruntime.InferenceSession] = WeakValueDictionary()
 
 
-def share_session(data: bytes) -> Session:
+def share_session(data: bytes) -> GraphRunner:
     """`data` is an ONNX file that has passed inspection."""
     model = ModelProto.FromString(data)
     graph = model.graph
@@ -31,7 +31,7 @@ def share_session(data: bytes) -> Session:
     skeleton = model.SerializeToString()
     key = hashlib.sha256(skeleton).digest()
     runtime = _open[key] = _open.get(key) or open_session(skeleton)
-    return Session(runtime, weights)
+    return GraphRunner(runtime, weights)
 
 
 def _lift_weights(graph: Any) -> dict[str, NDArray[Any]]:

@@ -6,7 +6,7 @@ whatever sizes a buffer has a limit.
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 FORMAT = 2
 """Format 1 is the same without `budget` and the keys that serve it."""
@@ -134,7 +134,7 @@ class Correction(Part, frozen=True, kw_only=True):
     """A correction beyond this, in the target's unit, raises the drift alarm."""
     quantile: Positive = NORMAL_90
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
-    surprise: Positive = NORMAL_90
+    innovation_quantile: Positive = field(default=NORMAL_90, name="surprise")
     """Nine references in ten fell within this many standard deviations of what was expected."""
     calm: Annotated[int, Meta(ge=1)] | None = None
     """References in a row that must agree with the model to clear the alarm, if not as usual for the kind."""

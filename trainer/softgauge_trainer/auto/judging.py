@@ -14,7 +14,7 @@ DOUBT = 0.3
 SMALLEST_WEIGHT = 0.035
 
 
-def as_running(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
+def after_bias_update(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
     """`errors` is rows x models. With references, what a simple bias update would leave of them.
 
     It is a cheap proxy for the engine's bias filter, and only ever ranks models.

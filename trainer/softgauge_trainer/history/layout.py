@@ -19,7 +19,7 @@ from softgauge_trainer.history.vocabulary import says
 
 
 @dataclass
-class Block:
+class ColumnBlock:
     """Columns that share their times. In a long table, `tag` and `unit` are columns too.
 
     `keys` are further columns that may tell series apart. Only all the rows can show whether they do.
@@ -37,7 +37,7 @@ class Layout:
     """`quality` maps a column of values to the columns that judge it. `labels` are columns of text."""
 
     columns: list[Column]
-    blocks: list[Block]
+    blocks: list[ColumnBlock]
     quality: dict[int, list[int]] = field(default_factory=dict)
     labels: list[int] = field(default_factory=list)
 
@@ -185,10 +185,10 @@ def _counts_rows(index: int, column: Column, cells: pl.Series, timed: bool) -> b
     return len(steps) > 1 and bool(np.mean(steps == 1 if numbering else steps > 0) > 0.9)
 
 
-def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> list[Block]:
+def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> list[ColumnBlock]:
     """Each column of values belongs to the nearest times on its left, or on its right if times come last."""
     if not clocks:
-        return [Block(None, values)]
+        return [ColumnBlock(None, values)]
     moments = {clock: sample.select(pl.nth(clock.columns)).drop_nulls() for clock in clocks}
     variety = {clock: rows.n_unique() / max(len(rows), 1) for clock, rows in moments.items()}
     # A date that seldom changes, beside times that do, is the day of a shift or of a calibration.
@@ -196,13 +196,13 @@ def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> lis
     clocks = [clock for clock in clocks if moments[clock].n_unique() > 1 or len(moments[clock]) < 3] or clocks
     filled = [index for index in values if sample[:, index].is_not_null().any()] or values
     side = -1 if filled and filled[0] < clocks[0].columns[0] and filled[-1] < clocks[-1].columns[0] else 1
-    blocks: list[Block] = []
+    blocks: list[ColumnBlock] = []
     previous = None
     for clock in clocks[::side]:
         # Of times side by side, such as those of sampling and of reporting, the first is used.
         position = side * clock.columns[0]
         if previous is None or any(previous < side * index < position for index in filled):
-            blocks.append(Block(clock, []))
+            blocks.append(ColumnBlock(clock, []))
         elif _zoned(sample[:, clock.columns[0]]) and not _zoned(sample[:, side * previous]):
             blocks[-1].clock = clock
         previous = position
@@ -229,7 +229,7 @@ def _judged(
     return [index for index in values if index < judge][-1:]
 
 
-def _named(columns: list[Column], blocks: list[Block], notes: list[str]) -> list[Column]:
+def _named(columns: list[Column], blocks: list[ColumnBlock], notes: list[str]) -> list[Column]:
     """Every column with a name, and every column of values with one of its own."""
     columns = list(columns)
     for block in blocks:

@@ -14,7 +14,7 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.history.clocks import Clock, read_clock
 from softgauge_trainer.history.dates import DAY, NO_TIME, SECOND, Stamps
 from softgauge_trainer.history.gathering import Gathered, gather
-from softgauge_trainer.history.layout import Block, Layout, find_layout, short_names
+from softgauge_trainer.history.layout import ColumnBlock, Layout, find_layout, short_names
 from softgauge_trainer.history.names import fold, is_unit, listed, split_unit
 from softgauge_trainer.history.numbers import Cells, check_characters, number_styles
 from softgauge_trainer.history.quality import rejected
@@ -121,7 +121,7 @@ class _Reader:
         count, line = int(marked.sum()), self.first_line + int(np.argmax(marked))
         return f"line {line}" if count == 1 else f"{count:,} rows, the first at line {line}"
 
-    def _tracks(self, block: Block) -> list[Track]:
+    def _tracks(self, block: ColumnBlock) -> list[Track]:
         filled = self.gathered.has_value(block.values)
         if block.clock is None:
             cells = sum(
@@ -145,7 +145,7 @@ class _Reader:
                 track.window = usual or None
         return tracks
 
-    def _series(self, block: Block, times: Ints) -> Series | None:
+    def _series(self, block: ColumnBlock, times: Ints) -> Series | None:
         """None for a wide table."""
         written, columns = self.gathered.written, self.layout.columns
         plain = Series([()], np.zeros(len(times), np.int64))
@@ -175,7 +175,7 @@ class _Reader:
             self.notes.append(f"It is a long table, with the tag of each row in {names}.")
         return series if used else None
 
-    def _whole_numbers(self, block: Block, series: Series, times: Ints) -> dict[int, Floats]:
+    def _whole_numbers(self, block: ColumnBlock, series: Series, times: Ints) -> dict[int, Floats]:
         """The columns that hold nothing else, where many rows of one series still share their time."""
         some = times // SECOND % 7 == 0 if len(times) > 100_000 else slice(None)
         rows = pl.DataFrame({"series": series.numbers[some], "time": times[some]})
@@ -236,7 +236,7 @@ class _Reader:
             self.gathered.words["ON, OFF or the like among measurements"] += int(state.sum())
         return values
 
-    def _wide(self, block: Block, rows: Ints, times: Ints) -> Iterator[Track]:
+    def _wide(self, block: ColumnBlock, rows: Ints, times: Ints) -> Iterator[Track]:
         whole = len(rows) == len(self.gathered.summary) and bool((np.diff(rows) > 0).all())
         for index in block.values:
             values, blank, state = self._cells(index)
@@ -251,7 +251,7 @@ class _Reader:
                 column.name, times, values, blank if blank.any() else None, self.units[index], column.aliases
             )
 
-    def _long(self, block: Block, series: Series, rows: Ints, times: Ints) -> Iterator[Track]:
+    def _long(self, block: ColumnBlock, series: Series, rows: Ints, times: Ints) -> Iterator[Track]:
         order = np.argsort(series.numbers[rows].astype(np.int16), kind="stable")
         rows, times = rows[order], times[order]
         bounds = np.searchsorted(series.numbers[rows], np.arange(len(series.names) + 1))

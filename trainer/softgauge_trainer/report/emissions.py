@@ -26,7 +26,7 @@ _UNIT = re.compile(r"mg/n?m\^?3|ppmv?d?$|lbs?/mmbtu", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Audit:
+class EmissionsAudit:
     """`d` is the reference minus the estimate."""
 
     estimated: Floats
@@ -47,12 +47,12 @@ def is_emission(name: str, unit: str) -> bool:
     return bool(any(map(_NAME.search, spellings)) or _UNIT.match(unit.replace(" ", "")))
 
 
-def audit(estimated: Floats, reference: Floats) -> Audit:
+def audit(estimated: Floats, reference: Floats) -> EmissionsAudit:
     """Of at least two pairs. A figure that would divide by zero is not finite."""
     count, difference = len(reference), reference - estimated
     confidence = stdtrit(count - 1, 0.975) * difference.std(ddof=1) / np.sqrt(count)
     with np.errstate(divide="ignore", invalid="ignore"):
-        return Audit(
+        return EmissionsAudit(
             estimated,
             reference,
             float(difference.mean()),
@@ -64,7 +64,7 @@ def audit(estimated: Floats, reference: Floats) -> Audit:
         )
 
 
-def audits(evidence: Evidence) -> dict[str, Audit] | None:
+def audits(evidence: Evidence) -> dict[str, EmissionsAudit] | None:
     """Of the `sensor`, and of it `unaided`. Empty with too few hours, and None if this is no emission."""
     spec, wanted = evidence.spec, evidence.recipe.emissions
     if not (is_emission(spec.target, spec.unit) if wanted is None else wanted):

@@ -20,7 +20,7 @@ _JUMP = 0.5
 """The prior size of a jump at a threshold, beside that of a bend. Responses are mostly continuous."""
 
 
-class Evidence:
+class BayesFactorTest:
     """Judges candidates against a `residual`, given the standardised inputs [rows, chosen] that left it."""
 
     def __init__(self, given: Floats, residual: Floats) -> None:
@@ -111,8 +111,8 @@ def _evened(residual: Floats, basis: Floats) -> Floats:
         return residual
     trend = size - _beyond(basis, size) - size.mean()
     chance = 2 * basis.shape[1] * size.var()
-    belief = 1 - chance / trend.dot(trend) if trend.dot(trend) > chance else 0
-    even = residual / np.maximum(1 + belief * trend / size.mean(), 0.5)
+    shrinkage = 1 - chance / trend.dot(trend) if trend.dot(trend) > chance else 0
+    even = residual / np.maximum(1 + shrinkage * trend / size.mean(), 0.5)
     cap = 1.5 * np.quantile(np.abs(even), 0.9) or np.inf
     return np.clip(even, -cap, cap)
 

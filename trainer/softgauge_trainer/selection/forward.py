@@ -8,7 +8,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_trainer.numerics.information import normal_scores, score_information
-from softgauge_trainer.selection.evidence import Evidence, memory
+from softgauge_trainer.selection.evidence import BayesFactorTest, memory
 from softgauge_trainer.selection.smoothers import distant_taylor, kernel_mean, local_taylor
 from softgauge_trainer.settings.selection import SelectionSettings, Step
 
@@ -141,7 +141,9 @@ class ForwardSearch:
             return dict.fromkeys(columns, 0.0)
         # The judge takes out a plane itself, without the slow errors that leaving out stretches brings.
         plane = self._local and all(width == _STRAIGHT for width in fit.bandwidths.values())
-        judge = Evidence(self._X[rows][:, list(fit.bandwidths)], (self._y if plane else fit.residual)[rows])
+        judge = BayesFactorTest(
+            self._X[rows][:, list(fit.bandwidths)], (self._y if plane else fit.residual)[rows]
+        )
         # A gap counts as the candidate's mean, so it is credited only for the rows that it covers.
         return {column: judge(np.nan_to_num(self._X[rows, column])) for column in columns}
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.importance import input_swings
-from softgauge_trainer.auto.judging import as_running, stacking_weights
+from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
 from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import rmse
@@ -145,7 +145,7 @@ class _Search:
         estimates = held_out_members(members, rows, rows.folds()[-SEARCH_FOLDS:], self._fitter)
         errors = rows.y[:, None] - estimates.reshape(len(rows), len(scopes), -1).mean(axis=2)
         known = np.isfinite(errors[:, 0])
-        return as_running(errors[known], rows.ticks[known], self._dataset.timing)
+        return after_bias_update(errors[known], rows.ticks[known], self._dataset.timing)
 
     def fewer_inputs(
         self, rows: Rows, scopes: list[Scope], errors: Floats

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
-from softgauge_trainer.auto.judging import as_running, stacking_weights
+from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
 from softgauge_trainer.auto.members import (
     USUAL_DRIFT,
     Members,
@@ -59,7 +59,7 @@ def fit_auto(
 
     def weighed(errors: Floats, ticks: Ints) -> tuple[Floats, tuple[Member, ...], tuple[Candidate, ...]]:
         judged = np.isfinite(errors[:, 0])
-        errors = as_running(errors[judged], ticks[judged], dataset.timing)
+        errors = after_bias_update(errors[judged], ticks[judged], dataset.timing)
         weights = np.array([member.weight for member in members], dtype=float)
         if not recipe.blend:
             allowed = np.array([not names for names in wrong])

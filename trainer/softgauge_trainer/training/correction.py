@@ -156,7 +156,7 @@ def tune_correction(
 
     unscaled = settings(tuned := filter_of(centre))
     unscaled["pace"] = 0
-    tuned = replace(tuned, surprise=_quantile(rehearsal.run(unscaled)[2]))
+    tuned = replace(tuned, innovation_quantile=_quantile(rehearsal.run(unscaled)[2]))
     left, sizes, _ = rehearsal.run(settings(tuned))
     return replace(tuned, quantile=_quantile(left / sizes))
 

@@ -19,7 +19,7 @@ _SLICE_CELLS = 400_000
 
 
 class JustInTimeModel:
-    """One sensor's model and library. `session` is an `inference.Session`, and may be shared."""
+    """One sensor's model and library. `session` is an `inference.GraphRunner`, and may be shared."""
 
     def __init__(self, session: Any, spec: Sensor) -> None:
         try:

@@ -12,7 +12,7 @@ from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.references.bias_filter import Records, sample_type, settings_of, state_type, update
 from softgauge_edge.engine.references.corrector import NOT_DUE, Corrector, Waiting
 from softgauge_edge.engine.references.outcomes import Outcome
-from softgauge_edge.engine.references.past import Past
+from softgauge_edge.engine.references.past import SampleRing
 from softgauge_edge.engine.references.schedule import Referenced, past_depth, schedule_of
 
 _STREAM_VERDICTS = np.array(["applied", "implausible", "input_fault", "unmatched", "frozen"], dtype=object)
@@ -40,7 +40,9 @@ class Bank:
         self.learner = sensors[0] if sensors[0].model.jit else None
         """A just-in-time sensor, which has a bank to itself."""
         self.kind = sample_type(self.size, len(self.learner.spec.features) if self.learner else 0)
-        self.past = Past(indices([past_depth(sensor.spec, sensor.recorded) for sensor in sensors]), self.kind)
+        self.past = SampleRing(
+            indices([past_depth(sensor.spec, sensor.recorded) for sensor in sensors]), self.kind
+        )
         self.correctors = [Corrector(self, member, sensor) for member, sensor in enumerate(sensors)]
         self._streamed, self._period = is_streamed(sensors[0]), to_ns(sensors[0].spec.period)
         self._members = np.arange(len(sensors))

@@ -62,7 +62,9 @@ def _floats(*names: str) -> list[Any]:
 
 @cache
 def settings_type(size: int) -> np.dtype[Any]:
-    numbers = _floats("noise", "limit", "drift", "quantile", "surprise", "accepted", *Habits._fields)
+    numbers = _floats(
+        "noise", "limit", "drift", "quantile", "innovation_quantile", "accepted", *Habits._fields
+    )
     return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), *numbers])
 
 
@@ -117,7 +119,7 @@ def settings_of(correction: Correction, kind: str, gap: float) -> Records:
     settings = np.zeros((), settings_type(len(correction.variances) + 1))
     settings["variances"] = (*correction.variances, 0)
     settings["rates"] = 1 / np.array([*correction.time_constants, EXCURSION_GAPS * gap])
-    for name in ("noise", "limit", "drift", "quantile", "surprise"):
+    for name in ("noise", "limit", "drift", "quantile", "innovation_quantile"):
         settings[name] = getattr(correction, name)
     for name, habit in HABITS[kind]._asdict().items():
         settings[name] = habit
@@ -184,7 +186,7 @@ def update(settings: Records, state: Records, sample: Records) -> None:
     variance = np.vecdot(link, h) + settings["noise"] + np.square(sample["fault"])
     # A doubtful operating point excuses a large innovation, but is where the filter has most to learn.
     innovation, scaled = error - np.vecdot(weights, h), (variance + sample["noise"]) * scale * scale
-    size, surprise = np.abs(innovation), settings["surprise"]
+    size, innovation_quantile = np.abs(innovation), settings["innovation_quantile"]
     score = size / np.sqrt(scaled)
 
     # Innovations that keep to one side: the plant has moved further than it did in training, so the lasting
@@ -212,7 +214,7 @@ def update(settings: Records, state: Records, sample: Records) -> None:
         left = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
         # A check is believed, so there it is the model's side that is left over.
         state["unexplained"] = np.where(settings["confirmations"], left, size * (score > IMPLAUSIBLE))
-    widening = np.exp(settings["pace"] * ((score > surprise) - (1 - CONFIDENCE)))
+    widening = np.exp(settings["pace"] * ((score > innovation_quantile) - (1 - CONFIDENCE)))
     state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
     state["lean"], state["innovation"], state["score"] = lean, innovation, score
@@ -223,7 +225,7 @@ def update(settings: Records, state: Records, sample: Records) -> None:
 
 
 def _heaviness(settings: Records) -> Floats:
-    return np.maximum(settings["surprise"] / NORMAL_90, 1)
+    return np.maximum(settings["innovation_quantile"] / NORMAL_90, 1)
 
 
 def _judge(

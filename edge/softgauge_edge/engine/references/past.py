@@ -6,7 +6,7 @@ from softgauge_edge.arrays import Ints
 from softgauge_edge.engine.references.bias_filter import NEVER, Records
 
 
-class Past:
+class SampleRing:
     """A ring of `depths` samples for each member, and between `open` and `close` the block in hand.
 
     Each sample carries its tick, so a gap in time needs no clearing.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.budget import Tally
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.doubts import InputDoubts
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import Prepared
@@ -75,9 +75,9 @@ class References:
             ]
         )
 
-    def correct(self, block: Block, prepared: Prepared, outputs: Outputs, tally: Tally) -> Corrected:
+    def correct(self, block: Block, prepared: Prepared, outputs: Outputs, ledger: Ledger) -> Corrected:
         """Call `close` afterwards."""
-        shape, doubts = tally.bad.shape, prepared.doubts
+        shape, doubts = ledger.bad.shape, prepared.doubts
         fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
         taken = self._take(block, doubts, outputs.value) if len(self._intake.owners) else None
         if taken and fault.any():
@@ -106,7 +106,7 @@ class References:
             else:
                 _describe(samples, bank, outputs, slice(None))
             states = bank.advance(samples, bool(taken), partial(_estimate_until, samples, bank, outputs))
-            self._forecast(bank, states, samples, taken, prepared, corrected, tally)
+            self._forecast(bank, states, samples, taken, prepared, corrected, ledger)
             self._samples.append(samples)
         return corrected
 
@@ -143,7 +143,7 @@ class References:
         taken: Taken | None,
         prepared: Prepared,
         corrected: Corrected,
-        tally: Tally,
+        ledger: Ledger,
     ) -> None:
         settings, owners = bank.settings, bank.owners
         wanted, variance, unsettled, _ = forecast(settings, states, samples)
@@ -161,16 +161,16 @@ class References:
         ticks, scheduled = samples["tick"], self._scheduled[owners]
         if np.count_nonzero(aged := half_width > self._tolerances[owners]):
             aged &= self._aged(bank, states, samples)
-            tally.enter("aged", aged & ~scheduled, owners)
+            ledger.enter("aged", aged & ~scheduled, owners)
         stuck = np.zeros(ticks.shape, dtype=bool)
         if taken:
             overdue = scheduled & (ticks - states["heard"] > self._patience[owners])
             decisive = aged | (states["taken"] == 0) | ~self._sized[owners]
-            tally.enter("reference_overdue", overdue, owners, decisive=decisive)
+            ledger.enter("reference_overdue", overdue, owners, decisive=decisive)
             online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
             corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
-            tally.enter("riding_through", out, owners, self._tags[owners])
-            tally.enter("analyser_lost", lost, owners, self._tags[owners])
+            ledger.enter("riding_through", out, owners, self._tags[owners])
+            ledger.enter("analyser_lost", lost, owners, self._tags[owners])
 
         strikes, left = states["strikes"], states["unexplained"]
         alarmed = (
@@ -183,9 +183,9 @@ class References:
             to_reference = np.maximum(left * disputed, np.abs(wanted - correction)) + half_width
             doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
             held = np.broadcast_to(strikes > 0, ticks.shape)
-            tally.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
+            ledger.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
             culprits = CODES["drift"] + self._culprits(owners, states, prepared)
-            tally.enter(
+            ledger.enter(
                 np.where(stuck, CODES["frozen"] + self._tags[owners], culprits), alarmed, owners, 0, doubt
             )
 

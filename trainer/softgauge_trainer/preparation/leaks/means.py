@@ -54,7 +54,7 @@ class _Means:
         return chosen
 
 
-class Products:
+class ProductMeans:
     """Means of the target times a factor, such as an hour's mass flow, where the product is not exported."""
 
     def __init__(self, target: Floats, values: Floats, columns: Bools) -> None:

@@ -31,7 +31,7 @@ from softgauge_trainer.preparation.leaks.fitting import (
     trimmed_fit,
     updates,
 )
-from softgauge_trainer.preparation.leaks.means import Products, means_of
+from softgauge_trainer.preparation.leaks.means import ProductMeans, means_of
 
 MOST_OPERANDS = 3
 COARSEST = 0.1
@@ -63,7 +63,7 @@ def find_leaks(
         for source in [column for column, why in leaks.items() if why != mean]:
             leaks |= dict.fromkeys(means_of(values[:, source], values, recent.open), mean)
         recent.open[list(leaks)] = False
-        for column, factors in Products(target, values, recent.open).means():
+        for column, factors in ProductMeans(target, values, recent.open).means():
             leaks[column] = f"{mean}, scaled by {' and '.join(names[operand] for operand in factors)}"
     return {names[column]: why for column, why in sorted(leaks.items())}
 
