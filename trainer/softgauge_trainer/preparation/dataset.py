@@ -19,7 +19,7 @@ from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
-from softgauge_trainer.preparation.faults import still_limit
+from softgauge_trainer.preparation.faults import SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS, still_limit
 from softgauge_trainer.preparation.labels import Measured, measure
 from softgauge_trainer.preparation.leaks import find_leaks
 from softgauge_trainer.preparation.purges import with_found_flags
@@ -36,7 +36,6 @@ FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
 REPEATED = "the row repeats an earlier one"
 SCREENED_ROWS, LEAK_ROWS, OTHER_TAGS = 20_000, 30_000, 200
-SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
 
 
 @dataclass(frozen=True)

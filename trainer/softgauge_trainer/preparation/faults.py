@@ -4,6 +4,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 
+SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
 FEWEST_READINGS = 100
 """Fewer, such as lab results, say nothing about how often a value may repeat."""
 FEWEST_LEVELS = 20

@@ -2,7 +2,7 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,13 +10,20 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.history import History, Samples
 from softgauge_trainer.history.track import distinct
 from softgauge_trainer.preparation.compression import likely_sentinels
-from softgauge_trainer.preparation.dataset import SHORTEST_FREEZE_TICKS, Dataset
-from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, still_limit
+from softgauge_trainer.preparation.faults import (
+    SHORTEST_FREEZE_TICKS,
+    dead_limits,
+    frozen_stretches,
+    still_limit,
+)
 from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, recover
 from softgauge_trainer.preparation.ranges import believable, widened
 from softgauge_trainer.report.packing import extremes, pack, pack_times
 from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.timeline import timeline
+
+if TYPE_CHECKING:
+    from softgauge_trainer.preparation.dataset import Dataset
 
 POINTS, MOST_POINTS, FEWEST_POINTS = 4_000_000, 400_000, 4000
 """Shared among the tags, within these limits for each."""
@@ -27,7 +34,9 @@ THREADS = 4
 SELDOM = 2 * 3600
 
 
-def look(history: History, name: str, overview: str, summary: dict[str, Any], dataset: Dataset | None) -> str:
+def look(
+    history: History, name: str, overview: str, summary: dict[str, Any], dataset: "Dataset | None"
+) -> str:
     """`dataset` is what training would make of the history, where a target was named."""
     budget = min(max(POINTS // len(history.tags), FEWEST_POINTS), MOST_POINTS)
     first = dataset.recipe.target if dataset else None
@@ -47,7 +56,7 @@ def look(history: History, name: str, overview: str, summary: dict[str, Any], da
     )
 
 
-def _tag(history: History, tag: str, budget: int, dataset: Dataset | None) -> dict[str, Any]:
+def _tag(history: History, tag: str, budget: int, dataset: "Dataset | None") -> dict[str, Any]:
     results = _results(history, tag)
     points = results is not None
     times, values = history.signal(tag) if results is None else results
@@ -140,7 +149,7 @@ def _suspects(values: Floats, occasional: bool) -> dict[str, Bools]:
     return marks
 
 
-def _differing(dataset: Dataset, tag: str) -> dict[str, Ints]:
+def _differing(dataset: "Dataset", tag: str) -> dict[str, Ints]:
     """Where the target follows the inputs differently: marked on it, and on the tag that leaps there."""
     found: dict[str, list[tuple[int, int]]] = {}
     for stretch in dataset.stretches:

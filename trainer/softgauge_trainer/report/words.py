@@ -3,9 +3,12 @@
 import math
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from softgauge_trainer.history.names import split_unit
-from softgauge_trainer.training.effects import Reversal
+
+if TYPE_CHECKING:
+    from softgauge_trainer.training.effects import Reversal
 
 ABSENT = "–"
 _SPANS = {"d": 2 * 86400, "h": 2 * 3600, "min": 120, "s": 0}
@@ -64,7 +67,7 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def reversal_words(reversal: Reversal) -> str:
+def reversal_words(reversal: "Reversal") -> str:
     if reversal.at is None:
         raising, lowering = percent(reversal.raising), percent(reversal.lowering)
         return f"raises it at {raising} of operating points, and lowers it at {lowering}"
