@@ -32,8 +32,12 @@ def _while_stopped(path: Path, config: Config, order: Order) -> Reply:
     from softgauge_edge.service.sensors import Sensors
     from softgauge_edge.tags import TagTable
 
+    names = {sensor.name for sensor in config.sensors}
+    # An unknown name needs every sensor, for a suggestion.
+    only = order.sensors if names.issuperset(order.sensors) else ()
     sensors = Sensors(TagTable(), config)
-    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, path))), config.record.size)
+    plan = sensors.plan(SensorFiles().deploy(config, path, only), others=names)
+    sensors.swap(sensors.build(plan), config.record.size)
     corrections, replies = Corrections(sensors), list[Reply]()
     corrections.carry_out(order, replies.append)
     corrections.finish()

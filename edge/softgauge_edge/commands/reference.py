@@ -40,8 +40,7 @@ def command(config: Path, name: str, value: float | None, sampled: int, withdraw
     the gateway is running.
     """
     from softgauge_edge.commands.ordering import give
-    from softgauge_edge.service.orders import Order
-    from softgauge_edge.service.outcomes import EFFECTIVE
+    from softgauge_edge.service.orders import EFFECTIVE, Order
 
     if not withdraw and (value is None or not math.isfinite(value)):
         raise InputError("Give the result as a number, after the sensor's name.")

@@ -19,8 +19,8 @@ from softgauge_edge.engine.references.corrector import CLOCK_TOLERANCE
 from softgauge_edge.errors import suggest
 from softgauge_edge.record.results import WAITING
 from softgauge_edge.service.deployment import Deployment, candidate_name
-from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, Standing
-from softgauge_edge.service.outcomes import EFFECTIVE, OutcomeLog
+from softgauge_edge.service.orders import EFFECTIVE, Answer, Order, Receipt, Reply, Standing
+from softgauge_edge.service.outcomes import OutcomeLog
 from softgauge_edge.service.recalling import recall
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.turns import short_turns

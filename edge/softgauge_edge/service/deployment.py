@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -252,8 +252,8 @@ class SensorFiles:
     def __init__(self) -> None:
         self._loaded: dict[object, SensorFile] = {}
 
-    def deploy(self, config: Config, path: Path) -> list[Deployment]:
-        """Every sensor of the configuration at `path`, ready to run, and then the candidates."""
+    def deploy(self, config: Config, path: Path, only: Collection[str] = ()) -> list[Deployment]:
+        """Every sensor of the configuration at `path`, or `only` these, ready to run. Then the candidates."""
         if not config.sensors:
             raise InputError(f"{path} has no sensors. Add a [[sensors]] table with a name and a model.")
         loaded: dict[object, SensorFile] = {}
@@ -263,7 +263,8 @@ class SensorFiles:
             loaded[key] = loaded.get(key) or self._loaded.get(key) or load_sensor(model)
             return loaded[key]
 
-        deployments = [each for settings in config.sensors for each in deploy_sensor(config, settings, load)]
+        wanted = [settings for settings in config.sensors if not only or settings.name in only]
+        deployments = [each for settings in wanted for each in deploy_sensor(config, settings, load)]
         deployments.sort(key=lambda sensor: sensor.candidate)
         for sensor in deployments:
             if sensor.unmapped:

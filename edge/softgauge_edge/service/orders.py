@@ -18,6 +18,8 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.statedir import write_private
 
 PATIENCE, WORKING = 20.0, 100.0
+EFFECTIVE = ("applied", "amended", "withdrawn")
+"""The verdicts of a reference that took effect."""
 
 Action = Literal["flush", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
 

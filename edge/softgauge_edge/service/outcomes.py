@@ -11,6 +11,7 @@ from softgauge_edge.engine.references import VERDICTS, Outcome
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.results import Result
 from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.service.orders import EFFECTIVE
 from softgauge_edge.service.recalling import estimate_for
 from softgauge_edge.service.stores import Stores
 from softgauge_edge.statedir import append_private
@@ -19,7 +20,6 @@ log = logging.getLogger(__name__)
 
 RECENT_BYTES = 5 * 2**20
 """Beyond this `corrections.jsonl` starts anew, and one old file is kept."""
-EFFECTIVE = ("applied", "amended", "withdrawn")
 STREAM_INTERVAL = 3600 * 10**9
 """How often the audit log notes a correction that follows frequent references."""
 

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.batch import Batch, Channel
@@ -64,12 +64,12 @@ class Sensors:
         name = self._names.get(key)
         return self.group_of[name].sensors[name] if name else None
 
-    def plan(self, deployments: Sequence[Deployment]) -> Plan:
-        """The first step of a change: give every tag a column."""
+    def plan(self, deployments: Sequence[Deployment], others: Collection[str] = ()) -> Plan:
+        """The first step of a change: give every tag a column. `others` are configured, but left out."""
         self._distribute()
         self.planned = self.now
         by_period = defaultdict(list)
-        for sensor in self.stores.lineages.assign(deployments):
+        for sensor in self.stores.lineages.assign(deployments, others):
             by_period[sensor.period].append(sensor)
         self._table.columns([mapping for sensor in deployments for mapping in sensor.mappings])
         plan = {
