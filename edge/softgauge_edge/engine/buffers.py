@@ -76,7 +76,8 @@ class Previous:
         self._value = memory.keep(name, owners, np.nan)
 
     def __call__(self, values: Floats) -> Floats:
-        previous = np.concatenate([self._value[None], values[:-1]])
+        previous = np.empty(values.shape)
+        previous[0], previous[1:] = self._value, values[:-1]
         self._value[:] = values[-1]
         return previous
 

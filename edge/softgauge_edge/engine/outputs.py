@@ -49,9 +49,9 @@ class Outputs:
     def screen(self, rows: slice = slice(None)) -> None:
         """Clears what is not finite, and both values of a bad estimate."""
         table = self.table[rows]
-        if np.count_nonzero(finite := np.isfinite(table)) < finite.size:
-            np.copyto(table, self._models.failed, where=~finite)
-        table[self._bad[rows], :2] = np.nan
+        np.copyto(table, self._models.failed, where=~np.isfinite(table))
+        if np.count_nonzero(bad := self._bad[rows]):
+            table[bad, :2] = np.nan
 
 
 class Models:

@@ -30,6 +30,8 @@ DRAIN = 1.5
 """Seconds that closing waits for acknowledgements. What is left stays in the outbox."""
 LONGEST_QUEUE = 4096
 """Batches kept for the thread while a hanging disk holds it up."""
+LONGEST_SLEEP = 1.25
+"""Seconds. It is over one, so that ticks of a second leave it no waking of its own."""
 
 
 class Publisher:
@@ -143,7 +145,7 @@ class Publisher:
     def _wait(self) -> bool:
         """Sleep until there is work. True if the broker has sent something."""
         now = time.monotonic()
-        ping_check = now + min(1, self._settings.keepalive / 4)
+        ping_check = now + min(LONGEST_SLEEP, self._settings.keepalive / 4)
         due = min(ping_check, self._link.dial_at, self._delivery.due(now), self._close_at)
         wires = [self._link.session.wire] if self._link.session else []
         writing = [wire.socket for wire in wires if wire.unsent]

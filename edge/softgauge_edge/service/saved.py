@@ -122,7 +122,9 @@ class SavedStates:
     def _write(self, sensor: Deployment, saved: Saved) -> None:
         new = not os.path.lexists(path := self._path(sensor))
         # zlib is here for its checksum too: a damaged buffer must not become a wrong number.
-        write_private(path, zlib.compress(msgspec.msgpack.encode(saved), level=1))
+        # Floats hardly repeat, so a search for more than runs would only double the time.
+        deflate = zlib.compressobj(strategy=zlib.Z_RLE)
+        write_private(path, deflate.compress(msgspec.msgpack.encode(saved)) + deflate.flush())
         with suppress(OSError):
             models = self._folder.glob(f"{_stem(sensor.lineage)}-*.state") if new else ()
             for old in sorted(models, key=lambda old: (old == path, old.stat().st_mtime))[:-MODELS_KEPT]:

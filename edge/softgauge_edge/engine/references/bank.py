@@ -76,7 +76,7 @@ class Bank:
                 due = tick + int(self._delays[member])
                 self.correctors[member].wait(Waiting(due, tick, tick * self._period, value))
         settling = defaultdict(list)
-        for member in np.flatnonzero(self.due < first + count).tolist():
+        for member in (self.due < first + count).nonzero()[0].tolist():
             dues = {waiting.due for waiting in self.correctors[member].waiting if waiting.due < first + count}
             for row in {max(due - first, 0) for due in dues}:
                 settling[row].append(self.correctors[member])
