@@ -52,9 +52,11 @@ class Program(click.Group):
         if isinstance(sys.stdout, io.TextIOWrapper):
             # The code page of a console or a redirection may lack the characters of a tag's name.
             sys.stdout.reconfigure(errors="backslashreplace")
-        if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, _exit)
-        return super().__call__(*arguments, **settings)
+        _on_signals([signal.SIGTERM], _exit)
+        try:
+            return super().__call__(*arguments, **settings)
+        finally:
+            _on_signals([signal.SIGTERM, signal.SIGINT], _go_on_exiting)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -69,6 +71,16 @@ class Program(click.Group):
             raise Refusal(
                 f"This needs the '{extra}' extra. In the softgauge folder, run: pip install \".[{extra}]\""
             ) from error
+
+
+def _on_signals(numbers: Sequence[int], handler: Callable[[int, object], None]) -> None:
+    for number in numbers if threading.current_thread() is threading.main_thread() else ():
+        signal.signal(number, handler)
+
+
+def _go_on_exiting(number: int, frame: object) -> None:
+    """Python is waiting for threads, which an exception would cut short. A second signal ends the wait."""
+    signal.signal(number, signal.SIG_DFL)
 
 
 def _exit(number: int, frame: object) -> None:
