@@ -11,6 +11,7 @@ import pytest
 from click.testing import CliRunner
 
 from softgauge_edge.cli import main
+from softgauge_edge.sensor.spec import Feature
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.terminal import describe, fetch
 from softgauge_trainer.cli import main as trainer
@@ -127,6 +128,29 @@ def test_each_source_fails_alone_and_a_pair_follows_its_service_levels(pair, ser
             assert b.made_since(before) == (0, 0)
             assert [source.name for source in fetch(status).plant.sources] == ["opcua"]
     assert scada.good_values("dcs") == {1, 2}
+
+
+def test_a_start_waits_for_a_healthy_twin_and_a_failover_flags_what_lags_hold_of_the_silence(
+    pair, gateway, scada, sensor
+):
+    a, b = pair
+    a.set_service_level(150)
+    with Proxy(b.port) as to_b:
+        running = gateway(a.port, {"s": sensor({Feature(input="load", lag=10): 1})}, ["load"])
+        running.config["opcua"]["endpoint"] = [address(a), address(to_b)]
+        running.write()
+        to_b.stall()
+        with running:
+            running.logged("stands by (ServiceLevel 150)")
+            time.sleep(1.1)
+            to_b.mend()
+            scada.expect("s", value=2)
+            assert "Failing over" not in running.log
+            to_b.stall()
+            running.logged("Failing over")
+            scada.expect("s", reason="input_uncertain:load")
+            # The silent server's last level, which is the higher, does not win it back.
+            assert running.log.count("Failing over") == 1
 
 
 def test_rates_that_a_server_revises_upwards_count_as_delay(pair, server, tags, plant, scada, sensor):

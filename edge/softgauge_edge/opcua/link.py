@@ -47,7 +47,8 @@ class Link:
         self.let_down = -math.inf
         """When its server last refused or lost a subscription."""
         self.failing = False
-        """It is active, and dark because of a fault."""
+        """It went dark by a fault while it was active, and has not answered as a standby since."""
+        self.was_read = False
         self.timing = Timing()
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
@@ -70,9 +71,9 @@ class Link:
 
     def set_active(self, active: bool) -> None:
         self._darken(steady())
-        self.active, self.failing = active, False
+        self.active = active
         if active:
-            self.problem = f"Subscribing at {self.endpoint}."
+            self.problem, self.failing = f"Subscribing at {self.endpoint}.", False
         self._new_role.set()
 
     def check(self, now: float) -> None:
@@ -80,6 +81,7 @@ class Link:
         if self.live and self.subscription:
             deadline = self.timing.heard + self.subscription.keep_alive + OVERDUE
             if now > deadline:
+                self.timing.miss()
                 self._go_dark(f"{self.endpoint} has gone silent.", deadline)
 
     async def run(self) -> None:
@@ -133,7 +135,7 @@ class Link:
         while True:
             await self._ask_level(client)
             if self.problem and not self.active:
-                self.problem = ""
+                self.problem, self.failing = "", False
                 log.info("%s stands by (ServiceLevel %d).", self.endpoint, self.level)
             await asyncio.sleep(PAIR_ROUND)
 
@@ -172,7 +174,7 @@ class Link:
             self._feed.receive(changes, now)
         if not self._feed.live and self._drained and not more:
             self._feed.set_live(True, now)
-            self.problem, self.failing = "", False
+            self.problem, self.failing, self.was_read = "", False, True
             log.info("Receiving from %s (security: %s).", self.endpoint, self.connection.security)
 
     def _go_dark(self, problem: str, since: float) -> None:

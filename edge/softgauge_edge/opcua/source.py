@@ -27,8 +27,8 @@ from softgauge_edge.tasks import end
 
 log = logging.getLogger(__name__)
 
-HEAD_START = 1.0
-"""Seconds for which a start waits to hear from both servers, before it takes the one that has answered."""
+HEAD_START, LONG_HEAD_START = 1.0, 3.0
+"""Seconds that a start waits for the second server once the first has answered as healthy, or otherwise."""
 PROBATION = 30.0
 """Seconds for which a server that could not keep up a subscription ranks below a twin that works."""
 LOOK = 0.5
@@ -67,7 +67,8 @@ class OpcuaSource:
         link = self._link
         unread = await link.timing.unread(link.subscription.interval) if link.subscription else 0.0
         link.check(steady())
-        return Delay(self._transit(), unread, link.timing.take_overdue())
+        # After a failover, lags still hold what was read while the twin was going silent.
+        return Delay(self._transit(), unread, max(each.timing.take_overdue() for each in self._links))
 
     async def read(self, texts: Sequence[str], /) -> list[Reading]:
         client = self._client()
@@ -127,11 +128,18 @@ class OpcuaSource:
                 log.warning("%s", warning)
             await pause(self._reloaded, DAY)
 
-    async def _keep_the_best(self) -> None:
-        deadline = steady() + HEAD_START
-        while steady() < deadline and any(link.level is None and not link.failures for link in self._links):
+    async def _hear_both(self) -> None:
+        unanswered_at = steady()
+        while any(link.level is None and not link.failures for link in self._links):
+            levels = [link.level for link in self._links if link.level is not None]
+            if not levels:
+                unanswered_at = steady()
+            elif steady() - unanswered_at > (HEAD_START if max(levels) >= HEALTHY else LONG_HEAD_START):
+                return
             await asyncio.sleep(0.02)
-        chosen = False
+
+    async def _keep_the_best(self) -> None:
+        await self._hear_both()
         while True:
             self._news.clear()
             used = self._link
@@ -141,14 +149,14 @@ class OpcuaSource:
                 used.set_active(False)
             best = max(self._links, key=_standing)
             if _standing(best).displaces(_standing(used) if used.active else Standing(Grade.UNUSABLE, 0)):
-                if chosen and best is not used:
+                if best is not used and any(link.was_read for link in self._links):
                     self._failovers += 1
                     cause = _trouble(used) or f"{used.endpoint} is slow to answer."
                     log.warning("Failing over to %s. %s", best.endpoint, cause)
                 if used.active:
                     used.set_active(False)
                 best.set_active(True)
-                self._link, chosen = best, True
+                self._link = best
             await pause(self._news, LOOK)
 
 

@@ -31,6 +31,10 @@ class Timing:
         overdue, self._overdue = self._overdue, 0.0
         return overdue
 
+    def miss(self) -> None:
+        """A message has been given up on."""
+        self._overdue = OVERDUE
+
     @contextmanager
     def probing(self) -> Iterator[None]:
         self._probe_sent = sent = steady()
