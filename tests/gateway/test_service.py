@@ -160,7 +160,11 @@ def test_buffers_refill_from_the_history_of_a_server_whose_clock_is_wrong(
     # The historian of this tag gave up long ago, and the tag has moved since.
     tags.server.pause_history(nodes["stopped"])
     tags.set(stopped=5)
-    with gateway(server.port, {tag: sensor(lagged(tag, 600), period=0.5) for tag in nodes}, nodes) as running:
+    running = gateway(server.port, {tag: sensor(lagged(tag, 600), period=0.5) for tag in nodes}, nodes)
+    running.config["sources"] = {"cems": running.config["opcua"]}
+    running.config["tags"]["a"] = {"source": "cems", "node": nodes["a"]}
+    running.write()
+    with running:
         estimate = scada.expect("a", quality="good")
         [tick] = milliseconds([estimate])
         assert estimate["value"] == approx(1000 + tick / 1000 - 300 - now, abs=3)

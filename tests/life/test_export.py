@@ -45,6 +45,20 @@ def test_predict_on_an_export_agrees_through_purges_and_faults_whatever_the_name
     assert len(pl.read_csv(export(bench, "--from", iso(at(10)), "--to", iso(at(20))))) == 10
 
 
+def test_predict_agrees_on_lab_results_except_while_one_is_early_or_late(bench, model):
+    file = model({"a": 1}, reference=bias_reference(every=40, delay=20, window=5))
+    bench.start(s=file)
+    bench.run(10, a=wave)
+    for sampled, late in [(10, 0), (50, 4), (90, -3), (130, 0)]:
+        bench.run(sampled + 20 + late - len(bench.published))
+        bench.offer("s", at(sampled), float(wave(sampled)) + 2 + sampled / 1000)
+    bench.run(10)
+    predicted, sent = softgauge_trainer.load(file).predict(export(bench)), bench.estimates()
+    for field in ("value", "upper"):
+        apart = np.abs(predicted[field].to_numpy() - [getattr(each, field) for each in sent]) > 1e-6
+        assert np.flatnonzero(apart).tolist() == [70, 71, 72, 73, 107, 108, 109]
+
+
 def test_a_slow_analysers_result_is_written_once_and_a_moved_tag_keeps_its_column(bench, model):
     bench.config["tags"]["y"] = node("y")
     bench.start(s=model({"a": 1}, reference=bias_reference(every=10)))
@@ -64,7 +78,9 @@ def test_a_kill_loses_under_a_minute(bench, model):
     assert len(pl.read_csv(export(bench))) > 29 - 6
 
 
-def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line(bench, model, monkeypatch):
+def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line_or_result(
+    bench, model, monkeypatch
+):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -72,13 +88,14 @@ def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line(b
     bench.run(30, a=1)
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", full)
-        bench.offer("s", at(25), 2.0)
+        bench.offer("s", at(15), 2.0)
         assert {each.quality for each in bench.run(20)} == {"good"}
         bench.settle()
         assert "No space left" in bench.gateway._stores.recorder.problem
     bench.run(20)
     assert [line["event"] for line in bench.audit] == ["start", "added", "applied"]
     assert not bench.gateway._stores.recorder.problem
+    assert pl.read_csv(export(bench))["y"].drop_nulls().to_list() == [2]
 
     bench.stop()
     state = bench.folder / "state"

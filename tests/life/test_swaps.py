@@ -1,8 +1,10 @@
 """Candidates, promotion, rolling back and renaming."""
 
+import asyncio
 import hashlib
 import json
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ from pytest import approx
 from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.service.refill import refill
+from softgauge_edge.source import Page
 from tests.life.bench import at
 from tests.peers.opcua import node
-from tests.sensors import bias_reference
+from tests.sensors import bias_reference, budgeted, plain_input
 
 LAB = {"reference": bias_reference(every=2880)}
 ANALYSER = {"reference": bias_reference(every=1, ride_through=50)}
@@ -121,6 +125,32 @@ def test_a_new_model_obeys_the_orders_given_before_it_came(bench, model, correct
     assert json.loads(bench.command("correction", "--json").output)[0]["frozen"] == (order == "--freeze")
 
 
+def test_an_accepted_spot_check_comes_along_and_covers_no_later_one(bench, model):
+    old, new, third = (model({"a": 1}, offset=offset, **budgeted({"a": 1})) for offset in (0, 1, 2))
+    bench.start(s=old)
+    bench.run(40, a=1)
+    assert bench.enter("s", 7, at(10)).exit_code == 0
+    bench.stop()
+    bench.start()
+    assert bench.run(1)[0].reason == "drift"
+    bench.command("correction", "s", "--accept")
+    for file in (old, new, old):
+        bench.reload(s=file)
+        assert [(each.value, each.quality) for each in bench.run(3)] == [(near(7), "good")] * 3
+    assert bench.enter("s", 12, at(48)).exit_code == 0
+    bench.reload(s=third)
+    assert bench.run(1)[0].reason == "drift"
+
+
+def test_a_new_model_and_a_late_result_know_of_an_input_that_has_stuck(bench, model):
+    old, new = (model({"a": 1}, offset=offset, **budgeted({"a": 1}, stay=60)) for offset in (0, 0.1))
+    bench.start(s=old)
+    assert bench.run(100, a=lambda tick: 1.2 + tick % 2 / 100)[-1].reason == "frozen:a"
+    assert "an input was" in bench.enter("s", 3, at(70)).output
+    bench.reload(s=new)
+    assert bench.run(1)[0].reason == "frozen:a"
+
+
 @pytest.mark.parametrize("restart", [False, True])
 def test_a_renamed_sensor_keeps_its_correction_and_its_past(bench, model, corrected, restart):
     if restart:
@@ -196,6 +226,18 @@ def test_a_candidate_takes_the_same_lab_results(bench, model, corrected):
         1,
         3,
     )
+
+
+def test_a_refill_from_history_does_not_clear_a_frozen_input(bench, model):
+    async def history(*_):
+        return Page(np.array([at(0)]), np.ones(1), np.zeros(1, bool))
+
+    bench.start(s=model({LAGGED: 1}, inputs=[plain_input("a", frozen=60)]))
+    assert bench.run(70, a=1)[-1].reason == "frozen:a"
+    [group] = bench.gateway._sensors.groups.values()
+    asyncio.run(refill(group, SimpleNamespace(with_history={"opcua"}, history=history), at(70)))
+    assert not group.cold
+    assert {each.reason for each in bench.run(3)} == {"frozen:a"}
 
 
 def test_buffers_refill_from_the_record_after_a_kill(bench, model):

@@ -19,3 +19,8 @@ def settling_ticks(spec: Sensor) -> int:
         for probe in input.probes
     )
     return min(dynamics + cleaning, LONGEST)
+
+
+def watching_ticks(spec: Sensor) -> int:
+    """After so many more, it also knows of an input that has stuck with its noise on."""
+    return min(max((input.doubt and input.doubt.stay) or 0 for input in spec.inputs), LONGEST)

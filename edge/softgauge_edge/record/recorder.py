@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,8 +19,8 @@ from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.references import Outcome
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.reader import Record
-from softgauge_edge.record.results import RecentResults, Result
-from softgauge_edge.record.segments import Stream
+from softgauge_edge.record.results import KEPT, RecentResults, Result
+from softgauge_edge.record.segments import Frame, Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
 from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
 from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
@@ -137,6 +138,8 @@ class Recorder:
         # These two are replaced and never changed, so that readers need no lock.
         self._waiting: tuple[tuple[_Lot, Future[None]], ...] = ()
         self._stretches: dict[float, _Stretch] = {}
+        self._unwritten_results: deque[Frame] = deque(maxlen=KEPT)
+        """Those that a full disk has refused go with the next batch."""
 
     @property
     def on(self) -> bool:
@@ -218,6 +221,7 @@ class Recorder:
         self._stretches = self._stretches | {period: stretch}
         lot.summed = True
         try:
+            self._append_results()
             self._store.append("ticks", lot.tape.layout, lot.table().frame())
             self.problem = ""
         finally:
@@ -227,7 +231,13 @@ class Recorder:
     def _write_result(self, make: Callable[[], Result]) -> None:
         self.results.add(result := make())
         if self.on:
-            self._store.append("references", None, result.frame())
+            self._unwritten_results.append(result.frame())
+            self._append_results()
+
+    def _append_results(self) -> None:
+        while self._unwritten_results:
+            self._store.append("references", None, self._unwritten_results[0])
+            self._unwritten_results.popleft()
 
     def _end_stretch(self, period: float) -> None:
         if stretch := self._stretches.get(period):

@@ -13,7 +13,7 @@ from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block, tick_of
 from softgauge_edge.engine.references import Match
-from softgauge_edge.engine.settling import settling_ticks
+from softgauge_edge.engine.settling import settling_ticks, watching_ticks
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.tables import FIELDS, Table
 from softgauge_edge.service.deployment import Deployment
@@ -58,7 +58,8 @@ class Rerun:
 
 def match_ticks(sensor: Deployment) -> int:
     """How many ticks it takes to match one reference."""
-    return settling_ticks(sensor.file.spec) + sensor.file.spec.lead + sensor.window
+    spec = sensor.file.spec
+    return settling_ticks(spec) + watching_ticks(spec) + spec.lead + sensor.window
 
 
 def recall(

@@ -41,7 +41,7 @@ async def refill(group: Group, sources: Sources, now: int) -> None:
     if not names:
         return
     end = group.engine.tick
-    first = end - max(reaches[name] for name in names) - 2
+    first = end - 2 * max(reaches[name] for name in names)
     recent: list[Block] = []
     group.recent, refilled = recent, []
     try:
@@ -50,9 +50,11 @@ async def refill(group: Group, sources: Sources, now: int) -> None:
             for name in names:
                 sensor = group.sensors[name]
                 pages = await history.pages(list(sensor.tags.values()))
-                engine = await asyncio.to_thread(_replay, sensor, pages, first, end) if pages else None
+                if not pages or max(p.times[0] for p in pages) > (end - sensor.reach) * to_ns(group.period):
+                    continue
+                engine = _wound_back(group, sensor, first)
                 # A step of the clock ends the collection of blocks.
-                if engine and group.recent is recent:
+                if await asyncio.to_thread(_replay, engine, sensor, pages, end) and group.recent is recent:
                     _catch_up(group, name, engine, recent)
                     refilled.append(name)
     except Exception as error:  # Whatever a server sends as history, live estimates go on.
@@ -84,18 +86,23 @@ class _History:
         return pages
 
 
-def _replay(sensor: Deployment, pages: list[Page], first: int, end: int) -> Engine | None:
-    """An engine that has run the history up to the tick before `end`, if that has filled its buffers."""
-    if max(page.times[0] for page in pages) > (end - sensor.reach) * to_ns(sensor.period):
-        return None
-    grid = Grid(sensor.period, len(pages), first, means=sensor.file.spec.aggregate == "mean")
+def _wound_back(group: Group, sensor: Deployment, first: int) -> Engine:
+    """It starts from the live buffers: the history is too short to show a frozen input or an alarm anew."""
+    columns = {tag: column for column, tag in enumerate(sensor.tags)}
+    engine = Engine([Binding(sensor.name, sensor.file, columns, recorded=True)], group.engine.tick)
+    engine.take_buffers([sensor.name], group.engine)
+    engine.shift(first - engine.tick)
+    return engine
+
+
+def _replay(engine: Engine, sensor: Deployment, pages: list[Page], end: int) -> bool:
+    """Runs the history up to the tick before `end`. True if that has filled the buffers."""
+    grid = Grid(sensor.period, len(pages), engine.tick, means=sensor.file.spec.aggregate == "mean")
     for column, page in enumerate(pages):
         grid.add(np.full(len(page.times), column), *page)
-    columns = {tag: column for column, tag in enumerate(sensor.tags)}
-    engine = Engine([Binding(sensor.name, sensor.file, columns)], first)
     while grid.tick < end:
         estimates = engine.run(grid.advance(min(grid.tick + CHUNK, end) - 1))
-    return None if estimates.quality[-1, 0] == BAD else engine
+    return bool(estimates.quality[-1, 0] != BAD)
 
 
 def _catch_up(group: Group, name: str, engine: Engine, recent: list[Block]) -> None:

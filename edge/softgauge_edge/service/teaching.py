@@ -1,5 +1,6 @@
 """A model catches up from the record: its buffers fill, and it learns its correction."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -9,7 +10,7 @@ from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.references.corrector import AMENDABLE
-from softgauge_edge.engine.settling import settling_ticks
+from softgauge_edge.engine.settling import settling_ticks, watching_ticks
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.results import ORDERS, VOID, Result, latest
 from softgauge_edge.service.deployment import Deployment
@@ -43,7 +44,7 @@ def teach(
     def heeded(ticks: Ints) -> Bools:
         return (ticks * step > reset) & ~frozen[np.searchsorted([time for time, _ in switches], ticks * step)]
 
-    first = stop - settling_ticks(spec)
+    first = stop - settling_ticks(spec) - min(watching_ticks(spec), round(share * MOST_TICKS))
     if sensor.streamed and spec.reference:
         wanted = FREQUENT_REFERENCES * spec.reference.every + spec.reference.delay + spec.lead
         first -= min(max(round(share * FREQUENT_TICKS), wanted), round(share * MOST_TICKS))
@@ -60,11 +61,19 @@ def teach(
         if result.verdict == "withdrawn":
             rerun.corrector.withdraw(result.sampled)
     results = [result for result in results if result.verdict not in VOID]
-    for result in results[-min(max(round(share * MOST_TICKS / match_ticks(sensor)), 2), AMENDABLE) :]:
-        rerun.run_to(min(tick_of(result.sampled, sensor.period) + 1, stop))
+    results = results[-min(max(round(share * MOST_TICKS / match_ticks(sensor)), 2), AMENDABLE) :]
+    accepts = [order for order in orders if order.verdict == "accept" and order.received > since]
+    # An order to accept covers the results that had come by then, and no others.
+    times = sorted(order.received for order in accepts)
+    for event in sorted([*results, *accepts], key=lambda e: (bisect_left(times, e.received), e in accepts)):
+        if event.verdict == "accept":
+            rerun.run_to(min(tick_of(event.received, sensor.period), stop))
+            rerun.corrector.accept()
+            continue
+        rerun.run_to(min(tick_of(event.sampled, sensor.period) + 1, stop))
         library = rerun.engine.snapshot(sensor.name) if spec.library else None
-        if (match := recall(record, sensor, result.sampled, library)) is not None:
-            rerun.corrector.offer(result.sampled, result.value, match)
+        if (match := recall(record, sensor, event.sampled, library)) is not None:
+            rerun.corrector.offer(event.sampled, event.value, match)
             rerun.corrector.settle_past()
     rerun.run_to(stop)
     rerun.skip_to(stop)
