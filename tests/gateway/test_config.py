@@ -30,7 +30,7 @@ TABLES = {
     "`[record]`": config.RecordSettings,
     "`[tags]`": config.TagMapping,
     "`[[sensors]]`": config.SensorSettings,
-    "Results from two nodes": config.ReferenceSettings,
+    "`reference`": config.ReferenceSettings,
 }
 SOUND = """
 state_dir = "state"

@@ -50,7 +50,7 @@ def test_every_option_of_train_is_listed():
     assert set(re.findall(r"`(--?[a-z-]+)", section("Options of `train`"))) == options - {"files"}
 
 
-@pytest.mark.parametrize("page", ["recipes.md", "control-loops.md"])
+@pytest.mark.parametrize("page", ["recipes.md", "training.md", "control-loops.md"])
 def test_the_recipes_shown_are_sound(page):
     shown = re.findall(r"```toml\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
     tables = [

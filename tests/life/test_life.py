@@ -69,7 +69,7 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(building, "REJOIN_SECONDS", 0)
     notice, export, retrain = "".join(blocks("maintenance.md", "sh")).splitlines()
-    trial, promotion, rollback, _ = blocks("maintenance.md", "toml")
+    trial, promotion, rollback = blocks("maintenance.md", "toml")
     softgauge_trainer.train(rows(800, seed=0), "Outlet NOx", **RECIPE).save("nox.onnx")
     rows(3000, seed=1, catalyst_age=650 * DAY).write_csv("aged.csv")
     listen, nodes = f"127.0.0.1:{free_port()}", {tag: node_of(tag) for tag in [*TAGS, "True NOx"]}
