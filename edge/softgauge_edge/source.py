@@ -27,7 +27,7 @@ class Page(NamedTuple):
     doubtful: "Bools"
 
 
-class Reading(NamedTuple):
+class NodeValue(NamedTuple):
     """What a node holds now."""
 
     content: object
@@ -90,7 +90,7 @@ class Source(Protocol):
     async def delay(self) -> Delay:
         """Called before each tick. It does not wait, and darkens the feed if the source has gone silent."""
 
-    async def read(self, nodes: Sequence[str], /) -> list[Reading]:
+    async def read(self, nodes: Sequence[str], /) -> list[NodeValue]:
         """Only while the feed is live. It may raise anything."""
 
     async def history(self, node: str, start: int, end: int, period: float) -> Page | None:

@@ -13,7 +13,7 @@ from softgauge_edge.explanation import Explanation
 from softgauge_edge.sink import OutboxReport, SinkReport
 from softgauge_edge.source import SourceReport
 from softgauge_edge.status.overview import Overview
-from softgauge_edge.status.past import Trend
+from softgauge_edge.status.past import TrendView
 from softgauge_edge.status.server import StatusServer
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.snapshot import CorrectionReport, PlantReport, TagReport
@@ -59,7 +59,7 @@ def ramp(minutes, references=(), bad=()):
         "uncertain": np.zeros(minutes),
         "measured": np.full(minutes, np.nan),
     }
-    return Trend(60_000, {name: values.tolist() for name, values in columns.items()}, list(references))
+    return TrendView(60_000, {name: values.tolist() for name, values in columns.items()}, list(references))
 
 
 @contextmanager

@@ -43,22 +43,22 @@ class Grade(IntEnum):
     HEALTHY = 4
 
 
-class Standing(NamedTuple):
+class ServerRank(NamedTuple):
     grade: Grade
     level: int
 
     @classmethod
-    def of(cls, level: int | None, at_best: Grade = Grade.HEALTHY) -> "Standing":
+    def of(cls, level: int | None, at_best: Grade = Grade.HEALTHY) -> "ServerRank":
         """`level` is None for a server that is down."""
         if level is None or level <= NO_DATA:
             return cls(Grade.UNUSABLE, 0)
         return cls(min(at_best, Grade.HEALTHY if level >= HEALTHY else Grade.DEGRADED), level)
 
-    def displaces(self, other: "Standing") -> bool:
+    def displaces(self, other: "ServerRank") -> bool:
         """A healthy server is never left, since each change costs a moment without values.
 
         >>> pairs = [(255, 200), (200, 199), (110, 100), (2, 1)]
-        >>> [Standing.of(a).displaces(Standing.of(b)) for a, b in pairs]
+        >>> [ServerRank.of(a).displaces(ServerRank.of(b)) for a, b in pairs]
         [False, True, False, True]
         """
         if self.grade == other.grade == Grade.DEGRADED:

@@ -17,11 +17,11 @@ from softgauge_edge.opcua.certificates import expiry_warnings
 from softgauge_edge.opcua.connection import Connection
 from softgauge_edge.opcua.history import recent_history
 from softgauge_edge.opcua.link import Link
-from softgauge_edge.opcua.redundancy import HEALTHY, NO_DATA, Grade, Standing, describe_level
+from softgauge_edge.opcua.redundancy import HEALTHY, NO_DATA, Grade, ServerRank, describe_level
 from softgauge_edge.opcua.settings import Server
 from softgauge_edge.opcua.timing import OVERDUE
 from softgauge_edge.opcua.values import as_reading, status_name
-from softgauge_edge.source import DEFAULT_SOURCE, Delay, Page, Reading, ServerReport, Source, SourceReport
+from softgauge_edge.source import DEFAULT_SOURCE, Delay, NodeValue, Page, ServerReport, Source, SourceReport
 from softgauge_edge.tags import Feed
 from softgauge_edge.tasks import end
 
@@ -70,7 +70,7 @@ class OpcuaSource:
         # After a failover, lags still hold what was read while the twin was going silent.
         return Delay(self._transit(), unread, max(each.timing.take_overdue() for each in self._links))
 
-    async def read(self, texts: Sequence[str], /) -> list[Reading]:
+    async def read(self, texts: Sequence[str], /) -> list[NodeValue]:
         client = self._client()
         return [as_reading(value) for value in await nodes.read(client, await nodes.resolve(client, texts))]
 
@@ -147,8 +147,8 @@ class OpcuaSource:
             if used.active and used.level is not None and used.level <= NO_DATA:
                 log.warning("%s", _trouble(used))
                 used.set_active(False)
-            best = max(self._links, key=_standing)
-            if _standing(best).displaces(_standing(used) if used.active else Standing(Grade.UNUSABLE, 0)):
+            best = max(self._links, key=_rank)
+            if _rank(best).displaces(_rank(used) if used.active else ServerRank(Grade.UNUSABLE, 0)):
                 if best is not used and any(link.was_read for link in self._links):
                     self._failovers += 1
                     cause = _trouble(used) or f"{used.endpoint} is slow to answer."
@@ -160,11 +160,11 @@ class OpcuaSource:
             await pause(self._news, LOOK)
 
 
-def _standing(link: Link) -> Standing:
+def _rank(link: Link) -> ServerRank:
     if link.failing or link.timing.round_trip > OVERDUE:
-        return Standing.of(link.level, Grade.FAILING)
+        return ServerRank.of(link.level, Grade.FAILING)
     on_probation = not link.live and steady() - link.let_down < PROBATION
-    return Standing.of(link.level, Grade.ON_PROBATION if on_probation else Grade.HEALTHY)
+    return ServerRank.of(link.level, Grade.ON_PROBATION if on_probation else Grade.HEALTHY)
 
 
 def _trouble(link: Link) -> str:

@@ -7,7 +7,7 @@ import math
 
 from asyncua import ua
 
-from softgauge_edge.source import Reading
+from softgauge_edge.source import NodeValue
 from softgauge_edge.tags import BAD, UNCERTAIN
 
 
@@ -41,6 +41,6 @@ def status_name(status: int) -> str:
     return ua.StatusCode(status & 0xFFFF_0000).name
 
 
-def as_reading(value: ua.DataValue) -> Reading:
+def as_reading(value: ua.DataValue) -> NodeValue:
     status = status_of(value)
-    return Reading(value.Value.Value if value.Value else None, not status >> 30, status_name(status))
+    return NodeValue(value.Value.Value if value.Value else None, not status >> 30, status_name(status))

@@ -9,7 +9,7 @@ import msgspec
 
 from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
-from softgauge_edge.service.lineage import Entry
+from softgauge_edge.service.lineage import LastRun
 from softgauge_edge.statedir import append_private, make_folder
 
 log = logging.getLogger(__name__)
@@ -43,7 +43,7 @@ class Audit:
         self.write()
 
     def add_changes(
-        self, before: Mapping[str, Entry], after: Mapping[str, Entry], steps: Mapping[str, float]
+        self, before: Mapping[str, LastRun], after: Mapping[str, LastRun], steps: Mapping[str, float]
     ) -> None:
         """What a new configuration has done to the sensors, which are given by lineage."""
         for lineage, new in after.items():

@@ -10,7 +10,7 @@ from datetime import datetime
 from softgauge_edge.clock import steady
 from softgauge_edge.config import ReferenceSettings
 from softgauge_edge.durations import instant
-from softgauge_edge.source import Reading, Source
+from softgauge_edge.source import NodeValue, Source
 
 log = logging.getLogger(__name__)
 
@@ -96,13 +96,13 @@ class LabNodes:
         self.problems = problems
 
 
-def _result(answer: Reading, settings: ReferenceSettings) -> float:
+def _result(answer: NodeValue, settings: ReferenceSettings) -> float:
     if not (answer.good and isinstance(answer.content, int | float) and math.isfinite(answer.content)):
         raise ValueError(f"{settings.node} holds no good number (its status is {answer.status})")
     return answer.content * settings.scale + settings.offset
 
 
-def sample_time(answer: Reading, node: str) -> int:
+def sample_time(answer: NodeValue, node: str) -> int:
     if not answer.good:
         raise ValueError(f"{node} is {answer.status}")
     shown = answer.content

@@ -19,7 +19,7 @@ from softgauge_edge.statedir import write_private
 log = logging.getLogger(__name__)
 
 
-class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class LastRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A sensor as it last ran."""
 
     name: str
@@ -37,9 +37,9 @@ class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True):
 class Lineages:
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "lineages.json"
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, LastRun] = {}
         try:
-            self.entries = msgspec.json.decode(self._path.read_bytes(), type=dict[str, Entry])
+            self.entries = msgspec.json.decode(self._path.read_bytes(), type=dict[str, LastRun])
         except FileNotFoundError:
             pass
         except (OSError, ValueError, msgspec.DecodeError) as error:
@@ -80,7 +80,7 @@ class Lineages:
             candidate = candidates.get(sensor.lineage)
             identities = sensor.identity, candidate.identity if candidate else ""
             same = earlier and (earlier.identity, earlier.candidate_identity) == identities
-            entries[sensor.lineage] = Entry(
+            entries[sensor.lineage] = LastRun(
                 name=sensor.name,
                 target=spec.target,
                 unit=spec.unit or (earlier.unit if earlier else ""),
@@ -101,11 +101,11 @@ class Lineages:
         return entry is not None and not entry.retired and self._ran(entry, sensor)
 
     @staticmethod
-    def _ran(entry: Entry, sensor: Deployment) -> bool:
+    def _ran(entry: LastRun, sensor: Deployment) -> bool:
         return sensor.identity in (entry.identity, entry.candidate_identity)
 
     @staticmethod
-    def _check(entry: Entry, sensor: Deployment) -> None:
+    def _check(entry: LastRun, sensor: Deployment) -> None:
         if not same_quantity(entry, sensor.file.spec):
             raise InputError(
                 f"Sensor {sensor.name!r} has been giving {quantity(entry)}, and "

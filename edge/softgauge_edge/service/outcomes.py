@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 RECENT_BYTES = 5 * 2**20
 """Beyond this `corrections.jsonl` starts anew, and one old file is kept."""
-STREAM_INTERVAL = 3600 * 10**9
+STREAM_AUDIT_INTERVAL = 3600 * 10**9
 """How often the audit log notes a correction that follows frequent references."""
 
 
@@ -51,7 +51,7 @@ class OutcomeLog:
             return
         if user or not sensor.often_measured:
             self._audit(sensor, verdict, was if before is None else before, after, **facts, user=user or None)
-        elif abs(self._stores.now() - noted) >= STREAM_INTERVAL:
+        elif abs(self._stores.now() - noted) >= STREAM_AUDIT_INTERVAL:
             self._audit(sensor, "following", was, after)
 
     def order(self, sensor: Deployment, action: str, user: str, before: float, after: float) -> None:

@@ -9,7 +9,7 @@ from softgauge_edge.record.results import WAITING, Result
 from softgauge_edge.record.tallies import Tally, counts
 from softgauge_edge.sensor.signed_off import figures_of
 from softgauge_edge.service.lookback import Lookback
-from softgauge_edge.status.past import SPANS, Review, Trend
+from softgauge_edge.status.past import SPANS, Review, TrendView
 from softgauge_edge.status.retraining import advice, signed_off
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
 
@@ -40,7 +40,7 @@ class RecordedPast:
             _report(latest) if latest else None,
         )
 
-    def trend(self, name: str, seconds: float, points: int) -> Trend:
+    def trend(self, name: str, seconds: float, points: int) -> TrendView:
         end = self._lookback.now
         start = end - to_ns(seconds)
         references = list(map(_report, self._lookback.references(name, start)))
@@ -56,7 +56,7 @@ class RecordedPast:
         if self._lookback.contest(name):
             rival = self._lookback.trend(name, start, end, points, candidate=True)
             candidate = {key: _rounded(key, getattr(rival, key)) for key in ("time", "value")}
-        return Trend(trend.step, columns, references, candidate)
+        return TrendView(trend.step, columns, references, candidate)
 
     def explain(self, name: str, at: int, since: int | None) -> Explanation:
         return self._lookback.explain(name, at, since)

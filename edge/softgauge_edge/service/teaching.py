@@ -22,7 +22,7 @@ MOST_TICKS = 250_000
 FREQUENT_TICKS, FREQUENT_REFERENCES = 1000, 20
 """Of frequent references, it learns from whichever is the longer."""
 FULL_SHARES, LEAST_SHARE = 20, 0.15
-LOCAL_SHARE = 0.04
+JIT_SHARE = 0.04
 """A just-in-time model is slow to run, and gets this share of those ticks."""
 
 
@@ -34,7 +34,7 @@ def teach(
     It is one `among` so many that catch up together, and gets a share of the time.
     """
     spec, step = sensor.file.spec, to_ns(sensor.period)
-    share = max(min(FULL_SHARES / among, 1), LEAST_SHARE) * (LOCAL_SHARE if spec.library else 1)
+    share = max(min(FULL_SHARES / among, 1), LEAST_SHARE) * (JIT_SHARE if spec.library else 1)
     orders = [event for event in events if event.verdict in ORDERS]
     reset = max((order.received for order in orders if order.verdict == "reset"), default=0)
     saved = saved if saved and reset <= saved.tick * step else None

@@ -21,7 +21,7 @@ class Review(Struct, frozen=True):
     reference: ReferenceReport | None = None
 
 
-class Trend(Struct, frozen=True):
+class TrendView(Struct, frozen=True):
     """Oldest first. A point stands for the ticks in the `step` up to its time. Times are UTC milliseconds."""
 
     step: int
@@ -38,7 +38,7 @@ class Past(Protocol):
 
     def review(self, name: str) -> Review: ...
 
-    def trend(self, name: str, seconds: float, points: int) -> Trend: ...
+    def trend(self, name: str, seconds: float, points: int) -> TrendView: ...
 
     def explain(self, name: str, at: int, since: int | None) -> "Explanation":
         """Between two times in UTC nanoseconds."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
-from softgauge_trainer.gains.record import Schedule
+from softgauge_trainer.gains.record import GainSchedule
 from softgauge_trainer.models import Columns
 from softgauge_trainer.preparation.rows import Rows
 
@@ -19,7 +19,7 @@ class Response:
 
     weights: Floats
     offset: float
-    schedule: Schedule | None = None
+    schedule: GainSchedule | None = None
     column: int = 0
 
     def predict(self, X: Floats) -> Floats:

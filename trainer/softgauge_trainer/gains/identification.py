@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Feature
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
-from softgauge_trainer.gains.record import Gain, Schedule
+from softgauge_trainer.gains.record import Gain, GainSchedule
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.signals import Signals
 
@@ -104,7 +104,7 @@ class _Fit:
         self._lags, self._taus = np.array([(tap.lag, tap.tau) for tap in self.taps]).T
         U = data.table(self.taps)
         self._U, self._X = np.nan_to_num(U - np.nanmean(U, axis=0)), _disturbances(data, others)
-        self.schedule: Schedule | None = None
+        self.schedule: GainSchedule | None = None
         self._z = np.zeros(len(U))
 
     def fit_weights(self) -> Floats:
@@ -138,12 +138,12 @@ class _Fit:
         if gained[best := int(gained.argmax())] > EVIDENT:
             low, high = np.nanquantile(values[:, best], [0.001, 0.999]).tolist()
             centre = float(np.nanmean(values[:, best]))
-            self.schedule = Schedule(feature=options[best], centre=centre, slope=0.0, low=low, high=high)
+            self.schedule = GainSchedule(feature=options[best], centre=centre, slope=0.0, low=low, high=high)
             self._z = np.nan_to_num(values[:, best].clip(low, high) - centre)
             # Only the input's own moves may tell the slope, and not a curve in the others' effects.
             self._X = np.column_stack([self._X, Z[:, [best]] ** [1, 3], Z * Z[:, [best]]])
 
-    def turn_schedule(self, schedule: Schedule) -> None:
+    def turn_schedule(self, schedule: GainSchedule) -> None:
         """One Gauss-Newton step of the slope."""
         turning = self._cleared((-self._response * self._z * self._factor**2)[:, None])
         step = solve(np.column_stack([self._free[:, self.chosen], turning]), self._target)[-1]

@@ -13,7 +13,7 @@ VAGUE = 0.5
 """A gain is unknown if its interval reaches further than this share of it."""
 
 
-class Schedule(Part, frozen=True, kw_only=True):
+class GainSchedule(Part, frozen=True, kw_only=True):
     """Gain scheduling: the gain is divided by `1 + slope * (z - centre)`, with z held within its range."""
 
     feature: Feature
@@ -36,7 +36,7 @@ class Gain(Part, frozen=True, kw_only=True):
     features: Annotated[tuple[Feature, ...], msgspec.Meta(max_length=2)] = ()
     weights: tuple[float, ...] = ()
     """The plant's identified response, for an input with a `sign`. For others, the model's is taken."""
-    schedule: Schedule | None = None
+    schedule: GainSchedule | None = None
     held: bool = False
     """The sensor has this very response."""
     results: tuple[str, ...] = ()
