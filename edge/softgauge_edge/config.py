@@ -10,6 +10,7 @@ from msgspec import Meta, Struct, field
 
 from softgauge_edge.batch import check_name
 from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.listening import check_apart
 from softgauge_edge.modbus.settings import ModbusSettings, check_registers
 from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
@@ -89,6 +90,8 @@ class Config(Table, frozen=True, kw_only=True):
             check_registers({sensor.name: sensor.register for sensor in self.sensors})
         if not self.outputs:
             raise ValueError("estimates have nowhere to go. Add [mqtt], [opcua_server] or [modbus]")
+        servers = {**self.outputs, **({"status": self.status} if self.status.enabled else {})}
+        check_apart({name: table.listen for name, table in servers.items() if hasattr(table, "listen")})
         self._check_sources()
         for tag in self.record.tags:
             if tag not in self.tags and not any(tag in sensor.tags for sensor in self.sensors):

@@ -3,7 +3,9 @@
 import errno
 import ipaddress
 import socket
+from collections.abc import Mapping
 from contextlib import nullcontext
+from itertools import combinations
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -25,6 +27,14 @@ def parse_listen(listen: str, example: str = "127.0.0.1:5020") -> tuple[str, int
     except ValueError:
         pass
     raise ValueError(f'listen must look like "{example}"; got {listen!r}')
+
+
+def check_apart(listens: Mapping[str, str]) -> None:
+    """Raise ValueError if two of these tables would listen on one port."""
+    for (table, one), (other_table, other) in combinations(listens.items(), 2):
+        hosts, ports = zip(parse_listen(one), parse_listen(other), strict=True)
+        if ports[0] == ports[1] != 0 and (hosts[0] == hosts[1] or "0.0.0.0" in hosts):
+            raise ValueError(f"[{table}] and [{other_table}] both listen on port {ports[0]}. Change one")
 
 
 def is_loopback(host: str) -> bool:

@@ -85,7 +85,8 @@ def convert(table: dict[str, Any], shape: type[Shape], folder: Path) -> Shape:
             problem = f"unknown key {unknown[1]!r}"
             hint = suggest(unknown[1], set(_keys(msgspec.inspect.type_info(shape))) - {unknown[1]})
         problem = problem.replace("Object missing required field", "missing key").rstrip(".")
-        raise InputError(f"{place[:-1] + ': ' if place else ''}{problem}.{hint}") from error
+        problem += "" if problem.endswith("?") else "."
+        raise InputError(f"{place[:-1] + ': ' if place else ''}{problem}{hint}") from error
 
 
 def _syntax_hint(text: str, error: str) -> str:

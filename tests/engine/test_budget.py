@@ -143,6 +143,14 @@ def test_a_ramp_goes_over_from_another_value_inside_the_interval():
     assert (estimates.lower[:, 0] <= 1 + 1e-9).all()
 
 
+@pytest.mark.parametrize(("blind", "first"), [(5, 8), (70, 2)])
+def test_a_ramp_waits_for_a_first_estimate_but_not_for_long(blind, first):
+    engine = Engine([sized({"a": 1.0})], 0)
+    engine.ramp("s", 8.0)
+    engine.run(block(a=np.full(blind - 2, np.nan)))
+    assert engine.run(block(blind - 2, a=[np.nan, np.nan, 2.0])).value[-1, 0] == first
+
+
 def test_a_ramp_between_models_that_agree_follows_a_moving_process():
     engine = Engine([sized({"a": 1.0})], 0)
     engine.ramp("s", 8.0, own=8.0)

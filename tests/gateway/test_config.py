@@ -53,6 +53,12 @@ def deploy(folder, text, **fields):
     return SensorFiles().deploy(config.load_config(path), path)
 
 
+def test_two_servers_cannot_share_a_port(tmp_path):
+    with pytest.raises(InputError, match=r"\[opcua_server\] and \[status\] both listen on port 9464"):
+        deploy(tmp_path, SOUND + '[opcua_server]\nlisten = "127.0.0.1:9464"')
+    assert deploy(tmp_path, SOUND + '[opcua_server]\nlisten = "127.0.0.2:9464"')
+
+
 @pytest.mark.parametrize("heading", TABLES)
 def test_the_manual_lists_every_key_with_its_real_default(heading):
     section = PAGE.partition(f"# {heading}\n")[2].partition("\n#")[0]

@@ -89,12 +89,15 @@ def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line_o
     with monkeypatch.context() as patch:
         patch.setattr(os, "open", full)
         bench.offer("s", at(15), 2.0)
+        bench.config["sensors"].append({**bench.config["sensors"][0], "name": "twin"})
+        bench.reload()
         assert {each.quality for each in bench.run(20)} == {"good"}
         bench.settle()
         assert "No space left" in bench.gateway._stores.recorder.problem
     bench.run(20)
-    assert [line["event"] for line in bench.audit] == ["start", "added", "applied"]
-    assert not bench.gateway._stores.recorder.problem
+    assert [line["event"] for line in bench.audit] == ["start", "added", "applied", "reload", "added"]
+    assert not bench.gateway._stores.problems
+    assert "twin" in (bench.folder / "state" / "lineages.json").read_text()
     assert pl.read_csv(export(bench))["y"].drop_nulls().to_list() == [2]
 
     bench.stop()

@@ -17,6 +17,7 @@ _REMEDIES = {
     "future": "Check the time and its zone.",
     "invalid": "It lies beyond the sensor's limits, or was sampled when its `valid_when` did not hold.",
     "frozen": "Run `softgauge-edge correction` with --unfreeze first.",
+    "superseded": "If an earlier result was wrong, run `softgauge-edge correction` with --reset.",
     "unknown": "Give --sampled exactly as it was entered. corrections.jsonl in the state folder has it.",
 }
 

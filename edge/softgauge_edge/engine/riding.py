@@ -78,14 +78,15 @@ class Ramp:
 
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
         self._ticks = np.array([max(RAMP_TICKS, RAMP_SECONDS // spec.period) for spec in specs])
-        self._from, self._step, self._left = (
-            memory.keep(f"ramp {name}", np.arange(len(specs)), 0.0) for name in ("from", "step", "left")
+        self._from, self._step, self._left, self._waited = (
+            memory.keep(f"ramp {name}", np.arange(len(specs)), 0.0)
+            for name in ("from", "step", "left", "waited")
         )
 
     def start(self, owner: int, value: float, own: float) -> None:
         # Without the sensor's own value at the same tick, the step is known only at its first estimate.
         self._from[owner], self._step[owner] = (value, 0.0) if np.isnan(own) else (np.nan, value - own)
-        self._left[owner] = self._ticks[owner]
+        self._left[owner], self._waited[owner] = self._ticks[owner], 0
 
     def smooth(self, value: Floats, half_width: Floats) -> None:
         """Changes `value`, and widens `half_width` by as much."""
@@ -93,6 +94,9 @@ class Ramp:
             return
         # It starts at the first estimate, for which a new model may have to wait for a new tag.
         fresh, known = self._left == self._ticks, value == value
+        # After a wait as long as the ramp, the other model's value is too old to start from.
+        self._waited += fresh * np.where(known.any(axis=0), known.argmax(axis=0), len(value))
+        self._left[self._waited > self._ticks] = 0
         first = value[known.argmax(axis=0), np.arange(len(fresh))]
         np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh & ~np.isnan(self._from))
         passed = (known | ~fresh).cumsum(axis=0).astype(bool).cumsum(axis=0)

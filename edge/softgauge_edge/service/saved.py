@@ -5,9 +5,10 @@ import logging
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -49,6 +50,8 @@ class SavedStates:
         self._writing: Future[None] | None = None
         self._saved: dict[tuple[str, str], tuple[int, float]] = {}
         """The tick of each sensor's last save, and when the next may be."""
+        self._refused: dict[Hashable, Callable[[], None]] = {}
+        """The latest write of each file that the disk has refused."""
 
     def load(self, sensor: Deployment) -> Saved | None:
         """That of this sensor with this model and these tags."""
@@ -83,11 +86,11 @@ class SavedStates:
             engine.tick,
             steady() + max(interval, len(saved.snapshot) / BYTES_PER_SECOND),
         )
-        self.attempt(self._write, sensor, saved)
+        self.attempt(sensor.key, partial(self._write, sensor, saved))
 
-    def attempt(self, write: Callable[..., None], *arguments: object) -> None:
-        """As `later`, and a failure becomes the `problem`."""
-        self.later(self._attempt, write, *arguments)
+    def attempt(self, file: Hashable, write: Callable[[], None]) -> None:
+        """As `later`. A failure becomes the `problem`, and is tried again."""
+        self.later(self._attempt, file, write)
 
     def later(self, write: Callable[..., None], *arguments: object) -> None:
         """Do some writing on the thread, after what is already waiting."""
@@ -97,6 +100,8 @@ class SavedStates:
         """Save a few of the sensors that are due."""
         if self._writing and not self._writing.done():
             return
+        if self._refused:
+            self.later(self._retry, PER_ROUND)
         now, left = steady(), PER_ROUND
         for group in groups:
             slow = group.period >= SLOW_PERIOD
@@ -109,12 +114,19 @@ class SavedStates:
     def close(self) -> None:
         """Wait for what is being written."""
         self._writer.shutdown()
+        self._retry(len(self._refused))
 
-    def _attempt(self, write: Callable[..., None], *arguments: object) -> None:
+    def _retry(self, most: int) -> None:
+        for file, write in list(self._refused.items())[:most]:
+            self._attempt(file, write)
+
+    def _attempt(self, file: Hashable, write: Callable[[], None]) -> None:
+        self._refused.pop(file, None)
         try:
-            write(*arguments)
-            self.problem = ""
+            write()
+            self.problem = self.problem if self._refused else ""
         except InputError as error:
+            self._refused[file] = write
             if not self.problem:
                 log.warning("%s Estimates go on, but corrections would not survive a restart.", error)
             self.problem = str(error)

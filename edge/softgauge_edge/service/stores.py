@@ -39,7 +39,7 @@ class Stores:
         self.lineages.commit(deployments, self.now())
         if self.lineages.entries != before:
             self.audit.add_changes(before, self.lineages.entries, steps)
-            self.saved.attempt(self.lineages.write)
+            self.saved.attempt("lineages", self.lineages.write)
 
     def close(self) -> None:
         """Wait for what is being written."""
