@@ -15,8 +15,8 @@ from sklearn.svm import SVR
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.jit.model import JustInTimeModel
 from softgauge_edge.sensor.file import open_sensor
+from softgauge_edge.sensor.jit.model import JustInTimeModel
 from softgauge_edge.sensor.spec import FORMAT, Feature, Input, Probe, Sensor, Tag
 from softgauge_export import export_sensor
 from softgauge_trainer.models.jit import JustInTimeSVR

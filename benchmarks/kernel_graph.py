@@ -12,7 +12,7 @@ from skl2onnx import to_onnx
 from sklearn import svm
 from threadpoolctl import threadpool_limits
 
-from softgauge_edge.engine.inference import BATCH, open_session
+from softgauge_edge.sensor.inference import BATCH, open_session
 from softgauge_export import build_graph
 from softgauge_export.sensor import parity_bound
 from softgauge_trainer.models import SVR

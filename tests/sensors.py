@@ -4,8 +4,6 @@ import msgspec
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from softgauge_edge.engine.channels import running_input
-from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.sensor.spec import (
     FORMAT,
     METADATA_KEY,
@@ -20,6 +18,7 @@ from softgauge_edge.sensor.spec import (
     Sensor,
     Tag,
 )
+from softgauge_edge.sensor.tags import running_input, tags_of
 
 
 def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe):

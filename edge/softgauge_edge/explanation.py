@@ -16,11 +16,11 @@ from msgspec import Struct
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.settling import settling_ticks
 from softgauge_edge.errors import InputError
 from softgauge_edge.printing import printable
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.inference import Model
 
 MOST_EXACT = 9
 """Inputs. With more, orders are sampled."""

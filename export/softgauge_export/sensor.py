@@ -7,9 +7,9 @@ import numpy as np
 import onnx
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.checksum import CHECKSUM_KEY, UNSEALED, seal
+from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import METADATA_KEY, SelfTest, Sensor
 from softgauge_export.graph import Exportable, Precision, build_graph

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from softgauge_edge.engine.core import Engine
-from softgauge_edge.engine.expression import Expression
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Envelope, Fallback, Feature, Input, Probe
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.sensors import plain_input

@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from scipy.signal import lfilter
 
 import softgauge_trainer
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.inference import Model
 from softgauge_trainer.cli import main
 from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.gains.study import identify_moved

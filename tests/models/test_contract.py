@@ -9,8 +9,8 @@ import pytest
 from sklearn.base import clone
 from sklearn.utils.estimator_checks import check_estimator
 
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.sensor.file import open_sensor
+from softgauge_edge.sensor.inference import Model
 from softgauge_trainer import models
 from softgauge_trainer.models.regressor import Regressor
 from tests.models.plants import plant_rows, rmse, sensor_file

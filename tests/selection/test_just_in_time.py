@@ -10,11 +10,11 @@ from scipy.signal import lfilter
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
-from softgauge_edge.engine.inference import Model
-from softgauge_edge.engine.jit.model import JustInTimeModel
-from softgauge_edge.engine.jit.svr import solve_svr
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import open_sensor
+from softgauge_edge.sensor.inference import Model
+from softgauge_edge.sensor.jit.model import JustInTimeModel
+from softgauge_edge.sensor.jit.svr import solve_svr
 from softgauge_trainer.models import Affine, Columns
 from softgauge_trainer.models.jit import JustInTimeSVR
 from tests.models.plants import plant_rows, rmse, sensor_file

@@ -8,9 +8,9 @@ from softgauge_edge.arrays import Ints
 from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.engine.grid import Block, Grid, tick_of
 from softgauge_edge.engine.memory import indices
-from softgauge_edge.engine.readings import source_tags, tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input
+from softgauge_edge.sensor.tags import source_tags, tags_of
 from softgauge_trainer.history import History
 
 BLOCK_TICKS = 2048

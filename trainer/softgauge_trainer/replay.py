@@ -10,9 +10,9 @@ from softgauge_edge.arrays import Bools
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.files import replacing
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.tags import tags_of
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.schedule import on_schedule

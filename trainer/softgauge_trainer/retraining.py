@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from softgauge_edge.engine.expression import Expression
+from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Source, read_history

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.engine.expression import Expression
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import Duration

@@ -14,11 +14,11 @@ from scipy.optimize import brentq
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.durations import format_duration
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.settling import settling_ticks
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.explanation import Point
 from softgauge_edge.printing import printable
+from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.spec import Feature, Sensor
 from softgauge_trainer.explaining import points_at, tick_at
 from softgauge_trainer.gains.record import Gain, Gains

@@ -7,11 +7,11 @@ import numpy as np
 
 from softgauge_edge.engine.buffers import LONG_AGO
 from softgauge_edge.engine.envelope import Enveloped
-from softgauge_edge.engine.expression import Expression
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import Wire
-from softgauge_edge.sensor.spec import Feature, Input, Probe, Sensor
+from softgauge_edge.sensor.spec import Feature, Input, Sensor
+from softgauge_edge.sensor.tags import running_input
 
 SETTLED_AFTER_TAUS = 2
 
@@ -19,10 +19,6 @@ SETTLED_AFTER_TAUS = 2
 def refill_ticks(feature: Feature, median: int) -> int:
     """How long after a restart the feature still depends on the guess that the input had been steady."""
     return median - 1 + feature.lag + math.ceil(SETTLED_AFTER_TAUS * feature.tau)
-
-
-def running_input(condition: str) -> Input:
-    return Input(name=Expression(condition).tags[0], probes=(Probe(source=condition, derived=True),))
 
 
 def hold_ticks(input: Input, hold: int) -> int:

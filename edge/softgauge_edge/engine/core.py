@@ -12,17 +12,17 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, indices, lasting
 from softgauge_edge.engine.outputs import Models
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
-from softgauge_edge.engine.references.schedule import Referenced
+from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, Fallback, Ramp
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.inference import Model
 
 STATE_FORMAT = 2
 _BLANK_ROWS = 64

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.inference import Model
+from softgauge_edge.sensor.inference import Model
 
 _COLUMNS = {"value": 0, "fallback": 1, "spread": 2}
 _H = len(_COLUMNS)

@@ -9,24 +9,12 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
-from softgauge_edge.engine.expression import Expression
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.sensor.expression import Expression
+from softgauge_edge.sensor.spec import Input
 
 _BLANK = -1
-
-
-def source_tags(probe: Probe) -> tuple[str, ...]:
-    return Expression(probe.source).tags if probe.derived else (probe.source,)
-
-
-def tags_of(inputs: Sequence[Input]) -> list[str]:
-    """Every tag that the inputs read, conditions included."""
-    tags: list[str] = []
-    for probe in (probe for input in inputs for probe in input.probes):
-        tags += [*source_tags(probe), *(Expression(probe.valid_when).tags if probe.valid_when else ())]
-    return list(dict.fromkeys(tags))
 
 
 def numbers(values: Sequence[float | None], absent: float) -> Floats:

@@ -1,10 +1,9 @@
 """Checks that the parts of a sensor's description fit together, and that its buffers fit a gateway."""
 
-from softgauge_edge.engine.channels import running_input
-from softgauge_edge.engine.readings import tags_of
-from softgauge_edge.engine.references.schedule import past_depth, schedule_of
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.schedule import past_depth, schedule_of
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.sensor.tags import running_input, tags_of
 
 MAX_FEATURES = 20_000
 MAX_BUFFER_CELLS = 20_000_000

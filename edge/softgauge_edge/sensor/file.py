@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from softgauge_edge.engine.inference import GraphRunner, Model
-from softgauge_edge.engine.references.schedule import schedule_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.checksum import check_seal
 from softgauge_edge.sensor.consistency import check_consistency
+from softgauge_edge.sensor.inference import GraphRunner, Model
 from softgauge_edge.sensor.inspection import inspect_graph
+from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import FORMAT, METADATA_KEY, Sensor
 

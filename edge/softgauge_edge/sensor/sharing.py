@@ -12,7 +12,7 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
-from softgauge_edge.engine.inference import GraphRunner, open_session
+from softgauge_edge.sensor.inference import GraphRunner, open_session
 from softgauge_edge.sensor.onnx_schema import DOUBLE, FLOAT, INT64, ModelProto
 
 _DTYPES = {FLOAT: "<f4", DOUBLE: "<f8", INT64: "<i8"}

@@ -251,7 +251,7 @@ class Sensor(Part, frozen=True, kw_only=True):
     """The time constant with which the estimate returns to an analyser that has come back."""
     reference: Reference | None = None
     library: dict[str, Any] | None = None
-    """The settings of a just-in-time model, which `engine.jit` reads."""
+    """The settings of a just-in-time model, which `jit` reads."""
     self_test: SelfTest | None = None
     recipe: dict[str, Any] = {}
     asked: dict[str, Any] = {}

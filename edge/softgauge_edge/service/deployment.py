@@ -14,12 +14,12 @@ from softgauge_edge.batch import Channel
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.engine.channels import refill_ticks
-from softgauge_edge.engine.readings import source_tags
-from softgauge_edge.engine.references.schedule import past_depth
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
 from softgauge_edge.record.tables import Series
 from softgauge_edge.sensor.file import SensorFile, load_sensor
+from softgauge_edge.sensor.schedule import past_depth
+from softgauge_edge.sensor.tags import source_tags
 from softgauge_edge.source import DEFAULT_SOURCE
 
 OFTEN = 3600.0

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import validate_data
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.jit.library import (
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.jit.library import (
     MAX_CLUSTERS,
     MAX_NEIGHBOURS,
     Cluster,
@@ -17,7 +18,6 @@ from softgauge_edge.engine.jit.library import (
     most_samples,
     pack,
 )
-from softgauge_edge.errors import InputError
 from softgauge_export import Graph, Value
 from softgauge_trainer.models.ard import ARDRidge
 from softgauge_trainer.models.jit_search import (

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.jit.library import (
+from softgauge_edge.sensor.jit.library import (
     LARGEST,
     OPPOSED,
     PADDING,
@@ -17,7 +17,7 @@ from softgauge_edge.engine.jit.library import (
     centre_pulls,
     usable,
 )
-from softgauge_edge.engine.jit.model import SEARCH
+from softgauge_edge.sensor.jit.model import SEARCH
 from softgauge_export import Graph
 from softgauge_trainer.numerics.information import mutual_information
 

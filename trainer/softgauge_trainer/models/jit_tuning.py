@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.jit.svr import solve_svr
+from softgauge_edge.sensor.jit.svr import solve_svr
 from softgauge_trainer.numerics.minimising import Tuner, minimise
 
 _STEP = 0.05

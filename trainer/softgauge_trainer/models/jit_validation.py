@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.jit.library import Library
+from softgauge_edge.sensor.jit.library import Library
 from softgauge_trainer.models.jit_search import most_similar, nearest_clusters
 from softgauge_trainer.models.jit_tuning import LocalProblem, Parameters, Search, Trial, rmse
 from softgauge_trainer.models.regressor import evenly

@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.durations import format_duration, to_ns
-from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input
+from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_edge.tomlfile import Duration
 from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.history import History

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from softgauge_edge.engine.expression import Expression
-from softgauge_edge.engine.readings import source_tags, tags_of
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.sensor.tags import source_tags, tags_of
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.recipe import Recipe, TagRules

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.channels import running_input
-from softgauge_edge.engine.inference import Model
-from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly

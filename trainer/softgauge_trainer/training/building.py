@@ -9,9 +9,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.durations import to_ns
-from softgauge_edge.engine.channels import running_input
 from softgauge_edge.engine.filters import clip_limits
-from softgauge_edge.engine.readings import tags_of
 from softgauge_edge.sensor.spec import (
     FORMAT,
     NORMAL_90,
@@ -22,6 +20,7 @@ from softgauge_edge.sensor.spec import (
     Tag,
     reference_kind,
 )
+from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_export import export_sensor
 from softgauge_trainer.gains.held import Held
 from softgauge_trainer.numerics.figures import conformal_quantile, rmse

@@ -13,7 +13,8 @@ from softgauge_edge.engine.references.bias_filter import Records, sample_type, s
 from softgauge_edge.engine.references.corrector import NOT_DUE, Corrector, Waiting
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.past import SampleRing
-from softgauge_edge.engine.references.schedule import Referenced, past_depth, schedule_of
+from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.sensor.schedule import past_depth, schedule_of
 
 _STREAM_VERDICTS = np.array(["applied", "implausible", "input_fault", "unmatched", "frozen"], dtype=object)
 _APPLIED, _IMPLAUSIBLE, _INPUT_FAULT, _UNMATCHED, _FROZEN = range(len(_STREAM_VERDICTS))

@@ -8,7 +8,8 @@ import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.references.bias_filter import NEVER, ROBUST, Records, forecast, prior, update
-from softgauge_edge.engine.references.schedule import Referenced, schedule_of
+from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
 
 if TYPE_CHECKING:

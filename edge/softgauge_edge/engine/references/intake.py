@@ -10,7 +10,7 @@ from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire, numbers
-from softgauge_edge.engine.references.schedule import Referenced
+from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.stillness import Stuck
 
 

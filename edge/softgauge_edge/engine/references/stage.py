@@ -22,7 +22,8 @@ from softgauge_edge.engine.references.bias_filter import Records, beyond_accepte
 from softgauge_edge.engine.references.corrector import NOT_DUE
 from softgauge_edge.engine.references.intake import Intake, Taken
 from softgauge_edge.engine.references.outcomes import Outcome
-from softgauge_edge.engine.references.schedule import Referenced, schedule_of
+from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90, Budget
 
 KEPT_OUTCOMES = 10_000

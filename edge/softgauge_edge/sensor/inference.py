@@ -9,7 +9,7 @@ import onnxruntime
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.jit.model import JustInTimeModel
+from softgauge_edge.sensor.jit.model import JustInTimeModel
 from softgauge_edge.sensor.spec import Sensor
 
 BATCH = 256

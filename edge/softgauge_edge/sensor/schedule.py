@@ -1,9 +1,7 @@
 """How references reach a sensor. One that was trained without any still takes spot checks."""
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
-from softgauge_edge.engine.inference import Model
 from softgauge_edge.sensor.spec import NORMAL_90, Ageing, Correction, Sensor
 
 PROMPT_TICKS = 16
@@ -14,18 +12,6 @@ UNAGED_SECONDS = 90 * 86400
 """For a sensor that knows nothing of its ageing: half of its error is taken to last this long."""
 UNAGED_LIMIT, UNAGED_DRIFT = 20.0, 4.0
 """Standard deviations of the model's error."""
-
-
-class Referenced(NamedTuple):
-    owner: int
-    name: str
-    spec: Sensor
-    model: Model
-    span: slice
-    """Where its features are."""
-    columns: Mapping[str, int]
-    held: bool
-    recorded: bool
 
 
 class Schedule(NamedTuple):

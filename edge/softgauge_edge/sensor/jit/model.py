@@ -6,9 +6,9 @@ import msgspec
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.jit.library import LARGEST, Library, LibrarySettings, usable
-from softgauge_edge.engine.jit.svr import solve_svr
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.jit.library import LARGEST, Library, LibrarySettings, usable
+from softgauge_edge.sensor.jit.svr import solve_svr
 from softgauge_edge.sensor.spec import Sensor
 
 SEARCH = ("query", "cluster", "neighbours", "similarity", "kernel", "query_kernel")
