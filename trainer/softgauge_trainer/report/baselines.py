@@ -46,7 +46,7 @@ def _descriptions(evidence: Evidence) -> dict[str, tuple[str, str]]:
     analyser = spec.fallback or (spec.reference and spec.reference.kind == "analyser")
     return {
         "unaided": (
-            ("With the analyser gone", "This sensor, long after its analysers fail")
+            ("With the analyser gone", "This sensor, long after the analyser fails")
             if analyser
             else ("With no references", "This sensor, if no result corrects it")
         ),

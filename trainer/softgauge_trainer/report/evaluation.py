@@ -29,7 +29,7 @@ from softgauge_trainer.replay import Replay
 from softgauge_trainer.report.document import Report
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.words import percent
-from softgauge_trainer.training.baselines import cross_validated_linear, present
+from softgauge_trainer.training.baselines import cross_validated_linear, present, unaided_output
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.trial import run_trial
 
@@ -122,7 +122,7 @@ def _study(
     places, (X, plain) = places[whole], np.hsplit(table[whole], [len(spec.features)])
     rows, found = Rows(spec.features, labels.ticks[places], X, labels.values[places]), {}
     if len(rows) and (spec.fallback or spec.reference):
-        found["unaided"] = graph(X)["fallback" if spec.fallback else "value"]
+        found["unaided"] = graph(X)[unaided_output(spec)]
     enough = len(rows) >= FEWEST_ROWS and np.ptp(rows.y) > 0
     if enough and plain.size:
         found["linear"] = cross_validated_linear(plain, rows.y)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.sensor.spec import Feature, Sensor
 from softgauge_trainer.settings.model import ModelSettings
 from softgauge_trainer.tuning import fit_model
 
@@ -34,3 +34,9 @@ def cross_validated_linear(X: Floats, y: Floats) -> Floats:
     stretches = np.arange(len(y)) * STRETCHES // len(y)
     parts = (stretches == stretch for stretch in range(STRETCHES))
     return np.concatenate([linear(X[~own], y[~own], X[own]) for own in parts])
+
+
+def unaided_output(spec: Sensor) -> str:
+    """The graph's output that stands once the target's own analyser is gone, or an input's if it has none."""
+    echoes = any(feature.input == spec.target for feature in spec.features)
+    return "fallback" if spec.fallback and (echoes or not spec.reference) else "value"

@@ -23,7 +23,7 @@ from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.training.automatic import fit_auto
-from softgauge_trainer.training.baselines import answers, linear, present
+from softgauge_trainer.training.baselines import answers, linear, present, unaided_output
 from softgauge_trainer.training.building import SensorBuilder
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
@@ -137,5 +137,5 @@ def _baselines(
         plain = gather(dataset, model.signals, features, dataset.train)
         baselines["linear"] = linear(plain.X, plain.y, on_test(features))
     if "fallback" in builder.heads or dataset.timing.every:
-        baselines["unaided"] = answers(builder.heads.get("fallback", model.estimator), on_test(rows.features))
+        baselines["unaided"] = answers(builder.heads[unaided_output(builder.spec)], on_test(rows.features))
     return baselines
