@@ -29,6 +29,8 @@ ROUND = 2.0
 """Seconds between probes of the server, and between rounds of retrying and auditing items."""
 PAIR_ROUND = 1.0
 """Seconds between probes of a server that has a twin."""
+LEEWAY = 0.1
+"""Seconds by which a round may move, to share its waking with a message."""
 
 _START_TIME = ua.NodeId(ua.ObjectIds.Server_ServerStatus_StartTime)
 
@@ -59,6 +61,7 @@ class Link:
         self._drained = False
         """A probe sent after the link went dark has come back, so nothing older is still on its way."""
         self._probe_now, self._tend_now, self._new_role = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._resting: dict[asyncio.Event, float] = {}
 
     @property
     def live(self) -> bool:
@@ -172,6 +175,9 @@ class Link:
         self.timing.hear(now, self.subscription.keep_alive, reports=bool(message.changes) and not more)
         for changes in message.changes:
             self._feed.receive(changes, now)
+        for wake, soonest in self._resting.items():
+            if now > soonest:
+                wake.set()
         if not self._feed.live and self._drained and not more:
             self._feed.set_live(True, now)
             self.problem, self.failing, self.was_read = "", False, True
@@ -196,6 +202,13 @@ class Link:
             self.level = await service_level(client, self.connection.server)
         self._on_news()
 
+    async def _rest(self, wake: asyncio.Event, seconds: float) -> None:
+        self._resting[wake] = steady() + seconds - LEEWAY
+        try:
+            await pause(wake, seconds + LEEWAY)
+        finally:
+            del self._resting[wake]
+
     async def _probe(self, subscription: Subscription) -> None:
         """Measure the round trip, and tell a dead subscription from a dead link."""
         while True:
@@ -205,7 +218,7 @@ class Link:
             if max(self.timing.heard, self._dark_since) < sent - subscription.keep_alive - OVERDUE:
                 raise SubscriptionLost("the server answers but publishes nothing")
             self._drained = sent >= self._dark_since
-            await pause(self._probe_now, PAIR_ROUND if self._paired else ROUND)
+            await self._rest(self._probe_now, PAIR_ROUND if self._paired else ROUND)
 
     async def _tend(self, subscription: Subscription, items: Items) -> None:
         while True:
@@ -225,4 +238,4 @@ class Link:
                 raise SubscriptionLost("the server did not take the monitored items") from error
             except ua.uaerrors.BadTooManyMonitoredItems:
                 log.warning("%s allows no more monitored items. Raise its limit.", self.endpoint)
-            await pause(self._tend_now, min(ROUND + items.failing / 250, 10))
+            await self._rest(self._tend_now, min(ROUND + items.failing / 250, 10))
