@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,11 +33,11 @@ class Result(NamedTuple):
 
 
 def measure(trials: list[Trial], seconds: int, again: bool = True) -> list[Result]:
-    ticks, shares = watch(trials, seconds)
+    ticks, costs = watch(trials, seconds)
     time.sleep(1)
     results = [
         Result(share, trial.peak_mb, trial.delivered(ticks))
-        for trial, share in zip(trials, shares, strict=True)
+        for trial, (share, _) in zip(trials, costs, strict=True)
     ]
     for trial, result in zip(trials, results, strict=True):
         if not result.delivered.difference <= AGREEMENT:
@@ -106,25 +107,45 @@ def scale(folder: Path, sensors: list[Sensor], seconds: int) -> None:
 
 
 def default(folder: Path, seconds: int) -> None:
+    """A sensor's state is saved every five minutes, so the window should be a multiple of that."""
     units = write_units(folder, SENSORS["default"])
     heading(
-        f"default: {len(units.sensors)} sensors with analysers, on {units.tags} tags at 1 Hz, in json",
-        *("CPU, % of a core", "Peak MB", "p50, ms", "p99, ms", "Missing", "Good"),
+        f"default: sensors with analysers, on {units.tags} tags at 1 Hz, in json",
+        *(
+            "Sensors",
+            "CPU, % of a core",
+            "Peak MB",
+            "MB written a day",
+            "p50, ms",
+            "p99, ms",
+            "Missing",
+            "Good",
+        ),
     )
-    with units.served(folder) as server, Trial(folder, server, units, "json") as trial:
-        ticks, [cpu] = watch([trial], seconds)
+    with units.served(folder) as server, ExitStack() as stack:
+        trials = [
+            stack.enter_context(
+                Trial(folder / str(count), server, replace(units, sensors=units.sensors[:count]), "json")
+            )
+            for count in (1, len(units.sensors))
+        ]
+        ticks, costs = watch(trials, seconds)
         time.sleep(1)
-        heard = trial.delivered(ticks)
-        print(
-            f"| {100 * cpu:.2f} | {trial.peak_mb:.0f} | {1000 * heard.p50:.1f} | {1000 * heard.p99:.1f} "
-            f"| {heard.missing} | {heard.good:.1%} |"
-        )
+        for trial, (cpu, written) in zip(trials, costs, strict=True):
+            heard = trial.delivered(ticks)
+            print(
+                f"| {len(trial.workload.sensors)} | {100 * cpu:.2f} | {trial.peak_mb:.0f} "
+                f"| {written * 86400 / 1e6:.0f} "
+                f"| {1000 * heard.p50:.1f} | {1000 * heard.p99:.1f} | {heard.missing} | {heard.good:.1%} |"
+            )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", help="unit, plant, scale or default; all if none is given")
-    parser.add_argument("--seconds", type=int, default=100, help="the steady window; half of it for scale")
+    parser.add_argument(
+        "--seconds", type=int, default=100, help="the steady window; halved for scale, tripled for default"
+    )
     parser.add_argument("--quick", action="store_const", dest="seconds", const=10, help="a window of 10 s")
     arguments = parser.parse_args()
     cases, seconds = arguments.cases or list(SENSORS), arguments.seconds
@@ -144,7 +165,7 @@ def main() -> None:
         if "scale" in cases:
             scale(folder, sensors, seconds // 2)
         if "default" in cases:
-            default(folder, seconds)
+            default(folder, 3 * seconds)
 
 
 if __name__ == "__main__":

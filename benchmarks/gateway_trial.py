@@ -93,11 +93,13 @@ class Trial:
                 stack.callback(self.gateway.kill)
                 process = self.gateway.process
             self.pid = process.pid
-            wait_for(
-                lambda: any(word in self._capture.read_text() for word in ("/value", "/NDATA")),
-                f"the first estimate of {self.contender}",
-                seconds=180,
-            )
+
+            def heard() -> bool:
+                if process.poll() is not None:
+                    raise SystemExit("The script ended." if self.contender == "script" else self.gateway.log)
+                return any(word in self._capture.read_text() for word in ("/value", "/NDATA"))
+
+            wait_for(heard, f"the first estimate of {self.contender}", seconds=180)
             self._running = stack.pop_all()
         return self
 
@@ -105,9 +107,10 @@ class Trial:
         self._running.close()
 
     @property
-    def cpu_seconds(self) -> float:
-        """Of all its threads, by Linux's CPU clock of the process."""
-        return time.clock_gettime(~self.pid << 3 | 2)
+    def spent(self) -> Floats:
+        """Seconds of all its threads, by Linux's CPU clock of the process, and bytes written to disk."""
+        written = Path(f"/proc/{self.pid}/io").read_text().partition("write_bytes:")[2].split()[0]
+        return np.array([time.clock_gettime(~self.pid << 3 | 2), int(written)])
 
     @property
     def peak_mb(self) -> float:
@@ -197,14 +200,14 @@ class Trial:
         )
 
 
-def watch(trials: list[Trial], seconds: int) -> tuple[range, list[float]]:
-    """The ticks of a steady window, and each contender's share of one core over it."""
+def watch(trials: list[Trial], seconds: int) -> tuple[range, list[Floats]]:
+    """The ticks of a steady window, and what each contender spent in a second of it."""
     first = math.ceil(time.time()) + trials[0].workload.settle
     time.sleep(first - 0.3 - time.time())
-    before = [trial.cpu_seconds for trial in trials]
+    before = [trial.spent for trial in trials]
     time.sleep(seconds)
-    shares = [(trial.cpu_seconds - cpu) / seconds for trial, cpu in zip(trials, before, strict=True)]
-    return range(first, first + seconds), shares
+    costs = [(trial.spent - spent) / seconds for trial, spent in zip(trials, before, strict=True)]
+    return range(first, first + seconds), costs
 
 
 def _has_estimates(topic: str) -> bool:
