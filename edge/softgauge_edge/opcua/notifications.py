@@ -20,10 +20,11 @@ from softgauge_edge.tags import Changes
 
 # The `struct` code of each built-in type id from Boolean (1) to Double (11).
 _SCALARS = dict(enumerate("?bBhHiIqQfd", start=1))
+_BOOLEAN = ua.VariantType.Boolean.value
 _HAS_VALUE, _HAS_STATUS = 0x01, 0x02
 _STAMP_SIZES = {0x04: 8, 0x08: 8, 0x10: 2, 0x20: 2}
-_DATA_CHANGE = ua.NodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
-_STATUS_CHANGE = ua.NodeId(ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary)
+_DATA_CHANGE = ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary
+_STATUS_CHANGE = ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary
 # A type id, a time and a handle; then Good, with no diagnostics, no strings and no additional header.
 _PLAIN_HEADER = re.compile(rb"\x01.{15}\0{5}(?:\0{4}|\xff{4})\0{3}", re.DOTALL)
 _PLAIN_SIZE = 28
@@ -90,7 +91,7 @@ def _message(data: Buffer) -> Message:
     sequence, count = struct.unpack("<I8xi", data.read(16))
     changes, ended = [], False
     for _ in range(count):
-        kind = nodeid_from_binary(data)
+        kind = _kind(data)
         if not data.read(1)[0] & 1:
             continue
         [length] = _INT.unpack(data.read(4))
@@ -100,6 +101,14 @@ def _message(data: Buffer) -> Message:
             changes.append(_changes(body))
         ended |= kind == _STATUS_CHANGE
     return Message(sequence, count <= 0, changes, ended)
+
+
+def _kind(data: Buffer) -> int | None:
+    """The number of a notification's type, if it is a standard one."""
+    if data.copy().read(2) == b"\1\0":
+        return int.from_bytes(data.read(4)[2:], "little")
+    node = nodeid_from_binary(data)
+    return node.Identifier if isinstance(node.Identifier, int) and not node.NamespaceIndex else None
 
 
 class _Layout(NamedTuple):
@@ -135,7 +144,7 @@ _LAYOUTS = {
 def _changes(body: bytes) -> Changes:
     count = max(_INT.unpack_from(body)[0], 0)
     layout = _LAYOUTS.get(body[8:10])
-    if layout and body[9] != ua.VariantType.Boolean.value and _uniform(body, count, layout.record.size):
+    if layout and body[9] != _BOOLEAN and _uniform(body, count, layout.record.size):
         records = np.frombuffer(body, layout.dtype, count, offset=4)
         statuses = records["status"].astype(np.int64) if layout.has_status else np.zeros(count, np.int64)
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN.

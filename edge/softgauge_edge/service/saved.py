@@ -28,6 +28,8 @@ BYTES_PER_SECOND = 2000
 SLOW_PERIOD = 10.0
 """Faster sensors' buffers would be too old by the end of a crash, so they are saved only at a stop."""
 PER_ROUND = 20
+LOOK = 5.0
+"""Seconds between rounds while no save is due, to find sensors that are new."""
 MODELS_KEPT = 10
 """For each sensor, the states of so many of its latest models wait for their return."""
 
@@ -50,6 +52,7 @@ class SavedStates:
         self._writing: Future[None] | None = None
         self._saved: dict[tuple[str, str], tuple[int, float]] = {}
         """The tick of each sensor's last save, and when the next may be."""
+        self._look_at = 0.0
         self._refused: dict[Hashable, Callable[[], None]] = {}
         """The latest write of each file that the disk has refused."""
 
@@ -103,10 +106,14 @@ class SavedStates:
         if self._refused:
             self.later(self._retry, PER_ROUND)
         now, left = steady(), PER_ROUND
+        if now < self._look_at:
+            return
+        self._look_at = now + LOOK
         for group in groups:
             slow = group.period >= SLOW_PERIOD
             for name in (name for name, each in group.engine.correctors.items() if slow or each.in_use):
                 tick, due = self._saved.get(group.sensors[name].key, (None, now))
+                self._look_at = min(self._look_at, due)
                 if left and due <= now and tick != group.engine.tick:
                     self.save(group, name)
                     left -= 1
