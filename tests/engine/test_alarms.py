@@ -8,7 +8,7 @@ from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.sensor.spec import Ageing, Correction, Fallback, Liveness
 from tests.engine.driving import COLUMNS, bind, block, nan, reasons, run
 from tests.engine.test_budget import half_widths, with_fault
-from tests.sensors import bias_reference, budgeted, plain_input
+from tests.sensors import bias_reference, budgeted, plain_input, sized_input
 
 SECOND = 10**9
 WEIGHTS = {"a": 1.0}
@@ -261,3 +261,18 @@ def test_a_sensor_that_reads_its_own_target_does_not_echo_a_lie_as_good():
     estimates = run(binding, a=TRUTH, y=TRUTH + gap)
     assert (set(reasons(estimates)[102:425]), set(reasons(estimates)[435:])) == ({"drift:y"}, {"ok"})
     assert covers(estimates, TRUTH, slice(102, 400))
+
+
+def test_a_fallbacks_error_is_followed_while_it_lasts_and_raises_no_alarm():
+    weights = {"a": 1.0, "b": 1.0}
+    binding = bind(
+        weights,
+        reference=bias_reference(1, 1, ride_through=30, correction=FILTER),
+        fallback_weights={"b": 1.0},
+        fallback=Fallback(half_width=20.0, memory=500.0),
+        **budgeted(weights, inputs=[sized_input("a", ride_through=100)]),
+    )
+    rising = np.clip(np.arange(300) - 100, 0, 60) / 10
+    estimates = run(binding, a=with_fault(rising, slice(100, 160), nan), b=0, y=rising + NOISE[:300])
+    assert np.abs(estimates.value[:, 0] - rising).max() < 1
+    assert set(reasons(estimates)[160:]) == {"ok"}

@@ -139,7 +139,7 @@ def test_a_ramp_goes_over_from_another_value_inside_the_interval():
     engine.ramp("s", 8.0)
     estimates = engine.run(block(a=np.full(70, 2.0)))
     assert (estimates.value[0, 0], estimates.value[-1, 0]) == (8, 2)
-    assert np.abs(np.diff(estimates.value[:, 0])).max() == pytest.approx(0.1)
+    assert np.abs(np.diff(estimates.value[:, 0])).max() == pytest.approx(0.3)
     assert (estimates.lower[:, 0] <= 1 + 1e-9).all()
 
 

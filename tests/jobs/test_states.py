@@ -58,8 +58,8 @@ def test_an_inputs_probes_outvote_a_wrong_one_and_do_without_a_dead_one(tmp_path
     columns["a3"][200:250] = np.nan
     estimates = sensor(columns)
     assert np.abs(estimates["value"] - truth).max() < 3 * NOISE
-    assert np.flatnonzero(estimates["quality"] != "good").tolist() == list(range(50, 100))
-    assert set(estimates["reason"][50:100]) == {"probes_disagree:a"}
+    assert set(estimates["quality"]) == {"good"}
+    assert np.flatnonzero(estimates["flags"] == "probes_disagree:a").tolist() == list(range(50, 100))
 
 
 def test_a_targets_probes_are_never_inputs_nor_references_while_they_disagree(tmp_path):

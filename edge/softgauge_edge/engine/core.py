@@ -257,7 +257,9 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
-        correction, own, unsettled, riding = self._references.correct(block, prepared, outputs, ledger)
+        correction, own, unsettled, riding = self._references.correct(
+            block, prepared, outputs, unaided, ledger
+        )
         uncorrected, value = outputs.value, outputs.value + correction
         if excursions := prepared.doubts.excursions:
             self._inputs.doubts.enter(excursions, unsettled, ledger)

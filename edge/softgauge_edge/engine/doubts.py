@@ -5,7 +5,7 @@ still in the lags and filters. The last is found by passing the doubt itself thr
 
 There are two sorts. A *fault* is a reading that does not follow the process: held, frozen, wildly off. An
 *excursion* may well be true, but the model has not learned it. References can settle an excursion, since its
-error is steady, and never a fault.
+error is steady, and never a fault. Buffers that are filling count as one, for the same reason.
 """
 
 from collections.abc import Iterator, Sequence
@@ -61,6 +61,10 @@ class _Line:
         self._weights, self._riding_weights = np.array([tap[3:] for tap in taps]).T
         self._owners, self._medians = channels.owners[tapped], channels.medians
         self._dynamics = Dynamics(memory, channels.owners, [tap[:3] for tap in taps], f"{name} ")
+        squares = self._weights * np.array([lag + tau for _, lag, tau, *_ in taps]) ** 2
+        total, weight = (np.bincount(tapped, part, len(channels.owners)) for part in (squares, self._weights))
+        self.delays = np.sqrt(total / np.maximum(weight, 1e-300)).astype(np.int64)
+        """The root mean square of each input's, by their weights."""
         self._reach = channels.medians.copy()
         reaches = indices([lag + GONE_AFTER_TAUS * tau for _, lag, tau, *_ in taps]) + self._medians[tapped]
         np.maximum.at(self._reach, tapped, reaches)
@@ -138,7 +142,7 @@ class Doubts:
         self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
         self._heard = channels.needed | (channels.analyser & channels.sized)
         # After a restart the buffers hold the first value, in place of ones that were never seen.
-        self._unseen = self._moved(channels.refills // 4)
+        self._unseen = self._moved(self._faults.delays)
 
     def __call__(
         self, reading: Reading, cleaned: Cleaned, offsets: Floats, riding: Bools, ledger: Ledger
@@ -153,7 +157,7 @@ class Doubts:
             ledger.enter(code, shown, channels.owners, channels.tags, decisive=decisive)
         if np.count_nonzero(refilling := age < channels.refills):
             ledger.enter("refilling", refilling, channels.owners, channels.tags, decisive=~channels.sized)
-            faults.append(InputFault("refilling", refilling & (age == 0) & channels.sized, self._unseen))
+            excursions.append(InputFault("refilling", refilling & (age == 0) & channels.sized, self._unseen))
 
         fault, excursion = np.zeros(riding.shape), np.zeros(riding.shape)
         if lingering := self._faults(faults, age, riding):
@@ -161,7 +165,9 @@ class Doubts:
             fault = self._total(np.where(channels.sized | (lingering.doubt == 0), lingering.doubt, np.inf))
         if lingering := self._excursions(excursions, age, riding):
             excursion = self._total(lingering.doubt * channels.sized)
-        return InputDoubts(fault, excursion, self._since_calm(fault + excursion == 0), lingering, channels)
+        return InputDoubts(
+            fault, excursion, self._since_calm(fault + excursion + riding == 0), lingering, channels
+        )
 
     def enter(self, lingering: Lingering, share: Floats | float, ledger: Ledger) -> None:
         """`share` is how much of each sensor's doubts counts."""

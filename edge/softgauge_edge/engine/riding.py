@@ -12,7 +12,7 @@ from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Sensor
 
-RAMP_SECONDS, RAMP_TICKS = 60, 10
+RAMP_SECONDS, RAMP_TICKS = 20, 10
 CALM_TICKS = 30
 
 

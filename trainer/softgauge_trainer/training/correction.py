@@ -156,11 +156,16 @@ def tune_correction(
 
     unscaled = settings(tuned := filter_of(centre))
     unscaled["pace"] = 0
-    tuned = replace(tuned, innovation_quantile=_quantile(rehearsal.run(unscaled)[2]))
+    scores = rehearsal.run(unscaled)[2]
+    tuned = replace(tuned, innovation_quantile=_quantile(scores, scores.size))
     left, sizes, _ = rehearsal.run(settings(tuned))
-    return replace(tuned, quantile=_quantile(left / sizes))
+    return replace(tuned, quantile=_quantile(left / sizes, scores.size))
 
 
-def _quantile(scores: Floats) -> float:
-    """Halfway to a normal distribution's: the filter was tuned on these very scores."""
-    return (conformal_quantile(scores.ravel()) + NORMAL_90) / 2
+def _quantile(scores: Floats, references: int) -> float:
+    """At least halfway up to a normal distribution's, since the filter was tuned on these very scores.
+
+    Few references may have been lucky ones, so it errs wide by the sampling error of their spread.
+    """
+    found = conformal_quantile(scores.ravel())
+    return max(found, (found + NORMAL_90) / 2) * (1 + references**-0.5)

@@ -76,9 +76,13 @@ class References:
             ]
         )
 
-    def correct(self, block: Block, prepared: Prepared, outputs: Outputs, ledger: Ledger) -> Corrected:
-        """Call `close` afterwards."""
+    def correct(
+        self, block: Block, prepared: Prepared, outputs: Outputs, unaided: Floats | None, ledger: Ledger
+    ) -> Corrected:
+        """Call `close` afterwards. `unaided` is what a fallback adds, which passes like an input's fault."""
         shape, doubts = ledger.bad.shape, prepared.doubts
+        if unaided is not None:
+            doubts = doubts._replace(fault=np.hypot(doubts.fault, unaided * self._sized))
         fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
         taken = self._take(block, doubts, outputs.value) if len(self._intake.owners) else None
         if taken and fault.any():
