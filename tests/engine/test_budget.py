@@ -180,3 +180,12 @@ def test_one_wrong_probe_of_three_is_a_flag_and_one_of_two_is_a_doubt():
         found += [run(bind({"v": 1.0}, **budgeted({"v": 1.0}, inputs=[voted])), a=[0.0], b=8.0, c=8.1)]
     assert [reasons(each)[0] for each in found] == ["ok", "probes_disagree:v"]
     assert found[0].flags[0, 0] == ("probes_disagree:v",)
+
+
+def test_of_two_tags_that_part_only_one_is_taken_to_be_off():
+    pair = replace(
+        TIED, features=TIED.features[:2], mean=(0, 0), scale=(3, 3), precision=((50, -49), (-49, 50))
+    )
+    estimates = run(sized({"a": 1.0, "b": -1.0}, pair), a=[3.0], b=-3.0)
+    assert set(estimates.flags[0, 0]) == {"outside_envelope:a", "outside_envelope:b"}
+    assert half_widths(estimates)[0] == pytest.approx(6, rel=0.1)

@@ -103,7 +103,8 @@ class _Group:
             suspects = blame >= (self._suspect[members] * blame.max(axis=1))[:, None]
             # The offset that would explain it, rising from nothing at the limit.
             offset = np.abs(rest.pull) / diagonal * np.sqrt(1 - 1 / np.maximum(excess, 1))
-            found = np.maximum(found, offset * suspects)
+            # Only one of the suspects is the culprit, so each counts by its chance of being that one.
+            found = np.maximum(found, offset * suspects / np.sqrt(suspects.sum(axis=1, keepdims=True)))
             rest.take_out(blame.argmax(axis=1), 1.0 * outside)
         return share, found * self._scale[members]
 
