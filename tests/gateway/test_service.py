@@ -41,12 +41,12 @@ def test_a_reload_swaps_sensors_refuses_bad_ones_and_leaves_the_rest_alone(
         running.config["sensors"][2] = sensor_table("new", sensor({"b": 1}))
         assert running.reload()
         scada.expect("new", quality="good", value=10)
-        model = scada.expect("changed", value=3)["model"]
+        model = scada.expect("changed", uncorrected=3)["model"]
         gone = len(scada.estimates("gone"))
 
         sensors["changed"].write_bytes(b"half a file")
         assert not running.reload()
-        scada.expect("changed", value=3, model=model)
+        scada.expect("changed", uncorrected=3, model=model)
         plant = fetch(StatusSettings(listen=listen)).plant
         assert "not a usable sensor file" in plant.warnings[0]
         assert {(tag.name, tag.value, tag.state) for tag in plant.tags} == {
