@@ -26,9 +26,11 @@ def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe)
     return Input(name=name, probes=probes, median=median, ride_through=ride_through, low=low, high=high)
 
 
-def sized_input(name, loss=100.0, stay=None, **fields):
+def sized_input(name, loss=100.0, stay=None, leap=None, **fields):
     """An input about 0 with a range of ±10, which moves by 0.1 in a tick and by 8 in the end."""
-    doubt = Doubt(wander=(0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0), mean=0.0, band=1.0, stay=stay, loss=loss)
+    doubt = Doubt(
+        wander=(0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0), mean=0.0, band=1.0, stay=stay, leap=leap, loss=loss
+    )
     input = plain_input(name, **{"low": -10.0, "high": 10.0, **fields})
     return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0))
 

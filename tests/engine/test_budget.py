@@ -159,9 +159,7 @@ def test_a_ramp_between_models_that_agree_follows_a_moving_process():
 
 def test_a_leap_to_a_substitute_value_is_doubted_from_its_first_tick():
     weights, signal = {"a": 1.0, Feature(input="a", lag=9): 1.0}, MOVING / 5
-    input = sized_input("a")
-    input = replace(input, doubt=replace(input.doubt, leap=1.0))
-    binding = bind(weights, **budgeted(weights, inputs=[input]))
+    binding = bind(weights, **budgeted(weights, inputs=[sized_input("a", leap=1.0)]))
     faulty = run(binding, a=with_fault(signal, slice(100, 105), 9.0))
     error = np.abs(faulty.value - run(binding, a=signal).value)[:, 0]
     assert (faulty.quality[error > 1] != GOOD).all() and (error > 1).sum() == 10
@@ -189,3 +187,12 @@ def test_of_two_tags_that_part_only_one_is_taken_to_be_off():
     estimates = run(sized({"a": 1.0, "b": -1.0}, pair), a=[3.0], b=-3.0)
     assert set(estimates.flags[0, 0]) == {"outside_envelope:a", "outside_envelope:b"}
     assert half_widths(estimates)[0] == pytest.approx(6, rel=0.1)
+
+
+@pytest.mark.parametrize(("end", "doubted"), [(140, 40), (None, 65)])
+def test_a_bias_that_comes_as_a_leap_is_doubted_until_it_goes_or_is_old(end, doubted):
+    signal = MOVING / 5
+    biased = with_fault(signal, slice(100, end), signal[100:end] + 5)
+    found = reasons(run(sized({"a": 1.0}, inputs=[sized_input("a", leap=1.0)]), a=biased))
+    assert set(found[100 : 100 + doubted]) == {"jumped:a"}
+    assert set(found[:100] + found[101 + doubted :]) == {"ok"}

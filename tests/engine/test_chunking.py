@@ -45,7 +45,14 @@ def bindings():
             sized,
             "aged",
             envelope=envelope,
-            **budgeted(sized, 4, [sized_input("a", median=3)], remoteness=0.1, ageing=ageing, tolerance=2.0),
+            **budgeted(
+                sized,
+                4,
+                [sized_input("a", median=3, leap=2.5), sized_input("b", leap=3.0)],
+                remoteness=0.1,
+                ageing=ageing,
+                tolerance=2.0,
+            ),
         ),
         bind(
             sized, "sized lab", reference=bias_reference(6, 3, window=2), envelope=envelope, **budgeted(sized)

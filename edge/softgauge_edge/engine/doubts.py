@@ -15,9 +15,10 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since, carry_forward
+from softgauge_edge.engine.buffers import LONG_AGO, Latch, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.filters import Cleaned, Dynamics, clip_limits
+from softgauge_edge.engine.leaps import Leaps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.quality import CODES
 from softgauge_edge.engine.readings import Reading, numbers
@@ -135,9 +136,10 @@ class Doubts:
         doubts = [doubt for at in self._banded if (doubt := inputs[at].doubt)]
         self._stay = Stay(memory, channels.owners[self._banded], np.array([doubt.band for doubt in doubts]))
         self._stays = numbers([doubt.stay if (doubt := i.doubt) else None for i in inputs], np.inf)
-        self._leaps = numbers([doubt.leap if (doubt := i.doubt) else None for i in inputs], np.inf)
-        self._previous = Previous(memory, "cleaned", channels.owners)
-        self._step = Latch(memory, "step", channels.owners)
+        self._leap_limits = numbers([doubt.leap if (doubt := i.doubt) else None for i in inputs], np.inf)
+        # By the end of its variogram, an input could be anywhere without a leap.
+        spans = indices([WANDER_STEP ** (len(curve) - 1) for curve in curves])
+        self._leaps = Leaps(memory, channels.owners, self._leap_limits, spans)
         self._faults, self._excursions = (_Line(memory, name, channels) for name in ("fault", "excursion"))
         self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
         self._heard = channels.needed | (channels.analyser & channels.sized)
@@ -186,7 +188,11 @@ class Doubts:
         if np.count_nonzero(reading.doubtful):
             faults.append(InputFault("input_uncertain", reading.doubtful, self._wander[:, -1]))
         if len(self._banded):
-            faults += self._standing_still(reading, cleaned)
+            seen = values.clip(*self._clips)
+            step, offset = self._leaps(seen)
+            faults += self._standing_still(reading, cleaned, seen, step)
+            if offset is not None and np.count_nonzero(offset):
+                excursions.append(InputFault("jumped", offset > 0, offset))
         elif np.count_nonzero(reading.frozen):
             faults.append(InputFault("frozen", reading.frozen, self._wander[:, -1]))
         if np.count_nonzero(reading.disagreement):
@@ -207,12 +213,12 @@ class Doubts:
             excursions.append(InputFault("outside_envelope", offsets > 0, offsets))
         return faults, excursions
 
-    def _standing_still(self, reading: Reading, cleaned: Cleaned) -> Iterator[InputFault]:
+    def _standing_still(
+        self, reading: Reading, cleaned: Cleaned, values: Floats, step: Floats
+    ) -> Iterator[InputFault]:
         """An input that froze may have leapt first, to a substitute value or the end of its scale."""
-        channels, values = self._channels, cleaned.values.clip(*self._clips)
-        steps = np.abs(values - self._previous(values))
-        step, _ = self._step(np.where(steps == 0, np.nan, np.fmax(steps, 0)))
-        if np.count_nonzero(jumped := step > self._leaps):
+        channels = self._channels
+        if np.count_nonzero(jumped := step > self._leap_limits):
             yield InputFault("jumped", jumped, step)
         stays = np.zeros(values.shape, dtype=np.int64)
         stays[:, self._banded] = self._stay(values.take(self._banded, axis=1))
@@ -223,9 +229,7 @@ class Doubts:
             alone = np.add.reduceat(still, channels.starts, axis=1, dtype=np.int64)[:, channels.owners] == 1
             frozen = frozen | (stuck & still & alone)
         if np.count_nonzero(frozen):
-            yield InputFault(
-                "frozen", frozen, np.hypot(self._moved(stays), np.fmax(step, 0) * reading.frozen)
-            )
+            yield InputFault("frozen", frozen, np.hypot(self._moved(stays), step * reading.frozen))
 
     def _moved(self, ticks: Ints) -> Floats:
         """How far each input may have moved in so many ticks."""

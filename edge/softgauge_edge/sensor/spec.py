@@ -67,7 +67,7 @@ class Doubt(Part, frozen=True, kw_only=True):
     stay: Ticks | None = None
     """Within one band of this width for longer than this, the input is frozen, however noisy."""
     leap: Positive | None = None
-    """A step beyond this is in doubt until the input moves again."""
+    """A step beyond this may be no move of the process."""
     loss: NonNegative
     """What a long loss of the input adds to the interval, in quadrature."""
 

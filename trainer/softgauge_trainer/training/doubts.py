@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.memory import Memory
@@ -20,6 +21,7 @@ MOST_VALUES = 20_000
 BAND = 0.2
 """Of the input's standard deviation."""
 MARGIN, SHORTEST_STAY = 2, 12
+NOISE_QUANTILE = 0.999
 RESTING = 0.45
 """An input rests if it is this often where it was a while before, as a load is between dispatches."""
 LIVELY = 0.5
@@ -68,7 +70,9 @@ def learn_doubt(values: Floats, sensitivity: float, may_freeze: bool) -> Doubt |
     band, stay, leap = BAND * spread, None, None
     steps, lag = np.abs(np.diff(known)), max(memory(known[::stride] - known.mean()) * stride // 4, 1)
     if may_freeze and np.mean(steps > 0) > LIVELY:
-        leap = MARGIN * float(steps.max())
+        # Spikes are no moves of the process, so only steps that last set the limit, and the noise.
+        lasting = np.abs(np.diff(median_filter(known, 5, mode="nearest")))
+        leap = MARGIN * float(max(lasting.max(), np.quantile(steps, NOISE_QUANTILE)))
     if may_freeze and np.mean(np.abs(known[lag:] - known[:-lag]) < band / 2) < RESTING:
         longest = Stay(Memory(), np.zeros(1, dtype=np.int64), np.array([band]))(values[:, None]).max()
         stay = max(MARGIN * int(longest), SHORTEST_STAY)
