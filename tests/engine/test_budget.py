@@ -196,3 +196,10 @@ def test_a_bias_that_comes_as_a_leap_is_doubted_until_it_goes_or_is_old(end, dou
     found = reasons(run(sized({"a": 1.0}, inputs=[sized_input("a", leap=1.0)]), a=biased))
     assert set(found[100 : 100 + doubted]) == {"jumped:a"}
     assert set(found[:100] + found[101 + doubted :]) == {"ok"}
+
+
+@pytest.mark.parametrize(("own", "during"), [(2.0, "ok"), (nan, "refilling")])
+def test_a_ramp_is_good_only_if_its_step_was_taken_at_one_tick(own, during):
+    engine = Engine([sized({"a": 1.0})], 0)
+    engine.ramp("s", 8.0, own)
+    assert reasons(engine.run(block(a=np.full(25, 2.0)))) == [during] * 20 + ["ok"] * 5

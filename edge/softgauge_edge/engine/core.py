@@ -265,14 +265,16 @@ class Engine:
             self._inputs.doubts.enter(excursions, unsettled, ledger)
         own = np.hypot(own, self._accuracy)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
+        value[ledger.bad] = uncorrected[ledger.bad] = np.nan
+        ramp = self._ramp.offset(value, ledger)
         half_width, quality, reason, flags = ledger.settle(
             own, np.maximum(own, self._negligible), self._reasons
         )
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)
-        value[ledger.bad] = uncorrected[ledger.bad] = np.nan
         self._transfer.smooth(value, riding | prepared.riding, half_width)
-        self._ramp.smooth(value, half_width)
+        if ramp is not None:
+            value, half_width = value + ramp, half_width + np.abs(ramp)
         value = np.minimum(np.maximum(value, self._minimum), self._maximum)
         self._references.close(value, half_width)
         lower = np.maximum(value - half_width, self._minimum)

@@ -88,10 +88,10 @@ class Ramp:
         self._from[owner], self._step[owner] = (value, 0.0) if np.isnan(own) else (np.nan, value - own)
         self._left[owner], self._waited[owner] = self._ticks[owner], 0
 
-    def smooth(self, value: Floats, half_width: Floats) -> None:
-        """Changes `value`, and widens `half_width` by as much."""
+    def offset(self, value: Floats, ledger: Ledger) -> Floats | None:
+        """What to add to `value`, and in size to the half-width."""
         if not np.count_nonzero(self._left):
-            return
+            return None
         # It starts at the first estimate, for which a new model may have to wait for a new tag.
         fresh, known = self._left == self._ticks, value == value
         # After a wait as long as the ramp, the other model's value is too old to start from.
@@ -101,6 +101,7 @@ class Ramp:
         np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh & ~np.isnan(self._from))
         passed = (known | ~fresh).cumsum(axis=0).astype(bool).cumsum(axis=0)
         offset = self._step * np.maximum(self._left - passed + 1, 0) / self._ticks
-        value += offset
-        half_width += np.abs(offset)
         self._left[:] = np.maximum(self._left - passed[-1], 0)
+        # A step between two different ticks may be the process's own move, which the ramp then holds back.
+        ledger.enter("refilling", (offset != 0) & ~np.isnan(self._from), np.arange(len(fresh)))
+        return offset
