@@ -26,8 +26,10 @@ def stretch_rmses(errors: Floats, count: int = STRETCHES) -> Floats:
 
 def beats(errors: Floats, others: Floats) -> bool:
     """Both are of the same rows, in time order."""
+    if len(errors) < STRETCHES:
+        return False
     own, other = np.sqrt(np.mean(errors**2)), np.sqrt(np.mean(others**2))
-    if len(errors) < STRETCHES or NEGLIGIBLE * own >= other:
+    if NEGLIGIBLE * own >= other:
         return False
 
     def gains(count: int) -> Floats:
