@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-FORMAT = 2
-"""Format 1 is the same without `budget` and the keys that serve it."""
+FORMAT = 3
+"""`migration` reads the older ones."""
 METADATA_KEY = "softgauge"
 
 MAX_LAG = 100_000
