@@ -9,7 +9,7 @@ from tests.sensors import bias_reference, linear_graph
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"format": 3}, "Upgrade softgauge"),
+        ({"format": 4}, "Upgrade softgauge"),
         ({"period": -1.0}, "metadata is damaged"),
         ({"tags": ()}, "not listed"),
         ({"self_test": None}, "no self-test"),
