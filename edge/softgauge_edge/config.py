@@ -16,10 +16,11 @@ from softgauge_edge.mqtt.settings import MqttSettings
 from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
 from softgauge_edge.opcua_server.settings import OpcuaServerSettings
 from softgauge_edge.record.settings import RecordSettings
-from softgauge_edge.sink import SinkSettings
 from softgauge_edge.source import DEFAULT_SOURCE
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.tomlfile import Duration, read_toml
+
+OutputSettings = MqttSettings | OpcuaServerSettings | ModbusSettings
 
 
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -111,10 +112,10 @@ class Config(Table, frozen=True, kw_only=True):
         return self.inputs if name is None else {name: self.inputs[name]}
 
     @property
-    def outputs(self) -> dict[str, SinkSettings]:
+    def outputs(self) -> dict[str, OutputSettings]:
         """Those that are configured, by the name of their table."""
         tables = {name: getattr(self, name) for name in self.__struct_fields__}
-        return {name: table for name, table in tables.items() if isinstance(table, SinkSettings)}
+        return {name: table for name, table in tables.items() if isinstance(table, OutputSettings)}
 
     @property
     def takes_references(self) -> bool:

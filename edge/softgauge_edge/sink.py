@@ -1,17 +1,15 @@
 """What the service asks of an output. It knows no more of one than this.
 
-A protocol is a folder with a settings table that is a `SinkSettings`, and one field in `Config`. The
-settings import the rest of the folder only in `open` and `check`, so an unconfigured output is never loaded.
+A protocol is a folder with a settings table, a field in `Config`, and its cases in `adapters.py`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
 from softgauge_edge.batch import Batch, Channel
-from softgauge_edge.commissioning.findings import Finding
 
 OnReference = Callable[[str, int, float], None]
 """Takes the sensor's name, the sampling time in UTC nanoseconds, and the value. Any thread may call it."""
@@ -76,13 +74,6 @@ class Site(NamedTuple):
     """At a reload, the settings of the output that runs until this one starts, and may hold its port."""
 
 
-@runtime_checkable
 class SinkSettings(Protocol):
-    def open(self, site: Site) -> Sink:
-        """Raise InputError for whatever can be refused. Hold and contact nothing yet: it may never start."""
-
     def fingerprint(self) -> object:
         """A reload replaces the output when this changes: the settings, and the secrets that they name."""
-
-    def check(self, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
-        """Its lines in `softgauge-edge check`, which may run beside a gateway."""

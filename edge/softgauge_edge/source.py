@@ -1,11 +1,11 @@
 """What the service asks of a source of plant values. It knows no more of one than this.
 
-A protocol is a folder with a settings table that is a `SourceSettings`, and its place in `Config`. A source
-writes live values to its `Feed`, and keeps the feed dark whenever it cannot vouch for them.
+A protocol is a folder with a settings table that is a `SourceSettings`, its place in `Config`, and a case
+in `adapters.py`. A source writes live values to its `Feed`, and keeps the feed dark whenever it cannot vouch
+for them.
 """
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -121,9 +121,6 @@ class SourceSettings(Protocol):
 
     @property
     def history(self) -> bool: ...
-
-    def open(self, name: str, state_dir: Path) -> Source:
-        """Raise InputError for whatever can be refused. Contact nothing yet: it may never start."""
 
 
 def source_table(name: str) -> str:

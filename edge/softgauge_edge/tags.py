@@ -5,15 +5,12 @@ only puts arriving reports aside. The arithmetic is done on all of them together
 """
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.clock import steady
-
-if TYPE_CHECKING:
-    from softgauge_edge.config import TagMapping
 
 BAD = 0x8000_0000
 UNCERTAIN = 0x4000_0000
@@ -29,6 +26,22 @@ _ROW = [
     ("status", np.int64),
     ("arrived", float),
 ]
+
+
+class MappedNode(Protocol):
+    """What a column reads, as the configuration maps it."""
+
+    @property
+    def source(self) -> str: ...
+
+    @property
+    def node(self) -> str: ...
+
+    @property
+    def scale(self) -> float: ...
+
+    @property
+    def offset(self) -> float: ...
 
 
 class Changes(NamedTuple):
@@ -51,10 +64,10 @@ class Samples(NamedTuple):
 
 class TagTable:
     def __init__(self) -> None:
-        self.mappings: list[TagMapping] = []
+        self.mappings: list[MappedNode] = []
         self.rows = np.zeros(0, _ROW)
         """Each column's latest report, with the value as its source gave it."""
-        self._columns: dict[TagMapping, int] = {}
+        self._columns: dict[MappedNode, int] = {}
         self._feeds: dict[str, Feed] = {}
 
     def feed(self, source: str) -> "Feed":
@@ -67,7 +80,7 @@ class TagTable:
         """The sources that are not live."""
         return {source for source, feed in self._feeds.items() if not feed.live}
 
-    def columns(self, mappings: Sequence["TagMapping"]) -> list[int]:
+    def columns(self, mappings: Sequence[MappedNode]) -> list[int]:
         """Adds those that are new. A number is never used again for another node."""
         new = [mapping for mapping in dict.fromkeys(mappings) if mapping not in self._columns]
         for mapping in new:

@@ -13,6 +13,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from softgauge_edge.adapters import check_sink, open_sink
 from softgauge_edge.commissioning.findings import Level
 from softgauge_edge.config import Config
 from softgauge_edge.engine.quality import REASONS
@@ -33,7 +34,7 @@ TWELVE = tuple(replace(channel, register=10 * row) for row, channel in enumerate
 @contextmanager
 def serving(channels=SENSORS, **keys):
     port = free_port()
-    sink = ModbusSettings(listen=f"127.0.0.1:{port}", **keys).open(Site(Path()))
+    sink = open_sink(ModbusSettings(listen=f"127.0.0.1:{port}", **keys), Site(Path()))
     sink.start(channels)
     try:
         wait_for(lambda: sink.report().connected)
@@ -193,16 +194,16 @@ def test_mistake_is_a_configuration_error(registers, keys, words):
 
 def test_check_prints_the_map_and_fails_a_taken_port(tmp_path):
     free = ModbusSettings(listen=f"127.0.0.1:{free_port()}")
-    port, nox, absent = free.check(tmp_path, [SENSORS[0], O2])
+    port, nox, absent = check_sink(free, tmp_path, [SENSORS[0], O2])
     assert nox.text == (
         "value 100-101, lower 102-103, upper 104-105, quality 106, reason 107, beat 108, age 109. In mg/m³."
     )
     assert (port.level, absent.level, "not serve o2" in absent.text) == (Level.OK, Level.WARN, True)
     with serving() as (_, port):
         taken = ModbusSettings(listen=f"127.0.0.1:{port}")
-        assert next(taken.check(tmp_path, SENSORS)).level == Level.FAIL
+        assert next(check_sink(taken, tmp_path, SENSORS)).level == Level.FAIL
         with pytest.raises(InputError, match="Choose a free port"):
-            taken.open(Site(tmp_path))
+            open_sink(taken, Site(tmp_path))
 
 
 def test_service_loads_no_output_that_is_not_configured():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from softgauge_edge.adapters import check_sink
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.mqtt.outbox import FILE_NAME, Outbox
 from softgauge_edge.mqtt.publisher import Publisher
@@ -60,7 +61,7 @@ def publishing(url, folder, channels=(NOX,), connected=True, on_reference=None, 
 
 def probe(keys, folder=Path(), channels=(NOX,)):
     """The line of `check` about the broker."""
-    return list(keys.check(folder, channels))[-1]
+    return list(check_sink(keys, folder, channels))[-1]
 
 
 def wait_for_problem(publisher, words):

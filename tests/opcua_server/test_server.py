@@ -10,6 +10,7 @@ from asyncua import Client, ua
 from click.testing import CliRunner
 
 from softgauge_edge import latest
+from softgauge_edge.adapters import check_sink, open_sink
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.cli import main
 from softgauge_edge.config import load_config
@@ -44,7 +45,7 @@ class Edge:
 
     @contextmanager
     def serving(self, channels=(NOX, ODD)):
-        self.server = self.config.opcua_server.open(Site(self.config.state_dir))
+        self.server = open_sink(self.config.opcua_server, Site(self.config.state_dir))
         self.server.start(channels)
         try:
             wait_for(lambda: self.server.report().connected)
@@ -56,7 +57,9 @@ class Edge:
         return CliRunner().invoke(main, ["trust", str(self.path), *arguments], input=input)
 
     def checked(self):
-        return " ".join(each.text for each in self.config.opcua_server.check(self.config.state_dir, [NOX]))
+        return " ".join(
+            each.text for each in check_sink(self.config.opcua_server, self.config.state_dir, [NOX])
+        )
 
 
 @pytest.fixture(scope="module")
@@ -196,7 +199,7 @@ def test_nothing_but_reading_is_served_and_other_protocols_are_dropped(open_edge
             web.sendall(b"GET / HTTP/1.1\r\n" * 1000)
     assert shown(client, "nox.Quality") == [("bad", "Good")]
     with pytest.raises(InputError, match=r"opcua_server\.listen"):
-        open_edge.config.opcua_server.open(Site(open_edge.config.state_dir))
+        open_sink(open_edge.config.opcua_server, Site(open_edge.config.state_dir))
 
 
 def test_check_says_when_the_certificate_does_not_name_the_address(tmp_path):

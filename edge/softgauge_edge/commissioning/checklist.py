@@ -5,6 +5,7 @@ import functools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from softgauge_edge.adapters import check_sink
 from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
@@ -40,7 +41,7 @@ def checklist(config: Config) -> Iterator[Finding]:
     for name, source in config.inputs.items():
         yield from check_certificates(source.servers(name), config.state_dir)
     for output in config.outputs.values():
-        yield from output.check(config.state_dir, [s.channel for s in sensors if not s.candidate])
+        yield from check_sink(output, config.state_dir, [s.channel for s in sensors if not s.candidate])
     findings, seen = asyncio.run(visit_sources(config, sensors, _nodes(config, sensors)))
     yield from findings
     yield from _check_tags(config, sensors, seen)

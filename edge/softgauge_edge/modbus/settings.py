@@ -1,17 +1,13 @@
 """The `[modbus]` table of the gateway's configuration."""
 
 import ipaddress
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from softgauge_edge.batch import Channel
-from softgauge_edge.commissioning.findings import Finding
 from softgauge_edge.listening import is_loopback, parse_listen
-from softgauge_edge.sink import Sink, Site
 
 BLOCK = 10
 """Registers for each sensor."""
@@ -41,18 +37,8 @@ class ModbusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             return address.is_loopback
         return any(address in ipaddress.ip_network(entry) for entry in self.allow)
 
-    def open(self, site: Site) -> Sink:
-        from softgauge_edge.modbus.server import ModbusServer
-
-        return ModbusServer(self, site)
-
     def fingerprint(self) -> object:
         return self
-
-    def check(self, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
-        from softgauge_edge.modbus.probe import findings
-
-        return findings(self, state_dir, channels)
 
 
 def check_registers(registers: Mapping[str, int | None]) -> None:

@@ -1,18 +1,15 @@
 """The `[mqtt]` table of the gateway's configuration."""
 
 import math
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from msgspec import Meta
 
-from softgauge_edge.batch import LONGEST_NAME, Channel, check_name
-from softgauge_edge.commissioning.findings import Finding
+from softgauge_edge.batch import LONGEST_NAME, check_name
 from softgauge_edge.files import file_signature
 from softgauge_edge.secrets import Login
-from softgauge_edge.sink import Sink, Site
 from softgauge_edge.tomlfile import Duration
 
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
@@ -63,19 +60,9 @@ class MqttSettings(Login, frozen=True, kw_only=True, forbid_unknown_fields=True)
     def message_rate(self) -> float:
         return self.backlog_messages or (UNACKNOWLEDGED_RATE if self.format == "sparkplug" else math.inf)
 
-    def open(self, site: Site) -> Sink:
-        from softgauge_edge.mqtt.publisher import Publisher
-
-        return Publisher(self, site.state_dir, site.on_reference)
-
     def fingerprint(self) -> object:
         files = filter(None, (self.ca_file, self.certificate_file, self.key_file))
         return self, self.read_password(), [file_signature(path) for path in files]
-
-    def check(self, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
-        from softgauge_edge.mqtt.probe import findings
-
-        return findings(self, state_dir, channels)
 
     def _check_url(self) -> None:
         # These messages leave the URL out, since it may hold a password.

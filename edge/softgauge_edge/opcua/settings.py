@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from softgauge_edge.secrets import Login
-from softgauge_edge.source import DEFAULT_SOURCE, Source, source_table
+from softgauge_edge.source import DEFAULT_SOURCE, source_table
 from softgauge_edge.tomlfile import Duration
 
 _NODE = re.compile(r"(?:nsu=([^;]+);|ns=(\d{1,5});)?([isgb])=(.+)", re.DOTALL)
@@ -49,11 +49,6 @@ class OpcuaSettings(Login, frozen=True, kw_only=True):
 
     def servers(self, name: str) -> list["Server"]:
         return [Server(self, name, place) for place in range(len(self.endpoints))]
-
-    def open(self, name: str, state_dir: Path) -> Source:
-        from softgauge_edge.opcua.source import OpcuaSource
-
-        return OpcuaSource(self.servers(name), state_dir)
 
 
 class Server(NamedTuple):

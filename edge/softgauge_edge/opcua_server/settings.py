@@ -1,16 +1,12 @@
 """The `[opcua_server]` table of the gateway's configuration."""
 
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
 
-from softgauge_edge.batch import Channel
-from softgauge_edge.commissioning.findings import Finding
 from softgauge_edge.files import file_signature
 from softgauge_edge.listening import parse_listen
-from softgauge_edge.sink import Sink, Site
 
 TABLE = "opcua_server"
 NAMESPACE = "urn:softgauge"
@@ -31,15 +27,5 @@ class OpcuaServerSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     def url(self) -> str:
         return f"opc.tcp://{self.listen}"
 
-    def open(self, site: Site) -> Sink:
-        from softgauge_edge.opcua_server.server import OpcuaServer
-
-        return OpcuaServer(self, site)
-
     def fingerprint(self) -> object:
         return self, [file_signature(path) for path in (self.certificate_file, self.key_file) if path]
-
-    def check(self, state_dir: Path, channels: Sequence[Channel]) -> Iterator[Finding]:
-        from softgauge_edge.opcua_server.probe import findings
-
-        return findings(self, state_dir, channels)

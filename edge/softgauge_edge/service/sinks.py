@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from softgauge_edge.adapters import open_sink
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.config import Config
 from softgauge_edge.sink import OnReference, Sink, SinkReport, SinkSettings, Site
@@ -48,7 +49,7 @@ class Sinks:
                 outputs[name] = running
             else:
                 site = Site(config.state_dir, self._on_reference, running.settings if running else None)
-                outputs[name] = _Output(settings.open(site), settings, fingerprint)
+                outputs[name] = _Output(open_sink(settings, site), settings, fingerprint)
         return outputs
 
     def start(self, channels: Sequence[Channel]) -> None:

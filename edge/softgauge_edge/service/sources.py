@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from softgauge_edge.adapters import open_source
 from softgauge_edge.arrays import Floats
 from softgauge_edge.clock import steady
 from softgauge_edge.config import Config, TagMapping
@@ -28,7 +29,9 @@ Inputs = dict[str, _Input]
 
 def prepare(config: Config) -> Inputs:
     """Raises InputError for a bad secret, and contacts nothing. It may run on another thread."""
-    return {name: _Input(each.open(name, config.state_dir), each) for name, each in config.inputs.items()}
+    return {
+        name: _Input(open_source(each, name, config.state_dir), each) for name, each in config.inputs.items()
+    }
 
 
 class Sources:
