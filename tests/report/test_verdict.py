@@ -1,5 +1,7 @@
 """The verdict and the figures behind it, against what the simulated process is known to do."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -179,3 +181,16 @@ def test_emission_statistics_agree_with_printed_tables():
 )
 def test_an_emission_is_known_by_its_name_or_unit(name, unit, emission):
     assert is_emission(name, unit) == emission
+
+
+def test_the_verdict_is_kept_in_the_file(sensor, tmp_path):
+    sensor.save(tmp_path / "nox.onnx")
+    loaded = softgauge_trainer.load(tmp_path / "nox.onnx")
+    assert loaded.spec.verdict == sensor.report.verdict
+    assert "Verdict     Passes: it meets the tolerance." in str(loaded)
+
+
+def test_an_older_file_is_not_judged():
+    older = softgauge_trainer.load(Path(__file__).parents[1] / "data" / "format-1.onnx")
+    assert (older.spec.verdict.outcome, older.spec.verdict.failed) == ("unjudged", False)
+    assert "Verdict     Not judged" in str(older)

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+import msgspec
+
 from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.printing import printable
 from softgauge_edge.sensor.file import SensorFile
@@ -38,6 +40,7 @@ def describe(sensor: SensorFile) -> dict[str, Any]:
         "tags": {tag.name: {"unit": tag.unit, "low": tag.low, "high": tag.high} for tag in tags},
         "map": usual_map(spec),
         "figures": spec.figures,
+        "verdict": msgspec.to_builtins(spec.verdict),
         "asked": spec.asked or None,
         "recipe": spec.recipe,
     }
@@ -55,6 +58,7 @@ def as_text(about: dict[str, Any]) -> str:
     facts = [
         ("Target", about["target"] + f", in {unit}" * bool(unit)),
         ("Sensor", f"{about['id']}, format {about['format']}"),
+        ("Verdict", about["verdict"]["headline"]),
         ("Period", format_duration(about["period_s"]) if about["period_s"] else "any: its rows had no times"),
         ("Horizon", about["horizon_s"] and format_duration(about["horizon_s"])),
         ("Model", about["model"] and about["model"] + f" ({blend})" * bool(blend)),
@@ -69,6 +73,8 @@ def as_text(about: dict[str, Any]) -> str:
         *(("Map", f"{ours} is the export's {theirs}") for ours, theirs in about["map"].items()),
     ]
     lines = [f"{name:<12}{text}" for name, text in facts if text]
+    if findings := [c for c in about["verdict"].get("checks", ()) if c["outcome"] in ("fail", "caution")]:
+        lines += ["", "Found at training:", *("  {outcome:<8}{text}".format(**check) for check in findings)]
     lines += ["", "Inputs:", *(f"  {name}: {_dynamics(taps)}" for name, taps in about["inputs"].items())]
     lines += ["", "Tags for the gateway to map, with their range in training:"]
     lines += [f"  {name}: {_range(tag)}" for name, tag in about["tags"].items()]

@@ -28,11 +28,13 @@ MOST_SPOILED = 0.8
 def train_tailored(
     history: History, recipe: Recipe, progress: Progress = quiet, asked: dict[str, Any] | None = None
 ) -> "Training":
-    """The sensor keeps what was `asked` for, by default the recipe, to be trained again by."""
+    """The sensor keeps its verdict, and what was `asked` for (by default the recipe) for retraining."""
     from softgauge_export import redescribe
+    from softgauge_trainer.report.document import Report
 
     training = _train(history, recipe, progress)
-    onnx = redescribe(training.onnx, replace(training.sensor.spec, asked=asked or lasting(recipe)))
+    spec = replace(training.sensor.spec, asked=asked or lasting(recipe), verdict=Report.of(training).verdict)
+    onnx = redescribe(training.onnx, spec)
     return changed(training, onnx=onnx, sensor=open_sensor(onnx, "The new sensor"))
 
 

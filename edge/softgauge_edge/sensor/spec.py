@@ -8,6 +8,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from softgauge_edge.sensor.verdict import NOT_JUDGED, Verdict
+
 FORMAT = 3
 """`migration` reads the older ones."""
 METADATA_KEY = "softgauge"
@@ -257,6 +259,7 @@ class Sensor(Part, frozen=True, kw_only=True):
     asked: dict[str, Any] = {}
     """The part of `recipe` that the engineer gave."""
     figures: dict[str, float | None] = {}
+    verdict: Verdict = NOT_JUDGED
     gains: dict[str, Any] = {}
     """Each input's gain with its interval, for the trainer's reports and `whatif`."""
 

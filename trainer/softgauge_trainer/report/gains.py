@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.gains.record import Gain, Gains
-from softgauge_trainer.report.check import Check
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import listed, number, span
 

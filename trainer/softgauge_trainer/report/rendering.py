@@ -4,6 +4,7 @@ from typing import Any
 
 import tomli_w
 
+from softgauge_edge.sensor.verdict import Verdict
 from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.recipe_file import as_table
@@ -16,7 +17,7 @@ from softgauge_trainer.report.removals import omissions, removals
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
 from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.trend import tested_trend, training_trend
-from softgauge_trainer.report.verdict import REQUIRED_SHARE, Verdict
+from softgauge_trainer.report.verdict import REQUIRED_SHARE
 
 
 def render(

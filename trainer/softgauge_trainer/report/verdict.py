@@ -1,17 +1,16 @@
 """The verdict: each thing that an engineer would check before signing, and what they come to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 from scipy.special import bdtr
 
 from softgauge_edge.sensor.signed_off import AGED, FAILED_INSIDE
+from softgauge_edge.sensor.verdict import Check, Outcome, Verdict
 from softgauge_trainer.report.ageing import error_growth
 from softgauge_trainer.report.bands import FEWEST, Banding
 from softgauge_trainer.report.baselines import Baseline
-from softgauge_trainer.report.check import Check, Outcome
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.gains import plant_gains
 from softgauge_trainer.report.tables import quality_rows
@@ -24,18 +23,6 @@ FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
 CHANCE = 0.01
 UNEVEN = 2.0
-
-
-@dataclass(frozen=True)
-class Verdict:
-    outcome: Outcome
-    """`note` if nothing is wrong but no tolerance was given, so that there was nothing to pass."""
-    headline: str
-    accuracy: str
-    checks: tuple[Check, ...]
-
-    def __str__(self) -> str:
-        return "\n".join([self.headline, self.accuracy, *map(str, self.checks)])
 
 
 def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Banding]) -> Verdict:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import REPEATED, Dataset
 from softgauge_trainer.preparation.stretches import Stretch
-from softgauge_trainer.report.check import Check
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import amount, counted
 
