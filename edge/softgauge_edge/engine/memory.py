@@ -1,6 +1,7 @@
 """The arrays that stages carry between blocks, and which sensor owns each cell."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,7 @@ class _Kept:
     initial: float
     owners: Ints
     sizes: Ints
+    subjects: Sequence[str] | None
 
     @cached_property
     def _by_owner(self) -> tuple[Ints, Ints, Ints]:
@@ -57,18 +59,29 @@ class Memory:
 
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}
+        self._subjects: Sequence[str] | None = None
+
+    def about(self, subjects: Sequence[str]) -> "Memory":
+        """The same memory, for arrays of facts: a cell for each subject, which is an input or a tag.
+
+        A fact outlives any gap, and passes to another model that has the same subject.
+        """
+        facts = copy.copy(self)
+        facts._subjects = subjects
+        return facts
 
     def keep(self, name: str, owners: Ints, initial: float, sizes: Ints | None = None) -> NDArray[Any]:
         """An array to update in place, with one cell (or `sizes` cells) for each entry of `owners`."""
         sizes = np.ones_like(owners) if sizes is None else sizes
         cells = np.full(sizes.sum(), initial, dtype="<i8" if isinstance(initial, int) else "<f8")
+        assert self._subjects is None or len(self._subjects) == len(cells)
         if len(cells):
-            self._kept[name] = _Kept(cells, initial, owners, sizes)
+            self._kept[name] = _Kept(cells, initial, owners, sizes, self._subjects)
         return cells
 
     def forget(self) -> None:
         for name, kept in self._kept.items():
-            if not name.startswith(LASTING):
+            if kept.subjects is None and not name.startswith(LASTING):
                 kept.cells[:] = kept.initial
 
     def save(self, sensor: int) -> dict[str, bytes]:
