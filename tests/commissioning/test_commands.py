@@ -106,6 +106,25 @@ def test_browse_maps_unique_names_and_leaves_the_rest_to_choose(edge, tmp_path):
     assert "# y, for the reference" in result.output
 
 
+def test_sensors_of_two_sides_on_one_sides_tags_fail_until_they_have_the_tables_that_browse_proposes(
+    edge, tmp_path
+):
+    linear_sensor(tmp_path / "y.onnx", {"Unit load": 2.0, "Inlet NOx": 1.0})
+    tags = {"Unit load": node("Boiler.Load"), "Inlet NOx": node("ScrA.InletNox")}
+    sensors = [{"name": f"nox_{side}", "model": "y.onnx"} for side in "ab"]
+    result = edge("check", tags=tags, sensors=sensors)
+    assert result.exit_code == 1
+    assert line(result, "mapping of nox_b").startswith("FAIL") and "same nodes as nox_a" in result.output
+
+    proposed = tomllib.loads(edge("browse", tags=tags, sensors=sensors).output)["sensors"]
+    assert proposed == [
+        {"name": "nox_a", "tags": {"Inlet NOx": node("ScrA.InletNox")}},
+        {"name": "nox_b", "tags": {"Inlet NOx": node("ScrB.InletNox")}},
+    ]
+    result = edge("check", tags=tags, sensors=[own | {"model": "y.onnx"} for own in proposed])
+    assert result.exit_code == 0 and "mapping of" not in result.output
+
+
 def test_a_lab_result_is_not_taken_for_an_analyser(edge, tmp_path):
     reference = bias_reference(every=480, delay=120, input=plain_input("Analyser"))
     linear_sensor(tmp_path / "y.onnx", {"Unit load": 2.0}, target="Analyser", reference=reference)

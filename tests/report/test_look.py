@@ -9,8 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 import softgauge_trainer
+from softgauge_edge.errors import InputError
 from softgauge_trainer.cli import main
+from softgauge_trainer.history import from_frame
 from softgauge_trainer.report import look
+from softgauge_trainer.report.tag_trend import TagTrend
 from tests.peers.browser import open_page
 from tests.report.boiler import SETTINGS, readings
 from tests.report.pointing import drag, point
@@ -22,6 +25,7 @@ DATA = readings(4321).with_columns(
     pl.when(ROW.is_between(720, 1079)).then(101.5).otherwise("Ammonia").alias("Ammonia"),
     pl.when(ROW % 480 == 120).then(ROW / 1000).alias("Ash"),
     pl.when(ROW % 240 == 0).then("NOx").forward_fill().round(2).alias("Sulfur"),
+    pl.when(ROW == 3000).then(0.0814).otherwise(pl.col("Load") * 100).alias("Wide"),
     pl.col("NOx").alias(HOSTILE),
 )
 
@@ -54,7 +58,9 @@ def test_a_thinned_trend_keeps_its_spike_and_its_gap(page):
     assert np.isnan(values[(minutes >= 2880) & (minutes < 3240)]).all() and 2880 in minutes
     assert "gap 8.3 %" in page.inner_text(strip("Load")) and "no-value code" in page.inner_text(strip("Load"))
     point(page, f"{strip('Load')} .trend", 900 / 4320)
-    assert page.inner_text(f"{strip('Ammonia')} output") == "101.5, frozen"
+    assert re.fullmatch(
+        r"101.5( at 2026-01-05 1[45]:..:00)?, frozen", page.inner_text(f"{strip('Ammonia')} output")
+    )
     assert page.inner_text("#pointed") == "2026-01-05 15:00:00"
     assert page.locator(f"{strip('NOx')} .mark, img").count() == 0
 
@@ -75,7 +81,8 @@ def test_a_target_has_its_leaks_and_bad_stretches_marked(tmp_path):
     assert CliRunner().invoke(main, list(map(str, arguments))).exit_code == 0
     page = (tmp_path / "look.html").read_text(encoding="utf-8")
     headings = dict(re.findall('data-name="(\\w+)"(.*?)</figcaption>', page, re.S))
-    assert list(headings) == ["NOx", "Load", "Ammonia", "Mass"]
+    assert list(headings) == ["NOx", "Load", "Mass", "Ammonia"]
+    assert "cannot be its inputs: Mass." in page.partition("</header>")[0]
     assert [name for name, text in headings.items() if "relation differs 15" in text] == ["NOx", "Load"]
     assert [name for name, text in headings.items() if "from the target" in text] == ["Mass"]
 
@@ -94,8 +101,37 @@ def test_a_drag_zooms_every_trend_and_gives_lines_that_training_takes(page):
     page.check("#only")
     page.fill("#why", 'the "A" probe')
     [omit] = tomllib.loads(page.inner_text("#lines"))["omit"]
-    stretch = {"from": "2026-01-05 12:00:00", "to": "2026-01-05 18:00:00"}
+    stretch = {"from": "2026-01-05 12:00:00+08:00", "to": "2026-01-05 18:00:00+08:00"}
     assert omit == stretch | {"tags": [HOSTILE], "why": 'the "A" probe'}
     sensor = softgauge_trainer.train(DATA, "NOx", "Asia/Shanghai", **SETTINGS, omit=[omit])
     [cut] = sensor.training.dataset.history.cuts
     assert (cut.tags, cut.end - cut.start) == ((HOSTILE,), 6 * 3600 * 10**9)
+    with pytest.raises(InputError, match="name no zone"):
+        softgauge_trainer.train(DATA, "NOx", **SETTINGS, omit=[omit])
+
+
+def test_the_keys_choose_a_fresh_stretch_with_the_last_row_and_its_ends_can_be_typed(page):
+    for key in ["Escape", "End", "Shift+ArrowLeft", "Space", "End", "Space"]:
+        page.locator(f"{strip('NOx')} .trend").press(key)
+    [omit] = tomllib.loads(page.inner_text("#lines"))["omit"]
+    assert (omit["why"], "tags" in omit) == ("", False) and omit["to"] > "2026-01-08 00:00:00+08:00"
+    page.fill("#from", "2026-01-06 7:30")
+    page.press("#from", "Enter")
+    assert 'from = "2026-01-06 07:30:00+08:00"' in page.inner_text("#lines")
+
+
+def test_a_small_value_of_a_wide_tag_keeps_its_digits(page):
+    page.get_by_label("Show all").click()
+    for label, time in [("Show from", "2026-01-07 01:50"), ("Show up to", "2026-01-07 02:10")]:
+        page.get_by_label(label).fill(time)
+        page.get_by_label(label).press("Enter")
+    drawn(page, strip("Wide"))
+    point(page, f"{strip('Wide')} .trend", 0.5)
+    assert page.inner_text(f"{strip('Wide')} output").startswith("0.0814")
+
+
+def test_many_short_gaps_cover_no_good_data():
+    rows = pl.int_range(40_000)
+    data = readings(40_000).with_columns(pl.when(rows % 10 > 0).then("Load").otherwise(np.nan).alias("Load"))
+    [gaps] = [m for m in TagTrend(from_frame(data), "Load").drawn(4000)["marks"] if m["kind"] == "gap"]
+    assert set(np.diff(gaps["spans"]).ravel()) == {60_000} and gaps["scattered"]

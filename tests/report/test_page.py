@@ -46,7 +46,7 @@ def test_a_training_report_shows_plant_time_and_keeps_names_as_text(tmp_path):
         wall = np.array(drawn["x"], "datetime64[ms]") + np.timedelta64(8, "h")
         shown = data.filter(pl.col("time").is_between(wall[0], wall[-1]))
         assert 60 < len(shown) < 75
-        assert page.inner_text("#trend .ends").startswith("2026-01-07 23:59")
+        assert page.locator("#trend .end").first.input_value().startswith("2026-01-07 23:59")
         np.testing.assert_allclose(drawn["y"], shown[target], atol=0.02)
 
         hours = (

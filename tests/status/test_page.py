@@ -60,7 +60,8 @@ def test_sensor_shows_its_value_trend_references_and_reason(scene):
 
     nox.locator(".trend").tap(position={"x": 20, "y": 60})
     shows(scene, ".readout", "0.0 mg/m³ (-1.0 to 2.0) · good")
-    nox.locator(".trend").press("ArrowRight")
+    for _ in range(4):
+        nox.locator(".trend").press("ArrowRight")
     shows(scene, ".readout", "1.0 mg/m³ (0.0 to 3.0) · good")
     with scene.page.expect_request(f"**/trends.json?sensor=nox&seconds={30 * 86400}*"):
         scene.page.select_option("#span", label="Month")
@@ -108,6 +109,29 @@ def test_a_sensors_own_view_has_its_health_its_candidate_and_why_it_changed(scen
     shows(scene, "#explained tr", "Unit load500 → 510+29.0")
 
 
+def test_a_gateway_with_no_estimate_is_not_called_healthy(scene):
+    stage(scene, many(1), tags=TAGS[:1])
+    shows(scene, "#health", "No estimate yet")
+
+
+def test_a_late_explanation_is_not_shown_under_another_sensor(scene):
+    stage(scene, [NOX, O2], tick(29, (NOX, O2)))
+    held = []
+    scene.page.route("**/explain.json*", lambda route: held.append(route))
+    scene.page.click(".sensor h3 a >> text=nox")
+    with scene.page.expect_request("**/explain.json*"):
+        scene.page.click("#explain button")
+    scene.page.evaluate("location.hash = 'sensor=o2'")
+    shows(scene, ".alone .sensor h3", "o2")
+    with scene.page.expect_response("**/explain.json*"):
+        held[0].fulfill(
+            status=201, json={"before": 1, "after": 2, "change": 1, "parts": {}, "readings": {}, "notes": []}
+        )
+    scene.page.unroute_all()
+    scene.page.wait_for_timeout(200)
+    assert scene.page.inner_text("#explained") == ""
+
+
 def test_names_from_the_plant_stay_text(scene):
     channel = Channel(MARKUP, MARKUP, MARKUP, 60.0)
     batch = tick(1, (channel,), "uncertain", f"held:{MARKUP}")
@@ -134,6 +158,14 @@ def test_many_sensors_are_paged_with_the_troubled_first_and_fit_a_slow_link(scen
     assert scene.page.locator(".sensor h3").all_text_contents()[:2] == ["s199", "s0"]
     scene.page.click("#sensors button:has-text('Next')")
     shows(scene, "#sensors nav", "Page 2 of 17")
+    scene.page.fill("#tags [type=search]", "t19 s19")
+    shows(scene, "#tags .count", "110 shown")
+    scene.page.locator(".sensor h3 a").last.click()
+    shows(scene, ".alone #tags .count", "10 good")
+    scene.page.go_back()
+    shows(scene, "#sensors nav", "Page 2 of 17")
+    shows(scene, "#tags .count", "110 shown")
+    scene.page.wait_for_function("() => scrollY > 500")
     scene.page.fill("#sensors [type=search]", "S77")
     shows(scene, "#sensors .count", "1 shown")
 

@@ -1,5 +1,6 @@
 """A history as a recipe wants it: the target's own results, and without the stretches that it omits."""
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import replace as changed
 from typing import TYPE_CHECKING, Any
@@ -21,6 +22,7 @@ from softgauge_trainer.recipe_file import as_table
 if TYPE_CHECKING:
     from softgauge_trainer.training.pipeline import Training
 
+_OFFSET = re.compile(r":\d\d(\.\d+)? ?[+-](?!00:?00$)\d\d(:?\d\d)?$")
 MOST_SPOILED = 0.8
 """A tag that is omitted for more of the measurements than this is no candidate for an input."""
 
@@ -100,6 +102,11 @@ def with_omissions(history: History, recipe: Recipe, read: Collection[str]) -> H
             start, end = history.instant(omission.start), history.instant(omission.end)
         except InputError as error:
             raise InputError(f"[[omit]]: {error}") from error
+        if history.zone is None and _OFFSET.search(omission.start.strip()):
+            raise InputError(
+                f"[[omit]] from {omission.start} has an offset, and the data's times name no zone, so it "
+                "cannot be placed among them. Give the plant's `timezone` in [[data]]."
+            )
         if end <= start:
             raise InputError(
                 f"[[omit]] from {omission.start} to {omission.end} omits nothing. `to` must be later, "

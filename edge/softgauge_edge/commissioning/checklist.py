@@ -11,6 +11,7 @@ from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
 from softgauge_edge.commissioning.trial import Trial, check_estimates
+from softgauge_edge.commissioning.twins import check_twins
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
@@ -38,6 +39,7 @@ def checklist(config: Config) -> Iterator[Finding]:
                 yield _check_sensor(config, sensor)
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
+    yield from check_twins(sensors)
     for name, source in config.inputs.items():
         yield from check_certificates(source.servers(name), config.state_dir)
     for output in config.outputs.values():

@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
@@ -41,7 +41,18 @@ class Match(NamedTuple):
     near: list[Variable]
     """Where none has it, those that share most of its words, best first."""
     found: int
-    """How many there are, of which the lists hold the first few."""
+    """How many there are, of which `near` holds the first few."""
+
+    @property
+    def candidates(self) -> list[Variable]:
+        return self.same[:MOST_CANDIDATES] or self.near
+
+    def for_place(self, hints: Collection[str]) -> Variable | None:
+        """The only variable of that name, or the only one with the words of a unit or side, such as 2."""
+        labelled = [set(words(" ".join(variable.labels()))) for variable in self.same]
+        telling = {hint for hint in hints if any(hint in own for own in labelled)}
+        fitting = [variable for variable, own in zip(self.same, labelled, strict=True) if telling <= own]
+        return fitting[0] if len(fitting) == 1 else None
 
 
 def words(name: str) -> list[str]:
@@ -89,7 +100,7 @@ class Matcher:
 
     def match(self, tag: str) -> Match:
         if same := self._by_spelling.get(spelling(tag)):
-            return Match([self._variables[index] for index in same[:MOST_CANDIDATES]], [], len(same))
+            return Match([self._variables[index] for index in same], [], len(same))
         scores, total = np.zeros(len(self._variables)), 0.0
         for stem in sorted(_stems(tag)):
             if (holders := self._by_stem.get(stem)) is None:

@@ -67,7 +67,7 @@ def _page(
         item
         for item in items
         if not (troubled and state(item) == "good")
-        and (not text or any(text in w.lower() for w in words(item)))
+        and all(part in " ".join(words(item)).lower() for part in text.split())
     ]
     pages = -(-len(found) // size)
     # What needs attention is on the first page. Where all fit on one they keep their places.

@@ -126,6 +126,12 @@ class History:
 
         return write_instant(instant, self.zone)
 
+    def stamp(self, instant: int) -> str:
+        """Plant time with its offset, where that is known, so that it means the same under any zone."""
+        from softgauge_trainer.history.zones import write_instant
+
+        return write_instant(instant, self.zone, with_offset=self.zone is not None)
+
     def omit_lines(self, start: int, end: int, tags: Sequence[str] = (), why: str = "") -> str:
         """The table to copy into a recipe."""
         import tomli_w
@@ -133,7 +139,7 @@ class History:
         def quoted(text: str) -> str:
             return tomli_w.dumps({"k": text}).removeprefix("k = ").strip()
 
-        lines = ["[[omit]]", f'from = "{self.clock(start)}"', f'to = "{self.clock(end)}"']
+        lines = ["[[omit]]", f'from = "{self.stamp(start)}"', f'to = "{self.stamp(end)}"']
         lines += [f"tags = [{', '.join(map(quoted, tags))}]"] * bool(tags)
         return "\n".join(lines + [f"why = {quoted(why)}"] * bool(why))
 

@@ -56,7 +56,7 @@ def read_instant(text: str, timezone: str | None) -> int:
     return int(to_utc(stamps, zone_named(timezone or "UTC"), None, [])[0][0])
 
 
-def write_instant(instant: int, zone: str | None) -> str:
+def write_instant(instant: int, zone: str | None, with_offset: bool = False) -> str:
     """As short as it can be. Only the repeated hour of a clock change needs its offset.
 
     >>> write_instant(0, "Asia/Shanghai"), write_instant(1729992600 * 10**9, "Europe/Berlin")
@@ -64,7 +64,7 @@ def write_instant(instant: int, zone: str | None) -> str:
     """
     moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant // 1000)
     moment = moment.astimezone(zoneinfo.ZoneInfo(zone or "UTC"))
-    if moment.utcoffset() == moment.replace(fold=1 - moment.fold).utcoffset():
+    if not with_offset and moment.utcoffset() == moment.replace(fold=1 - moment.fold).utcoffset():
         moment = moment.replace(tzinfo=None)
     return moment.isoformat(" ", "auto" if moment.second or moment.microsecond else "minutes")
 

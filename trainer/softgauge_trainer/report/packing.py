@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.history.track import distinct
 
 
@@ -24,13 +24,16 @@ def extremes(columns: list[Floats], stretch: int) -> Ints:
     return distinct(np.concatenate(found))
 
 
-def pack(values: Floats, decimals: int) -> dict[str, Any]:
+def pack(values: Floats, decimals: int, exact: Bools | None = None) -> dict[str, Any]:
     """Rounded values as steps from each to the next, which compress well. `trend.js` reverses this.
 
     Code 0 is NaN, and the steps 0, -1, 1, -2 ... are 1, 2, 3, 4 ... All the lowest bytes come first.
-    A value too large for that, such as a historian's 3e38 for no value, is in `exact` with its row.
+    A value too large for that, such as a historian's 3e38 for no value, is in `exact` with its row, as
+    are those that the caller marks.
     """
     known = np.abs(values) < 2**50 / 10.0**decimals
+    if exact is not None:
+        known &= ~exact
     huge = np.flatnonzero(np.isfinite(values) & ~known)
     whole = np.rint(values[known] * 10.0**decimals).astype(np.int64)
     steps, codes = np.diff(whole, prepend=0), np.zeros(len(values), dtype="<u8")

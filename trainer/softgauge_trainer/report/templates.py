@@ -9,7 +9,12 @@ from markupsafe import Markup
 from softgauge_trainer.report import words
 
 _PAGES = jinja2.Environment(
-    loader=jinja2.PackageLoader("softgauge_trainer.report", "page"),
+    loader=jinja2.ChoiceLoader(
+        [
+            jinja2.PackageLoader(package, "page")
+            for package in ("softgauge_trainer.report", "softgauge_edge.status")
+        ]
+    ),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     lstrip_blocks=True,

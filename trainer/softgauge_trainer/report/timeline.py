@@ -20,9 +20,10 @@ def wall_clock(history: History, times: Ints) -> Ints:
 
 
 def timeline(history: History, start: int, end: int) -> dict[str, Any]:
-    """What `timeline.js` is made from. It reaches past the ends, which may lie in a repeated hour."""
+    """What `axis.js` is made from. It reaches past the ends, which may lie in a repeated hour."""
     quarters = np.arange(start // QUARTER_HOUR - 8, end // QUARTER_HOUR + 9) * QUARTER_HOUR
     offsets = wall_clock(history, quarters) - quarters
     changes = np.r_[0, np.flatnonzero(np.diff(offsets)) + 1]
     table = np.column_stack([quarters, offsets])[changes].tolist()
-    return {"start": int(start), "end": int(end), "timed": history.timed, "offsets": table}
+    zone = history.zone if history.timed else None
+    return {"start": int(start), "end": int(end), "timed": history.timed, "offsets": table, "zone": zone}

@@ -3,7 +3,7 @@
 import { chain, unknownChain } from "./chain.js";
 import { badge, breakable, element, fill, link, prose } from "./elements.js";
 import { card, explanation, panels } from "./sensors.js";
-import { ago, brief, clock, count, counted, span, total } from "./text.js";
+import { ago, brief, clock, count, counted, inPageWords, span, total } from "./text.js";
 import { Trends } from "./trends.js";
 
 const REFRESH = 1000, LIVE_FOR = 7000, PATIENCE = 20e3;
@@ -11,7 +11,7 @@ const STATES = ["good", "waiting", "uncertain", "stale", "bad"];
 const find = selector => document.querySelector(selector);
 const asked = kind => new URLSearchParams(location.hash.slice(1)).get(kind);
 
-let view = null, heard = 0, refused = false, timer, turn = 0;
+let view = null, heard = 0, refused = false, timer, turn = 0, question = 0;
 
 // A section's search box, filter and pages. The gateway picks the items, so that a slow link carries only those.
 class Listing {
@@ -29,13 +29,20 @@ class Listing {
     this.next.onclick = turn(1);
   }
 
+  get choices() {
+    return { find: this.search.value, troubled: this.troubled.checked, page: this.page };
+  }
+
+  set choices({ find, troubled, page }) {
+    [this.search.value, this.troubled.checked, this.page] = [find, troubled, page];
+  }
+
   get query() {
-    const wanted = { find: this.search.value, troubled: this.troubled.checked, page: this.page };
-    return Object.entries(wanted).filter(([, value]) => value).map(([key, value]) => [`${this.kind}_${key}`, value]);
+    return Object.entries(this.choices).filter(([, value]) => value).map(([key, value]) => [`${this.kind}_${key}`, value]);
   }
 
   show({ page, pages, found, states }, live, items) {
-    this.page = Math.min(this.page, Math.max(0, pages - 1));
+    if (!(this.kind === "sensors" && asked("sensor"))) this.page = Math.min(this.page, Math.max(0, pages - 1));
     this.previous.disabled = page === 0;
     this.next.disabled = page >= pages - 1;
     this.section.querySelector("nav").hidden = pages < 2;
@@ -64,6 +71,7 @@ function headline({ status, sensors, sources, retrain }) {
   const tags = Object.values(sources).reduce((sum, states) => sum + troubled(states), 0);
   if (status.problems.length) return ["bad", "Not healthy"];
   if (troubled(sensors.states)) return ["uncertain", `${count(troubled(sensors.states))} of ${counted(total(sensors.states), "sensor")} not good`];
+  if (!sensors.states.good) return ["waiting", "No estimate yet"];
   if (tags) return ["uncertain", `${counted(tags, "tag")} not good`];
   if (retrain.count) return ["uncertain", `${counted(retrain.count, "sensor")} to retrain`];
   return status.warnings.length ? ["uncertain", counted(status.warnings.length, "warning")] : ["good", "Healthy"];
@@ -124,17 +132,25 @@ async function explainBetween(since, at) {
   [find("#since").value, find("#at").value] = [since ? local(since) : "", local(at)];
   fill(find("#explained"), [element("p", "note", "Working it out…")]);
   const query = new URLSearchParams({ sensor: view.only, at, ...(since && { since }) });
-  const answer = await fetch(`explain.json?${query}`).catch(() => null);
-  const problem = text => [element("p", "why uncertain", ...prose(text))];
-  fill(find("#explained"), answer?.ok ? explanation(await answer.json()) : problem((await answer?.text()) ?? "The gateway does not answer."));
+  const mine = ++question, answer = await fetch(`explain.json?${query}`).catch(() => null);
+  const problem = text => [element("p", "why uncertain", ...prose(inPageWords(text)))];
+  const said = answer?.ok ? explanation(await answer.json()) : problem((await answer?.text()) ?? "The gateway does not answer.");
+  // A slow answer may come after another question, or under another sensor.
+  if (mine === question) fill(find("#explained"), said);
 }
 
-async function follow() {
-  tagList.search.value = asked("tag") ?? "";
-  [tagList.page, tagList.troubled.checked] = [0, false];
+// Each view that is left keeps its filters and its place, for Back to return to.
+const left = new Map();
+history.scrollRestoration = "manual";
+
+async function follow(event) {
+  if (event) left.set(new URL(event.oldURL).hash, { tags: tagList.choices, place: scrollY });
+  const earlier = left.get(location.hash);
+  tagList.choices = earlier?.tags ?? { find: asked("tag") ?? "", troubled: false, page: 0 };
+  question++;
   fill(find("#explained"), []);
   await refresh();
-  if (asked("tag") === null) scrollTo(0, 0);
+  if (asked("tag") === null) scrollTo(0, earlier?.place ?? 0);
   else find("#tags").scrollIntoView();
 }
 
@@ -142,7 +158,7 @@ find("#explain button").onclick = () => {
   const [since, at] = ["#since", "#at"].map(field => new Date(find(field).value).getTime());
   explainBetween(since, at || view.status.time);
 };
-find("#span").onchange = event => (trends.seconds = Number(event.target.value));
+find("#span").onchange = event => trends.showLast(Number(event.target.value));
 addEventListener("hashchange", follow);
 // A request that hangs, or a page that was asleep, must not leave old values standing.
 const checkContact = () => Date.now() - (heard || performance.timeOrigin) >= LIVE_FOR && show();

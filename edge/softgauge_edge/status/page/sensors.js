@@ -1,7 +1,7 @@
 // A sensor's card, and the panels of its own view.
 
 import { badge, breakable, element, link, prose, shape, table } from "./elements.js";
-import { ago, brief, capital, clock, count, counted, decimals, fixed, percent, signed, span } from "./text.js";
+import { ago, brief, capital, clock, count, counted, decimals, fixed, inPageWords, percent, signed, span } from "./text.js";
 
 const HEALTH = ["References", "RMSE", "Before correction", "Inside the interval", "Good"];
 const SPANS = { day: "Last day", week: "Last week", month: "Last month", signed_off: "Signed off" };
@@ -52,7 +52,7 @@ export function card(sensor, status, live, alone) {
     ...trouble(sensor),
     sensor.retrain && keyed("retrain", "why uncertain", sensor.retrain),
     element("p", { class: "readout", "data-key": "readout", ...own }),
-    shape("svg", { class: "trend", role: "img", tabindex: 0, "aria-label": `Trend of ${name}. The arrow keys read it.`, ...own }),
+    element("div", { class: "plot", "data-key": "plot", ...own }),
     facts("learning", [
       reference && `Last reference ${brief(reference.value)}, sampled ${when(reference.time)}: ${reference.meaning}`,
       live && correction && (correction.value || reference) && `Correction ${signed(fixed(correction.value, places))}\u00a0${unit}`,
@@ -108,6 +108,6 @@ export function explanation({ before, after, change, parts, readings, notes, uni
   return [
     element("p", "", `It went from ${fixed(before, places)} to ${fixed(after, places)}: `, element("strong", "", `${signed(fixed(change, places))} ${unit}`)),
     table(["Because of", "Which went", "Part", ""], rows),
-    ...notes.map(note => element("p", "note", note)),
+    ...notes.map(note => element("p", "note", inPageWords(note))),
   ];
 }

@@ -37,3 +37,8 @@ export function clock(milliseconds, { seconds = true, date = false } = {}) {
     ...(date && { day: "numeric", month: "short" }),
   });
 }
+
+// The gateway writes for a terminal: times in ISO 8601, and the two ends of a change by their options.
+export const inPageWords = text => text
+  .replace(/\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:[\d.]+)?(Z|[+-]\d\d:\d\d)/g, time => clock(Date.parse(time), { date: true }))
+  .replace("--since", "The start").replace("--at", "the end");

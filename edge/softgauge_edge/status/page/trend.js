@@ -1,30 +1,39 @@
 // One sensor's trend as SVG: the estimate, its interval, the references, and shading where it was not good.
+// Its time axis, with the names in capitals that are not defined here, is that of `axis.js`.
 
 import { shape } from "./elements.js";
 import { brief, clock, decimals, fixed, percent, span } from "./text.js";
 
-const MARGIN = { left: 50, right: 8, top: 6, bottom: 20 };
-const SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
-const DAY = 86400e3, REACH = 8;
+const TOP = 6, BOTTOM = 34, REACH = 8;
 
 // A refused reference may be wildly off. It is drawn hollow, at the edge if need be, and sets no scale.
 export const used = ({ outcome }) => ["applied", "amended"].includes(outcome);
 
+// Where a trend begins: `seconds` before its end, or where the record does.
+export function beginning({ columns, references }, sensor, end, seconds) {
+  const sampled = references.map(own => own.time).filter(time => time >= end - 1000 * seconds);
+  return Math.max(Math.min(columns.time[0] ?? end, ...sampled, end - 20e3 * sensor.period_s), end - 1000 * seconds);
+}
+
 export class Chart {
-  // It ends at `now`, and begins `seconds` before, or where the record does.
-  constructor(trend, sensor, now, seconds, { width, height }) {
-    Object.assign(this, trend.columns, { trend, sensor, step: trend.step });
-    this.end = Math.max(now, this.time.at(-1) ?? now);
-    const known = trend.references.filter(({ time }) => time <= this.end && time >= this.end - 1000 * seconds);
-    const first = Math.min(this.time[0] ?? this.end, known[0]?.time ?? this.end, this.end - 20e3 * sensor.period_s);
-    this.start = Math.max(first, this.end - 1000 * seconds);
-    this.references = known;
-    this.box = { left: MARGIN.left, right: width - MARGIN.right, top: MARGIN.top, bottom: height - MARGIN.bottom };
+  // Of what `axis` has in view.
+  constructor(trend, sensor, axis, { width, height }) {
+    Object.assign(this, trend.columns, { trend, sensor, axis, step: trend.step, start: axis.from, end: axis.to });
+    this.references = trend.references.filter(({ time }) => time >= this.start && time <= this.end);
+    this.box = { left: MARGIN.l, right: width - MARGIN.r, top: TOP, bottom: height - BOTTOM };
+  }
+
+  get averaged() {
+    return this.step > this.sensor.period_s * 1000;
+  }
+
+  inView(time) {
+    return time > this.start - this.step && time < this.end + this.step;
   }
 
   x(time) {
     const { left, right } = this.box;
-    return Math.max(left, left + ((time - this.start) / (this.end - this.start)) * (right - left));
+    return Math.min(right, Math.max(left, left + ((time - this.start) / (this.end - this.start)) * (right - left)));
   }
 
   timeAt(x) {
@@ -47,8 +56,9 @@ export class Chart {
   shapes(detailed) {
     const { box, time } = this, rival = detailed && this.trend.candidate;
     const corrected = detailed && this.uncorrected.some((own, row) => own !== this.value[row]);
-    const scaled = [this.lowest, this.highest, this.lower, this.upper, this.references.filter(used).map(own => own.value)];
-    const [low, high] = extent([...scaled, corrected ? this.uncorrected : [], rival ? rival.value : []].flat());
+    const shown = (times, values) => values.filter((_, row) => this.inView(times[row]));
+    const scaled = [this.lowest, this.highest, this.lower, this.upper, corrected ? this.uncorrected : []].map(own => shown(time, own));
+    const [low, high] = extent([...scaled, this.references.filter(used).map(own => own.value), rival ? shown(rival.time, rival.value) : []].flat());
     const x = at => this.x(at);
     const y = value => box.bottom - ((Math.min(high, Math.max(low, value)) - low) / (high - low)) * (box.bottom - box.top);
     const point = (at, value) => `${x(at).toFixed(1)},${y(value).toFixed(1)}`;
@@ -71,7 +81,7 @@ export class Chart {
     });
     const estimates = line("line", time, this.value);
     return [
-      ...shades, ...(estimates.length || marks.length ? valueAxis(low, high, y, box) : []), ...timeAxis(this.start, this.end, x, box),
+      ...shades, ...(estimates.length || marks.length ? valueAxis(low, high, y, box) : []), ...timeAxis(this.axis, x, box),
       ...band("band", this.lower, this.upper), ...band("range", this.lowest, this.highest),
       ...line("measured", time, this.measured), ...(corrected ? line("uncorrected", time, this.uncorrected) : []),
       ...(rival ? line("candidate", rival.time, rival.value) : []), ...estimates, ...marks,
@@ -82,38 +92,33 @@ export class Chart {
   runs(times, wanted) {
     const found = [];
     times.forEach((time, row) => {
-      if (!wanted(row)) return;
+      if (!wanted(row) || !this.inView(time)) return;
       if (found.at(-1)?.at(-1) === row - 1 && time - times[row - 1] < 1.99 * this.step) found.at(-1).push(row);
       else found.push([row]);
     });
     return found;
   }
 
-  // The reference or the point at a time: where it is, and what it says.
+  // The reference or the point at a time, in words.
   read(at) {
     const distance = own => Math.abs(this.x(own.time) - this.x(at));
     const [reference] = this.references.filter(own => distance(own) <= REACH / 2).sort((a, b) => distance(a) - distance(b));
-    const when = time => clock(time, { date: this.end - time > DAY / 2, seconds: this.step < 60e3 });
-    if (reference) return [reference.time, `${when(reference.time)} · reference ${brief(reference.value)}: ${reference.meaning}`];
+    const when = time => clock(time, { date: this.axis.end - time > DAY / 2, seconds: this.step < 60e3 });
+    if (reference) return `${when(reference.time)} · reference ${brief(reference.value)}: ${reference.meaning}`;
     const row = this.rowAt(at);
     if (row < 0 || Math.abs(this.time[row] - at) > Math.max(2 * this.step, this.timeAt(this.box.left + REACH) - this.start)) {
-      return [at, `${when(at)} · no estimate`];
+      return `${when(at)} · no estimate`;
     }
     const [value, lower, upper] = [this.value[row], this.lower[row], this.upper[row]], places = decimals(value, lower, upper);
-    const many = this.step > this.sensor.period_s * 1000, quality = this.quality(row);
+    const quality = this.quality(row);
     const share = quality === "bad" ? 1 - this.good[row] - this.uncertain[row] : this.uncertain[row];
-    return [this.time[row], [
+    return [
       when(this.time[row]),
       value !== null && `${fixed(value, places)} ${this.sensor.unit} (${fixed(lower, places)} to ${fixed(upper, places)})`,
       quality !== "good" && share < 1 ? `${percent(Math.max(share, 0.01))} ${quality}` : quality,
       this.measured[row] !== null && `measured ${fixed(this.measured[row], places)}`,
-      many && `mean of ${span(this.step / 1000)}`,
-    ].filter(Boolean).join(" · ")];
-  }
-
-  cursor(from, to = from) {
-    const [left, right] = [this.x(from), this.x(to)].sort((a, b) => a - b);
-    return shape("rect", { class: "cursor", x: left, y: this.box.top, width: right - left + 1, height: this.box.bottom - this.box.top });
+      this.averaged && `mean of ${span(this.step / 1000)}`,
+    ].filter(Boolean).join(" · ");
   }
 }
 
@@ -137,16 +142,14 @@ function* valueAxis(low, high, y, box) {
   }
 }
 
-function* timeAxis(start, end, x, box) {
-  const date = end - start > DAY;
-  const rough = (end - start) / Math.max(1, (box.right - box.left) / (date ? 105 : 70));
-  const step = SECONDS.find(seconds => seconds * 1000 >= rough) * 1000 || Math.ceil(rough / DAY) * DAY;
-  const offset = new Date(end).getTimezoneOffset() * 60e3;
+function* timeAxis(axis, x, box) {
+  const { tickvals, ticktext } = axis.ticks((box.right - box.left) / LABEL_WIDTH);
   yield shape("line", { class: "grid", x1: box.left, x2: box.right, y1: box.bottom + 0.5, y2: box.bottom + 0.5 });
-  for (let time = Math.ceil((start - offset) / step) * step + offset; time <= end; time += step) {
-    if (x(time) > box.right - (date ? 34 : 18)) break;
+  for (const [place, time] of tickvals.entries()) {
+    if (x(time) > box.right - 20) break;
     yield shape("line", { class: "grid", x1: x(time), x2: x(time), y1: box.bottom, y2: box.bottom + 4 });
-    const label = clock(time, { seconds: step < 60e3, date }).replace(step < DAY ? "" : /,.*/, "");
-    yield shape("text", { x: x(time), y: box.bottom + 16, "text-anchor": "middle" }, label);
+    for (const [row, label] of ticktext[place].split("<br>").entries()) {
+      yield shape("text", { x: x(time), y: box.bottom + 16 + 13 * row, "text-anchor": "middle" }, label);
+    }
   }
 }

@@ -1,26 +1,35 @@
-// Fetches the trends of the cards on the page, draws them, and lets a mouse, a finger or the arrow keys read them.
+// Fetches the trends of the cards on the page, and draws each on a time axis of its own.
 
-import { fill } from "./elements.js";
-import { Chart } from "./trend.js";
+import { fill, shape } from "./elements.js";
+import { beginning, Chart } from "./trend.js";
 
 const SPANS = [3600, 8 * 3600, 86400, 7 * 86400, 30 * 86400];
-const PATIENCE = 30e3, LEAST_DRAG = 6;
+const PATIENCE = 30e3, TICKS_AROUND = 30;
+
+// Each change of this computer's clock, from the longest trend's start until a year on.
+const OFFSETS = Array.from({ length: 48 * 400 }, (_, n) => (Math.floor(Date.now() / DAY - 35) * 48 + n) * 30 * MINUTE)
+  .map(at => [at, -MINUTE * new Date(at).getTimezoneOffset()])
+  .filter(([, offset], place, all) => offset !== all[place - 1]?.[1]);
 
 export class Trends {
   // `chosen` is told of two times, between which someone asks why the estimate changed.
   constructor(section, chosen) {
-    Object.assign(this, { section, chosen, sensors: [], kept: new Map(), seconds: 0, pointed: null });
-    for (const kind of ["pointerdown", "pointermove", "pointerup", "pointercancel", "pointerout", "keydown"]) {
-      section.addEventListener(kind, event => event.target.closest(".trend") && this.handle(event));
-    }
+    Object.assign(this, { section, chosen, sensors: [], kept: new Map(), plots: new Map(), seconds: 0 });
     addEventListener("resize", () => this.draw());
     this.keepFresh();
   }
 
   show(sensors, now, alone) {
     Object.assign(this, { sensors, now, alone });
-    for (const name of this.kept.keys()) if (!sensors.some(sensor => sensor.name === name)) this.kept.delete(name);
+    for (const held of [this.kept, this.plots]) {
+      for (const name of held.keys()) if (!sensors.some(sensor => sensor.name === name)) held.delete(name);
+    }
     this.draw();
+  }
+
+  showLast(seconds) {
+    this.seconds = seconds;
+    for (const { axis } of this.plots.values()) axis.show(axis.start, axis.end);
   }
 
   references(name) {
@@ -28,10 +37,16 @@ export class Trends {
   }
 
   // Unless a span is chosen, the shortest that holds some tens of ticks and the last reference.
-  wanted(sensor) {
+  span(sensor) {
     const least = Math.max(30 * sensor.period_s, sensor.reference ? (this.now - sensor.reference.time) / 900 : 0);
-    const seconds = this.seconds || (SPANS.find(own => own >= least) ?? SPANS.at(-1));
-    return { seconds, points: this.alone ? 600 : 200 };
+    return this.seconds || (SPANS.find(own => own >= least) ?? SPANS.at(-1));
+  }
+
+  // A view that is zoomed in is fetched afresh, down to single ticks.
+  wanted(sensor) {
+    const axis = this.plots.get(sensor.name)?.axis, points = this.alone ? 600 : 200;
+    if (!axis?.zoomed) return { seconds: this.span(sensor), points };
+    return { seconds: Math.ceil((this.now - axis.from) / 60e3) * 60, points: 1000 };
   }
 
   // One at a time, and resting for longer than it took, which leaves a slow link to the latest values.
@@ -44,7 +59,7 @@ export class Trends {
         await new Promise(resume => setTimeout(resume, 200));
         continue;
       }
-      const entry = { query: query(sensor), ...this.wanted(sensor) }, earlier = this.kept.get(sensor.name);
+      const entry = { query: query(sensor), whole: !this.plots.get(sensor.name)?.axis.zoomed }, earlier = this.kept.get(sensor.name);
       try {
         const answer = await fetch(`trends.json?${entry.query}`, { signal: AbortSignal.timeout(PATIENCE) });
         if (answer.ok) entry.trend = Object.values(await answer.json())[0];
@@ -61,45 +76,52 @@ export class Trends {
 
   draw(only) {
     for (const card of this.section.querySelectorAll(".sensor")) {
-      const name = card.dataset.key, svg = card.querySelector(".trend"), { trend, seconds, problem } = this.kept.get(name) ?? {};
-      if (only !== undefined && name !== only) continue;
+      const name = card.dataset.key, { trend, whole, problem } = this.kept.get(name) ?? {};
       const sensor = this.sensors.find(own => own.name === name);
-      svg.chart = trend && sensor && new Chart(trend, sensor, this.now, seconds, svg.getBoundingClientRect());
-      svg.setAttribute("viewBox", svg.chart ? `0 0 ${svg.clientWidth} ${svg.clientHeight}` : "0 0 1 1"); // For paper, of another width.
-      const pointed = svg.chart && this.pointed?.name === name ? this.pointed : null;
-      const [at, words] = pointed ? svg.chart.read(pointed.at) : [];
-      fill(svg, svg.chart ? [...svg.chart.shapes(this.alone), pointed && svg.chart.cursor(pointed.from ?? at, at)] : []);
+      if (!sensor || (only !== undefined && name !== only)) continue;
+      if (!this.plots.get(name)?.svg.isConnected) this.plots.set(name, this.plot(card));
+      const plot = this.plots.get(name), { axis, svg } = plot, end = Math.max(this.now, trend?.columns.time.at(-1) ?? 0);
+      axis.reach(trend && whole ? beginning(trend, sensor, end, this.span(sensor)) : axis.start, end);
+      plot.controls.hidden = !this.alone && !axis.zoomed;
+      plot.chart = trend && new Chart(trend, sensor, axis, svg.getBoundingClientRect());
+      svg.setAttribute("viewBox", `0 0 ${svg.clientWidth} ${svg.clientHeight}`); // For paper, of another width.
+      fill(svg, plot.chart?.shapes(this.alone) ?? []);
       const empty = trend && !trend.columns.time.length && "The record has no estimate from this time.";
-      fill(card.querySelector(".readout"), [words ?? problem ?? empty]);
+      plot.idle = problem ?? empty;
+      plot.say();
     }
   }
 
-  handle(event) {
-    const svg = event.target.closest(".trend"), name = svg.closest(".sensor").dataset.key, { chart } = svg;
-    if (!chart) return;
-    const earlier = this.pointed, own = earlier?.name === name ? earlier : {};
-    const at = chart.timeAt(event.clientX - svg.getBoundingClientRect().left);
-    if (event.type === "keydown") {
-      const side = { ArrowLeft: -1, ArrowRight: 1 }[event.key], row = chart.rowAt(own.at ?? chart.end);
-      if (side) this.pointed = { name, at: chart.time[row + side * (event.shiftKey ? 10 : 1)] ?? own.at ?? chart.end };
-      else if (event.key === "Enter") this.choose(chart, own.at ?? chart.end);
-    } else if (event.type === "pointerdown") {
-      svg.setPointerCapture(event.pointerId);
-      this.pointed = { name, at, from: this.alone ? at : undefined };
-    } else if (event.type === "pointermove") {
-      this.pointed = { ...own, name, at };
-    } else if (event.type === "pointerup") {
-      this.pointed = { name, at };
-      if (own.from) this.choose(chart, at, Math.abs(chart.x(own.from) - chart.x(at)) >= LEAST_DRAG ? own.from : undefined);
-    } else if (event.type === "pointercancel" || (event.pointerType === "mouse" && !svg.contains(event.relatedTarget) && !event.buttons)) {
-      this.pointed = null;
-    }
-    for (const touched of new Set([name, earlier?.name ?? name])) this.draw(touched);
+  plot(card) {
+    const zone = Intl.DateTimeFormat().resolvedOptions().timeZone, svg = shape("svg", {}), frame = make("div", { className: "trend" }, svg);
+    const axis = new TimeAxis({ start: this.now - HOUR, end: this.now, timed: true, offsets: OFFSETS, zone });
+    const plot = { axis, svg, controls: axis.controls() };
+    plot.say = () => {
+      const pointing = plot.chart && !frame.querySelector(".cursor").hidden;
+      fill(card.querySelector(".readout"), [pointing ? plot.chart.read(plot.at) : plot.idle]);
+    };
+    const point = at => {
+      plot.at = at;
+      plot.say();
+    };
+    const drag = (from, to) => {
+      if (plot.chart) this.choose(plot.chart, plot.chart.rowAt(from), plot.chart.rowAt(to));
+      axis.show(from, to);
+    };
+    axis.listen(frame, point, drag, at => plot.chart && this.tap(plot.chart, at));
+    axis.addEventListener("change", () => this.draw(card.dataset.key));
+    card.querySelector(".plot").replaceChildren(frame, plot.controls);
+    return plot;
   }
 
-  // A tap asks about one point's change from the one before it, and a drag about the change from end to end.
-  choose(chart, one, other) {
-    const rows = [chart.rowAt(one), other ? chart.rowAt(other) : chart.rowAt(one) - 1].sort((a, b) => a - b);
-    if (this.alone && rows[0] >= 0 && rows[0] < rows[1]) this.chosen(...rows.map(row => chart.time[row]));
+  // A tap asks about one tick's change from the one before it. A mean is first opened up into its ticks.
+  tap(chart, at) {
+    const reach = TICKS_AROUND * chart.sensor.period_s * 1000;
+    if (!chart.averaged) this.choose(chart, chart.rowAt(at) - 1, chart.rowAt(at));
+    else if (this.alone) chart.axis.show(at - reach, at + reach);
+  }
+
+  choose(chart, first, last) {
+    if (this.alone && first >= 0 && first < last) this.chosen(chart.time[first], chart.time[last]);
   }
 }

@@ -5,11 +5,6 @@ const contents = (element) => JSON.parse(element.querySelector("script").textCon
 // Plotly reads markup in its labels, and names and units come from the user's files.
 const plain = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 const figure = (value, digits = 5) => String(Number(value.toPrecision(digits))).replace("-", "−");
-const make = (tag, properties, ...children) => {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-};
 
 const line = (name, width, dash) => ({ mode: "lines", line: { color: colour(name), width, dash, simplify: false } });
 const dots = (name, size, opacity = 1) => ({ mode: "markers", marker: { color: colour(name), size, opacity } });

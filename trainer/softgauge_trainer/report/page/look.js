@@ -1,9 +1,9 @@
-// The page of `inspect`: a trend for each tag, an overlay of those that are ticked, and the lines that omit a stretch.
+// A trend for each tag, an overlay of those that are ticked, and the choice of a stretch to omit. See trends.html.
 const TONES = ["line", "second", "third", "fourth", "fifth", "ink"];
 const MOST_UNSEEN = 60;
 const $ = (id) => document.getElementById(id);
-const timeline = new Timeline(contents($("tools")));
-let omitted = null;
+const given = contents($("tools")), timeline = new Timeline(given);
+let omitted = null, pointed = null;
 
 class Tag {
   constructor(element) {
@@ -11,10 +11,22 @@ class Tag {
     this.words = element.querySelector(".names").textContent.toLowerCase();
   }
 
-  // Only when it is first drawn, which is what lets a large page open at once.
+  // Only when it is first drawn, which is what lets a large page open at once. A server is asked again for each view.
   load() {
-    const packed = this.loading ? null : contents(this.element);
-    return (this.loading ??= unpackColumns(packed).then((columns) => Object.assign(this, packed, columns)));
+    const view = this.source ? `&from=${Math.floor(timeline.from)}&to=${Math.ceil(timeline.to)}` : "";
+    if (view !== this.view) [this.view, this.loading] = [view, this.unpack(view)];
+    return this.loading;
+  }
+
+  async unpack(view) {
+    const packed = this.source ? await fetch(this.source + view).then((answer) => answer.json()).catch(() => null) : contents(this.element);
+    if (!packed) return (this.element.querySelector("output").textContent = "Its samples could not be fetched.");
+    const columns = await unpackColumns(packed);
+    if (this.source && !this.marks) {
+      const badge = ({ kind, share }) => make("span", { className: `mark ${kind === "gap" ? "note" : "caution"}` }, `${kind} ${figure(100 * share, 2)} %`);
+      this.element.querySelector(".names").append(...packed.marks.flatMap((mark) => [badge(mark), " "]));
+    }
+    if (view === this.view) Object.assign(this, packed, columns);
   }
 
   traces(tone) {
@@ -25,28 +37,35 @@ class Tag {
   }
 
   // Its value under the pointer, or its range where a pixel covers many, and what is marked there.
+  // A sample of another time than the pointer's says so.
   reading(at, pixel) {
     const marked = this.marks.filter(({ spans }) => spans.some(([from, to]) => from - pixel <= at && at < to + pixel));
     const [start, stop] = [rowsUntil(this.time, at - pixel), rowsUntil(this.time, at + pixel)];
-    const one = this.points ? closestValue(this.time, this.value, at, 8 * pixel) : this.held ? stop - 1 : closest(this.time, at);
-    const rows = !this.points && stop - start > 1 ? extremes((row) => this.value[row], [start, stop]) : [one];
+    const standing = this.held && this.stretch === 1, many = !this.points && stop - start > 1;
+    const one = this.points ? closestValue(this.time, this.value, at, 8 * pixel) : standing ? stop - 1 : closest(this.time, at);
+    const rows = many ? extremes((row) => this.value[row], [start, stop]) : [one];
     const inGap = stop === start && marked.some(({ kind }) => kind === "gap");
     const values = [...new Set(rows.map((row) => this.value[row]))].filter((value) => Number.isFinite(value) && !inGap);
-    const when = this.points && values.length ? ` at ${timeline.text(this.time[one])}` : "";
-    const text = values.map((value) => figure(value, 8)).join(" to ") + when;
+    const elsewhen = values.length && !many && !standing && this.time[one] !== at;
+    const text = values.map((value) => figure(value, 8)).join(" to ") + (elsewhen ? ` at ${timeline.text(this.time[one])}` : "");
     return [text, ...marked.map(({ kind }) => kind)].filter(Boolean).join(", ") || "–";
   }
 }
 
-// Shaded stretches, none narrower than can be seen.
-function shading(spans, tone) {
-  const least = (2 * (timeline.to - timeline.from)) / STRETCHES, merged = [];
-  for (const [from, to] of spans.filter(([from, to]) => to > timeline.from && from < timeline.to)) {
-    if (merged.at(-1)?.[1] >= from) merged.at(-1)[1] = Math.max(merged.at(-1)[1], to);
-    else merged.push([Math.max(from, timeline.from), Math.min(Math.max(to, from + least), timeline.to)]);
-  }
-  const x = merged.flatMap(([from, to]) => [from, from, to, to, null]), y = merged.flatMap(() => [0, 1, 1, 0, null]);
-  return { x, y, mode: "none", fill: "toself", fillcolor: colour(tone) };
+// Stretches that are wide enough to see are shaded. The others are ticks along the foot, so they cover no good data.
+function shading({ spans, scattered = [] }, tone) {
+  const least = (2 * (timeline.to - timeline.from)) / STRETCHES;
+  const boxes = (own, top) => {
+    const merged = [];
+    for (const [from, to] of own.filter(([from, to]) => to >= timeline.from && from <= timeline.to).sort(([a], [b]) => a - b)) {
+      if (merged.at(-1)?.[1] >= from) merged.at(-1)[1] = Math.max(merged.at(-1)[1], to);
+      else merged.push([Math.max(from, timeline.from), Math.min(Math.max(to, from + least), timeline.to)]);
+    }
+    return merged.flatMap(([from, to]) => [[from, 0], [from, top], [to, top], [to, 0], [null, null]]);
+  };
+  const wide = ([from, to]) => to - from >= least;
+  const outline = [...boxes(spans.filter(wide), 1), ...boxes([...spans.filter((span) => !wide(span)), ...scattered], 0.12)];
+  return { x: outline.map(([x]) => x), y: outline.map(([, y]) => y), mode: "none", fill: "toself", fillcolor: colour(tone) };
 }
 
 class Strip {
@@ -60,24 +79,27 @@ class Strip {
     return height > 0 && bottom > 0 && top < innerHeight;
   }
 
-  // Tags in one unit share a scale. Otherwise each has its own, and the first one's is shown.
+  // Tags in one unit share a scale, and the first one's is shown.
   draw() {
-    const { tags } = this, shared = tags.every((tag) => tag.unit && tag.unit === tags[0].unit);
+    const { tags } = this, alike = (tag) => tags.filter((own) => own === tag || (own.unit && own.unit === tag.unit));
     const edge = (x) => ({ type: "line", x0: x, x1: x, yref: "paper", y0: 0, y1: 1, line: line("line", 1, "dash").line });
     const layout = { yaxis: { range: [0, 1], visible: false }, shapes: omitted?.span.map(edge) };
-    const marks = tags.flatMap((tag) => tag.marks).map(({ kind, spans }) => shading(spans, kind === "gap" ? "gap" : "suspect"));
+    const left = (given.omitted ?? []).filter((one) => !one.tags.length || tags.some((tag) => one.tags.includes(tag.name)));
+    const marks = [
+      ...tags.flatMap((tag) => tag.marks).map((mark) => shading(mark, mark.kind === "gap" ? "gap" : "suspect")),
+      shading({ spans: left.map(({ span }) => span) }, "omitted"), shading({ spans: omitted ? [omitted.span] : [] }, "chosen"),
+    ];
     const traces = tags.flatMap((tag, place) => {
-      const number = shared ? 2 : place + 2, tone = TONES[place % TONES.length], group = shared ? tags : [tag];
+      const group = alike(tag), number = tags.indexOf(group[0]) + 2, tone = TONES[place % TONES.length];
       const usual = [Math.min(...group.map((own) => own.usual[0])), Math.max(...group.map((own) => own.usual[1]))];
       layout[`yaxis${number}`] ??= axis("", {
         overlaying: "y", visible: !place, tickmode: "auto", nticks: 5, automargin: false,
         ...($("usual").checked && { range: usual }),
-        ...(tags.length > 1 && !shared && { tickfont: { color: colour(tone) } }),
+        ...(group.length < tags.length && { tickfont: { color: colour(tone) } }),
       });
       return tag.traces(tone).map((trace) => ({ ...trace, yaxis: `y${number}` }));
     });
-    this.stale = false;
-    return timeline.plot(this.chart, [...marks, shading(omitted ? [omitted.span] : [], "chosen"), ...traces], layout);
+    return timeline.plot(this.chart, [...marks, ...traces], layout);
   }
 }
 
@@ -94,10 +116,12 @@ async function drawDue() {
   for (let strip; ; ) {
     strip = due().find((own) => own.seen);
     document.body.classList.toggle("drawn", !strip);
-    strip ??= strips.filter((own) => !own.element.hidden).slice(0, MOST_UNSEEN).find((own) => own.stale);
+    strip ??= strips.filter((own) => !own.element.hidden).slice(0, tags[0].source ? 0 : MOST_UNSEEN).find((own) => own.stale);
     if (!strip) break;
+    strip.stale = false;
     await Promise.all(strip.tags.map((tag) => tag.load()));
     if (strip.tags.every((tag) => tag.time)) await strip.draw();
+    if (pointed && strip.seen) point(...pointed);
     await new Promise((resume) => setTimeout(resume, strip.seen ? 0 : 30));
   }
   drawing = false;
@@ -111,31 +135,51 @@ function redraw() {
   } else drawDue();
 }
 
-function point(at, pixel) {
-  $("pointed").textContent = timeline.text(timeline.round(at, 0.002));
-  for (const strip of strips.filter((own) => own.seen)) {
-    const outputs = strip.element.querySelectorAll("output");
-    strip.tags.forEach((tag, place) => (outputs[place].textContent = tag.time ? tag.reading(at, pixel) : ""));
+// Those out of sight are blank, so that none is scrolled to with the value of another time.
+function point(exact, pixel) {
+  const at = timeline.round(exact, 0.002);
+  pointed = [exact, pixel];
+  $("pointed").textContent = timeline.text(at);
+  for (const strip of strips) {
+    const outputs = strip.element.querySelectorAll("output"), seen = strip.seen && !strip.stale;
+    strip.tags.forEach((tag, place) => tag.time && (outputs[place].textContent = seen ? tag.reading(at, pixel) : ""));
   }
 }
 
-// One drag zooms to a stretch, with room on either side to drag it more exactly, and writes its lines.
+// One drag zooms to a stretch, with room on either side to drag it more exactly. Each stretch starts afresh.
 function choose(from, to, own) {
   if (timeline.timed) {
-    omitted = { span: [timeline.round(from, 0.004, Math.floor), timeline.round(to, 0.004, Math.ceil)], tags: own };
+    // The end of a stretch is itself kept, so one that reaches the last row ends after it.
+    const end = to >= timeline.end - 1 ? timeline.end + 1 : to;
+    omitted = { span: [timeline.round(from, 0.004, Math.floor), timeline.round(end, 0.004, Math.ceil)], tags: own };
+    $("omit").reset();
+    [$("from"), $("to")].forEach((field, place) => {
+      field.value = timeline.text(omitted.span[place]);
+      field.setCustomValidity("");
+    });
     $("only").nextSibling.textContent = ` Only ${own.map((tag) => tag.name).join(", ")}`;
+    $("only").parentNode.hidden = !own.length;
     writeLines();
   }
   timeline.show(from - (to - from) / 6, to + (to - from) / 6);
 }
 
+function retype(event) {
+  omitted.span = timeline.typed([$("from"), $("to")], event.target) ?? omitted.span;
+  writeLines();
+  redraw();
+}
+
+// Each time has its offset, so it means the same under any zone. A JSON string is also a TOML one.
 function writeLines() {
-  // A JSON string is also a TOML one.
-  const quoted = JSON.stringify, [from, to] = omitted.span.map((at) => quoted(timeline.text(at)));
-  const only = $("only").checked ? [`tags = [${omitted.tags.map((tag) => quoted(tag.name)).join(", ")}]`] : [];
-  $("lines").textContent = ["[[omit]]", `from = ${from}`, `to = ${to}`, ...only, `why = ${quoted($("why").value)}`, ""].join("\n");
-  $("copy").textContent = "Copy";
+  const [from, to] = omitted.span.map((at) => timeline.text(at, true));
+  const tags = $("only").checked ? omitted.tags.map((tag) => tag.name) : [], quoted = JSON.stringify;
+  $("stretch").value = quoted({ from, to, tags });
   $("omit").hidden = false;
+  if (!$("lines")) return;
+  const only = tags.length ? [`tags = [${tags.map((name) => quoted(name)).join(", ")}]`] : [];
+  $("lines").textContent = ["[[omit]]", `from = "${from}"`, `to = "${to}"`, ...only, `why = ${quoted($("why").value)}`, ""].join("\n");
+  $("copy").textContent = "Copy";
 }
 
 function search() {
@@ -158,23 +202,34 @@ function setOverlay() {
 }
 
 $("search").after(timeline.controls());
+$("from").onchange = $("to").onchange = retype;
+$("omit").onsubmit = () => $("omit").hasAttribute("action");
+$("choose")?.addEventListener("click", () => {
+  const third = (timeline.to - timeline.from) / 3;
+  choose(timeline.from + third, timeline.to - third, overlay.tags);
+  $("from").select();
+});
 $("search").oninput = search;
 $("usual").onchange = redraw;
 $("why").oninput = $("only").onchange = writeLines;
-$("copy").onclick = async () => {
+$("copy")?.addEventListener("click", async () => {
   getSelection().selectAllChildren($("lines"));
   await navigator.clipboard.writeText($("lines").textContent);
   $("copy").textContent = "Copied";
-};
+});
 $("close").onclick = () => {
   [omitted, $("omit").hidden] = [null, true];
   redraw();
 };
 for (const tag of tags) tag.box.onchange = setOverlay;
 timeline.addEventListener("change", () => {
+  pointed = null;
   for (const reading of document.querySelectorAll("output, #pointed")) reading.textContent = "";
   redraw();
 });
-addEventListener("scroll", drawDue);
+addEventListener("scroll", () => {
+  if (pointed) point(...pointed);
+  drawDue();
+});
 addEventListener("resize", drawDue);
 keepDrawn(redraw);
