@@ -75,7 +75,7 @@ async def matcher_of(config: Config, sources: Sequence[str], under: str) -> Matc
 
 def _places(sensors: Sequence[Deployment]) -> dict[str, set[str]]:
     """The words by which each twin's name differs from the others', such as the 2 of nox_u2."""
-    places = {}
+    places: dict[str, set[str]] = {}
     for group in twins(sensors):
         names = {sensor.name: set(words(sensor.name)) for sensor in group}
         common = set.intersection(*names.values())
