@@ -23,7 +23,7 @@ EXTRA_OF_MODULE: Mapping[str, str] = {
         ["charset_normalizer", "fastexcel", "jinja2", "joblib", "onnx", "polars", "rich", "scipy", "sklearn"],
         "train",
     ),
-    **dict.fromkeys(["openpyxl", "threadpoolctl", "tomli_w"], "train"),
+    **dict.fromkeys(["openpyxl", "psutil", "threadpoolctl", "tomli_w", "tomlkit"], "train"),
 }
 
 
@@ -63,6 +63,8 @@ class Program(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise Refusal(str(error)) from error
+        except MemoryError as error:
+            raise Refusal("Memory ran out. Use fewer tags, a shorter time or a longer period.") from error
         except ModuleNotFoundError as error:
             extra = EXTRA_OF_MODULE.get((error.name or "").partition(".")[0])
             if extra is None:

@@ -149,10 +149,11 @@ def test_a_workbook_with_a_cover_and_a_sheet_for_each_day(tmp_path):
         read_history([Source(path, sheet="March")])
 
 
-def test_sheets_with_the_same_tags_and_times_need_a_choice(tmp_path):
-    table = [["time", *COLUMNS], *rows(number=float)]
-    with pytest.raises(InputError, match="--sheet"):
-        read_history([Source(workbook(tmp_path / "a.xlsx", data=table, means=table[::4]))])
+def test_sheets_with_other_values_of_the_same_tags_are_kept_apart(tmp_path):
+    ours, theirs = ([["time", *COLUMNS], *rows(number=lambda value: value * k)] for k in (1, 2))  # noqa: B023
+    history = read_history([Source(workbook(tmp_path / "a.xlsx", U1=ours, U2=theirs))])
+    assert [history.samples(tag).values[0] for tag in ("Load.U1", "Load.U2")] == [300.5, 601]
+    assert_is_the_table(read_history([Source(workbook(tmp_path / "a.xlsx", data=ours, some=ours[::4]))]))
 
 
 def test_shifts_and_sample_names_are_not_tags(tmp_path):

@@ -12,7 +12,7 @@ import pytest
 import softgauge_trainer as api
 from softgauge_trainer.history import Cut
 from tests.data.unit import QUICK, QUICKLY, error_of, softgauge, unit
-from tests.history.exports import assert_samples, load, ns, refusal, text
+from tests.history.exports import assert_samples, load, noted, ns, refusal, text
 
 SMALL = Path(__file__).parent / "small"
 HOURS = ["00:00-08:00", "08:00-16:00", "16:00-24:00"]
@@ -49,9 +49,12 @@ def test_each_result_stands_at_the_end_of_its_shift(tmp_path, form, language):
     history = load(tmp_path, sheet(form, language), shifts=shifts)
     assert history.tags == (("Value",) if form == "columns" else ("Side A", "Side B"))
     assert_is_side_a(history, history.tags[0])
-    # Nothing but their names tells columns of shifts from columns of tags.
-    if shifts and (form != "columns" or language in LANGUAGES[:3]):
+    if shifts and language in LANGUAGES[:3]:
         assert f'--shift "{names[0]}=' in refusal(tmp_path, sheet(form, language))
+    elif shifts:  # nothing shows that these words tile the day, so each is a series
+        unsure = load(tmp_path, sheet(form, language))
+        assert [len(unsure.samples(tag).values) for tag in unsure.tags] == [2] * 3 * len(history.tags)
+        assert noted(unsure, "--shift")
 
 
 @pytest.mark.parametrize(
@@ -121,9 +124,10 @@ def test_a_shift_belongs_to_the_date_on_which_it_starts(tmp_path):
 def test_shifts_without_hours_are_named_and_other_series_can_be_declared(tmp_path):
     assert "'Nite'" in refusal(tmp_path, sheet("named").replace("06,Night", "06,Nite"), shifts=SHIFTS)
     assert "like 22:00-06:00" in refusal(tmp_path, sheet("named"), shifts=SHIFTS | {"Day": "8 o'clock"})
-    mills = sheet("named", ["Date", "Mahlwerk", "M1", "M2", "M3"])
+    assert load(tmp_path, sheet("named", ["Date", "Mahlwerk", "M1", "M2", "M3"])).tags[0] == "M1.Side A"
+    mills = sheet("named", ["Date", "Tank", "Night", "Day", "Spare"])
     assert "--shift none" in refusal(tmp_path, mills)
-    assert load(tmp_path, mills, shifts={}).tags[0] == "M1.Side A"
+    assert load(tmp_path, mills, shifts={}).tags[0] == "Night.Side A"
 
 
 def test_a_daily_table_beside_a_shift_sheet_stays_as_it_is(tmp_path):

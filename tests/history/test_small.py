@@ -34,6 +34,30 @@ def test_each_form_gives_its_values(file, tag, others, start):
     assert history.start == ns(start) if start else not history.timed
 
 
+@pytest.mark.parametrize(
+    ("files", "tags", "tag", "count", "mean", "unit"),
+    [
+        ("valid-y-n.csv", 1, "NOx", 27, 41.4, None),
+        ("lims-two-points.csv", 4, "Chloride.Absorber inlet", 30, 1010.0767, "mg/L"),
+        ("home-assistant-two-entities.csv", 2, "sensor.ret", 59, 35.2542, None),
+        ("ledger-oxygen.xlsx ledger-load.xlsx", 4, "Unit A.Oxygen", 30, 3.446, None),
+        ("ledger-oxygen.xlsx", 2, "Unit A.Oxygen", 30, 3.446, None),
+        ("lab-boiler-down.xlsx", 3, "Carbon in ash Boiler B", 9, 2.5078, None),
+        ("datalink-start-stop.xlsx", 2, "Slurry pH", 40, 5.59525, None),
+        ("plants-daily.csv", 8, "Northfield.1.NOX_RATE", 30, 0.3059, None),
+        ("value-and-state.csv", 2, "pump_a", 30, 0.5, None),
+        ("grafana-prefixes.csv", 2, "Fan power", 60, 1113.8333, "kW"),
+        ("datalink-units.xlsx", 2, "Slurry flow", 40, 5.59525, "t/h"),
+        ("entry-id.csv", 1, "field1", 60, 5.59683, None),
+    ],
+)
+def test_each_form_gives_its_count_and_mean(files, tags, tag, count, mean, unit):
+    history = read_history([Source(SMALL / file) for file in files.split()])
+    values = history.samples(tag).values
+    assert (len(history.tags), np.isfinite(values).sum(), history.unit(tag)) == (tags, count, unit)
+    assert np.nanmean(values) == pytest.approx(mean, rel=2e-5)
+
+
 @pytest.mark.parametrize("name", ["RECORD", "Scan No"])
 def test_row_numbers_are_no_tag(tmp_path, name):
     assert load(tmp_path, (SMALL / "record-number.csv").read_text().replace("#", name)).tags == (
@@ -83,7 +107,7 @@ def test_a_label_that_changes_does_not_split_a_series(tmp_path):
 
 
 def test_a_series_beyond_the_first_rows_is_still_told_apart(tmp_path, monkeypatch):
-    monkeypatch.setattr("softgauge_trainer.history.recording._SAMPLE_CELLS", 0)
+    monkeypatch.setattr("softgauge_trainer.history.delimited.BLOCK", 2000)
     rows = [[minute(n), unit, 10 * unit, unit] for unit in (1, 2) for n in range(200)]
     history = load(tmp_path, text([["time", "unit", "load", "NOx"], *rows]))
     assert means(history) == {"1.load": 10, "1.NOx": 1, "2.load": 20, "2.NOx": 2}

@@ -94,7 +94,7 @@ class SoftSensor:
         sources, frame, changes = _parted(data, timezone, settings)
         history = read_again(self.spec, sources, changes, frame)
         plan = plan_retraining(self.spec, history, sources if frame is None else (), changes)
-        for note in plan.notes:
+        for note in (*history.warnings, *plan.notes):
             warnings.warn(note, stacklevel=2)
         training = train_tailored(plan.history, plan.recipe, asked=plan.asked)
         return SoftSensor(training.sensor, training)
@@ -140,6 +140,8 @@ def train(data: Any, target: str, timezone: str | None = None, **settings: Any) 
     recipe = convert({"target": target, **table}, Recipe, Path())
     recipe = replace(recipe, data=sources if frame is None else ())
     history = frame if isinstance(frame, History) else read_history(sources, recipe.period, frame=frame)
+    for warning in history.warnings:
+        warnings.warn(warning, stacklevel=2)
     training = train_tailored(history, recipe)
     return SoftSensor(training.sensor, training)
 

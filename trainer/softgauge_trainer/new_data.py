@@ -1,6 +1,7 @@
 """Data for a sensor that is already trained: read as its training data was, and checked against that."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source, read_history
 from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.history.source import LAYOUT_KEYS
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.tailoring import sources_of, tags_read, with_omissions, with_results, with_window
 
@@ -40,7 +42,7 @@ def read_for_each(
     histories = []
     for spec in specs:
         recipe = recipe_of(spec)
-        how = as_trained(recipe, sources), spec.period if spec.timed else None, usual_map(spec)
+        how = as_trained(recipe, sources, frame), spec.period if spec.timed else None, usual_map(spec)
         if repr(how) not in read:
             read[repr(how)] = frame if isinstance(frame, History) else read_history(*how, frame)
         histories.append(with_results(read[repr(how)].between(start, end), recipe))
@@ -68,7 +70,7 @@ def relevant_omissions(recipe: Recipe, history: History) -> tuple[Omission, ...]
     return tuple(one for one in recipe.omit if history.timed and history.instant(one.end) > history.start)
 
 
-def as_trained(recipe: Recipe, sources: Sequence[Source]) -> list[Source]:
+def as_trained(recipe: Recipe, sources: Sequence[Source], frame: Any = None) -> list[Source]:
     """Next month's export has the same clock, shifts and code for no value, unless it is said otherwise."""
     shared = {}
     for option in ("timezone", "missing", "shifts"):
@@ -76,10 +78,28 @@ def as_trained(recipe: Recipe, sources: Sequence[Source]) -> list[Source]:
         values = [value for value in values if value is not None or option != "shifts"]
         if values and values.count(values[0]) == len(values):
             shared[option] = values[0]
-    return [
+    sources = [
         replace(source, **{key: value for key, value in shared.items() if getattr(source, key) in (None, ())})
         for source in sources
     ]
+    return [_laid_out(source, recipe, frame) for source in sources]
+
+
+def _laid_out(source: Source, recipe: Recipe, frame: Any) -> Source:
+    """With the layout that was declared for a training file, if under that it gives a tag of the recipe's."""
+    layouts = {}
+    for trained in recipe.data:
+        unsaid = [
+            key for key in LAYOUT_KEYS if getattr(source, key) is None and getattr(trained, key) is not None
+        ]
+        if layout := {key: getattr(trained, key) for key in unsaid}:
+            layouts[repr(layout)] = layout, trained.map
+    for layout, names in () if isinstance(frame, History) else layouts.values():
+        with suppress(InputError):
+            history = read_history([replace(source, **layout)], usual_map=names, frame=frame)
+            if any(map(history.find, (recipe.target, *(recipe.inputs or ())))):
+                return replace(source, **layout)
+    return source
 
 
 def usual_map(spec: Sensor) -> dict[str, str]:
@@ -102,6 +122,7 @@ def check_map(specs: Sequence[Sensor], sources: Sequence[Source]) -> None:
 
 def misfits(spec: Sensor, history: History) -> Iterator[str]:
     """Ways in which the data does not suit the sensor, and that no estimate's quality need show."""
+    yield from history.warnings
     yield from history.recovered.values()
     for name, trained in ({tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}).items():
         if trained and history.find(name) and (unit := history.unit(name)) and unit != trained:

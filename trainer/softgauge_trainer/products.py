@@ -43,7 +43,7 @@ class Products:
         report = Report.of(training)
         history, verdict = training.dataset.history, str(report)
         told = [*history.recovered.values(), *(note for note in history.notes if note.startswith("Omitted"))]
-        summary = "\n".join([verdict, *(note for note in told if note not in verdict)])
+        summary = "\n".join([*history.warnings, verdict, *(note for note in told if note not in verdict)])
         return Products(training.onnx, report.html.encode(), training.model.recipe, summary)
 
     def write(self, sensor: Path) -> list[Path]:

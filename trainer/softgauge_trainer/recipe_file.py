@@ -17,6 +17,7 @@ from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import replacing
 from softgauge_edge.tomlfile import Moment, convert_file, read_table
+from softgauge_trainer.history import Source
 from softgauge_trainer.recipe import Recipe
 
 MOST_SENSORS = 1000
@@ -37,6 +38,19 @@ def read_recipes(path: Path) -> dict[str, Recipe]:
     if len({recipe.output for recipe in recipes.values()}) < len(recipes):
         raise InputError(f"{path}: its sensors share an `output`. Put each {{name}} of `for_each` in it.")
     return recipes
+
+
+class _Data(msgspec.Struct):
+    data: tuple[Source, ...]
+
+
+def is_recipe(path: Path) -> bool:
+    return path.suffix.lower() == ".toml" and read_table(path).keys() != {"data"}
+
+
+def read_sources(path: Path) -> list[Source]:
+    """The `[[data]]` tables of a recipe, or of a file that has nothing else."""
+    return list(convert_file(read_table(path), _Data, path).data)
 
 
 def file_name(text: str) -> str:

@@ -32,7 +32,7 @@ def read_again(
     old = recipe_of(spec)
     period = convert({"target": "", "period": changes.get("period")}, Recipe, Path()).period or old.period
     if not isinstance(frame, History):
-        frame = read_history(as_trained(old, sources), period, usual_map(spec), frame)
+        frame = read_history(as_trained(old, sources, frame), period, usual_map(spec), frame)
     # A gateway's export has no units.
     units = {spec.target: spec.unit} | {tag.name: tag.unit for tag in (*spec.tags, *spec.reference_tags)}
     return changed(

@@ -23,7 +23,8 @@ def summarise(history: History) -> dict[str, Any]:
         "timezone": history.zone,
         "tags": tags,
         "notes": list(history.notes),
-        "warnings": [*_warnings(tags), *_filled(history)],
+        "warnings": [*history.warnings, *_warnings(tags), *_filled(history)],
+        "declaration": "\n\n".join(source.as_toml() for source in history.sources),
     }
 
 

@@ -61,9 +61,15 @@ def command(
     if as_json:
         click.echo(json.dumps(summary, indent=2))
         return
-    lines = [_overview(history), "", *_table(summary["tags"])]
-    for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", summary["warnings"])):
+    lines = [*history.warnings, _overview(history), "", *_table(summary["tags"])]
+    suspicions = summary["warnings"][len(history.warnings) :]
+    for heading, remarks in (("How it was read", summary["notes"]), ("Worth a look", suspicions)):
         lines += ["", f"{heading}:", *(f"  - {remark}" for remark in remarks)] if remarks else []
+    lines += [
+        "",
+        "To read it otherwise, edit this and put it in a recipe, or in a .toml file given as the data:",
+    ]
+    lines += ["", summary["declaration"]]
     click.echo("\n".join([*lines, "", f"Wrote {output}"] if output else lines))
 
 

@@ -14,7 +14,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 
 def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ...]) -> dict[str, str] | None:
-    if option.name == "shifts" and [text.lower() for text in texts] == ["none"]:
+    if option.name != "map" and [text.lower() for text in texts] == ["none"]:
         return {}
     pairs: dict[str, str] = {}
     for text in texts:
@@ -24,6 +24,19 @@ def _pairs(context: click.Context, option: click.Parameter, texts: tuple[str, ..
         if pairs.setdefault(name, value) != value:
             raise click.BadParameter(f"{name!r} is given twice.")
     return pairs or None
+
+
+def _good_entries(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, tuple[str, ...]] | None:
+    pairs = _pairs(context, option, texts)
+    return None if pairs is None else {column: tuple(good.split(",")) for column, good in pairs.items()}
+
+
+def _columns(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[str, ...] | None:
+    return () if [text.lower() for text in texts] == ["none"] else texts or None
 
 
 _OPTIONS = [
@@ -36,6 +49,24 @@ _OPTIONS = [
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read. Default: all with data."),
     click.option("--time-column", metavar="NAME", help="The column of times, or 'none'."),
+    click.option(
+        "--series",
+        "series_columns",
+        metavar="COLUMN",
+        multiple=True,
+        callback=_columns,
+        help="A column whose entries name each row's series. Repeatable; or 'none'.",
+    ),
+    click.option(
+        "--quality",
+        metavar="COLUMN=GOOD,GOOD",
+        multiple=True,
+        callback=_good_entries,
+        help="A quality column, and its entries that mean good. Repeatable; or 'none'.",
+    ),
+    click.option(
+        "--suffix", metavar="TEXT", help="Added to each tag's name. Empty joins files that disagree."
+    ),
     click.option(
         "--change-only/--sampled",
         default=None,
@@ -86,8 +117,13 @@ def read_for(spec: "Sensor", paths: Iterable[str | Path], **reading: Any) -> "Hi
 
 
 def sources(paths: Iterable[str | Path], **options: Any) -> list["Source"]:
-    """With those of the options that say how to read a file."""
+    """With those of the options that say how to read a file. A .toml file stands for its [[data]] tables."""
+    from msgspec.structs import replace
+
     from softgauge_trainer.history import Source
+    from softgauge_trainer.recipe_file import read_sources
 
     given = {key: options[key] for key in Source.__struct_fields__ if options.get(key) is not None}
-    return [Source(Path(path), **given) for path in paths]
+    given = {key: value for key, value in given.items() if value or key != "missing"}
+    files = [read_sources(p) if p.suffix.lower() == ".toml" else [Source(p)] for p in map(Path, paths)]
+    return [replace(source, **given) for declared in files for source in declared]

@@ -62,7 +62,7 @@ def command(
     from softgauge_trainer.tailoring import with_results
 
     history = with_results(read_data(data, period, **reading), Recipe(target=target))
-    for note in history.recovered.values():
+    for note in (*history.warnings, *history.recovered.values()):
         click.echo(note, err=True)
     settings = SelectionSettings(method=method, slope=slope, stop=stop, max_inputs=max_inputs)
     selection = select_tags(history, target, settings, inputs, exclude)

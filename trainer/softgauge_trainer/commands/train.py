@@ -87,9 +87,9 @@ def command(
     from softgauge_trainer.history import read_history
     from softgauge_trainer.products import check_products
     from softgauge_trainer.progress import shown
-    from softgauge_trainer.recipe_file import read_recipes
+    from softgauge_trainer.recipe_file import is_recipe, read_recipes
 
-    if written := any(file.suffix.lower() == ".toml" for file in files):
+    if written := any(map(is_recipe, files)):
         recipes = list(read_recipes(files[0]).values()) if len(files) == 1 else []
         alone = len(recipes) == 1 and not cluster
         given = [flag for name, flag in _given(options).items() if not (alone and name == "output")]

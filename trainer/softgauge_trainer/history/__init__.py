@@ -15,7 +15,7 @@ from softgauge_trainer.history.lookup import rename
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.track import Samples
 
-__all__ = ["Cut", "History", "Omission", "Samples", "Source", "from_frame", "read_history"]
+__all__ = ["Cut", "History", "Omission", "Samples", "Source", "declarations", "from_frame", "read_history"]
 
 
 def read_history(
@@ -37,6 +37,11 @@ def read_history(
     ]
     renamed = rename(tables, usual_map or {}) if usual_map or any(source.map for source in sources) else {}
     return replace(join([recording for recording, _ in tables if recording.tracks], period), renamed=renamed)
+
+
+def declarations(source: Source) -> tuple[Source, ...]:
+    """How a file is read, with all that is worked out filled in: one for each sheet that is used."""
+    return read_history([source]).sources
 
 
 def from_frame(frame: Any, period: float | None = None, timezone: str | None = None) -> History:

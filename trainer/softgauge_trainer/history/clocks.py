@@ -1,20 +1,32 @@
 """The columns that tell a row's time: finding them, and reading them."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.errors import InputError, suggest
-from softgauge_trainer.history.dates import CLOCK, DATE, DAY, NO_TIME, SECOND, Stamps, read_dates, wall_of
-from softgauge_trainer.history.names import fold
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.dates import (
+    CLOCK,
+    DATE,
+    DATES,
+    DAY,
+    NO_TIME,
+    SECOND,
+    Stamps,
+    read_dates,
+    wall_of,
+)
 from softgauge_trainer.history.source import DateOrder
-from softgauge_trainer.history.table import Column, share_matching
-from softgauge_trainer.history.vocabulary import CALENDAR, TIME, says
+from softgauge_trainer.history.table import Column, Table, share_matching
+from softgauge_trainer.history.vocabulary import CALENDAR, END, START, TIME, says
 
+DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
 Kind = Literal["date", "clock", "calendar", "serial", "epoch", "elapsed"]
+MOST_MERGED = 12
 _SERIAL_OF_1970 = 25_569
 _SECONDS_IN = {
     "ms": 0.001,
@@ -32,39 +44,85 @@ _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\
 
 
 class Clock(NamedTuple):
-    """A date may have a second column, the time of day. `scale` is the seconds in one unit of a number."""
+    """`scale` is the seconds in one unit of a number. An interval may have a column for its `end`.
+
+    A date's time of day is in the column `beside` it, or is the same `hours` on every row.
+    """
 
     kind: Kind
     columns: tuple[int, ...]
     scale: float = 1.0
+    beside: int | None = None
+    end: int | None = None
+    hours: str = ""
+
+    @property
+    def used(self) -> tuple[int, ...]:
+        return tuple(index for index in (*self.columns, self.beside, self.end) if index is not None)
 
 
-def find_clocks(columns: Sequence[Column], sample: pl.DataFrame, wanted: str | None) -> list[Clock]:
-    """From left to right. `sample` is the first rows, and `wanted` the user's choice of column."""
-    names = [column.name for column in columns]
-    chosen = next((index for index, name in enumerate(names) if wanted and fold(name) == fold(wanted)), None)
-    if wanted and chosen is None:
-        if wanted.lower() == "none":
-            return []
-        raise InputError(f"There is no column {wanted!r} for --time-column.{suggest(wanted, names)}")
-    named = [index == chosen or says(TIME, name) for index, name in enumerate(names)]
-    found = [_clock_of(i, columns[i], sample[:, i], named[i]) for i in range(len(columns))]
-    dated = [clock for clock in found if clock and clock.kind in ("date", "serial", "epoch")]
-    clocks = [_with_time_of_day(clock, columns, sample) for clock in dated]
-    taken = {index for clock in clocks for index in clock.columns[1:]}
-    clocks = [clock for clock in clocks if clock.columns[0] not in taken]
-    undated = [clock for clock in found if clock and clock not in dated]
-    if chosen is not None:
-        clocks = [clock for clock in clocks + undated if chosen in clock.columns][:1]
+def find_clocks(table: Table, sample: pl.DataFrame, wanted: str | Sequence[str] | None) -> list[Clock]:
+    """From left to right. `sample` is the first rows, and `wanted` the declared column or columns."""
+    columns, alone = table.columns, isinstance(wanted, str)
+    if isinstance(wanted, str):
+        wanted = (
+            [] if wanted.lower() == "none" and wanted not in table.names(range(len(columns))) else [wanted]
+        )
+    if wanted is not None and not wanted:
+        return []
+    chosen = table.indices(wanted or (), "time_column")
+    among = sorted(chosen) if chosen and not alone else range(len(columns))
+    named = [
+        i
+        for i in among
+        if i in chosen or any(says(TIME, t) for t in (columns[i].header, *columns[i].aliases))
+    ]
+    found = [clock for i in among if (clock := _clock_of(i, columns[i], sample[:300, i], i in named))]
+    dated = [clock for clock in found if clock.kind in ("date", "serial", "epoch")]
+    clocks = [_with_time_of_day(clock, columns, sample, among, named) for clock in dated]
+    clocks = [clock for clock in clocks if all(clock.columns[0] != other.beside for other in clocks)]
+    undated = [clock for clock in found if clock not in dated]
+    if alone:
+        clocks = [clock for clock in clocks + undated if chosen[0] in clock.used][:1]
     elif not clocks:
-        clocks = _calendar(names) or [clock for clock in undated if clock.kind == "clock"] or undated[:1]
-    if not clocks:
-        _check_for_unread_times(names, sample, named, chosen)
-    elif clocks[0].kind == "clock" and chosen is None:
-        # Times of day beside dates that cannot be read would run on as if no day were missing.
-        unread = {index: name for index, name in enumerate(names) if named[index] and not found[index]}
-        _check_for_unread_times(list(unread.values()), sample[:, list(unread)], [True] * len(unread), None)
-    return clocks
+        clocks = [clock for clock in undated if clock.kind == "clock"] or undated[:1]
+        clocks = _calendar(columns, chosen if not clocks else []) or clocks
+    # A table whose times cannot be read must not pass for one without times, or one without dates.
+    if not clocks or (clocks[0].kind == "clock" and not chosen):
+        for index in among:
+            cells = sample[:300, index].drop_nulls()
+            text = cells.dtype == pl.String and _numbers(cells).null_count() > len(cells) / 2
+            timely = index in chosen or (text and (index in named or share_matching(cells, r"\d:\d\d") > 0.5))
+            if timely and not any(index in clock.used for clock in clocks):
+                example = repr(cells[0]) if len(cells) else "nothing"
+                raise InputError(
+                    f"Column {columns[index].name!r} holds {example}, which is not a date and time. "
+                    "Write times like 2024-01-31 13:30:00, or ignore them with --time-column none."
+                )
+    return _as_interval(clocks, columns, sample, among, len(chosen) > 1) or clocks
+
+
+def _as_interval(
+    clocks: list[Clock], columns: Sequence[Column], sample: pl.DataFrame, among: Sequence[int], declared: bool
+) -> list[Clock]:
+    """A table's only two times, if they are so named or declared, or each row starts where the last ends."""
+    starts = {clock.used[-1]: clock for clock in clocks if clock.kind == "date"}
+    after = [i + 1 for i in starts if i + 1 in among and share_matching(sample[:300, i + 1], CLOCK) > 0.5]
+    if len(both := sorted({*starts, *after})) != 2:
+        return []
+    for first, last in (both, both[::-1]):
+        if columns[first].says(START) and columns[last].says(END) and first in starts:
+            return [starts[first]._replace(end=last)]
+    first, last = both
+    begins, ends = sample[:, both].cast(pl.String).drop_nulls().unique(maintain_order=True)
+    chained = (begins[1:] == ends[:-1]).sum() > 0.6 * max(len(begins) - 1, 2)
+    # An hourly table may have its times in two zones, an hour apart.
+    other = any(columns[i].says(TIME) or re.search("(?i)utc|gmt", columns[i].header) for i in both)
+    return (
+        [starts[first]._replace(end=last)]
+        if (chained and not other) or (declared and last == first + 1)
+        else []
+    )
 
 
 def _numbers(cells: pl.Series) -> pl.Series:
@@ -84,14 +142,15 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     numbers = _numbers(cells).to_numpy()
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) <= len(cells) / 2:
-        if share_matching(cells, DATE) >= 0.5:
+        if share_matching(cells, f"{DATE}|{DATE_AND_MORE}") >= 0.5:
             return Clock("date", (index,))
         return Clock("clock", (index,)) if share_matching(cells, CLOCK) >= 0.5 else None
     # A first column with another name holds times only if it rises, and by even steps.
     steps = np.diff(numbers)
     rising = index == 0 and len(steps) > 1 and bool((steps > 0).all())
     if not (
-        named or (rising and (not column.name or np.mean(np.abs(steps / np.median(steps) - 1) < 1e-3) > 0.8))
+        named
+        or (rising and (not column.header or np.mean(np.abs(steps / np.median(steps) - 1) < 1e-3) > 0.8))
     ):
         return None
     if share_matching(cells.cast(pl.String), _COMPACT) > 0.9:
@@ -100,10 +159,12 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     for scale in (1, 1e-3, 1e-6, 1e-9):
         if 3e8 < middle * scale < 4.2e9:
             return Clock("epoch", (index,), scale)
-    unit = (column.unit or column.name.rpartition("_")[2]).lower()
+    unit = (column.unit or column.header.rpartition("_")[2]).lower()
     if named and unit in _SECONDS_IN:
         return Clock("elapsed", (index,), _SECONDS_IN[unit])
-    counter = bool((steps % 1 == 0).all()) and not any(word in column.name.lower() for word in ("dat", "日"))
+    counter = bool((steps % 1 == 0).all()) and not any(
+        word in column.header.lower() for word in ("dat", "日")
+    )
     if low > 29_000 and high < 73_000 and not (counter and (not named or len(numbers) > 1000)):
         return Clock("serial", (index,), 86_400)
     return None
@@ -117,104 +178,95 @@ def has_time_of_day(clock: Clock, cells: pl.Series) -> bool:
     )
 
 
-def _with_time_of_day(clock: Clock, columns: Sequence[Column], sample: pl.DataFrame) -> Clock:
+def _with_time_of_day(
+    clock: Clock, columns: Sequence[Column], sample: pl.DataFrame, among: Sequence[int], named: Sequence[int]
+) -> Clock:
     index = clock.columns[0]
     if has_time_of_day(clock, sample[:, index]):
         return clock
-    for other in sorted(range(len(columns)), key=lambda other: (abs(other - index), other < index))[1:7]:
-        cells, name = sample[:, other].drop_nulls(), columns[other].name
-        if share_matching(cells.cast(pl.String), CLOCK) >= 0.5:
-            return Clock(clock.kind, (index, other), 0)
-        if (says(TIME, name) or says(CALENDAR[3], name)) and len(
-            numbers := _numbers(cells).drop_nulls().to_numpy()
-        ):
+    for other in sorted(among, key=lambda other: (abs(other - index), other < index))[1:7]:
+        cells = sample[:300, other].drop_nulls()
+        if share_matching(cells, CLOCK) >= 0.5:
+            return clock._replace(beside=other, scale=0)
+        numbers = _numbers(cells).drop_nulls().to_numpy()
+        if len(numbers) and (other in named or columns[other].says(CALENDAR[3])):
+            whole = (numbers % 1 == 0).all()
             if numbers.min() >= 0 and numbers.max() <= 24:
-                return Clock(
-                    clock.kind,
-                    (index, other),
-                    3600 if (numbers % 1 == 0).all() or numbers.max() > 1 else 86_400,
-                )
-            if (numbers % 1 == 0).all() and numbers.max() <= 240_000:
+                return clock._replace(beside=other, scale=3600 if whole or numbers.max() > 1 else 86_400)
+            if whole and numbers.max() <= 240_000 and columns[other].says(TIME, CALENDAR[3]):
                 raise InputError(
-                    f"Column {name!r} holds times of day such as {cells[-1]!r}. Write them like 13:30."
+                    f"Column {columns[other].name!r} holds times of day such as {cells[-1]!r}. "
+                    "Write them like 13:30."
                 )
     return clock
 
 
-def _calendar(names: Sequence[str]) -> list[Clock]:
-    """Year, month, day and so on, each in a column of its own."""
+def _calendar(columns: Sequence[Column], chosen: Sequence[int]) -> list[Clock]:
+    """Year, month, day and so on, each in a column of its own: so named, or declared in that order."""
     parts = []
     for words in CALENDAR:
-        if (index := next((index for index, name in enumerate(names) if says(words, name)), None)) is None:
+        if (index := next((i for i, column in enumerate(columns) if column.says(words)), None)) is None:
             break
         parts.append(index)
+    parts = parts if len(parts) >= 3 else list(chosen[:6])
     return [Clock("calendar", tuple(parts))] if len(parts) >= 3 else []
 
 
-def _check_for_unread_times(
-    names: Sequence[str], sample: pl.DataFrame, named: list[bool], chosen: int | None
-) -> None:
-    """A table whose times cannot be read must not pass for one without times."""
-    for index, name in enumerate(names):
-        cells = sample[:, index].drop_nulls()
-        text = cells.dtype == pl.String and _numbers(cells).null_count() > len(cells) / 2
-        if index == chosen or (text and (named[index] or share_matching(cells, r"\d:\d\d") > 0.5)):
-            example = repr(cells[0]) if len(cells) else "nothing"
-            raise InputError(
-                f"Column {name or index + 1!r} holds {example}, which is not a date and time. "
-                "Write times like 2024-01-31 13:30:00, or ignore them with --time-column none."
-            )
-
-
-def read_clock(clock: Clock, cells: Sequence[pl.Series], order: DateOrder | None, notes: list[str]) -> Stamps:
-    first = cells[0]
-    if clock.kind == "calendar":
-        parts = [_numbers(part).cast(pl.Int64, strict=False).cast(pl.String) for part in cells[3:]]
-        parts += [pl.repeat("0", len(first), eager=True)] * (3 - len(parts))
-        text = pl.select(pl.format("{} {}:{}:{}", as_days(clock, cells[:3]), *parts)).to_series()
-        return read_dates(text, "ymd", notes)
+def read_clock(
+    clock: Clock, written: Mapping[int, pl.Series], order: DateOrder | None, notes: list[str]
+) -> Stamps:
+    text = written[clock.columns[0]]
+    if text.null_count() > len(text) / 3:  # a merged cell, over the rows of one time
+        text = text.fill_null(strategy="forward", limit=MOST_MERGED)
     if clock.kind == "clock":
         notes.append(
             "The times have no dates. They start on 1970-01-01, and a new day begins at each midnight."
         )
-        wall, ahead, length = read_dates("1970-01-01 " + first.cast(pl.String), None, notes)
-        known = wall != NO_TIME
-        wall[known] = np.unwrap(wall[known] // 1000, period=DAY // 1000) * 1000
-        return Stamps(wall, ahead, length)
-    if len(cells) == 2:
-        return read_dates(_date_and_time(clock, first, cells[1]), order, notes)
-    if clock.kind != "date":
-        return _counted(clock, _numbers(first).to_numpy(), notes)
-    if first.dtype == pl.String or first.dtype.is_numeric():
-        return read_dates(first.cast(pl.String), order, notes)
-    zoned = getattr(first.dtype, "time_zone", None) is not None
-    return Stamps(wall_of(first), np.full(len(first), 0.0 if zoned else np.nan))
+        stamps = read_dates("1970-01-01 " + text.cast(pl.String), None)
+        known = stamps.wall != NO_TIME
+        stamps.wall[known] = np.unwrap(stamps.wall[known] // 1000, period=DAY // 1000) * 1000
+        return stamps
+    if clock.hours or clock.beside is not None:
+        text = (
+            as_days(clock, written)
+            + " "
+            + (clock.hours or _time_of_day(clock, written[clock.used[len(clock.columns)]]))
+        )
+    elif clock.kind == "calendar":
+        parts = [_numbers(written[i]).cast(pl.Int64, strict=False) for i in clock.columns[3:]]
+        parts += [pl.zeros(len(text), pl.Int64, eager=True)] * (3 - len(parts))
+        text = pl.select(pl.format("{} {}:{}:{}", as_days(clock, written), *parts)).to_series()
+    elif clock.kind != "date":
+        return _counted(clock, _numbers(text).to_numpy(), notes)
+    elif text.dtype.is_temporal() and clock.end is None:
+        zoned = getattr(text.dtype, "time_zone", None) is not None
+        return Stamps(wall_of(text), np.full(len(text), 0.0 if zoned else np.nan))
+    text = text.cast(pl.String)
+    if clock.end is not None:
+        text = text + "~" + written[clock.end].cast(pl.String)
+    return read_dates(text, order)
 
 
-def as_days(clock: Clock, cells: Sequence[pl.Series]) -> pl.Series:
-    """Dates that have no time of day, as text. Null where blank."""
-    days = cells[0]
+def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
+    """Dates that have no time of day, as text. Where many are blank, they are under merged cells."""
+    days = written[clock.columns[0]]
     if clock.kind == "calendar":
-        days = pl.select(
-            pl.format("{}-{}-{}", *(_numbers(part).cast(pl.Int64, strict=False) for part in cells))
-        ).to_series()
+        parts = (_numbers(written[index]).cast(pl.Int64, strict=False) for index in clock.columns[:3])
+        days = pl.select(pl.format("{}-{}-{}", *parts)).to_series()
     elif clock.kind == "serial":
         days = (_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
     days = days.cast(pl.String).str.replace(_MIDNIGHT, "").str.strip_chars()
-    return days.set(days == "", None)
+    days = days.set(days == "", None)
+    return days.forward_fill() if days.null_count() > len(days) / 3 else days
 
 
-def _date_and_time(clock: Clock, days: pl.Series, times: pl.Series) -> pl.Series:
-    """A date left blank is that of the row above, as under a merged cell."""
-    days = as_days(clock, [days])
-    if days.null_count() > len(days) / 3:
-        days = days.forward_fill()
+def _time_of_day(clock: Clock, times: pl.Series) -> pl.Series:
     if clock.scale:
         seconds = (_numbers(times) * clock.scale).round().cast(pl.Int64, strict=False)
         times = pl.select(
             pl.format("{}:{}:{}", seconds // 3600, seconds // 60 % 60, seconds % 60)
         ).to_series()
-    return days + " " + times.cast(pl.String).str.strip_chars()
+    return times.cast(pl.String).str.strip_chars()
 
 
 def _counted(clock: Clock, numbers: Floats, notes: list[str]) -> Stamps:

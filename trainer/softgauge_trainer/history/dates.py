@@ -10,6 +10,7 @@ import polars as pl
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.source import DateOrder
+from softgauge_trainer.history.table import spellings_of
 
 SECOND, DAY = 10**9, 86_400 * 10**9
 NO_TIME = np.iinfo(np.int64).min
@@ -65,12 +66,13 @@ _POSITIONS: dict[DateOrder, tuple[int, int, int]] = {"dmy": (2, 1, 0), "mdy": (2
 class Stamps(NamedTuple):
     """Wall-clock nanoseconds, NO_TIME where unreadable, and seconds ahead of UTC, NaN where not stated.
 
-    An interval stands at its end, and has a `length` in nanoseconds.
+    An interval stands at its end, and has a `length` in nanoseconds. `order` is set where dates need one.
     """
 
     wall: Ints
     ahead: Floats
     length: Ints | None = None
+    order: DateOrder | None = None
 
 
 class _Day(NamedTuple):
@@ -82,7 +84,7 @@ class _Day(NamedTuple):
     afternoon: float = np.nan
 
 
-def read_dates(text: pl.Series, order: DateOrder | None, notes: list[str]) -> Stamps:
+def read_dates(text: pl.Series, order: DateOrder | None) -> Stamps:
     if stamps := _read_iso(text):
         return stamps
     # After a hyphen an interval's end looks like an offset, but zones have few, and not one for each start.
@@ -96,19 +98,19 @@ def read_dates(text: pl.Series, order: DateOrder | None, notes: list[str]) -> St
     if len(ends) > 2 or (len(ends) == 2 == len(starts) and starts & ends):
         text = text.str.replace(r"(:\d\d)-(\d\d?:[\d:]+)$", "${1}~${2}")
     elif not text.head(50).str.contains(_UNTIL).any():
-        return _read_spelled(text, order, notes)
+        return _read_spelled(text, order)
     first, last = text.str.replace(_UNTIL, "${1}\n").str.splitn("\n", 2).struct.unnest()
     undated = last.str.contains(CLOCK).fill_null(True)
     dated = last.zip_with(~undated, first)
-    both = _read_spelled(pl.concat([first, dated]), order, notes)
+    both = _read_spelled(pl.concat([first, dated]), order)
     (start, end), ahead = np.split(both.wall, 2), both.ahead[len(text) :]
-    clock = _read_spelled("1970-01-01 " + last.zip_with(undated, dated.clear(len(text))), None, notes).wall
+    clock = _read_spelled("1970-01-01 " + last.zip_with(undated, dated.clear(len(text))), None).wall
     length = np.where(clock == NO_TIME, end - start, (clock - start - 1) % DAY + 1)
     # An interval that is written as up to 07:59 lasts until 08:00.
     length += SECOND * (length % (60 * SECOND) == 59 * SECOND)
     length += 60 * SECOND * (length % (1800 * SECOND) == 1740 * SECOND)
     sound = (start != NO_TIME) & (end != NO_TIME) & (length >= 0)
-    return Stamps(np.where(sound, start + length, NO_TIME), ahead, length)
+    return Stamps(np.where(sound, start + length, NO_TIME), ahead, length, both.order)
 
 
 def _read_iso(text: pl.Series) -> Stamps | None:
@@ -144,10 +146,9 @@ def _split_clock(text: pl.Series) -> pl.DataFrame:
     )
 
 
-def _read_spelled(text: pl.Series, order: DateOrder | None, notes: list[str]) -> Stamps:
+def _read_spelled(text: pl.Series, order: DateOrder | None) -> Stamps:
     fields = _split_clock(text)
-    spellings = fields["rest"].unique(maintain_order=True)
-    which = fields["rest"].cast(pl.Enum(spellings)).to_physical().to_numpy()
+    spellings, which = spellings_of(fields["rest"])
     days = [_read_day(spelling) for spelling in spellings]
     hour, minute, second, nanosecond = (fields[name].fill_null(0).to_numpy() for name in fields.columns[:4])
     afternoon = np.array([day.afternoon for day in days])[which]
@@ -190,10 +191,7 @@ def _read_spelled(text: pl.Series, order: DateOrder | None, notes: list[str]) ->
         first = next(day for day in open_days if len({day.readings[fit] for fit in fitting}) > 1)
         options = " or ".join(f"--date-order {fit}" for fit in fitting)
         raise InputError(f"The order of day and month in {example(first)!r} is ambiguous. Give {options}.")
-    if not order:
-        said = {"dmy": "day", "mdy": "month", "ymd": "year"}[chosen]
-        notes.append(f"Dates such as {example(open_days[0])!r} are read with the {said} first.")
-    return Stamps(walls[chosen], ahead)
+    return Stamps(walls[chosen], ahead, order=chosen)
 
 
 def _settle(walls: dict[DateOrder, Ints]) -> DateOrder | None:

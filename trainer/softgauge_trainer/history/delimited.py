@@ -15,12 +15,20 @@ from charset_normalizer import from_bytes
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.header import HEAD_ROWS, NUMBER, TIME, find_header, kinds_of
-from softgauge_trainer.history.table import NoDataError, Table, check_size
+from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.table import (
+    CELL_BYTES,
+    ROW_BYTES,
+    NoDataError,
+    Table,
+    check_memory,
+    check_size,
+)
 from softgauge_trainer.history.vocabulary import NO_VALUE_PHRASES
 
 BLOCK = 16_000_000
 _SAMPLE = 1_000_000
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_SEPARATORS = "\t;|, "
 # In a file split by spaces, these spaces lie inside a cell.
 _INNER_SPACES = [
     (r"(\d) ([A-Za-z]{3}) (\d{4})\b", "-"),
@@ -29,8 +37,8 @@ _INNER_SPACES = [
 ]
 
 
-def read_delimited(path: Path, encoding: str | None) -> Table:
-    encoding = encoding or _encoding_of(path)
+def read_delimited(path: Path, source: Source) -> Table:
+    encoding = source.encoding or _encoding_of(path)
     blocks = _blocks(path, encoding)
     first = re.sub(r'\A"?sep=."?(?=\n)', "", next(blocks, ""))  # a line meant for Excel
     if not first.strip():
@@ -39,20 +47,22 @@ def read_delimited(path: Path, encoding: str | None) -> Table:
         raise InputError(f"It is not {encoding} text. Give --encoding, or save it as CSV, xlsx or Parquet.")
     lines = first.removesuffix("\n").split("\n", HEAD_ROWS)[:HEAD_ROWS]
     lines = lines[: max(50, _SAMPLE * len(lines) // sum(map(len, lines)))]
-    separator = max(_SEPARATORS, key=lambda separator: _cells_read(lines, separator))
+    separator = source.separator or max(_SEPARATORS, key=lambda separator: _cells_read(lines, separator))
     rows, starts = _split_spaces(lines) if separator == " " else _split(lines, separator)
-    header = find_header(rows)
+    header = find_header(rows, source)
 
-    body = [len(row) for row in rows[header.start :] if any(row)]
-    width = max(body) if header.names is None else len(rows[header.names])
+    named = [rows[number - 1] for number in header.found["header_rows"]]
+    width = max(map(len, named or rows[header.start :]))
     if separator == " ":
         width = len(rows[header.start])
     skipped = starts[header.start]
-    check_size(path.stat().st_size / len(first.encode(encoding)) * first.count("\n"), width)
-    notes = [f"Text in {encoding}, split by {_SEPARATORS[separator]}.", *header.notes]
+    length = path.stat().st_size / len(first.encode(encoding)) * first.count("\n")
+    check_size(length, width)
+    check_memory(length * (width * CELL_BYTES + ROW_BYTES))
     rest = chain([first.split("\n", skipped)[-1]], blocks)
-    chunks = _chunks(rest, separator, width, skipped + 1, notes)
-    return Table(header.columns[:width], chunks, skipped + 1, separator == ";", notes)
+    chunks = _chunks(rest, separator, width, skipped + 1, header.notes)
+    found = {"encoding": encoding, "separator": separator, **header.found}
+    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found)
 
 
 def _encoding_of(path: Path) -> str:

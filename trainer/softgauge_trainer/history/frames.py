@@ -8,7 +8,7 @@ import polars as pl
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.names import split_unit
-from softgauge_trainer.history.table import Column, Table, check_size
+from softgauge_trainer.history.table import CELL_BYTES, ROW_BYTES, Column, Table, check_memory, check_size
 
 _CHUNK_CELLS = 20_000_000
 
@@ -16,7 +16,9 @@ _CHUNK_CELLS = 20_000_000
 def read_parquet(path: Path) -> Table:
     try:
         scan = pl.scan_parquet(path, glob=False)
-        check_size(scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        rows, width = scan.select(pl.len()).collect().item(), len(scan.collect_schema())
+        check_size(rows, width)
+        check_memory(rows * (2 * width * CELL_BYTES + ROW_BYTES))
         return _table(scan.collect())
     except pl.exceptions.PolarsError as error:
         raise InputError("It is a damaged or unfinished Parquet file. Export it again.") from error

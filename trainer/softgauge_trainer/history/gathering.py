@@ -1,96 +1,161 @@
-"""A table's chunks gathered into whole columns: values as numbers, the rest as written."""
+"""A table's chunks gathered into whole columns, before any but the times have a meaning."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Bools
+from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
-from softgauge_trainer.history.layout import Layout
-from softgauge_trainer.history.names import fold
-from softgauge_trainer.history.numbers import CellReader, Cells, Style
+from softgauge_trainer.history import vocabulary as words
+from softgauge_trainer.history.header import BLANK, NUMBER, STAND_IN, kinds_of
+from softgauge_trainer.history.names import fold, listed
+from softgauge_trainer.history.numbers import Cells, Style, check_characters, number_styles, read_cells
 from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import Table, check_size
-from softgauge_trainer.history.vocabulary import SUMMARY
+from softgauge_trainer.history.table import Table, check_size, spellings_of
+
+_BATCH_CELLS = 500_000
+_MOST_WORDS = 1000
 
 
-@dataclass
-class Gathered:
-    """By column index. `summary` marks totals and the like, and the `headers` repeated among the rows."""
+class Sheet:
+    """Columns by index. Times and columns of words are kept as `written`, and the others only as numbers.
 
-    parts: dict[int, list[Cells]]
-    written: dict[int, pl.Series]
-    summary: Bools
-    words: Counter[str]
-    headers: int
+    `summary` marks the totals and repeated headers among the rows. `words` counts the cells without a value.
+    """
 
-    def take(self, index: int) -> Cells:
-        """A column of values, once: its chunks are let go, so that a table is never in memory twice."""
-        return Cells(*map(np.concatenate, zip(*self.parts.pop(index), strict=True)))
+    def __init__(self, table: Table, first: pl.DataFrame, timing: Sequence[int], source: Source) -> None:
+        self.table, self.columns, self.notes, self._source = table, table.columns, table.notes, source
+        self.words: Counter[str] = Counter()
+        others = [index for index in range(first.width) if index not in timing]
+        worded = set(_worded(first, others))
+        for key in ("series_columns", "unit_columns", "quality", "skip_columns"):
+            declared = table.indices(getattr(source, key) or (), key)
+            if both := set(declared) & set(timing) if key != "skip_columns" else None:
+                raise InputError(f"{listed(table.names(both))} holds the times, and cannot be in `{key}`.")
+            worded |= set(declared) - set(timing)
+        check_characters(first.head(200), table.names(range(first.width)))
+        self.styles = self._styles({i: first[:20_000, i] for i in others if i not in worded})
 
-    def has_value(self, indices: Iterable[int]) -> Bools:
-        found = np.zeros(len(self.summary), bool)
-        for index in indices:
-            found |= np.concatenate([~np.isnan(part.values) for part in self.parts[index]])
-        return found
+        parts: dict[int, list[Cells]] = {index: [] for index in self.styles}
+        pieces: dict[int, list[pl.Series]] = {index: [] for index in (*timing, *worded)}
+        summaries: list[Bools] = []
+        for chunk in chain([first], table.chunks):
+            done = sum(map(len, summaries))
+            check_size(done + len(chunk), chunk.width)
+            summary = _repeated_headers(chunk, table, table.first_line + done)
+            for index in {0, *timing} - worded:
+                summary |= is_summary(chunk[:, index])
+            summaries.append(summary)
+            if summary.any():
+                chunk = chunk.select(pl.when(pl.Series(~summary)).then(pl.all()))
+            columns = chunk.get_columns()
+            for index, cells in self._read({index: columns[index] for index in parts}):
+                parts[index].append(cells)
+            for index, kept in pieces.items():
+                kept.append(
+                    columns[index] if index in timing else columns[index].cast(pl.String).cast(pl.Categorical)
+                )
+        self.summary = np.concatenate(summaries)
+        self.written = {index: pl.concat(kept) for index, kept in pieces.items()}
+        # Each column's chunks are let go as it is joined, so that a table is never in memory twice.
+        self._cells = {i: Cells(*map(np.concatenate, zip(*parts.pop(i), strict=True))) for i in self.styles}
+
+    def _styles(self, samples: Mapping[int, pl.Series]) -> dict[int, Style]:
+        found, names = self.table.found, self.table.names(range(len(self.columns)))
+        decimal = self._source.decimal or found.get("decimal")
+        styles = number_styles(samples, names, decimal, found.get("separator") == ";")
+        if {style.mark for style in styles.values()} == {","}:
+            found["decimal"] = "comma"
+        return styles
+
+    def _read(self, columns: Mapping[int, pl.Series]) -> Iterable[tuple[int, Cells]]:
+        """Columns of one style and type are read end to end, as there may be thousands of short ones."""
+        groups: dict[object, list[int]] = {}
+        for index, column in columns.items():
+            groups.setdefault(
+                (self.styles[index], column.dtype, index * len(column) // _BATCH_CELLS), []
+            ).append(index)
+        for indices in groups.values():
+            text = pl.concat([columns[index] for index in indices])
+            cells = read_cells(text, self.styles[indices[0]], self._source.missing)
+            self._count_words(text, cells)
+            for index, rows in zip(indices, np.arange(len(text)).reshape(len(indices), -1), strict=True):
+                yield index, cells.take(rows)
+
+    def _count_words(self, text: pl.Series, cells: Cells) -> None:
+        invalid = text.gather(np.flatnonzero(np.isnan(cells.values) & ~cells.blank)).cast(pl.String)
+        for word, count in invalid.str.strip_chars().alias("word").value_counts().iter_rows():
+            self.words[word if word in self.words or len(self.words) < _MOST_WORDS else "…"] += count
+
+    def cells(self, index: int) -> Cells:
+        """Any column but the times, as values."""
+        if index not in self._cells:
+            spellings, which = spellings_of(self.written[index])
+            self.styles |= self._styles({index: spellings.head(20_000)})
+            read = read_cells(spellings, self.styles[index], self._source.missing)
+            self._cells[index] = read.take(which)
+            self._count_words(self.written[index], self._cells[index])
+        return self._cells[index]
+
+    def entries(self, index: int) -> pl.Series:
+        """Any column, as labels."""
+        if index in self.written:
+            return self.written[index]
+        numbers = pl.Series(self._cells[index].values, nan_to_null=True)
+        return numbers.cast(pl.Int64, strict=False) if self.is_whole(index) else numbers
+
+    def is_whole(self, index: int) -> bool:
+        """Whether it holds words or whole numbers, as a column of labels or codes does."""
+        if index in self.written:
+            return True
+        values = self._cells[index].values
+        return not ((values[:100] % 1 > 0).any() or (values % 1 > 0).any() or np.isnan(values).all())
+
+    def holds_values(self, index: int) -> bool:
+        """Numbers or states, however seldom: a tag that is down says so in a word or two of its own."""
+        if index not in self.written:
+            return not self._cells[index].blank.all()
+        spellings = self.written[index].drop_nulls().unique(maintain_order=True).cast(pl.String)
+        kinds = kinds_of(spellings.gather_every(len(spellings) // 2000 + 1).to_list())
+        numbers, stand_ins, text = (
+            int(np.sum(test)) for test in (kinds == NUMBER, kinds == STAND_IN, kinds > STAND_IN)
+        )
+        return numbers + stand_ins > text or (numbers > 0 and text <= 2)
+
+    def rows(self, marked: Bools | Ints) -> str:
+        """Such as `3 rows, the first at line 17`."""
+        count, line = int(marked.sum()), self.table.first_line + int(np.argmax(marked))
+        return f"line {line}" if count == 1 else f"{count:,} rows, the first at line {line}"
 
 
-def gather(
-    table: Table, chunks: Iterable[pl.DataFrame], layout: Layout, styles: dict[int, Style], source: Source
-) -> Gathered:
-    timing = {index for block in layout.blocks if block.clock for index in block.clock.columns}
-    naming = {
-        index
-        for block in layout.blocks
-        for index in (block.tag, block.unit, *block.keys)
-        if index is not None
-    }
-    parts: dict[int, list[Cells]] = {index: [] for index in styles}
-    written: dict[int, list[pl.Series]] = {
-        index: [] for index in (*timing, *naming, *chain(*layout.quality.values()))
-    }
-    reader = CellReader(source.missing)
-    summaries, rows, headers = [], 0, 0
-    for chunk in chunks:
-        repeated = _repeated_headers(chunk, table, table.first_line + rows)
-        headers += int(repeated.sum())
-        summary = repeated | _summary_rows(chunk, layout)
-        summaries.append(summary)
-        rows += len(chunk)
-        check_size(rows, chunk.width)
-        cells = chunk.get_columns()
-        data = chunk.select(pl.when(pl.Series(~summary)).then(pl.all())) if summary.any() else chunk
-        for index, part in reader.read(data, styles).items():
-            parts[index].append(part)
-        for index, pieces in written.items():
-            pieces.append(
-                cells[index] if index in timing else cells[index].cast(pl.String).cast(pl.Categorical)
-            )
-    whole = {index: pl.concat(pieces) for index, pieces in written.items()}
-    return Gathered(parts, whole, np.concatenate(summaries), reader.words, headers)
+def _worded(first: pl.DataFrame, indices: Sequence[int]) -> list[int]:
+    """The columns that begin with more words or codes such as 007 than numbers, or that begin blank."""
+    columns = first.get_columns()
+    samples = {index: columns[index].drop_nulls() for index in indices if columns[index].dtype == pl.String}
+    texts = {index: cells.gather_every(len(cells) // 40 + 1).to_list() for index, cells in samples.items()}
+    cells = [cell for text in texts.values() for cell in text]
+    kinds = kinds_of(cells)
+    coded = pl.Series(cells, dtype=pl.String).str.contains(r"^0\d+$").to_numpy()
+    votes = np.where((kinds == NUMBER) & ~coded, 1, np.where(kinds == BLANK, 0, -1))
+    parts = np.split(votes, np.cumsum([len(text) for text in texts.values()], dtype=int))
+    return [index for index, part in zip(texts, parts, strict=False) if part.sum() <= 0]
 
 
-def _summary_rows(chunk: pl.DataFrame, layout: Layout) -> Bools:
-    """The label is in a column of text, of times, or the first. One on most rows names the kind of export."""
-    found = np.zeros(len(chunk), bool)
-    timing = [index for block in layout.blocks[:1] if block.clock for index in block.clock.columns]
-    for index in {0, *timing, *layout.labels[:1]} - {block.tag for block in layout.blocks}:
-        if chunk.dtypes[index] == pl.String and chunk[:, index].str.contains(r"[^\x00-@TZ]").any():
-            text = chunk[:, index].str.strip_chars()
-            # In a column of remarks, "max load test" is no label.
-            short = text.str.count_matches(" ") <= (3 if index in timing or index == 0 else 0)
-            labelled = (text.str.contains(f"(?i){SUMMARY}") & short).fill_null(False).to_numpy()
-            found |= labelled & (index in timing or labelled.mean() < 0.5)
-    return found
+def is_summary(cells: pl.Series, most_spaces: int = 3) -> Bools:
+    """The rows labelled as a total, an average or the like."""
+    if cells.dtype != pl.String or not cells.str.contains(r"[^\x00-@TZ]").any():
+        return np.zeros(len(cells), bool)
+    text = cells.str.strip_chars()
+    labelled = text.str.contains(f"(?i){words.SUMMARY}") & (text.str.count_matches(" ") <= most_spaces)
+    return labelled.fill_null(False).to_numpy()
 
 
 def _repeated_headers(chunk: pl.DataFrame, table: Table, line: int) -> Bools:
     """Exports pasted together repeat their header. If it changes on the way, the columns do too."""
-    names = [column.name for column in table.columns]
+    names = [column.header for column in table.columns]
     found = np.zeros(len(chunk), bool)
     index = next((index for index, name in enumerate(names) if name), 0)
     if not names[index] or chunk.dtypes[index] != pl.String or names[index][0].isdigit():
@@ -98,12 +163,8 @@ def _repeated_headers(chunk: pl.DataFrame, table: Table, line: int) -> Bools:
     for row in (chunk[:, index].str.strip_chars(" \ufeff") == names[index]).arg_true():
         found[row] = True
         for cell, name in zip(chunk.row(row), names, strict=True):
-            if (
-                isinstance(cell, str)
-                and name
-                and fold(cell.strip("\ufeff")) not in fold(name)
-                and names.count(cell) < 2
-            ):
+            known = not isinstance(cell, str) or not name or names.count(cell) > 1
+            if not known and fold(cell.strip("\ufeff")) not in fold(name):
                 raise InputError(
                     f"Line {line + row} is a new header, with {cell!r} where the first has {name!r}. "
                     "Put each table in a file of its own; they are joined by time."

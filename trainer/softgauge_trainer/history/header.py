@@ -1,21 +1,21 @@
 """The top of a table: where the data starts, and which of the rows above it are names, units and titles."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
-from itertools import takewhile
-from typing import NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Bools, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
 from softgauge_trainer.history.dates import CLOCK, DATE
 from softgauge_trainer.history.names import is_unit, split_unit, unpadded
 from softgauge_trainer.history.numbers import tidy
-from softgauge_trainer.history.table import Column, NoDataError, check_size
+from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.table import Column, MisfitError, NoDataError, check_size
 from softgauge_trainer.history.vocabulary import says
 
 HEAD_ROWS = 2000
@@ -31,12 +31,12 @@ Row = Sequence[str]
 
 
 class Header(NamedTuple):
-    """`start` is the index of the first row of data, and `names` that of the row of names."""
+    """`start` is the index of the first row of data. `found` is the header's part of the declaration."""
 
     columns: list[Column]
     start: int
-    names: int | None
     notes: list[str]
+    found: dict[str, Any]
 
 
 def kinds_of(cells: Sequence[str]) -> Ints:
@@ -57,63 +57,222 @@ def kinds_of(cells: Sequence[str]) -> Ints:
     return kinds
 
 
-def find_header(head: Sequence[Row]) -> Header:
-    width = max(map(len, head), default=0)
-    check_size(len(head), width)
-    head = head[: max(50, 500_000 // max(width, 1))]
-    rows = [[*row, *[""] * (width - len(row))] for row in head]
-    kinds = kinds_of([cell for row in rows for cell in row]).reshape(len(rows), width)
-    bearing = np.flatnonzero(np.isin(kinds, (NUMBER, TIME)).any(axis=1))
-    if not len(bearing):
-        raise NoDataError("It has no rows of numbers. Check that the export finished.")
-    settings = _settings_end(kinds, bearing)
-    bearing = bearing[bearing >= settings]
-    body = kinds[bearing[len(bearing) // 3 :]]
-    counts = np.stack([(body == kind).sum(axis=0) for kind in range(5)])
-    timing = counts[TIME] > counts[NUMBER:].sum(axis=0) / 3
-    numeric = ~timing & (counts[NUMBER] + counts[STAND_IN] > counts[WORD])
-    start = settings + _first_data_row(rows[settings:], kinds[settings:], timing, numeric)
-
-    above = {
-        index: [_clean(cell) for cell in rows[index]]
-        for index in range(settings, start)
-        if kinds[index].any()
-    }
-    if not timing.any() and ((kinds[settings:start] == TIME).sum(axis=1) > max(2, numeric.sum() / 2)).any():
-        raise InputError("Its times run across the top. Transpose it, so that each row is one time.")
-    for index, row in above.items():
-        # Beside dates, different times of day name columns, as on a sheet of shifts.
-        hours = [at for at, cell in enumerate(row) if numeric[at] and re.search(CLOCK, cell)]
-        if timing.any() and len({row[at] for at in hours}) == len(hours) > 1:
-            kinds[index, hours] = WORD
-    covering = {index: row for index, row in above.items() if _covers(kinds[index], timing, numeric)}
-    units = _units_row(covering, above, numeric)
-    covering.pop(units, None)  # type: ignore[arg-type]
-    names = max(
-        covering, key=lambda index: _merit(covering[index], kinds[index], timing, numeric), default=None
-    )
-
-    if names is None and start - 1 in above:
+def find_header(head: Sequence[Row], source: Source) -> Header:
+    top = _Top(head, source)
+    start = top.first_data_row() if source.first_row is None else source.first_row - 1
+    above = {at: list(map(_clean, top.rows[at])) for at in range(top.floor, start) if top.kinds[at].any()}
+    covering = {index: row for index, row in above.items() if top.covers(index)}
+    units = top.units_row(covering, above) if source.unit_row is None else source.unit_row - 1
+    covering.pop(units, None)
+    if source.header_rows is None:
+        names = top.name_rows(covering, {index: row for index, row in above.items() if index != units})
+    else:
+        names = [number - 1 for number in source.header_rows]
+    if not names and source.header_rows is None and start - 1 in above and not top.measures(start - 1):
         # Names for too few columns, as where decimal commas have split the cells. The rows will not fit them.
         given = sum(map(bool, above[start - 1]))
         if given == len(head[start - 1]) > 1 and 2 * given >= len(head[start]):
-            names = start - 1
+            names = [start - 1]
 
-    notes = [f"Lines 1 to {settings} are settings, and not data."] * bool(settings)
-    if names is None:
-        columns = [Column("")] * width
-        notes.append("There is no header, so the columns are named by their position.")
-    else:
-        columns = _columns(names, above, covering, above.get(units), numeric)  # type: ignore[arg-type]
-    for index, row in above.items():
-        if index != names and len(notes) < 6:
-            role = "gives units" if index == units else "is not data"
-            notes.append(f"Line {index + 1} {role}: {' '.join(filter(None, row))[:60]!r}.")
-    return Header(columns, start, names, notes)
+    notes = [] if names else ["There is no header, so the columns are named by their position."]
+    for index in [index for index in above if index not in (*names, units)][-5:]:
+        role = "describes the columns" if index in covering else "is not data"
+        notes.append(f"Line {index + 1} {role}: {' '.join(filter(None, above[index]))[:60]!r}.")
+    found = {"header_rows": tuple(at + 1 for at in names), "unit_row": units + 1, "first_row": start + 1}
+    return Header(top.columns(names, units, covering), start, notes, found)
 
 
 def _clean(cell: str) -> str:
     return unpadded(unpadded(cell).removeprefix("# "))
+
+
+class _Top:
+    """A table's first rows. Those further down show which columns hold times, and which numbers."""
+
+    def __init__(self, head: Sequence[Row], source: Source) -> None:
+        width = max(map(len, head), default=0)
+        check_size(len(head), width)
+        self._declared = max([*(source.header_rows or ()), source.unit_row or 0])
+        if source.first_row and source.first_row <= self._declared:
+            raise InputError("`first_row` must lie below `header_rows` and `unit_row`.")
+        known = source.first_row - 1 if source.first_row else self._declared
+        head = head[: known + max(50, 500_000 // max(width, 1))]
+        self.rows = [[*row, *[""] * (width - len(row))] for row in head]
+        self.kinds = kinds_of([cell for row in self.rows for cell in row]).reshape(len(head), width)
+        bearing = np.flatnonzero(np.isin(self.kinds, (NUMBER, TIME)).any(axis=1))
+        if not len(bearing):
+            raise NoDataError("It has no rows of numbers. Check that the export finished.")
+        if bearing[-1] < known:
+            raise MisfitError(f"Its first {len(head):,} rows have no numbers below row {known}.")
+        self.floor = _settings_end(self.kinds, bearing)
+        bearing = bearing[bearing >= max(self.floor, known)]
+        self._body = bearing[len(bearing) // 3 :]
+        counts = np.stack([(self.kinds[self._body] == kind).sum(axis=0) for kind in range(5)])
+        self.timing: Bools = counts[TIME] > counts[NUMBER:].sum(axis=0) / 3
+        self.numeric: Bools = ~self.timing & (counts[NUMBER] + counts[STAND_IN] > counts[WORD])
+
+    def first_data_row(self) -> int:
+        kinds, timing, numeric = self.kinds, self.timing, self.numeric
+        numbers, text = (kinds[:, numeric] == NUMBER).sum(axis=1), (kinds[:, numeric] == WORD).sum(axis=1)
+        heading = (kinds[:, timing | numeric] == WORD).sum(axis=1) > (timing | numeric).sum() / 2
+        heading[: self.floor] = False
+        if timing.any():
+            fits = (kinds[:, timing] == TIME).any(axis=1) & ~(kinds[:, timing] == WORD).any(axis=1)
+        else:
+            # Above the names, one word makes a row a header. Below them, it is one bad cell.
+            below = np.concatenate([[False], np.logical_or.accumulate(heading)[:-1]])
+            fits = (numbers > 0) & ((text == 0) | (below & (numbers >= text) & (kinds[:, 0] != WORD)))
+            first = int(np.argmax(fits))
+            fits[first] &= below[first] or not self._numbers_columns(first)
+            if ((kinds[self.floor : first + 1] == TIME).sum(axis=1) > max(2, numeric.sum() / 2)).any():
+                raise InputError("Its times run across the top. Transpose it, so that each row is one time.")
+        fits[: max(self.floor, self._declared)] = False
+        # Details of the export, such as its date, can look like a short row of data above the names.
+        filled = (kinds != BLANK).sum(axis=1)
+        for index in np.flatnonzero(heading)[:50]:
+            early = np.flatnonzero(fits[:index])
+            if len(early) and (filled[early] < filled[index]).all() and fits[index:].sum() > len(early) < 20:
+                fits[:index] = False
+        for index in np.flatnonzero(fits):
+            # A tag that is down says so in the same words as the next. Names and units differ.
+            cells = {_clean(self.rows[index][at]) for at in np.flatnonzero(numeric & (kinds[index] == WORD))}
+            if numbers[index] or not (len(cells) > max(1, numeric.sum() / 2) or any(map(is_unit, cells))):
+                return int(index)
+        raise NoDataError("It has no rows of numbers below its header. Check that the export finished.")
+
+    def covers(self, index: int) -> bool:
+        """Whether a row could name the columns: a title has too few cells, and a header no measurements."""
+        filled, numeric = self.kinds[index] != BLANK, self.numeric
+        enough = filled.sum() >= numeric.sum() or filled[numeric].sum() > numeric.sum() / 2
+        times = [self.rows[index][at] for at in np.flatnonzero(numeric & (self.kinds[index] == TIME))]
+        # Beside dates, different times of day name columns, as on a sheet of shifts.
+        hours = {cell for cell in times if re.search(CLOCK, cell)}
+        return bool(enough and len(hours) == len(times) != 1 and not self.measures(index))
+
+    def measures(self, index: int) -> bool:
+        """Whether most of a row's cells are numbers like those below them."""
+        places = np.flatnonzero(self.numeric & (self.kinds[index] == NUMBER))
+        if len(places) <= self.numeric.sum() / 2 or self._numbers_columns(index) or _timely(self.rows[index]):
+            return False
+        own, *below = (
+            _as_numbers([self.rows[row][at] for at in places]) for row in (index, *self._body[:50])
+        )
+        low, high = np.fmin.reduce(below), np.fmax.reduce(below)
+        margin = np.maximum(high - low, np.abs(high) / 2)
+        return bool(np.mean((own >= low - margin) & (own <= high + margin)) > 0.5)
+
+    def _numbers_columns(self, index: int) -> bool:
+        """As pandas does from 0, and beside times a logger from 1."""
+        cells = [
+            cell.strip() for cell, numeric in zip(self.rows[index], self.numeric, strict=True) if numeric
+        ]
+        counting = [str(number) for number in range(len(cells) + 1)]
+        cells = list(filter(None, cells))
+        return len(cells) > 2 and (
+            cells == counting[: len(cells)] or (bool(self.timing.any()) and cells == counting[1:])
+        )
+
+    def _over_numbers(self, row: Row) -> list[str]:
+        return [cell for cell, numeric in zip(row, self.numeric, strict=True) if numeric and cell]
+
+    def units_row(self, covering: dict[int, list[str]], above: dict[int, list[str]]) -> int:
+        """The first that is labelled so, or that lies below a row of names and is mostly units. Else -1."""
+        for index, row in above.items():
+            cells = self._over_numbers(row)
+            if says(words.UNIT, row[0]) and any(map(is_unit, cells)) and covering.keys() - {index}:
+                return index
+            earlier = [other for before, other in covering.items() if before < index]
+            # Beside the word "time", T, pH and F are names.
+            named = _timely(row) and not any(map(_timely, earlier)) and all(len(cell) < 3 for cell in cells)
+            units = [cell in _NO_UNIT or cell[0] in "([" or is_unit(cell) for cell in cells]
+            if earlier and cells and not named and np.mean(units) >= 0.5:
+                return index
+        return -1
+
+    def name_rows(self, covering: dict[int, list[str]], above: dict[int, list[str]]) -> list[int]:
+        """The likeliest row, with those next to it for as long as they tell more columns apart."""
+        if not covering:
+            return []
+
+        wanted = ~self.timing
+        wanted[0] = self.numeric[0]  # there a header row may say what it is
+
+        def told_apart(rows: list[int]) -> int:
+            return len(set(compress(self._joined(rows), wanted)) - {""})
+
+        rows = [max(covering, key=lambda index: self._merit(index, covering[index]))]
+        while True:
+            wider = [[*rows, rows[-1] + 1], [rows[0] - 1, *rows]]
+            wider = [more for more in wider if all(any(above.get(at, [])[1:]) for at in more)]
+            best = max([rows, *wider], key=told_apart)
+            if best is rows:
+                return rows
+            rows = best
+
+    def _merit(self, index: int, row: Row) -> tuple[float, ...]:
+        """How likely a row is to hold the names. Of equals, the first is taken."""
+        cells = self._over_numbers(row)
+        full = len(cells) >= self.numeric.sum() * 0.8
+        worded = {cell for cell, kind in zip(row, self.kinds[index], strict=True) if kind in (WORD, STAND_IN)}
+        return (
+            full and self.timing[0] and says(words.TAG, row[0]) and len(set(cells)) == len(cells),
+            full and _timely(row),
+            len(worded & set(cells)),
+            sum(bool(re.fullmatch(r"[!-~]+", cell)) for cell in cells),
+            sum(map(bool, row)),
+        )
+
+    def _joined(self, indices: Sequence[int]) -> list[str]:
+        """Each column's cells in these rows. A merged cell has its text at the left."""
+        rows = [list(map(_clean, self.rows[index])) for index in indices]
+        names, spanning = [], [""] * len(rows)
+        for at, timing in enumerate(self.timing):
+            parts: list[str] = []
+            for level, row in enumerate(rows):
+                if row[at] or not any(lower[at] for lower in rows[level + 1 :]):
+                    spanning[level:] = [row[at]] + [""] * (len(rows) - level - 1)
+                parts.append(spanning[level])
+                if says(words.TIME, spanning[level]):
+                    spanning[level] = ""
+            parts = list(dict.fromkeys(filter(None, parts)))
+            plain = [part for part in parts if says(words.TIME if timing else words.VALUE, part)]
+            telling = plain[-1:] if timing else [part for part in parts if part not in plain]
+            names.append(" ".join(telling or parts))
+        for row in self.rows[self.floor : min(indices, default=0)][::-1][:2]:
+            for at, cell in enumerate(map(_clean, row) if any(row[1:]) else ()):
+                # A cell that is merged downwards has its text at the top.
+                if not names[at] and (says(words.TIME, cell) or not (self.numeric[at] or self.timing[at])):
+                    names[at] = cell
+        for at in np.flatnonzero(self.timing[:-1] & self.numeric[1:]).tolist():
+            if not names[at + 1] and not says(words.TIME, names[at]):  # a block, named above its times
+                names[at : at + 2] = "", names[at]
+        return names
+
+    def columns(self, names: Sequence[int], units: int, covering: dict[int, list[str]]) -> list[Column]:
+        rows = {index: list(map(_clean, self.rows[index])) for index in names} | covering
+        # Above the names, a row that begins in the first column is a title or a detail of the export.
+        labelling = [
+            index
+            for index in covering
+            if index not in names and (index > min(names, default=0) or not rows[index][0])
+        ]
+        columns = []
+        for at, name in enumerate(self._joined(names)):
+            aliases = tuple(row[at] for row in rows.values() if row[at] not in ("", name))
+            labels = tuple(rows[index][at] for index in labelling if self.kinds[index, at] == WORD)
+            written = re.sub(r"^[(\[](.*)[)\]]$", r"\1", _clean(self.rows[units][at])) if units >= 0 else ""
+            given = [None if written.lower() in _NO_UNIT else written]
+            given += [split_unit(text)[1] for text in (name, *aliases)]
+            columns.append(Column(name, next(filter(None, given), None), aliases, labels))
+        return columns
+
+
+def _timely(row: Row) -> bool:
+    return any(says(words.TIME, cell) for cell in row)
+
+
+def _as_numbers(cells: Sequence[str]) -> Floats:
+    return pl.Series(cells).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
 
 
 def _settings_end(kinds: Ints, bearing: Ints) -> int:
@@ -131,106 +290,3 @@ def _settings_end(kinds: Ints, bearing: Ints) -> int:
     last = int(bearing[bearing < unlabelled[0]][-1])
     words_below = (kinds[last + 1 : unlabelled[0]] == WORD).sum(axis=1)
     return last + 1 if words_below.max(initial=0) >= np.count_nonzero(kinds[unlabelled[0]]) > 1 else 0
-
-
-def _first_data_row(rows: Sequence[Row], kinds: Ints, timing: Bools, numeric: Bools) -> int:
-    numbers, text = (kinds[:, numeric] == NUMBER).sum(axis=1), (kinds[:, numeric] == WORD).sum(axis=1)
-    filled = (kinds != BLANK).sum(axis=1)
-    heading = (kinds[:, timing | numeric] == WORD).sum(axis=1) > (timing | numeric).sum() / 2
-    if timing.any():
-        fits = (kinds[:, timing] == TIME).any(axis=1) & ~(kinds[:, timing] == WORD).any(axis=1)
-    else:
-        # Above the names, one word makes a row a header. Below them, it is one bad cell.
-        below = np.concatenate([[False], np.logical_or.accumulate(heading)[:-1]])
-        fits = (numbers > 0) & ((text == 0) | (below & (numbers >= text) & (kinds[:, 0] != WORD)))
-        first = int(np.argmax(fits))
-        counting = [cell.strip() for cell in rows[first] if cell.strip()]
-        if not below[first] and len(counting) > 2 and counting == [str(n) for n in range(len(counting))]:
-            fits[first] = False  # the names that pandas gives to columns that have none
-    # Details of the export, such as its date, can look like a short row of data above the names.
-    for index in np.flatnonzero(heading)[:50]:
-        early = np.flatnonzero(fits[:index])
-        if len(early) and (filled[early] < filled[index]).all() and fits[index:].sum() > len(early) < 20:
-            fits[:index] = False
-    if not fits.any():
-        raise NoDataError("It has no rows of numbers below its header. Check that the export finished.")
-    return int(np.argmax(fits))
-
-
-def _covers(kinds: Ints, timing: Bools, numeric: Bools) -> bool:
-    """Whether a row has enough cells to name the columns, which a title has not."""
-    filled = kinds != BLANK
-    enough = filled.sum() >= numeric.sum() or filled[numeric].sum() > numeric.sum() / 2
-    return bool(enough and not (kinds[timing | numeric] == TIME).any())
-
-
-def _label(row: Row, numeric: Bools) -> str:
-    """What a header row calls itself, in the cell above the times."""
-    return "" if numeric[0] and not says(words.TIME, row[0]) else row[0]
-
-
-def _units_row(covering: dict[int, list[str]], above: dict[int, list[str]], numeric: Bools) -> int | None:
-    """The first that is labelled so, or that lies below a row of names and is mostly units."""
-    for index, row in above.items():
-        cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
-        labelled = says(words.UNIT, _label(row, numeric)) and any(map(is_unit, cells))
-        if labelled and covering.keys() - {index}:
-            return index
-        earlier = [other for before, other in covering.items() if before < index]
-        timely = [any(says(words.TIME, cell) for cell in other) for other in (*earlier, row)]
-        # Beside the word "time", T, pH and F are names.
-        if not earlier or (timely[-1] and not any(timely[:-1]) and all(len(cell) < 3 for cell in cells)):
-            continue
-        if cells and np.mean([cell in _NO_UNIT or cell[0] in "([" or is_unit(cell) for cell in cells]) >= 0.5:
-            return index
-    return None
-
-
-def _merit(row: Row, kinds: Ints, timing: Bools, numeric: Bools) -> tuple[float, ...]:
-    """How likely a row is to hold the names. Of equals, the first is taken."""
-    cells = [cell for cell, wanted in zip(row, numeric, strict=True) if wanted and cell]
-    full = len(cells) >= numeric.sum() * 0.8
-    return (
-        full and timing[0] and says(words.TAG, row[0]) and len(set(cells)) == len(cells),
-        full and any(says(words.TIME, cell) for cell in row),
-        len({cell for cell, kind in zip(row, kinds, strict=True) if kind in (WORD, STAND_IN)} & set(cells)),
-        sum(bool(re.fullmatch(r"[!-~]+", cell)) for cell in cells),
-        sum(map(bool, row)),
-    )
-
-
-def _columns(
-    names: int, above: dict[int, list[str]], covering: dict[int, list[str]], units: Row | None, numeric: Bools
-) -> list[Column]:
-    columns = []
-    over = takewhile(lambda row: sum(map(bool, row)) > 1, (above.get(at, []) for at in range(names)[::-1]))
-    stacked = [row for row in over if row is not units]
-    for index, name in enumerate(_full_names(names, above, units, numeric)):
-        # A cell that is merged downwards has its text at the top.
-        name = name or next((row[index] for row in stacked if row[index]), "")
-        unit = None
-        if units and (written := re.sub(r"^[(\[](.*)[)\]]$", r"\1", units[index])).lower() not in _NO_UNIT:
-            unit = written
-        aliases = tuple(other[index] for at, other in covering.items() if at != names and other[index])
-        units_elsewhere = (split_unit(alias)[1] for alias in (name, *aliases))
-        columns.append(Column(name, unit or next(filter(None, units_elsewhere), None), aliases))
-    return columns
-
-
-def _full_names(names: int, above: dict[int, list[str]], units: Row | None, numeric: Bools) -> list[str]:
-    """Where a merged cell spans several columns, each is named by that cell and the one below it."""
-    row = above[names]
-    lacking = any(wanted and not name for name, wanted in zip(row, numeric, strict=True))
-    upper, lower = (row, above[names + 1]) if lacking and names + 1 in above else (above.get(names - 1), row)
-    if upper is None or upper is units or lower is units or sum(map(bool, upper)) < 2:
-        return row
-    repeats = Counter(cell for cell, wanted in zip(lower, numeric, strict=True) if wanted)
-    full, group = list(row), ""
-    for index, name in enumerate(lower):
-        group = upper[index] or group  # a merged cell has its text at the left
-        if numeric[index] and name and repeats[name] > 1:
-            full[index] = group if says(words.VALUE, name) else f"{group} {name}".strip()
-        elif numeric[index]:
-            merged = upper is row and name and "" in upper[index : index + 2]
-            full[index] = f"{group} {name}" if merged else row[index] or upper[index] or name
-    return full

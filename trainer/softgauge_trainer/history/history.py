@@ -12,6 +12,7 @@ from softgauge_trainer.history.cuts import Cut, interrupted, outside, resumed, w
 from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.lookup import Lookup, absent
 from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.track import Samples, Track, distinct
 
 
@@ -32,6 +33,10 @@ class History:
     rows: int
     zone: str | None
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
+    """What every command says first, such as that most of a tag's values were dropped."""
+    sources: tuple[Source, ...] = ()
+    """The declaration that each table was read by, with all that was worked out filled in."""
     cuts: tuple[Cut, ...] = ()
     recovered: Mapping[str, str] = field(default_factory=dict)
     """A sentence on each column of lab results that had been filled in."""

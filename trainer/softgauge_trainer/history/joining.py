@@ -11,9 +11,8 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.history.history import History
 from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.names import fold, split_unit
+from softgauge_trainer.history.namesakes import Parts, keep_apart
 from softgauge_trainer.history.track import Recording, Track, distinct
-
-Parts = list[tuple[Recording, Track]]
 
 
 def join(recordings: Sequence[Recording], period: float | None) -> History:
@@ -24,13 +23,22 @@ def join(recordings: Sequence[Recording], period: float | None) -> History:
     if not timed:
         recordings = _end_to_end(recordings, period)
     notes = [f"{recording.name}: {note}" for recording in recordings for note in recording.notes]
+    warnings = [f"{recording.name}: {warning}" for recording in recordings for warning in recording.warnings]
+    warnings += keep_apart(_by_tag(recordings))
 
     merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]] = {}
     tracks: dict[str, Track] = {}
     homes: dict[str, frozenset[Recording]] = {}
     overlaps = np.zeros(2, np.int64)
     for parts in _by_tag(recordings):
-        track = parts[0][1] if len(parts) == 1 else _merge(parts, merged_rows, overlaps)
+        units = {fold(track.unit): f"in {track.unit} in {home.name}" for home, track in parts if track.unit}
+        track = parts[0][1]
+        if len(units) > 1:
+            found = " and ".join(units.values())
+            raise InputError(f"{split_unit(track.name)[0]!r} is {found}. Export it in one unit.")
+        if len(parts) > 1:
+            track, replaced = merge([track for _, track in parts], merged_rows)
+            overlaps += replaced
         tracks[track.name], homes[track.name] = track, frozenset(recording for recording, _ in parts)
     if overlaps[0]:
         notes.append(
@@ -50,6 +58,8 @@ def join(recordings: Sequence[Recording], period: float | None) -> History:
         rows=len(times) + sum(recording.repeats for recording in recordings),
         zone=next((zone for zone in zones if zone != "UTC"), zones[0]),
         notes=tuple(notes),
+        warnings=tuple(warnings),
+        sources=tuple(recording.source for recording in recordings),
     )
 
 
@@ -103,13 +113,11 @@ def _by_tag(recordings: Sequence[Recording]) -> list[Parts]:
     return list(tags.values())
 
 
-def _merge(parts: Parts, merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]], overlaps: Ints) -> Track:
-    """One track from several. Adds to `overlaps` the values that were replaced, and those that differed."""
-    tracks = [track for _, track in parts]
-    units = {fold(track.unit): (track.unit, home.name) for home, track in parts if track.unit}
-    if len(units) > 1:
-        found = " and ".join(f"in {unit} in {name}" for unit, name in units.values())
-        raise InputError(f"{split_unit(tracks[0].name)[0]!r} is {found}. Export it in one unit.")
+def merge(
+    tracks: Sequence[Track], merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]]
+) -> tuple[Track, Ints]:
+    """One track from several, and the counts of the values that were replaced and of those that differed."""
+    overlaps = np.zeros(2, np.int64)
     key = tuple(id(track.rows) for track in tracks)
     if key not in merged_rows:
         rows = np.concatenate([track.rows for track in tracks])
@@ -135,16 +143,18 @@ def _merge(parts: Parts, merged_rows: dict[tuple[int, ...], tuple[Ints, Ints]], 
     for track in tracks:
         track.cells = np.empty(0)  # or the whole history would be in memory twice
     aliases = tuple(dict.fromkeys(alias for track in tracks for alias in track.aliases))
-    unit = next((unit for unit, _ in units.values()), None)
+    unit = next((track.unit for track in tracks if track.unit), None)
     window = max(tracks, key=lambda track: len(track.rows)).window
-    return Track(tracks[0].name, rows, cells, blank if blank.any() else None, unit, aliases, window)
+    return Track(
+        tracks[0].name, rows, cells, blank if blank.any() else None, unit, aliases, window, tracks[0].labels
+    ), overlaps
 
 
 def _recorder(
     home: frozenset[Recording], tracks: dict[str, Track], homes: dict[str, frozenset[Recording]]
 ) -> Recorder:
     """For the tags found in these tables: they stand beside all other tags of the same tables."""
-    declared = {recording.change_only for recording in home} - {None}
+    declared = {recording.source.change_only for recording in home} - {None}
     return Recorder(
         [track for tag, track in tracks.items() if homes[tag] & home],
         np.concatenate([recording.stops for recording in home]),

@@ -1,215 +1,193 @@
-"""What each column is for: a wide table, a long one, or blocks side by side."""
+"""What each column is for. The declaration decides where it speaks, and the whole of the rows elsewhere."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from dataclasses import dataclass, field
 
 import numpy as np
 import polars as pl
 
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.clocks import Clock, find_clocks
-from softgauge_trainer.history.header import BLANK, WORD, kinds_of
-from softgauge_trainer.history.names import before_colon, fold, listed, split_unit
-from softgauge_trainer.history.quality import is_quality, quality_stem
-from softgauge_trainer.history.table import Column
-from softgauge_trainer.history.vocabulary import says
+from softgauge_trainer.history.clocks import Clock, read_clock
+from softgauge_trainer.history.dates import NO_TIME, Stamps
+from softgauge_trainer.history.gathering import Sheet, is_summary
+from softgauge_trainer.history.names import listed, stem_of
+from softgauge_trainer.history.quality import good_entries, is_quality, quality_stem, rejected
+from softgauge_trainer.history.series import find_series, holds_units
+from softgauge_trainer.history.shifts import Shifts
+from softgauge_trainer.history.source import Source
 
 
 @dataclass
-class ColumnBlock:
-    """Columns that share their times. In a long table, `tag` and `unit` are columns too.
-
-    `keys` are further columns that may tell series apart. Only all the rows can show whether they do.
-    """
+class Block:
+    """Columns of values that share their times, with their tags. `series` and `units` are columns too."""
 
     clock: Clock | None
-    values: list[int]
-    tag: int | None = None
-    unit: int | None = None
-    keys: tuple[int, ...] = ()
+    values: dict[int, str]
+    stamps: Stamps | None = None
+    series: list[int] = field(default_factory=list)
+    units: list[int] = field(default_factory=list)
 
 
-@dataclass
-class Layout:
-    """`quality` maps a column of values to the columns that judge it. `labels` are columns of text."""
+def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block]:
+    """Also makes invalid the values whose quality is not good, and fills in the table's declaration."""
+    table, columns = sheet.table, sheet.columns
+    skipped = table.indices(source.skip_columns or (), "skip_columns")
+    declared = table.indices(source.series_columns or (), "series_columns")
+    timing = {index for clock in clocks for index in clock.used}
+    free = [index for index in range(len(columns)) if index not in {*timing, *skipped, *declared}]
+    shifts = Shifts(sheet, source.shifts or {}) if clocks and source.shifts != {} else None
+    if shifts:
+        clocks = [shifts.by_rows(clocks[0], [index for index in free if sheet.is_whole(index)]), *clocks[1:]]
+        free = [index for index in free if index not in clocks[0].used]
 
-    columns: list[Column]
-    blocks: list[ColumnBlock]
-    quality: dict[int, list[int]] = field(default_factory=dict)
-    labels: list[int] = field(default_factory=list)
+    if source.quality is None:
+        judges = _quality_columns(sheet, free)
+    else:
+        judges = table.indices(source.quality, "quality")
+    if source.unit_columns is None:
+        units = [index for index in free if holds_units(sheet, index)]
+    else:
+        units = table.indices(source.unit_columns, "unit_columns")
+    free = [index for index in free if index not in judges]
+    values = [index for index in free if sheet.holds_values(index) and index not in units]
+    labels = [index for index in free if index in sheet.written and index not in values]
+    if source.skip_columns is None:
+        values = [index for index in values if not _counts_rows(sheet, index, bool(clocks))]
 
-
-def find_layout(
-    columns: list[Column], sample: pl.DataFrame, whole: bool, time_column: str | None, notes: list[str]
-) -> Layout:
-    """`sample` is the first rows, or with `whole` all of them."""
-    clocks = find_clocks(columns, sample.head(300), time_column)
-    timing = {index for clock in clocks for index in clock.columns}
-    others = [index for index in range(len(columns)) if index not in timing]
-    text = [index for index in others if _is_text(sample[:, index])]
-    stems = {_stem(column.name): index for index, column in enumerate(columns) if column.name}
-    tags = _tag_columns(columns, sample, clocks, others, text)
-
-    judges = []
-    for index in others:
-        stem = quality_stem(columns[index].name)
-        sure = bool(stem and (stem[0] in stems if stem[0] else tags or _after_value(columns, index)))
-        if index not in tags and is_quality(columns[index].name, sample[:, index], sure):
-            judges.append(index)
-    values = [index for index in others if index not in (*text, *tags, *judges)]
-    values = [
-        index for index in values if not _counts_rows(index, columns[index], sample[:, index], bool(clocks))
-    ]
-    if tags:
-        values = [index for index in values if says(words.VALUE, columns[index].name)] or values
-
-    blocks = _blocks(clocks, values, sample)
-    if len(blocks) == 1 and not tags:
-        values += [index for index in text if index not in judges and _may_recover(sample[:, index], whole)]
-        blocks[0].values = sorted(values)
-    units = [index for index in others if says(words.UNIT, columns[index].name) and index in text]
-    if len(tags) in (1, len(blocks)) and tags:
-        for number, block in enumerate(blocks):
-            block.tag = tags[number % len(tags)]
-            block.unit = units[number] if len(units) == len(blocks) and units[number] != block.tag else None
-    if len(blocks) == 1 and clocks:
-        spare = [index for index in others if index not in (*tags, *judges)]
-        spare = [
-            index for index in spare if index in text or index not in values or _equipment(columns[index])
-        ]
-        blocks[0].keys = tuple(
-            index
-            for index in sorted(spare, key=lambda index: (index not in text, not _equipment(columns[index])))
-            if not says(words.CREW, columns[index].name)
-            and sample[:, index].n_unique() <= min(len(sample) / 2, 300)
-        )
-    layout = Layout(
-        _named(columns, blocks, notes), blocks, labels=[i for i in text if i not in (*tags, *judges)]
-    )
-    for judge in judges:
-        for index in _judged(judge, judges, columns, stems, values):
-            layout.quality.setdefault(index, []).append(judge)
-
-    used = {*values, *tags, *chain(*layout.quality.values()), *(block.unit for block in blocks)}
-    used |= {index for block in blocks if block.clock for index in block.clock.columns}
-    used |= {index for block in blocks for index in block.keys}  # the reader says what becomes of these
-    for reason, group in (
-        ("they hold text", text),
-        ("they are neither values nor the times in use", range(len(columns))),
-    ):
-        unused = [index for index in group if index not in used and sample[:, index].is_not_null().any()]
-        used.update(unused)
-        if unused:
-            notes.append(
-                f"Columns left out, as {reason}: {listed([layout.columns[i].name for i in unused])}."
+    blocks = _side_by_side(sheet, clocks, values)
+    if shifts and shifts.dates_alone(clocks[0]):
+        by_hours = shifts.by_columns(values).items()
+        blocks = [Block(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours] or blocks
+        if not by_hours:
+            sheet.notes.append(
+                "The rows have dates alone, and stand at midnight. If they are shifts, give --shift."
             )
-    return layout
+    for number, block in enumerate(blocks):
+        block.units = _own(sheet, units, number, len(blocks))
+        block.series = _own(sheet, declared, number, len(blocks))
+        if block.clock:
+            block.stamps = read_clock(block.clock, sheet.written, source.date_order, sheet.notes)
+            block.stamps.wall[sheet.summary] = NO_TIME
+        if block.stamps and source.series_columns is None:
+            own = _own(sheet, labels, number, len(blocks))
+            block.series = find_series(sheet, block.stamps.wall, own, list(block.values))
+        block.values = {index: tag for index, tag in block.values.items() if index not in block.series}
+        if block.series and source.skip_columns is None:
+            # Beside its value, a long table has row numbers, limits and other spellings of the time.
+            block.values = {
+                i: tag for i, tag in block.values.items() if columns[i].says(words.VALUE)
+            } or block.values
+        block.units = block.units if block.series or len(block.values) == 1 else []
+
+    values = [index for block in blocks for index in block.values]
+    series = list(dict.fromkeys(index for block in blocks for index in block.series))
+    timing_used = list(dict.fromkeys(index for block in blocks if block.clock for index in block.clock.used))
+    units = sorted({index for block in blocks for index in block.units})
+    unused = sorted(set(range(len(columns))) - {*values, *series, *timing_used, *units, *judges})
+    unused = [index for index in unused if sheet.entries(index).is_not_null().any()]
+    if unused:
+        sheet.notes.append(f"Columns left out, as they are no values: {listed(table.names(unused))}.")
+    for index in [index for index in labels if index not in series][:1]:
+        # In a column of remarks, "max load test" is no label. One on most rows names the kind of export.
+        summary = is_summary(sheet.written[index].cast(pl.String), most_spaces=0 if index else 3)
+        sheet.summary |= summary & (summary.mean() < 0.5)
+    table.found |= {
+        "date_order": next(
+            (block.stamps.order for block in blocks if block.stamps and block.stamps.order), None
+        ),
+        "time_column": table.names(timing_used),
+        "series_columns": table.names(series),
+        "unit_columns": table.names(units),
+        "quality": _judge(sheet, judges, values, source),
+        "skip_columns": table.names(unused),
+    }
+    return blocks
 
 
-def _equipment(column: Column) -> bool:
-    return says(words.EQUIPMENT, column.name)
+def _quality_columns(sheet: Sheet, free: Sequence[int]) -> list[int]:
+    headers = [column.header for column in sheet.columns]
+    stems = set(map(stem_of, headers))
+    long = any(sheet.columns[index].says(words.VALUE, words.TAG) for index in free)
+    judges = []
+    for index in free:
+        stem = quality_stem(headers[index])
+        if (stem or index in sheet.written) and sheet.is_whole(index):
+            # A bare `Quality` is one if the table is long, or if it comes again after each tag.
+            sure = bool(stem and (stem[0] in stems if stem[0] else long or headers.count(headers[index]) > 1))
+            if is_quality(headers[index], sheet.entries(index), sure):
+                judges.append(index)
+    # With nothing to judge, a `state` is the value.
+    return judges if any(sheet.holds_values(index) for index in free if index not in judges) else []
 
 
-def _stem(name: str) -> str:
-    return fold(re.sub(r"(?i)[\W_]+(?:valuey?|val|pv)$", "", split_unit(name)[0]))
+def _judge(
+    sheet: Sheet, judges: list[int], values: list[int], source: Source
+) -> dict[str, tuple[str | int, ...]]:
+    """A quality column judges the column that it is named after, or else the nearest on its left, or all."""
+    stems = {stem_of(sheet.columns[index].header): index for index in values}
+    given = dict(zip(judges, (source.quality or {}).values(), strict=False))
+    quality = {}
+    for judge in judges if values else ():
+        column, entries = sheet.columns[judge], sheet.entries(judge)
+        stem = (quality_stem(column.header) or ("", ""))[0]
+        if stem and stem in stems:
+            judged = [stems[stem]]
+        elif stem or len(judges) > 1:
+            judged = [index for index in values if index < judge][-1:] or values[:1]
+        else:
+            judged = values
+        good = (
+            given[judge] if judge in given else good_entries(column, entries, sheet.cells(judged[0]).values)
+        )
+        quality[column.name], bad, count = good, rejected(entries, good), 0
+        for cells in map(sheet.cells, judged):
+            count += int(np.sum(bad & ~np.isnan(cells.values)))
+            cells.values[bad], cells.blank[bad] = np.nan, False
+        if count:
+            accepted = " or ".join(map(str, good)) or "blank"
+            sheet.notes.append(f"{count:,} values count as invalid, as {column.name!r} is not {accepted}.")
+    return quality
 
 
-def _after_value(columns: list[Column], index: int) -> bool:
-    """A bare `Quality` is one if it follows `Value`, or comes again after each tag."""
-    again = sum(column.name == columns[index].name for column in columns) > 1
-    return again or says(words.VALUE, columns[index - 1].name)
-
-
-def _is_text(cells: pl.Series) -> bool:
-    """Words with hardly a number among them, other than the known words for no value."""
-    if cells.dtype != pl.String:
-        return not cells.dtype.is_numeric()
-    cells = cells.drop_nulls()
-    if cells.cast(pl.Float64, strict=False).count() > len(cells) / 20:
+def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
+    """Under any name, a column of a timed table that counts from its first row to its last is no tag."""
+    column = sheet.columns[index]
+    numbering = column.says(words.ROW_NUMBER) if column.header else index == 0
+    if not (numbering or (not timed and column.says(words.TIME))):
         return False
-    kinds = kinds_of(cells.gather_every(len(cells) // 500 + 1).to_list())
-    return bool(np.sum(kinds >= WORD - 1) > 0.95 * np.sum(kinds != BLANK))
+    values = sheet.cells(index).values
+    steps = np.diff(values[~np.isnan(values)])
+    return len(steps) > 1 and bool(np.mean(np.abs(steps) == 1 if numbering else steps > 0) > 0.9)
 
 
-def _may_recover(cells: pl.Series, whole: bool) -> bool:
-    """Whether a column of text could be a tag that is down, in words of its own, in most of the sample."""
-    if cells.dtype != pl.String:
-        return False
-    numbers = cells.cast(pl.Float64, strict=False)
-    return cells.filter(numbers.is_null()).n_unique() <= 2 and (not whole or numbers.count() > 0)
-
-
-def _tag_columns(
-    columns: list[Column], sample: pl.DataFrame, clocks: list[Clock], others: list[int], text: list[int]
-) -> list[int]:
-    """The columns that say which tag a row belongs to; none in a wide table."""
-    if not clocks:
-        return []
-    text = [index for index in text if not is_quality(columns[index].name, sample[:, index], False)]
-    times = [sample.columns[index] for index in clocks[0].columns]
-    rows = sample.drop_nulls(times)
-    moments = rows.n_unique(times)
-    numeric = [index for index in others if index not in text and not quality_stem(columns[index].name)]
-    valued = any(says(words.VALUE, columns[index].name) for index in others)
-    named = [index for index in others if says(words.TAG, columns[index].name) and (valued or index in text)]
-    named.sort(key=lambda index: (index not in text, fold(columns[index].name) in ("name", "名称")))
-    if moments == len(rows) > 3:  # a name on each row, never the same, is a sample's
-        named = [index for index in named if rows[:, index].n_unique() < len(rows)]
-    if named and (valued or len(numeric) == 1):
-        return sorted(named) if len(named) == len(clocks) > 1 else named[:1]
-    # Whatever its name, a column is the tag's if it tells apart the rows that share a time.
-    text_names = [index for index in text if not says(words.CREW, columns[index].name)]
-    if 0 < moments <= 0.7 * len(rows):
-        for index in (*named, *text_names):
-            apart = rows.n_unique([*times, sample.columns[index]])
-            if apart > 0.9 * len(rows) and rows[:, index].n_unique() <= max(
-                len(rows) / 2, len(rows) / moments
-            ):
-                return [index]
-    if len(numeric) == 1 and (valued or not any(column.name for column in columns)):
-        nameless = [index for index in text_names if not says(words.UNIT, columns[index].name)]
-        return [
-            i for i in nameless if not sample[:, i].has_nulls() and sample[:, i].n_unique() <= len(sample) / 3
-        ][:1]
-    return []
-
-
-def _counts_rows(index: int, column: Column, cells: pl.Series, timed: bool) -> bool:
-    numbering = says(words.ROW_NUMBER, column.name) if column.name else index == 0
-    if not (numbering or (not timed and says(words.TIME, column.name))):
-        return False
-    steps = cells.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls().to_numpy()
-    return len(steps) > 1 and bool(np.mean(steps == 1 if numbering else steps > 0) > 0.9)
-
-
-def _blocks(clocks: list[Clock], values: list[int], sample: pl.DataFrame) -> list[ColumnBlock]:
+def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int]) -> list[Block]:
     """Each column of values belongs to the nearest times on its left, or on its right if times come last."""
-    if not clocks:
-        return [ColumnBlock(None, values)]
-    moments = {clock: sample.select(pl.nth(clock.columns)).drop_nulls() for clock in clocks}
+    if not clocks or not values:
+        return [Block(None, {index: sheet.columns[index].name for index in values})]
+    moments = {
+        c: pl.DataFrame([sheet.written[i].head(5000).alias(str(i)) for i in c.used]).drop_nulls()
+        for c in clocks
+    }
     variety = {clock: rows.n_unique() / max(len(rows), 1) for clock, rows in moments.items()}
     # A date that seldom changes, beside times that do, is the day of a shift or of a calibration.
     clocks = [clock for clock in clocks if variety[clock] >= max(variety.values()) / 5]
     clocks = [clock for clock in clocks if moments[clock].n_unique() > 1 or len(moments[clock]) < 3] or clocks
-    filled = [index for index in values if sample[:, index].is_not_null().any()] or values
-    side = -1 if filled and filled[0] < clocks[0].columns[0] and filled[-1] < clocks[-1].columns[0] else 1
-    blocks: list[ColumnBlock] = []
-    previous = None
-    for clock in clocks[::side]:
-        # Of times side by side, such as those of sampling and of reporting, the first is used.
-        position = side * clock.columns[0]
-        if previous is None or any(previous < side * index < position for index in filled):
-            blocks.append(ColumnBlock(clock, []))
-        elif _zoned(sample[:, clock.columns[0]]) and not _zoned(sample[:, side * previous]):
-            blocks[-1].clock = clock
-        previous = position
+    side = -1 if values[0] < clocks[0].columns[0] and values[-1] < clocks[-1].columns[0] else 1
+    blocks: dict[Clock, Block] = {}
     for index in values:
-        before = [block for block in blocks if block.clock and side * block.clock.columns[0] < side * index]
-        (before or blocks[:1])[-1].values.append(index)
-    return [block for block in blocks[::side] if block.values] or blocks[:1]
+        before = [clock for clock in clocks[::side] if side * clock.columns[0] < side * index] or clocks[:1]
+        # Of times side by side, such as those of sampling and of reporting, the first with a zone is used.
+        previous = max(
+            (side * other for other in values if side * other < side * before[-1].columns[0]), default=-np.inf
+        )
+        beside = [clock for clock in before if side * clock.columns[0] > previous]
+        clock = (
+            max(beside, key=lambda clock: _zoned(sheet.written[clock.columns[0]]))
+            if beside[1:]
+            else before[-1]
+        )
+        blocks.setdefault(clock, Block(clock, {})).values[index] = sheet.columns[index].name
+    return list(blocks.values())
 
 
 def _zoned(cells: pl.Series) -> bool:
@@ -218,63 +196,12 @@ def _zoned(cells: pl.Series) -> bool:
     )
 
 
-def _judged(
-    judge: int, judges: list[int], columns: list[Column], stems: dict[str, int], values: list[int]
-) -> list[int]:
-    stem = quality_stem(columns[judge].name)
-    if stem and stem[0]:
-        return [stems[stem[0]]] if stems.get(stem[0]) in values else []
-    if len(judges) == 1 or len(values) == 1:
-        return values
-    return [index for index in values if index < judge][-1:]
-
-
-def _named(columns: list[Column], blocks: list[ColumnBlock], notes: list[str]) -> list[Column]:
-    """Every column with a name, and every column of values with one of its own."""
-    columns = list(columns)
-    for block in blocks:
-        if (
-            block.clock
-            and len(block.values) <= 2
-            and not columns[block.values[0] if block.values else 0].name
-        ):
-            above_times = columns[block.clock.columns[0]]
-            if block.values and not says(words.TIME, above_times.name):
-                columns[block.values[0]] = above_times
-    columns = [
-        replace(column, name=column.name or f"column_{index + 1}") for index, column in enumerate(columns)
-    ]
-    values = [index for block in blocks if block.tag is None for index in block.values]
-    headers = [columns[index].name for index in values]
-    taken: Counter[str] = Counter()
-    renamed = []
-    for index, name in zip(values, short_names(headers), strict=True):
-        column, own = columns[index], name
-        while taken[own] or (own != name and own in headers):
-            taken[name] += 1
-            own = f"{name}_{taken[name]}"
-        taken[own] += 1
-        if own != name:
-            renamed.append(own)
-        described = tuple(filter(None, [column.name, column.name[len(name) + 1 :].strip(), _stem(name)]))
-        first = own == name or headers.count(column.name) == 1
-        columns[index] = replace(column, name=own, aliases=column.aliases + (described if first else ()))
-    if renamed:
-        notes.append(f"Names are repeated, so the later columns are called {listed(renamed)}.")
-    return columns
-
-
-def short_names(headers: Sequence[str]) -> list[str]:
-    """`TAG:description(unit)` is called TAG. `UNIT1:NOX` has no description, and stays whole."""
-    firsts: dict[str, str] = {}
-    shared = set()
-    for header in headers:
-        if not header.startswith(firsts.setdefault(before_colon(header), header)):
-            shared.add(before_colon(header))
-    names = []
-    for header in headers:
-        tag = before_colon(header)
-        described = re.search(r"[^!-~]", header[len(tag) + 1 :]) or split_unit(header)[1]
-        coded = re.fullmatch(r"[!-~]+", tag) and not re.fullmatch(r"[A-Z]?[a-z]+", tag)
-        names.append(tag if described and coded and tag not in shared else header)
-    return names
+def _own(sheet: Sheet, indices: Sequence[int], number: int, count: int) -> list[int]:
+    """For one of `count` blocks. Columns such as Tag1 and Tag2, one for each block, are not shared."""
+    alike: dict[str, list[int]] = {}
+    for index in indices:
+        alike.setdefault(sheet.columns[index].header.rstrip("0123456789"), []).append(index)
+    others = {
+        i for group in alike.values() if len(group) == count for i in group if i != sorted(group)[number]
+    }
+    return [index for index in indices if index not in others]

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import combinations
 from pathlib import Path
 from typing import Any
+
+from polars.exceptions import PanicException, PolarsError
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.frames import read_frame, read_parquet
@@ -28,7 +29,7 @@ def load_file(source: Source) -> list[Recording]:
             return [record(read_parquet(path), source, path.name)]
         from softgauge_trainer.history.delimited import read_delimited
 
-        return [record(read_delimited(path, source.encoding), source, path.name)]
+        return [record(read_delimited(path, source), source, path.name)]
 
 
 def load_frame(frame: Any, options: Source) -> Recording:
@@ -40,7 +41,7 @@ def _load_sheets(path: Path, source: Source) -> list[Recording]:
     """Sheets with times are joined like files. If the largest has none, it alone is read."""
     from softgauge_trainer.history.workbook import open_sheets
 
-    sheets = open_sheets(path, source.sheet)
+    sheets = open_sheets(path, source)
     found: dict[str, Recording] = {}
     skipped: dict[str, str] = {}
     for sheet, read in sheets.items():
@@ -50,26 +51,16 @@ def _load_sheets(path: Path, source: Source) -> list[Recording]:
             skipped[sheet] = str(error)
         except InputError as error:
             choice = " Or choose another sheet with --sheet." if len(sheets) > 1 else ""
-            raise InputError(f"Sheet {sheet!r}: {error}{choice}") from error
+            raise type(error)(f"Sheet {sheet!r}: {error}{choice}") from error
     if not found:
         raise InputError(" ".join(f"Sheet {sheet!r}: {reason}" for sheet, reason in skipped.items()))
     largest = max(found, key=lambda sheet: sum(track.count for track in found[sheet].tracks))
     used = [sheet for sheet in found if found[sheet].timed] if found[largest].timed else [largest]
-    for one, other in combinations(used, 2):
-        if _compete(found[one], found[other]):
-            raise InputError(
-                f"Sheets {one!r} and {other!r} have the same tags at the same time. Choose one with --sheet."
-            )
     skipped |= {
         sheet: "It cannot be joined by time; --sheet would read it." for sheet in found if sheet not in used
     }
     found[used[0]].notes += [f"Sheet {sheet!r} is left out. {reason}" for sheet, reason in skipped.items()]
     return [found[sheet] for sheet in used]
-
-
-def _compete(one: Recording, other: Recording) -> bool:
-    """As a sheet of daily means does with the sheet that it sums up."""
-    return one.overlaps(other) and bool({t.name for t in one.tracks} & {t.name for t in other.tracks})
 
 
 @contextmanager
@@ -78,5 +69,10 @@ def _naming(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"Cannot read {name}: {error.strerror or error}.") from error
+    except MemoryError as error:
+        raise InputError(f"{name} does not fit in memory. Export fewer tags or a shorter time.") from error
+    except (PolarsError, PanicException) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name} cannot be read: {cause}. Save it as a plain CSV table.") from error
     except InputError as error:
-        raise InputError(f"{name}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
@@ -12,6 +13,8 @@ _SYMBOL = (
     r"|volts?|amps?|celsius|tonnes?|1|吨|小时|度|秒|分钟|兆瓦)\^?[23]?"
 )
 _UNIT = re.compile(rf"(?!1$){_SYMBOL}(?:[/·*. -]?%|(?:[/·*. -]|(?<=%)){_SYMBOL})*", re.IGNORECASE)
+_POWERS = {"µ": -6, "μ": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9}
+_PREFIXED = re.compile(r"([µμmkMG]?)((?:Wh?|VA?|[Vv][Aa]r|A|J|Hz|Pa|bar|g|L|s)(?:/.+)?)")
 
 
 def unpadded(cell: str) -> str:
@@ -37,6 +40,17 @@ def is_unit(text: str) -> bool:
     return bool(_UNIT.fullmatch(unicodedata.normalize("NFKC", text).strip()))
 
 
+def with_other_prefixes(unit: str) -> dict[str, float]:
+    """The unit under each SI prefix, with what one of that is in `unit`.
+
+    >>> with_other_prefixes("kW")["MW"], with_other_prefixes("t/h")
+    (1000.0, {'t/h': 1.0})
+    """
+    if not (match := _PREFIXED.fullmatch(unit)):
+        return {unit: 1.0} if unit else {}
+    return {prefix + match[2]: 10.0 ** (power - _POWERS[match[1]]) for prefix, power in _POWERS.items()}
+
+
 def split_unit(header: str) -> tuple[str, str | None]:
     """The header without a unit in brackets at its end, and that unit.
 
@@ -47,8 +61,25 @@ def split_unit(header: str) -> tuple[str, str | None]:
     return (match[1], match[2].strip()) if match and is_unit(match[2]) else (header, None)
 
 
+def stem_of(header: str) -> str:
+    """The tag that a header such as `NOx.Value (ppm)` is of, folded."""
+    return fold(re.sub(r"(?i)[\W_]+(?:valuey?|val|pv)$", "", split_unit(header)[0]))
+
+
 def before_colon(header: str) -> str:
     return re.split("[:：]", header, maxsplit=1)[0].strip()
+
+
+def short_names(headers: Sequence[str]) -> list[str]:
+    """`TAG:description(unit)` is called TAG. `UNIT1:NOX` has no description, and stays whole."""
+    own = {re.sub(r"_\d+$", "", header): None for header in headers}
+    counts, names = Counter(map(before_colon, own)), []
+    for header in headers:
+        tag = before_colon(header)
+        described = re.search(r"[^!-~]", header[len(tag) + 1 :]) or split_unit(header)[1]
+        coded = re.fullmatch(r"[!-~]+", tag) and not re.fullmatch(r"[A-Z]?[a-z]+", tag)
+        names.append(tag if described and coded and counts[tag] == 1 and tag not in names else header)
+    return names
 
 
 def short_forms(name: str) -> Iterator[str]:

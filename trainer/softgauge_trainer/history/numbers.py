@@ -8,18 +8,22 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
-from softgauge_trainer.history.names import is_unit
+from softgauge_trainer.history.names import is_unit, with_other_prefixes
+from softgauge_trainer.history.table import spellings_of
 from softgauge_trainer.history.vocabulary import STATES
 
 _OTHER = {".": ",", ",": "."}
-_MOST_WORDS = 1000
+_WITH_UNIT = r"^\s*([-+−]?[\d.,' ]*\d)\s*([^\d\s.,].*?)\s*$"
 
 
 @dataclass(frozen=True)
 class Style:
-    """How a column writes numbers. `mark` decides only the cells that could go either way, such as 1,234."""
+    """How a column writes numbers. `mark` decides only the cells that could go either way, such as 1,234.
+
+    `unit` is written after the number in its cells, with one SI prefix or another.
+    """
 
     mark: str = "."
     unit: str = ""
@@ -32,6 +36,9 @@ class Cells(NamedTuple):
     values: Floats
     blank: Bools
     state: Bools
+
+    def take(self, rows: Ints | slice) -> "Cells":
+        return Cells(self.values[rows], self.blank[rows], self.state[rows])
 
 
 def _either_way(mark: str) -> str:
@@ -81,7 +88,7 @@ def number_styles(
         styles = {index: replace(style, ledger_signs=ledger) for index, style in styles.items()}
     for index, text in odd.items():
         styles[index] = replace(styles[index], unit=_unit_in_cells(texts[index]))
-        odd[index] = _without_unit(text, styles[index].unit)
+        odd[index] = tidy(_without_unit(texts[index], styles[index].unit)[0]) if styles[index].unit else text
     if decimal or not any(text.str.contains(r"\d,\d|\d\.\d{3}\.\d").any() for text in odd.values()):
         return styles
 
@@ -118,65 +125,33 @@ def _marks_shown(text: pl.Series) -> dict[str, int]:
 
 
 def _unit_in_cells(text: pl.Series) -> str:
-    """The unit after the number in most cells, as in 12.5 MW."""
-    suffixes = text.str.extract(r"^\s*[-+−]?[\d.,]*\d\s*([^\d\s.,].*?)\s*$").drop_nulls()
-    if not len(suffixes):
+    """The unit after the number in most cells, as in 12.5 MW. Of its usual prefixes, the smallest."""
+    suffixes = text.str.extract(_WITH_UNIT, 2).drop_nulls()
+    if not len(suffixes) or not is_unit(commonest := suffixes.mode().sort()[0]):
         return ""
-    unit = suffixes.mode().sort()[0]
-    return unit if is_unit(unit) and (suffixes == unit).sum() > text.str.contains(r"\d").sum() / 2 else ""
+    factors = with_other_prefixes(commonest)
+    counts = Counter(suffixes.filter(suffixes.is_in(list(factors))))
+    usual = [unit for unit in counts if counts[unit] >= counts[commonest] / 5]
+    return min(usual, key=factors.__getitem__) if counts.total() > text.str.contains(r"\d").sum() / 2 else ""
 
 
-def _without_unit(text: pl.Series, unit: str) -> pl.Series:
-    return text.str.strip_suffix(tidy(pl.Series([unit]))[0]).str.strip_chars() if unit else text
+def _without_unit(text: pl.Series, unit: str) -> tuple[pl.Series, pl.Series]:
+    """The cells, and the factor that brings each to `unit`."""
+    number, suffix = text.str.extract_groups(_WITH_UNIT).struct.unnest()
+    factors = suffix.replace_strict(with_other_prefixes(unit), default=None, return_dtype=pl.Float64)
+    return number.zip_with(factors.is_not_null(), text), factors.fill_null(1.0)
 
 
-class CellReader:
-    """Reads the columns of one table. `words` counts the cells that are not blank and have no value."""
-
-    def __init__(self, missing: Sequence[float | str]) -> None:
-        self.words: Counter[str] = Counter()
-        self._missing, self._sentinels = missing, _sentinels(missing)
-        self._known: dict[Style, dict[str, tuple[float, bool, bool]]] = {}
-
-    def read(self, chunk: pl.DataFrame, styles: Mapping[int, Style]) -> dict[int, Cells]:
-        """The columns that have a style, by index."""
-        columns = chunk.get_columns()
-        plain = chunk.select(_plain(columns[index], style.mark) for index, style in styles.items())
-        return {
-            index: self._complete(columns[index], numbers.to_numpy(writable=True), styles[index])
-            for index, numbers in zip(styles, plain, strict=True)
-        }
-
-    def _complete(self, column: pl.Series, values: Floats, style: Style) -> Cells:
-        blank, state = np.zeros(len(column), bool), np.zeros(len(column), bool)
-        if column.has_nulls():
-            blank |= column.is_null().to_numpy()
-        if column.dtype == pl.String and len(rest := np.flatnonzero(~np.isfinite(values) & ~blank)):
-            values[rest], blank[rest], state[rest] = self._read_rest(column.gather(rest), style)
-        values[np.abs(values) > 1e100] = np.nan  # infinity, or the largest float in its place
-        for sentinel in self._sentinels:
-            values[np.abs(values - sentinel) <= 1e-7 * abs(sentinel)] = np.nan
-        if len(invalid := np.flatnonzero(np.isnan(values) & ~blank)):
-            for word, count in Counter(column.gather(invalid).to_list()).items():
-                word = str(word).strip()
-                self.words[word if word in self.words or len(self.words) < _MOST_WORDS else "…"] += count
-        return Cells(values, blank, state)
-
-    def _read_rest(self, text: pl.Series, style: Style) -> Cells:
-        """The same few words come up in every column and chunk, and are worked out once."""
-        cells, known = text.to_list(), self._known.setdefault(style, {})
-        spellings = {spelling: number for number, spelling in enumerate(dict.fromkeys(cells))}
-        if len(spellings) > _MOST_WORDS:
-            return _read_spelled(text, style, self._missing)
-        if len(known) > 100 * _MOST_WORDS:
-            known.clear()
-        if new := [spelling for spelling in spellings if spelling not in known]:
-            read = _read_spelled(pl.Series(new), style, self._missing)
-            known.update(zip(new, zip(*read, strict=True), strict=True))
-        which = np.fromiter(map(spellings.__getitem__, cells), np.int64, len(cells))
-        return Cells(
-            *(np.array(part)[which] for part in zip(*map(known.__getitem__, spellings), strict=True))
-        )
+def read_cells(cells: pl.Series, style: Style, missing: Sequence[float | str]) -> Cells:
+    values = _plain(cells, style.mark).to_numpy(writable=True)
+    blank, state = cells.is_null().to_numpy(writable=True), np.zeros(len(cells), bool)
+    if cells.dtype == pl.String and len(rest := np.flatnonzero(~np.isfinite(values) & ~blank)):
+        spellings, which = spellings_of(cells.gather(rest))
+        values[rest], blank[rest], state[rest] = _read_spelled(spellings, style, missing).take(which)
+    values[np.abs(values) > 1e100] = np.nan  # infinity, or the largest float in its place
+    for sentinel in _sentinels(missing):
+        values[np.abs(values - sentinel) <= 1e-7 * abs(sentinel)] = np.nan
+    return Cells(values, blank, state)
 
 
 def _sentinels(missing: Sequence[float | str]) -> list[float]:
@@ -186,19 +161,19 @@ def _sentinels(missing: Sequence[float | str]) -> list[float]:
     return written.cast(pl.Float64, strict=False).drop_nulls().to_list()
 
 
-def _plain(cells: pl.Series, mark: str) -> pl.Expr:
+def _plain(cells: pl.Series, mark: str) -> pl.Series:
     """The fast way, for cells that are just a number."""
-    text = pl.col(cells.name)
     if cells.dtype == pl.String:
-        if any(cell and cell != cell.strip() for cell in cells.head(5)):
-            text = text.str.strip_chars()
+        if any(cell and cell != cell.strip() for cell in cells.gather_every(len(cells) // 50 + 1)):
+            cells = cells.str.strip_chars()
         if mark == ",":
-            text = text.str.replace(".", "?", literal=True).str.replace_all(",", ".", literal=True)
-    return text.cast(pl.Float64, strict=False)
+            cells = cells.str.replace(".", "?", literal=True).str.replace_all(",", ".", literal=True)
+    return cells.cast(pl.Float64, strict=False)
 
 
 def _read_spelled(spellings: pl.Series, style: Style, missing: Sequence[float | str]) -> Cells:
-    text = _without_unit(tidy(spellings), style.unit)
+    spellings, factors = _without_unit(spellings, style.unit)
+    text = tidy(spellings)
     cell, mark, other = pl.col("cell"), style.mark, _OTHER[style.mark]
     digits = (
         pl.when(cell.str.contains(_grouped(mark)))
@@ -210,7 +185,7 @@ def _read_spelled(spellings: pl.Series, style: Style, missing: Sequence[float | 
     )
     if style.ledger_signs:
         digits = digits.str.replace(r"^\((.*)\)$|^(.*)-$", "-${1}${2}")
-    numbers = text.to_frame("cell").select(digits.cast(pl.Float64, strict=False)).to_series()
+    numbers = text.to_frame("cell").select(digits.cast(pl.Float64, strict=False)).to_series() * factors
     unwanted = {str(entry).strip().lower() for entry in missing}
     known = {word: value for word, value in STATES.items() if word not in unwanted}
     states = text.replace_strict(known, default=None, return_dtype=pl.Float64)

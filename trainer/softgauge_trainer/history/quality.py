@@ -1,19 +1,24 @@
 """Quality columns: telling them from tags, and telling which of their entries mean good."""
 
 import re
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Bools
+from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.errors import InputError
-from softgauge_trainer.history.names import fold
+from softgauge_trainer.history.names import fold, listed
 from softgauge_trainer.history.numbers import tidy
-from softgauge_trainer.history.table import share_matching
+from softgauge_trainer.history.table import Column, spellings_of
 from softgauge_trainer.history.vocabulary import GOOD, NOT_GOOD, QUALITY, STATES, STATUS, says
 
 _UA_NOT_GOOD = 0x4000_0000
 _DA_GOOD = range(192, 220)
+_TRUTHS = {**STATES, "y": 1, "n": 0, "t": 1, "f": 0, "ja": 1, "nein": 0}
+MOST_CODES = 16
+USUAL = 0.9
+"""The share of the values that an unknown code must have to be taken for good."""
 
 
 def quality_stem(name: str) -> tuple[str, str] | None:
@@ -30,67 +35,83 @@ def quality_stem(name: str) -> tuple[str, str] | None:
     return None
 
 
-def is_quality(name: str, cells: pl.Series, sure: bool) -> bool:
+def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
     """`sure` says that the column can hardly be a tag: it is in a long table, or named after another column.
 
     Otherwise its entries must prove it, since `Pump status` and `Steam quality` are tags.
     """
-    stem = quality_stem(name)
-    if cells.dtype == pl.String and not cells.head(20).cast(pl.Float64, strict=False).is_not_null().any():
-        if share_matching(cells, "^(?:good|好)") > 0 and share_matching(cells, f"{GOOD}|{NOT_GOOD}") > 0.8:
-            return True
-        if stem and share_matching(cells, f"{GOOD}|{NOT_GOOD}") > 0.3:
-            return True
+    stem = quality_stem(header)
+    entries = [entry for entry in tidy(cells.drop_nulls().unique().head(200).cast(pl.String)) if entry]
+    judging = sum(bool(re.match(f"{GOOD}|{NOT_GOOD}", entry)) for entry in entries)
     if stem is None:
-        return False
-    entries = tidy(cells.cast(pl.String).drop_nulls().unique())
+        return judging > 0.8 * len(entries) and any(entry.startswith(("good", "好")) for entry in entries)
     codes = [code for code in map(_code, entries) if code is not None]
-    if len(entries) > 16 or any(code % 1 for code in codes):
+    if judging and len(codes) <= MOST_CODES:
+        return True
+    if not 0 < len(entries) <= MOST_CODES or any(code % 1 for code in codes):
         return False
     if 192 in codes or any(abs(code) >= _UA_NOT_GOOD for code in codes):
         return True
-    named = says(QUALITY, stem[1])
-    if named:
+    if says(QUALITY, stem[1]):
         return sure or "valid" in stem[1].lower()
-    # A bare `State` that is always filled with words may be the plant's.
-    return sure and not stem[0] and (bool(codes) or cells.has_nulls() or "n" in entries)
+    # Letters are flags, but a `State` of on and off, or of other words on every row, is the plant's.
+    flags = all(len(entry) <= 2 and entry.isalpha() for entry in entries)
+    coded = not stem[0] and (bool(codes) or cells.has_nulls())
+    return sure and (flags or coded) and not any(entry in STATES for entry in entries)
 
 
 def _code(entry: str) -> float | None:
     try:
-        return STATES[entry] if entry in STATES else int(entry, 16) if entry[:2] == "0x" else float(entry)
+        return _TRUTHS[entry] if entry in _TRUTHS else int(entry, 16) if entry[:2] == "0x" else float(entry)
     except ValueError:
         return None
 
 
-def rejected(name: str, cells: pl.Series) -> tuple[Bools, str]:
-    """The rows whose quality is not good, and the entries taken as good. A blank entry objects to nothing."""
-    counted = cells.drop_nulls().alias("entry").value_counts(sort=True, name="rows")
-    entries = counted["entry"].cast(pl.String)
-    spelled = {entry: plain for entry, plain in zip(entries, tidy(entries), strict=True) if plain}
-    codes = {entry: code for entry, plain in spelled.items() if (code := _code(plain)) is not None}
-    good = {entry for entry, plain in spelled.items() if re.match(GOOD, plain) or plain in ("g", "n")}
-    word = (quality_stem(name) or ("", name))[1].lower()
+def good_entries(column: Column, cells: pl.Series, values: Floats) -> tuple[str, ...]:
+    """By a standard's codes or by their words. Else the usual one, if the `values` that they judge agree."""
+    spellings, which = spellings_of(cells)
+    plain = {entry: tidied for entry, tidied in zip(spellings, tidy(spellings), strict=True) if tidied}
+    codes = {entry: code for entry, tidied in plain.items() if (code := _code(tidied)) is not None}
+    good = [entry for entry, tidied in plain.items() if re.match(GOOD, tidied) or tidied == "g"]
+    word = (quality_stem(column.header) or ("", column.header))[1].lower()
     if any(code in _DA_GOOD for code in codes.values()):
-        good |= {entry for entry, code in codes.items() if code in _DA_GOOD}
-    elif any(abs(code) >= _UA_NOT_GOOD for code in codes.values()):
-        good |= {entry for entry, code in codes.items() if 0 <= code < _UA_NOT_GOOD}
-    elif "valid" in word or "good" in word or "questionable" in word:
-        good |= {entry for entry, code in codes.items() if code == ("questionable" not in word)}
-    elif not good and (
-        unknown := [entry for entry, plain in spelled.items() if not re.match(NOT_GOOD, plain)]
+        return (*good, *(entry for entry, code in codes.items() if code in _DA_GOOD))
+    if any(abs(code) >= _UA_NOT_GOOD for code in codes.values()):
+        return (*good, *(entry for entry, code in codes.items() if 0 <= code < _UA_NOT_GOOD))
+    if codes and re.search("valid|good|questionable", word):
+        good += [entry for entry, code in codes.items() if code == ("questionable" not in word)]
+    if (
+        good
+        or all(re.match(NOT_GOOD, tidied) for tidied in plain.values())
+        or (codes and "questionable" in word)
     ):
-        # Historians disagree on whether 0 or 1 is good, but most samples are. Some mark only the others.
-        rows = dict(zip(entries, counted["rows"], strict=True))
-        usual = [entry for entry in unknown if codes.get(entry, entry) == codes.get(unknown[0], unknown[0])]
-        marked = sum(rows[entry] for entry in spelled)
-        if marked > len(cells) / 2 or codes.get(usual[0]) == 0:
-            if sum(rows[entry] for entry in usual) < 0.6 * sum(rows[entry] for entry in unknown):
-                raise InputError(
-                    f"It is not clear which of {', '.join(unknown[:5])} means good in column {name!r}. "
-                    "Write Good and Bad there, or remove the column."
-                )
-            good = set(usual)
-    bad = [entry for entry in spelled if entry not in good]
-    mask = cells.is_in(bad).fill_null(False).to_numpy() if bad else np.zeros(len(cells), bool)
-    return mask, ", ".join(sorted(good)[:4]) or "a blank"
+        return tuple(good)
+
+    # Historians disagree on whether 0 or 1 is good, and some mark only the values that are not.
+    valued = ~np.isnan(values)
+    counts = np.bincount(which[valued], minlength=len(spellings))
+    counts[[bool(re.match(NOT_GOOD, plain.get(entry, ""))) for entry in spellings]] = 0
+    usual = int(np.argmax(counts))
+    own, rest = values[valued & (which == usual)], values[valued & (which != usual)]
+    stuck = len(np.unique(own)) == 1 < len(np.unique(rest))
+    blank = spellings[usual] not in plain
+    denied = codes.get(spellings[usual]) == 0 and re.search("valid|good", word)
+    if stuck or denied or not (blank or counts[usual] >= USUAL * counts.sum()):
+        raise InputError(
+            f"It is not clear which of {listed(list(plain))} means good in column {column.name!r}. "
+            f'Name those that do, as in --quality "{column.name}={next(iter(plain))}", '
+            "or give --quality none if it is no quality."
+        )
+    return tuple(entry for entry in plain if _key(plain[entry]) == _key(plain.get(spellings[usual], "")))
+
+
+def rejected(cells: pl.Series, good: Iterable[str | int]) -> Bools:
+    """The rows whose quality is not good. A blank entry objects to nothing."""
+    spellings, which = spellings_of(cells)
+    accepted = {"", *map(_key, tidy(pl.Series(list(map(str, good)), dtype=pl.String)))}
+    return np.array([_key(entry) not in accepted for entry in tidy(spellings)])[which]
+
+
+def _key(entry: str) -> str | float:
+    """So that 1, 1.0 and True are one entry."""
+    return entry if (code := _code(entry)) is None else code

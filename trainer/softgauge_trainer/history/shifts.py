@@ -1,33 +1,29 @@
-"""Tables whose rows are for a shift or another interval, put into one form: `2026-01-05 00:00~08:00`.
+"""Shifts, beside a date or in the header, put into one form: `2026-01-05 00:00~08:00`.
 
-A shift's hours are written beside the date or in the header, or else `--shift` gives them for its name.
+A shift's hours are written in the table, or else `--shift` gives them for its name. A word alone makes no
+shift: hours must follow one another through the day, and names must take turns within it.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Mapping, Sequence
 from unicodedata import normalize
 
 import polars as pl
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.clocks import Clock, as_days, find_clocks, has_time_of_day
-from softgauge_trainer.history.dates import CLOCK, DATES
+from softgauge_trainer.history.clocks import DATE_AND_MORE, Clock, as_days, has_time_of_day
+from softgauge_trainer.history.dates import CLOCK
+from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.names import fold, listed, split_unit
-from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import Column, share_matching
 from softgauge_trainer.history.vocabulary import says
 
-Rewrite = Callable[[pl.DataFrame], pl.DataFrame]
 _HOUR = (
     r"(?>(\d\d?)(?:[:.h时点時시]?(\d\d))?(?:[:分]\d\d)?"
     r"(?: ?([ap])\.?m\b\.?| ?(?:uhr|hrs?|h)\b|[分时点時시])?)"
 )
 # Whatever stands between two times of day says "until", in some language.
 _HOURS = re.compile(rf"(?i)(?<![\d:.-])(?=({_HOUR}[^\d:.+]{{1,8}}{_HOUR})(?![\d:.-]))")
-_DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
 MOST_SHIFTS = 6
 
 
@@ -68,199 +64,103 @@ def _are_hours(texts: Sequence[str], sure: bool = False) -> bool:
     return all(re.search(plain, text) for text in texts) or (bool(starts & ends) and length >= 12)
 
 
-def as_intervals(
-    columns: list[Column], sample: pl.DataFrame, source: Source, notes: list[str]
-) -> tuple[list[Column], Rewrite] | None:
-    """The new columns, and what to do to each chunk of rows. None for a table of instants."""
-    if (index := _date_with_shift(sample.head(300), source)) is not None:
-        part = partial(_apart, index=index)
-        if found := as_intervals(
-            [*columns, Column(f"after {columns[index].name}")], part(sample), source, notes
-        ):
-            return found[0], lambda rows: found[1](part(rows))
-    clocks = find_clocks(columns, sample.head(300), source.time_column)
-    if not clocks or clocks[0].kind not in ("date", "serial", "calendar"):
-        return None
-    if ends := _start_and_end(columns, sample, clocks):
-        return _without(columns, ends[1]), lambda rows: _joined(rows, *ends)
-    clock = clocks[0]
-    if clock.kind == "calendar":
-        dates, timed = clock.columns[:3], len(clock.columns) > 3
-    else:
-        dates, timed = clock.columns[:1], has_time_of_day(clock, sample[:, clock.columns[0]])
-    if timed or source.shifts == {}:
-        return None
-    sheet = _Sheet(columns, sample.head(5000), clock._replace(columns=dates), source.shifts or {}, notes)
-    others = [index for index in range(len(columns)) if index not in dates]
-    if len(clock.columns) > len(dates):  # a time of day beside the date
-        return sheet.by_rows(clock.columns[1:])
-    if shifts := sheet.by_rows(others) or sheet.by_columns(others):
-        return shifts
-    sheet.refuse_unknown_shifts(others)
-    notes.append("The rows have dates alone, and stand at midnight. If the columns are shifts, give --shift.")
-    return None
+class Shifts:
+    """Those of one sheet. `given` is the declared hours of each, by its name."""
 
-
-def _date_with_shift(sample: pl.DataFrame, source: Source) -> int | None:
-    """The column that has cells such as `2026-01-05 Night`. Those with a time of day are read as times."""
-    given = set(map(_bare, source.shifts or ()))
-    for index, cells in enumerate(sample.get_columns()[:5]):
-        if cells.dtype == pl.String and (rests := cells.str.extract(_DATE_AND_MORE, 2)).count():
-            entries = rests.drop_nulls().unique()
-            named = (_bare(e) in given or hours_in(e) or _shift_named(e) or e.isalpha() for e in entries)
-            clocked = entries.str.contains(r"^\d\d?:\d").any()
-            if rests.count() > cells.count() / 2 and len(entries) > 1 and not clocked and all(named):
-                return index
-    return None
-
-
-def _apart(rows: pl.DataFrame, index: int) -> pl.DataFrame:
-    cells = rows[:, index]
-    days, shifts = cells.str.extract_groups(_DATE_AND_MORE).struct.unnest()
-    return rows.with_columns(days.fill_null(cells).alias(cells.name), shifts.alias(f"{cells.name} +"))
-
-
-def _start_and_end(
-    columns: list[Column], sample: pl.DataFrame, clocks: list[Clock]
-) -> tuple[int, int] | None:
-    """A table's only two times, if they are so named, or if each row starts where the one before ends."""
-    timing = {index for clock in clocks if clock.kind == "date" for index in clock.columns}
-    days = {clock.columns[0] for clock in clocks[:1] if len(clock.columns) > 1}
-    after = {index + 1 for index in timing if index + 1 < len(columns)} - timing
-    both = sorted(timing - days | {i for i in after if share_matching(sample[:300, i], CLOCK) > 0.5})
-    if len(both) != 2:
-        return None
-    names = [columns[index].name for index in both]
-    for first, last in ((0, 1), (1, 0)):
-        if says(words.START, names[first]) and says(words.END, names[last]) and both[first] in timing:
-            return both[first], both[last]
-    starts, ends = sample[:5000, both].cast(pl.String).drop_nulls().unique(maintain_order=True)
-    chained = (starts[1:] == ends[:-1]).sum() > 0.6 * max(len(starts) - 1, 2)
-    # An hourly table may have its times in two zones, an hour apart.
-    other = any(says(words.TIME, name) or re.search("(?i)utc|gmt", name) for name in names)
-    return (both[0], both[1]) if chained and not other else None
-
-
-def _without(columns: Sequence[Column], *dropped: int) -> list[Column]:
-    return [column for index, column in enumerate(columns) if index not in dropped]
-
-
-def _joined(rows: pl.DataFrame, start: int, end: int) -> pl.DataFrame:
-    first, last = (rows[:, index].cast(pl.String) for index in (start, end))
-    both = (first + "~" + last).zip_with((first + last).str.contains(r"\d").fill_null(False), first)
-    return rows.with_columns(both.alias(first.name)).drop(last.name)
-
-
-class _Sheet:
-    """A table with dates and no times of day."""
-
-    def __init__(
-        self,
-        columns: list[Column],
-        sample: pl.DataFrame,
-        clock: Clock,
-        shifts: Mapping[str, str],
-        notes: list[str],
-    ) -> None:
-        self.columns, self.sample, self.clock, self.notes = columns, sample, clock, notes
-        self.given, self.shifts = shifts, dict[str, str]()
-        for name, text in shifts.items():
+    def __init__(self, sheet: Sheet, given: Mapping[str, str]) -> None:
+        self._sheet, self._names, self._hours = sheet, list(given), dict[str, str]()
+        for name, text in given.items():
             if (hours := hours_in(text)) is None:
                 raise InputError(f"The shift {name!r} has the hours {text!r}. Write them like 22:00-06:00.")
-            self.shifts[_bare(name)] = hours
+            self._hours[_bare(name)] = hours
 
-    def by_rows(self, candidates: Sequence[int]) -> tuple[list[Column], Rewrite] | None:
-        """A column has each row's shift."""
-        for index in sorted(candidates, key=lambda index: not says(words.SHIFT, self.columns[index].name)):
-            entries, name = self._entries(index), self.columns[index].name
-            sure = says(words.SHIFT, name) or says(words.TIME, name)
-            hours = partial(self._hours, spelled=_are_hours(entries, sure))
-            if sum(map(bool, map(hours, entries))) <= len(entries) / 2:
-                continue
-            # Under another header, 1 and 2 may be anything, unless they take turns within a day.
-            vague = all(map(str.isdigit, entries)) and not self._take_turns(index)
-            if sure or not (vague or says(words.EQUIPMENT, name)):
-                self.notes.append(f"Column {name!r} gives each row's shift.")
-                columns = _without(self._with_date(), index, *self.clock.columns[1:])
-                return columns, partial(self._stamped, index=index, hours_of=hours)
-        return None
+    def by_rows(self, clock: Clock, candidates: Sequence[int]) -> Clock:
+        """With the column that has each row's shift, if there is one. Its entries are rewritten as hours."""
+        sheet, date = self._sheet, clock.columns[0]
+        cells = sheet.written[date].cast(pl.String)
+        rests = cells.head(300).str.extract(DATE_AND_MORE, 2).drop_nulls()
+        if len(rests) > cells.head(300).count() / 2 and not rests.str.contains(r"^\d\d?:\d").any():
+            days, rests = cells.str.extract_groups(DATE_AND_MORE).struct.unnest()
+            if (hours := self._hours_of(rests, days, date)) is not None:
+                sheet.written[date] = days + " " + hours
+                return clock
+        if not self.dates_alone(clock._replace(beside=None)):
+            return clock
+        days = as_days(clock, sheet.written)
+        if clock.beside is not None:
+            candidates = [clock.beside]
+        for index in sorted(candidates, key=lambda index: not sheet.columns[index].says(words.SHIFT)):
+            cells = sheet.entries(index).cast(pl.String).str.strip_chars()
+            # Under a merged cell, both are blank.
+            cells = cells.zip_with(sheet.written[date].is_not_null(), cells.forward_fill())
+            if (hours := self._hours_of(cells, days, index)) is not None:
+                sheet.written[index] = hours
+                return clock._replace(beside=index, scale=0)
+        return clock
 
-    def by_columns(self, candidates: Sequence[int]) -> tuple[list[Column], Rewrite] | None:
-        """Each shift has columns of its own. What else their headers say names the tag."""
-        headers = {index: split_unit(self.columns[index].name)[0] for index in candidates}
-        spelled = _are_hours([text for text in headers.values() if _may_have_hours(text)])
-        found = {i: parted for i, header in headers.items() if (parted := self._parted(header, spelled))}
-        shifts = list(dict.fromkeys(hours for hours, _ in found.values()))
-        if len(shifts) < 2:
-            return None
-        tags = {tag: replace(self.columns[i], name=tag, aliases=()) for i, (_, tag) in found.items()}
-        places = {parted: index for index, parted in found.items()}
-        if len(places) < len(found):
-            raise InputError("Several columns are for the same shift. Add each one's tag to its header.")
-        rest = [index for index in candidates if index not in found]
-        # A figure or remark for the day is no shift's. A label that tells its rows apart is every shift's.
-        labels = [i for i in rest if share_matching(self.sample[:, i], r"^[-+]?\d*[.,]\d") < 0.1]
-        labels = [i for i in labels if self._take_turns(i) or says(words.TAG, self.columns[i].name)]
-        if daily := [self.columns[index].name for index in rest if index not in labels]:
-            if unmet := [name for name, hours in self.given.items() if hours_in(hours) not in shifts]:
-                raise InputError(
-                    f"No column is for the shift {unmet[0]!r}, and no shift is given for {listed(daily)}. "
-                    "Name each --shift as the header does."
-                )
-            self.notes.append(f"Columns left out, as they are for no one shift: {listed(daily)}.")
-        self.notes.append(f"The columns are shifts, of {listed(list(tags))}.")
+    def dates_alone(self, clock: Clock) -> bool:
+        if clock.kind == "calendar":
+            return len(clock.used) == 3
+        single = len(clock.used) == 1 and clock.kind in ("date", "serial")
+        return single and not has_time_of_day(clock, self._sheet.written[clock.columns[0]])
 
-        def rewrite(rows: pl.DataFrame) -> pl.DataFrame:
-            days = self._days(rows).forward_fill()
-            dated = days.str.contains(r"\d").fill_null(False)
-            rows, days = rows.filter(dated), days.filter(dated)
-            parts = [
-                rows.select(
-                    (days + " " + hours).alias("time"),
-                    *(pl.nth(index).alias(f"label {index}") for index in labels),
-                    *(
-                        (pl.nth(places[hours, tag]) if (hours, tag) in places else pl.lit(None))
-                        .cast(pl.String)
-                        .alias(f"tag {tag}")
-                        for tag in tags
-                    ),
-                ).with_row_index()
-                for hours in sorted(shifts)
-            ]
-            return pl.concat(parts).sort("index", maintain_order=True).drop("index")
-
-        return [Column("time"), *(self.columns[index] for index in labels), *tags.values()], rewrite
-
-    def refuse_unknown_shifts(self, candidates: Sequence[int]) -> None:
-        """In any language, the sign is a column with a few entries that take turns within each day."""
-        headers = [self.columns[index].name for index in candidates]
-        if len(named := list(dict.fromkeys(filter(None, map(_shift_named, headers))))) > 1:
-            raise _needs_hours("The header", named)
-        for index, name in zip(candidates, headers, strict=True):
-            entries = self._entries(index)
-            labels = not any(re.fullmatch(r"(?![0-6]$)[-+]?[\d., ]+(?:e[-+]?\d+)?", e) for e in entries)
-            roles = (words.TAG, words.EQUIPMENT, words.UNIT, words.VALUE, words.QUALITY, words.STATUS)
-            likely = len(entries) <= MOST_SHIFTS and not any(says(role, name) for role in roles)
-            known = says(words.SHIFT, name) or len(set(map(_shift_named, entries)) - {None}) > 1
-            if entries and labels and (known or (likely and self._take_turns(index))):
-                raise _needs_hours(f"Column {name!r}", entries)
-
-    def _take_turns(self, index: int) -> bool:
-        days = self._days(self.sample).forward_fill().alias("day")
-        pairs = pl.DataFrame([days, self.sample[:, index].alias("cell")]).drop_nulls()
-        return pairs.n_unique() > 1.4 * days.n_unique()
-
-    def _entries(self, index: int) -> list[str]:
-        cells = self.sample[:, index].cast(pl.String).str.strip_chars().str.strip_suffix(".0").drop_nulls()
-        cells = cells.filter(
-            ~cells.str.contains(f"(?i){words.SUMMARY}|^$") & (cells != self.columns[index].name)
+    def _hours_of(self, cells: pl.Series, days: pl.Series, index: int) -> pl.Series | None:
+        """Each row's hours, if the cells are shifts."""
+        column = self._sheet.columns[index]
+        summary = cells.str.contains(f"(?i){words.SUMMARY}").fill_null(False)
+        rows = pl.DataFrame({"day": days, "entry": cells}).filter(
+            ~summary, cells != "", days.str.contains(r"\d")
         )
-        return cells.unique(maintain_order=True).head(100).to_list()
+        entries = rows["entry"].unique(maintain_order=True).to_list()
+        if not 0 < len(entries) <= 300:
+            return None
+        sure = column.says(words.SHIFT, words.TIME)
+        spelled, take_turns = _are_hours(entries, sure), rows.n_unique() > 1.4 * rows["day"].n_unique()
+        hours = {e: self._hours.get(_bare(e)) or (hours_in(e) if spelled else None) for e in entries}
+        unknown = [entry for entry in entries if not hours[entry]]
+        if len(unknown) < len(entries) / 2:
+            # Under another header, 1 and 2 may be anything, unless they take turns within a day.
+            vague = all(map(str.isdigit, entries)) and not take_turns
+            shifts = sure or not (vague or column.says(words.EQUIPMENT))
+        else:
+            named = column.says(words.SHIFT) or len(set(map(_shift_named, entries)) - {None}) > 1
+            shifts = named and take_turns and rows.n_unique() <= MOST_SHIFTS * rows["day"].n_unique()
+        if not shifts:
+            return None
+        if unknown:
+            raise _needs_hours(f"Column {column.name!r}", unknown)
+        self._sheet.summary |= summary.to_numpy()
+        self._sheet.notes.append(f"Column {column.name!r} gives each row's shift.")
+        return cells.replace_strict(hours, default=None, return_dtype=pl.String)
 
-    def _hours(self, entry: str, spelled: bool) -> str | None:
-        return self.shifts.get(_bare(entry)) or (hours_in(entry) if spelled else None)
+    def by_columns(self, candidates: Sequence[int]) -> dict[str, dict[int, str]]:
+        """For the hours of each shift, its columns with the tag that the rest of their headers names."""
+        headers = {index: split_unit(self._sheet.columns[index].header)[0] for index in candidates}
+        spelled = _are_hours([text for text in headers.values() if _may_have_hours(text)])
+        shifts: dict[str, dict[int, str]] = {}
+        unknown: dict[str, list[str]] = {}
+        for index, header in headers.items():
+            hours, tag = self._parted(header, spelled)
+            if hours and tag in shifts.get(hours, {}).values():
+                raise InputError("Several columns are for the same shift. Add each one's tag to its header.")
+            if hours:
+                shifts.setdefault(hours, {})[index] = tag
+            elif name := _shift_named(header):
+                unknown.setdefault(tag, []).append(name)
+        # `Day tank` and `Night tariff` are no shifts, as they are not of one tag.
+        if names := next((names for names in unknown.values() if len(set(names)) > 1), None):
+            raise _needs_hours("The header", names)
+        if len(shifts) < 2:
+            return {}
+        daily = [header for i, header in headers.items() if not any(i in own for own in shifts.values())]
+        if daily and (unmet := [name for name in self._names if self._hours[_bare(name)] not in shifts]):
+            raise InputError(
+                f"No column is for the shift {unmet[0]!r}, and no shift is given for {listed(daily)}. "
+                "Name each --shift as the header does."
+            )
+        return shifts
 
-    def _parted(self, text: str, spelled: bool) -> tuple[str, str] | None:
+    def _parted(self, text: str, spelled: bool) -> tuple[str | None, str]:
         """The hours that a header names, and the rest of it."""
         if re.search(CLOCK, text) and not hours_in(text):
             return text, "Value"
@@ -269,42 +169,12 @@ class _Sheet:
             text, start = normalize("NFKC", text), found.start()
             text, hours = f"{text[:start]} {text[found.end(1) :]}", hours_in(found[1])
         for piece in (text, *_pieces(text)):
-            if _bare(piece) in self.shifts and (len(piece) > 1 or piece == text):
-                text, hours = text.replace(piece, " "), hours or self.shifts[_bare(piece)]
+            if _bare(piece) in self._hours and (len(piece) > 1 or piece == text):
+                text, hours = text.replace(piece, " "), hours or self._hours[_bare(piece)]
+        while name := _shift_named(text):
+            text = text.replace(name, " ")
         kept = [part for part in text.split() if re.search(r"[^\W_]", part) and not says(words.SHIFT, part)]
-        kept = [part for part in kept if not _shift_named(part)]
-        return (hours, " ".join(kept).strip("_-/,:") or "Value") if hours else None
-
-    def _days(self, rows: pl.DataFrame) -> pl.Series:
-        return as_days(self.clock, [rows[:, index] for index in self.clock.columns])
-
-    def _with_date(self) -> list[Column]:
-        first = self.clock.columns[0]
-        return (
-            [*self.columns[:first], Column("time"), *self.columns[first + 1 :]]
-            if self.clock.kind == "calendar"
-            else self.columns
-        )
-
-    def _stamped(self, rows: pl.DataFrame, index: int, hours_of: Callable[[str], str | None]) -> pl.DataFrame:
-        days, cells = (
-            self._days(rows),
-            rows[:, index].cast(pl.String).str.strip_chars().str.strip_suffix(".0"),
-        )
-        # Under a merged cell, both are blank.
-        cells = cells.zip_with(days.is_not_null(), cells.forward_fill())
-        idle = cells.str.contains(f"(?i){words.SUMMARY}").fill_null(False)
-        days = days.forward_fill()
-        dated = days.str.contains(r"\d").fill_null(False)
-        hours = {
-            entry: hours_of(entry) for entry in cells.filter(dated & ~idle).unique().drop_nulls() if entry
-        }
-        if unknown := sorted(entry for entry in hours if not hours[entry]):
-            raise _needs_hours(f"Column {self.columns[index].name!r}", unknown)
-        stamps = days + " " + cells.replace_strict(hours, default=None, return_dtype=pl.String)
-        stamps = cells.zip_with(idle, stamps.zip_with(dated, days))
-        date, *dropped = (rows.columns[at] for at in (*self.clock.columns, index))
-        return rows.with_columns(stamps.alias(date)).drop(dropped)
+        return hours, " ".join(kept).strip("_-/,:") or "Value"
 
 
 def _may_have_hours(header: str) -> bool:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_trainer.history.source import Source
 
 
 class Samples(NamedTuple):
@@ -52,6 +53,8 @@ class Track:
     aliases: tuple[str, ...] = ()
     window: float | None = None
     """The seconds over which each value is the mean, up to its time."""
+    labels: dict[str, str] = field(default_factory=dict)
+    """What its file says of the series, other than its name: by where it says so."""
 
     def samples(self) -> Samples:
         if self.blank is None:
@@ -76,14 +79,16 @@ class Recording:
     """One table. `zone` is None where its times name none; without times, rows are numbered from 1."""
 
     name: str
+    source: Source
+    """The declaration that it was read by."""
     tracks: list[Track]
     times: Ints
     timed: bool = True
     zone: str | None = None
     repeats: int = 0
     stops: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    change_only: bool | None = None
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def overlaps(self, other: "Recording") -> bool:
         """Whether over half of the shorter one is of the same time as the other."""

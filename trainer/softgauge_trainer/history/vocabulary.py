@@ -32,7 +32,7 @@ CALENDAR = [
     for part in ("year|yr|年", "month|mo|月", "day|日", "hour|hr|时|小时", "minute|min|分", "second|sec|秒")
 ]
 TAG = _any_of(
-    r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric)s?(?:name|id|path|index)?"
+    r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric|entity|analyte)s?(?:name|id|path|index)?"
     r"|name|kks|field|messstelle|(?:测点|标签|变量|点|参数)(?:名|名称|编号|编码|号)?|位号|名称|项目|指标"
 )
 VALUE = _any_of(
@@ -55,12 +55,11 @@ SHIFT_NAME = _any_of(
 )
 CREW = _any_of(rf"{SHIFT.pattern}|crew|team|operator|analyst|班组|值别|值次|化验员")
 EQUIPMENT = _any_of(
-    r"(?:unit|boiler|device|station|plant|site|stack|side|line|train|mill|location|(?:sampl(?:e|ing))point)"
-    r"(?:id|no|number|name)?|anlage|block|seite|机组号?|炉号|侧别?|位置|[取采]样点"
+    r"(?:unit|boiler|device|facility|station|plant|site|stack|side|line|train|mill|location|(?:sampl(?:e|ing))point)"
+    r"(?:id|no|number|name|code)?|anlage|block|seite|机组号?|炉号|侧别?|位置|[取采]样点"
 )
 ROW_NUMBER = _any_of(
-    r"index|idx|id|no|nr|(?:row|rec(?:ord)?|scan|seq(?:uence)?)(?:no|nr|num|number|id)?|unnamed0|indexlevel0"
-    r"|xvalue|序号|编号|行号|"
+    r"(?:.*(?:id|no|nr|num|number|index|idx)|row|rec(?:ord)?|scan|seq(?:uence)?|unnamed0|indexlevel0|xvalue|.*号|)"
 )
 _EDGE = r"(?:period|interval|shift)?(?:{})(?:date|time|datetime|timestamp|zeit|时间)?(?:utc|local)?"
 START = _any_of(_EDGE.format("start|begin|from|von|beginn|début|inicio|desde|开始|起始|начало"))
@@ -79,7 +78,7 @@ NO_VALUE_PHRASES = (
 )
 NO_VALUE = (
     rf"^(?:{NO_VALUE_PHRASES}|bad|shutdown|configure|error|failed|invalid|timeout|n/?a|nan|null|none|[-+]?inf(?:inity)?"
-    r"|#[a-z/0]+[!?]?|#+|-+|—+|\?+|\*+|/|坏点|坏值|无效|无数据)$"
+    r"|#[a-z/0]+[!?]?|[^\w%‰]+|坏点|坏值|无效|无数据)$"
 )
 STATES = {
     **dict.fromkeys(

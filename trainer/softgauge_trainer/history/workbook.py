@@ -15,16 +15,18 @@ import polars as pl
 from softgauge_edge.errors import InputError, suggest
 from softgauge_trainer.history.header import HEAD_ROWS, find_header
 from softgauge_trainer.history.names import fold
-from softgauge_trainer.history.table import NoDataError, Table
+from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.table import NoDataError, Table, check_memory
 
 MOST_BYTES = 300_000_000
+_BYTES_PER_XML = 4
 _ROOMY = 5_000_000
 """Cells that a sheet may span, however few of them are filled."""
 _FILLED_CELL = r'<(?:\w+:)?c (?:[^>]* )?r="[A-Z]{1,3}[0-9]{1,9}"(?:[^>]*[^/>])?>'
 _CODE_PAGE = re.compile(rb"(\x09\x08\x10\x00\x00\x06\x05\x00.{12,400}?\x42\x00\x02\x00)..", re.DOTALL)
 
 
-def open_sheets(path: Path, wanted: str | None) -> dict[str, Callable[[], Table]]:
+def open_sheets(path: Path, source: Source) -> dict[str, Callable[[], Table]]:
     """For the sheet wanted, or for each, the function that reads it."""
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"The limit for a workbook is {MOST_BYTES // 10**6} MB. Save it as CSV.")
@@ -38,17 +40,19 @@ def open_sheets(path: Path, wanted: str | None) -> dict[str, Callable[[], Table]
         raise InputError(
             "It is damaged, protected by a password, or no workbook. Save it as xlsx or CSV."
         ) from error
+    wanted = source.sheet
     names = [name for name in book.sheet_names if wanted is None or fold(name) == fold(wanted)]
     if not names:
         known = book.sheet_names
         raise InputError(
             f"It has no sheet {wanted!r}.{suggest(str(wanted), known)} Its sheets: {', '.join(known)}."
         )
-    return {name: partial(_read_sheet, book, name, wanted is not None) for name in names}
+    return {name: partial(_read_sheet, book, name, source) for name in names}
 
 
 def _check_extents(book: zipfile.ZipFile) -> None:
     """The reader sets memory aside for the whole rectangle around a sheet's cells, and aborts without it."""
+    check_memory(_BYTES_PER_XML * sum(member.file_size for member in book.infolist()))
     for member in (name for name in book.namelist() if re.search(r"(?i)worksheets/[^/]+\.xml$", name)):
         count, lowest, rightmost = 0, (0, ""), (0, "")
         with book.open(member) as file:
@@ -72,11 +76,11 @@ def _check_extents(book: zipfile.ZipFile) -> None:
             )
 
 
-def _read_sheet(book: fastexcel.ExcelReader, name: str, wanted: bool) -> Table:
+def _read_sheet(book: fastexcel.ExcelReader, name: str, source: Source) -> Table:
     load = partial(book.load_sheet, name, header_row=None, skip_rows=0, schema_sample_rows=1)
     try:
         sheet = load(dtypes="string")
-        if sheet.visible != "visible" and not wanted:
+        if sheet.visible != "visible" and source.sheet is None:
             raise NoDataError("It is hidden.")
         text, numbers = sheet.to_polars(), load(dtypes="float").to_polars()
         if any(column.str.contains(r"\d,\d").any() for column in text):
@@ -89,9 +93,10 @@ def _read_sheet(book: fastexcel.ExcelReader, name: str, wanted: bool) -> Table:
         raise NoDataError("It is not a sheet of cells, or is damaged.") from error
     # A time of day is stored as a time on the day before 1900 began.
     text = text.select(pl.all().str.strip_prefix("1899-12-31 ").replace("1900-01-01 00:00:00", "24:00:00"))
-    header = find_header(text.head(HEAD_ROWS).fill_null("").rows())
+    header = find_header(text.head(HEAD_ROWS).fill_null("").rows(), source)
     cells = pl.DataFrame([_exact(*pair) for pair in zip(text, numbers, strict=True)])
-    return Table(header.columns, iter([cells[header.start :]]), header.start + 1, notes=header.notes)
+    found = {"sheet": name, **header.found}
+    return Table(header.columns, iter([cells[header.start :]]), header.start + 1, header.notes, found)
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:

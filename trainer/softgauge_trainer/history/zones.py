@@ -50,7 +50,7 @@ def read_instant(text: str, timezone: str | None) -> int:
     >>> read_instant("1970-01-01 08:00:01", "UTC+8")
     1000000000
     """
-    stamps = read_dates(pl.Series([text]), "ymd", []) if text[:4].isdigit() else None
+    stamps = read_dates(pl.Series([text]), "ymd") if text[:4].isdigit() else None
     if stamps is None or stamps.wall[0] == NO_TIME:
         raise InputError(f"{text!r} is not a time. Write it like 2024-01-31 or 2024-01-31T13:30:00+08:00.")
     return int(to_utc(stamps, zone_named(timezone or "UTC"), None, [])[0][0])
@@ -79,7 +79,7 @@ def to_utc(
     stamps: Stamps, zone: str | None, series: Ints | None, notes: list[str]
 ) -> tuple[Ints, str | None]:
     """The instants, and the zone to show them in. `series` tells apart the tags of a long table."""
-    wall, ahead, length = stamps
+    wall, ahead, length, _ = stamps
     readable = wall != NO_TIME
     stated, bare = readable & ~np.isnan(ahead), readable & np.isnan(ahead)
     times = np.where(stated, wall - np.nan_to_num(ahead).astype(np.int64) * SECOND, wall)

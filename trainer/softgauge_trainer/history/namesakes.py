@@ -1,0 +1,86 @@
+"""Tags of one name in several files or sheets: parts of one series, or different series."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.names import fold, listed
+from softgauge_trainer.history.track import Recording, Track
+
+Parts = list[tuple[Recording, Track]]
+_JOINING = 'If they are one series, give --suffix "", and the later file\'s values are used.'
+
+
+def keep_apart(tags: Sequence[Parts]) -> list[str]:
+    """Gives different series different names, and says so. A declared `suffix` is taken at its word."""
+    tags = [[(home, track) for home, track in parts if home.source.suffix is None] for parts in tags]
+    renamed: list[Track] = []
+    alike: list[Parts] = []
+    for parts in tags:
+        places = dict.fromkeys(place for _, track in parts for place in track.labels)
+        groups = [parts]
+        for place in places:
+            groups = [finer for group in groups for finer in _by_label(group, place, renamed)]
+        alike += groups
+    # Two units' pumps may well be off together, so one tag that differs speaks for its whole file.
+    rivals: set[Recording] = set()
+    for (one, ours), (other, theirs) in (pair for parts in alike for pair in combinations(parts, 2)):
+        if not {one, other} <= rivals and _disagree(ours, theirs):
+            if not one.overlaps(other) or one.name == other.name:
+                raise InputError(
+                    f"{one.name} and {other.name} give {ours.name!r} other values at the same time. "
+                    f"If they are different series, give each file a `suffix` in [[data]]. {_JOINING}"
+                )
+            rivals |= {one, other}
+    for parts in alike:
+        if len(contested := [(home, track) for home, track in parts if home in rivals]) > 1:
+            files = {home.source.path.stem for home, _ in contested}
+            several_sheets = len(files) < len(contested)
+            for home, track in contested:
+                file = home.source.path.stem if len(files) > 1 else None
+                label = filter(None, [file, home.source.sheet if several_sheets else None])
+                renamed.append(_renamed(track, " ".join(label)))
+    names = listed(list(dict.fromkeys(track.name for track in renamed)))
+    return (
+        [f"The files have different series under one name, which are kept apart: {names}. {_JOINING}"]
+        if renamed
+        else []
+    )
+
+
+def _by_label(parts: Parts, place: str, renamed: list[Track]) -> list[Parts]:
+    groups: dict[str, Parts] = {}
+    for home, track in parts:
+        groups.setdefault(fold(track.labels.get(place, "")), []).append((home, track))
+    if len(groups.keys() - {""}) < 2:
+        return [parts]
+    for _, track in parts:
+        if label := track.labels.get(place):
+            renamed.append(_renamed(track, label))
+            track.labels = {at: text for at, text in track.labels.items() if not text.startswith(label)}
+    return list(groups.values())
+
+
+def _renamed(track: Track, label: str) -> Track:
+    track.name, track.aliases = f"{track.name}.{label}", (*track.aliases, track.name)
+    return track
+
+
+def _disagree(one: Track, other: Track) -> bool:
+    """Whether, in the time that both cover, more values differ than a few corrections or rounding explain."""
+    if min(one.rows[-1], other.rows[-1]) <= max(one.rows[0], other.rows[0]):
+        return False
+    valid = [
+        (track.rows[~np.isnan(track.cells)], track.cells[~np.isnan(track.cells)]) for track in (one, other)
+    ]
+    (times, values), (denser_times, denser_values) = sorted(valid, key=lambda samples: len(samples[0]))
+    if not len(times):
+        return False
+    # A file may fill a gap in the other, so only values near to one of the other's are compared.
+    nearest = np.rint(np.interp(times, denser_times, np.arange(len(denser_times)))).astype(int)
+    reach = np.median(np.diff(denser_times)) / 2 if len(denser_times) > 1 else 0
+    near = np.abs(denser_times[nearest] - times) <= reach
+    differing = ~np.isclose(values[near], denser_values[nearest[near]], 1e-3, np.std(denser_values) / 20)
+    return bool(differing.sum() > max(2, near.sum() / 5))
