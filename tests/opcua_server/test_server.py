@@ -3,8 +3,12 @@
 import asyncio
 import math
 import socket
-from contextlib import contextmanager
+import struct
+import subprocess
+import time
+from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import pytest
 from asyncua import Client, ua
 from click.testing import CliRunner
@@ -16,9 +20,10 @@ from softgauge_edge.cli import main
 from softgauge_edge.config import load_config
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates
-from softgauge_edge.opcua_server import trust
+from softgauge_edge.opcua_server import door, trust
 from softgauge_edge.sink import Site
 from tests.peers import free_port, wait_for
+from tests.peers.mosquitto import program
 from tests.peers.opcua import PeerError
 from tests.peers.opcua_client import OpcuaClient
 
@@ -210,3 +215,107 @@ def test_check_says_when_the_certificate_does_not_name_the_address(tmp_path):
     assert "does not name" in edge.checked()
     assert edge.trust("--clients", "--renew").exit_code == 0
     assert "does not name" not in edge.checked()
+
+
+def test_a_certificate_for_every_address_names_each_of_them(tmp_path):
+    edge = Edge(tmp_path)
+    edge.path.write_text(edge.path.read_text().replace('listen = "127.0.0.1', 'listen = "0.0.0.0'))
+    settings, state_dir = load_config(edge.path).opcua_server, edge.config.state_dir
+    nameless = certificates.own_identity(state_dir / trust.FOLDER, "server", False)
+    assert "does not name" in " ".join(trust.identity_warnings(settings, nameless))
+    assert edge.trust("--clients", "--renew").exit_code == 0
+    own = trust.server_identity(settings, state_dir)
+    assert not trust.identity_warnings(settings, own)
+    entries = [entry for interface in psutil.net_if_addrs().values() for entry in interface]
+    addresses = {each.address for each in entries if each.family == socket.AF_INET}
+    assert "127.0.0.1" in addresses
+    for address in (each for each in addresses if not each.startswith("169.254.")):
+        asking = [
+            program("openssl"),
+            "x509",
+            "-inform",
+            "DER",
+            "-in",
+            own.path,
+            "-noout",
+            "-checkip",
+            address,
+        ]
+        assert "does match" in subprocess.check_output(asking, text=True)
+
+
+def test_a_subscription_that_timed_out_says_so_while_another_client_is_served(open_edge, client, tmp_path):
+    client.monitor("nox.Value")
+    with OpcuaClient(tmp_path) as cut_off:
+        cut_off.connect(open_edge.url, "None")
+        with pytest.raises(PeerError, match="BadNoSubscription"):
+            cut_off.publish()
+        lost = cut_off.subscribe_by_hand("nox.Value")
+        time.sleep(1.5)
+        assert cut_off.publish() == [lost, ["BadTimeout"]]
+        with pytest.raises(PeerError, match="BadNoSubscription"):
+            cut_off.publish()
+    open_edge.server.publish(tick(40.0))
+    arrives(client, "nox.Value", value=40, status="Good")
+
+
+def test_every_notification_has_both_times_and_an_expiry_comes_after_its_estimate(
+    open_edge, client, monkeypatch
+):
+    client.seen()
+    client.monitor("nox.Value", "nox.Quality")
+    seen = []
+
+    def last(status):
+        seen.extend(client.seen())
+        return next((each for each in seen if (each["name"], each["status"]) == ("nox.Value", status)), None)
+
+    wait_for(lambda: last("BadWaitingForInitialData"))
+    open_edge.server.publish(tick(40.0))
+    wait_for(lambda: last("Good"))
+    monkeypatch.setattr(latest, "GRACE", -60)
+    assert wait_for(lambda: last("BadNoCommunication"))["time"] == 1000 * (NOON + 65)
+    assert all(each["time"] and abs(each["server_time"] - each["arrived"]) < 30_000 for each in seen)
+
+
+def test_no_variable_of_the_server_object_is_null(open_edge, client):
+    names = {number: name for number, name in ua.ObjectIdNames.items() if name.startswith("Server_")}
+    answers = dict(zip(names.values(), client.read(*names), strict=True))
+    assert not [name for name, each in answers.items() if (each["status"], each["type"]) == ("Good", "Null")]
+    mandatory = "Auditing ServerCapabilities_LocaleIdArray ServerRedundancy_RedundancySupport"
+    mandatory += " ServerDiagnostics_EnabledFlag ServerStatus_SecondsTillShutdown"
+    assert [answers[f"Server_{name}"]["value"] for name in mandatory.split()] == [False, ["en"], 0, False, 0]
+
+
+@pytest.mark.parametrize(("security", "most"), [("encrypt", door.BEFORE_SESSION), ("none", 4 * 10**6)])
+def test_requests_that_are_never_finished_hold_little_memory(tmp_path, client, security, most):
+    async def begin_request(each):
+        """Send all but the last chunk of four megabytes, with a session where anyone may have one."""
+        await each.connect_sessionless()
+        if security == "none":
+            await each.create_session()
+            await each.activate_session()
+        protocol = each.uaclient.protocol
+        message = protocol._connection.message_to_binary(bytes(4 * 10**6), request_id=99)
+        (size,) = struct.unpack("<I", message[4:8])
+        protocol.transport.write(message[: len(message) // size * size])
+        while protocol.transport and protocol.transport.get_write_buffer_size():
+            await asyncio.sleep(0.01)
+
+    async def held(edge):
+        with ExitStack() as stack:
+            for _ in range(6):
+                stack.callback((each := Client(edge.url, timeout=30)).disconnect_socket)
+                with suppress(OSError):
+                    await begin_request(each)
+            await asyncio.sleep(1)
+            return [each.unfinished for each in edge.server._door.connections.copy()]
+
+    with Edge(tmp_path, security=security).serving() as edge:
+        sizes = asyncio.run(held(edge))
+        assert max(sizes, default=0) <= most and sum(sizes) <= door.MOST_UNFINISHED + door.LARGEST_CHUNK
+        if security == "none":
+            assert max(sizes) > 3 * 10**6
+            client.connect(edge.url, "None")
+            assert shown(client, "nox.Quality") == [("bad", "Good")]
+            client.disconnect()

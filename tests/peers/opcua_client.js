@@ -7,12 +7,13 @@ const store = new ua.OPCUACertificateManager({ rootFolder: process.argv[2], auto
 let client, session, namespace;
 const seen = [];
 
-const id = (name) => `ns=${namespace};s=${name}`;
-const plain = ({ value, statusCode, sourceTimestamp }) => ({
+const id = (name) => (typeof name === "number" ? `i=${name}` : `ns=${namespace};s=${name}`);
+const plain = ({ value, statusCode, sourceTimestamp, serverTimestamp }) => ({
   value: value.value?.displayName?.text ?? value.value,
   type: ua.DataType[value.dataType],
   status: statusCode.name,
   time: sourceTimestamp && sourceTimestamp.getTime(),
+  server_time: serverTimestamp && serverTimestamp.getTime(),
 });
 
 const commands = {
@@ -59,6 +60,20 @@ const commands = {
     });
     await new Promise((resolve, reject) => group.on("initialized", resolve).on("terminated", reject));
   },
+  async subscribe_by_hand({ name }) {
+    const rates = { requestedPublishingInterval: 50, requestedMaxKeepAliveCount: 2, requestedLifetimeCount: 6 };
+    const { subscriptionId } = await session.createSubscription({ ...rates, publishingEnabled: true });
+    const item = { itemToMonitor: { nodeId: id(name), attributeId: ua.AttributeIds.Value }, monitoringMode: "Reporting" };
+    await session.createMonitoredItems({ subscriptionId, timestampsToReturn: "Both", itemsToCreate: [item] });
+    return subscriptionId;
+  },
+  publish: () =>
+    new Promise((resolve, reject) =>
+      session.publish(new ua.PublishRequest({}), (error, answer) => {
+        if (error) return reject(error);
+        resolve([answer.subscriptionId, answer.notificationMessage.notificationData.map((each) => each.status?.name ?? "data")]);
+      }),
+    ),
   seen: () => seen.splice(0),
   poll({ names, seconds }) {
     const end = Date.now() + 1000 * seconds;

@@ -1,4 +1,7 @@
-"""A node-opcua client of the gateway's server. Nodes are named by their identifiers in `urn:softgauge`."""
+"""A node-opcua client of the gateway's server. Nodes are named by their identifiers in `urn:softgauge`.
+
+The standard's own go by their numbers.
+"""
 
 from pathlib import Path
 
@@ -6,7 +9,7 @@ from tests.peers.opcua import Scripted
 
 
 class OpcuaClient(Scripted):
-    """A value comes as a dict of value, type, status and time (epoch ms). A refusal raises PeerError."""
+    """A value comes as a dict of value, type, status, time and server_time (epoch ms), or as PeerError."""
 
     def __init__(self, folder):
         self.folder = Path(folder) / "opcua-client"
@@ -41,6 +44,14 @@ class OpcuaClient(Scripted):
 
     def monitor(self, *names, deadband=0, keep=100_000):
         self._ask("monitor", names=names, deadband=deadband, keep=keep)
+
+    def subscribe_by_hand(self, name):
+        """The id of a subscription that lasts 0.3 s without a call of `publish`."""
+        return self._ask("subscribe_by_hand", name=name)
+
+    def publish(self):
+        """Who answers one Publish request, and each of its notifications: a status, or "data"."""
+        return self._ask("publish")
 
     def seen(self):
         """The monitored values since the last call, each with its name and when it arrived."""

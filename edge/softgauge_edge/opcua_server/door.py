@@ -12,6 +12,7 @@ from typing import Any
 from asyncua import ua
 from asyncua.common.utils import ServiceError
 from asyncua.server.binary_server_asyncio import OPCUAProtocol
+from asyncua.server.internal_session import SessionState
 from asyncua.server.uaprocessor import UaProcessor
 from asyncua.ua.ua_binary import uatcp_to_binary
 from cryptography import x509
@@ -19,7 +20,7 @@ from cryptography import x509
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua.certificates import fingerprint
-from softgauge_edge.opcua_server.sessions import EmbeddedServer
+from softgauge_edge.opcua_server.sessions import LARGEST_REQUEST, EmbeddedServer
 from softgauge_edge.opcua_server.trust import Clients
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,12 @@ MOST_CONNECTIONS = 64
 LARGEST_BACKLOG = 2**23
 """Bytes that a client may leave unread."""
 LARGEST_CHUNK = 2**16
+BEFORE_SESSION = 2**16
+"""Bytes that a client may send in all, and leave unread, until it has a session. Anyone can connect."""
+WAITING_BEFORE_SESSION = 8
+"""Requests. Each step towards a session needs the answer to the last."""
+MOST_UNFINISHED = 2 * LARGEST_REQUEST
+"""Bytes of requests that have come in part, over all connections."""
 
 
 def _services(names: str) -> set[ua.NodeId]:
@@ -37,8 +44,9 @@ def _services(names: str) -> set[ua.NodeId]:
 
 
 _DISCOVERY = _services("GetEndpoints FindServers CloseSecureChannel")
-_FOR_THE_TRUSTED = _services(
-    "CreateSession ActivateSession CloseSession Read Write Browse BrowseNext TranslateBrowsePathsToNodeIds "
+_TOWARDS_A_SESSION = _services("CreateSession ActivateSession")
+_FOR_THE_TRUSTED = _TOWARDS_A_SESSION | _services(
+    "CloseSession Read Write Browse BrowseNext TranslateBrowsePathsToNodeIds "
     "RegisterNodes UnregisterNodes CreateSubscription ModifySubscription DeleteSubscriptions "
     "TransferSubscriptions SetPublishingMode Publish Republish CreateMonitoredItems ModifyMonitoredItems "
     "DeleteMonitoredItems SetMonitoringMode"
@@ -86,6 +94,12 @@ class Door:
                 log.warning("Cannot keep that client's certificate: %s", error)
         return False
 
+    def limit_unfinished(self) -> None:
+        """Drop the longest silent of those that hold part of a request, until the rest fit."""
+        holders = sorted((each for each in self.connections if each.unfinished), key=lambda each: each.heard)
+        while sum(each.unfinished for each in holders) > MOST_UNFINISHED:
+            holders.pop(0).transport.abort()
+
     def review(self) -> None:
         """Drop the clients whose trust was withdrawn."""
         if self.turned_away or any(connection.certificate for connection in self.connections):
@@ -110,6 +124,7 @@ class Connection(OPCUAProtocol):
     def __init__(self, door: Door, stack: EmbeddedServer) -> None:
         super().__init__(stack.iserver, stack.policies, door.connections, _Forgetful(), stack.limits)
         self._door, self.heard = door, steady()
+        self._allowance = BEFORE_SESSION
 
     @property
     def certificate(self) -> x509.Certificate | None:
@@ -119,17 +134,34 @@ class Connection(OPCUAProtocol):
     def in_session(self) -> bool:
         return bool(self.processor.session and self.processor.session.is_activated())
 
+    @property
+    def unfinished(self) -> int:
+        return 0 if self.transport.is_closing() else self.processor._connection._incoming_size
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        transport.set_write_buffer_limits(LARGEST_BACKLOG)
+        transport.set_write_buffer_limits(BEFORE_SESSION)
         self.processor = _Processor(self._door, self.iserver, transport, self.limits)
         self.processor.set_policies(self.policies)
 
     def data_received(self, data: bytes) -> None:
         self.heard = steady()
-        super().data_received(data)
-        if len(self._buffer) > LARGEST_CHUNK:
+        self._allowance = BEFORE_SESSION if self.in_session else self._allowance - len(data)
+        if self._allowance < 0:
             self.transport.abort()
+            return
+        super().data_received(data)
+        hasty = not self.in_session and self.messages.qsize() > WAITING_BEFORE_SESSION
+        if hasty or len(self._buffer) > LARGEST_CHUNK:
+            self.transport.abort()
+
+    def connection_lost(self, error: BaseException | None) -> None:
+        super().connection_lost(error)
+        # Reference cycles would keep these until the collector's next full pass, which may be days away.
+        self._buffer = b""
+        self.processor._connection._drop_incoming_parts()
+        while not self.messages.empty():
+            self.messages.get_nowait()
 
     def pause_writing(self) -> None:
         self.transport.abort()
@@ -144,6 +176,8 @@ class _Forgetful(list[asyncio.Task[None]]):
 
 
 class _Processor(UaProcessor):
+    session: Any
+
     def __init__(self, door: Door, *rest: Any) -> None:
         super().__init__(*rest)
         self._door = door
@@ -153,6 +187,8 @@ class _Processor(UaProcessor):
     async def process(self, header: ua.Header, body: Any) -> bool:
         """False closes the connection. asyncua would go on after an error, with a channel half set up."""
         await asyncio.sleep(0)  # Requests that are already buffered would keep the others waiting.
+        if header.ChunkType == ua.ChunkType.Intermediate:
+            self._door.limit_unfinished()
         try:
             return not self._transport.is_closing() and await super().process(header, body)
         except Exception:
@@ -176,4 +212,23 @@ class _Processor(UaProcessor):
                 self._door.refused += 1
                 codes = ua.StatusCodes
                 raise ServiceError(codes.BadServiceUnsupported if trusted else codes.BadSecurityModeRejected)
-        return await super()._process_message(typeid, *rest)
+        if self.session and self.session.state == SessionState.Closed and typeid not in _DISCOVERY:
+            self.session = None  # It has timed out, over a link that was silent but never closed.
+        if not self.session and typeid in _FOR_THE_TRUSTED and typeid not in _TOWARDS_A_SESSION:
+            raise ServiceError(ua.StatusCodes.BadSessionIdInvalid)
+        goes_on = await super()._process_message(typeid, *rest)
+        if typeid in _TOWARDS_A_SESSION and self.session.is_activated():
+            self._transport.set_write_buffer_limits(LARGEST_BACKLOG)
+        self._answer_needless_publishes()
+        return goes_on
+
+    async def forward_publish_response(self, result: ua.PublishResult, requestdata: Any) -> None:
+        await super().forward_publish_response(result, requestdata)
+        self._answer_needless_publishes()
+
+    def _answer_needless_publishes(self) -> None:
+        """Those that still wait when a session's last subscription has gone."""
+        while self._publish_requests and not (self.session and self.session.subscriptions):
+            request, fault = self._publish_requests.popleft(), ua.ServiceFault()
+            fault.ResponseHeader.ServiceResult = ua.StatusCode(ua.StatusCodes.BadNoSubscription)
+            self.send_response(request.requesthdr.RequestHandle, request.seqhdr, fault)

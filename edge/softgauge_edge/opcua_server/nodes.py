@@ -3,13 +3,13 @@
 import asyncio
 import math
 from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from asyncua import ua
 
-from softgauge_edge.batch import Channel
+from softgauge_edge.batch import GRACE, Channel
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import moment
 from softgauge_edge.latest import Tick
@@ -34,7 +34,7 @@ _ABSENCES = {
     "expired": ua.StatusCode(ua.StatusCodes.BadNoCommunication),
 }
 """The reasons that are the server's own."""
-_GONE = ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadNodeIdUnknown))
+_GONE = ua.StatusCode(ua.StatusCodes.BadNodeIdUnknown)
 _UNITS = "http://www.opcfoundation.org/UA/units/un/cefact"
 
 
@@ -56,8 +56,10 @@ class Nodes:
         self._ticks: Mapping[float, Tick] = {}
         self._times: dict[float, datetime] = {}
         self._expired: set[float] = set()
+        self._announced = datetime.now(UTC)
 
     async def announce(self, channels: Sequence[Channel]) -> None:
+        self._announced = datetime.now(UTC)
         old, self._channels = self._channels, {channel.name: channel for channel in channels}
         for channel in channels:
             if channel.name not in self._sensors:
@@ -100,31 +102,34 @@ class Nodes:
 
     def _read(self, name: str, field: str) -> ua.DataValue:
         if (channel := self._channels.get(name)) is None:
-            return _GONE
+            return _stamped(ua.Variant(), _GONE, self._announced)
         tick, kind = self._ticks.get(channel.period), FIELDS[field][0]
         if tick is None or (row := tick.rows.get(name)) is None:
-            return _absent(field, "no_estimate", 0)
-        if tick.expired(steady()):
-            return _absent(field, "expired", tick.beat)
+            return _absent(field, "no_estimate", 0, self._announced)
         batch, time = tick.batch, self._times[channel.period]
+        if tick.expired(steady()):
+            return _absent(field, "expired", tick.beat, time + timedelta(seconds=channel.period + GRACE))
         content: Any = tick.beat % 2**32 if field == "Beat" else getattr(batch, field.lower())[row]
         if kind != _DOUBLE:
-            return ua.DataValue(
-                ua.Variant(";".join(content) if field == "Flags" else content, kind), _GOOD, time
-            )
+            return _stamped(ua.Variant(";".join(content) if field == "Flags" else content, kind), _GOOD, time)
         if batch.quality[row] == "bad" or not math.isfinite(content):
-            return ua.DataValue(ua.Variant(), _BAD, time)
-        return ua.DataValue(ua.Variant(content, kind), _STATUSES[batch.quality[row]], time)
+            return _stamped(ua.Variant(), _BAD, time)
+        return _stamped(ua.Variant(content, kind), _STATUSES[batch.quality[row]], time)
 
     def _read_unit(self, name: str) -> ua.DataValue:
         if (channel := self._channels.get(name)) is None:
-            return _GONE
+            return _stamped(ua.Variant(), _GONE, self._announced)
         text = ua.LocalizedText(channel.unit)
-        return ua.DataValue(ua.Variant(ua.EUInformation(_UNITS, -1, text, text)))
+        return _stamped(ua.Variant(ua.EUInformation(_UNITS, -1, text, text)), _GOOD, self._announced)
 
 
-def _absent(field: str, reason: str, beat: int) -> ua.DataValue:
+def _absent(field: str, reason: str, beat: int, since: datetime) -> ua.DataValue:
     if (kind := FIELDS[field][0]) == _DOUBLE:
-        return ua.DataValue(ua.Variant(), _ABSENCES[reason])
+        return _stamped(ua.Variant(), _ABSENCES[reason], since)
     content = {"Quality": "bad", "Reason": reason, "Flags": "", "Beat": beat % 2**32}[field]
-    return ua.DataValue(ua.Variant(content, kind), _GOOD)
+    return _stamped(ua.Variant(content, kind), _GOOD, since)
+
+
+def _stamped(content: ua.Variant, status: ua.StatusCode, since: datetime) -> ua.DataValue:
+    """Some historians file a value by its source's time, and others by the server's."""
+    return ua.DataValue(content, status, SourceTimestamp=since, ServerTimestamp=datetime.now(UTC))

@@ -33,9 +33,6 @@ def findings(
 def _check_identity(settings: OpcuaServerSettings, state_dir: Path) -> Finding:
     identity = trust.server_identity(settings, state_dir)
     warnings = trust.identity_warnings(settings, identity)
-    if not trust.names_its_address(settings, identity):
-        remedy = "Issue one that does." if settings.certificate_file else trust.RENEWAL
-        warnings.append(f"It does not name the address in `listen`, which some clients refuse. {remedy}")
     text = f"{identity.path} lasts until {identity.certificate.not_valid_after_utc:%Y-%m-%d}."
     return Finding(Level.WARN if warnings else Level.OK, f"{TABLE} certificate", " ".join([text, *warnings]))
 

@@ -30,6 +30,24 @@ def fill_standard_nodes(server: InternalServer) -> None:
     fill_address_space(_Sieve(server.node_mgt_service))
 
 
+async def settle_unset_variables(server: InternalServer) -> None:
+    """Leave no variable of the Server object null.
+
+    Diagnostics are off, and the standard has them unreadable then. The rest are optional, and are removed.
+    """
+    unreadable = ua.DataValue(StatusCode=ua.StatusCode(ua.StatusCodes.BadNotReadable))
+    optional = []
+    for node in server.aspace.keys():  # noqa: SIM118
+        name = ua.ObjectIdNames.get(node.Identifier, "")
+        slot = server.aspace[node].attributes.get(ua.AttributeIds.Value)
+        if name.startswith("Server_") and slot and slot.value.Value.Value is None:
+            if name.startswith("Server_ServerDiagnostics"):
+                slot.value = unreadable
+            else:
+                optional.append(ua.DeleteNodesItem(node, DeleteTargetReferences=True))
+    await server.isession.delete_nodes(ua.DeleteNodesParameters(optional))
+
+
 class _Sieve:
     """Stands in for the service that adds nodes."""
 

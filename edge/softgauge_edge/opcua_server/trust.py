@@ -1,6 +1,7 @@
 """The server's own certificate, the clients that it trusts, and those that it has turned away."""
 
 import ipaddress
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,12 +28,13 @@ def server_identity(settings: OpcuaServerSettings, state_dir: Path, renew: bool 
 
 def identity_warnings(settings: OpcuaServerSettings, identity: Identity) -> list[str]:
     remedy = "Issue a new one, and have clients trust it." if settings.certificate_file else RENEWAL
-    return certificates.expiry_warning("The server's certificate", identity.certificate, remedy)
-
-
-def names_its_address(settings: OpcuaServerSettings, identity: Identity) -> bool:
-    names = identity.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    return all(name in names for name in _listening_names(settings))
+    subject, extensions = "The server's certificate", identity.certificate.extensions
+    warnings = certificates.expiry_warning(subject, identity.certificate, remedy)
+    named = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    if missing := [str(name.value) for name in _listening_names(settings) if name not in named]:
+        refusal = "so a client that connects there may refuse it"
+        warnings.append(f"{subject} does not name {', '.join(missing)}, {refusal}. {remedy}")
+    return warnings
 
 
 def _listening_names(settings: OpcuaServerSettings) -> list[x509.GeneralName]:
@@ -41,7 +43,19 @@ def _listening_names(settings: OpcuaServerSettings) -> list[x509.GeneralName]:
         address = ipaddress.ip_address(host.partition("%")[0])
     except ValueError:
         return [x509.DNSName(host.encode("idna").decode())]
-    return [] if address.is_unspecified else [x509.IPAddress(address)]
+    addresses = _machine_addresses(address.version) if address.is_unspecified else [address]
+    return [x509.IPAddress(each) for each in addresses]
+
+
+def _machine_addresses(version: int) -> list[ipaddress.IPv4Address | ipaddress.IPv6Address]:
+    import psutil  # Only a server on every address needs it.
+
+    family = socket.AF_INET if version == 4 else socket.AF_INET6
+    entries = []
+    with suppress(OSError):  # A unit of the user's own may forbid the asking. `check` then still warns.
+        entries = [entry for interface in psutil.net_if_addrs().values() for entry in interface]
+    found = {ipaddress.ip_address(e.address.partition("%")[0]) for e in entries if e.family == family}
+    return sorted((each for each in found if not each.is_link_local), key=int)
 
 
 class Clients:
