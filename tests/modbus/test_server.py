@@ -111,14 +111,26 @@ def test_write_is_refused(kind, written):
         assert block(port, 100)[0] == 41
 
 
-def test_register_of_no_sensor_is_refused_and_a_reload_moves_a_block():
+def test_a_gap_reads_as_a_bad_sensor_and_a_reload_moves_a_block():
     with serving() as (sink, port):
         sink.publish(tick(41, SENSORS))
         sink.announce([replace(NOX, register=100), replace(O2, register=120)])
-        for address, count in [(99, 2), (101, 10), (100, 30), (130, 1), (65535, 1)]:
+        for address, count in [(99, 2), (121, 10), (100, 31), (130, 1), (65535, 1)]:
             with pytest.raises(Refused, match="Illegal data address"):
                 mbpoll(port, address, count)
         assert block(port, 120)[0] == 41.001
+        assert is_bad(block(port, 110), 202)
+        across = mbpoll(port, 100, 15, "3:float", "-B")
+        assert (across[0], across[10]) == (41, 41.001) and math.isnan(across[5])
+
+
+@pytest.mark.parametrize("order", [["-B"], []])
+def test_a_gap_of_any_other_length_is_nan_wherever_it_is_read(order):
+    with serving([replace(NOX, register=100), replace(O2, register=117)]) as (sink, port):
+        sink.publish(tick(41, SENSORS))
+        assert mbpoll(port, 100, 27)[6::17] == [2, 2]
+        for first in (110, 111):
+            assert all(map(math.isnan, mbpoll(port, first, 3, "3:float", *order)))
 
 
 def test_host_that_is_not_listed_is_refused():

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.latest import Latest, Tick
+from softgauge_edge.modbus.settings import BLOCK
 
 QUALITY = {"bad": 0, "uncertain": 1, "good": 2}
-NO_ESTIMATE, EXPIRED = 200, 201
+NO_ESTIMATE, EXPIRED, NO_SENSOR = 200, 201, 202
 """The reasons that are the server's own."""
 LARGEST = 0xFFFF
 _NO_NUMBERS = (math.nan,) * 3
@@ -32,23 +33,37 @@ class Registers:
         self._latest.write(batch, now)
 
     def read(self, address: int, count: int, now: float) -> list[int] | None:
-        """None if any of them belongs to no sensor. A filler would read as a value."""
-        blocks, latest = self._blocks, self._latest.ticks
+        """None if any of them lies before the first sensor or after the last."""
+        blocks, latest, end = self._blocks, self._latest.ticks, address + count
         index = bisect_right(blocks, address, key=lambda block: block[0]) - 1
-        if index < 0:
+        if index < 0 or end > blocks[-1][0] + BLOCK:
             return None
-        start, words = blocks[index][0], list[int]()
-        while start + len(words) < address + count:
-            if index == len(blocks) or blocks[index][0] != start + len(words):
-                return None
-            _, name, period = blocks[index]
-            words += self._block(latest.get(period), name, now)
-            index += 1
-        return words[address - start : address - start + count]
+        words, at = list[int](), address
+        while at < end:
+            first, name, period = blocks[index]
+            if at < first + BLOCK:
+                words += self._block(latest.get(period), name, now)[at - first : end - first]
+            else:
+                index += 1
+                words += self._gap(range(first + BLOCK, blocks[index][0]), at, end)
+            at = address + len(words)
+        return words
+
+    def _gap(self, gap: range, at: int, end: int) -> list[int]:
+        """A SCADA reads its tags in one request, gaps and all. Nothing in one may read as a value."""
+        addresses = range(at, min(end, gap.stop))
+        if len(gap) % BLOCK:
+            # There is no telling where a sensor would start. All ones are NaN in any place and order.
+            return [LARGEST] * len(addresses)
+        block = self._absent(NO_SENSOR)
+        return [block[(address - gap.start) % BLOCK] for address in addresses]
+
+    def _absent(self, reason: int) -> tuple[int, ...]:
+        return *self._encode(_NO_NUMBERS), QUALITY["bad"], reason, 0, LARGEST
 
     def _block(self, tick: Tick | None, name: str, now: float) -> tuple[int, ...]:
         if tick is None or (row := tick.rows.get(name)) is None:
-            return *self._encode(_NO_NUMBERS), QUALITY["bad"], NO_ESTIMATE, 0, LARGEST
+            return self._absent(NO_ESTIMATE)
         batch, age = tick.batch, max(0.0, now - tick.arrived)
         numbers = batch.value[row], batch.lower[row], batch.upper[row]
         quality, reason = batch.quality[row], REASONS[batch.reason[row].partition(":")[0]].number
