@@ -14,7 +14,7 @@ from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
 from softgauge_edge.status import overview, reviews
 from softgauge_edge.status.past import Review
-from softgauge_edge.status.server import MOST_CLIENTS, StatusServer
+from softgauge_edge.status.server import MOST_CLIENTS, MOST_THREADS, StatusServer
 from softgauge_edge.status.settings import StatusSettings
 from tests.mqtt.ticks import NOX, O2, tick
 from tests.peers import free_port, wait_for
@@ -99,6 +99,23 @@ def test_idle_clients_block_neither_ticks_nor_the_health_check(scene):
         scene.overview.record(tick(42))
         assert get(scene, "/healthz")[0] == 200
         assert json.loads(get(scene, "/status.json")[1])["sensors"][0]["value"] == 42
+
+
+def test_abandoned_requests_for_the_past_cost_few_threads_and_no_work(scene):
+    begun, done, explain = [], threading.Event(), scene.past.explain
+    scene.past.explain = lambda *asked: (begun.append(asked), done.wait(60), explain(*asked))[-1]
+    before = most = threading.active_count()
+    for _ in range(300):
+        with socket.create_connection(StatusSettings(listen=scene.listen).address) as client:
+            client.sendall(b"GET /explain.json?sensor=nox&since=1 HTTP/1.0\r\n\r\n")
+        most = max(most, threading.active_count())
+    assert get(scene, "/healthz")[0] == 200
+    assert get(scene, "/explain.json?sensor=nox&since=1")[0] == 503
+    assert most - before <= MOST_THREADS + 1
+    done.set()
+    wait_for(lambda: threading.active_count() <= before)
+    assert len(begun) == 1
+    assert get(scene, "/explain.json?sensor=nox&since=1")[0] == 200
 
 
 def test_taken_port_is_refused(scene):

@@ -19,6 +19,8 @@ from softgauge_edge.status.snapshot import Snapshot
 TEXT, JSON = "text/plain; charset=utf-8", "application/json"
 MOST_TRENDS, MOST_POINTS, LONGEST_TREND = 24, 1000, 31 * 86400
 LATEST_MS = 2**62 // 10**6
+OF_THE_PAST = ("/trends.json", "/explain.json")
+"""These read the record, and the server has them wait their turn."""
 SHARE = 0.05
 """The most of a core that rebuilding one answer may take, however often it is asked for."""
 
@@ -38,9 +40,8 @@ class Routes:
         self._files = {f"/{file.name}": file for file in _FOLDER.iterdir() if file.suffix in _KINDS}
         self._files["/"] = self._files["/index.html"]
         self._recent: dict[str, tuple[Any, float]] = {}
-        # One answer of each kind is built at a time, so that a tick shares the interpreter with few threads,
-        # and a month's trend keeps nobody from the present.
-        self._present, self._past = threading.RLock(), threading.Lock()
+        # One answer is built at a time, so that a tick shares the interpreter with few threads.
+        self._present = threading.RLock()
 
     def answer(self, path: str, query: str) -> Answer:
         if file := self._files.get(path):
@@ -92,7 +93,7 @@ class Routes:
         seconds = min(_whole(asked, "seconds", 3600) or 1, LONGEST_TREND)
         points, trends = min(_whole(asked, "points", 600) or 1, MOST_POINTS), {}
         for name in names:
-            with self._past, suppress(KeyError):
+            with suppress(KeyError):
                 trends[name] = self._overview.past.trend(name, seconds, points)
         return _json(trends)
 
@@ -100,8 +101,7 @@ class Routes:
         name, at = asked.get("sensor", ""), _whole(asked, "at", time.time_ns() // 10**6)
         since = _whole(asked, "since", 0) * 10**6 or None
         try:
-            with self._past:
-                return _json(self._overview.past.explain(name, at * 10**6, since))
+            return _json(self._overview.past.explain(name, at * 10**6, since))
         except KeyError:
             raise InputError(f"There is no sensor {name!r}.") from None
 

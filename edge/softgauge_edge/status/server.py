@@ -15,12 +15,16 @@ from urllib.parse import urlsplit
 from softgauge_edge.errors import InputError
 from softgauge_edge.listening import is_loopback
 from softgauge_edge.status.overview import Overview
-from softgauge_edge.status.routes import Answer, Routes
+from softgauge_edge.status.routes import OF_THE_PAST, Answer, Routes
 from softgauge_edge.status.settings import StatusSettings
 
 log = logging.getLogger(__name__)
 
 MOST_CLIENTS = 32
+MOST_THREADS = 2 * MOST_CLIENTS
+"""A client that was turned out keeps its thread until that has noticed."""
+MOST_WAITING = MOST_CLIENTS // 2
+"""Requests for the past, which take a second where others take a millisecond."""
 SMALL = 1000
 """Bytes that are not worth compressing."""
 _HEADERS = {
@@ -28,6 +32,7 @@ _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'",
     "X-Content-Type-Options": "nosniff",
 }
+_BUSY = Answer(b"Others are waiting for the record. Try again soon.\n", status=HTTPStatus.SERVICE_UNAVAILABLE)
 
 
 class StatusServer:
@@ -79,6 +84,8 @@ class _Server(socketserver.ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in address[0] else socket.AF_INET
         self.routes, self.host = routes, address[0]
         self._clients: dict[socket.socket, None] = {}
+        self._threads_free = threading.BoundedSemaphore(MOST_THREADS)
+        self.queue, self.turn = threading.BoundedSemaphore(MOST_WAITING), threading.Lock()
         super().__init__(address, _Handler)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
@@ -89,6 +96,18 @@ class _Server(socketserver.ThreadingTCPServer):
                 oldest.shutdown(socket.SHUT_RDWR)
         self._clients[request] = None
         return True
+
+    def process_request(self, request: Any, client_address: Any) -> None:
+        if self._threads_free.acquire(timeout=_Handler.timeout):
+            super().process_request(request, client_address)
+        else:
+            self.shutdown_request(request)
+
+    def process_request_thread(self, request: Any, client_address: Any) -> None:
+        try:
+            super().process_request_thread(request, client_address)
+        finally:
+            self._threads_free.release()
 
     def shutdown_request(self, request: Any) -> None:
         self._clients.pop(request, None)
@@ -108,6 +127,8 @@ class _Handler(BaseHTTPRequestHandler):
         path, _, query = self.path.partition("?")
         if self._misdirected():
             answer = Answer(b"Use localhost or 127.0.0.1.\n", status=HTTPStatus.MISDIRECTED_REQUEST)
+        elif path in OF_THE_PAST:
+            answer = self._answer_in_turn(path, query)
         else:
             answer = self.server.routes.answer(path, query)
         body, coding = answer.body, {}
@@ -129,6 +150,27 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, format: str, *args: Any) -> None:
         """Requests would flood the journal."""
+
+    def _answer_in_turn(self, path: str, query: str) -> Answer:
+        """One at a time, so that a tick shares the interpreter with few threads, and none for nobody."""
+        server = self.server
+        if not server.queue.acquire(blocking=False):
+            return _BUSY
+        try:
+            waits = server.turn.locked()
+            with server.turn:
+                return _BUSY if waits and self._abandoned() else server.routes.answer(path, query)
+        finally:
+            server.queue.release()
+
+    def _abandoned(self) -> bool:
+        self.connection.settimeout(0)
+        try:
+            return not self.connection.recv(1, socket.MSG_PEEK)
+        except BlockingIOError:
+            return False
+        finally:
+            self.connection.settimeout(self.timeout)
 
     def _misdirected(self) -> bool:
         """A web page elsewhere can point a name of its own at loopback, and so read what is served there."""
