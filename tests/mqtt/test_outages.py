@@ -134,3 +134,10 @@ def test_denied_estimates_stay_until_they_are_allowed(tmp_path):
         assert values(subscriber, "plant/history/nox") == [0]
         publisher.publish(tick(3, (NOX, O2)))
         wait_for(lambda: not publisher.report().problem)
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_two_gateways_with_one_client_id_are_told_why_they_lose_the_broker(broker, tmp_path, caplog, version):
+    keys = {"client_id": "unit1", "version": version, "connected": False}
+    with publishing(broker.url, tmp_path / "a", **keys), publishing(broker.url, tmp_path / "b", **keys):
+        wait_for(lambda: "mqtt.client_id" in caplog.text, "the hint")

@@ -87,8 +87,8 @@ def test_tls_with_a_client_certificate_and_systemd_credentials(broker, folder, t
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"ca_file": "other.crt"}, "certificate is not trusted"),
-        ({"ca_file": None}, "certificate is not trusted"),
+        ({"ca_file": "other.crt"}, "other.crt is the authority that issued it"),
+        ({"ca_file": None}, "Set mqtt.ca_file"),
         ({"certificate_file": None, "key_file": None}, "certificate_file"),
         ({"certificate_file": "other.crt", "key_file": "other.key"}, "certificate_file"),
         ({"password_file": "wrong"}, "refused the connection: Not authorized. Check mqtt.username"),
@@ -101,7 +101,21 @@ def test_failed_handshake_names_its_remedy(broker, folder, changes, words):
 
 def test_certificate_of_another_host_is_refused(broker, folder):
     finding = probe(settings(broker.url.replace("127.0.0.1", "localhost"), **login(folder)))
-    assert finding.level == Level.FAIL and "Hostname mismatch" in finding.text
+    assert finding.level == Level.FAIL and "Hostname mismatch" in finding.text and "mqtt.url" in finding.text
+
+
+def test_certificates_made_as_mosquittos_manual_says_are_accepted(tmp_path):
+    """They have no extensions, which Python refuses from 3.13 on unless it is told otherwise."""
+    for command in (
+        "req -new -x509 -days 1 -extensions v3_ca -keyout ca.key -out ca.crt -nodes -subj /CN=plant",
+        "genrsa -out server.key 2048",
+        "req -out server.csr -key server.key -new -subj /CN=localhost",
+        "x509 -req -in server.csr -CA ca.crt -CAkey ca.key -CAcreateserial -out server.crt -days 1",
+    ):
+        subprocess.run([program("openssl"), *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    with Mosquitto(tmp_path, f"certfile {tmp_path}/server.crt", f"keyfile {tmp_path}/server.key") as broker:
+        finding = probe(settings(f"mqtts://localhost:{broker.port}", ca_file=tmp_path / "ca.crt"))
+    assert finding.level == Level.OK, finding.text
 
 
 def test_password_reaches_no_log_and_no_report(broker, folder, tmp_path, caplog):

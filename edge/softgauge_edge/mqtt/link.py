@@ -16,6 +16,8 @@ from softgauge_edge.mqtt.wire import Closed, Dialler
 log = logging.getLogger(__name__)
 
 FIRST_PAUSE, LAST_PAUSE = 0.1, 2.0
+EVICTIONS, BRIEF = 2, 30.0
+"""After so many connections in a row that the broker ended within seconds, the log suggests a cause."""
 STEADY = 5.0
 """A connection that lasted this long was no crash loop, so the next attempt comes quickly."""
 
@@ -42,6 +44,7 @@ class Link:
         self._dialled: SimpleQueue[Connection | Exception] = SimpleQueue()
         self._greeted_at, self._pauses = math.inf, Backoff(FIRST_PAUSE, LAST_PAUSE)
         self._failure = "Not connected yet."
+        self._evictions = 0
 
     @property
     def problem(self) -> str:
@@ -73,11 +76,18 @@ class Link:
         searching = self.session and isinstance(why, Closed) and self.session.assign_blame(now)
         if searching or now - self._greeted_at > STEADY:
             self._pauses.reset()
+        if not searching:
+            evicted = self.session and isinstance(why, Closed) and now - self._greeted_at < BRIEF
+            self._evictions = self._evictions + 1 if evicted else 0
         if self.session:
             self.session.close()
-        if str(why) != self._failure:
-            log.warning("%s: %s Estimates wait in the outbox.", self._dialler.settings.url, why)
-        self.session, self._failure = None, str(why)
+        failure = str(why)
+        if self._evictions >= EVICTIONS and isinstance(why, Closed):
+            # Many brokers give no reason when a second client takes over an identifier.
+            failure += f" It keeps doing so: see that no other client has mqtt.client_id {self._client_id!r}."
+        if failure != self._failure:
+            log.warning("%s: %s Estimates wait in the outbox.", self._dialler.settings.url, failure)
+        self.session, self._failure = None, failure
         self._greeted_at, self.dial_at = math.inf, self._pauses.fail(now)
 
     def _dial(self) -> None:

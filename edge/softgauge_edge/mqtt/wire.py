@@ -13,6 +13,8 @@ from softgauge_edge.secrets import credential_path
 CONNECT_TIMEOUT = 5.0
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 NO_BROKER = "What answers there is no MQTT broker. Check mqtt.url."
+_OUT_OF_DATE, _OTHER_NAME = (9, 10), (62, 64)
+"""OpenSSL's numbers for why a certificate was not verified."""
 _CLOSED = "The broker closed the connection."
 
 
@@ -122,6 +124,8 @@ class Dialler:
             if self._tls:
                 connected = self._tls.wrap_socket(connected, server_hostname=self.settings.address[0])
         except OSError as error:
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise _distrust(error, self.settings) from error
             raise _explain(error) from error
         return PacketSocket(connected)
 
@@ -134,6 +138,8 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
             f"mqtt.ca_file: cannot load {settings.ca_file} ({_cause(error)}). "
             "Give the certificate of the broker's authority, in PEM form."
         ) from error
+    # From 3.13 Python insists on extensions that a plant's own authority, made with openssl, seldom has.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if settings.certificate_file:
         key = credential_path(settings.key_credential) if settings.key_credential else settings.key_file
         try:
@@ -159,12 +165,20 @@ def _explain_end(error: OSError) -> BrokerError:
     return Closed(_CLOSED) if closed else _explain(error)
 
 
+def _distrust(error: ssl.SSLCertVerificationError, settings: MqttSettings) -> BrokerError:
+    if error.verify_code in _OUT_OF_DATE:
+        remedy = "Check the gateway's clock, and renew the certificate if that is right."
+    elif error.verify_code in _OTHER_NAME:
+        remedy = "In mqtt.url, use the host name that the certificate gives."
+    elif settings.ca_file:
+        remedy = f"Check that {settings.ca_file} is the authority that issued it, and has a name of its own."
+    else:
+        remedy = "Set mqtt.ca_file to its authority."
+    cause = error.verify_message.rstrip(".")
+    return BrokerError(f"The broker's certificate is not trusted: {cause}. {remedy}")
+
+
 def _explain(error: OSError) -> BrokerError:
-    if isinstance(error, ssl.SSLCertVerificationError):
-        return BrokerError(
-            f"The broker's certificate is not trusted: {error.verify_message.rstrip('.')}. "
-            "Set mqtt.ca_file to its authority, and use the host name that the certificate gives."
-        )
     if isinstance(error, ssl.SSLError):
         return BrokerError(
             f"TLS failed: {_cause(error)}. Check that the port speaks TLS, "
