@@ -186,7 +186,7 @@ def test_damaged_responses_are_refused_or_decode_as_in_asyncua():
 @given(st.lists(integers(32, False), max_size=5), integers(32, False), st.binary() | integers(32, False))
 def test_a_publish_request_is_written_as_asyncua_writes_it(sequences, number, secret):
     kind, token = ua.ObjectIds.PublishRequest_Encoding_DefaultBinary, ua.NodeId(secret, 1)
-    ours = request_bytes(kind, token, number, 2.5, acknowledgements(number, sequences))
+    ours = request_bytes(kind, token, number, 2.5, acknowledgements([(number, n) for n in sequences]))
     stamp = struct_from_binary(ua.PublishRequest, Buffer(ours)).RequestHeader.Timestamp
     assert abs((datetime.now(UTC) - stamp).total_seconds()) < 60
 

@@ -158,3 +158,24 @@ def test_a_password_comes_from_a_systemd_credential(tmp_path, password_file, mon
     monkeypatch.setenv("CREDENTIALS_DIRECTORY", str(tmp_path))
     assert settings.read_password() == PASSWORD
     assert PASSWORD not in repr(settings)
+
+
+def test_a_server_without_discovery_is_trusted_from_a_file(tmp_path, gateway, scada, sensor, password_file):
+    options = {"modes": ["SignAndEncrypt"], "policies": ["Basic256Sha256"], "users": {"gauge": PASSWORD}}
+    with OpcuaServer(tmp_path, {"a": 7}, no_discovery=True, **options) as server:
+        login = {"security": "encrypt", "username": "gauge", "password_file": str(password_file)}
+        running = gateway(server.port, {"s": sensor({"a": 1})}, "a", opcua=login)
+        refused = trust(running, "--yes")
+        assert refused.exit_code == 2 and "--server FILE" in refused.output
+        its_own = str(server.folder / "pki/own/certs/certificate.pem")
+        assert trust(running, "--server", its_own, "--fingerprint", "00").exit_code == 2
+        assert trust(running, "--server", its_own, "--server", its_own).exit_code == 2
+        assert not (running.state_dir / "opcua/server.der").exists()
+
+        another = certificates.own_identity(tmp_path, "server", False).path
+        assert trust(running, "--server", str(another)).exit_code == 0
+        with running:
+            running.logged("present certificate")
+            assert trust(running, "--server", its_own).exit_code == 0
+            scada.expect("s", quality="good", value=7)
+        assert "Basic256Sha256" in (running.state_dir / "opcua/server.json").read_text()

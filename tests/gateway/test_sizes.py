@@ -1,4 +1,4 @@
-"""A node-opcua server that takes small messages only, whether it says so or not."""
+"""A node-opcua server that takes small messages only, whether it says so or not, or few items."""
 
 import asyncio
 import time
@@ -12,6 +12,7 @@ from softgauge_edge.opcua.connection import connect
 from softgauge_edge.opcua.history import read_pages
 from softgauge_edge.opcua.settings import OpcuaSettings, Server
 from tests.peers.opcua import OpcuaServer, node
+from tests.peers.proxy import Proxy
 
 NAMES = [f"Unit1.Boiler.Mills.OutletTemperature.{n}" for n in range(400)]
 PAST = [[round(time.time()) - 3000 + n, n] for n in range(1500)]
@@ -49,3 +50,32 @@ def test_history_comes_whole_in_smaller_pages_whose_size_is_kept(narrow, tmp_pat
     values, size = asyncio.run(read())
     assert values == list(range(1500))
     assert 100 < size < 1500
+
+
+def test_a_cap_on_a_subscriptions_items_is_met_with_more_subscriptions(tmp_path, gateway, scada, sensor):
+    names = NAMES[:60]
+    with OpcuaServer(tmp_path, dict.fromkeys(names, 1), policies=[]) as server, Proxy(server.port) as link:
+        server.set_capabilities(maxMonitoredItemsPerSubscription=24, maxMonitoredItems=50)
+        running = gateway(link.port, {"s": sensor(dict.fromkeys(names, 1))}, names)
+        checked = CliRunner().invoke(main, ["check", "--quiet", str(running.path)])
+        assert "and 7 more (BadTooManyMonitoredItems)" in checked.output
+        with running:
+            running.logged("BadTooManyMonitoredItems")
+            server.set_capabilities(maxMonitoredItems=1000)
+            scada.expect("s", quality="good", value=60)
+            # The fourth showed that the cap was the server's.
+            assert (server.counts()["subscriptions"], server.counts()["items"]) == (4, 60)
+
+            before = server.counts()
+            link.cut()
+            scada.expect("s", quality="bad")
+            server.set({names[0]: 2, names[-1]: 3})
+            link.mend()
+            scada.expect("s", quality="good", value=63)
+            assert server.made_since(before) == (0, 0)
+            assert scada.good_values("s") == {60, 63}
+
+            server.mute_last_subscription()
+            server.set({names[-1]: 4})
+            running.logged("has gone silent")
+            scada.expect("s", quality="good", value=64)

@@ -250,3 +250,21 @@ def test_the_session_is_opened_on_the_path_of_the_chosen_endpoint(pair, gateway,
         assert edge(running, "browse", "load").exit_code == 0
     hello = link.sent[link.sent.rindex(b"HELF") :]
     assert hello[32 : hello[4]].decode() == f"{address(link)}/dcs"
+
+
+def test_a_server_in_maintenance_is_left_until_its_twin_fails(pair, gateway, scada, sensor):
+    a, b = pair
+    running = gateway(a.port, {"s": sensor({"load": 1})}, ["load"])
+    running.config["opcua"]["endpoint"] = [address(a), address(b)]
+    running.write()
+    with running:
+        scada.expect("s", quality="good", value=1)
+        before = a.counts()
+        a.set_service_level(0)
+        scada.expect("s", quality="good", value=2)
+        wait_for(lambda: a.counts()["sessions"] == before["sessions"] - 1)
+        a.set_service_level(255)
+        time.sleep(2.5)
+        assert a.made_since(before)[0] <= 1 and a.counts()["sessions"] < before["sessions"]
+        b.set_service_level(1)
+        scada.expect("s", quality="good", value=1)

@@ -67,7 +67,7 @@ class OpcuaServer(Scripted):
     Options: modes (["None"], "Sign", "SignAndEncrypt"), policies, users ({name: password}), trust_clients,
     clear_passwords, limits ({"maxMonitoredItemsPerCall": 2, ...}), skew (seconds),
     namespaces_before (URIs), channel_lifetime (seconds), service_level, message_size (bytes),
-    hide_message_size (enforce it without stating it), path ("/unit1").
+    hide_message_size (enforce it without stating it), path ("/unit1"), no_discovery.
     """
 
     def __init__(self, folder, tags=(), **options):
@@ -133,6 +133,14 @@ class OpcuaServer(Scripted):
     def mute_items(self):
         """Stop the present monitored items from reporting, while keep-alives go on."""
         self._ask("mute_items")
+
+    def mute_last_subscription(self):
+        """It sends nothing more, not even keep-alives, while the others go on."""
+        self._ask("mute_last_subscription")
+
+    def set_capabilities(self, **capabilities):
+        """Such as maxMonitoredItemsPerSubscription."""
+        self._ask("set_capabilities", capabilities=capabilities)
 
     def counts(self):
         """sessions, sessions_ever, subscriptions, subscriptions_ever, items, and each item's sampling."""

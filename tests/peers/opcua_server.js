@@ -113,6 +113,12 @@ const commands = {
   mute_items() {
     for (const item of items()) item.setMonitoringMode(ua.MonitoringMode.Disabled);
   },
+  mute_last_subscription() {
+    subscriptions().at(-1)._stop_timer();
+  },
+  set_capabilities({ capabilities }) {
+    Object.assign(server.engine.serverCapabilities, capabilities);
+  },
   counts() {
     const summary = server.engine.serverDiagnosticsSummary;
     return {
@@ -163,6 +169,7 @@ async function main() {
     allowAnonymous: !options.users,
     userManager: { isValidUser: (name, password) => Boolean(password) && options.users?.[name] === password },
     defaultSecureTokenLifetime: 1000 * (options.channel_lifetime ?? 600),
+    disableDiscovery: options.no_discovery,
     maxConnectionsPerEndpoint: 50,
     serverCapabilities: {
       maxSessions: 50,

@@ -1,5 +1,6 @@
 """`softgauge-edge trust`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,13 @@ if TYPE_CHECKING:
 )
 @click.option("--yes", "-y", is_flag=True, help="Trust any server, or with --clients any client, unasked.")
 @click.option(
+    "--server",
+    "server_files",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="Trust this certificate, of a server whose discovery is off. Twice for a pair.",
+)
+@click.option(
     "--client", multiple=True, type=click.Path(path_type=Path), help="Trust this client's certificate."
 )
 @click.option("--withdraw", multiple=True, metavar="FINGERPRINT", help="Stop trusting this client.")
@@ -31,6 +39,7 @@ def command(
     clients: bool,
     fingerprint: tuple[str, ...],
     yes: bool,
+    server_files: tuple[Path, ...],
     client: tuple[Path, ...],
     withdraw: tuple[str, ...],
     renew: bool,
@@ -49,8 +58,10 @@ def command(
     server, state_dir = settings.opcua_server, settings.state_dir
     server = server if server and server.security != "none" else None
     only_clients = bool(clients or client or withdraw)
-    if only_clients and source:
-        raise click.UsageError("--source is for servers, and cannot go with an option for clients.")
+    if only_clients and (source or server_files):
+        raise click.UsageError("--source and --server cannot go with an option for clients.")
+    if renew and server_files:
+        raise click.UsageError("--renew cannot go with --server.")
     if only_clients and not server:
         raise InputError(f"{config} has no [opcua_server] with security, so there are no clients to trust.")
     if not only_clients:
@@ -59,9 +70,9 @@ def command(
         secured = {
             name: each for name, each in sources.items() if each.security != "none" or each.has_password
         }
-        if secured or source or renew or not server:
-            _for_sources(secured or sources, state_dir, consent, renew)
-    if server and (only_clients or not (source or renew)):
+        if secured or source or server_files or renew or not server:
+            _for_sources(secured or sources, state_dir, consent, renew, server_files)
+    if server and (only_clients or not (source or server_files or renew)):
         store = Clients(state_dir)
         if renew and server.certificate_file:
             raise InputError(_OWN_FILE)
@@ -87,13 +98,19 @@ _OWN_FILE = "The configuration names a certificate_file of your own. Replace tha
 
 
 def _for_sources(
-    sources: dict[str, "OpcuaSettings"], state_dir: Path, consent: "Consent", renew: bool
+    sources: dict[str, "OpcuaSettings"],
+    state_dir: Path,
+    consent: "Consent",
+    renew: bool,
+    files: Sequence[Path],
 ) -> None:
     from softgauge_edge.commissioning import trusting
     from softgauge_edge.opcua.certificates import client_identity
 
-    if not renew:
-        servers = [server for name, each in sources.items() for server in each.servers(name)]
+    servers = [server for name, each in sources.items() for server in each.servers(name)]
+    if files:
+        trusting.trust_files(servers, files, state_dir, consent)
+    elif not renew:
         trusting.trust_servers(servers, state_dir, consent)
     elif all(each.certificate_file for each in sources.values()):
         raise InputError(_OWN_FILE)

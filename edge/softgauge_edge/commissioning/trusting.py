@@ -34,6 +34,10 @@ class Consent:
         self.unmatched -= digests
         return bool(digests & self._given)
 
+    def allows(self, certificate: x509.Certificate) -> bool:
+        """Unless fingerprints were given, and not its own."""
+        return not self._given or self.names(certificate)
+
     def grants(self, certificate: x509.Certificate, question: str) -> bool:
         if self._given:
             return self.names(certificate)
@@ -71,6 +75,22 @@ def trust_servers(servers: Sequence[Server], state_dir: Path, consent: Consent) 
             click.echo(f"It would replace the trusted one, {certificates.fingerprint(pinned)}.")
         if consent.grants(offered, "Is that the fingerprint that the server itself shows?"):
             certificates.pin(server, state_dir, offered)
+            click.echo(TRUSTED)
+        else:
+            click.echo("Not trusted.")
+
+
+def trust_files(servers: Sequence[Server], paths: Sequence[Path], state_dir: Path, consent: Consent) -> None:
+    """For servers that will not show their certificates. To name a file is to vouch for it."""
+    if len({server.source for server in servers}) > 1:
+        raise InputError("Say with --source whose certificate that is.")
+    if len(paths) != len(servers):
+        addresses = " and ".join(server.endpoint for server in servers)
+        raise InputError(f"Give --server once for each address: {addresses}.")
+    for server, certificate in zip(servers, list(map(certificates.read_certificate, paths)), strict=True):
+        show(f"This certificate is given for {server.endpoint}:", certificate)
+        if consent.allows(certificate):
+            certificates.pin(server, state_dir, certificate)
             click.echo(TRUSTED)
         else:
             click.echo("Not trusted.")

@@ -69,7 +69,7 @@ def read_identity(path: Path, key_path: Path) -> Identity:
 
 
 def pinned_certificate(server: Server, state_dir: Path) -> x509.Certificate | None:
-    path = _pin_path(server, state_dir)
+    path = pin_path(server, state_dir)
     return read_certificate(path) if _present(path) else None
 
 
@@ -80,7 +80,7 @@ def trusted_certificates(server: Server, state_dir: Path) -> list[x509.Certifica
 
 
 def pin(server: Server, state_dir: Path, certificate: x509.Certificate) -> None:
-    write_private(_pin_path(server, state_dir), certificate.public_bytes(DER))
+    write_private(pin_path(server, state_dir), certificate.public_bytes(DER))
 
 
 def read_certificate(path: Path) -> x509.Certificate:
@@ -161,7 +161,7 @@ def private_pem(key: rsa.RSAPrivateKey) -> bytes:
     )
 
 
-def _pin_path(server: Server, state_dir: Path) -> Path:
+def pin_path(server: Server, state_dir: Path) -> Path:
     folder = state_dir / "opcua"
     if server.source != DEFAULT_SOURCE:
         folder = folder / "sources" / server.source

@@ -17,7 +17,7 @@ from cryptography import x509
 
 from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates, internals
+from softgauge_edge.opcua import certificates, internals, unlisted
 from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.settings import OpcuaSettings, Server
 from softgauge_edge.tasks import end
@@ -58,6 +58,10 @@ class LinkError(InputError):
         """Seconds to leave between attempts."""
 
 
+class Unlisted(LinkError):
+    """The server is there, and will not list its endpoints."""
+
+
 class Connection:
     def __init__(self, server: Server, state_dir: Path) -> None:
         """Reads the password and the certificates, so that a bad file is refused before any connection."""
@@ -83,7 +87,8 @@ class Connection:
     async def open(self) -> bool:
         """Connect. True if the server still had the last session, with its subscriptions."""
         try:
-            client = await self._secured_client()
+            endpoint = await self._find_endpoint()
+            client = self._secured_client(endpoint)
             if self._resumable(client) and await self._resume():
                 self._dropped = None
                 return True
@@ -96,6 +101,8 @@ class Connection:
             except (ua.UaError, LinkError):
                 await self.close()
                 raise
+            if self._identity:
+                unlisted.remember(self.server, self._state_dir, endpoint)
         except FAULTS as error:
             self.drop()
             pause = RETRY_LOGIN if _status_name(error).startswith(_LOGIN_REFUSALS) else RETRY
@@ -132,9 +139,26 @@ class Connection:
             return f"{endpoint} asks for more security ({name}). Remove `security` from {table} to encrypt."
         return _unreachable(self.server, error)
 
-    async def _secured_client(self) -> Client:
+    async def _find_endpoint(self) -> ua.EndpointDescription:
+        try:
+            return await discover(self.server)
+        except Unlisted as refusal:
+            if self._identity is None:
+                return ua.EndpointDescription(EndpointUrl=self.server.endpoint)
+            mode = _MODES[self.settings.security]
+            if not (guesses := unlisted.candidates(self.server, self._state_dir, mode, _POLICIES)):
+                raise
+            for endpoint in guesses:
+                if await _takes_a_channel(self._secured_client(endpoint)):
+                    return endpoint
+            raise LinkError(
+                f"{_unreachable(self.server, refusal.__cause__ or refusal)} If its discovery is off, have it "
+                f"trust {self._identity.path} and offer {mode.name} with Basic256Sha256, and give its "
+                "present certificate to `softgauge-edge trust --server FILE`."
+            ) from refusal.__cause__
+
+    def _secured_client(self, endpoint: ua.EndpointDescription) -> Client:
         server = self.server
-        endpoint = await discover(server)
         client = _new_client(_url_of(endpoint, server), self.settings, self._sizes)
         trusted = certificates.trusted_certificates(server, self._state_dir)
         if self._identity is None:
@@ -235,6 +259,10 @@ async def discover(server: Server, security: str | None = None) -> ua.EndpointDe
     try:
         endpoints = await _new_client(server.endpoint, server.settings, {}).connect_and_get_server_endpoints()
     except FAULTS as error:
+        hung_up = isinstance(error, ConnectionError) and not isinstance(error, ConnectionRefusedError)
+        if hung_up or isinstance(error, ua.UaError):
+            remedy = "If its discovery is off, give its certificate to `softgauge-edge trust --server FILE`."
+            raise Unlisted(f"{_unreachable(server, error)} {remedy}") from error
         raise LinkError(_unreachable(server, error)) from error
     security = security or server.settings.security
     mode, path = _MODES[security], urlsplit(server.endpoint).path.rstrip("/")
@@ -251,6 +279,17 @@ async def discover(server: Server, security: str | None = None) -> ua.EndpointDe
         f"{', '.join(sorted(offers)).replace('None_ ', '')}. Enable Basic256Sha256 on the server, "
         f'or set security = "none" in {server.table}.'
     )
+
+
+async def _takes_a_channel(client: Client) -> bool:
+    try:
+        await client.connect_sessionless()
+        await client.disconnect_sessionless()
+    except (ConnectionError, ua.UaError):
+        return False
+    finally:
+        client.disconnect_socket()
+    return True
 
 
 def certificate_of(endpoint: ua.EndpointDescription, server: Server) -> x509.Certificate:

@@ -4,6 +4,8 @@ import logging
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from softgauge_edge.clock import steady
 from softgauge_edge.durations import format_duration
 from softgauge_edge.opcua import nodes
 from softgauge_edge.opcua.calls import in_chunks
-from softgauge_edge.opcua.subscription import Subscription
+from softgauge_edge.opcua.subscription import Part, Subscription
 from softgauge_edge.opcua.values import number, status_name, status_of
 from softgauge_edge.tags import BAD, WAITING, Feed
 
@@ -23,9 +25,15 @@ AUDIT_SIZE = 100
 """Quiet items read in one round."""
 GRACE = 1.5
 """Seconds that a report may take beyond the sampling and publishing intervals."""
+_NO_ROOM = ua.StatusCodes.BadTooManyMonitoredItems
+
+
+class _Full(Exception):
+    """A part of the subscription takes no more items."""
 
 
 class Item(NamedTuple):
+    part: Part
     id: int
     node: ua.NodeId
     asked: float
@@ -46,6 +54,7 @@ class Items:
         self._suspects: dict[int, float] = {}
         self._synced: Mapping[int, float] | None = None
         self._audited = -1
+        self._full: set[Part] = set()
 
     @property
     def failing(self) -> int:
@@ -109,25 +118,9 @@ class Items:
         failures = {
             c: ua.StatusCodes.BadNodeIdUnknown for c, n in zip(columns, found, strict=True) if n is None
         }
-
-        async def call(chunk: list[tuple[int, ua.NodeId]]) -> list[ua.MonitoredItemCreateResult]:
-            parameters = ua.CreateMonitoredItemsParameters(
-                SubscriptionId=self._subscription.id,
-                TimestampsToReturn=ua.TimestampsToReturn.Neither,
-                ItemsToCreate=[self._request(column, node, wanted[column]) for column, node in chunk],
-            )
-            results = await self._client.uaclient.create_monitored_items(parameters)
-            for (column, node), result in zip(chunk, results or (), strict=False):
-                if result.StatusCode.value & BAD:
-                    failures[column] = result.StatusCode.value
-                else:
-                    revised = result.RevisedSamplingInterval / 1000
-                    self.made[column] = Item(result.MonitoredItemId, node, wanted[column], revised)
-            return results
-
-        known = [(column, node) for column, node in zip(columns, found, strict=True) if node is not None]
+        known = {column: node for column, node in zip(columns, found, strict=True) if node is not None}
         try:
-            await in_chunks(self._client, nodes.MONITOR_LIMIT, call, known)
+            failures |= await self._place(known, wanted)
         finally:
             self._note_lags()
         self._report(failures)
@@ -135,6 +128,57 @@ class Items:
         if slow := {column: item.sampling for column, item in made if item.sampling > 5 * item.asked}:
             slowest = format_duration(max(slow.values()))
             log.warning("The server samples %s as seldom as every %s.", self._names(list(slow)), slowest)
+
+    async def _place(self, pending: dict[int, ua.NodeId], wanted: Mapping[int, float]) -> dict[int, int]:
+        """Fill one part after another. Returns the status of each column that got no item."""
+        failures: dict[int, int] = {}
+        while pending and (part := await self._part_with_room()):
+            with suppress(_Full):
+                call = partial(self._monitor, part, wanted, failures)
+                await in_chunks(self._client, nodes.MONITOR_LIMIT, call, list(pending.items()))
+            pending = {c: node for c, node in pending.items() if c not in self.made and c not in failures}
+            if not any(item.part is part for item in self.made.values()):
+                break  # The cap is on the whole session or server, so a further part would not help.
+            if pending:
+                self._full.add(part)
+        if pending:
+            # Another client may yet give up its items.
+            self._full.discard(self._subscription.parts[-1])
+        return failures | dict.fromkeys(pending, _NO_ROOM)
+
+    async def _part_with_room(self) -> Part | None:
+        roomy = [part for part in self._subscription.parts if part not in self._full]
+        return roomy[0] if roomy else await self._subscription.grow()
+
+    async def _monitor(
+        self,
+        part: Part,
+        wanted: Mapping[int, float],
+        failures: dict[int, int],
+        chunk: list[tuple[int, ua.NodeId]],
+    ) -> list[ua.MonitoredItemCreateResult]:
+        parameters = ua.CreateMonitoredItemsParameters(
+            SubscriptionId=part.id,
+            TimestampsToReturn=ua.TimestampsToReturn.Neither,
+            ItemsToCreate=[self._request(column, node, wanted[column]) for column, node in chunk],
+        )
+        try:
+            results = await self._client.uaclient.create_monitored_items(parameters) or []
+        except ua.uaerrors.BadTooManyMonitoredItems as error:
+            # Some servers refuse a whole call that would pass the cap, even on an empty subscription.
+            if not self.made and len(chunk) > 1:
+                raise ua.UaStatusCodeError(ua.StatusCodes.BadTooManyOperations) from error
+            raise _Full from error
+        for (column, node), result in zip(chunk, results, strict=False):
+            status = result.StatusCode.value
+            if not status & BAD:
+                revised = result.RevisedSamplingInterval / 1000
+                self.made[column] = Item(part, result.MonitoredItemId, node, wanted[column], revised)
+            elif status != _NO_ROOM:
+                failures[column] = status
+        if any(result.StatusCode.value == _NO_ROOM for result in results):
+            raise _Full
+        return results
 
     def _request(self, column: int, node: ua.NodeId, sampling: float) -> ua.MonitoredItemCreateRequest:
         return ua.MonitoredItemCreateRequest(
@@ -149,12 +193,17 @@ class Items:
         )
 
     async def _delete(self, columns: list[int]) -> None:
-        async def call(chunk: list[int]) -> list[ua.StatusCode]:
-            parameters = ua.DeleteMonitoredItemsParameters(self._subscription.id, chunk)
+        async def call(part: Part, chunk: list[int]) -> list[ua.StatusCode]:
+            parameters = ua.DeleteMonitoredItemsParameters(part.id, chunk)
             return await self._client.uaclient.delete_monitored_items(parameters)
 
-        ids = [self.made.pop(column).id for column in columns]
-        await in_chunks(self._client, nodes.MONITOR_LIMIT, call, ids, "delete")
+        ids = defaultdict(list)
+        for column in columns:
+            item = self.made.pop(column)
+            ids[item.part].append(item.id)
+        for part, own in ids.items():
+            self._full.discard(part)
+            await in_chunks(self._client, nodes.MONITOR_LIMIT, partial(call, part), own, "delete")
 
     def _report(self, failures: dict[int, int]) -> None:
         """Log what has changed since the last try."""

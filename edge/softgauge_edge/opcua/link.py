@@ -1,6 +1,7 @@
 """The link to one server: keeps a feed fed through every fault, and knows when it is not.
 
 A link of a redundant pair may stand by instead. It then keeps its session and only asks how the server is.
+A server in maintenance is left altogether, as OPC 10000-4, 6.6.2.4.2 requires.
 """
 
 import asyncio
@@ -17,8 +18,8 @@ from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import FAULTS, RETRY, Connection, LinkError, renew_channel
 from softgauge_edge.opcua.items import Items
 from softgauge_edge.opcua.notifications import Malformed, Message
-from softgauge_edge.opcua.redundancy import service_level
-from softgauge_edge.opcua.subscription import Subscription, SubscriptionLost
+from softgauge_edge.opcua.redundancy import MAINTENANCE, seconds_until_return, service_level
+from softgauge_edge.opcua.subscription import Part, Subscription, SubscriptionLost
 from softgauge_edge.opcua.timing import OVERDUE, Timing
 from softgauge_edge.tags import WAITING, Feed
 from softgauge_edge.tasks import race
@@ -31,8 +32,15 @@ PAIR_ROUND = 1.0
 """Seconds between probes of a server that has a twin."""
 LEEWAY = 0.1
 """Seconds by which a round may move, to share its waking with a message."""
+FIRST_ABSENCE, LONGEST_ABSENCE = 10.0, 300.0
+"""Seconds between visits to a server in maintenance that gives no time for its return. They double."""
 
 _START_TIME = ua.NodeId(ua.ObjectIds.Server_ServerStatus_StartTime)
+
+
+class _InMaintenance(Exception):
+    def __init__(self, returns_in: float) -> None:
+        self.returns_in = returns_in
 
 
 class Link:
@@ -60,7 +68,10 @@ class Link:
         self._dark_since = steady()
         self._drained = False
         """A probe sent after the link went dark has come back, so nothing older is still on its way."""
+        self._caught_up: set[Part] = set()
+        """The parts of the subscription that have sent all they had since then."""
         self._probe_now, self._tend_now, self._new_role = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._absence, self._needed = FIRST_ABSENCE, asyncio.Event()
         self._resting: dict[asyncio.Event, float] = {}
 
     @property
@@ -79,10 +90,14 @@ class Link:
             self.problem, self.failing = f"Subscribing at {self.endpoint}.", False
         self._new_role.set()
 
+    def recall(self) -> None:
+        """Its twin is in trouble, so a server that was left in maintenance is worth a visit now."""
+        self._needed.set()
+
     def check(self, now: float) -> None:
         """Call before using the feed: it goes dark from the instant that a keep-alive was overdue."""
         if self.live and self.subscription:
-            deadline = self.timing.heard + self.subscription.keep_alive + OVERDUE
+            deadline = self.subscription.heard + self.subscription.keep_alive + OVERDUE
             if now > deadline:
                 self.timing.miss()
                 self._go_dark(f"{self.endpoint} has gone silent.", deadline)
@@ -93,6 +108,8 @@ class Link:
             began = steady()
             try:
                 await self._serve()
+            except _InMaintenance as maintenance:
+                await self._stay_away(maintenance.returns_in)
             except Exception as error:
                 spacing = self._fail(error)
                 await asyncio.sleep(max(0.1, began + spacing - steady()))
@@ -100,18 +117,29 @@ class Link:
     async def close(self) -> None:
         self._darken(steady())
         self.problem = "The link is closed."
-        await race(self.connection.close(), asyncio.sleep(2))
-        self.connection.drop()
+        await self._leave()
 
     async def _serve(self) -> None:
         """Connect, and serve until a fault."""
         resumed = await self.connection.open()
-        self.connections += 1
+        if self.level != MAINTENANCE:
+            self.connections += 1
         client = self.connection.client
         [started] = await client.uaclient.read_attributes([_START_TIME], ua.AttributeIds.Value)
         if not resumed or started.Value != self._server_start:
             self.subscription, self._server_start = None, started.Value
         await race(renew_channel(client), self._play(client))
+
+    async def _stay_away(self, returns_in: float) -> None:
+        self._needed.clear()
+        await self._leave()
+        await asyncio.sleep(PAIR_ROUND)
+        await pause(self._needed, returns_in or self._absence)
+        self._absence = min(2 * self._absence, LONGEST_ABSENCE)
+
+    async def _leave(self) -> None:
+        await race(self.connection.close(), asyncio.sleep(2))
+        self.connection.drop()
 
     def _fail(self, error: Exception) -> float:
         """Returns the least time between the starts of two attempts."""
@@ -140,6 +168,9 @@ class Link:
             if self.problem and not self.active:
                 self.problem, self.failing = "", False
                 log.info("%s stands by (ServiceLevel %d).", self.endpoint, self.level)
+            if self.level == MAINTENANCE:
+                raise _InMaintenance(await seconds_until_return(client))
+            self._absence = FIRST_ABSENCE
             await asyncio.sleep(PAIR_ROUND)
 
     async def _subscribe(self, client: Client) -> None:
@@ -166,19 +197,23 @@ class Link:
             with suppress(ua.UaStatusCodeError):
                 await subscription.delete()
 
-    def _deliver(self, message: Message, more: bool) -> None:
+    def _deliver(self, part: Part, message: Message, more: bool) -> None:
         if self._new_role.is_set() or not self.subscription:
             return
         now = steady()
         # The whole process may have been stopped, with this message waiting in the socket.
         self.check(now)
-        self.timing.hear(now, self.subscription.keep_alive, reports=bool(message.changes) and not more)
+        if part is self.subscription.parts[0]:
+            self.timing.hear(now, self.subscription.keep_alive, reports=bool(message.changes) and not more)
         for changes in message.changes:
             self._feed.receive(changes, now)
         for wake, soonest in self._resting.items():
             if now > soonest:
                 wake.set()
-        if not self._feed.live and self._drained and not more:
+        if self._feed.live or not self._drained or more:
+            return
+        self._caught_up.add(part)
+        if self._caught_up.issuperset(self.subscription.parts):
             self._feed.set_live(True, now)
             self.problem, self.failing, self.was_read = "", False, True
             log.info("Receiving from %s (security: %s).", self.endpoint, self.connection.security)
@@ -193,6 +228,7 @@ class Link:
 
     def _darken(self, since: float) -> None:
         self._drained, self._dark_since = False, steady()
+        self._caught_up.clear()
         if self.live:
             self._feed.set_live(False, since)
         self._probe_now.set()
@@ -215,7 +251,7 @@ class Link:
             self._probe_now.clear()
             sent = steady()
             await self._ask_level(subscription.client)
-            if max(self.timing.heard, self._dark_since) < sent - subscription.keep_alive - OVERDUE:
+            if max(subscription.heard, self._dark_since) < sent - subscription.keep_alive - OVERDUE:
                 raise SubscriptionLost("the server answers but publishes nothing")
             self._drained = sent >= self._dark_since
             await self._rest(self._probe_now, PAIR_ROUND if self._paired else ROUND)
@@ -236,6 +272,4 @@ class Link:
             except (ua.uaerrors.BadSubscriptionIdInvalid, TimeoutError) as error:
                 # After a timeout there may be items whose ids we never learnt.
                 raise SubscriptionLost("the server did not take the monitored items") from error
-            except ua.uaerrors.BadTooManyMonitoredItems:
-                log.warning("%s allows no more monitored items. Raise its limit.", self.endpoint)
             await self._rest(self._tend_now, min(ROUND + items.failing / 250, 10))

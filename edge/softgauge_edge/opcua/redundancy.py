@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import datetime
 from enum import IntEnum
 from functools import cache
 from pathlib import Path
@@ -16,8 +17,8 @@ from softgauge_edge.opcua.internals import send_encoded
 from softgauge_edge.opcua.notifications import decode_read
 from softgauge_edge.opcua.settings import Server
 
-NO_DATA = 1
-"""This level and 0, which is maintenance, say that the server's values are not to be used."""
+MAINTENANCE, NO_DATA = 0, 1
+"""These levels say that the server's values are not to be used."""
 HEALTHY = 200
 MARGIN = 20
 """By which one degraded server must lead the other to take over, so that a wavering level does not flap."""
@@ -25,6 +26,10 @@ MARGIN = 20
 _READ = ua.ObjectIds.ReadRequest_Encoding_DefaultBinary
 _STATE = ua.NodeId(ua.ObjectIds.Server_ServerStatus_State)
 _LEVEL = ua.NodeId(ua.ObjectIds.Server_ServiceLevel)
+_TIMES = [
+    ua.NodeId(ua.ObjectIds.Server_ServerStatus_CurrentTime),
+    ua.NodeId(ua.ObjectIds.Server_EstimatedReturnTime),
+]
 _OUT_OF_SERVICE = (
     ua.ServerState.Failed,
     ua.ServerState.Suspended,
@@ -87,8 +92,17 @@ async def service_level(client: Client, server: Server) -> int:
     return level if isinstance(level, int) else HEALTHY
 
 
+async def seconds_until_return(client: Client) -> float:
+    """From maintenance, by the server's own clock, and up to an hour. 0 if it names no time to come."""
+    answers = await client.uaclient.read_attributes(_TIMES, ua.AttributeIds.Value)
+    now, then = (answer.Value and answer.Value.Value for answer in answers)
+    if not (isinstance(now, datetime) and isinstance(then, datetime)):
+        return 0.0
+    return min(max((then - now).total_seconds(), 0.0), 3600.0)
+
+
 def describe_level(server: Server, level: int) -> str:
-    meaning = {0: "in maintenance", NO_DATA: "no data"}.get(
+    meaning = {MAINTENANCE: "in maintenance", NO_DATA: "no data"}.get(
         level, "degraded" if level < HEALTHY else "healthy"
     )
     return f"{server.endpoint} reports ServiceLevel {level} ({meaning})."

@@ -147,6 +147,9 @@ class OpcuaSource:
             if used.active and used.level is not None and used.level <= NO_DATA:
                 log.warning("%s", _trouble(used))
                 used.set_active(False)
+            if not used.active or _rank(used).grade <= Grade.FAILING:
+                for link in self._links:
+                    link.recall()
             best = max(self._links, key=_rank)
             if _rank(best).displaces(_rank(used) if used.active else ServerRank(Grade.UNUSABLE, 0)):
                 if best is not used and any(link.was_read for link in self._links):

@@ -1,15 +1,21 @@
-"""One subscription: its Publish requests, and the messages that went missing."""
+"""A session's subscription: its Publish requests, and the messages that went missing.
+
+A server may cap the items of one subscription, so this one can grow further parts. Each is a subscription of
+the server's, with an id and a sequence of its own. They share their rates and the session's requests.
+"""
 
 import asyncio
 import math
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 from asyncua import ua
 from asyncua.ua import uaerrors
 from asyncua.ua.ua_binary import struct_from_binary
 
+from softgauge_edge.clock import steady
 from softgauge_edge.opcua.calls import Client
 from softgauge_edge.opcua.connection import SESSION_TIMEOUT
 from softgauge_edge.opcua.internals import send, send_encoded
@@ -20,6 +26,7 @@ KEEP_ALIVE = 1.0
 """Seconds. Keep-alives are what tells a constant tag from a dead link."""
 REQUESTS = 4
 """Publish requests kept at the server, so that messages flow while answers cross a slow link."""
+MOST_PARTS = 200
 LONGEST_GAP = 100
 LARGEST_MESSAGE = 16384
 """Values."""
@@ -32,61 +39,106 @@ class SubscriptionLost(ua.UaError):
     """The session is sound, but only a new subscription can give current values."""
 
 
-def acknowledgements(subscription: int, sequences: list[int]) -> bytes:
-    """The parameters of a Publish request."""
-    pairs = [struct.pack("<II", subscription, sequence) for sequence in sequences]
+def acknowledgements(messages: list[tuple[int, int]]) -> bytes:
+    """The parameters of a Publish request. A message is its subscription's id and its sequence number."""
+    pairs = [struct.pack("<II", *message) for message in messages]
     return b"".join([struct.pack("<i", len(pairs)), *pairs])
 
 
+@dataclass(eq=False)
+class Part:
+    id: int
+    next: int = 1
+    heard: float = field(default_factory=steady)
+
+
 class Subscription:
-    def __init__(self, client: Client, deliver: Callable[[Message, bool], None]) -> None:
-        """`deliver` gets each message once and in order, and whether the server has more waiting."""
+    def __init__(self, client: Client, deliver: Callable[[Part, Message, bool], None]) -> None:
+        """`deliver` gets each message of a part once and in order, and whether more of them are waiting."""
         self.client, self._deliver = client, deliver
-        self.id = 0
-        self.interval = self.keep_alive = KEEP_ALIVE
+        self.parts: list[Part] = []
+        self.interval = self.keep_alive = self._asked = KEEP_ALIVE
         self.lag = 0.0
         """By how much the server has lengthened the interval."""
-        self._next = 1
-        self._unacknowledged: list[int] = []
-        self._in_order = asyncio.Lock()
+        self._by_id: dict[int, Part] = {}
+        self._unacknowledged: list[tuple[int, int]] = []
+        self._in_order, self._growing, self._grown = asyncio.Lock(), asyncio.Lock(), asyncio.Condition()
         self._askers = 0
         self._largest = client.size("publish", LARGEST_MESSAGE)
 
+    @property
+    def heard(self) -> float:
+        """When the part that has been silent longest was last heard."""
+        return min(part.heard for part in self.parts)
+
     async def create(self, interval: float) -> None:
-        # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
-        request = ua.CreateSubscriptionRequest()
-        request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **self._rates(interval))
-        response = struct_from_binary(ua.CreateSubscriptionResponse, await send(self.client, request))
-        response.ResponseHeader.ServiceResult.check()
-        self.id = response.Parameters.SubscriptionId
-        await self._settle(interval, response.Parameters)
+        self._asked = interval
+        await self._add_part()
+
+    async def grow(self) -> Part | None:
+        """A further part, if the server allows one."""
+        if len(self.parts) >= MOST_PARTS:
+            return None
+        try:
+            return await self._add_part()
+        except uaerrors.BadTooManySubscriptions:
+            return None
 
     async def change_interval(self, interval: float) -> None:
-        await self._settle(interval, await self._modify(interval))
+        for part in self.parts:
+            await self._settle(part, interval, await self._modify(part, interval))
+        self._asked = interval
 
     async def delete(self) -> None:
-        await self.client.uaclient.delete_subscriptions([self.id])
+        await self.client.uaclient.delete_subscriptions(list(self._by_id))
 
     async def pump(self) -> None:
         """Deliver messages until the link or the subscription fails."""
-        self._askers = REQUESTS
-        await race(*(self._ask() for _ in range(REQUESTS)))
+        self._askers = 0
+        for part in self.parts:
+            part.heard = steady()
+        await race(*(self._ask() for _ in range(REQUESTS)), self._ask_for_parts_after(1))
 
-    async def _settle(self, asked: float, granted: Any) -> None:
+    async def _ask_for_parts_after(self, count: int) -> None:
+        """Each further part adds two requests, so that none waits for another's answer."""
+        async with self._grown:
+            await self._grown.wait_for(lambda: len(self.parts) > count)
+        await race(self._ask(), self._ask(), self._ask_for_parts_after(count + 1))
+
+    async def _add_part(self) -> Part:
+        # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
+        request, rates = ua.CreateSubscriptionRequest(), self._rates(self._asked)
+        request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **rates)
+        async with self._growing:
+            response = struct_from_binary(ua.CreateSubscriptionResponse, await send(self.client, request))
+            response.ResponseHeader.ServiceResult.check()
+            part = Part(response.Parameters.SubscriptionId)
+            self.parts.append(part)
+            self._by_id[part.id] = part
+        async with self._grown:
+            self._grown.notify_all()
+        await self._settle(part, self._asked, response.Parameters)
+        return part
+
+    async def _settle(self, part: Part, asked: float, granted: Any) -> None:
+        """The rates are those of the slowest part."""
         if granted.RevisedPublishingInterval > 1100 * asked:
             # Keep-alives are counted in intervals, so a longer interval needs a smaller count.
-            granted = await self._modify(granted.RevisedPublishingInterval / 1000)
-        self.interval = max(granted.RevisedPublishingInterval / 1000, 0.001)
-        self.lag = max(self.interval - asked, 0.0)
-        self.keep_alive = self.interval * max(granted.RevisedMaxKeepAliveCount, 1)
+            granted = await self._modify(part, granted.RevisedPublishingInterval / 1000)
+        interval = max(granted.RevisedPublishingInterval / 1000, 0.001)
+        keep_alive = interval * max(granted.RevisedMaxKeepAliveCount, 1)
+        if part is not self.parts[0]:
+            interval, keep_alive = max(interval, self.interval), max(keep_alive, self.keep_alive)
+        self.interval, self.keep_alive, self.lag = interval, keep_alive, max(interval - asked, 0.0)
 
-    async def _modify(self, interval: float) -> ua.ModifySubscriptionResult:
-        parameters = ua.ModifySubscriptionParameters(SubscriptionId=self.id, **self._rates(interval))
+    async def _modify(self, part: Part, interval: float) -> ua.ModifySubscriptionResult:
+        parameters = ua.ModifySubscriptionParameters(SubscriptionId=part.id, **self._rates(interval))
         return await self.client.uaclient.update_subscription(parameters)
 
     async def _ask(self) -> None:
+        self._askers += 1
         while True:
-            parameters, self._unacknowledged = acknowledgements(self.id, self._unacknowledged), []
+            parameters, self._unacknowledged = acknowledgements(self._unacknowledged), []
             try:
                 sender, more, message = decode_publish(await send_encoded(self.client, _PUBLISH, parameters))
             except (uaerrors.BadTimeout, uaerrors.BadTooManyPublishRequests) as error:
@@ -101,39 +153,48 @@ class Subscription:
                 if self.client.shrink("publish", self._largest, error):
                     raise SubscriptionLost("a message was too large") from error
                 raise
-            if sender == self.id:
+            if part := self._by_id.get(sender) or await self._newcomer(sender):
                 async with self._in_order:
-                    await self._accept(message, more)
+                    await self._accept(part, message, more)
             else:
                 # One of ours whose creation or deletion went unanswered. It would live on these requests.
                 await self.client.uaclient.delete_subscriptions([sender])
 
-    async def _accept(self, message: Message, more: bool) -> None:
+    async def _newcomer(self, sender: int) -> Part | None:
+        """A part's first message can be read before the answer that gives its id."""
+        async with self._growing:
+            return self._by_id.get(sender)
+
+    async def _accept(self, part: Part, message: Message, more: bool) -> None:
         if message.ended:
             raise SubscriptionLost("the server ended the subscription")
-        gap = (message.sequence - self._next) % _LAST_SEQUENCE
+        gap = (message.sequence - part.next) % _LAST_SEQUENCE
         if gap >= _LAST_SEQUENCE - LONGEST_GAP:
             # Seen before. Some servers number a keep-alive after their last message, so it still counts.
             if message.keep_alive:
-                self._deliver(message, more)
+                self._hand_on(part, message, more)
             return
         if gap > LONGEST_GAP:
             raise SubscriptionLost("too many messages were lost")
         for _ in range(gap):
-            self._take(await self._fetch_again(self._next), more=True)
+            self._take(part, await self._fetch_again(part), more=True)
         if message.keep_alive:
-            self._deliver(message, more)
+            self._hand_on(part, message, more)
         else:
-            self._take(message, more)
+            self._take(part, message, more)
 
-    def _take(self, message: Message, more: bool) -> None:
-        self._unacknowledged.append(self._next)
-        self._next = self._next % _LAST_SEQUENCE + 1
-        self._deliver(message, more)
+    def _take(self, part: Part, message: Message, more: bool) -> None:
+        self._unacknowledged.append((part.id, part.next))
+        part.next = part.next % _LAST_SEQUENCE + 1
+        self._hand_on(part, message, more)
 
-    async def _fetch_again(self, sequence: int) -> Message:
+    def _hand_on(self, part: Part, message: Message, more: bool) -> None:
+        self._deliver(part, message, more)
+        part.heard = steady()
+
+    async def _fetch_again(self, part: Part) -> Message:
         request = ua.RepublishRequest()
-        request.Parameters = ua.RepublishParameters(self.id, sequence)
+        request.Parameters = ua.RepublishParameters(part.id, part.next)
         try:
             return decode_republish(await send(self.client, request))
         except ua.UaStatusCodeError as error:
