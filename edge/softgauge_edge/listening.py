@@ -2,7 +2,9 @@
 
 import errno
 import ipaddress
+import os
 import socket
+import subprocess
 from collections.abc import Mapping
 from contextlib import nullcontext
 from itertools import combinations
@@ -12,6 +14,9 @@ from urllib.parse import urlsplit
 from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.errors import InputError
 from softgauge_edge.statedir import FolderInUse, holding
+
+_FREE_PORT = "Choose a free port on an address of this machine."
+_LOW_PORT = "A port below 1024 needs the three lines that `systemctl edit softgauge` shows for it."
 
 
 def parse_listen(listen: str, example: str = "127.0.0.1:5020") -> tuple[str, int]:
@@ -44,19 +49,20 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def local_host(host: str) -> str:
+    """Where a client on this machine finds a server that listens on `host`."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+
+
 def bind(listen: str, table: str) -> socket.socket:
     """A listening socket, or InputError. `table` is where the configuration gives `listen`."""
     host, port = parse_listen(listen)
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        remedy = (
-            "A port below 1024 needs a privilege that the service does not have."
-            if isinstance(error, PermissionError)
-            else "Choose a free port on an address of this machine."
-        )
+        remedy = _LOW_PORT if isinstance(error, PermissionError) else _FREE_PORT
         cause = str(error.strerror).partition(" (")[0]
-        raise InputError(f"{table}.listen: cannot listen on {listen}: {cause}. {remedy}") from error
+        raise InputError(_cannot_listen(listen, table, cause, remedy)) from error
 
 
 def require_free(listen: str, table: str, replaced: str | None) -> None:
@@ -77,10 +83,38 @@ def check_port(listen: str, table: str, state_dir: Path) -> Finding:
     try:
         bind(listen, table).close()
     except InputError as error:
-        if _errno(error) == errno.EADDRINUSE and _is_running(state_dir):
+        if _errno(error) == errno.EACCES and _service_may_use_low_ports():
+            if not _answers(listen):
+                return Finding(Level.OK, table, f"{listen} is free, and the service may use it.")
+        elif _errno(error) != errno.EADDRINUSE:
+            return Finding(Level.FAIL, table, str(error))
+        if _is_running(state_dir):
             return Finding(Level.OK, table, f"{listen} is in use, and the gateway is running.")
-        return Finding(Level.FAIL, table, str(error))
+        return Finding(Level.FAIL, table, _cannot_listen(listen, table, os.strerror(errno.EADDRINUSE)))
     return Finding(Level.OK, table, f"{listen} is free.")
+
+
+def _service_may_use_low_ports() -> bool:
+    """`check` runs outside the unit, and so without what the unit is granted."""
+    asking = ["systemctl", "show", "softgauge", "--property=AmbientCapabilities,PrivateUsers"]
+    try:
+        unit = subprocess.run(asking, capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return "cap_net_bind_service" in unit and "PrivateUsers=no" in unit
+
+
+def _answers(listen: str) -> bool:
+    host, port = parse_listen(listen)
+    try:
+        socket.create_connection((local_host(host), port), timeout=2).close()
+    except OSError:
+        return False
+    return True
+
+
+def _cannot_listen(listen: str, table: str, cause: str, remedy: str = _FREE_PORT) -> str:
+    return f"{table}.listen: cannot listen on {listen}: {cause}. {remedy}"
 
 
 def _is_running(state_dir: Path) -> bool:

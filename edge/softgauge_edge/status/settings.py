@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from softgauge_edge.listening import parse_listen
+from softgauge_edge.listening import local_host, parse_listen
 
 
 class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,5 +24,4 @@ class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     @property
     def local_host(self) -> str:
         """Where a client on this machine finds the server."""
-        host = self.address[0]
-        return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        return local_host(self.address[0])
