@@ -58,7 +58,7 @@ def run(study: Study, recipe: Keys, history: History, quick: bool) -> tuple[Floa
         training = softgauge_trainer.train(history, **keys).training
         estimates[contender.name] = training.trial.estimated
         if contender is study.contenders[0]:
-            truth, baselines = training.trial.measured, {LAST_VALUE: training.trial.last_value}
+            truth, baselines = training.trial.measured, {LAST_VALUE: training.baselines["last_value"]}
             if "target_lags" in keys:
                 baselines[f"{contender.name}, analyser gone"] = training.baselines["unaided"]
     estimates |= baselines

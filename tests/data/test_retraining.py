@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import softgauge_trainer as api
-from softgauge_trainer.numerics.rivalry import beats
+from softgauge_edge.sensor.batch_means import beats
 from tests.data.unit import QUICK, QUICKLY, error_of, softgauge, unit
 from tests.peers.browser import open_page
 
@@ -109,9 +109,16 @@ def test_rows_that_a_sensor_has_seen_are_pointed_out(here):
 
 def test_a_sensor_that_wins_only_on_its_own_rows_is_not_called_better(here):
     unit(40, "2026-05-01", seed=4).to_csv("may.csv")
-    assert api.compare(["y.onnx", "y-new.onnx"], "march.csv").better == "y-new.onnx"
-    found = api.compare(["y.onnx", "y-new.onnx"], ["march.csv", "may.csv"])
-    assert found.better is None and "has not seen" in found.headline
+    found = api.compare(["y.onnx", "y-new.onnx"], "march.csv")
+    assert found.better is None and "only with data that it was trained on" in found.headline
+    assert api.compare(["y.onnx", "y-new.onnx"], ["march.csv", "may.csv"]).ahead == "y.onnx"
+
+
+def test_rows_are_paired_though_only_one_sensor_has_a_time_zone(here):
+    zoned = api.train("march.csv", "y", timezone="Asia/Shanghai", tolerance=0.1, **QUICK)
+    found = api.compare({"plain": api.load("y-new.onnx"), "zoned": zoned}, "april.csv")
+    plain, zoned = found.figures["sensors"].values()
+    assert found.rows == 600 and plain == plain | {key: zoned[key] for key in ("rmse", "within")}
 
 
 def test_only_rows_that_all_estimate_count_whatever_their_periods(here):
@@ -149,7 +156,7 @@ def test_the_page_draws_and_shows_names_as_text(here, folder):
     sensors = {"<b>old</b>": api.load("y.onnx"), "new": api.load("y-new.onnx")}
     with open_page(api.compare(sensors, "april.csv").save(folder / "both.html").as_uri()) as page:
         page.wait_for_selector("body.drawn")
-        assert page.inner_text("#verdict h2") == "new is better, by more than chance."
+        assert page.inner_text("#verdict h2").startswith("new is better, by more than chance")
         page.hover(".trend")
         assert "<b>old</b> " in page.inner_text(".readout")
 

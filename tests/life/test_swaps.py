@@ -14,6 +14,7 @@ from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_edge.service.refill import refill
+from softgauge_edge.service.reviewing import RecordedPast
 from softgauge_edge.source import Page
 from tests.life.bench import at
 from tests.peers.opcua import node
@@ -193,23 +194,25 @@ def test_a_candidate_is_scored_on_the_same_readings_is_not_published_and_is_prom
     bench.start(nox=old)
     bench.run(50, a=load, y=load)
     bench.reload(nox={"model": old, "candidate": str(new)})
-    bench.run(100)
+    bench.run(400)
     assert {tuple(channel.name for channel in batch.channels) for batch in bench.published} == {("nox",)}
     contest = bench.lookback.contest("nox")
-    assert (contest.ahead, contest.model.references, contest.candidate.references) == ("candidate", 100, 100)
+    assert (contest.model.references, contest.candidate.references) == (400, 400)
+    trial = RecordedPast(bench.lookback).review("nox").candidate
+    assert (trial.ahead, trial.value, trial.quality) == ("candidate", near(load(449)), "good")
     assert (contest.candidate.rmse_before, contest.model.rmse_before) == (near(1), approx(4.1, abs=0.2))
-    assert bench.lookback.tally("nox", 86400).references == 150
+    assert bench.lookback.tally("nox", 86400).references == 450
 
     bench.reload(nox={"model": new, "candidate": str(new)})
-    assert bench.run(60)[-1].value == near(load(209))
+    assert bench.run(60)[-1].value == near(load(509))
     assert bench.lookback.contest("nox") is None
-    assert bench.lookback.tally("nox", 86400).ticks == 160
-    parts = json.loads(bench.command("explain", "nox", "--at", iso(at(150)), "--json").output)["parts"]
-    assert parts["model"] == approx(load(149) / 2 - 47)
+    assert bench.lookback.tally("nox", 86400).ticks == 460
+    parts = json.loads(bench.command("explain", "nox", "--at", iso(at(450)), "--json").output)["parts"]
+    assert parts["model"] == approx(load(449) / 2 - 47)
     assert "correction" in bench.command("explain", "nox", "--at", iso(at(20))).output
 
-    trend = bench.lookback.trend("nox", at(0), at(209), points=30)
-    month = bench.lookback.trend("nox", at(209 - 30 * 8640), at(209))
+    trend = bench.lookback.trend("nox", at(300), at(509), points=30)
+    month = bench.lookback.trend("nox", at(509 - 30 * 8640), at(509))
     assert 28 <= len(trend.time) <= 31
     assert trend.measured == approx(trend.value, abs=1.5)
     assert (month.value[-1], month.measured[-1], max(month.highest)) == approx((100, 100, 103), abs=0.5)

@@ -1,14 +1,18 @@
 """The verdict and the figures behind it, against what the simulated process is known to do."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from msgspec.structs import replace
 from scipy import stats
+from scipy.signal import lfilter
 from sklearn import metrics
 
 import softgauge_trainer
+from softgauge_edge.sensor.verdict import NOT_JUDGED
 from softgauge_trainer.report.bands import Band, Banding
 from softgauge_trainer.report.emissions import audit, is_emission
 from tests.report.boiler import NOISE, SETTINGS, readings
@@ -37,7 +41,7 @@ def test_the_figures_are_those_of_the_published_estimates(sensor):
         "r2": metrics.r2_score(measured, estimated),
         "largest": metrics.max_error(measured, estimated),
         "within": np.mean(abs(measured - estimated) <= 0.5),
-        "last_value_rmse": metrics.root_mean_squared_error(measured[1:], measured[:-1]),
+        "last_value_rmse": metrics.root_mean_squared_error(measured, np.r_[estimated[0], measured[:-1]]),
         "mean_rmse": measured.std(),
     }
     figures = sensor.evaluate(LATER, tolerance=0.5).figures
@@ -76,18 +80,18 @@ def test_faulty_rows_in_the_test_at_training_hide_no_ageing():
     sensor = softgauge_trainer.train(faulty, "NOx", **SETTINGS | {"tolerance": 10, "refit": False})
     report = sensor.evaluate(worsened(LATER, 5 * NOISE))
     assert report.figures["rmse"] < sensor.figures["test_rmse"]
-    assert report.verdict.headline == "Fails: it has aged and its interval has failed."
-    assert sensor.evaluate(LATER).verdict.outcome == "pass"
+    assert report.verdict.headline.endswith("it has aged and its interval has failed.")
+    assert "aged" not in str(sensor.evaluate(LATER))
     # As in a file of format 1.
     del sensor.spec.figures["test_median"]
     assert "it has aged" in sensor.evaluate(worsened(LATER, 5 * NOISE)).verdict.headline
-    assert sensor.evaluate(LATER).verdict.outcome == "pass"
+    assert "aged" not in str(sensor.evaluate(LATER))
 
 
 @pytest.mark.parametrize(
     ("error", "headline"),
     [
-        (1.2 * (np.arange(1200) > 850), "Fails: it has aged."),
+        (2.5 * (np.arange(1200) > 600), "Fails: it has aged"),
         (20.0 * (np.arange(1200) % 100 == 0), "Passes, with 1 caution"),
     ],
 )
@@ -96,9 +100,88 @@ def test_ageing_is_told_from_spikes(sensor, error, headline):
     assert report.verdict.headline.startswith(headline)
 
 
-def test_a_dozen_larger_errors_leave_ageing_undecided(sensor):
-    few = LATER[:12].with_columns(NOx=sensor.predict(LATER[:12])["value"] + 0.55)
-    assert sensor.evaluate(few).verdict.headline == "Undecided: it may have aged."
+def test_an_error_that_has_grown_is_ageing_only_if_it_breaks_the_tolerance(sensor):
+    week = readings(7200, "2026-02-01", seed=1)
+    week = worsened(week, np.random.default_rng(0).normal(0, 2 * NOISE, len(week)))
+    assert "it has aged" in sensor.evaluate(week, tolerance=1.5).verdict.headline
+    assert "aged" not in sensor.evaluate(week, tolerance=2.2).verdict.headline
+
+
+def test_a_few_larger_errors_leave_ageing_undecided(sensor):
+    week = readings(7200, "2026-02-01", seed=1)
+    off = sensor.predict(week)["value"] + 0.95
+    few = week.with_columns(NOx=pl.when(pl.int_range(7200) % 1400 == 9).then(off))
+    assert "it may have aged" in [check.headline for check in sensor.evaluate(few, 0.9).verdict.checks]
+
+
+def test_ageing_that_references_hide_is_found():
+    sensor = softgauge_trainer.train(readings(1500), "NOx", **SETTINGS, reference={"every": "1min"})
+    report = sensor.evaluate(worsened(LATER, np.minimum(np.arange(1200) / 100, 4)), tolerance=5)
+    assert report.figures["within"] > 0.99
+    assert "it has aged" in report.verdict.headline and "before correction" in checks(report, "fail")
+
+
+def wandering(table, seed):
+    steps = np.random.default_rng(seed).normal(size=(2, len(table)))
+    return table.with_columns(NOx=50 + lfilter([0.2], [1, -0.998], steps[0]) + 0.3 * steps[1])
+
+
+def test_references_pass_no_sensor_whose_target_follows_no_tag():
+    settings = SETTINGS | {"reference": {"every": "5min"}}
+    sensor = softgauge_trainer.train(wandering(readings(2000), 7), "NOx", **settings)
+    for report in sensor.report, sensor.evaluate(wandering(LATER, 8)):
+        assert report.figures["within"] > 0.9
+        assert "tell nothing of the target" in report.verdict.headline
+
+
+def test_a_lead_over_the_mean_that_could_be_chance_is_not_claimed():
+    table = readings(300)
+    faint = table.with_columns(NOx=0.012 * table["Load"] + np.random.default_rng(1).normal(0, 2, 300))
+    report = softgauge_trainer.train(faint, "NOx", **SETTINGS | {"lags": [0], "tolerance": 9}).report
+    assert report.figures["rmse"] < 0.98 * report.figures["mean_rmse"]
+    assert report.verdict.headline == "Undecided: it may be no better than the mean."
+
+
+def echoed(table):
+    return table.with_columns(Damped=pl.col("NOx").rolling_mean(2, min_samples=1))
+
+
+def test_a_leak_fails_every_later_judgement_even_of_a_file_without_a_verdict():
+    past = echoed(readings(1000))
+    honest = softgauge_trainer.train(past, "NOx", **SETTINGS | {"inputs": ["Load"], "tolerance": 20})
+    leaking = softgauge_trainer.train(past, "NOx", **SETTINGS | {"inputs": ["Load", "Damped"], "lags": [0]})
+    assert (
+        "echoes the target's own reading (found at training)"
+        in leaking.evaluate(echoed(LATER)).verdict.headline
+    )
+    compared = softgauge_trainer.compare({"honest": honest, "leaking": leaking}, echoed(LATER))
+    assert (compared.ahead, compared.better, compared.outcome) == ("leaking", None, "fail")
+    assert compared.headline.startswith("leaking has the smaller error, but it fails its verdict: it echoes")
+
+    leaking.file = dataclasses.replace(leaking.file, spec=replace(leaking.spec, verdict=NOT_JUDGED))
+    assert "Damped is an input, but it is a mean" in checks(leaking.evaluate(echoed(LATER)), "fail")
+
+
+def test_only_a_wider_tolerance_lifts_a_failure_at_training():
+    strict = softgauge_trainer.train(readings(), "NOx", **SETTINGS | {"tolerance": NOISE})
+    flawless = LATER.with_columns(NOx=strict.predict(LATER)["value"] + 0.3 * np.cos(np.arange(1200)))
+    assert "does not meet the tolerance (found at training)" in strict.evaluate(flawless).verdict.headline
+    assert strict.evaluate(LATER, tolerance=2).verdict.headline.startswith("Passes")
+
+
+def test_an_input_that_is_mostly_empty_is_named_and_all_are_scored_on_the_same_rows():
+    def with_minor(table, seed):
+        minor = np.random.default_rng(seed).normal(size=len(table))
+        return worsened(table, 0.05 * minor).with_columns(Minor=minor)
+
+    settings = SETTINGS | {"inputs": ["Load", "Ammonia", "Minor"]}
+    sensor = softgauge_trainer.train(with_minor(readings(1500), 5), "NOx", **settings)
+    report = sensor.evaluate(
+        with_minor(LATER, 6).with_columns(Minor=pl.when(pl.int_range(1200) < 198).then("Minor"))
+    )
+    assert "Minor had no value for 83 %" in checks(report, "caution")
+    for values in report.evidence.baselines.values():
+        assert np.isfinite(values).sum() == report.figures["rows"] == 1200
 
 
 def test_no_better_than_the_mean_fails_within_any_tolerance(sensor):

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from softgauge_edge.batch import Channel
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.engine.references import VERDICTS
-from softgauge_edge.status.past import SPANS, Review
+from softgauge_edge.sensor.signed_off import SPANS
+from softgauge_edge.sensor.verdict import Verdict
+from softgauge_edge.status.past import Review
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport, TagReport
 from tests.mqtt.ticks import NOX, O2, many, tick
 from tests.peers.browser import open_page
@@ -91,14 +93,12 @@ def test_a_selection_outlives_a_refresh(scene):
 def test_a_sensors_own_view_has_its_health_its_candidate_and_why_it_changed(scene):
     worn, new = (Health(references=9, rmse_before=rmse, rmse_after=rmse / 2) for rmse in (6.0, 1.0))
     health = dict.fromkeys(SPANS, worn) | {"signed_off": new}
-    review = Review(health, "It has aged.", CandidateReport("beef", minutes_ago(90), "candidate", worn, new))
+    trial = CandidateReport("beef", minutes_ago(90), "candidate", worn, new, "The candidate is ahead.")
+    review = Review(health, "It has aged.", trial, verdict=Verdict("fail", "Fails: it echoes the target."))
     stage(scene, [NOX], tick(29), tags=TAGS[:1], reviews={"nox": review}, trends={"nox": ramp(30)})
     shows(scene, "#health", "1 sensor to retrain")
-    shows(
-        scene,
-        ".sensor",
-        "The candidate is ahead. On 9 references the candidate's RMSE is 0.5 against the model's 3",
-    )
+    shows(scene, ".sensor", "The candidate is ahead.")
+    shows(scene, ".sensor", "Fails: it echoes the target.")
     scene.page.click("#notices a")
     shows(scene, "#panels", "Last week936")
     box = scene.page.locator(".alone .trend:has(polyline)").bounding_box()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from softgauge_edge.engine.quality import REASONS
-from softgauge_edge.status.past import SPANS
+from softgauge_edge.sensor.signed_off import SPANS
 from softgauge_edge.status.remedies import BY_REASON
 from softgauge_edge.status.retraining import advice
 from softgauge_edge.status.snapshot import Health, ReferenceReport
@@ -61,6 +61,12 @@ def test_an_analysers_doubled_error_must_last(hours, due):
     ticks = round(3600 * hours)
     health = dict.fromkeys(SPANS, Health(ticks=ticks, references=ticks, rmse_before=2.0, rmse_after=2.0))
     assert bool(advice(SIGNED_OFF, 1.0, health, [], NOW)) == due
+
+
+def test_an_error_that_has_doubled_within_the_tolerance_asks_for_nothing():
+    errors = 2.4 * noise(90)
+    assert advised(errors, figures=SIGNED_OFF | {"tolerance": 2})
+    assert not advised(errors, figures=SIGNED_OFF | {"tolerance": 6})
 
 
 def test_every_reason_has_a_remedy():

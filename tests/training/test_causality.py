@@ -57,3 +57,15 @@ def test_the_test_part_shapes_no_choice():
     altered = changed(changed(history, "nox", slice(330, None), np.flip), "air", slice(330, None), np.flip)
     first, second = (softgauge_trainer.train(table, "nox", refit=False) for table in (history, altered))
     assert_frame_equal(first.predict(FUTURE), second.predict(FUTURE), check_exact=True)
+
+
+def test_the_test_part_shapes_neither_the_tested_gain_nor_its_bad_stretches():
+    """A fault begins in the training part, and only the test part shows that it ends."""
+    history = changed(process(600), "nox", slice(420, 520), lambda values: values + 40)
+    settings = {"tags": {"fuel": {"sign": "+"}}, "inputs": ["fuel", "air"], "lags": [0, 4, 9]}
+    altered = changed(history, "nox", slice(520, None), lambda values: 1.3 * values + 40)
+    tested = [
+        softgauge_trainer.train(table, "nox", refit=refit, **settings).training.trial.estimated
+        for table, refit in ((history, True), (altered, False))
+    ]
+    np.testing.assert_array_equal(*tested)

@@ -14,8 +14,8 @@ from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source, read_history
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.source import LAYOUT_KEYS
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.tailoring import sources_of, tags_read, with_omissions, with_results, with_window
+from softgauge_trainer.recipe import Recipe, sources_of
+from softgauge_trainer.tailoring import tags_read, with_omissions, with_results, with_window
 
 COARSE = 1.5
 """Periods between samples."""

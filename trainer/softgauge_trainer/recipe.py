@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
+from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import MAX_LAG, MAX_MEDIAN, NonNegative, Positive
 from softgauge_edge.tomlfile import Duration, Moment
 from softgauge_trainer.history import Omission, Source
@@ -131,3 +132,10 @@ class Recipe(Table, frozen=True, kw_only=True):
     def signs(self) -> dict[str, float]:
         """+1 or -1 for each input whose sign of effect is declared."""
         return {name: float(f"{rules.sign}1") for name, rules in self.tags.items() if rules.sign}
+
+
+def sources_of(recipe: Recipe, name: str) -> list[str]:
+    """The tags in the data whose values make up a name in the recipe."""
+    members = recipe.tags.get(name, TagRules()).probes or [name]
+    texts = {member: recipe.tags.get(member, TagRules()).expression for member in members}
+    return [tag for member, text in texts.items() for tag in (Expression(text).tags if text else [member])]

@@ -12,8 +12,8 @@ from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Source, read_history
 from softgauge_trainer.new_data import COARSE, as_trained, recipe_of, relevant_omissions, usual_map
-from softgauge_trainer.recipe import Recipe, TagRules
-from softgauge_trainer.tailoring import lasting, sources_of
+from softgauge_trainer.recipe import Recipe, TagRules, sources_of
+from softgauge_trainer.tailoring import lasting
 
 
 class Retraining(NamedTuple):

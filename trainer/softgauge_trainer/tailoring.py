@@ -16,7 +16,7 @@ from softgauge_edge.tomlfile import Duration
 from softgauge_trainer.history import Cut, History
 from softgauge_trainer.preparation.filled import FEWEST_RESULTS, FEWEST_ROWS, QUICKEST_LABORATORY, recover
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipe import Recipe, TagRules, sources_of
 from softgauge_trainer.recipe_file import as_table
 
 if TYPE_CHECKING:
@@ -121,13 +121,6 @@ def with_omissions(history: History, recipe: Recipe, read: Collection[str]) -> H
 
 def tags_read(spec: Sensor) -> set[str]:
     return {tag.name for tag in (*spec.tags, *spec.reference_tags)}
-
-
-def sources_of(recipe: Recipe, name: str) -> list[str]:
-    """The tags in the data whose values make up a name in the recipe."""
-    members = recipe.tags.get(name, TagRules()).probes or [name]
-    texts = {member: recipe.tags.get(member, TagRules()).expression for member in members}
-    return [tag for member, text in texts.items() for tag in (Expression(text).tags if text else [member])]
 
 
 def _may_read(history: History, recipe: Recipe) -> set[str]:

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -15,6 +15,7 @@ from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.results import VOID, Result
 from softgauge_edge.record.summaries import SCORES, Summary, score
 from softgauge_edge.record.tables import Layout
+from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.turns import short_turns
 
 HOUR = to_ns(3600)
@@ -46,9 +47,8 @@ class Tally(Struct, frozen=True):
 
     @staticmethod
     def of(sums: Floats, results: Iterable[Result] = ()) -> "Tally":
-        """`sums` are from `totals`. Occasional results are not among them, since they can be amended."""
-        rows = [(r.value, r.uncorrected, r.corrected, r.lower, r.upper) for r in results if counts(r)]
-        scores = sums[-5:] + (score(*np.array(rows, float).T).sum(axis=1) if rows else 0)
+        """Occasional results are not among the `sums`, since they can be amended."""
+        scores = sums[-5:] + _scores(results).sum(axis=1)
         (ticks, good, idle), (references, _, before, after, inside) = sums[:3].tolist(), scores.tolist()
         share = good / (ticks - idle) if ticks > idle else None
         if not references:
@@ -63,9 +63,41 @@ def counts(result: Result) -> bool:
 
 
 @short_turns()
-def totals(record: Record, key: Key, start: int, end: int) -> Floats:
-    tables = record.of_sensor("summaries", key[0], start, end, key[1])
-    return sum((table.values[_ROWS].sum(axis=1) for _, table in tables), np.zeros(len(_ROWS)))
+def side_by_side(
+    record: Record,
+    keys: Sequence[Key],
+    results: Sequence[Mapping[int, Result]],
+    start: int,
+    end: int,
+    step: int,
+) -> tuple[list[Tally], list[Errors]]:
+    """Models on the references that they all estimated. `results` are each one's, by sampling time.
+
+    Frequent references are kept only as sums, so those of each `step` make one error, which is their RMS.
+    """
+    sums = [_in_steps(record, key, start, end, step) for key in keys]
+    steps = np.flatnonzero(np.all([own[-5] > 0 for own in sums], axis=0))
+    sampled = sorted(set(results[0]).intersection(*results))
+    in_time = np.argsort(np.array([*(start + step * steps), *sampled], dtype=np.int64))
+    tallies, errors = [], []
+    for own, occasional in zip(sums, results, strict=True):
+        scores = np.hstack([own[-5:, steps], _scores([occasional[time] for time in sampled])])[:, in_time]
+        tallies.append(Tally.of(np.r_[own[:3].sum(axis=1), scores.sum(axis=1)]))
+        references, _, before, after, _ = scores
+        errors.append(Errors(*np.sqrt(np.array([after, before]) / np.maximum(references, 1))))
+    return tallies, errors
+
+
+def _in_steps(record: Record, key: Key, start: int, end: int, step: int) -> Floats:
+    sums = np.zeros((max(end - start, 0) // step + 1, len(_ROWS)))
+    for _, table in record.of_sensor("summaries", key[0], start, end, key[1]):
+        np.add.at(sums, ((table.times - start) // step).clip(0, len(sums) - 1), table.values[_ROWS].T)
+    return sums.T
+
+
+def _scores(results: Iterable[Result]) -> Floats:
+    rows = [(r.value, r.uncorrected, r.corrected, r.lower, r.upper) for r in results if counts(r)]
+    return score(*np.array(rows, float).reshape(-1, 5).T)
 
 
 class HourlyTotals:

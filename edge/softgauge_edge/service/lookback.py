@@ -8,33 +8,31 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
+from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
 from softgauge_edge.config import Config
 from softgauge_edge.durations import to_ns
 from softgauge_edge.explanation import Explanation
 from softgauge_edge.record.results import Result
 from softgauge_edge.record.segments import EARLIEST, LATEST
-from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, counts, totals
+from softgauge_edge.record.summaries import INTERVAL
+from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, counts, side_by_side
 from softgauge_edge.record.trends import Trend, trend
+from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.explaining import explain_recorded
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.turns import short_turns
-
-FEWEST_REFERENCES = 3
-MARGINS = 0.05, 0.3
-"""A model is ahead if its error is lower by one part in the root of the references' number, within these."""
 
 
 class Contest(Struct, frozen=True, kw_only=True):
     """A sensor's model and its candidate, on the references since they began to run side by side."""
 
     since: int
-    candidate_model: str
     model: Tally
     candidate: Tally
-    ahead: str | None
-    """`model` or `candidate`: by the error after correction, or if that is level, before it."""
+    errors: tuple[Errors, Errors]
+    """The model's and the candidate's."""
 
 
 class Lookback:
@@ -76,6 +74,10 @@ class Lookback:
         )
         return Tally.of(sums, self._scored(sensor, now - to_ns(seconds)).values())
 
+    def latest(self, sensor: Deployment) -> Batch | None:
+        """The last tick of its period, candidates included."""
+        return self._sensors.group_of[sensor.name].latest
+
     def contest(self, name: str) -> Contest | None:
         """None for a sensor without a candidate."""
         if candidate_name(name) not in self._sensors.group_of:
@@ -91,15 +93,10 @@ class Lookback:
             return contest
         start = max(since, now - HOURS * HOUR)
         scored = [self._scored(sensor, start) for sensor in rivals]
-        shared = scored[0].keys() & scored[1].keys()
-        model, candidate = (
-            Tally.of(totals(self._record, (s.lineage, s.file.id), start, now), map(own.__getitem__, shared))
-            for s, own in zip(rivals, scored, strict=True)
-        )
-        ahead = _ahead(model, candidate)
-        contest = Contest(
-            since=since, candidate_model=rivals[1].file.id, model=model, candidate=candidate, ahead=ahead
-        )
+        keys = [(sensor.lineage, sensor.file.id) for sensor in rivals]
+        step = to_ns(max(INTERVAL, *(sensor.period for sensor in rivals)))
+        (model, candidate), errors = side_by_side(self._record, keys, scored, start, now, step)
+        contest = Contest(since=since, model=model, candidate=candidate, errors=(errors[0], errors[1]))
         self._contests[name] = steady() + min(THRIFT * (time.thread_time() - began), 60), contest
         return contest
 
@@ -111,15 +108,3 @@ class Lookback:
     def _scored(self, sensor: Deployment, start: int) -> dict[int, Result]:
         results = self._results.of(sensor.lineage, sensor.file.id)
         return {result.sampled: result for result in results if result.sampled >= start and counts(result)}
-
-
-def _ahead(model: Tally, candidate: Tally) -> str | None:
-    if (count := min(model.references, candidate.references)) >= FEWEST_REFERENCES:
-        share = 1 - min(max(count**-0.5, MARGINS[0]), MARGINS[1])
-        for ours, theirs in (
-            (model.rmse_after, candidate.rmse_after),
-            (model.rmse_before, candidate.rmse_before),
-        ):
-            if ours is not None and theirs is not None and min(ours, theirs) < share * max(ours, theirs):
-                return "model" if ours < theirs else "candidate"
-    return None

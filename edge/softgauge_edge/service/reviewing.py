@@ -7,11 +7,13 @@ from softgauge_edge.engine.references import VERDICTS
 from softgauge_edge.explanation import Explanation
 from softgauge_edge.record.results import WAITING, Result
 from softgauge_edge.record.tallies import Tally, counts
-from softgauge_edge.sensor.signed_off import figures_of
+from softgauge_edge.sensor.signed_off import SPANS, figures_of
+from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.service.lookback import Lookback
-from softgauge_edge.status.past import SPANS, Review, TrendView
+from softgauge_edge.status.past import Review, TrendView
 from softgauge_edge.status.retraining import advice, signed_off
-from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
+from softgauge_edge.status.snapshot import Health, ReferenceReport
+from softgauge_edge.status.trial import standing
 
 _MEANINGS = VERDICTS | {WAITING: "being matched to the estimate for its time"}
 
@@ -28,16 +30,16 @@ class RecordedPast:
         retrain = advice(figures, sensor.period, health, scored, self._lookback.now // 10**6)
         candidate = None
         if contest := self._lookback.contest(name):
-            rivals = _health(contest.model), _health(contest.candidate)
-            candidate = CandidateReport(
-                contest.candidate_model, contest.since // 10**6, contest.ahead or "", *rivals
-            )
+            rival = self._lookback.sensor(name, candidate=True)
+            rivals, now = (_health(contest.model), _health(contest.candidate)), self._lookback.latest(rival)
+            candidate = standing(rival.name, rival.file, contest.since // 10**6, rivals, contest.errors, now)
         latest = max(results, key=lambda result: result.received, default=None)
         return Review(
             health | {"signed_off": signed_off(figures)},
             retrain,
             candidate,
             _report(latest) if latest else None,
+            Verdict(sensor.file.spec.verdict.outcome, sensor.file.spec.verdict.headline),
         )
 
     def trend(self, name: str, seconds: float, points: int) -> TrendView:

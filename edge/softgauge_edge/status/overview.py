@@ -106,6 +106,7 @@ class Overview:
             health=review.health,
             retrain=review.retrain,
             candidate=review.candidate,
+            verdict=review.verdict,
         )
         if latest is None:
             return replace(report, explanation="No estimate yet: the first comes at the next tick.")

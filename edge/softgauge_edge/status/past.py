@@ -4,12 +4,11 @@ from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
 
 if TYPE_CHECKING:
     from softgauge_edge.explanation import Explanation
-
-SPANS = {"day": 86400, "week": 7 * 86400, "month": 30 * 86400}
 
 
 class Review(Struct, frozen=True):
@@ -19,6 +18,7 @@ class Review(Struct, frozen=True):
     retrain: str = ""
     candidate: CandidateReport | None = None
     reference: ReferenceReport | None = None
+    verdict: Verdict | None = None
 
 
 class TrendView(Struct, frozen=True):

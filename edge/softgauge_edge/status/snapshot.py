@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.sink import SinkReport
 from softgauge_edge.source import DEFAULT_SOURCE, SourceReport
 
@@ -88,10 +89,16 @@ class CandidateReport(Struct, frozen=True):
     model: str
     since: int
     ahead: str
-    """`candidate`, `model`, or empty."""
+    """`candidate`, `model`, or empty. A candidate with no value or a failed verdict is never ahead."""
     model_health: Health
     health: Health
     """These two are on the same references."""
+    summary: str = ""
+    """How the trial stands, with the figures that decided it."""
+    value: float | None = None
+    quality: str = "waiting"
+    reason: str = ""
+    """These three are of the candidate's latest estimate."""
 
 
 class Fault(Struct, frozen=True):
@@ -127,6 +134,8 @@ class SensorReport(Struct, frozen=True, kw_only=True):
     retrain: str = ""
     """Why it should be trained again, if it should."""
     candidate: CandidateReport | None = None
+    verdict: Verdict | None = None
+    """The outcome and headline that the present model had at training."""
 
 
 class Snapshot(Struct, frozen=True, kw_only=True):

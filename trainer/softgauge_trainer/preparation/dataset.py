@@ -1,5 +1,6 @@
 """From a history and a recipe to what training starts from: cleaned candidate inputs, and labelled ticks."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +21,7 @@ from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
 from softgauge_trainer.preparation.faults import SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS, still_limit
 from softgauge_trainer.preparation.labels import Measured, measure
-from softgauge_trainer.preparation.leaks import find_leaks
+from softgauge_trainer.preparation.leaks import SAME_SAMPLE, find_leaks, of_the_same_sample
 from softgauge_trainer.preparation.purges import with_found_flags
 from softgauge_trainer.preparation.repeats import first_of_each
 from softgauge_trainer.preparation.screening import screen
@@ -29,7 +30,7 @@ from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_faulty
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_period, plan_timing
 from softgauge_trainer.preparation.wiring import Wiring, resolve_names
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipe import Recipe, TagRules, sources_of
 
 FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
@@ -74,6 +75,8 @@ class Dataset:
     """How each tag that comes from the target does so. Those that the recipe names are still candidates."""
     stretches: list[Stretch]
     """Where the relation differs. `signals` are blank in those that are faults."""
+    unvetted: Signals
+    """With nothing blank."""
 
     @property
     def labels(self) -> Labels:
@@ -142,7 +145,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     seen = np.flatnonzero((running & np.isfinite(measured.bare))[: train.ticks[-1] + timing.lead + 1])
     seen = (seen if history.timed else train.ticks)[-LEAK_ROWS:]
     tags = dict(zip(candidates, readings[seen].T, strict=False))
-    leaks = _leaks(history, recipe, tags, measured.bare[seen], (feed.span.start + seen) * to_ns(period))
+    leaks = leaks_among(history, recipe, tags, measured.bare[seen], (feed.span.start + seen) * to_ns(period))
     unfit: dict[str, str] = {}
     if recipe.inputs is None:
         rows = train[evenly(len(train), SCREENED_ROWS)]
@@ -153,21 +156,14 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         reasons = "".join(f" {name}: {why}." for name, why in list(unfit.items())[:5])
         raise InputError(f"No tag is left to use as an input.{reasons or ' Check --inputs and --exclude.'}")
 
-    stretches = []
-    if history.timed and wiring.rules(recipe.target).find_faults:
-        stretches = find_stretches(
-            signals, candidates, labels.ticks, labels.values, recipe.target, timing.window
-        )
-    if (faulty := in_faulty(stretches, np.arange(len(readings)))).any():
-        readings[faulty] = np.nan
-        signals = Signals.clean(inputs, readings, timing.hold, running)
-    return Dataset(
+    signals = with_ranges(signals, train)
+    dataset = Dataset(
         recipe,
         history,
         timing,
         feed.span.start,
         measured,
-        with_ranges(signals, train),
+        signals,
         tuple(candidates),
         unfit,
         train,
@@ -175,11 +171,27 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         removed,
         notes,
         leaks,
-        stretches,
+        [],
+        signals,
     )
+    return vetted(dataset, recipe.refit)
 
 
-def _leaks(
+def vetted(dataset: Dataset, with_test: bool) -> Dataset:
+    """Without its bad stretches. The test part helps to find them only for a model that learns from it."""
+    recipe, signals, labels = dataset.recipe, dataset.unvetted, dataset.labels if with_test else dataset.train
+    stretches = []
+    if dataset.history.timed and recipe.tags.get(recipe.target, TagRules()).find_faults:
+        stretches = find_stretches(
+            signals, dataset.candidates, labels.ticks, labels.values, recipe.target, dataset.timing.window
+        )
+    if (faulty := in_faulty(stretches, np.arange(len(signals.values)))).any():
+        signals = with_ranges(signals.without(faulty), dataset.train)
+    recipe = replace(recipe, refit=with_test)
+    return dataclasses.replace(dataset, recipe=recipe, signals=signals, stretches=stretches)
+
+
+def leaks_among(
     history: History, recipe: Recipe, candidates: dict[str, Floats], target: Floats, instants: Ints
 ) -> dict[str, str]:
     """Of the candidates, which are read beside `target`. Any other tag may be an operand of their formulas.
@@ -193,7 +205,20 @@ def _leaks(
     if not candidates:
         return {}
     found = find_leaks(np.column_stack([*tags.values()]), target, [*tags], recipe.target, history.timed)
+    found |= dict.fromkeys(_sampled_with_target(history, recipe, [*candidates]), SAME_SAMPLE)
     return {name: why for name, why in found.items() if name in candidates and name not in recipe.signs}
+
+
+def _sampled_with_target(history: History, recipe: Recipe, names: Sequence[str]) -> list[str]:
+    """With a `dead_time`, the engineer has said when a result is known."""
+
+    def tags(name: str) -> list[str]:
+        return list(filter(None, map(history.find, sources_of(recipe, name))))
+
+    unsaid = {name: tags(name) for name in names if recipe.tags.get(name, TagRules()).dead_time is None}
+    every = list(dict.fromkeys(tag for own in unsaid.values() for tag in own))
+    late = {tag for target in tags(recipe.target)[:1] for tag in of_the_same_sample(history, target, every)}
+    return [name for name, own in unsaid.items() if late.intersection(own)]
 
 
 def running_ticks(switch: Sequence[Input], feed: Feed, blocks: Sequence[Block], timing: Timing) -> Bools:

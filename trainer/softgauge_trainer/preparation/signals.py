@@ -73,10 +73,22 @@ class Signals:
     def input(self, name: str) -> Input:
         return self.inputs[self.column(name)]
 
+    def missing(self, ticks: Ints) -> dict[str, float]:
+        """The share of these ticks at which each input has no value."""
+        shares = np.isnan(self.values[ticks]).mean(axis=0)
+        return {input.name: float(share) for input, share in zip(self.inputs, shares, strict=True)}
+
     def with_inputs(self, inputs: Iterable[Input]) -> "Signals":
         """The same signals, with other limits on some inputs."""
         changed = {input.name: input for input in inputs}
         return replace(self, inputs=tuple(changed.get(input.name, input) for input in self.inputs))
+
+    def without(self, gone: Bools) -> "Signals":
+        """The same signals, with a gap in every one at these ticks."""
+        ticks = np.arange(len(gone))
+        since = np.maximum(ticks - np.maximum.accumulate(np.where(gone, ticks, -1)) - 1, 0)
+        values, live = np.where(gone[:, None], np.nan, self.values), self.live & ~gone[:, None]
+        return replace(self, values=values, age=np.minimum(self.age, since[:, None]), live=live)
 
     def smoothed(self, names: Sequence[str], median: int) -> "Signals":
         """The same signals, with a median filter on some inputs that had none."""

@@ -1,36 +1,49 @@
-"""Whether a sensor's errors have grown since its training.
+"""The verdict's line on whether a sensor's errors have grown since its training, by the gateway's rule."""
 
-Median errors are compared, since a few faulty measurements, then or now, would decide an RMSE.
-"""
-
-import math
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats
-from softgauge_edge.sensor.signed_off import AGED, could_be_chance, figures_of, median_error
-from softgauge_edge.sensor.spec import Sensor
-
-FEWEST_LATELY = 30
-
-
-class Growth(NamedTuple):
-    then: float
-    now: float
-    lately: bool
-    """Only the last third of the errors shows it."""
-    certain: bool
+from softgauge_edge.sensor.signed_off import AGED, READINGS_AS_ONE, SPANS, Growth, figures_of, growth
+from softgauge_edge.sensor.verdict import Check
+from softgauge_trainer.numerics.figures import rmse
+from softgauge_trainer.numerics.series import autocorrelation_time
+from softgauge_trainer.report.evidence import Evidence
+from softgauge_trainer.report.words import number
 
 
-def error_growth(spec: Sensor, errors: Floats) -> Growth | None:
-    """None unless the median error is `AGED` times what it was. `errors` are in time order."""
-    sizes, then = np.abs(errors[np.isfinite(errors)]), median_error(figures_of(spec))
-    if not then:
-        return None
-    found = []
-    for part in [sizes, sizes[-math.ceil(len(sizes) / 3) :]][: 1 + (len(sizes) >= 3 * FEWEST_LATELY)]:
-        if (now := float(np.median(part))) > AGED * then:
-            certain = not could_be_chance(now / then, len(part), spec.figures)
-            found.append(Growth(then, now, part is not sizes, certain))
-    return max(found, key=lambda growth: growth.certain, default=None)
+def ageing(evidence: Evidence) -> Iterator[Check]:
+    if evidence.training:
+        return
+    if found := list(_growths(evidence)):
+        when, grown = max(found, key=lambda pair: (pair[1].aged, pair[1].grave, pair[1].certain))
+        text = f"{when}, {grown}."
+        if grown.aged:
+            yield Check("fail", f"{text} If the measurements are right, train it again.", "it has aged")
+        elif grown.grave:
+            yield Check("caution", f"{text} There are too few measurements to be sure.", "it may have aged")
+        else:
+            yield Check("caution", f"{text} It has aged only if that lasts, and breaks the tolerance.")
+    elif (before := evidence.spec.figures.get("test_rmse")) and rmse(evidence.errors) > AGED * before:
+        yield Check("caution", f"Its RMSE was only {number(before)} at training.")
+
+
+def _growths(evidence: Evidence) -> Iterator[tuple[str, Growth]]:
+    """Over all the data and its last day, week and month, of the published errors and of the model's own."""
+    figures = {**figures_of(evidence.spec), "tolerance": evidence.recipe.tolerance}
+    answered, period = np.isfinite(evidence.errors), evidence.trial.timing.period
+    series = {True: evidence.errors[answered]}
+    if "unaided" in evidence.baselines:
+        series[False] = (evidence.baselines["unaided"] - evidence.trial.measured)[answered]
+    ages = (evidence.ticks[-1] - evidence.ticks[answered]) * period
+    length = ages[0] + period if evidence.history.timed else np.inf
+    spans = {"On these measurements": length}
+    if evidence.history.timed:
+        spans |= {f"Over the last {name}": span for name, span in SPANS.items() if span < length}
+    for when, seconds in spans.items():
+        for corrected, errors in series.items():
+            if len(own := errors[ages < seconds]) < 2:
+                continue
+            as_one = min(autocorrelation_time(own), READINGS_AS_ONE) if evidence.spacing <= 2 else 1
+            if grown := growth(figures, corrected, rmse(own), own.tolist(), int(len(own) / as_one), seconds):
+                yield when, grown

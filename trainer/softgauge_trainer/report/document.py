@@ -57,6 +57,8 @@ class Report(Page):
             training.effects,
             dataset.removed,
             training.warnings,
+            dataset.leaks,
+            dataset.unvetted.missing(dataset.test.ticks),
             training,
         )
         return Report(evidence)

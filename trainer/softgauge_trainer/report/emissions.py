@@ -74,10 +74,16 @@ def audits(evidence: Evidence) -> dict[str, EmissionsAudit] | None:
     return {name: audit(*pair) for name, pair in means.items() if len(pair[0]) >= 3}
 
 
+def hourly(evidence: Evidence) -> bool:
+    """False for results that stand for more than an hour each, or that come less often."""
+    timing = evidence.trial.timing
+    return not evidence.history.timed or max(evidence.spacing, timing.window) * timing.period <= HOUR
+
+
 def hourly_means(evidence: Evidence, estimated: Floats) -> tuple[Floats, Floats]:
     """Estimates and measurements at the same moments, by the plant's clock hour. Thin hours are left out."""
     measured, paired = evidence.trial.measured, np.isfinite(estimated) & np.isfinite(evidence.errors)
-    if not evidence.history.timed:
+    if not evidence.history.timed or not hourly(evidence):
         return estimated[paired], measured[paired]
     # Hours are told apart in UTC, so that the one which repeats when clocks go back counts twice.
     instants = evidence.times(evidence.ticks)

@@ -7,16 +7,27 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.sensor.tags import running_input, tags_of
-from softgauge_trainer.feed import Feed
+from softgauge_edge.sensor.verdict import NOT_JUDGED
+from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.new_data import for_testing, misfits
-from softgauge_trainer.preparation.dataset import UNSTEADY, Labels, label, running_ticks, sift, tally
+from softgauge_trainer.preparation.dataset import (
+    LEAK_ROWS,
+    UNSTEADY,
+    Labels,
+    label,
+    leaks_among,
+    running_ticks,
+    sift,
+    tally,
+)
 from softgauge_trainer.preparation.labels import measure
 from softgauge_trainer.preparation.rows import MOST_CELLS, Rows
 from softgauge_trainer.preparation.signals import Signals, read
@@ -29,16 +40,27 @@ from softgauge_trainer.replay import Replay
 from softgauge_trainer.report.document import Report
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.words import percent
-from softgauge_trainer.training.baselines import cross_validated_linear, present, unaided_output
+from softgauge_trainer.training.baselines import (
+    answers,
+    cross_validated_linear,
+    on_the_same_rows,
+    present,
+    unaided_output,
+)
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.trial import run_trial
 
 FEWEST_ROWS = 10
 
 
-class _Graph(Model):
+class _Graph:
+    """One output of a sensor's graph, as an estimator."""
+
+    def __init__(self, sensor: SensorFile, output: str) -> None:
+        self._model, self._output = Model(sensor.session, sensor.spec), output
+
     def predict(self, X: Floats) -> Floats:
-        return self(X)["value"]
+        return self._model(X)[self._output]
 
 
 def evaluate(
@@ -57,16 +79,18 @@ def evaluate(
         trial = run_trial(replay, timing, labels)
         progress("Comparing", 0)
         baselines, found = _study(sensor, signals, labels, timing)
+        leaks = _leaks(spec, recipe, history, signals, labels, timing) if spec.verdict == NOT_JUDGED else {}
     # With hindsight, the mean of one value is perfect.
     if np.ptp(labels.values) > 0:
         baselines["mean"] = np.full(len(labels), labels.values.mean())
-    if history.timed:
-        baselines["last_value"] = trial.last_value
     warnings = [
         *misfits(spec, history),
         *_seen_before(spec, history, replay.feed.span.start + labels.ticks),
     ]
-    return Report(Evidence(sensor, recipe, history, trial, baselines, found, removed, warnings))
+    baselines, missing = on_the_same_rows(baselines, trial, history.timed), signals.missing(labels.ticks)
+    return Report(
+        Evidence(sensor, recipe, history, trial, baselines, found, removed, warnings, leaks, missing)
+    )
 
 
 def _with_tolerance(recipe: Recipe, tolerance: float | None) -> Recipe:
@@ -114,22 +138,35 @@ def _study(
     sensor: SensorFile, signals: Signals, labels: Labels, timing: Timing
 ) -> tuple[dict[str, Floats], list[Effect]]:
     """The baselines `unaided` and `linear` for each label, and the effects, where the data allows."""
-    spec, graph = sensor.spec, _Graph(sensor.session, sensor.spec)
-    features = [*spec.features, *present(spec.features, spec.target)]
-    places = evenly(len(labels), MOST_CELLS // len(features))
-    table = signals.features(features, labels.ticks[places], timing.window)
-    whole = np.isfinite(table).all(axis=1)
-    places, (X, plain) = places[whole], np.hsplit(table[whole], [len(spec.features)])
-    rows, found = Rows(spec.features, labels.ticks[places], X, labels.values[places]), {}
-    if len(rows) and (spec.fallback or spec.reference):
-        found["unaided"] = graph(X)[unaided_output(spec)]
-    enough = len(rows) >= FEWEST_ROWS and np.ptp(rows.y) > 0
-    if enough and plain.size:
-        found["linear"] = cross_validated_linear(plain, rows.y)
-    baselines = {name: np.full(len(labels), np.nan) for name in found}
-    for name, values in found.items():
-        baselines[name][places] = values
-    return baselines, effects(graph, rows) if enough else []
+    spec = sensor.spec
+    found, step = {}, MOST_CELLS // len(spec.features)
+    if spec.fallback or spec.reference:
+        unaided = _Graph(sensor, unaided_output(spec))
+        parts = (labels.ticks[start : start + step] for start in range(0, len(labels), step))
+        tables = (signals.features(spec.features, ticks, timing.window) for ticks in parts)
+        found["unaided"] = np.concatenate([answers(unaided, X) for X in tables])
+    some = labels[evenly(len(labels), step)]
+    X = signals.features(spec.features, some.ticks, timing.window)
+    rows = Rows(spec.features, some.ticks, X, some.values)[np.all(np.isfinite(X), axis=1)]
+    if len(rows) < FEWEST_ROWS or not np.ptp(rows.y):
+        return found, []
+    if plain := present(spec.features, spec.target):
+        found["linear"] = cross_validated_linear(
+            signals.features(plain, labels.ticks, timing.window), labels.values
+        )
+    return found, effects(_Graph(sensor, "value"), rows)
+
+
+def _leaks(
+    spec: Sensor, recipe: Recipe, history: History, signals: Signals, labels: Labels, timing: Timing
+) -> dict[str, str]:
+    """The search that training makes, for a file that does not hold what that found."""
+    labels = labels[-LEAK_ROWS:]
+    ticks = labels.ticks + timing.lead
+    names = {feature.input for feature in spec.features} - {spec.target}
+    readings = {name: signals.values[ticks, signals.column(name)] for name in sorted(names)}
+    instants = (tick_span(history, timing.period).start + ticks) * to_ns(timing.period)
+    return leaks_among(history, recipe, readings, labels.values, instants)
 
 
 def seen_before(spec: Sensor, history: History, ticks: Ints) -> Bools:

@@ -14,6 +14,7 @@ from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.report.timeline import wall_clock
+from softgauge_trainer.training.baselines import reads_target
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.trial import Trial
 
@@ -38,6 +39,10 @@ class Evidence:
     removed: dict[str, Labels]
     """Measurements left out, by cause."""
     warnings: list[str]
+    leaks: dict[str, str]
+    """How each tag that is known to come from the target does so."""
+    missing: dict[str, float]
+    """The share of the measurements at which each input had no value."""
     training: "Training | None" = None
 
     @property
@@ -73,8 +78,7 @@ class Evidence:
 
     @property
     def reads_target(self) -> bool:
-        """Whether the running sensor is told measurements, as references or as an input."""
-        return bool(self.spec.reference) or any(f.input == self.spec.target for f in self.spec.features)
+        return reads_target(self.spec)
 
     @property
     def dynamic(self) -> bool:

@@ -11,7 +11,7 @@ from softgauge_trainer.recipe_file import as_table
 from softgauge_trainer.report import charts
 from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline
-from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits
+from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits, hourly
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.removals import omissions, removals
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
@@ -70,7 +70,13 @@ def _emissions(evidence: Evidence) -> dict[str, Any] | None:
         return None
     own = found.get("sensor")
     parity = own and charts.parity(own.estimated, own.reference, evidence.spec.unit, None)
-    return {"audits": found, "parity": parity, "fewest": FEWEST_HOURS, "coverage": LEAST_COVERAGE}
+    return {
+        "audits": found,
+        "parity": parity,
+        "fewest": FEWEST_HOURS,
+        "coverage": LEAST_COVERAGE,
+        "results": not hourly(evidence),
+    }
 
 
 def _training(evidence: Evidence) -> dict[str, Any]:

@@ -43,7 +43,10 @@ def tested_trend(evidence: Evidence) -> dict[str, Any]:
     # A line cannot show a measurement that has no neighbour.
     scattered = len(trial.rows) < FEW_POINTS or np.mean(np.diff(trial.rows) > 1) > 0.1
     dots = ["measured", "error"] if scattered else []
-    return packed_trend(evidence, columns, dots, TEST_BYTES) | {"reasons": reasons}
+    window = trial.timing.window * trial.timing.period if trial.timing.window > 1 else 0
+    if window:
+        columns["scored"] = measured + error
+    return packed_trend(evidence, columns, dots, TEST_BYTES) | {"reasons": reasons, "window": 1000 * window}
 
 
 def training_trend(evidence: Evidence, ticks: Ints, fitted: Floats, measured: Floats) -> dict[str, Any]:

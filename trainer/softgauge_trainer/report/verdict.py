@@ -1,20 +1,22 @@
 """The verdict: each thing that an engineer would check before signing, and what they come to."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import get_args
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import bdtr
 
-from softgauge_edge.sensor.signed_off import AGED, FAILED_INSIDE
-from softgauge_edge.sensor.verdict import Check, Outcome, Verdict
-from softgauge_trainer.report.ageing import error_growth
+from softgauge_edge.sensor.signed_off import FAILED_INSIDE
+from softgauge_edge.sensor.verdict import NOT_JUDGED, Check, Outcome, Verdict
+from softgauge_trainer.report.ageing import ageing
 from softgauge_trainer.report.bands import FEWEST, Banding
-from softgauge_trainer.report.baselines import Baseline
+from softgauge_trainer.report.baselines import Baseline, against_baselines
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.gains import plant_gains
 from softgauge_trainer.report.tables import quality_rows
-from softgauge_trainer.report.vetting import vetting
+from softgauge_trainer.report.vetting import cleaning, leaks
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
 
 REQUIRED_SHARE = 0.9
@@ -23,31 +25,53 @@ FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
 CHANCE = 0.01
 UNEVEN = 2.0
+MOST_MISSING = 0.2
+LASTING = ("leaks", "gains", "data")
 
 
 def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Banding]) -> Verdict:
-    warnings = [Check("caution", warning) for warning in evidence.warnings]
+    """The same checks at training and at every evaluation, which starts from what training found."""
+    topics: dict[str, Iterable[Check]] = {
+        "leaks": leaks(evidence),
+        "cleaning": cleaning(evidence),
+        "signs": _signs(evidence),
+        "gains": plant_gains(evidence),
+        "ageing": ageing(evidence),
+        "tolerance": chain(_tolerance(evidence), _range(evidence, bandings)),
+        "baselines": against_baselines(evidence, baselines),
+        "dependability": _dependability(evidence),
+    }
     if not evidence.figures["rows"]:
-        check = Check("fail", "Every estimate that was measured was bad." + _commonest(evidence, "bad"))
-        return Verdict(
-            "fail", "Fails: it gave no estimate to judge.", _accuracy(evidence), (check, *warnings)
-        )
-    checks = (
-        *vetting(evidence),
-        *_signs(evidence),
-        *plant_gains(evidence),
-        *_ageing(evidence),
-        *_tolerance(evidence),
-        *_range(evidence, bandings),
-        *_baselines(evidence, baselines),
-        *_dependability(evidence),
-        *warnings,
-    )
+        text = "Every estimate that was measured was bad." + _commonest(evidence, "bad")
+        topics = {"dependability": [Check("fail", text, "it gave no estimate to judge")]}
+    topics["inputs"] = _missing_inputs(evidence)
+    topics["data"] = [Check("caution", warning) for warning in evidence.warnings]
+    checks = [replace(check, topic=topic) for topic, found in topics.items() for check in found]
+    checks = [*_from_training(evidence, checks), *checks]
     gravest_first = sorted(checks, key=lambda check: get_args(Outcome).index(check.outcome))
     return Verdict(*_conclusion(checks, evidence), _accuracy(evidence), tuple(gravest_first))
 
 
-def _conclusion(checks: tuple[Check, ...], evidence: Evidence) -> tuple[Outcome, str]:
+def _from_training(evidence: Evidence, now: Sequence[Check]) -> Iterator[Check]:
+    """Every failure stays until the next training. So does a caution that new data cannot answer."""
+    if evidence.training:
+        return
+    if (verdict := evidence.spec.verdict) == NOT_JUDGED:
+        yield Check("note", "Its file holds no verdict from its training, so this data alone judges it.")
+    relaxed = (evidence.recipe.tolerance or 0) > (evidence.spec.recipe.get("tolerance") or np.inf)
+    failing = {check.headline for check in now if check.outcome == "fail"}
+    for check in verdict.checks:
+        earlier = replace(check, text=f"Found at training: {check.text}")
+        if check.outcome == "fail" and check.topic == "tolerance" and relaxed:
+            yield replace(earlier, outcome="note")
+        elif check.outcome == "fail":
+            again = check.headline in failing or not check.headline
+            yield earlier if again else replace(earlier, headline=f"{check.headline} (found at training)")
+        elif check.outcome == "caution" and check.topic in LASTING and check not in now:
+            yield earlier
+
+
+def _conclusion(checks: Sequence[Check], evidence: Evidence) -> tuple[Outcome, str]:
     def clauses(outcome: Outcome) -> str:
         return listed(list(dict.fromkeys(c.headline for c in checks if c.outcome == outcome and c.headline)))
 
@@ -102,25 +126,6 @@ def _signs(evidence: Evidence) -> Iterator[Check]:
         yield Check("caution", f"A sign is declared for {listed(idle)}, but the estimate does not respond.")
 
 
-def _ageing(evidence: Evidence) -> Iterator[Check]:
-    if evidence.training:
-        return
-    before, unit = evidence.spec.figures.get("test_rmse"), evidence.spec.unit
-    if growth := error_growth(evidence.spec, evidence.errors):
-        which = "the last third of these measurements" if growth.lately else "these measurements"
-        text = (
-            f"Its median error on {which} is {amount(growth.now, unit)}, which is "
-            f"{growth.now / growth.then:.1f} times the {number(growth.then)} at training."
-        )
-        if growth.certain:
-            yield Check("fail", f"{text} Train it again on recent data.", "it has aged")
-        else:
-            yield Check("caution", f"{text} They are too few to be sure.", "it may have aged")
-    elif before and (evidence.figures["rmse"] or 0) > AGED * before:
-        text = f"A few large errors raise its RMSE, which was {number(before)} at training."
-        yield Check("caution", text)
-
-
 def _tolerance(evidence: Evidence) -> Iterator[Check]:
     tolerance, within = evidence.recipe.tolerance, evidence.figures["within"]
     if tolerance is None or within is None:
@@ -168,41 +173,10 @@ def _range(evidence: Evidence, bandings: list[Banding]) -> Iterator[Check]:
         )
 
 
-def _baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Iterator[Check]:
-    def against(baseline: Baseline, what: str, unbeaten: Outcome, remark: str = "") -> Check:
-        how = "beats" if baseline.beaten else "loses to" if baseline.wins else "is level with"
-        text = f"It {how} {what}, whose RMSE was {number(baseline.rmse)}."
-        if baseline.beaten:
-            return Check("pass", text)
-        return Check(
-            unbeaten, f"{text} {remark}".strip(), f"it is no better than {what}" * (unbeaten == "fail")
-        )
-
-    if last := baselines.get("last_value"):
-        what = "repeating the last value"
-        # Repeating an instrument that answers at once is no rival to a sensor meant to stand in for it.
-        stands_in = evidence.spacing <= 2 and not evidence.trial.timing.lead
-        if not evidence.reads_target:
-            remark = "That takes a working instrument, and this sensor reads none."
-            yield against(last, what, "note" if stands_in else "caution", remark)
-        elif stands_in and (evidence.spec.fallback or evidence.trial.timing.online):
-            alone, mean = baselines.get("unaided"), baselines.get("mean")
-            useless = last.wins and alone and mean and alone.rmse >= mean.rmse
-            remark = "It adds nothing until the analyser fails" + (", or after." if useless else ".")
-            yield against(last, what, "fail" if useless else "caution", remark)
-        else:
-            yield against(last, what, "fail" if last.wins else "caution")
-    if mean := baselines.get("mean"):
-        remark = "If the target hardly moved in this data, evaluate a longer time." * (not evidence.training)
-        yield against(mean, "the mean", "fail", remark)
-    if linear := baselines.get("linear"):
-        yield against(linear, "a linear model", "caution" if linear.wins else "note")
-    if unaided := baselines.get("unaided"):
-        text = f"{unaided.name}, its RMSE was {number(unaided.rmse)}."
-        if mean and unaided.rmse >= mean.rmse:
-            yield Check("caution", f"{text} That is no better than the mean.")
-        else:
-            yield Check("note", text)
+def _missing_inputs(evidence: Evidence) -> Iterator[Check]:
+    for name in dict.fromkeys(feature.input for feature in evidence.spec.features):
+        if (share := evidence.missing[name]) > MOST_MISSING:
+            yield Check("caution", f"The input {name} had no value for {percent(share)} of the measurements.")
 
 
 def _commonest(evidence: Evidence, quality: str) -> str:

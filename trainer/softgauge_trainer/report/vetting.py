@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import REPEATED, Dataset
+from softgauge_trainer.preparation.leaks import SAME_SAMPLE
 from softgauge_trainer.preparation.stretches import Stretch
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import amount, counted
@@ -13,7 +14,7 @@ BELOW_NOISE = 0.7
 ECHO = "it echoes the target's own reading"
 
 
-def vetting(evidence: Evidence) -> Iterator[Check]:
+def leaks(evidence: Evidence) -> Iterator[Check]:
     floor = noise_floor(evidence.trial.measured) if evidence.history.timed else 0.0
     if (evidence.figures["rmse"] or 0) < BELOW_NOISE * floor:
         yield Check(
@@ -22,15 +23,23 @@ def vetting(evidence: Evidence) -> Iterator[Check]:
             "which no process tag can know. An input is copied or computed from the target: leave it out.",
             ECHO,
         )
-    if not evidence.training:
-        return
-    dataset = evidence.training.dataset
-    for name, why in dataset.leaks.items():
-        if name in evidence.training.model.rows.inputs:
+    inputs = {feature.input for feature in evidence.spec.features}
+    for name, why in evidence.leaks.items():
+        if name in inputs and why == SAME_SAMPLE:
+            text = f"{name} is an input, but {why}. A gateway has it no sooner than the target."
+            remedy = "Take it out of `inputs`, or give as its `dead_time` how long it takes to be known."
+            yield Check("fail", f"{text} {remedy}", "it reads another result of the target's own sample")
+        elif name in inputs:
             text = f"{name} is an input, but {why}. When the instrument fails, the estimate will follow it."
             yield Check("fail", f"{text} Take it out of `inputs`.", ECHO)
         else:
             yield Check("note", f"{name} was left out: {why}.")
+
+
+def cleaning(evidence: Evidence) -> Iterator[Check]:
+    if not evidence.training:
+        return
+    dataset = evidence.training.dataset
     if copies := len(dataset.removed.get(REPEATED, ())):
         yield Check("note", f"Copies of earlier rows were left out: {counted(copies, 'row')}.")
     yield from (_stretch(dataset, stretch) for stretch in dataset.stretches)

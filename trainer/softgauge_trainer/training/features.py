@@ -170,10 +170,11 @@ def _filled(recipe: Recipe, dataset: Dataset, signals: Signals, features: Sequen
         filters = tuple(
             Filter(time_constant=Duration(f.tau * period), lag=f.lag - delay) for f in own if f.tau
         )
+        given = tags.get(name, TagRules())
         tags[name] = replace(
-            tags.get(name, TagRules()),
+            given,
             median=None if median == (recipe.median or 1) else median,
-            dead_time=Duration(delay * period) if delay else None,
+            dead_time=Duration(delay * period) if delay or given.dead_time is not None else None,
             lags=None if {*lags} == {*(recipe.lags or ())} and not filters else lags,
             filters=filters or None,
         )

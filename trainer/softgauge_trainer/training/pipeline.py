@@ -3,12 +3,16 @@
 Every choice is made on the first part of the data. That sensor is exported, and tested through the engine on
 the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
 A blend's weights are then taken again, with the last part as one more fold.
+
+The test part may show a gain, as in a late step test, or that an earlier stretch was faulty. The tested model
+knows neither. Where they change what the first part teaches, the final model is chosen again with them.
 """
 
 import time
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec.structs import replace as with_fields
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
@@ -17,17 +21,18 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import accuracy
-from softgauge_trainer.preparation.dataset import Dataset, prepare, with_ranges
+from softgauge_trainer.preparation.dataset import Dataset, prepare, vetted, with_ranges
 from softgauge_trainer.preparation.rows import Rows, gather
+from softgauge_trainer.preparation.stretches import in_faulty
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.training.automatic import fit_auto
-from softgauge_trainer.training.baselines import answers, linear, present, unaided_output
+from softgauge_trainer.training.baselines import answers, linear, on_the_same_rows, present, unaided_output
 from softgauge_trainer.training.building import SensorBuilder
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
-from softgauge_trainer.training.features import choose_features
+from softgauge_trainer.training.features import FeatureSet, choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
 from softgauge_trainer.training.holding import fit_held, record_gains
@@ -59,8 +64,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     # The matrices are small: more threads only wait for each other, and make results depend on their number.
     with threadpool_limits(1):
         progress("Preparing", 0)
-        dataset = prepare(history, recipe)
-        model, identified = fit_held(dataset, lambda part: _fit(part, progress), progress)
+        dataset, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
+        model, identified = fit_held(dataset, fit, progress)
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
@@ -73,15 +78,23 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         fitted = estimator.predict(shown.X)
         figures = {f"test_{name}": value for name, value in trial.figures(recipe.tolerance).items()}
         figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
-        for name, values in baselines.items():
-            answered = np.where(np.isfinite(trial.estimated), values, np.nan)
-            figures[f"{name}_rmse"] = accuracy(answered, trial.measured)["rmse"]
+        figures |= {f"{name}_rmse": accuracy(own, trial.measured)["rmse"] for name, own in baselines.items()}
 
-        if recipe.refit:
+        whole = vetted(dataset, with_test=True)
+        if not recipe.refit:
+            later = [stretch for stretch in whole.stretches if stretch.first > dataset.train.ticks[-1]]
+            dataset = replace(dataset, stretches=dataset.stretches + later)
+        else:
             progress("Fitting to all the data", 0)
-            signals = with_ranges(signals, dataset.labels)
-            rows = gather(dataset, signals, rows.features, dataset.labels)
+            if recipe.signs or _faulty(whole) != _faulty(dataset):
+                model, identified = fit_held(whole, fit, progress)
+            dataset, faulty = whole, in_faulty(whole.stretches, np.arange(len(signals.values)))
+            signals = with_ranges(
+                model.signals.without(faulty) if faulty.any() else model.signals, dataset.labels
+            )
+            rows = gather(dataset, signals, model.rows.features, dataset.labels)
             model = model.reweigh(rows) if model.reweigh else model
+            model = replace(model, recipe=with_fields(model.recipe, refit=True))
             held_out, estimator = _held_out(model, rows), model.fit(rows)
             builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
@@ -104,9 +117,23 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     return replace(training, warnings=findings(dataset, model, found), seconds=time.monotonic() - started)
 
 
-def _fit(dataset: Dataset, progress: Progress) -> FittedModel:
-    fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
-    return fit(dataset, choose_features(dataset, progress), progress)
+class _Fitter:
+    """The search for features takes longest, and is not made again where only a gain has been refined."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._chosen: dict[tuple[object, ...], FeatureSet] = {}
+
+    def __call__(self, dataset: Dataset) -> FittedModel:
+        if (key := (dataset.candidates, _faulty(dataset))) not in self._chosen:
+            self._chosen[key] = choose_features(dataset, self._progress)
+        fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
+        return fit(dataset, self._chosen[key], self._progress)
+
+
+def _faulty(dataset: Dataset) -> bytes:
+    """Which rows of the training part are in bad stretches."""
+    return in_faulty(dataset.stretches, dataset.train.ticks).tobytes()
 
 
 def _held_out(model: FittedModel, rows: Rows) -> tuple[Floats, Floats | None]:
@@ -131,11 +158,9 @@ def _baselines(
 
     rows = model.rows
     baselines = {"mean": np.full(len(trial.measured), rows.y.mean())}
-    if dataset.history.timed:
-        baselines["last_value"] = trial.last_value
     if features := present(rows.features, dataset.recipe.target):
         plain = gather(dataset, model.signals, features, dataset.train)
         baselines["linear"] = linear(plain.X, plain.y, on_test(features))
     if "fallback" in builder.heads or dataset.timing.every:
         baselines["unaided"] = answers(builder.heads[unaided_output(builder.spec)], on_test(rows.features))
-    return baselines
+    return on_the_same_rows(baselines, trial, dataset.history.timed)

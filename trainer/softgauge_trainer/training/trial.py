@@ -27,8 +27,14 @@ class Trial:
     measured: Floats
     estimated: Floats
     """For each measurement: the estimate, or its mean over a composite sample's window. NaN if bad."""
-    last_value: Floats
-    """For each measurement: the latest one that was known when the estimate was made."""
+    known: Floats
+    """The measurements that a running sensor would have been told, in order."""
+    latest: Ints
+    """For each measurement: the last of `known` that had come when the estimate was made, or -1."""
+
+    def last_known(self, series: Floats) -> Floats:
+        """For each measurement, from a series that has a number for each of `known`."""
+        return np.where(self.latest >= 0, series[self.latest], np.nan)
 
     def figures(self, tolerance: float | None = None) -> dict[str, float | None]:
         rows, answered = self.rows, np.isfinite(self.estimated)
@@ -63,5 +69,4 @@ def run_trial(replay: Replay, timing: Timing, labels: Labels, judged: int = 0) -
     latest = np.searchsorted(known.ticks + max(timing.lead + timing.delay, 1), tested.ticks, "right") - 1
     rows = tested.ticks - start
     estimated = window_means(estimates.value[:, 0], rows, timing.window)
-    last_value = np.where(latest >= 0, known.values[latest], np.nan)
-    return Trial(spec, timing, estimates, rows, tested.values, estimated, last_value)
+    return Trial(spec, timing, estimates, rows, tested.values, estimated, known.values, latest)

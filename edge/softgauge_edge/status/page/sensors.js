@@ -1,27 +1,15 @@
 // A sensor's card, and the panels of its own view.
 
 import { badge, breakable, element, link, prose, shape, table } from "./elements.js";
-import { ago, brief, capital, clock, count, counted, decimals, fixed, inPageWords, percent, signed, span } from "./text.js";
+import { ago, brief, capital, clock, count, decimals, fixed, inPageWords, percent, signed, span } from "./text.js";
 
 const HEALTH = ["References", "RMSE", "Before correction", "Inside the interval", "Good"];
 const SPANS = { day: "Last day", week: "Last week", month: "Last month", signed_off: "Signed off" };
-const MOST_REFERENCES = 12, LEVEL = -Math.log(0.95);
+const MOST_REFERENCES = 12;
 
 const keyed = (key, look, ...children) => element("p", { class: look, "data-key": key }, ...children);
 const facts = (key, parts) => keyed(key, "note facts", ...parts.filter(Boolean).map(part => element("span", "", part)));
 const figures = own => [count(own.references), brief(own.rmse_after, 3), brief(own.rmse_before, 3), percent(own.inside), percent(own.good)];
-
-function contest({ ahead, health, model_health: model }) {
-  if (!health.references) return "The candidate has had no reference yet.";
-  const lead = { candidate: "The candidate is ahead", model: "The model is ahead of its candidate" }[ahead] ?? "Neither is ahead yet";
-  const pair = key => `${brief(health[key], 3)} against the model's ${brief(model[key], 3)}`;
-  const references = counted(health.references, "reference");
-  // Where the corrections leave the two level, the errors before correction decide.
-  if (ahead && Math.abs(Math.log(health.rmse_after / model.rmse_after)) < LEVEL) {
-    return `${lead}. On ${references} they are level after correction. Before it, the candidate's RMSE is ${pair("rmse_before")}.`;
-  }
-  return `${lead}. On ${references} the candidate's RMSE is ${pair("rmse_after")}.`;
-}
 
 // Why it is not good, or is about not to be, and what to do.
 function trouble({ reason, explanation, remedy, faults, flags, quality }) {
@@ -50,6 +38,7 @@ export function card(sensor, status, live, alone) {
     keyed("reading", "reading", element("span", "value", fixed(value, places)), element("span", "unit", unit),
       lower !== null && element("span", "interval", `90 % interval ${fixed(lower, places)} to ${fixed(upper, places)}`)),
     ...trouble(sensor),
+    sensor.verdict?.outcome === "fail" && keyed("verdict", "why uncertain", `Its verdict at training. ${sensor.verdict.headline}`),
     sensor.retrain && keyed("retrain", "why uncertain", sensor.retrain),
     element("p", { class: "readout", "data-key": "readout", ...own }),
     element("div", { class: "plot", "data-key": "plot", ...own }),
@@ -61,7 +50,7 @@ export function card(sensor, status, live, alone) {
     !alone && week && week.good !== null && keyed("health", "note", `This week: ${percent(week.good)} good`,
       week.references > 0 && `, ${percent(week.inside)} inside the interval, RMSE ${brief(week.rmse_after, 3)}`,
       week.references > 0 && signedOff.rmse_after !== null && ` (signed off with ${brief(signedOff.rmse_after, 3)})`),
-    !alone && sensor.candidate && keyed("contest", "note contest", contest(sensor.candidate)),
+    !alone && sensor.candidate && keyed("contest", "note contest", sensor.candidate.summary),
     facts("facts", [
       sensor.time !== null && `Estimated ${when(sensor.time)}`,
       `Every ${span(sensor.period_s)}`,
@@ -73,7 +62,7 @@ export function card(sensor, status, live, alone) {
 
 const panel = (title, ...children) => element("div", { class: "panel", "data-key": title }, element("h3", "", title), ...children);
 
-export function panels({ health, retrain, candidate, unit }, references) {
+export function panels({ health, retrain, candidate, unit, verdict }, references) {
   const spans = Object.entries(SPANS).filter(([key]) => health[key]);
   const row = own => [
     clock(own.time, { date: true }), brief(own.value), brief(own.corrected, 4),
@@ -82,10 +71,11 @@ export function panels({ health, retrain, candidate, unit }, references) {
   return [
     spans.length > 0 && panel("Health",
       element("p", retrain ? "why uncertain" : "note", retrain || (health.month.references ? "Nothing calls for training it again." : "It has had no reference to be judged by.")),
+      verdict && element("p", "note", `Its verdict at training. ${verdict.headline}`),
       table(["", ...HEALTH], spans.map(([key, name]) => [name, ...figures(health[key])])),
       element("p", "note", `Of the present model, against references${unit && `, in ${unit}`}.`)),
     candidate && panel("Candidate",
-      element("p", "contest", contest(candidate)),
+      element("p", "contest", candidate.summary),
       table(["", ...HEALTH], [["Model", ...figures(candidate.model_health)], ["Candidate", ...figures(candidate.health)]]),
       element("p", "note", `Candidate ${candidate.model} has run beside it since ${clock(candidate.since, { date: true })}, unpublished. `,
         ...prose("To promote it, make it the sensor's `model`, and reload."))),

@@ -40,10 +40,19 @@ function traces(trend, columns, timeline) {
     });
   }
 
+  // A composite result is scored against the estimates' mean over its window, so both are drawn across that.
+  function means() {
+    const rows = [...time.keys()].filter((row) => Number.isFinite(columns.scored[row]) && time[row] >= timeline.from && time[row] - trend.window <= timeline.to);
+    if (rows.length > STRETCHES) return [];
+    const x = rows.flatMap((row) => [time[row] - trend.window, time[row], null]);
+    const across = (name, tone) => ({ x, y: rows.flatMap((row) => [columns[name][row], columns[name][row], null]), ...line(tone, 2) });
+    return [across("scored", "ink"), across("measured", "measured")];
+  }
+
   const main = [series("measured", "Measured", "measured", 1.1), series("estimate", "Estimate", "estimate", 1.3)];
   if (trend.dots.includes("measured")) main.reverse();
   if (!reason) return main.flat();
-  return [band(), ...main.flat(), ...series("error", "Error", "line", 1, { yaxis: "y2" }), ...qualities()];
+  return [band(), ...main.flat(), ...(columns.scored ? means() : []), ...series("error", "Error", "line", 1, { yaxis: "y2" }), ...qualities()];
 }
 
 function trendLayout(trend, unit, full) {
@@ -77,6 +86,7 @@ function readout(trend, columns, timeline, row) {
     entry("measured", trend.dots.includes("measured") ? "dot" : "", "Measured", own.measured),
     entry("estimate", "", "Estimate", own.estimate),
   ];
+  if (columns.scored) parts.push(entry("ink", "", "Its mean over the sample", own.scored));
   if (columns.reason) parts.push(entry("band", "area", "90 % interval", own.estimate - own.below, own.estimate + own.above));
   if (row === undefined) {
     return [...parts, ...Object.entries(columns.reason ? QUALITIES : {}).map(([name, tone]) => key(tone, "area", name))];

@@ -1,0 +1,68 @@
+"""Further results of the target's own sample are no inputs, however the export lays them out."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import softgauge_trainer
+from softgauge_trainer.history import Source, read_history
+from softgauge_trainer.preparation.leaks import of_the_same_sample
+from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.tailoring import with_results
+
+ROWS = 2400
+RANDOM = np.random.default_rng(0)
+
+
+def furnace(sampled, minutes=10):
+    """`Si` and `Mn` are results of one sample, and `Ore` of another, at other times."""
+    blast, heat, noise, ore = RANDOM.normal(size=(4, ROWS))
+    results = {"Si": blast + heat, "Mn": heat + 0.3 * noise}
+    return pl.DataFrame(
+        {
+            "time": np.datetime64("2026-01-05", "ms") + 60_000 * minutes * np.arange(ROWS),
+            "Blast": blast,
+            "Ore": np.where(np.arange(ROWS) % 48 == 7, ore, np.nan),
+            **{name: np.where(sampled, 9 + own, np.nan) for name, own in results.items()},
+        }
+    ).fill_nan(None)
+
+
+def found(table):
+    history = with_results(read_history([Source(path="")], frame=table), Recipe(target="Si"))
+    return of_the_same_sample(history, "Si", [tag for tag in history.tags if tag != "Si"])
+
+
+EACH_SHIFT = furnace(np.arange(ROWS) % 24 == 0)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        EACH_SHIFT,
+        EACH_SHIFT.with_columns(pl.col("Si", "Mn").forward_fill()),
+        EACH_SHIFT.with_columns(pl.col("Si", "Mn").interpolate()),
+        EACH_SHIFT.with_columns(pl.col("Mn").shift(1)),
+        furnace(RANDOM.random(ROWS) < 0.6, minutes=60),
+        furnace(np.arange(ROWS) % 5 == 0, minutes=1),
+    ],
+    ids=["blank between", "held", "lines", "stamped later", "in most rows", "a chromatograph"],
+)
+def test_another_result_of_the_sample_is_found(table):
+    assert found(table) == ["Mn"]
+
+
+def test_tags_that_were_only_logged_with_the_target_are_live():
+    assert found(furnace(np.arange(ROWS) > 1500)) == []
+    slower = furnace(np.arange(ROWS) % 5 == 0, minutes=1)
+    assert found(slower.with_columns(Ore=pl.col("Mn") ** 2)) == []
+
+
+def test_it_is_left_out_and_fails_a_sensor_that_names_it():
+    quick = {"model": "linear", "lags": [0]}
+    assert "Mn" not in softgauge_trainer.train(EACH_SHIFT, "Si", **quick).describe()["inputs"]
+    named = softgauge_trainer.train(EACH_SHIFT, "Si", inputs=["Blast", "Mn"], **quick)
+    assert "another result of the target's own sample" in named.spec.verdict.headline
+    known = {"Mn": {"dead_time": "1h"}}
+    delayed = softgauge_trainer.train(EACH_SHIFT, "Si", inputs=["Blast", "Mn"], tags=known, **quick)
+    assert "own sample" not in delayed.spec.verdict.headline
