@@ -187,6 +187,19 @@ def test_a_bad_stretch_is_not_learned_and_its_omission_is_proposed():
     assert not softgauge_trainer.train(table, "nox", omit=[omit], **LINEAR).training.dataset.stretches
 
 
+def test_a_mistyped_value_is_named_and_frequent_peaks_are_kept():
+    report = softgauge_trainer.train(changed(plant(), "nox", 1400, lambda _: 6012), "nox", **LINEAR).report
+    assert report.figures["rmse"] < 1.2 and "6012 (2026-03-01 23:20)" in str(report)
+    peaks = changed(plant(), "nox", slice(0, -1, 50), lambda values: 20 * values)
+    assert len(prepared(peaks).labels) == ROWS
+
+
+def test_a_target_that_is_constant_in_the_training_part_is_refused():
+    with pytest.raises(softgauge_trainer.InputError, match="constant in the training part"):
+        dead = changed(plant(), "nox", slice(None), lambda _: 6.25 * (np.arange(ROWS) // 300 == 3))
+        softgauge_trainer.train(dead, "nox")
+
+
 def test_a_lasting_change_is_the_new_state():
     table = changed(plant(), "nox", slice(1050, None), lambda values: values + 20)
     sensor = softgauge_trainer.train(table, "nox", **LINEAR)

@@ -35,6 +35,7 @@ from softgauge_trainer.recipe import Recipe, TagRules, sources_of
 FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
 REPEATED = "the row repeats an earlier one"
+MISTYPED = "the target was a lone value, many times its range away"
 SCREENED_ROWS, LEAK_ROWS, OTHER_TAGS = 20_000, 30_000, 200
 
 
@@ -246,7 +247,10 @@ def label(
     low = -np.inf if recipe.minimum is None else recipe.minimum
     high = np.inf if recipe.maximum is None else recipe.maximum
     possible = (labels.values >= low) & (labels.values <= high)
-    return sift(labels, removed, "the target was beyond its physical limits", possible), removed
+    labels = sift(labels, removed, "the target was beyond its physical limits", possible)
+    if recipe.tags.get(recipe.target, TagRules()).find_faults:
+        labels = sift(labels, removed, MISTYPED, ~ranges.mistyped(labels.values))
+    return labels, removed
 
 
 def sift(labels: Labels, removed: dict[str, Labels], cause: str, kept: Bools) -> Labels:

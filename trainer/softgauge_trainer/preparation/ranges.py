@@ -11,6 +11,7 @@ MOST_VALUES = 200_000
 ENVELOPE_MARGINS = (0.1, 0.4)
 CLIP_MARGIN = 0.5
 """Shares of the range. A model may reach a little beyond its data, and is flagged before it is stopped."""
+TYPING_MARGIN = 5.0
 
 
 def believable(values: Floats) -> Bools:
@@ -22,6 +23,17 @@ def believable(values: Floats) -> Bools:
     if low == high:
         return np.ones(len(values), dtype=bool)
     return (values >= low - (high - low)) & (values <= high + (high - low))
+
+
+def mistyped(values: Floats) -> Bools:
+    """A rare, lone value so far from all that was ever kept up that no process gave it, as 280 for 2.80."""
+    if len(values) < 10:
+        return np.zeros(len(values), dtype=bool)
+    kept_up = median_filter(values, 3, mode="mirror")
+    low, high = widened(kept_up.min(), kept_up.max(), TYPING_MARGIN)
+    beyond = (values < low) | (values > high)
+    # Where many are as far out, or nothing else moves, they are how the target behaves.
+    return beyond & (beyond.sum() <= 2 + len(values) // 200) & (np.ptp(kept_up) > 0)
 
 
 def usual_range(values: Floats) -> tuple[float, float]:

@@ -10,7 +10,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.folds import Fold, forward_folds
-from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels
+from softgauge_trainer.preparation.dataset import FEWEST_LABELS, Dataset, Labels, tally
 from softgauge_trainer.preparation.outliers import inliers
 from softgauge_trainer.preparation.ranges import CLIP_MARGIN, believable, widened
 from softgauge_trainer.preparation.signals import Signals
@@ -116,4 +116,9 @@ def gather(
         rows = keep(f"the {rule} rule found an outlier", inliers(np.column_stack([present, rows.y]), rule))
     else:
         rows = keep("the target spiked far beyond its range", believable(rows.y))
+    if np.ptp(rows.y) == 0:
+        raise InputError(
+            f"The target {dataset.recipe.target!r} is constant in the training part: it is {rows.y[0]:g} in "
+            f"all {len(rows):,} usable rows.{tally(removed)} Give a history in which its instrument worked."
+        )
     return replace(rows, removed=removed)

@@ -47,6 +47,10 @@ def removals(evidence: Evidence) -> Iterator[Removal]:
                 yield _removal(evidence, cause, scope, _as_recorded(evidence, labels))
 
 
+def removal(evidence: Evidence, cause: str) -> Removal:
+    return _removal(evidence, cause, "all the data", _as_recorded(evidence, evidence.removed[cause]))
+
+
 def _as_recorded(evidence: Evidence, labels: Labels) -> Samples:
     """At the times that the data gives, which lie up to a period before their ticks."""
     history, timing, target = evidence.history, evidence.trial.timing, evidence.spec.target

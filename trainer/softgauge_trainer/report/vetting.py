@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.numerics.noise import noise_floor
-from softgauge_trainer.preparation.dataset import REPEATED, Dataset
+from softgauge_trainer.preparation.dataset import MISTYPED, REPEATED, Dataset
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE
 from softgauge_trainer.preparation.stretches import Stretch
 from softgauge_trainer.report.evidence import Evidence
-from softgauge_trainer.report.words import amount, counted
+from softgauge_trainer.report.removals import removal
+from softgauge_trainer.report.words import amount, counted, listed
 
 BELOW_NOISE = 0.7
+MOST_NAMED = 5
 ECHO = "it echoes the target's own reading"
 
 
@@ -37,6 +39,11 @@ def leaks(evidence: Evidence) -> Iterator[Check]:
 
 
 def cleaning(evidence: Evidence) -> Iterator[Check]:
+    if evidence.removed.get(MISTYPED):
+        cells = [f"{value} ({when})" for when, value in removal(evidence, MISTYPED).entries]
+        named = listed(cells if len(cells) <= MOST_NAMED else [*cells[:MOST_NAMED], "others"])
+        text = f"Set aside, as far beyond the range of {evidence.spec.target}: {named}."
+        yield Check("caution", f"{text} If that was real, set `find_faults = false` for the target.")
     if not evidence.training:
         return
     dataset = evidence.training.dataset
