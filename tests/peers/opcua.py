@@ -30,6 +30,8 @@ class Scripted:
     """A node-opcua program that takes a JSON command on each line, and keeps its log in `folder`."""
 
     process = None
+    launcher = ()
+    """Words that go before the program's, as to run it in another network namespace."""
 
     def kill(self):
         if self.process:
@@ -45,7 +47,10 @@ class Scripted:
 
     def _launch(self, script, argument):
         with (self.folder / "log").open("a") as log:
-            command, pipe = [node_program("node-opcua"), PEERS / script, argument], subprocess.PIPE
+            command, pipe = (
+                [*self.launcher, node_program("node-opcua"), PEERS / script, argument],
+                subprocess.PIPE,
+            )
             self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=log, encoding="utf-8")
 
     def _ask(self, command, **arguments):

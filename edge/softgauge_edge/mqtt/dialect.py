@@ -20,6 +20,7 @@ class Dialect(ABC):
 
     waiting_for = ""
     """What holds publishing back on an accepted connection, if anything."""
+    warning = ""
     leaves_with_will = False
     """Whether a clean disconnect still asks the broker for the will."""
 

@@ -12,6 +12,15 @@ PATIENCE = 1.0
 """Seconds that an echo may follow the broker's answer."""
 
 
+def same_topic(heard: str, subscribed: str) -> bool:
+    """RabbitMQ takes a dot for a slash, and passes it on as one.
+
+    >>> same_topic("spBv1/0/STATE/scada", "spBv1.0/STATE/scada")
+    True
+    """
+    return heard.replace(".", "/") == subscribed.replace(".", "/")
+
+
 @dataclass(eq=False)
 class _Awaited:
     topic: str
@@ -32,7 +41,7 @@ class Echoes:
         return partial(self._answered, self.awaited[-1])
 
     def hear(self, topic: str, payload: bytes) -> None:
-        for each in [each for each in self.awaited if (each.topic, each.payload) == (topic, payload)]:
+        for each in [e for e in self.awaited if same_topic(topic, e.topic) and e.payload == payload]:
             self._conclude(each, "")
 
     def expire(self) -> None:

@@ -9,6 +9,7 @@ from queue import SimpleQueue
 from softgauge_edge.mqtt.backoff import Backoff
 from softgauge_edge.mqtt.connecting import Connection, connect
 from softgauge_edge.mqtt.dialect import Dialect, warn_if_refused
+from softgauge_edge.mqtt.echoes import same_topic
 from softgauge_edge.mqtt.session import Session
 from softgauge_edge.mqtt.suspects import Suspects
 from softgauge_edge.mqtt.wire import Closed, Dialler
@@ -110,8 +111,8 @@ class Link:
     def _converse(self, session: Session, readable: bool) -> None:
         # Messages come before answers: a host's death voids the confirmations that arrive with it.
         for topic, payload in session.receive(readable):
-            if self._references and topic.startswith(self._references):
-                self._on_reference(topic.removeprefix(self._references), payload)
+            if self._references and same_topic(topic[: len(self._references)], self._references):
+                self._on_reference(topic[len(self._references) :], payload)
             else:
                 self._dialect.hear(topic, payload)
         session.settle()

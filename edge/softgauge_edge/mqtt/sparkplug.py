@@ -19,6 +19,7 @@ from softgauge_edge.mqtt.backoff import Backoff
 from softgauge_edge.mqtt.births import Births
 from softgauge_edge.mqtt.connecting import Will
 from softgauge_edge.mqtt.dialect import Dialect, Dismissed, Message, Rows, split_to_fit, warn_if_refused
+from softgauge_edge.mqtt.echoes import same_topic
 from softgauge_edge.mqtt.session import Receipt, Session
 from softgauge_edge.mqtt.settings import MqttSettings
 
@@ -94,9 +95,11 @@ class SparkplugDialect(Dialect):
 
     def hear(self, topic: str, payload: bytes) -> None:
         self._births.echoes.hear(topic, payload)
-        if topic == self._topics["NCMD"]:
+        if same_topic(topic, self._topics["NBIRTH"]):
+            self._note_rewriting(topic)
+        if same_topic(topic, self._topics["NCMD"]):
             self._birth_due |= payloads.asks_for_rebirth(payload)
-        if topic != f"spBv1.0/STATE/{self._host}":
+        if not same_topic(topic, f"spBv1.0/STATE/{self._host}"):
             return
         try:
             state = msgspec.json.decode(payload, type=_HostState)
@@ -148,6 +151,17 @@ class SparkplugDialect(Dialect):
     ) -> None:
         self._seq = (self._seq + 1) % 256
         session.publish(topic, payload + payloads.envelope(_now_ms(), self._seq), 0, receipt, divisible)
+
+    def _note_rewriting(self, heard: str) -> None:
+        warning = ""
+        if heard != (birth := self._topics["NBIRTH"]):
+            warning = (
+                f"The broker passes {birth} on as {heard}, which a Sparkplug host will not recognise. "
+                "In rabbitmq.conf set mqtt.sparkplug = true, and use no dot in group or node."
+            )
+            if warning != self.warning:
+                log.warning("%s", warning)
+        self.warning = warning
 
     def _on_birth(self, size: int, problem: str) -> None:
         self._confirming = False
