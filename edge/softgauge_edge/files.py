@@ -1,8 +1,8 @@
 """Output files that appear whole or not at all, and never in place of a file of the user's."""
 
+import hashlib
 import os
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,7 +15,7 @@ _ENDS = 1 << 16
 
 
 class Kind(NamedTuple):
-    """A kind of output. Without a signature it looks like a user's file, and is known by its time stamp."""
+    """A kind of output. Without a signature it looks like a user's file, and needs a receipt."""
 
     what: str
     suffixes: tuple[str, ...]
@@ -57,30 +57,27 @@ def check_output(path: Path, kind: Kind, inputs: Iterable[Path | str] = (), forc
 
 
 def is_ours(path: Path, kind: Kind) -> bool:
-    status = path.stat()
     if kind.signature is None:
-        return status.st_mtime_ns == _stamped(status, path.name)
+        return _receipt(path).is_file() and _receipt(path).read_bytes() == _checksum(path)
     with path.open("rb") as file:
         start = file.read() if kind is SENSOR else file.read(_ENDS)
-        file.seek(max(status.st_size - _ENDS, file.tell()))
+        file.seek(max(path.stat().st_size - _ENDS, file.tell()))
         return bool(re.search(kind.signature, start + file.read(), re.DOTALL))
 
 
-def stamp(path: Path, name: str | None = None) -> None:
-    """Marks a finished file as softgauge's, for as long as it has its present name or else `name`."""
+def write_receipt(path: Path) -> None:
+    """Marks a finished file as softgauge's, until it is edited or renamed. Without one it is the user's."""
     with suppress(OSError):
-        status = path.stat()
-        os.utime(path, ns=(status.st_atime_ns, _stamped(status, name or path.name)))
+        _receipt(path).write_bytes(_checksum(path))
 
 
-def _stamped(status: os.stat_result, name: str) -> int:
-    """The time of writing, with a checksum of the name and size as its digits below a tenth of a second.
+def _receipt(path: Path) -> Path:
+    return path.with_name(f"{path.name}.softgauge")
 
-    It needs no second file. An edit removes it, and so does a new name, as when a copy is put aside. A file
-    system that cannot keep it errs toward refusing.
-    """
-    checksum = zlib.crc32(os.fsencode(name), status.st_size % 2**32)
-    return status.st_mtime_ns // 10**8 * 10**8 + (checksum % 499_999 * 2 + 1) * 100
+
+def _checksum(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return f"sha256 {hashlib.file_digest(file, 'sha256').hexdigest()}\n".encode()
 
 
 @contextmanager
@@ -93,8 +90,6 @@ def replacing(path: Path) -> Iterator[Path]:
             yield partial
             with partial.open("r+b") as file:
                 os.fsync(file.fileno())
-            if path.suffix.lower() in HISTORY.suffixes:
-                stamp(partial, path.name)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

@@ -11,7 +11,7 @@ import pytest
 
 import softgauge_trainer as api
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import HISTORY, check_output, replacing
+from softgauge_edge.files import HISTORY, check_output, write_receipt
 from softgauge_trainer.products import Products
 from tests.data.unit import QUICK, QUICKLY, softgauge, unit
 from tests.peers import wait_for
@@ -60,10 +60,14 @@ def test_force_spares_the_data_and_an_evaluation_spares_the_signed_report(folder
 
 
 def test_a_history_is_softgauges_until_it_is_edited_or_put_aside(tmp_path):
-    with replacing(path := tmp_path / "history.csv") as partial:
-        partial.write_text("time,a\n")
+    (folder := tmp_path / "here").mkdir()
+    (path := folder / "history.csv").write_text("time,a\n")
+    write_receipt(path)
     check_output(path, HISTORY)
-    shutil.copy2(path, copy := tmp_path / "january.csv")
+    check_output(
+        shutil.copytree(folder, tmp_path / "there", copy_function=shutil.copyfile) / path.name, HISTORY
+    )
+    shutil.copy2(path, copy := folder / "january.csv")
     path.write_text("time,b\n")
     for mine in (path, copy):
         with pytest.raises(InputError, match="--force"):

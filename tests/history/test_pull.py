@@ -26,12 +26,14 @@ def server(tmp_path_factory):
             ],
         },
         "live": 1.0,
+        "empty": {"value": 0, "history": [], "endless_page": []},
+        "same": {"value": 0, "history": [], "endless_page": [[START, 1], [START + 1, 2]]},
     }
     with OpcuaServer(tmp_path_factory.mktemp("pull"), tags) as server:
         yield server
 
 
-def pull(folder, endpoint, *options):
+def pull(folder, endpoint, *options, live="live"):
     (folder / "gateway.toml").write_text(f"""
         state_dir = "state"
         opcua = {{ endpoint = "{endpoint}", security = "none" }}
@@ -39,7 +41,7 @@ def pull(folder, endpoint, *options):
         [tags]
         Load = {{ node = "{node("load")}", scale = 2, offset = 1 }}
         NOx = "{node("nox")}"
-        Live = "{node("live")}"
+        Live = "{node(live)}"
         Gone = "{node("gone")}"
     """)
     return CliRunner().invoke(main, ["pull", str(folder / "gateway.toml"), *map(str, options)])
@@ -86,6 +88,12 @@ def test_a_refused_pull_keeps_the_old_file(tmp_path, server, options, complaint)
     result = pull(tmp_path, server.endpoint, *options, "--force", "-o", tmp_path / "a.csv")
     assert (result.exit_code, (tmp_path / "a.csv").read_text()) == (2, "old")
     assert complaint in result.output
+
+
+@pytest.mark.parametrize(("tag", "code"), [("empty", 0), ("same", 2)])
+def test_a_server_that_keeps_giving_one_page_is_given_up(tmp_path, server, tag, code):
+    result = pull(tmp_path, server.endpoint, *SPAN, "--tags", "NOx,Live", "-o", tmp_path / "a.csv", live=tag)
+    assert result.exit_code == code and "nothing new" in result.output
 
 
 def test_a_server_that_is_down_leaves_no_file(tmp_path):

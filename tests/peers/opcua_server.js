@@ -80,6 +80,14 @@ const commands = {
         if (past.length) write(name, past[0][1], past[0][2], stamp(past[0][0]));
         space.installHistoricalDataNode(node, { maxOnlineValues: 1000000 });
       }
+      if (tag.endless_page) {
+        const dataValues = tag.endless_page.map(([at, value]) => ({
+          sourceTimestamp: stamp(at),
+          value: { dataType: "Double", value },
+        }));
+        const page = { continuationPoint: Buffer.from("more"), historyData: new ua.HistoryData({ dataValues }) };
+        node.historyRead = async () => new ua.HistoryReadResult(page);
+      }
       for (const [seconds, value, status] of past.slice(1)) write(name, value, status, stamp(seconds));
       if (tag.value !== undefined) write(name, tag.value, tag.status);
     }

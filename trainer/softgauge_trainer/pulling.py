@@ -13,7 +13,7 @@ from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import replacing
 from softgauge_edge.opcua.calls import Client
-from softgauge_edge.opcua.history import read_pages
+from softgauge_edge.opcua.history import StalledError, read_pages
 from softgauge_edge.opcua.nodes import resolve
 from softgauge_edge.opcua.redundancy import connect_best
 from softgauge_edge.opcua.values import status_name
@@ -124,6 +124,8 @@ async def _read_tag(
         async for page in read_pages(client, node, request.start, request.end):
             if (keep := (page.times >= request.start) & (page.times < request.end)).any():
                 add(Page(page.times[keep], page.values[keep], page.doubtful[keep]))
+    except StalledError as error:
+        return str(error)
     except ua.UaStatusCodeError as error:
         if not status_name(error.code).startswith(_NO_HISTORY):
             raise

@@ -7,7 +7,7 @@ import click
 from softgauge_edge.commandline import force_option
 from softgauge_edge.commands.recorded import open_record, time_option
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import ESTIMATES, HISTORY, check_output, replacing
+from softgauge_edge.files import ESTIMATES, HISTORY, check_output, replacing, write_receipt
 
 
 @click.command("export")
@@ -39,5 +39,7 @@ def command(
         if not written.rows:
             span = " in that span" if start or stop else ""
             raise InputError(f"The record has no tick of {name!r}{span}. {coverage(record, sensor)}")
+    if not estimates:
+        write_receipt(output)
     references = "" if estimates else f", {written.references:,} with a reference"
     click.echo(f"Wrote {output}: {written.rows:,} ticks from {written.first} to {written.last}{references}.")

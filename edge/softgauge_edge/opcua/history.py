@@ -17,8 +17,14 @@ MOST_SAMPLES = 100_000
 """Of one node's recent history."""
 AHEAD = to_ns(240)
 """How far a device's clock may run ahead of its server's."""
+MOST_IDLE_PAGES = 100
+"""In a row, with nothing new. A server may give a few, as it searches a stretch without values."""
 
 _CLOCK = [ua.ObjectIds.Server_ServerStatus_CurrentTime, ua.ObjectIds.Server_ServerStatus_StartTime]
+
+
+class StalledError(ua.UaError):
+    """The server promises more of a history, and never gives it."""
 
 
 async def recent_history(client: Client, text: str, start: int, end: int, period: float) -> Page | None:
@@ -37,7 +43,7 @@ async def recent_history(client: Client, text: str, start: int, end: int, period
             parts.append(page)
             if sum(len(part.times) for part in parts) > MOST_SAMPLES:
                 return None
-    except ua.UaStatusCodeError:
+    except (ua.UaStatusCodeError, StalledError):
         return None
     if not parts:
         return None
@@ -71,7 +77,7 @@ async def read_pages(
 
     Raises UaStatusCodeError if the server has no history of the node.
     """
-    continuation, asked = None, 0
+    continuation, asked, idle = None, 0, 0
     newest: int | None = None
     resumed_after: int | None = None
 
@@ -104,9 +110,11 @@ async def read_pages(
         result = await fitting(client, "history", size, ask)
         recorded = getattr(result.HistoryData, "DataValues", None) or []
         page = _page(recorded, after=resumed_after)
-        if len(page.times):
-            newest = int(page.times[-1])
+        if len(page.times) and (newest is None or page.times[-1] > newest):
+            newest, idle = int(page.times[-1]), 0
             yield page
+        elif (idle := idle + 1) >= MOST_IDLE_PAGES:
+            raise StalledError(f"the server gave {idle} pages in a row with nothing new")
         if continuation := result.ContinuationPoint or None:
             continue
         # Some servers stop at a full page without a continuation point, so one is followed up.

@@ -6,7 +6,7 @@ import click
 
 from softgauge_edge.commandline import force_option
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import HISTORY, check_output
+from softgauge_edge.files import HISTORY, check_output, write_receipt
 
 
 @click.command("pull")
@@ -67,6 +67,7 @@ def command(
             bar.update(task, description=tag, completed=share)
 
         pulled = asyncio.run(pulling.pull(settings, request, output, progress))
+    write_receipt(output)
 
     for tag, reason in pulled.skipped.items():
         click.echo(f"Left out {tag}: {reason}.", err=True)

@@ -10,7 +10,7 @@ import click
 from softgauge_edge.commandline import duration_option, force_option
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import Kind, check_output, stamp
+from softgauge_edge.files import Kind, check_output, write_receipt
 from softgauge_trainer.commands.reading import Command, read_data, reading_options
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _serve(
     async def play(files: ExitStack) -> None:
         async with serve(units, port) as player:
             if log:
-                files.callback(stamp, log)
+                files.callback(write_receipt, log)
             try:
                 file = files.enter_context(log.open("w", encoding="utf-8", newline="")) if log else None
             except OSError as error:

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.names import fold, listed
 from softgauge_trainer.history.track import Recording, Track
@@ -72,15 +73,18 @@ def _disagree(one: Track, other: Track) -> bool:
     """Whether, in the time that both cover, more values differ than a few corrections or rounding explain."""
     if min(one.rows[-1], other.rows[-1]) <= max(one.rows[0], other.rows[0]):
         return False
-    valid = [
-        (track.rows[~np.isnan(track.cells)], track.cells[~np.isnan(track.cells)]) for track in (one, other)
-    ]
-    (times, values), (denser_times, denser_values) = sorted(valid, key=lambda samples: len(samples[0]))
-    if not len(times):
+    sparser, denser = sorted((one.samples(), other.samples()), key=lambda samples: len(samples.times))
+    known = ~np.isnan(denser.values)
+    if known.sum() < 2:
         return False
-    # A file may fill a gap in the other, so only values near to one of the other's are compared.
-    nearest = np.rint(np.interp(times, denser_times, np.arange(len(denser_times)))).astype(int)
-    reach = np.median(np.diff(denser_times)) / 2 if len(denser_times) > 1 else 0
-    near = np.abs(denser_times[nearest] - times) <= reach
-    differing = ~np.isclose(values[near], denser_values[nearest[near]], 1e-3, np.std(denser_values) / 20)
+    # A file may fill a gap in the other, so only values near to one of the other's samples are compared.
+    away = np.abs(_nearest(sparser.times, denser.times, denser.times) - sparser.times)
+    near = (away <= np.median(np.diff(denser.times))) & ~np.isnan(sparser.values)
+    near &= (denser.times[0] <= sparser.times) & (sparser.times <= denser.times[-1])
+    theirs = _nearest(sparser.times[near], denser.times[known], denser.values[known])
+    differing = ~np.isclose(sparser.values[near], theirs, 1e-3, np.std(denser.values[known]) / 20)
     return bool(differing.sum() > max(2, near.sum() / 5))
+
+
+def _nearest(wanted: Ints, times: Ints, values: Ints | Floats) -> Ints | Floats:
+    return values[np.rint(np.interp(wanted, times, np.arange(len(times)))).astype(int)]

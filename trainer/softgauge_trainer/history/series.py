@@ -21,6 +21,7 @@ from softgauge_trainer.history.table import MOST_COLUMNS, spellings_of
 
 OWN_LEVEL = 4
 """How many times nearer a series' value is to its own last one than to another's, which is more recent."""
+FEW_NUMBERS = 12
 Role = Literal["series", "remark", "unclear"]
 
 
@@ -57,71 +58,56 @@ def series_by(sheet: Sheet, columns: Sequence[int]) -> Series:
 
 
 def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequence[int]) -> list[int]:
-    """Among the `labels`, and those of the `values` that are whole numbers. The tags' column comes first."""
-    columns, dated = sheet.columns, times != NO_TIME
-    unnamed = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
-    # Whole numbers may number boilers or channels. In a wide table they are too many to try without cause.
-    worth_trying = len(values) <= 4 or pl.Series(times[dated]).n_unique() < 0.7 * dated.sum()
-    numbers = [
-        index
-        for index in values
-        if len(values) > 1 and (worth_trying or _names_series(sheet, index)) and _may_be_codes(sheet, index)
+    """Among the `labels`, and those of the `values` that may be codes. The tags' column comes first."""
+    columns, rows = sheet.columns, int(np.sum(times != NO_TIME))
+    moments = max(_moments(series_by(sheet, []), times), 1)
+    nameless = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
+    codes = [
+        index for index in values if len(values) > 1 and _may_be_codes(sheet, index, rows / moments, values)
     ]
-    candidates = [index for index in (*labels, *numbers) if not columns[index].says(words.CREW)]
-    counts = {index: sheet.entries(index).drop_nulls().n_unique() for index in candidates}
+    counts = {
+        i: sheet.entries(i).drop_nulls().n_unique()
+        for i in (*labels, *codes)
+        if not columns[i].says(words.CREW)
+    }
     # A name on each row, never the same, is a sample's.
-    candidates = [
-        index for index in candidates if 0 < counts[index] <= min(MOST_COLUMNS, max(dated.sum() - 1, 3))
-    ]
+    candidates = [index for index, count in counts.items() if 0 < count < max(rows, 4)]
     candidates.sort(
-        key=lambda i: (i not in labels, not columns[i].says(words.TAG), not _names_series(sheet, i))
+        key=lambda i: (i in codes, not _names_series(sheet, i), columns[i].header.lower() in ("name", "名称"))
     )
+    long = nameless or len(values) == 1
+    used = [index for index in candidates if long and columns[index].says(words.TAG)][:1]
+    candidates = [index for index in candidates if counts[index] <= min(rows / 2, MOST_COLUMNS)]
 
-    tagged = [
-        i
-        for i in candidates
-        if columns[i].says(words.TAG) and (unnamed or (i in labels and len(values) == 1))
-    ]
-    used = sorted(tagged, key=lambda i: (i not in labels, columns[i].header.lower() in ("name", "名称")))[:1]
-    roles: dict[int, Role] = {}
     while True:
-        series = series_by(sheet, used)
-        finer = {
-            index: series.split(sheet.entries(index))
-            for index in candidates
-            if index not in used and counts[index] <= dated.sum() / 2
-        }
-        finer = {index: split for index, split in finer.items() if len(split.names) > len(series.names)}
-        levels = {i: sheet.cells(i).values for i in [i for i in values if i not in used][:6]}
-        roles = {
-            index: _role(
-                sheet,
-                index,
-                index in labels,
-                _turns(series, split, times),
-                [v for i, v in levels.items() if i != index],
-            )
-            for index, split in finer.items()
-        }
-        telling = [index for index in finer if roles[index] == "series"]
-        if not telling:
+        series, splits, roles = series_by(sheet, used), {}, {}
+        for index in candidates:
+            if len((finer := series.split(sheet.entries(index))).names) > len(series.names):
+                levels = [sheet.cells(other).values for other in values if other not in (index, *used)][:5]
+                turns = _Turns(series, finer, times, levels)
+                named = _names_series(sheet, index)
+                if index in codes:
+                    roles[index] = turns.of_numbers(named, moments, np.nanmin(sheet.cells(index).values) == 1)
+                else:
+                    roles[index] = turns.of_words(named)
+                splits[index] = _moments(finer, times)
+        if not (telling := [index for index, role in roles.items() if role == "series"]):
             break
         # A unit or a method tells tags apart too, but less well than their names.
-        used.append(max(telling, key=lambda index: (index in labels, _moments(finer[index], times))))
-    if used and _moments(series, times) < 0.98 * dated.sum():
+        used.append(max(telling, key=lambda index: (index in labels, splits[index])))
+    if used and _moments(series, times) < 0.98 * rows:
         # Where seconds were cut off, a coarse tag or a remark differs within a time, but explains nothing.
         used = [
             i for i in used if _names_series(sheet, i) or (i in labels and not sheet.entries(i).has_nulls())
         ]
-    if not used and unnamed and len(values) == 1:
-        plain = [
-            i
-            for i in candidates
-            if not columns[i].says(words.UNIT, words.STATUS) and counts[i] <= dated.sum() / 3
-        ]
-        if used := [index for index in plain if sheet.entries(index).filter(dated).null_count() == 0][:1]:
-            return used
-    for index in (index for index, role in roles.items() if role == "unclear"):
+
+    unclear = [
+        index for index, role in roles.items() if role == "unclear" and not columns[index].says(words.STATUS)
+    ]
+    if not used and nameless and len(values) == 1:
+        plain = [index for index in candidates if not columns[index].says(words.UNIT, words.STATUS)]
+        used = [index for index in plain if not sheet.entries(index).filter(times != NO_TIME).has_nulls()][:1]
+    for index in (index for index in unclear if index not in used):
         entries = sheet.entries(index).drop_nulls().unique(maintain_order=True).cast(pl.String).to_list()
         options = "".join(f' --series "{name}"' for name in sheet.table.names(used))
         raise InputError(
@@ -131,11 +117,14 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
     return used
 
 
-def _may_be_codes(sheet: Sheet, index: int) -> bool:
-    stated = index in sheet.written and sheet.cells(index).state.any()
-    return (
-        sheet.is_whole(index) and not stated and not sheet.columns[index].says(words.VALUE, *words.CALENDAR)
-    )
+def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, values: Sequence[int]) -> bool:
+    """Whole numbers may number boilers or channels. A wide table has too many to try without cause."""
+    if sheet.columns[index].says(words.VALUE, *words.CALENDAR) or not sheet.is_whole(index):
+        return False
+    if _names_series(sheet, index):
+        return True
+    worth_trying = (len(values) <= 5 or rows_at_a_time > 1.4) and not sheet.cells(index).state.any()
+    return worth_trying and sheet.entries(index).n_unique() <= max(FEW_NUMBERS, 2 * rows_at_a_time)
 
 
 def holds_units(sheet: Sheet, index: int) -> bool:
@@ -158,63 +147,77 @@ def _moments(series: Series, times: Ints) -> int:
     )
 
 
-def _turns(series: Series, finer: Series, times: Ints) -> pl.DataFrame:
-    """The rows of the series that `finer` would split, in order of time. At a turn, the entry changes."""
-    rows = pl.DataFrame({"series": series.numbers, "entry": finer.numbers, "time": times}).with_row_index(
-        "row"
-    )
-    entry, time = pl.col("entry"), pl.col("time")
-    rows = rows.filter(time != NO_TIME).filter(entry.n_unique().over("series") > 1)
-    rows = rows.with_columns(turn_as_written=entry.diff().over("series") != 0).sort(
-        "time", maintain_order=True
-    )
-    return rows.with_columns(
-        turn=entry.diff().over("series") != 0,
-        step=time.diff().over("series"),
-        own_step=time.diff().over("entry"),
-        last=pl.col("row").shift().over("series"),
-        own_last=pl.col("row").shift().over("entry"),
-    )
+class _Turns:
+    """How the entries of a column follow one another in time, within the series that it would split."""
+
+    def __init__(self, series: Series, finer: Series, times: Ints, values: Sequence[Floats]) -> None:
+        entry, time, row = pl.col("entry"), pl.col("time"), pl.col("row")
+        turn = entry.diff().over("series") != 0
+        rows = pl.DataFrame({"series": series.numbers, "entry": finer.numbers, "time": times}).with_row_index(
+            "row"
+        )
+        rows = rows.filter(time != NO_TIME).filter(entry.n_unique().over("series") > 1)
+        turns_as_written = rows.select(turn.sum()).item()
+        rows = rows.sort("time", maintain_order=True).with_columns(
+            turn=turn,
+            step=time.diff().over("series"),
+            own_step=time.diff().over("entry"),
+            last=row.shift().over("series"),
+            own_last=row.shift().over("entry"),
+        )
+        sizes = rows.group_by("series", "entry").agg(size=time.n_unique())
+        total, turns = int(sizes["size"].sum()), int(rows["turn"].sum())
+        others = total - int(sizes.group_by("series").agg(pl.max("size"))["size"].sum())
+        step, own_step = _schedule(rows["step"]), _schedule(rows["own_step"])
+
+        self.entries = len(sizes) / max(rows["series"].n_unique(), 1)
+        self.size = float(np.median(sizes["size"])) if others > 1 else 0.0
+        self.share_times = total - rows.n_unique(["series", "time"]) > others / 2
+        self.come_back, self.often = turns > len(sizes), turns > max(others / 2, 4)
+        self.stacked = self.come_back and turns > 3 * turns_as_written
+        weekdays = (step, own_step) == (DAY, 7 * DAY)
+        self.rota = self.often and own_step > 1.5 * step and not weekdays
+        # On one schedule, with a row at each tick, a label says which mill or mode is in use.
+        self.one_schedule = bool(step) and self.come_back and not self.rota
+        nearer = _nearer_its_own(rows.filter("turn").drop_nulls("own_last"), values)
+        self.own_levels = self.come_back and nearer > OWN_LEVEL
+        # Values that run on smoothly from one entry to the next are of one series.
+        smooth = self.one_schedule or (nearer < 0.7 and turns > 30)
+        self.unexplained = self.rota or (self.often and not smooth)
+        self.bursts, self.lone_value = self.rota and not step, len(values) == 1
+
+    def of_words(self, named: bool) -> Role:
+        if self.size < 2:
+            return "remark"
+        if (
+            self.share_times
+            or self.stacked
+            or (self.often and self.own_levels)
+            or (named and not self.one_schedule)
+        ):
+            return "series"
+        return "unclear" if self.unexplained or (self.own_levels and self.lone_value) else "remark"
+
+    def of_numbers(self, named: bool, moments: int, from_one: bool) -> Role:
+        """They are a measurement unless they show otherwise."""
+        if self.size < 2:
+            return "remark"
+        if self.stacked or (self.share_times and (named or self.size > moments / 2)):
+            return "series"
+        if self.entries > FEW_NUMBERS:
+            return "remark"
+        if self.bursts or (self.rota and self.own_levels) or (named and not self.one_schedule):
+            return "series"
+        return (
+            "unclear" if self.unexplained and self.size >= 8 and (from_one or self.own_levels) else "remark"
+        )
 
 
-def _role(sheet: Sheet, index: int, worded: bool, rows: pl.DataFrame, values: Sequence[Floats]) -> Role:
-    sizes = rows.group_by("series", "entry").agg(size=pl.n_unique("time"))
-    # The entries other than each series' commonest must be more than a slip, and most of them come again.
-    others = int(sizes["size"].sum()) - int(sizes.group_by("series").agg(pl.max("size"))["size"].sum())
-    if others < 2 or np.median(sizes["size"]) < 2:
-        return "remark"
-    if sizes["size"].sum() - rows.n_unique(["series", "time"]) > others / 2:
-        return "series"
-    if sheet.columns[index].says(words.STATUS):
-        return "remark"
-    turns = rows["turn"].sum()
-    come_back, often = turns > len(sizes), turns > max(others / 2, 4)
-    step, own_step = _schedule(rows["step"]), _schedule(rows["own_step"])
-    rota = (
-        often and own_step is not None and own_step > 1.5 * (step or 0) and (step, own_step) != (DAY, 7 * DAY)
-    )
-    # On one schedule, with a row at each tick, a label says which mill or mode is in use.
-    one_schedule = step is not None and come_back and not rota
-    if _names_series(sheet, index) and not one_schedule:
-        return "series"
-    if not come_back:
-        return "remark"
-    nearer = _nearer_its_own(rows.filter("turn").drop_nulls("own_last"), values)
-    if not worded:
-        return "series" if rota and nearer > OWN_LEVEL else "remark"
-    if turns > 3 * rows["turn_as_written"].sum() or (often and nearer > OWN_LEVEL):
-        return "series"
-    if rota or (nearer > OWN_LEVEL and len(values) == 1 and turns > 4):
-        return "unclear"
-    remarks = sheet.entries(index).null_count() > len(rows) / 2
-    return "unclear" if often and not (one_schedule or remarks or nearer < 0.7) else "remark"
-
-
-def _schedule(steps: pl.Series) -> int | None:
-    """The usual step, if nearly all are like it."""
+def _schedule(steps: pl.Series) -> int:
+    """The usual step if nearly all are like it, or else 0."""
     lengths = steps.filter(steps > 0).to_numpy()
     usual = int(np.median(lengths)) if len(lengths) else 0
-    return usual if usual and np.mean(np.abs(lengths - usual) <= usual / 4) >= 0.75 else None
+    return usual if usual and np.mean(np.abs(lengths - usual) <= usual / 4) >= 0.75 else 0
 
 
 def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> float:
