@@ -22,7 +22,7 @@ from softgauge_trainer.history.dates import (
 )
 from softgauge_trainer.history.source import DateOrder
 from softgauge_trainer.history.table import Column, Table, share_matching
-from softgauge_trainer.history.vocabulary import CALENDAR, END, START, TIME, says
+from softgauge_trainer.history.vocabulary import CALENDAR, END, EQUIPMENT, START, TAG, TIME, says
 
 DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
 Kind = Literal["date", "clock", "calendar", "serial", "epoch", "elapsed"]
@@ -189,6 +189,10 @@ def _with_time_of_day(
         if share_matching(cells, CLOCK) >= 0.5:
             return clock._replace(beside=other, scale=0)
         numbers = _numbers(cells).drop_nulls().to_numpy()
+        if (periods := _periods_of_day(sample[:, index], sample[:, other])) and not columns[other].says(
+            TAG, EQUIPMENT
+        ):
+            return clock._replace(beside=other, scale=86_400 / periods)
         if len(numbers) and (other in named or columns[other].says(CALENDAR[3])):
             whole = (numbers % 1 == 0).all()
             if numbers.min() >= 0 and numbers.max() <= 24:
@@ -199,6 +203,13 @@ def _with_time_of_day(
                     "Write them like 13:30."
                 )
     return clock
+
+
+def _periods_of_day(days: pl.Series, cells: pl.Series) -> int:
+    """How many, if the cells number the hours, half-hours or quarters of each day. Else 0."""
+    numbers = _numbers(cells).drop_nulls().unique().sort().to_numpy()
+    tiling = len(numbers) in (24, 48, 96) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
+    return len(numbers) if tiling and len(days) > 12 * days.n_unique() else 0
 
 
 def _calendar(columns: Sequence[Column], chosen: Sequence[int]) -> list[Clock]:

@@ -1,5 +1,6 @@
 """A table's chunks gathered into whole columns, before any but the times have a meaning."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
@@ -10,11 +11,12 @@ import polars as pl
 from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.header import BLANK, NUMBER, STAND_IN, kinds_of
+from softgauge_trainer.history.header import BLANK, NUMBER, STAND_IN, WORD, kinds_of
 from softgauge_trainer.history.names import fold, listed
 from softgauge_trainer.history.numbers import Cells, Style, check_characters, number_styles, read_cells
-from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import Table, check_size, spellings_of
+from softgauge_trainer.history.quality import quality_stem
+from softgauge_trainer.history.source import COLUMN_KEYS, Source
+from softgauge_trainer.history.table import Column, Table, check_size, spellings_of
 
 _BATCH_CELLS = 500_000
 _MOST_WORDS = 1000
@@ -30,8 +32,8 @@ class Sheet:
         self.table, self.columns, self.notes, self._source = table, table.columns, table.notes, source
         self.words: Counter[str] = Counter()
         others = [index for index in range(first.width) if index not in timing]
-        worded = set(_worded(first, others))
-        for key in ("series_columns", "unit_columns", "quality", "skip_columns"):
+        worded = set(_worded(first, {index: self.columns[index] for index in others}))
+        for key in COLUMN_KEYS:
             declared = table.indices(getattr(source, key) or (), key)
             if both := set(declared) & set(timing) if key != "skip_columns" else None:
                 raise InputError(f"{listed(table.names(both))} holds the times, and cannot be in `{key}`.")
@@ -131,17 +133,20 @@ class Sheet:
         return f"line {line}" if count == 1 else f"{count:,} rows, the first at line {line}"
 
 
-def _worded(first: pl.DataFrame, indices: Sequence[int]) -> list[int]:
-    """The columns that begin with more words or codes such as 007 than numbers, or that begin blank."""
+def _worded(first: pl.DataFrame, wanted: Mapping[int, Column]) -> list[int]:
+    """The columns that begin blank, with more words than numbers, or with codes such as 007 or 6A."""
     columns = first.get_columns()
-    samples = {index: columns[index].drop_nulls() for index in indices if columns[index].dtype == pl.String}
-    texts = {index: cells.gather_every(len(cells) // 40 + 1).to_list() for index, cells in samples.items()}
-    cells = [cell for text in texts.values() for cell in text]
-    kinds = kinds_of(cells)
-    coded = pl.Series(cells, dtype=pl.String).str.contains(r"^0\d+$").to_numpy()
-    votes = np.where((kinds == NUMBER) & ~coded, 1, np.where(kinds == BLANK, 0, -1))
-    parts = np.split(votes, np.cumsum([len(text) for text in texts.values()], dtype=int))
-    return [index for index, part in zip(texts, parts, strict=False) if part.sum() <= 0]
+    samples = {index: columns[index].drop_nulls() for index in wanted if columns[index].dtype == pl.String}
+    texts = {index: cells.gather_every(len(cells) // 41 + 1).to_list() for index, cells in samples.items()}
+    kinds = kinds_of([cell for text in texts.values() for cell in text])
+    worded = []
+    for index, text in texts.items():
+        own, kinds = kinds[: len(text)], kinds[len(text) :]
+        named = wanted[index].says(words.TAG, words.EQUIPMENT) or quality_stem(wanted[index].header)
+        coded = named or WORD in own or any(re.match(r"0\d", cell) for cell in text)
+        if (coded and all(map(str.isalnum, text))) or np.sum(own == NUMBER) <= np.sum(own != BLANK) / 2:
+            worded.append(index)
+    return worded
 
 
 def is_summary(cells: pl.Series, most_spaces: int = 3) -> Bools:

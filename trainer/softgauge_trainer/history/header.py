@@ -147,7 +147,9 @@ class _Top:
         times = [self.rows[index][at] for at in np.flatnonzero(numeric & (self.kinds[index] == TIME))]
         # Beside dates, different times of day name columns, as on a sheet of shifts.
         hours = {cell for cell in times if re.search(CLOCK, cell)}
-        return bool(enough and len(hours) == len(times) != 1 and not self.measures(index))
+        detail = any(cell.strip().endswith(":") for cell in compress(self.rows[index], self.timing))
+        detail &= bool((self.kinds[index, numeric] == NUMBER).any())
+        return bool(enough and not detail and len(hours) == len(times) != 1 and not self.measures(index))
 
     def measures(self, index: int) -> bool:
         """Whether most of a row's cells are numbers like those below them."""
@@ -179,7 +181,8 @@ class _Top:
         """The first that is labelled so, or that lies below a row of names and is mostly units. Else -1."""
         for index, row in above.items():
             cells = self._over_numbers(row)
-            if says(words.UNIT, row[0]) and any(map(is_unit, cells)) and covering.keys() - {index}:
+            labelled = any(says(words.UNIT, cell) for cell in compress(row[:3], ~self.numeric))
+            if labelled and any(map(is_unit, cells)) and covering.keys() - {index}:
                 return index
             earlier = [other for before, other in covering.items() if before < index]
             # Beside the word "time", T, pH and F are names.
@@ -200,10 +203,11 @@ class _Top:
         def told_apart(rows: list[int]) -> int:
             return len(set(compress(self._joined(rows), wanted)) - {""})
 
+        others = [index for index, row in above.items() if any(row[1:]) and not self.measures(index)]
         rows = [max(covering, key=lambda index: self._merit(index, covering[index]))]
         while True:
-            wider = [[*rows, rows[-1] + 1], [rows[0] - 1, *rows]]
-            wider = [more for more in wider if all(any(above.get(at, [])[1:]) for at in more)]
+            later, earlier = [at for at in others if at > rows[-1]], [at for at in others if at < rows[0]]
+            wider = [rows + later[:1], earlier[-1:] + rows]
             best = max([rows, *wider], key=told_apart)
             if best is rows:
                 return rows

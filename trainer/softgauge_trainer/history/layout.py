@@ -1,7 +1,9 @@
 """What each column is for. The declaration decides where it speaks, and the whole of the rows elsewhere."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ from softgauge_trainer.history.names import listed, stem_of
 from softgauge_trainer.history.quality import good_entries, is_quality, quality_stem, rejected
 from softgauge_trainer.history.series import find_series, holds_units
 from softgauge_trainer.history.shifts import Shifts
-from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.source import COLUMN_KEYS, Source
 
 
 @dataclass
@@ -31,76 +33,57 @@ class Block:
 def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block]:
     """Also makes invalid the values whose quality is not good, and fills in the table's declaration."""
     table, columns = sheet.table, sheet.columns
-    skipped = table.indices(source.skip_columns or (), "skip_columns")
-    declared = table.indices(source.series_columns or (), "series_columns")
-    timing = {index for clock in clocks for index in clock.used}
-    free = [index for index in range(len(columns)) if index not in {*timing, *skipped, *declared}]
+    skipped, series, units, judges = (table.indices(getattr(source, key) or (), key) for key in COLUMN_KEYS)
+    spoken_for = {*skipped, *series, *judges, *(index for clock in clocks for index in clock.used)}
+    free = [index for index in range(len(columns)) if index not in spoken_for]
     shifts = Shifts(sheet, source.shifts or {}) if clocks and source.shifts != {} else None
     if shifts:
-        clocks = [shifts.by_rows(clocks[0], [index for index in free if sheet.is_whole(index)]), *clocks[1:]]
-        free = [index for index in free if index not in clocks[0].used]
-
+        clocks = [shifts.by_rows(clocks[0], list(filter(sheet.is_whole, free))), *clocks[1:]]
     if source.quality is None:
         judges = _quality_columns(sheet, free)
-    else:
-        judges = table.indices(source.quality, "quality")
     if source.unit_columns is None:
         units = [index for index in free if holds_units(sheet, index)]
-    else:
-        units = table.indices(source.unit_columns, "unit_columns")
-    free = [index for index in free if index not in judges]
+    free = [index for index in free if index not in (*judges, *(clocks[0].used if clocks else ()))]
     values = [index for index in free if sheet.holds_values(index) and index not in units]
     labels = [index for index in free if index in sheet.written and index not in values]
     if source.skip_columns is None:
         values = [index for index in values if not _counts_rows(sheet, index, bool(clocks))]
 
-    blocks = _side_by_side(sheet, clocks, values)
-    if shifts and shifts.dates_alone(clocks[0]):
-        by_hours = shifts.by_columns(values).items()
-        blocks = [Block(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours] or blocks
-        if not by_hours:
-            sheet.notes.append(
-                "The rows have dates alone, and stand at midnight. If they are shifts, give --shift."
-            )
+    by_hours = shifts.by_columns(clocks[0], values) if shifts else {}
+    blocks = [Block(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours.items()]
+    blocks = blocks or _side_by_side(sheet, clocks, values)
     for number, block in enumerate(blocks):
-        block.units = _own(sheet, units, number, len(blocks))
-        block.series = _own(sheet, declared, number, len(blocks))
+        own = partial(_own, sheet, number, len(blocks))
+        block.series = own(series)
         if block.clock:
             block.stamps = read_clock(block.clock, sheet.written, source.date_order, sheet.notes)
             block.stamps.wall[sheet.summary] = NO_TIME
-        if block.stamps and source.series_columns is None:
-            own = _own(sheet, labels, number, len(blocks))
-            block.series = find_series(sheet, block.stamps.wall, own, list(block.values))
-        block.values = {index: tag for index, tag in block.values.items() if index not in block.series}
+            table.found["date_order"] = block.stamps.order or table.found.get("date_order")
+            if source.series_columns is None:
+                block.series = find_series(sheet, block.stamps.wall, own(labels), list(block.values))
+        kept = [index for index in block.values if index not in block.series]
         if block.series and source.skip_columns is None:
-            # Beside its value, a long table has row numbers, limits and other spellings of the time.
-            block.values = {
-                i: tag for i, tag in block.values.items() if columns[i].says(words.VALUE)
-            } or block.values
-        block.units = block.units if block.series or len(block.values) == 1 else []
+            # Beside its value, a long table has limits and other spellings of the time.
+            kept = [index for index in kept if columns[index].says(words.VALUE)] or kept
+        block.values = {index: block.values[index] for index in kept}
+        block.units = own(units) if block.series or len(kept) == 1 else []
 
     values = [index for block in blocks for index in block.values]
-    series = list(dict.fromkeys(index for block in blocks for index in block.series))
-    timing_used = list(dict.fromkeys(index for block in blocks if block.clock for index in block.clock.used))
-    units = sorted({index for block in blocks for index in block.units})
-    unused = sorted(set(range(len(columns))) - {*values, *series, *timing_used, *units, *judges})
-    unused = [index for index in unused if sheet.entries(index).is_not_null().any()]
+    roles = {
+        "time_column": [index for block in blocks if block.clock for index in block.clock.used],
+        "series_columns": [index for block in blocks for index in block.series],
+        "unit_columns": [index for block in blocks for index in block.units],
+    }
+    unused = sorted(set(range(len(columns))).difference(values, judges, *roles.values()))
+    roles["skip_columns"] = unused = [index for index in unused if sheet.entries(index).count()]
+    table.found |= {key: table.names(dict.fromkeys(indices)) for key, indices in roles.items()}
+    table.found["quality"] = _judge(sheet, judges, values, source)
     if unused:
         sheet.notes.append(f"Columns left out, as they are no values: {listed(table.names(unused))}.")
-    for index in [index for index in labels if index not in series][:1]:
+    for index in [i for i in free if i in sheet.written and i not in roles["series_columns"]][:2]:
         # In a column of remarks, "max load test" is no label. One on most rows names the kind of export.
         summary = is_summary(sheet.written[index].cast(pl.String), most_spaces=0 if index else 3)
         sheet.summary |= summary & (summary.mean() < 0.5)
-    table.found |= {
-        "date_order": next(
-            (block.stamps.order for block in blocks if block.stamps and block.stamps.order), None
-        ),
-        "time_column": table.names(timing_used),
-        "series_columns": table.names(series),
-        "unit_columns": table.names(units),
-        "quality": _judge(sheet, judges, values, source),
-        "skip_columns": table.names(unused),
-    }
     return blocks
 
 
@@ -132,7 +115,7 @@ def _judge(
         stem = (quality_stem(column.header) or ("", ""))[0]
         if stem and stem in stems:
             judged = [stems[stem]]
-        elif stem or len(judges) > 1:
+        elif stem or any(min(judges) < index < max(judges) for index in values):
             judged = [index for index in values if index < judge][-1:] or values[:1]
         else:
             judged = values
@@ -150,14 +133,17 @@ def _judge(
 
 
 def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
-    """Under any name, a column of a timed table that counts from its first row to its last is no tag."""
+    """A header that ends like `Scan No` over numbers that count, or like `Sample ID` over any that rise."""
     column = sheet.columns[index]
-    numbering = column.says(words.ROW_NUMBER) if column.header else index == 0
-    if not (numbering or (not timed and column.says(words.TIME))):
+    last_word = "".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^\W_]+", column.header)[-1:])
+    rising = last_word.lower() == "id" or (not timed and column.says(words.TIME))
+    if not (rising or (words.says(words.ROW_NUMBER, last_word) if last_word else index == 0)):
         return False
     values = sheet.cells(index).values
     steps = np.diff(values[~np.isnan(values)])
-    return len(steps) > 1 and bool(np.mean(np.abs(steps) == 1 if numbering else steps > 0) > 0.9)
+    return len(steps) > 1 and bool(
+        np.mean(steps > 0 if rising else steps == np.sign(steps.sum() + 0.5)) > 0.9
+    )
 
 
 def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int]) -> list[Block]:
@@ -196,7 +182,7 @@ def _zoned(cells: pl.Series) -> bool:
     )
 
 
-def _own(sheet: Sheet, indices: Sequence[int], number: int, count: int) -> list[int]:
+def _own(sheet: Sheet, number: int, count: int, indices: Sequence[int]) -> list[int]:
     """For one of `count` blocks. Columns such as Tag1 and Tag2, one for each block, are not shared."""
     alike: dict[str, list[int]] = {}
     for index in indices:

@@ -17,14 +17,8 @@ _JOINING = 'If they are one series, give --suffix "", and the later file\'s valu
 def keep_apart(tags: Sequence[Parts]) -> list[str]:
     """Gives different series different names, and says so. A declared `suffix` is taken at its word."""
     tags = [[(home, track) for home, track in parts if home.source.suffix is None] for parts in tags]
-    renamed: list[Track] = []
-    alike: list[Parts] = []
-    for parts in tags:
-        places = dict.fromkeys(place for _, track in parts for place in track.labels)
-        groups = [parts]
-        for place in places:
-            groups = [finer for group in groups for finer in _by_label(group, place, renamed)]
-        alike += groups
+    before = {track: track.name for parts in tags for _, track in parts}
+    alike = [group for parts in tags for group in _by_labels(parts)]
     # Two units' pumps may well be off together, so one tag that differs speaks for its whole file.
     rivals: set[Recording] = set()
     for (one, ours), (other, theirs) in (pair for parts in alike for pair in combinations(parts, 2)):
@@ -36,37 +30,29 @@ def keep_apart(tags: Sequence[Parts]) -> list[str]:
                 )
             rivals |= {one, other}
     for parts in alike:
-        if len(contested := [(home, track) for home, track in parts if home in rivals]) > 1:
-            files = {home.source.path.stem for home, _ in contested}
-            several_sheets = len(files) < len(contested)
-            for home, track in contested:
-                file = home.source.path.stem if len(files) > 1 else None
-                label = filter(None, [file, home.source.sheet if several_sheets else None])
-                renamed.append(_renamed(track, " ".join(label)))
-    names = listed(list(dict.fromkeys(track.name for track in renamed)))
-    return (
-        [f"The files have different series under one name, which are kept apart: {names}. {_JOINING}"]
-        if renamed
-        else []
-    )
+        contested = [(home.source, track) for home, track in parts if home in rivals]
+        files = {source.path.stem for source, _ in contested}
+        for source, track in contested if len(contested) > 1 else ():
+            file = source.path.stem if len(files) > 1 else ""
+            sheet = source.sheet if len(files) < len(contested) else ""
+            track.add_to_name(f"{file} {sheet or ''}".strip() or source.path.name)
+    if renamed := list(dict.fromkeys(track.name for track, name in before.items() if track.name != name)):
+        return [f"Different series have one name in the files, and are now {listed(renamed)}. {_JOINING}"]
+    return []
 
 
-def _by_label(parts: Parts, place: str, renamed: list[Track]) -> list[Parts]:
-    groups: dict[str, Parts] = {}
-    for home, track in parts:
-        groups.setdefault(fold(track.labels.get(place, "")), []).append((home, track))
-    if len(groups.keys() - {""}) < 2:
-        return [parts]
-    for _, track in parts:
-        if label := track.labels.get(place):
-            renamed.append(_renamed(track, label))
-            track.labels = {at: text for at, text in track.labels.items() if not text.startswith(label)}
-    return list(groups.values())
-
-
-def _renamed(track: Track, label: str) -> Track:
-    track.name, track.aliases = f"{track.name}.{label}", (*track.aliases, track.name)
-    return track
+def _by_labels(parts: Parts) -> list[Parts]:
+    """Groups whose labels agree. The first label in which they differ is added to their names."""
+    for place in dict.fromkeys(place for _, track in parts for place in track.labels):
+        groups: dict[str, Parts] = {}
+        for home, track in parts:
+            groups.setdefault(fold(track.labels.get(place, "")), []).append((home, track))
+        if len(groups.keys() - {""}) > 1:
+            for _, track in parts:
+                if place in track.labels:
+                    track.add_to_name(track.labels[place])
+            return [finer for group in groups.values() for finer in _by_labels(group)]
+    return [parts]
 
 
 def _disagree(one: Track, other: Track) -> bool:

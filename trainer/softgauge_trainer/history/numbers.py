@@ -58,7 +58,7 @@ def _decimal(mark: str) -> str:
 def tidy(text: pl.Series) -> pl.Series:
     """In lower case, with plain digits and minus signs, and without padding or a spreadsheet's text marks."""
     plain = text.str.normalize("NFKC").str.strip_chars(" \t\r\n\"'=").str.to_lowercase()
-    return plain.str.replace_all("[−–]", "-")
+    return plain.str.replace_all("[−–]", "-").str.replace(r"^([-+]) +(\d)", "${1}${2}")
 
 
 def check_characters(sample: pl.DataFrame, names: Sequence[str]) -> None:

@@ -99,7 +99,7 @@ def good_entries(column: Column, cells: pl.Series, values: Floats) -> tuple[str,
     if stuck or denied or not (blank or counts[usual] >= USUAL * counts.sum()):
         raise InputError(
             f"It is not clear which of {listed(list(plain))} means good in column {column.name!r}. "
-            f'Name those that do, as in --quality "{column.name}={next(iter(plain))}", '
+            f'Name those that do, as in --quality "{column.name}=GOOD,GOOD", '
             "or give --quality none if it is no quality."
         )
     return tuple(entry for entry in plain if _key(plain[entry]) == _key(plain.get(spellings[usual], "")))

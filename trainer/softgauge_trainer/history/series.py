@@ -33,21 +33,28 @@ class Series(NamedTuple):
 
     def split(self, cells: pl.Series) -> "Series":
         """By one more column. Case and padding are ignored."""
-        spellings, which = spellings_of(cells)
+        spellings, which = spellings_of(_unmerged(cells))
         _check_count(len(spellings))
-        known: dict[str, tuple[int, str]] = {}
-        cleaned = (unpadded(spelling).removesuffix(".0") for spelling in spellings)
-        entries = np.array(
-            [known.setdefault(normalize("NFKC", e).casefold(), (len(known), e))[0] for e in cleaned]
-        )
-        parts = [name for _, name in known.values()]
-        if len(self.names) == 1:
-            return Series([(*self.names[0], part) for part in parts], entries[which])
-        found, numbers = np.unique(self.numbers * len(parts) + entries[which], return_inverse=True)
+        entries: dict[str, str] = {}
+        cleaned = [unpadded(spelling).removesuffix(".0") for spelling in spellings]
+        cleaned = [entries.setdefault(normalize("NFKC", entry).casefold(), entry) for entry in cleaned]
+        parts, own = spellings_of(pl.Series(cleaned))
+        codes = self.numbers * len(parts) + own[which]
+        found = pl.Series(codes).unique().sort().to_numpy()
         _check_count(len(found))
-        return Series(
-            [(*self.names[code // len(parts)], parts[code % len(parts)]) for code in found], numbers
-        )
+        names = [(*self.names[code // len(parts)], parts[code % len(parts)]) for code in found.tolist()]
+        return Series(names, found.searchsorted(codes))
+
+    def moments(self, times: Ints) -> int:
+        """The rows that there would be, if no series repeated a time."""
+        return pl.DataFrame({"series": self.numbers, "time": times}).filter(times != NO_TIME).n_unique()
+
+
+def _unmerged(cells: pl.Series) -> pl.Series:
+    """A label that heads blank cells, time after time, was merged over them."""
+    filled = cells.is_not_null().to_numpy()
+    merged = filled[0] and not (filled[1:] & filled[:-1]).any() and cells.drop_nulls().n_unique() > 1
+    return cells.cast(pl.String).forward_fill() if merged else cells
 
 
 def series_by(sheet: Sheet, columns: Sequence[int]) -> Series:
@@ -59,71 +66,71 @@ def series_by(sheet: Sheet, columns: Sequence[int]) -> Series:
 
 def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequence[int]) -> list[int]:
     """Among the `labels`, and those of the `values` that may be codes. The tags' column comes first."""
-    columns, rows = sheet.columns, int(np.sum(times != NO_TIME))
-    moments = max(_moments(series_by(sheet, []), times), 1)
-    nameless = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
-    codes = [
-        index for index in values if len(values) > 1 and _may_be_codes(sheet, index, rows / moments, values)
-    ]
-    counts = {
-        i: sheet.entries(i).drop_nulls().n_unique()
-        for i in (*labels, *codes)
-        if not columns[i].says(words.CREW)
-    }
+    columns, dated = sheet.columns, times != NO_TIME
+    rows, moments = int(dated.sum()), max(pl.Series(times[dated]).n_unique(), 1)
+    codes = [index for index in values if _may_be_codes(sheet, index, rows / moments, len(values))]
+    counts = {index: sheet.entries(index).drop_nulls().n_unique() for index in (*labels, *codes)}
     # A name on each row, never the same, is a sample's.
-    candidates = [index for index, count in counts.items() if 0 < count < max(rows, 4)]
-    candidates.sort(
-        key=lambda i: (i in codes, not _names_series(sheet, i), columns[i].header.lower() in ("name", "名称"))
-    )
-    long = nameless or len(values) == 1
-    used = [index for index in candidates if long and columns[index].says(words.TAG)][:1]
+    candidates = [i for i in counts if 0 < counts[i] < max(rows, 4) and not columns[i].says(words.CREW)]
+    nameless = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
+    tags = [
+        index for index in candidates if columns[index].says(words.TAG) and (nameless or len(values) == 1)
+    ]
+    tags = sorted(
+        tags, key=lambda index: (index in codes, columns[index].header.lower() in ("name", "名称"))
+    )[:1]
     candidates = [index for index in candidates if counts[index] <= min(rows / 2, MOST_COLUMNS)]
 
+    def judged(index: int, series: Series) -> tuple[Role, int]:
+        """What the column is within these series, and how well it tells their rows apart."""
+        finer, named = series.split(sheet.entries(index)), _names_series(sheet, index)
+        if len(finer.names) == len(series.names):
+            return "remark", 0
+        levels = [sheet.cells(other).values for other in values if other not in (index, *used)][:5]
+        turns = _Turns(series, finer, times, levels)
+        if index in codes:
+            return turns.of_numbers(named, moments, np.nanmin(sheet.cells(index).values) == 1), turns.moments
+        return turns.of_words(named), turns.moments
+
+    # Stepwise selection, since a unit or a method tells tags apart too, until their names are in.
+    used = list(tags)
     while True:
-        series, splits, roles = series_by(sheet, used), {}, {}
-        for index in candidates:
-            if len((finer := series.split(sheet.entries(index))).names) > len(series.names):
-                levels = [sheet.cells(other).values for other in values if other not in (index, *used)][:5]
-                turns = _Turns(series, finer, times, levels)
-                named = _names_series(sheet, index)
-                if index in codes:
-                    roles[index] = turns.of_numbers(named, moments, np.nanmin(sheet.cells(index).values) == 1)
-                else:
-                    roles[index] = turns.of_words(named)
-                splits[index] = _moments(finer, times)
-        if not (telling := [index for index, role in roles.items() if role == "series"]):
+        series = series_by(sheet, used)
+        roles = {index: judged(index, series) for index in candidates if index not in used}
+        if not (telling := [index for index, (role, _) in roles.items() if role == "series"]):
             break
-        # A unit or a method tells tags apart too, but less well than their names.
-        used.append(max(telling, key=lambda index: (index in labels, splits[index])))
-    if used and _moments(series, times) < 0.98 * rows:
+        used.append(
+            max(telling, key=lambda index: (index in labels, roles[index][1], _names_series(sheet, index)))
+        )
+    for index in used[len(tags) : -1]:
+        if judged(index, series_by(sheet, [other for other in used if other != index]))[0] == "remark":
+            used.remove(index)
+    if used != tags and series.moments(times) < 0.9 * rows:
         # Where seconds were cut off, a coarse tag or a remark differs within a time, but explains nothing.
         used = [
             i for i in used if _names_series(sheet, i) or (i in labels and not sheet.entries(i).has_nulls())
         ]
-
-    unclear = [
-        index for index, role in roles.items() if role == "unclear" and not columns[index].says(words.STATUS)
-    ]
-    if not used and nameless and len(values) == 1:
+    if not used and nameless and len(values) == 1:  # the value's name must be somewhere
         plain = [index for index in candidates if not columns[index].says(words.UNIT, words.STATUS)]
-        used = [index for index in plain if not sheet.entries(index).filter(times != NO_TIME).has_nulls()][:1]
-    for index in (index for index in unclear if index not in used):
-        entries = sheet.entries(index).drop_nulls().unique(maintain_order=True).cast(pl.String).to_list()
-        options = "".join(f' --series "{name}"' for name in sheet.table.names(used))
-        raise InputError(
-            f"Column {columns[index].name!r} may tell different series apart: {listed(entries)}. If it does, "
-            f'give{options} --series "{columns[index].name}". If not, give{options or " --series none"}.'
-        )
+        used = [index for index in plain if not sheet.entries(index).filter(dated).has_nulls()][:1]
+    for index, (role, _) in roles.items():
+        if role == "unclear" and index not in used and not columns[index].says(words.STATUS):
+            name, entries = columns[index].name, spellings_of(sheet.entries(index).drop_nulls())[0].to_list()
+            options = "".join(f' --series "{other}"' for other in sheet.table.names(used))
+            raise InputError(
+                f"Column {name!r} may tell different series apart: {listed(entries)}. If it does, "
+                f'give{options} --series "{name}". If not, give{options or " --series none"}.'
+            )
     return used
 
 
-def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, values: Sequence[int]) -> bool:
+def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, width: int) -> bool:
     """Whole numbers may number boilers or channels. A wide table has too many to try without cause."""
-    if sheet.columns[index].says(words.VALUE, *words.CALENDAR) or not sheet.is_whole(index):
+    if width == 1 or sheet.columns[index].says(words.VALUE, *words.CALENDAR) or not sheet.is_whole(index):
         return False
     if _names_series(sheet, index):
         return True
-    worth_trying = (len(values) <= 5 or rows_at_a_time > 1.4) and not sheet.cells(index).state.any()
+    worth_trying = (width <= 5 or rows_at_a_time > 1.4) and not sheet.cells(index).state.any()
     return worth_trying and sheet.entries(index).n_unique() <= max(FEW_NUMBERS, 2 * rows_at_a_time)
 
 
@@ -137,14 +144,6 @@ def holds_units(sheet: Sheet, index: int) -> bool:
 
 def _names_series(sheet: Sheet, index: int) -> bool:
     return sheet.columns[index].says(words.TAG, words.EQUIPMENT) and not holds_units(sheet, index)
-
-
-def _moments(series: Series, times: Ints) -> int:
-    return (
-        pl.DataFrame([pl.Series("series", series.numbers), pl.Series("time", times)])
-        .filter(times != NO_TIME)
-        .n_unique()
-    )
 
 
 class _Turns:
@@ -184,19 +183,19 @@ class _Turns:
         # Values that run on smoothly from one entry to the next are of one series.
         smooth = self.one_schedule or (nearer < 0.7 and turns > 30)
         self.unexplained = self.rota or (self.often and not smooth)
-        self.bursts, self.lone_value = self.rota and not step, len(values) == 1
+        self.bursts = self.rota and not step
+        # A mode with a level of its own is the exception. Streams through one analyser share its time.
+        self.multiplexed = self.own_levels and turns > 8 and others > total / 3
+        self.moments = finer.moments(times)
 
     def of_words(self, named: bool) -> Role:
         if self.size < 2:
             return "remark"
-        if (
-            self.share_times
-            or self.stacked
-            or (self.often and self.own_levels)
-            or (named and not self.one_schedule)
-        ):
+        if self.share_times or self.stacked or (self.often and self.own_levels):
             return "series"
-        return "unclear" if self.unexplained or (self.own_levels and self.lone_value) else "remark"
+        if named and (self.own_levels or not self.one_schedule):
+            return "series"
+        return "unclear" if self.unexplained or self.multiplexed else "remark"
 
     def of_numbers(self, named: bool, moments: int, from_one: bool) -> Role:
         """They are a measurement unless they show otherwise."""

@@ -84,7 +84,7 @@ class Shifts:
             if (hours := self._hours_of(rests, days, date)) is not None:
                 sheet.written[date] = days + " " + hours
                 return clock
-        if not self.dates_alone(clock._replace(beside=None)):
+        if not self._dates_alone(clock._replace(beside=None)):
             return clock
         days = as_days(clock, sheet.written)
         if clock.beside is not None:
@@ -98,7 +98,7 @@ class Shifts:
                 return clock._replace(beside=index, scale=0)
         return clock
 
-    def dates_alone(self, clock: Clock) -> bool:
+    def _dates_alone(self, clock: Clock) -> bool:
         if clock.kind == "calendar":
             return len(clock.used) == 3
         single = len(clock.used) == 1 and clock.kind in ("date", "serial")
@@ -133,8 +133,10 @@ class Shifts:
         self._sheet.notes.append(f"Column {column.name!r} gives each row's shift.")
         return cells.replace_strict(hours, default=None, return_dtype=pl.String)
 
-    def by_columns(self, candidates: Sequence[int]) -> dict[str, dict[int, str]]:
+    def by_columns(self, clock: Clock, candidates: Sequence[int]) -> dict[str, dict[int, str]]:
         """For the hours of each shift, its columns with the tag that the rest of their headers names."""
+        if not self._dates_alone(clock):
+            return {}
         headers = {index: split_unit(self._sheet.columns[index].header)[0] for index in candidates}
         spelled = _are_hours([text for text in headers.values() if _may_have_hours(text)])
         shifts: dict[str, dict[int, str]] = {}
@@ -151,6 +153,9 @@ class Shifts:
         if names := next((names for names in unknown.values() if len(set(names)) > 1), None):
             raise _needs_hours("The header", names)
         if len(shifts) < 2:
+            self._sheet.notes.append(
+                "The rows have dates alone, and stand at midnight. For shifts, give --shift."
+            )
             return {}
         daily = [header for i, header in headers.items() if not any(i in own for own in shifts.values())]
         if daily and (unmet := [name for name in self._names if self._hours[_bare(name)] not in shifts]):

@@ -6,10 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
-LAYOUT_KEYS = (
-    "separator", "header_rows", "unit_row", "first_row", "time_column", "series_columns", "unit_columns",
-    "quality", "skip_columns",
-)  # fmt: skip
+COLUMN_KEYS = ("skip_columns", "series_columns", "unit_columns", "quality")
+LAYOUT_KEYS = ("separator", "header_rows", "unit_row", "first_row", "time_column", *COLUMN_KEYS)
 RowNumber = Annotated[int, msgspec.Meta(ge=1)]
 
 

@@ -56,6 +56,9 @@ class Track:
     labels: dict[str, str] = field(default_factory=dict)
     """What its file says of the series, other than its name: by where it says so."""
 
+    def add_to_name(self, label: str) -> None:
+        self.name, self.aliases = f"{self.name}.{label}", (*self.aliases, self.name)
+
     def samples(self) -> Samples:
         if self.blank is None:
             return Samples(self.rows, self.cells)

@@ -24,7 +24,7 @@ def says(words: re.Pattern[str], header: str) -> bool:
 TIME = _any_of(
     r"(?:utc|local|unix|epoch|sample|sampling|source|event|record|log|elapsed|excel)?"
     r"(?:date|time|date(?:and)?time|(?:t|time)?stamp|timestring|ts|epoch)(?:utc|local|ms|s|sec|us|ns|min|h)?"
-    r"|datum|zeit|uhrzeit|zeitstempel|datumzeit|fecha|hora|fechahora|heure|horodatage|дата|время|датавремя"
+    r"|xvalue|datum|zeit|uhrzeit|zeitstempel|datumzeit|fecha|hora|fechahora|heure|horodatage|дата|время|датавремя"
     r"|(?:采样|取样|采集|记录|数据|监测|化验)?(?:日期|时间|日期时间|时间戳|时刻)"
 )
 CALENDAR = [
@@ -32,7 +32,7 @@ CALENDAR = [
     for part in ("year|yr|年", "month|mo|月", "day|日", "hour|hr|时|小时", "minute|min|分", "second|sec|秒")
 ]
 TAG = _any_of(
-    r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric|entity|analyte)s?(?:name|id|path|index)?"
+    r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric|entity|analyte|test)s?(?:name|id|path|index)?"
     r"|name|kks|field|messstelle|(?:测点|标签|变量|点|参数)(?:名|名称|编号|编码|号)?|位号|名称|项目|指标"
 )
 VALUE = _any_of(
@@ -53,14 +53,15 @@ SHIFT_NAME = _any_of(
     r"night|day|morning|afternoon|evening|swing|früh|spät|nacht|matin|soir|nuit|mañana|manhã|tarde|noche"
     r"|noite|mattina|pomeriggio|notte|ochtend|middag|ночь|день|утро|вечер|ночная|дневная|[日夜]勤|[주야]간"
 )
-CREW = _any_of(rf"{SHIFT.pattern}|crew|team|operator|analyst|班组|值别|值次|化验员")
+CREW = _any_of(
+    rf"{SHIFT.pattern}|crew|team|operator|analyst|.*(?:by|tech|technician|user|[员人])|班组|值别|值次"
+)
 EQUIPMENT = _any_of(
-    r"(?:unit|boiler|device|facility|station|plant|site|stack|side|line|train|mill|location|(?:sampl(?:e|ing))point)"
+    r"(?:unit|boiler|device|facility|station|plant|site|stack|side|line|train|mill|stream|tank|product|material|location|(?:sampl(?:e|ing))point)"
     r"(?:id|no|number|name|code)?|anlage|block|seite|机组号?|炉号|侧别?|位置|[取采]样点"
 )
-ROW_NUMBER = _any_of(
-    r"(?:.*(?:id|no|nr|num|number|index|idx)|row|rec(?:ord)?|scan|seq(?:uence)?|unnamed0|indexlevel0|xvalue|.*号|)"
-)
+ROW_NUMBER = _any_of(r"id|no|nr|num|number|index|idx|row|rec(?:ord)?|scan|seq(?:uence)?|0|.*号")
+"""A header's last word."""
 _EDGE = r"(?:period|interval|shift)?(?:{})(?:date|time|datetime|timestamp|zeit|时间)?(?:utc|local)?"
 START = _any_of(_EDGE.format("start|begin|from|von|beginn|début|inicio|desde|开始|起始|начало"))
 END = _any_of(_EDGE.format("end|stop|to|until|bis|ende|fin|hasta|结束|截止|конец"))
