@@ -48,6 +48,15 @@ class TagRules(Table, frozen=True, kw_only=True):
     lags: Lags | None = None
     filters: tuple[Filter, ...] | None = None
     sign: Literal["+", "-"] | None = None
+    setpoint: str | None = None
+    automatic: str | None = None
+    gain: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.setpoint or self.automatic or self.gain is not None) and not self.sign:
+            raise ValueError("`setpoint`, `automatic` and `gain` are for an input with a `sign`. Add one")
+        if self.gain is not None and not 0 < self.gain * float(f"{self.sign}1") < float("inf"):
+            raise ValueError(f"`gain` must be a finite number with the `sign` {self.sign}, and not 0")
 
 
 class ReferenceSettings(Table, frozen=True, kw_only=True):

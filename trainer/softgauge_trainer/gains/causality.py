@@ -54,6 +54,10 @@ class Causality:
         found = own | ((targets | (twins & told.any())) & ~fed_forward)
         return np.setdiff1d(np.flatnonzero(found[:-1]), column)
 
+    def led(self, column: int) -> bool:
+        """Whether the tag answers anything, as a controller's output does with feedback or feed-forward."""
+        return bool(np.delete(self._told[:, column], column).max() > EVIDENT)
+
     def fed_back(self, column: int) -> bool:
         """Whether the tag answers the target, as a controller's output does."""
         return bool(self._told[-1, column] > max(EVIDENT, SLIGHT * self._told[column, -1]))

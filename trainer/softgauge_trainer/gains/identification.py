@@ -1,208 +1,228 @@
-"""A moved input's effect on the target, by the prediction-error method.
-
-Under feedback the input answers disturbances that no tag measures, and least squares credits it with part of
-them. A model of those disturbances removes the bias. This is the direct approach, in Box-Jenkins form:
+"""A moved input's effect on the target, by instrumental variables with a model of the noise.
 
     y = (w₁ u₁ + w₂ u₂) / (1 + slope · (z − centre)) + the other tags' effects + v,    v autoregressive
 
 Each uₖ is the input through a dead time and a first-order lag. z is the one tag, if any, on which the gain
-depends, as a reagent's does on the flow that dilutes it. The other tags are seen a little ahead as well as
-behind, since an analyser reports its disturbance late. Each round fits the weights, and then the noise.
+depends, as a reagent's does on the flow that dilutes it.
+
+Least squares is biased twice over: the input answers disturbances that no tag measures, and the noise of its
+meter never reaches the plant. So the weights are fitted only to the part of the input that the instruments
+explain (two-stage least squares), after all is whitened by the noise model (Young's refined form). Each round
+fits the weights, and then the noise. With the input's own past for an instrument, this is the direct
+prediction-error method, which is free of the first bias alone.
 """
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec.structs import replace
+from scipy.linalg import orth
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Feature
+from softgauge_trainer.gains.measurements import MOST_DISTURBANCES, Measurements
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.gains.record import Gain, GainSchedule
 from softgauge_trainer.numerics.scaling import standardised
-from softgauge_trainer.preparation.signals import Signals
 
-OTHER_TAPS = (
-    (0, 0.0),
-    (4, 3.0),
-    (1, 0.0),
-    (8, 8.0),
-    (2, 1.0),
-    (-2, 0.0),
-    (-4, 1.0),
-    (12, 30.0),
-    (-1, 0.0),
-    (-8, 3.0),
-)
-"""Lags and time constants, the most useful first."""
-MOST_OTHERS, ROWS_PER_WEIGHT = 12, 10
-ROUNDS, SCHEDULED_FROM = 6, 2
-EVIDENT, PLAIN = 15.0, 100.0
-"""The χ² that a schedule or a slow lag must gain, and a response beside a controller's prompt answer."""
+EVIDENT = 15.0
+"""The χ² that a schedule or a slow lag must gain."""
+CONTRADICTED = 8.0
+"""The χ² by which the instruments overrule a ratio."""
+SIMPLER = 0.9
+"""A ratio must leave less than this share of the squared errors."""
 APART = 2.0
 STEEPEST = 0.6
-"""The schedule's divisor stays within this of 1."""
+"""A fitted schedule's divisor stays within this of 1."""
 MODEL_ERROR = 0.07
 """The share of a gain by which a plant that is not quite of this form may differ, as a standard deviation."""
 
 
-@dataclass(frozen=True)
-class Measurements:
-    """The target at `ticks`, and the signals that caused it."""
+class ResponseFit:
+    """`moves` are ticks x instruments. They count from `prompt` ticks on.
 
-    signals: Signals
-    ticks: Ints
-    y: Floats
-    window: int
-    reach: int
-    """The longest delay worth trying, in ticks. 0 for samples without times."""
-
-    def table(self, features: Sequence[Feature], ahead: int = 0) -> Floats:
-        if not features:
-            return np.zeros((len(self.y), 0))
-        ticks = np.minimum(self.ticks + ahead, len(self.signals.values) - 1)
-        return self.signals.features(features, ticks, self.window)
-
-
-def identify(
-    data: Measurements, name: str, sign: float, others: Sequence[str], inputs: Collection[str], prompt: int
-) -> Gain:
-    """`others` are the disturbances, the most relevant first. Only the sensor's `inputs` can schedule.
-
-    At lags under `prompt`, the input may be a controller's answer to the very error that is to be predicted.
+    `schedulers` are the tags on which the gain may depend, and `others` all the disturbances.
     """
-    fit = _Fit(data, name, others[: min(MOST_OTHERS, len(data.y) // (2 * ROWS_PER_WEIGHT))], sign, prompt)
-    for turn in range(1, ROUNDS):
-        errors = fit.fit_weights()
-        if turn == SCHEDULED_FROM:
-            fit.choose_schedule([other for other in others if other in inputs][:MOST_OTHERS])
-        elif fit.schedule:
-            fit.turn_schedule(fit.schedule)
-        fit.noise.fit(errors)
-    fit.fit_weights()
-    value, half = float(fit.weights.sum()), fit.half_width()
-    return Gain(
-        input=name,
-        value=value,
-        lower=value - half,
-        upper=value + half,
-        features=tuple(fit.taps[column] for column in fit.chosen),
-        weights=tuple(fit.weights.tolist()),
-        schedule=fit.schedule,
-    )
-
-
-class _Fit:
-    """`_free`, `_target` and `_errors` are whitened, and cleared of all that the `_known` columns explain."""
 
     def __init__(
-        self, data: Measurements, name: str, others: Sequence[str], sign: float, prompt: int
+        self,
+        data: Measurements,
+        taps: Sequence[Feature],
+        moves: Floats,
+        prompt: int,
+        others: Sequence[str],
+        schedulers: Sequence[str],
     ) -> None:
-        self._data, self._sign, self._prompt, self._y = data, sign, prompt, data.y - data.y.mean()
-        self.taps, self.noise = _taps(name, data.reach), NoiseModel(data.ticks, data.reach > 0)
-        self._lags, self._taus = np.array([(tap.lag, tap.tau) for tap in self.taps]).T
-        U = data.table(self.taps)
-        self._U, self._X = np.nan_to_num(U - np.nanmean(U, axis=0)), _disturbances(data, others)
-        self.schedule: GainSchedule | None = None
-        self._z = np.zeros(len(U))
+        self._data, self._taps, self._y = data, taps, data.y - data.y.mean()
+        self._noise = NoiseModel(data.ticks, data.reach > 0)
+        self._delays = np.array([tap.lag + tap.tau + 1 for tap in taps])
+        U = data.table(taps)
+        self._means = np.nanmean(U, axis=0)
+        self._U, self._X = np.nan_to_num(U - self._means), data.disturbances(others)
+        self._Z, self._ages = data.lagged(moves, prompt)
+        self._schedule: GainSchedule | None = None
+        self._factor, self._level = np.ones(len(U)), 0.0
+        for _ in range(2):
+            self._noise.fit(self._fit_weights())
+        self._fit_weights()
+        self._choose_schedule(schedulers[:MOST_DISTURBANCES])
+        if self._schedule:
+            self._noise.fit(self._fit_weights())
+            self._fit_weights()
 
-    def fit_weights(self) -> Floats:
+    @property
+    def delay(self) -> float:
+        """The response's mean delay, in ticks."""
+        return float(np.average(self._delays[self._chosen], weights=np.abs(self._weights) + 1e-300))
+
+    def gain(self) -> Gain:
+        """Its interval allows for every shape that fits nearly as well."""
+        value, error = self.rescaled(0)
+        plain = np.sqrt(self._variance) / (np.linalg.norm(self._seen[:, self._chosen] @ self._weights) + 1e-300)
+        inflation = max(error / (abs(value) * plain + 1e-300), 1.0) ** 2
+        near = self._shapes.explained >= self._shapes.explained.max() - NORMAL_90**2 * inflation * self._variance
+        gains = self._shapes.weights.sum(axis=-1)[near]
+        half = NORMAL_90 * np.hypot(error, MODEL_ERROR * value)
+        return Gain(
+            input=self._taps[0].input,
+            value=value,
+            lower=value - float(np.hypot(half, value - gains.min())),
+            upper=value + float(np.hypot(half, value - gains.max())),
+            features=tuple(self._taps[column] for column in self._chosen),
+            weights=tuple(self._weights.tolist()),
+            schedule=self._schedule,
+        )
+
+    def rescaled(self, age: float) -> tuple[float, float]:
+        """The gain of this shape and its standard error, by the instruments' moves of at least `age` ticks ago."""
+        value, old = float(self._weights.sum()), self._ages >= min(age, self._ages.max())
+        basis = orth(self._instruments[:, old])
+        seen = basis @ (basis.T @ self._cleared(self._response()[:, None]))
+        if not seen.any():
+            return value, np.inf
+        error = standard_errors(seen, self._errors, np.ones((1, 1)))[0]
+        error *= np.sqrt(len(seen) / max(len(seen) - self._known.shape[1], 1))
+        return value * (1 + float(solve(seen, self._errors)[0])), float(abs(value) * error)
+
+    def _response(self) -> Floats:
+        return (self._U[:, self._chosen] @ self._weights + self._level) * self._factor
+
+    def _fit_weights(self) -> Floats:
         """Chooses the taps and fits them, for the present noise model. Gives the errors, unwhitened."""
-        self._factor = 1 / (1 + self._z * (self.schedule.slope if self.schedule else 0))
-        self._known = np.column_stack([self.noise.whiten(self._X), self.noise.past])
-        whitened = self.noise.whiten(np.column_stack([self._U * self._factor[:, None], self._y]))
-        shares = solve(self._known, whitened)
-        cleared = whitened - self._known @ shares
-        self._free, self._target = free, target = cleared[:, :-1], cleared[:, -1]
-        # Within one tick the plant answers with the declared sign, and the controller with the other.
-        plants = self._sign * (target @ free[:, 0]) >= 0 or not self._data.reach
-        self._allowed = (self._lags >= self._prompt) | plants
-        self.chosen = _best_taps(free, target, self._sign, self._allowed, self._lags + self._taus + 1)
-        self.weights = solve(free[:, self.chosen], target)
-        self._errors = target - free[:, self.chosen] @ self.weights
-        self._response = self._U[:, self.chosen] @ self.weights
-        others = (shares[:, -1] - shares[:, self.chosen] @ self.weights)[: self._X.shape[1]]
-        return self._y - self._response * self._factor - self._X @ others
+        noise = self._noise
+        self._known = np.column_stack([noise.whiten(self._X), noise.past])
+        self._gram = self._known.T @ self._known
+        self._instruments = self._cleared(self._Z * self._factor[:, None])
+        adjoint = noise.adjoint(orth(self._instruments))
+        # A ratio is of the whole input, and not of its distance from the mean.
+        ratio = bool(self._schedule and self._schedule.is_ratio)
+        scaled = adjoint.T * self._factor
+        self._seen = scaled @ self._U + np.outer(scaled.sum(axis=1), self._means * ratio)
+        errors = getattr(self, "_errors", self._cleared(self._y[:, None])[:, 0])
+        self._shapes = _Shapes(self._seen, adjoint.T @ self._y, self._delays, float(np.mean(errors**2)))
+        self._chosen, self._weights = self._shapes.best()
+        self._level = ratio * float(self._means[self._chosen] @ self._weights)
+        left = self._y - self._response()
+        whitened = noise.whiten(left[:, None])[:, 0]
+        shares = solve(self._known, whitened, self._gram)
+        self._errors = whitened - self._known @ shares
+        self._variance = float(self._errors @ self._errors / max(np.count_nonzero(self._errors), 1)) + 1e-300
+        return left - self._X @ shares[: self._X.shape[1]]
 
-    def choose_schedule(self, names: Sequence[str]) -> None:
-        """The tag whose product with the response explains most, if that is evident."""
-        main = self.taps[self.chosen[int(np.abs(self.weights).argmax())]]
-        options = [replace(main, input=name, tau=max(main.tau, min(2.0, self._data.reach))) for name in names]
+    def _choose_schedule(self, names: Sequence[str]) -> None:
+        """The ratio that makes the rest simplest, unless the instruments deny it; or a slope that they show."""
+        main = self._taps[self._chosen[int(np.abs(self._weights).argmax())]]
+        dynamics = dict.fromkeys([(0, min(1.0, self._data.reach)), (main.lag, main.tau)])
+        options = [Feature(input=name, lag=lag, tau=tau) for name in names for lag, tau in dynamics]
         if not options:
             return
         values = self._data.table(options)
-        Z = standardised(values)
-        products, errors = self._cleared(Z * self._response[:, None]), self._errors
-        gained = (errors @ products) ** 2 / ((products**2).sum(axis=0) * np.mean(errors**2) + 1e-300)
-        if gained[best := int(gained.argmax())] > EVIDENT:
-            low, high = np.nanquantile(values[:, best], [0.001, 0.999]).tolist()
-            centre = float(np.nanmean(values[:, best]))
-            self.schedule = GainSchedule(feature=options[best], centre=centre, slope=0.0, low=low, high=high)
-            self._z = np.nan_to_num(values[:, best].clip(low, high) - centre)
-            # Only the input's own moves may tell the slope, and not a curve in the others' effects.
-            self._X = np.column_stack([self._X, Z[:, [best]] ** [1, 3], Z * Z[:, [best]]])
+        (lows, highs), centres = np.nanquantile(values, [0.001, 0.999], axis=0), np.nanmean(values, axis=0)
+        offsets = np.nan_to_num(values.clip(lows, highs) - centres)
+        slopes, errors = np.array([self._slope(offset) for offset in offsets.T]).T
+        divisors = np.flatnonzero(lows > (1 - STEEPEST) * np.abs(centres))
+        divisors = divisors[((slopes[divisors] - 1 / centres[divisors]) / errors[divisors]) ** 2 < CONTRADICTED]
+        left = np.full(len(options), np.inf)
+        left[divisors] = self._left_by_ratios(offsets[:, divisors] / centres[divisors])
+        if left.min() < SIMPLER:
+            best = int(left.argmin())
+            slope = 1 / centres[best]
+        elif (evidence := (slopes / errors) ** 2).max() > EVIDENT:
+            best = int(evidence.argmax())
+            most = STEEPEST / np.abs(offsets[:, best]).max()
+            slope = np.clip(slopes[best], -most, most)
+        else:
+            return
+        centre, low, high = (float(numbers[best]) for numbers in (centres, lows, highs))
+        self._schedule = GainSchedule(feature=options[best], centre=centre, slope=float(slope), low=low, high=high)
+        self._factor = 1 / (1 + slope * offsets[:, best])
+        self._X = np.column_stack([self._X, _curves(offsets[:, best])])
 
-    def turn_schedule(self, schedule: GainSchedule) -> None:
-        """One Gauss-Newton step of the slope."""
-        turning = self._cleared((-self._response * self._z * self._factor**2)[:, None])
-        step = solve(np.column_stack([self._free[:, self.chosen], turning]), self._target)[-1]
-        most = STEEPEST / (np.abs(self._z).max() or 1.0)
-        self.schedule = replace(schedule, slope=float(np.clip(schedule.slope + step, -most, most)))
+    def _slope(self, offset: Floats) -> tuple[float, float]:
+        """The schedule's slope on a tag, and its standard error. Only the instruments' moves may tell it."""
+        response, explained = self._response(), self._Z @ self._first_stage()
+        table = np.column_stack([explained, explained * offset, response, -response * offset])
+        instruments, regressors = np.hsplit(self._cleared(table), 2)
+        seen = instruments @ solve(instruments, regressors)
+        error = standard_errors(seen, self._errors, np.array([[0.0], [1.0]]))[0]
+        return float(solve(seen, self._errors)[1]), float(error) or np.inf
 
-    def half_width(self) -> float:
-        """It allows for the choice of taps: for their neighbours, and for a much freer shape."""
-        lags, taus, chosen, errors = self._lags, self._taus, self.chosen, self._errors
-        levels, rank = np.unique(taus, return_inverse=True)
-        first = self._allowed & (lags == lags[chosen].min())
-        near = np.union1d(chosen, np.flatnonzero(first & (np.abs(rank - rank[chosen].max()) <= 1)))
-        plain = self._allowed & (taus == 0) & (lags < 4)
-        wide = np.union1d(chosen, np.flatnonzero(plain | (first & np.isin(taus, levels[::3]))))
-        value, freer = self.weights.sum(), solve(self._free[:, wide], self._target).sum()
-        error = standard_errors(self._free[:, near], errors, np.ones((len(near), 1)))[0]
-        error *= np.sqrt(len(errors) / max(len(errors) - self._known.shape[1], 1))
-        half = NORMAL_90 * np.linalg.norm([error, (freer - value) / 2, MODEL_ERROR * value])
-        # A loop that is quicker than the rows hides the plant's answer in the first tick, and leaves traces.
-        faint = len(errors) * (self._target @ self._target - errors @ errors) < PLAIN * (errors @ errors)
-        return float(max(half, 3 * abs(value)) if faint and not self._allowed.all() else half)
+    def _first_stage(self) -> Floats:
+        return solve(self._instruments, self._cleared(self._response()[:, None])[:, 0])
+
+    def _left_by_ratios(self, offsets: Floats) -> Floats:
+        """For each column, the squared errors if the input is divided by `1 + offset`, over those if it is not.
+
+        They are not whitened, since a flow moves slowly.
+        """
+        whole, shares = self._response() + self._means[self._chosen] @ self._weights, []
+        gram = self._X.T @ self._X
+        for offset in offsets.T:
+            table = np.column_stack([self._y - whole / (1 + offset), self._y - whole, _curves(offset)])
+            errors, curves = np.hsplit(table - self._X @ solve(self._X, table, gram), [2])
+            with_ratio, without = ((errors - curves @ solve(curves, errors)) ** 2).sum(axis=0)
+            shares.append(with_ratio / (without + 1e-300))
+        return np.array(shares)
 
     def _cleared(self, columns: Floats) -> Floats:
-        whitened = self.noise.whiten(columns)
-        return whitened - self._known @ solve(self._known, whitened)
+        """Whitened, and less all that the disturbances and the past errors explain."""
+        whitened = self._noise.whiten(columns)
+        return whitened - self._known @ solve(self._known, whitened, self._gram)
 
 
-def _taps(name: str, reach: int) -> list[Feature]:
-    """The first is the input as it is."""
+class _Shapes:
+    """Every tap, and every pair whose weights have one sign, fitted to `y`. Arrays are taps x taps.
+
+    A second tap that is much slower could as well be the disturbances' drift, and must explain more.
+    """
+
+    def __init__(self, U: Floats, y: Floats, delays: Floats, variance: float) -> None:
+        gram, link = U.T @ U, y @ U
+        sizes = gram.diagonal() + 1e-300
+        products = np.outer(sizes, sizes)
+        determinant = np.where(products - gram**2 > 1e-6 * products, products - gram**2, np.inf)
+        first = (np.outer(link, sizes) - link * gram) / determinant
+        self.weights = np.dstack([first + np.diag(link / sizes), first.T])
+        apart: Bools = np.maximum.outer(delays, delays) > APART * np.minimum.outer(delays, delays)
+        pairs = first * link[:, None] + first.T * link - np.where(apart, EVIDENT, 1) * variance
+        self.explained = np.where(first * first.T > 0, pairs, -np.inf)
+        np.fill_diagonal(self.explained, link**2 / sizes)
+
+    def best(self) -> tuple[Ints, Floats]:
+        """The taps, and their weights."""
+        pair = np.unravel_index(self.explained.argmax(), self.explained.shape)
+        count = len({*pair})
+        return np.array(pair[:count]), self.weights[pair][:count]
+
+
+def possible_taps(name: str, reach: int) -> list[Feature]:
     if not reach:
         return [Feature(input=name)]
     lags = {*range(min(7, reach)), *np.geomspace(1, max(reach / 3, 1), 14).round().astype(int).tolist()}
-    taus = [0.0, *np.geomspace(0.5, max(reach / 3, 1), 11).round(2).tolist()]
+    taus = [0.0, *np.geomspace(0.5, max(reach, 1), 15).round(2).tolist()]
     return [Feature(input=name, lag=lag, tau=tau) for lag in sorted(lags) for tau in taus]
 
 
-def _disturbances(data: Measurements, names: Sequence[str]) -> Floats:
-    taps = [(lag, tau) for lag, tau in OTHER_TAPS if abs(lag) + tau <= data.reach]
-    taps = taps[: len(data.y) // (ROWS_PER_WEIGHT * max(len(names), 1))]
-    ahead = -min((lag for lag, _ in taps), default=0)
-    features = [Feature(input=name, lag=lag + ahead, tau=tau) for lag, tau in taps for name in names]
-    return np.column_stack([np.ones(len(data.y)), standardised(data.table(features, ahead))])
-
-
-def _best_taps(U: Floats, y: Floats, sign: float, allowed: Bools, delays: Floats) -> Ints:
-    """The one or two columns that explain most, with weights of this sign if any has it.
-
-    A second one that is much slower could as well be the disturbances' drift, and must explain more.
-    """
-    gram, link = U.T @ U, sign * (y @ U)
-    sizes = gram.diagonal() + 1e-300
-    single = np.where(allowed, link * np.abs(link) / sizes, -np.inf)
-    products = np.outer(sizes, sizes)
-    spread = np.where(products - gram**2 > 1e-6 * products, products - gram**2, np.inf)
-    weights = (np.outer(link, sizes) - link * gram) / spread
-    possible = np.outer(allowed, allowed) & (weights > 0) & (weights.T > 0)
-    pairs = np.where(possible, weights * link[:, None] + weights.T * link, -np.inf)
-    apart = np.maximum.outer(delays, delays) > APART * np.minimum.outer(delays, delays)
-    pairs -= np.where(apart, EVIDENT, 1) * (y @ y - max(single.max(), 0)) / len(y)
-    if pairs.max() > single.max():
-        return np.array(np.unravel_index(pairs.argmax(), pairs.shape))
-    return np.array([single.argmax()])
+def _curves(offset: Floats) -> Floats:
+    """A curve in a tag's own effect is no schedule."""
+    return standardised(offset[:, None] ** [1, 2, 3])

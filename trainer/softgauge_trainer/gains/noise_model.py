@@ -12,9 +12,10 @@ AFTER_GAP, LOCAL_ROWS, BLOCKS, OUTLIER = 4, 41, 20, 6.0
 
 
 class NoiseModel:
-    """Of the errors at `ticks`. Rows weigh less where the errors are large, as on a ramp of load."""
+    """Of the errors at `ticks`. If `weighted`, rows weigh less where the errors are large, as on a ramp of load."""
 
-    def __init__(self, ticks: Ints, timed: bool) -> None:
+    def __init__(self, ticks: Ints, timed: bool, weighted: bool = True) -> None:
+        self._weighted = weighted
         self._windows = np.array([width for width in WINDOWS if timed and 30 * width < len(ticks)], dtype=int)
         self._kernel = np.array([1.0, -0.9] if len(self._windows) else [1.0])
         gaps = np.r_[True, np.diff(ticks) > 1.5 * np.median(np.diff(ticks))]
@@ -29,6 +30,10 @@ class NoiseModel:
         """What is left of each column [rows, columns] when it is predicted as the errors are."""
         return oaconvolve(X, self._kernel[:, None], axes=0)[: len(X)] * self._weights[:, None]
 
+    def adjoint(self, Q: Floats) -> Floats:
+        """`adjoint(Q).T @ X` is `Q.T @ whiten(X)`, which saves whitening a wide X."""
+        return oaconvolve((Q * self._weights[:, None])[::-1], self._kernel[:, None], axes=0)[: len(Q)][::-1]
+
     def fit(self, errors: Floats) -> None:
         errors = errors - errors.mean()
         sums, rows = np.r_[0.0, errors.cumsum()], np.arange(len(errors))[:, None]
@@ -36,17 +41,20 @@ class NoiseModel:
         weights = np.linalg.lstsq(past * self._weights[:, None], errors * self._weights)[0]
         lags = np.arange(self._windows.max(initial=0))[:, None]
         self._kernel = np.r_[1.0, -((lags < self._windows) @ weights)]
-        squares = (errors - past @ weights) ** 2
+        if self._weighted:
+            self._weigh((errors - past @ weights) ** 2)
+        self.past = past * self._weights[:, None]
+
+    def _weigh(self, squares: Floats) -> None:
         kept = self._usable & (squares <= OUTLIER**2 * squares[self._usable].mean())
         local = uniform_filter1d(squares * kept, LOCAL_ROWS) / uniform_filter1d(kept + 1e-9, LOCAL_ROWS)
         usual = max(float(np.median(local[kept])), 1e-300)
         self._weights = kept * np.sqrt(usual / np.maximum(local, usual))
-        self.past = past * self._weights[:, None]
 
 
-def solve(X: Floats, Y: Floats) -> Floats:
-    """Least-squares weights, with just enough ridge for columns that repeat each other."""
-    gram = X.T @ X
+def solve(X: Floats, Y: Floats, gram: Floats | None = None) -> Floats:
+    """Least-squares weights, with just enough ridge for columns that repeat each other. `gram` is XᵀX."""
+    gram = X.T @ X if gram is None else gram
     return np.asarray(np.linalg.solve(gram + np.diag(1e-8 * gram.diagonal() + 1e-200), X.T @ Y), float)
 
 

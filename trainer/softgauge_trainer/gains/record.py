@@ -1,5 +1,6 @@
 """What a sensor file records of its gains, under `gains`. The gateway does not read it."""
 
+import math
 from typing import Annotated, Literal
 
 import msgspec
@@ -22,6 +23,11 @@ class GainSchedule(Part, frozen=True, kw_only=True):
     low: float
     high: float
 
+    @property
+    def is_ratio(self) -> bool:
+        """Whether the input acts through its ratio to z, so that the factor is `centre / z`."""
+        return math.isclose(self.slope * self.centre, 1)
+
     def factor(self, z: Floats) -> Floats:
         return 1 / (1 + self.slope * (np.clip(z, self.low, self.high) - self.centre))
 
@@ -41,8 +47,26 @@ class Gain(Part, frozen=True, kw_only=True):
     """The sensor has this very response."""
     results: tuple[str, ...] = ()
     """The tags that follow the input, and so take part of its effect in a model that has both."""
-    doubt: Literal["", "still", "sign", "feedback"] = ""
-    """Why the gain is unknown: too little movement of its own, the wrong sign, or a loop without a `sign`."""
+    source: Literal["", "moves", "given", "fits"] = ""
+    """Of the response: moves of the set point or by hand, the recipe, or fits that agree. Format 2 has none."""
+    setpoint: str = ""
+    automatic: str = ""
+    """The loop's set point, and the rule that holds while it is closed, whether declared or found."""
+    contradiction: tuple[float, float] | None = None
+    """The history's own interval, if that leaves out a gain that was given."""
+    doubt: Literal["", "still", "sign", "feedback", "unsettled"] = ""
+    """Why the gain is unknown: too little movement of its own, the wrong sign, a loop without a `sign`, or a
+    response that is known only as far as it goes, since it outlasts the moves."""
+
+    @property
+    def responds(self) -> bool:
+        """Whether `features` and `weights` can be taken for the plant's response."""
+        return bool(self.source) and self.doubt in ("", "unsettled")
+
+    @property
+    def identified(self) -> bool:
+        """Whether a controller may be tuned on that response."""
+        return self.responds and self.source != "fits" and not self.contradiction
 
     @property
     def vague(self) -> bool:

@@ -26,6 +26,10 @@ def resolve_names(recipe: Recipe, history: History) -> Recipe:
     def formula(text: str | None) -> str | None:
         return text and Expression(text).renamed(history.resolve)
 
+    def condition(text: str | None) -> str | None:
+        """A flag's name needs no quotes when it stands alone."""
+        return formula(repr(text) if text and history.find(text) else text)
+
     rules = {}
     for name, given in recipe.tags.items():
         if given.expression and given.probes:
@@ -39,6 +43,8 @@ def resolve_names(recipe: Recipe, history: History) -> Recipe:
             expression=formula(given.expression),
             valid_when=formula(given.valid_when),
             probes=tags(given.probes),
+            setpoint=given.setpoint and history.resolve(given.setpoint),
+            automatic=condition(given.automatic),
         )
     return replace(
         recipe,

@@ -1,0 +1,185 @@
+"""Moves of an input that no disturbance caused: its controller's set point, and steps made by hand."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.sensor.expression import Expression
+from softgauge_edge.sensor.spec import Feature, Input, Probe
+from softgauge_edge.sensor.tags import running_input, tags_of
+from softgauge_trainer.feed import Feed
+from softgauge_trainer.gains.measurements import MOST_DISTURBANCES, Measurements
+from softgauge_trainer.gains.noise_model import NoiseModel, solve
+from softgauge_trainer.history import History
+from softgauge_trainer.numerics.scaling import standardised
+from softgauge_trainer.preparation.dataset import Dataset, Labels
+from softgauge_trainer.preparation.signals import Signals, read
+
+FEWEST_MOVES = 4
+RESTING = 0.8
+"""The share of the time for which a set point that nobody declared must stand still."""
+TRACKING = 0.4
+"""The target settles within this share of a set point's moves, as a root mean square."""
+STEP_TICKS, STEP_SIGMAS = 3, 5.0
+"""A step is a change between the means of so many ticks, of so many times the usual change."""
+LEAST_STEP = 0.3
+"""Of the large steps."""
+BY_HAND = 0.8
+"""The share of an input's own steps that fall in the state of a flag that nobody declared."""
+FED_FORWARD = ((0, 0.0), (1, 0.0), (2, 1.0), (3, 4.0))
+MOST_FED_FORWARD = 12
+DEBUG=True
+SOON = 27
+FOLLOWING = 2.7
+"""Times the correlation that one shift in five passes: three and a half standard deviations."""
+
+
+@dataclass(frozen=True)
+class Instruments:
+    setpoint: str
+    automatic: str
+    moves: Floats
+    """Ticks x instruments, of which there may be none."""
+
+    @property
+    def tags(self) -> set[str]:
+        return loop_tags(self.setpoint, self.automatic)
+
+
+def loop_tags(setpoint: str, automatic: str) -> set[str]:
+    """They reach the target only through the moved input, and so are no inputs beside it."""
+    return {setpoint, *(Expression(automatic).tags if automatic else ())} - {""}
+
+
+def find_instruments(dataset: Dataset, labels: Labels, name: str, others: Sequence[str]) -> Instruments:
+    """Those that the recipe declares for the input, or else those that the history shows.
+
+    `others` are the disturbances, which a feed-forward may follow even in manual.
+    """
+    rules, history, period = dataset.recipe.tags[name], dataset.history, dataset.timing.period
+    setpoint, automatic = rules.setpoint or "", rules.automatic or ""
+    if not history.timed:
+        return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)))
+    if not setpoint and not automatic:
+        tags = [tag for tag in dataset.candidates if tag != name]
+        setpoint = _tracked(dataset.signals, [*tags, *dataset.unfit], labels)
+        automatic = _mode(dataset.signals, name, tags, others, labels.ticks[-1])
+    wanted, closed = loop_signals(history, period, setpoint, automatic)
+    changes = np.nan_to_num(np.diff(wanted, prepend=np.nan)) * closed
+    steps = own_steps(dataset.signals, name, others, ~closed)
+    # In manual a set point does nothing, and often tracks the reading.
+    changes[1:] *= closed[:-1]
+    moving = [moves for moves in (changes, steps) if np.count_nonzero(moves[: labels.ticks[-1]]) > 1]
+    return Instruments(setpoint, automatic, np.reshape(moving, (-1, len(closed))).T.cumsum(axis=0))
+
+
+def loop_signals(history: History, period: float, setpoint: str, automatic: str) -> tuple[Floats, Bools]:
+    """At each tick: the set point, or NaN if there is none, and whether the loop is closed."""
+    inputs = {}
+    if setpoint:
+        inputs["setpoint"] = Input(name=setpoint, probes=(Probe(source=setpoint),))
+    if automatic:
+        inputs["automatic"] = running_input(automatic)
+    feed = Feed(history, period, tags_of([*inputs.values()]), None, False)
+    table = read(feed.blocks(), [*inputs.values()], feed.columns).T if inputs else []
+    signals, unknown = dict(zip(inputs, table, strict=True)), np.full(len(feed.span), np.nan)
+    return signals.get("setpoint", unknown), signals.get("automatic", unknown) != 0
+
+
+def followers(data: Measurements, moves: Floats, names: Sequence[str]) -> list[str]:
+    """The tags that the instruments move. They are results, and to allow for one would hide part of the gain.
+
+    A tag's prewhitened cross-correlation with an instrument is set against that at every circular shift.
+    """
+    rests = np.diff(np.flatnonzero(np.diff(moves, axis=0).any(axis=1)))
+    soon = replace(data, reach=min(data.reach, max(int(np.median(rests)) // 3, SOON)))
+    lagged, found = soon.lagged(moves, 0, growth=3)[0], []
+    table = standardised(data.table([Feature(input=name) for name in names]))
+    for name, values in zip(names, table.T, strict=True):
+        # A flag switches too seldom for this test.
+        if len(np.unique(values)) <= 3:
+            continue
+        noise = NoiseModel(data.ticks, timed=True, weighted=False)
+        noise.fit(values)
+        spectra = rfft(noise.whiten(np.column_stack([lagged, values])), size := next_fast_len(len(values)), 0)
+        correlations = np.abs(irfft(spectra[:, :-1].conj() * spectra[:, -1:], size, 0))
+        if DEBUG: print(name, (correlations[0]/np.quantile(correlations, 0.8, axis=0)).max().round(1),end="; ")
+        if np.any(correlations[0] > FOLLOWING * np.quantile(correlations, 0.8, axis=0)):
+            found.append(name)
+    return found
+
+
+def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools) -> Floats:
+    """At each tick, the step of the input that the `others` do not explain, or 0.
+
+    The steps alone make an instrument. The reading would not, since its noise never reaches the plant.
+    """
+    steps = np.zeros(len(during))
+    inside = minimum_filter1d(during & signals.running, 4 * STEP_TICKS + 1, mode="constant")
+    if not inside.any():
+        return steps
+    taps = [Feature(input=tag, lag=lag, tau=tau) for tag in others[:MOST_FED_FORWARD] for lag, tau in FED_FORWARD]
+    table = signals.features([Feature(input=name), *taps], np.arange(len(during)))
+    changes = np.nan_to_num(np.diff(table, axis=0, prepend=np.nan))
+    # The mean of the next few ticks, less that of the last few.
+    for _ in range(2):
+        changes = uniform_filter1d(changes, STEP_TICKS, axis=0)
+    moved, causes = STEP_TICKS * changes[inside, 0], standardised(changes[inside, 1:])
+    if len(moved) > 10 * causes.shape[1] > 0:
+        moved = moved - causes @ solve(causes, moved)
+    steps[inside] = moved
+    sizes, usual = np.abs(steps), np.median(np.abs(moved)) / 0.6745
+    peaks = (sizes > STEP_SIGMAS * usual) & (sizes == maximum_filter1d(sizes, 2 * STEP_TICKS + 1))
+    if peaks.any():
+        peaks &= sizes > LEAST_STEP * np.quantile(sizes[peaks], 0.9)
+    # A valve takes a while, so the step began before its steepest part.
+    return np.roll(steps * peaks, -1)
+
+
+def _tracked(signals: Signals, names: Sequence[str], labels: Labels) -> str:
+    """The tag that moves in steps, to each of which the target then settles."""
+    misses = {name: _miss(signals.values[labels.ticks, signals.column(name)], labels.values) for name in names}
+    best = min(misses, key=misses.__getitem__, default="")
+    return best if best and misses[best] < TRACKING else ""
+
+
+def _miss(wanted: Floats, y: Floats) -> float:
+    """How far the target ends from each level of a tag, over the size of that tag's moves.
+
+    A tag that only samples the target and holds it misses by a whole move, since the target goes on ahead.
+    """
+    wanted, y = wanted[np.isfinite(wanted)], y[np.isfinite(wanted)]
+    starts = np.flatnonzero(np.diff(wanted, prepend=np.nan))
+    if len(starts) > (1 - RESTING) * len(wanted):
+        return np.inf
+    lengths = np.diff(starts, append=len(wanted))
+    rests = lengths >= np.sum(lengths**2) / np.sum(lengths) / 4
+    starts, ends = starts[rests], (starts + lengths)[rests]
+    if len(starts) <= FEWEST_MOVES or not np.ptp(wanted[starts]):
+        return np.inf
+    settled = np.array([y[(start + end) // 2 : end].mean() for start, end in zip(starts, ends, strict=True)])
+    return float(np.sqrt(np.mean((settled - wanted[starts]) ** 2) / np.mean(np.diff(wanted[starts]) ** 2)))
+
+
+def _mode(signals: Signals, name: str, names: Sequence[str], others: Sequence[str], last: int) -> str:
+    """The rule that is false in the rarer state of a flag, if the input makes its own steps just then."""
+    flags = {tag: state for tag in names if (state := _rarer_state(signals, tag, last)) is not None}
+    if not flags:
+        return ""
+    steps: Ints = np.flatnonzero(own_steps(signals, name, others, np.arange(len(signals.values)) <= last))
+    for tag, state in flags.items():
+        during = signals.values[:, signals.column(tag)] == state
+        within = minimum_filter1d(during, 4 * STEP_TICKS + 1)[steps]
+        if within.sum() >= max(FEWEST_MOVES, BY_HAND * len(steps)):
+            return f"{tag!r} != {state:g}"
+    return ""
+
+
+def _rarer_state(signals: Signals, name: str, last: int) -> float | None:
+    values = signals.values[: last + 1, signals.column(name)]
+    states, counts = np.unique(values[np.isfinite(values)], return_counts=True)
+    return float(states[counts.argmin()]) if len(states) == 2 and 2 * counts.min() < counts.max() else None
