@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
-from scipy.signal import lfilter
+from msgspec.structs import replace
 
 import softgauge_trainer
 from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.inference import Model
+from softgauge_export import redescribe
 from softgauge_trainer.cli import main
+from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.gains.study import identify_moved
 from softgauge_trainer.history import from_frame
@@ -20,50 +23,85 @@ from softgauge_trainer.plant.timeline import DAY
 from softgauge_trainer.plant.unit import simulate_unit
 from softgauge_trainer.preparation.dataset import prepare
 from softgauge_trainer.recipe import Recipe, TagRules
+from tests.gains.dosing import DEAD_TIME, GAIN, LINEAR, ROWS, dosing_sensor, loop
 from tests.training.process import START
 
-GAIN, DEAD_TIME, ROWS = -2.0, 3, 4000
 SIGNED = {"dose": {"sign": "-"}}
 AT = START + timedelta(minutes=ROWS - 100)
 
 
-def loop(seed=0, shake=1.2):
-    """A PI controller moves `dose` against `load` and an unmeasured disturbance. `slip` follows it."""
-    random = np.random.default_rng(seed)
-
-    def wander(memory):
-        return lfilter([(2 / memory) ** 0.5], [1, 1 / memory - 1], random.normal(size=ROWS))
-
-    load, hidden, moves = 3 * wander(30), 2 * wander(40) + random.normal(0, 0.2, ROWS), shake * wander(5)
-    dose, y, state, integral = np.zeros(ROWS), np.zeros(ROWS), 0.0, 0.0
-    for now in range(DEAD_TIME, ROWS):
-        state += (GAIN * dose[now - DEAD_TIME] + load[now] - state) / 5
-        y[now] = state + hidden[now]
-        integral += y[now] / 8
-        dose[now] = moves[now] - 0.5 * (y[now] + integral) / GAIN
-    slip = lfilter([0.04], [1, -0.8], dose + 0.3 * wander(3))
-    times = [START + timedelta(minutes=row) for row in range(ROWS)]
-    return pl.DataFrame({"time": times, "dose": 50 + dose, "load": 70 + load, "slip": 5 + slip, "y": 100 + y})
+def identified(table, **rules):
+    recipe = Recipe(target="y", tags={"dose": TagRules(**{"sign": "-"} | rules)})
+    return identify_moved(prepare(from_frame(table), recipe))[0]
 
 
-def identified(table):
-    return identify_moved(prepare(from_frame(table), Recipe(target="y", tags={"dose": TagRules(sign="-")})))[
-        0
-    ]
+def quickly(table, **rules):
+    return softgauge_trainer.train(
+        table, "y", tags={"dose": {"sign": "-"} | rules}, blend=LINEAR, lags=[0, 3]
+    )
 
 
 @pytest.fixture(scope="module")
 def sensor():
-    tags = SIGNED | {"load": {"filters": [{"time_constant": "4.5min"}]}}
-    linear = [{"kind": "dynamic", "weight": 1}]
-    return softgauge_trainer.train(loop(), "y", tags=tags, blend=linear, reference={"every": "1min"})
+    return dosing_sensor()
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_the_gain_is_the_plants_and_not_the_loops(seed):
-    gain = identified(loop(seed))
-    assert gain.value == pytest.approx(GAIN, rel=0.2) and gain.lower < GAIN < gain.upper
-    assert gain.results == ("slip",) and not gain.doubt
+@pytest.mark.parametrize("declared", [True, False])
+@pytest.mark.parametrize(
+    ("moves", "rules"), [("setpoint", {"setpoint": "wanted"}), ("hand", {"automatic": "dose auto"})]
+)
+def test_the_gain_is_the_plants_in_spite_of_a_noisy_meter_and_a_feed_forward(moves, rules, declared):
+    gain = identified(loop(1, moves), **rules if declared else {})
+    assert gain.identified and gain.value == pytest.approx(GAIN, rel=0.2) and gain.lower < GAIN < gain.upper
+    assert gain.results == ("slip",)
+    assert loop_tags(gain.setpoint, gain.automatic) == set(rules.values())
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_with_no_such_moves_no_gain_is_claimed(seed):
+    assert identified(loop(seed, "none")).doubt == "still"
+
+
+def test_a_tag_that_samples_the_target_is_no_set_point():
+    table = loop(1, "none")
+    sampled = table["y"].gather(np.arange(ROWS) // 60 * 60)
+    assert not identified(table.with_columns(sampled=sampled)).setpoint
+
+
+def test_fits_that_agree_give_a_gain_that_is_not_for_tuning():
+    shaken = quickly(table := loop(1, "shake"))
+    assert "caution Fits of several forms put the gain" in str(shaken.report)
+    answer = shaken.whatif(table, AT, "dose", change=1)
+    assert answer.lower < GAIN < answer.upper and "Tune no controller on it" in answer.notes[-1]
+
+
+def test_a_wrong_sign_is_called_so():
+    wrong = quickly(loop(), sign="+")
+    assert "the declared sign of dose is wrong" in wrong.report.verdict.headline
+    with pytest.raises(InputError, match="opposite of its declared `sign`"):
+        wrong.whatif(loop(), AT, "dose", change=1)
+
+
+def test_a_given_gain_is_taken_unless_the_history_contradicts_it():
+    given = quickly(table := loop(1, "none"), gain=-2.1)
+    assert given.whatif(table, AT, "dose", change=1).change == pytest.approx(-2.1)
+    assert "pass    The gain for dose is given as -2.10" in str(given.report)
+    assert "the gain given for dose is not the plant's" in quickly(loop(), gain=-6).report.verdict.headline
+    with pytest.raises(InputError, match="with the `sign` -"):
+        quickly(table, gain=2)
+
+
+def test_a_gain_of_format_2_is_unidentified(sensor):
+    old = [{key: gain[key] for key in gain.keys() - {"source"}} for gain in sensor.spec.gains["inputs"]]
+    spec = replace(sensor.spec, gains=sensor.spec.gains | {"inputs": old})
+    loaded = softgauge_trainer.SoftSensor(open_sensor(redescribe(sensor.training.onnx, spec), "old"))
+    with pytest.raises(InputError, match="found by an older softgauge"):
+        loaded.whatif(loop(), AT, "dose", change=1)
+
+
+def test_evaluate_identifies_the_gain_again_where_it_can(sensor):
+    assert "caution In this data the plant's gain for dose is -1." in str(sensor.evaluate(loop(2, gain=-1.1)))
+    assert "is that of the training data" in str(sensor.evaluate(loop(2, "none")))
 
 
 def test_the_sensor_is_held_to_the_gain_without_its_result(sensor):
@@ -82,7 +120,7 @@ def test_a_moved_input_may_be_the_only_one():
 
 
 def test_without_independent_movement_a_step_test_is_proposed():
-    table = loop(shake=0)
+    table = loop(moves="none")
     still = softgauge_trainer.train(table, "y", tags=SIGNED, model="linear", lags=[0, 3])
     assert "dose moves too little by itself" in str(still.report) and "Make a step test" in str(still.report)
     with pytest.raises(InputError, match="does not tell the gain"):
@@ -147,7 +185,7 @@ def test_the_command(sensor, tmp_path):
 
 
 def test_its_advice_holds_on_the_simulated_unit():
-    run = simulate_unit(DAY, 60, seed=1)
+    run = simulate_unit(3 * DAY, 60, seed=1)
     purged = {
         tag: {"valid_when": f'not "{tag} purge"', "settle": "2min"} for tag in ("Inlet NOx", "Outlet NOx")
     }

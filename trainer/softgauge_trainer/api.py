@@ -22,6 +22,7 @@ from softgauge_trainer.products import Products, check_products
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.retraining import plan_retraining, read_again
+from softgauge_trainer.streaming import Stream
 from softgauge_trainer.tailoring import train_tailored
 from softgauge_trainer.whatif import WhatIf, what_if
 
@@ -81,6 +82,10 @@ class SoftSensor:
         for name in (name for name, kind in frame.schema.items() if kind == pl.Datetime):
             table[name] = table[name].dt.tz_localize("UTC")
         return table
+
+    def stream(self) -> Stream:
+        """The gateway's engine a tick at a time, to close a loop in a simulator of your own."""
+        return Stream(self.file)
 
     def explain(
         self, data: Any, at: Any, since: Any = None, timezone: str | None = None, **reading: Any

@@ -32,6 +32,11 @@ SMOOTHED_SECONDS = 60
 MARGIN = 0.15
 """The share of the target's range in training by which an answer may pass it."""
 UNFAMILIAR = ("out_of_range", "outside_envelope", "frozen", "probes_disagree")
+UNTOLD = {
+    "still": ", which moves too little by itself. Make a step test, and train again with that data included.",
+    "sign": ": its effect there is the opposite of its declared `sign`. Correct that, and train again.",
+    "unsettled": ", since the target never settles between moves. Hold the steps for longer.",
+}
 SHARES = (0.1, 0.3, 0.63, 0.9)
 """Of the change: the points of the response that are printed."""
 
@@ -125,6 +130,9 @@ def what_if(
         notes.append(
             f"This is the model's response. If {name} is moved to control the target, give it a `sign`."
         )
+    if gain.features and not gain.identified:
+        why = "the history contradicts" if gain.contradiction else "no set-point move or step test confirms"
+        notes.append(f"This rests on a gain that {why}. Tune no controller on it.")
     return WhatIf(
         at=state.point.time,
         target=spec.target,
@@ -208,11 +216,13 @@ def _known_gain(spec: Sensor, gains: Gains, name: str) -> Gain:
         raise InputError(
             f"The model's gain for {name} is not the plant's, since {why}. Train again with a `sign` for it."
         )
-    if gain.doubt:
+    if gain.features and not gain.source:
         raise InputError(
-            f"The history does not tell the gain for {name}, which moves too little by itself. Make a step "
-            "test, and train again with that data included."
+            f"The gain for {name} was found by an older softgauge, which could put it at a third of the "
+            "plant's. Train the sensor again, on a history with set-point moves or a step test."
         )
+    if gain.doubt:
+        raise InputError(f"The history does not tell the gain for {name}{UNTOLD[gain.doubt]}")
     return gain
 
 

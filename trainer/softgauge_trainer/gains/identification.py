@@ -15,7 +15,6 @@ prediction-error method, which is free of the first bias alone.
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
 from scipy.linalg import orth
 
 from softgauge_edge.arrays import Bools, Floats, Ints
@@ -34,7 +33,7 @@ SIMPLER = 0.9
 APART = 2.0
 STEEPEST = 0.6
 """A fitted schedule's divisor stays within this of 1."""
-MODEL_ERROR = 0.07
+MODEL_ERROR = 0.1
 """The share of a gain by which a plant that is not quite of this form may differ, as a standard deviation."""
 
 
@@ -47,12 +46,13 @@ class ResponseFit:
     def __init__(
         self,
         data: Measurements,
-        taps: Sequence[Feature],
+        name: str,
         moves: Floats,
         prompt: int,
         others: Sequence[str],
         schedulers: Sequence[str],
     ) -> None:
+        taps = _possible_taps(name, data.reach)
         self._data, self._taps, self._y = data, taps, data.y - data.y.mean()
         self._noise = NoiseModel(data.ticks, data.reach > 0)
         self._delays = np.array([tap.lag + tap.tau + 1 for tap in taps])
@@ -62,6 +62,7 @@ class ResponseFit:
         self._Z, self._ages = data.lagged(moves, prompt)
         self._schedule: GainSchedule | None = None
         self._factor, self._level = np.ones(len(U)), 0.0
+        self._variance = float(np.mean(self._noise.whiten(self._y[:, None]) ** 2))
         for _ in range(2):
             self._noise.fit(self._fit_weights())
         self._fit_weights()
@@ -78,9 +79,10 @@ class ResponseFit:
     def gain(self) -> Gain:
         """Its interval allows for every shape that fits nearly as well."""
         value, error = self.rescaled(0)
-        plain = np.sqrt(self._variance) / (np.linalg.norm(self._seen[:, self._chosen] @ self._weights) + 1e-300)
-        inflation = max(error / (abs(value) * plain + 1e-300), 1.0) ** 2
-        near = self._shapes.explained >= self._shapes.explained.max() - NORMAL_90**2 * inflation * self._variance
+        # One unit of χ², widened as the robust standard error widens the plain one.
+        explained = self._shapes.explained
+        unit = max(self._variance, explained.max() * (error / (abs(value) + 1e-300)) ** 2)
+        near = explained >= explained.max() - NORMAL_90**2 * unit
         gains = self._shapes.weights.sum(axis=-1)[near]
         half = NORMAL_90 * np.hypot(error, MODEL_ERROR * value)
         return Gain(
@@ -94,7 +96,7 @@ class ResponseFit:
         )
 
     def rescaled(self, age: float) -> tuple[float, float]:
-        """The gain of this shape and its standard error, by the instruments' moves of at least `age` ticks ago."""
+        """The gain of this shape and its standard error, by moves of at least `age` ticks ago."""
         value, old = float(self._weights.sum()), self._ages >= min(age, self._ages.max())
         basis = orth(self._instruments[:, old])
         seen = basis @ (basis.T @ self._cleared(self._response()[:, None]))
@@ -118,8 +120,7 @@ class ResponseFit:
         ratio = bool(self._schedule and self._schedule.is_ratio)
         scaled = adjoint.T * self._factor
         self._seen = scaled @ self._U + np.outer(scaled.sum(axis=1), self._means * ratio)
-        errors = getattr(self, "_errors", self._cleared(self._y[:, None])[:, 0])
-        self._shapes = _Shapes(self._seen, adjoint.T @ self._y, self._delays, float(np.mean(errors**2)))
+        self._shapes = _Shapes(self._seen, adjoint.T @ self._y, self._delays, self._variance)
         self._chosen, self._weights = self._shapes.best()
         self._level = ratio * float(self._means[self._chosen] @ self._weights)
         left = self._y - self._response()
@@ -130,7 +131,7 @@ class ResponseFit:
         return left - self._X @ shares[: self._X.shape[1]]
 
     def _choose_schedule(self, names: Sequence[str]) -> None:
-        """The ratio that makes the rest simplest, unless the instruments deny it; or a slope that they show."""
+        """The ratio that makes the rest simplest, unless the instruments deny it; or their own slope."""
         main = self._taps[self._chosen[int(np.abs(self._weights).argmax())]]
         dynamics = dict.fromkeys([(0, min(1.0, self._data.reach)), (main.lag, main.tau)])
         options = [Feature(input=name, lag=lag, tau=tau) for name in names for lag, tau in dynamics]
@@ -139,9 +140,13 @@ class ResponseFit:
         values = self._data.table(options)
         (lows, highs), centres = np.nanquantile(values, [0.001, 0.999], axis=0), np.nanmean(values, axis=0)
         offsets = np.nan_to_num(values.clip(lows, highs) - centres)
-        slopes, errors = np.array([self._slope(offset) for offset in offsets.T]).T
+        response = self._response()
+        explained = self._Z @ solve(self._instruments, self._cleared(response[:, None])[:, 0])
+        slopes, errors = np.array([self._slope(response, explained, offset) for offset in offsets.T]).T
         divisors = np.flatnonzero(lows > (1 - STEEPEST) * np.abs(centres))
-        divisors = divisors[((slopes[divisors] - 1 / centres[divisors]) / errors[divisors]) ** 2 < CONTRADICTED]
+        divisors = divisors[
+            ((slopes[divisors] - 1 / centres[divisors]) / errors[divisors]) ** 2 < CONTRADICTED
+        ]
         left = np.full(len(options), np.inf)
         left[divisors] = self._left_by_ratios(offsets[:, divisors] / centres[divisors])
         if left.min() < SIMPLER:
@@ -154,24 +159,22 @@ class ResponseFit:
         else:
             return
         centre, low, high = (float(numbers[best]) for numbers in (centres, lows, highs))
-        self._schedule = GainSchedule(feature=options[best], centre=centre, slope=float(slope), low=low, high=high)
+        self._schedule = GainSchedule(
+            feature=options[best], centre=centre, slope=float(slope), low=low, high=high
+        )
         self._factor = 1 / (1 + slope * offsets[:, best])
         self._X = np.column_stack([self._X, _curves(offsets[:, best])])
 
-    def _slope(self, offset: Floats) -> tuple[float, float]:
-        """The schedule's slope on a tag, and its standard error. Only the instruments' moves may tell it."""
-        response, explained = self._response(), self._Z @ self._first_stage()
+    def _slope(self, response: Floats, explained: Floats, offset: Floats) -> tuple[float, float]:
+        """The schedule's slope on a tag, and its standard error, by what the instruments `explained`."""
         table = np.column_stack([explained, explained * offset, response, -response * offset])
         instruments, regressors = np.hsplit(self._cleared(table), 2)
         seen = instruments @ solve(instruments, regressors)
         error = standard_errors(seen, self._errors, np.array([[0.0], [1.0]]))[0]
         return float(solve(seen, self._errors)[1]), float(error) or np.inf
 
-    def _first_stage(self) -> Floats:
-        return solve(self._instruments, self._cleared(self._response()[:, None])[:, 0])
-
     def _left_by_ratios(self, offsets: Floats) -> Floats:
-        """For each column, the squared errors if the input is divided by `1 + offset`, over those if it is not.
+        """For each column, the squared errors with the input divided by `1 + offset`, over those without.
 
         They are not whitened, since a flow moves slowly.
         """
@@ -215,7 +218,7 @@ class _Shapes:
         return np.array(pair[:count]), self.weights[pair][:count]
 
 
-def possible_taps(name: str, reach: int) -> list[Feature]:
+def _possible_taps(name: str, reach: int) -> list[Feature]:
     if not reach:
         return [Feature(input=name)]
     lags = {*range(min(7, reach)), *np.geomspace(1, max(reach / 3, 1), 14).round().astype(int).tolist()}

@@ -12,7 +12,7 @@ from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Feature, Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.feed import Feed
-from softgauge_trainer.gains.measurements import MOST_DISTURBANCES, Measurements
+from softgauge_trainer.gains.measurements import Measurements
 from softgauge_trainer.gains.noise_model import NoiseModel, solve
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.scaling import standardised
@@ -32,10 +32,11 @@ BY_HAND = 0.8
 """The share of an input's own steps that fall in the state of a flag that nobody declared."""
 FED_FORWARD = ((0, 0.0), (1, 0.0), (2, 1.0), (3, 4.0))
 MOST_FED_FORWARD = 12
-DEBUG=True
 SOON = 27
-FOLLOWING = 2.7
-"""Times the correlation that one shift in five passes: three and a half standard deviations."""
+"""Ticks. A result shows within these, or within a third of the usual rest between moves."""
+FLAG_VALUES = 3
+"""Two states, and no value."""
+NORMAL_80, LEAST_SHARE = 1.28, 0.2
 
 
 @dataclass(frozen=True)
@@ -90,26 +91,29 @@ def loop_signals(history: History, period: float, setpoint: str, automatic: str)
     return signals.get("setpoint", unknown), signals.get("automatic", unknown) != 0
 
 
-def followers(data: Measurements, moves: Floats, names: Sequence[str]) -> list[str]:
-    """The tags that the instruments move. They are results, and to allow for one would hide part of the gain.
+def following(data: Measurements, moves: Floats, names: Sequence[str]) -> dict[str, float]:
+    """How plainly the instruments move each tag, in standard deviations. Flags switch too seldom to tell.
 
-    A tag's prewhitened cross-correlation with an instrument is set against that at every circular shift.
+    A tag's prewhitened cross-correlation with an instrument is set against that at every circular shift. The
+    half of the moves that shows less limits it, since one move may fall on a change of load by chance.
     """
-    rests = np.diff(np.flatnonzero(np.diff(moves, axis=0).any(axis=1)))
-    soon = replace(data, reach=min(data.reach, max(int(np.median(rests)) // 3, SOON)))
-    lagged, found = soon.lagged(moves, 0, growth=3)[0], []
-    table = standardised(data.table([Feature(input=name) for name in names]))
-    for name, values in zip(names, table.T, strict=True):
-        # A flag switches too seldom for this test.
-        if len(np.unique(values)) <= 3:
+    moved = np.flatnonzero(np.diff(moves, axis=0).any(axis=1))
+    soon = replace(data, reach=min(data.reach, max(int(np.median(np.diff(moved))) // 3, SOON)))
+    lagged, early = soon.lagged(moves, 0, growth=3)[0], (data.ticks < np.median(moved))[:, None]
+    size, found = next_fast_len(len(lagged)), {}
+    for name, values in zip(
+        names, standardised(data.table([Feature(input=n) for n in names])).T, strict=True
+    ):
+        if len(np.unique(values)) <= FLAG_VALUES:
             continue
         noise = NoiseModel(data.ticks, timed=True, weighted=False)
         noise.fit(values)
-        spectra = rfft(noise.whiten(np.column_stack([lagged, values])), size := next_fast_len(len(values)), 0)
-        correlations = np.abs(irfft(spectra[:, :-1].conj() * spectra[:, -1:], size, 0))
-        if DEBUG: print(name, (correlations[0]/np.quantile(correlations, 0.8, axis=0)).max().round(1),end="; ")
-        if np.any(correlations[0] > FOLLOWING * np.quantile(correlations, 0.8, axis=0)):
-            found.append(name)
+        causes, effect = np.hsplit(noise.whiten(np.column_stack([lagged, values])), [-1])
+        correlations = irfft(rfft(causes, size, 0).conj() * rfft(effect, size, 0), size, 0)
+        chance = np.quantile(np.abs(correlations), 0.8, axis=0) / NORMAL_80 + 1e-300
+        first = (causes * effect * early).sum(axis=0) * np.sign(correlations[0])
+        lesser = np.minimum(first, np.abs(correlations[0]) - first)
+        found[name] = float(np.max(np.minimum(np.abs(correlations[0]), lesser / LEAST_SHARE) / chance))
     return found
 
 
@@ -122,7 +126,9 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
     inside = minimum_filter1d(during & signals.running, 4 * STEP_TICKS + 1, mode="constant")
     if not inside.any():
         return steps
-    taps = [Feature(input=tag, lag=lag, tau=tau) for tag in others[:MOST_FED_FORWARD] for lag, tau in FED_FORWARD]
+    taps = [
+        Feature(input=tag, lag=lag, tau=tau) for tag in others[:MOST_FED_FORWARD] for lag, tau in FED_FORWARD
+    ]
     table = signals.features([Feature(input=name), *taps], np.arange(len(during)))
     changes = np.nan_to_num(np.diff(table, axis=0, prepend=np.nan))
     # The mean of the next few ticks, less that of the last few.
@@ -142,7 +148,9 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
 
 def _tracked(signals: Signals, names: Sequence[str], labels: Labels) -> str:
     """The tag that moves in steps, to each of which the target then settles."""
-    misses = {name: _miss(signals.values[labels.ticks, signals.column(name)], labels.values) for name in names}
+    misses = {
+        name: _miss(signals.values[labels.ticks, signals.column(name)], labels.values) for name in names
+    }
     best = min(misses, key=misses.__getitem__, default="")
     return best if best and misses[best] < TRACKING else ""
 

@@ -60,7 +60,7 @@ class Measurements:
         return np.column_stack([np.ones(len(self.y)), standardised(self.table(features, ahead))])
 
     def lagged(self, moves: Floats, prompt: int, growth: float = 1.4) -> tuple[Floats, Ints]:
-        """Rows x columns: each of `moves` [ticks, signals] through a bank of filters. Then each column's lag."""
+        """Rows x columns: each of `moves` [ticks, signals] through a bank of filters. Then their lags."""
         inputs = [Input(name=str(at), probes=(Probe(source=""),)) for at in range(moves.shape[1])]
         taps = [tap for input in inputs for tap in bank(input.name, self.reach, prompt, growth)]
         signals = Signals.clean(inputs, moves, 0, self.signals.running)

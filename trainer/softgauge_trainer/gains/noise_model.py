@@ -12,7 +12,7 @@ AFTER_GAP, LOCAL_ROWS, BLOCKS, OUTLIER = 4, 41, 20, 6.0
 
 
 class NoiseModel:
-    """Of the errors at `ticks`. If `weighted`, rows weigh less where the errors are large, as on a ramp of load."""
+    """Of the errors at `ticks`. If `weighted`, rows weigh less where the errors are large, as on a ramp."""
 
     def __init__(self, ticks: Ints, timed: bool, weighted: bool = True) -> None:
         self._weighted = weighted

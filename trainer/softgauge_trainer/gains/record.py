@@ -48,7 +48,7 @@ class Gain(Part, frozen=True, kw_only=True):
     results: tuple[str, ...] = ()
     """The tags that follow the input, and so take part of its effect in a model that has both."""
     source: Literal["", "moves", "given", "fits"] = ""
-    """Of the response: moves of the set point or by hand, the recipe, or fits that agree. Format 2 has none."""
+    """Of the response: moves of the set point or by hand, the recipe, or fits. Format 2 has none."""
     setpoint: str = ""
     automatic: str = ""
     """The loop's set point, and the rule that holds while it is closed, whether declared or found."""

@@ -8,6 +8,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.filters import Dynamics
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.gains.record import Gain
 
 CURVE_POINTS = 60
 
@@ -21,3 +22,9 @@ def step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:
     step = np.r_[0.0, np.ones(end + 1)][:, None]
     shapes = Dynamics(Memory(), np.zeros(1, dtype=np.int64), taps)(step, np.arange(len(step))[:, None])
     return np.append(ticks, end + 1.0), np.vstack([shapes[ticks + 1], np.ones(len(taps))])
+
+
+def step_response(gain: Gain, ticks: int) -> Floats:
+    """The target's change from 0 to `ticks` ticks after a unit step, at the centre of the gain's schedule."""
+    known, shapes = step_shapes(gain.features)
+    return np.interp(np.arange(ticks + 1), known, shapes @ np.array(gain.weights))

@@ -32,7 +32,8 @@ def run_absorber(
     acid = gas.heat * gas.so2 / 2200
     oxidation = clock.lag(clock.moves("oxidation air", 0.05, 5 * HOUR), 20)
     level = 9.5 + wander("absorber level", 0.2, 3 * HOUR)
-    ph, feed, escaped = _neutralise(clock, gas, acid, oxidation)
+    set_point = USUAL_PH + clock.moves("pH set point", 0.2, 3 * HOUR)
+    ph, feed, escaped = _neutralise(clock, gas, acid, oxidation, set_point)
     fan_current = 36 * (1 + oxidation) * (level / 9.5) ** 0.7
     truth = {
         "O2 before air heater": oxygen,
@@ -41,6 +42,7 @@ def run_absorber(
         "Raw gas flow": 2500 * gas.flow,
         "Clean gas SO2": clock.lag(gas.so2 * escaped, 15),
         "Limestone flow": 32 * feed,
+        "pH set point": set_point,
         "Slurry density": 1125 + 25 * (clock.lag(acid, 3 * HOUR) - 1) + wander("dewatering", 6, 4 * HOUR),
         "Absorber level": level,
         "Oxidation fan A current": fan_current,
@@ -61,14 +63,13 @@ def run_absorber(
     return truth, readings
 
 
-def _neutralise(clock: Timeline, gas: FlueGas, acid: Floats, oxidation: Floats) -> Floats:
+def _neutralise(clock: Timeline, gas: FlueGas, acid: Floats, oxidation: Floats, set_point: Floats) -> Floats:
     """Rows: pH, limestone fed, and the share of SO2 that escapes."""
     # Sulfite that is not oxidised blinds the limestone.
     reactivity = np.exp(clock.wander("limestone reactivity", 0.04, 8 * HOUR) + 0.8 * oxidation)
     transfer_units = (
         4.7 * (1 + clock.wander("spray nozzles", 0.01, 6 * HOUR)) / np.maximum(gas.flow, 0.3) ** 0.35
     )
-    set_point = USUAL_PH + clock.moves("pH set point", 0.2, 3 * HOUR)
     feed_forward = clock.lag(acid, 10 * MINUTE) * (1.02 + clock.moves("limestone valve", 0.15, 25 * MINUTE))
 
     step, dead = clock.step, max(clock.steps(LIMESTONE_DEAD_TIME), 1)

@@ -44,8 +44,9 @@ def run_scr(
         clock.delay(gas.nox, INLET_DELAY) + clock.random("inlet analyser").normal(0, 1.5, clock.count),
         inlet_frozen,
     ).clip(min=0)
+    set_point = 42 + clock.moves("NOx set point", 6, 3 * HOUR)
     ammonia, outlet, slip, outlet_reading = _react(
-        clock, gas, inlet_reading, outlet_frozen, outage, closed_loop, catalyst_age, manual
+        clock, gas, inlet_reading, set_point, outlet_frozen, outage, closed_loop, catalyst_age, manual
     )
     leak = clock.wander("reactor leaks", 0.006, 12 * HOUR)
     inlet_oxygen = 21 - (21 - gas.oxygen) * 0.93
@@ -55,6 +56,7 @@ def run_scr(
         "Outlet NOx": outlet,
         "Outlet NOx purge": outlet_purge,
         "Ammonia flow": ammonia * NH3 * GAS_FLOW / 1000,
+        "NOx set point": set_point,
         "Ammonia slip": slip * 22.4,
         "Inlet O2": inlet_oxygen,
         "Outlet O2": 21 - (21 - inlet_oxygen) * (0.92 + leak),
@@ -79,6 +81,7 @@ def _react(
     clock: Timeline,
     gas: FlueGas,
     inlet_reading: Floats,
+    set_point: Floats,
     frozen: Bools,
     outage: Bools,
     closed_loop: bool,
@@ -94,7 +97,6 @@ def _react(
 
     # Feed-forward takes out what the inlet analyser shows above the set point. Ammonia is cut off from
     # cold gas, where it would form bisulfate.
-    set_point = 42 + clock.moves("NOx set point", 6, 3 * HOUR)
     feed_forward = clock.lag(gas.heat, 20) * (np.maximum(inlet_reading - set_point, 0) / NO2 + 0.07)
     supply = (gas.temperature > 300) * (1 + clock.wander("ammonia pressure", 0.015, 6 * MINUTE))
     if not closed_loop:

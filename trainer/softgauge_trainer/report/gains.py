@@ -1,15 +1,21 @@
 """The verdict's lines on the plant's gains, for the inputs that it moves."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
+from msgspec.structs import replace
 
+from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.gains.steps import step_response
+from softgauge_trainer.gains.study import identify_moved
+from softgauge_trainer.preparation.dataset import Dataset, prepare
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import listed, number, span
 
-STEPS, SHORTEST_STEP_TICKS = 10, 30
+STEPS, SHORTEST_STEP_TICKS, LONGEST_STEP_TICKS = 20, 30, 180
 OFF = 0.2
 """The share by which a model's gain may differ from the plant's."""
 UNSEEN = (
@@ -19,37 +25,118 @@ UNSEEN = (
 
 
 def plant_gains(evidence: Evidence) -> Iterator[Check]:
-    own = {effect.input: effect.gain for effect in evidence.effects}
-    for gain in Gains.of(evidence.spec).inputs if evidence.training else ():
-        name = gain.input
-        if not gain.features or name not in own:
+    for gain in Gains.of(evidence.spec).inputs:
+        if not gain.features:
             continue
-        if gain.doubt:
-            why = {
-                "still": f"{name} moves too little by itself, apart from any controller or other input,",
-                "sign": f"The history contradicts the declared sign of {name} too much",
-            }[gain.doubt]
-            text = f"{why} to tell the plant's gain. Tune no controller on this sensor."
-            yield Check("caution", f"{text} {_step_test(evidence, gain)}")
-            continue
-        text = f"The plant's gain for {name} is {number(gain.value)}{_per(evidence, name)}, "
-        text += f"and between {number(gain.lower)} and {number(gain.upper)} with 90 % confidence."
-        if schedule := gain.schedule:
-            low, high = map(number, gain.value * schedule.factor(np.array([schedule.low, schedule.high])))
-            text += f" It goes from {low} to {high} as {schedule.feature.input} rises."
-        if gain.held:
-            left = f" It does without {listed(list(gain.results))}, which would take part of that effect."
-            yield Check("pass", f"{text} The sensor is held to it.{left * bool(gain.results)}")
-            figures = evidence.spec.figures
-            if not evidence.spec.reference and (figures["test_rmse"] or 0) > (figures["mean_rmse"] or np.inf):
-                yield Check("note", UNSEEN.format(name))
-        elif abs(own[name] / gain.value - 1) <= OFF or gain.lower <= own[name] <= gain.upper:
-            yield Check("pass", f"{text} The sensor's is {number(own[name])}.")
-        else:
-            remedy = (
-                "Tune no controller on it: the default model, without `target_lags`, is held to the plant's."
-            )
-            yield Check("caution", f"{text} The sensor's is {number(own[name])}. {remedy}")
+        if evidence.training:
+            yield from _found(evidence, gain)
+        elif gain.input in evidence.recipe.signs:
+            yield _since_training(evidence, gain)
+
+
+def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
+    name, own = gain.input, next((e.gain for e in evidence.effects if e.input == gain.input), 0.0)
+    if gain.doubt == "sign":
+        yield _wrong_sign(evidence, gain)
+        return
+    if gain.doubt == "still":
+        text = f"The history cannot tell the plant's gain: {name} moves too little by itself, apart from any "
+        text += "controller or other input. Tune no controller on this sensor."
+        yield Check("caution", f"{text} {_step_test(evidence, gain)}")
+        return
+    text = _stated(evidence, gain)
+    if gain.held:
+        text += " The sensor is held to it."
+        if gain.results:
+            text += f" It does without {listed(list(gain.results))}, which would take part of that effect."
+    else:
+        text += f" The sensor's is {number(own)}."
+
+    if gain.contradiction:
+        low, high = map(number, gain.contradiction)
+        text += f" The history contradicts it, and says {low} to {high}. Check its unit, or remove `gain`."
+        yield Check("fail", text, f"the gain given for {name} is not the plant's")
+    elif not gain.held and abs(own / gain.value - 1) > OFF and not gain.lower <= own <= gain.upper:
+        remedy = "Tune no controller on it: the default model, without `target_lags`, is held to the plant's."
+        yield Check("caution", f"{text} {remedy}")
+    elif not gain.identified:
+        text += " No set-point move or step test confirms it, so tune no controller on it."
+        yield Check("caution", f"{text} {_step_test(evidence, gain)}")
+    else:
+        yield Check("pass", text)
+    figures = evidence.spec.figures
+    useless = (figures["test_rmse"] or 0) > (figures["mean_rmse"] or np.inf)
+    if gain.held and useless and not evidence.spec.reference:
+        yield Check("note", UNSEEN.format(name))
+
+
+def _stated(evidence: Evidence, gain: Gain) -> str:
+    name, value = gain.input, f"{number(gain.value)}{_per(evidence, gain.input)}"
+    interval = f"between {number(gain.lower)} and {number(gain.upper)} with 90 % confidence"
+    if gain.doubt == "unsettled":
+        hour = number(float(step_response(gain, int(3600 / evidence.spec.period))[-1]))
+        text = f"By {_moves(gain)}, the plant's response to {name} is {hour}{_per(evidence, name)} after an "
+        return text + "hour. It goes on for longer than the moves last, so where it settles is unknown."
+    text = {
+        "moves": f"The plant's gain for {name} is {value}, and {interval}, by {_moves(gain)}.",
+        "given": f"The gain for {name} is given as {value}.",
+        "fits": f"Fits of several forms put the gain for {name} at {value}, and {interval}.",
+    }[gain.source]
+    if schedule := gain.schedule:
+        low, high = map(number, gain.value * schedule.factor(np.array([schedule.low, schedule.high])))
+        text += f" It goes from {low} to {high} as {schedule.feature.input} rises"
+        text += ", since it acts through their ratio." if schedule.is_ratio else "."
+    return text
+
+
+def _moves(gain: Gain) -> str:
+    kinds = {
+        f"the moves of {gain.setpoint}": gain.setpoint,
+        f"the steps made by hand while {gain.automatic} was false": gain.automatic,
+    }
+    return listed([words for words, used in kinds.items() if used])
+
+
+def _wrong_sign(evidence: Evidence, gain: Gain) -> Check:
+    name, target = gain.input, evidence.spec.target
+    text = f"More {name} {'raises' if gain.value > 0 else 'lowers'} {target}, against its declared `sign`"
+    if gain.source == "moves":
+        text += f", by {_moves(gain)}. Correct the sign."
+        return Check("fail", text, f"the declared sign of {name} is wrong")
+    text += ". Check the sign. If it is right, a controller hides the plant's gain."
+    return Check("caution", f"{text} Tune no controller on this sensor. {_step_test(evidence, gain)}")
+
+
+def _since_training(evidence: Evidence, trained: Gain) -> Check:
+    """A catalyst ages, so the gain is identified again where the new data has the moves for it."""
+    name = trained.input
+    if not trained.identified:
+        return Check("note", f"The gain for {name} was not identified in training. Tune no controller on it.")
+    found = None
+    with suppress(InputError):
+        found = Gains(inputs=tuple(identify_moved(_prepared(evidence, trained)))).find(name)
+    if not found or found.source != "moves" or found.doubt or trained.doubt:
+        text = (
+            f"The gain for {name} is that of the training data. This data cannot tell whether it still holds."
+        )
+        return Check("note", text)
+    factor = 1.0
+    if trained.schedule and found.schedule and trained.schedule.feature.input == found.schedule.feature.input:
+        factor = float(trained.schedule.factor(np.array(found.schedule.centre)))
+    text = f"In this data the plant's gain for {name} is {number(found.value)}{_per(evidence, name)}, and "
+    text += f"between {number(found.lower)} and {number(found.upper)}. "
+    text += f"In training it was {number(factor * trained.value)}."
+    if found.lower <= factor * trained.upper and factor * trained.lower <= found.upper:
+        return Check("pass", text)
+    return Check("caution", f"{text} Train again, and check the controller's tuning.")
+
+
+def _prepared(evidence: Evidence, trained: Gain) -> Dataset:
+    """With the loop's tags declared, and without a given gain or the training's own split."""
+    recipe = evidence.recipe
+    loop = {"setpoint": trained.setpoint or None, "automatic": trained.automatic or None, "gain": None}
+    tags = recipe.tags | {trained.input: replace(recipe.tags[trained.input], **loop)}
+    return prepare(evidence.history, replace(recipe, tags=tags, refit=True, train_rows=None))
 
 
 def _per(evidence: Evidence, name: str) -> str:
@@ -60,14 +147,17 @@ def _per(evidence: Evidence, name: str) -> str:
 def _step_test(evidence: Evidence, gain: Gain) -> str:
     """Steps of a tenth of the input's range, each long enough to settle."""
     spec = evidence.spec
-    input = next(input for input in spec.inputs if input.name == gain.input)
+    assert evidence.training
+    input = evidence.training.dataset.signals.input(gain.input)
     unit = next((tag.unit for tag in spec.tags if tag.name == gain.input), "")
     step = float(f"{((input.high or 0) - (input.low or 0)) / 10:.1g}")
     size = f"{step:g} {unit}".strip()
     if not spec.timed:
         return f"Add samples in which it alone is changed, by about {size}."
-    ticks = max(SHORTEST_STEP_TICKS, *(feature.lag + 4 * feature.tau for feature in gain.features))
+    delay = max(feature.lag + feature.tau for feature in gain.features)
+    ticks = max(SHORTEST_STEP_TICKS, min(4 * delay, LONGEST_STEP_TICKS))
     return (
         f"Make a step test: in manual and at steady load, move it up and down by about {size}, or as much "
-        f"as is safe, {STEPS} times for {span(ticks * spec.period)} each. Then train again with that data."
+        f"as is safe, {STEPS} times for {span(ticks * spec.period)} each. Then train again with that data, "
+        "and name the loop's auto/manual tag as `automatic`. Moves of its `setpoint` serve as well."
     )

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.held import Held, Response
+from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.gains.study import check_fitted, identify_moved
 from softgauge_trainer.preparation.dataset import Dataset, Labels
@@ -37,7 +38,7 @@ def fit_held(
     holds = (
         recipe.model.kind == "auto" and not recipe.target_lags and recipe.target not in (recipe.inputs or ())
     )
-    gains = [replace(gain, held=holds and not gain.doubt) for gain in identify_moved(dataset)]
+    gains = [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
     if not any(gain.held for gain in gains):
         return fit(dataset), gains
     holding = _Holding(dataset, [gain for gain in gains if gain.held])
@@ -77,6 +78,7 @@ class _Holding:
         if (sound := dataset.signals.sound(self._features, dataset.train.ticks)).mean() > 0.8:
             usable &= sound
         gone = {name for gain in self._gains for name in (gain.input, *gain.results)}
+        gone |= {tag for gain in self._gains for tag in loop_tags(gain.setpoint, gain.automatic)}
         names = tuple(name for name in dataset.candidates if name not in gone)
         if not names:
             names, mean = (self._gains[0].input,), (Member(kind="mean", weight=1),)
@@ -143,6 +145,8 @@ class _Holding:
         for gain, taps in zip(self._gains, self._taps, strict=True):
             weights = np.array([taps.get(feature, 0.0) for feature in features])
             offset = -sum(weight * self._means[feature] for feature, weight in taps.items())
+            if gain.schedule and gain.schedule.is_ratio:
+                offset = 0.0
             column = features.index(self._ahead(gain.schedule.feature)) if gain.schedule else 0
             responses.append(Response(weights, offset, gain.schedule, column))
         return responses
