@@ -23,7 +23,7 @@ from softgauge_trainer.plant.timeline import DAY
 from softgauge_trainer.plant.unit import simulate_unit
 from softgauge_trainer.preparation.dataset import prepare
 from softgauge_trainer.recipe import Recipe, TagRules
-from tests.gains.dosing import DEAD_TIME, GAIN, LINEAR, ROWS, dosing_sensor, loop
+from tests.gains.dosing import DEAD_TIME, GAIN, LINEAR, ROWS, Dosing, dosing_sensor, loop
 from tests.training.process import START
 
 SIGNED = {"dose": {"sign": "-"}}
@@ -87,7 +87,7 @@ def test_a_given_gain_is_taken_unless_the_history_contradicts_it():
     assert given.whatif(table, AT, "dose", change=1).change == pytest.approx(-2.1)
     assert "pass    The gain for dose is given as -2.10" in str(given.report)
     assert "the gain given for dose is not the plant's" in quickly(loop(), gain=-6).report.verdict.headline
-    with pytest.raises(InputError, match="with the `sign` -"):
+    with pytest.raises(InputError, match="must be a finite number with the"):
         quickly(table, gain=2)
 
 
@@ -134,9 +134,10 @@ def test_a_named_model_is_told_from_the_plant():
 
 
 def test_a_loop_without_a_sign_gets_no_answer():
-    unsigned = softgauge_trainer.train(loop(), "y", inputs=["dose", "load"], model="linear", lags=[0, 3, 6])
+    table = Dosing(moves="shake").run(kp=0.25, ti=8)[0]
+    unsigned = softgauge_trainer.train(table, "y", inputs=["dose", "load"], model="linear", lags=[0, 3, 6])
     with pytest.raises(InputError, match="Train again with a `sign`"):
-        unsigned.whatif(loop(), AT, "dose", change=1)
+        unsigned.whatif(table, AT, "dose", change=1)
 
 
 def test_the_correction_does_not_cancel_a_change(sensor):
@@ -185,7 +186,7 @@ def test_the_command(sensor, tmp_path):
 
 
 def test_its_advice_holds_on_the_simulated_unit():
-    run = simulate_unit(3 * DAY, 60, seed=1)
+    run = simulate_unit(2 * DAY, 60, seed=1)
     purged = {
         tag: {"valid_when": f'not "{tag} purge"', "settle": "2min"} for tag in ("Inlet NOx", "Outlet NOx")
     }

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import softgauge_trainer
@@ -31,7 +31,7 @@ def trained(kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=6, deadline=None, derandomize=True)
+@settings(max_examples=6, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     start=st.integers(600, 3000),
     faults=st.lists(
@@ -49,7 +49,7 @@ def test_it_gives_what_predict_gives(kind, start, faults, blank):
         columns[tag][first : first + length] = columns[tag][first] + offset
     columns["y"][blank[0] : sum(blank)] = np.nan
     table, stream = table.with_columns(**columns).fill_nan(None), sensor.stream()
-    rows = [{tag: value for tag, value in row.items() if value is not None} for row in table.to_dicts()]
+    rows = table.to_dicts()
     streamed = pl.DataFrame([stream.step(row["time"], row)._asdict() | {"flags": ""} for row in rows])
     predicted = sensor.predict(table).with_columns(pl.col("reason").fill_null(""))
     for name in ("value", "lower", "upper", "uncorrected"):

@@ -13,7 +13,7 @@ from softgauge_edge.sensor.spec import Feature, Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.feed import Feed
 from softgauge_trainer.gains.measurements import Measurements
-from softgauge_trainer.gains.noise_model import NoiseModel, solve
+from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.dataset import Dataset, Labels
@@ -22,8 +22,8 @@ from softgauge_trainer.preparation.signals import Signals, read
 FEWEST_MOVES = 4
 RESTING = 0.8
 """The share of the time for which a set point that nobody declared must stand still."""
-TRACKING = 0.4
-"""The target settles within this share of a set point's moves, as a root mean square."""
+TRACKING, OFF_TRACK = 3.5, 0.4
+"""The t statistic with which the target follows such a set point, and the share by which it may fall short."""
 STEP_TICKS, STEP_SIGMAS = 3, 5.0
 """A step is a change between the means of so many ticks, of so many times the usual change."""
 LEAST_STEP = 0.3
@@ -32,6 +32,8 @@ BY_HAND = 0.8
 """The share of an input's own steps that fall in the state of a flag that nobody declared."""
 FED_FORWARD = ((0, 0.0), (1, 0.0), (2, 1.0), (3, 4.0))
 MOST_FED_FORWARD = 12
+TWIN, LATER = 0.9, 0.25
+"""A squared correlation, and the share by which a correlation is greater afterwards than before."""
 SOON = 27
 """Ticks. A result shows within these, or within a third of the usual rest between moves."""
 FLAG_VALUES = 3
@@ -126,15 +128,14 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
     inside = minimum_filter1d(during & signals.running, 4 * STEP_TICKS + 1, mode="constant")
     if not inside.any():
         return steps
-    taps = [
-        Feature(input=tag, lag=lag, tau=tau) for tag in others[:MOST_FED_FORWARD] for lag, tau in FED_FORWARD
-    ]
-    table = signals.features([Feature(input=name), *taps], np.arange(len(during)))
+    names = [name, *others[:MOST_FED_FORWARD]]
+    taps = [Feature(input=tag, lag=lag, tau=tau) for tag in names for lag, tau in FED_FORWARD]
+    table = signals.features(taps, np.arange(len(during)))
     changes = np.nan_to_num(np.diff(table, axis=0, prepend=np.nan))
     # The mean of the next few ticks, less that of the last few.
-    for _ in range(2):
-        changes = uniform_filter1d(changes, STEP_TICKS, axis=0)
-    moved, causes = STEP_TICKS * changes[inside, 0], standardised(changes[inside, 1:])
+    changes = STEP_TICKS * uniform_filter1d(uniform_filter1d(changes, STEP_TICKS, axis=0), STEP_TICKS, axis=0)
+    upstream = np.repeat(_upstream(changes[:, :: len(FED_FORWARD)], inside), len(FED_FORWARD))
+    moved, causes = changes[inside, 0], standardised(changes[inside][:, upstream])
     if len(moved) > 10 * causes.shape[1] > 0:
         moved = moved - causes @ solve(causes, moved)
     steps[inside] = moved
@@ -146,31 +147,43 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
     return np.roll(steps * peaks, -1)
 
 
+def _upstream(changes: Floats, during: Bools) -> Bools:
+    """Which columns of ticks x tags a feed-forward could follow: not a view of the first, nor later than it."""
+    own = standardised(changes[during])
+    twins = (own[:, 0] @ own / len(own)) ** 2 > TWIN
+    later, earlier = (np.abs(own[:, 0] @ np.roll(own, shift, axis=0)) for shift in (-STEP_TICKS, STEP_TICKS))
+    return ~twins & (later - earlier < LATER * np.abs(own[:, 0] @ own))
+
+
 def _tracked(signals: Signals, names: Sequence[str], labels: Labels) -> str:
     """The tag that moves in steps, to each of which the target then settles."""
-    misses = {
-        name: _miss(signals.values[labels.ticks, signals.column(name)], labels.values) for name in names
-    }
-    best = min(misses, key=misses.__getitem__, default="")
-    return best if best and misses[best] < TRACKING else ""
+    table = signals.values[labels.ticks]
+    evidence = {name: _tracking(table[:, signals.column(name)], labels.values) for name in names}
+    return max((name for name in names if evidence[name] > TRACKING), key=evidence.__getitem__, default="")
 
 
-def _miss(wanted: Floats, y: Floats) -> float:
-    """How far the target ends from each level of a tag, over the size of that tag's moves.
+def _tracking(wanted: Floats, y: Floats) -> float:
+    """The t statistic of the target's settling at each level of a tag, or 0 if it does not do so one for one.
 
-    A tag that only samples the target and holds it misses by a whole move, since the target goes on ahead.
+    Where a tag only samples the target and holds it, the target is by then nearer to the next level.
     """
     wanted, y = wanted[np.isfinite(wanted)], y[np.isfinite(wanted)]
     starts = np.flatnonzero(np.diff(wanted, prepend=np.nan))
-    if len(starts) > (1 - RESTING) * len(wanted):
-        return np.inf
+    if not 0 < len(starts) <= (1 - RESTING) * len(wanted) or abs(np.mean(y - wanted)) > y.std():
+        return 0.0
+    # The ticks of a ramp between two levels are no rests.
     lengths = np.diff(starts, append=len(wanted))
-    rests = lengths >= np.sum(lengths**2) / np.sum(lengths) / 4
+    rests = lengths >= np.sum(lengths**2) / np.sum(lengths) / 8
     starts, ends = starts[rests], (starts + lengths)[rests]
-    if len(starts) <= FEWEST_MOVES or not np.ptp(wanted[starts]):
-        return np.inf
+    if len(starts) <= FEWEST_MOVES + 1:
+        return 0.0
     settled = np.array([y[(start + end) // 2 : end].mean() for start, end in zip(starts, ends, strict=True)])
-    return float(np.sqrt(np.mean((settled - wanted[starts]) ** 2) / np.mean(np.diff(wanted[starts]) ** 2)))
+    levels = wanted[starts] - wanted.mean()
+    X = np.column_stack([levels[:-1], levels[1:], np.ones(len(levels) - 1)])
+    weights = solve(X, settled[:-1])
+    error = standard_errors(X, settled[:-1] - X @ weights, np.eye(3)[:, :1])[0]
+    tracks = abs(weights[0] - 1) < OFF_TRACK and abs(weights[1]) < OFF_TRACK
+    return float(weights[0] / (error + 1e-300)) if tracks else 0.0
 
 
 def _mode(signals: Signals, name: str, names: Sequence[str], others: Sequence[str], last: int) -> str:
