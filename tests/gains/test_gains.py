@@ -134,7 +134,7 @@ def test_a_named_model_is_told_from_the_plant():
 
 
 def test_a_loop_without_a_sign_gets_no_answer():
-    table = Dosing(moves="shake").run(kp=0.25, ti=8)[0]
+    table = Dosing(moves="none").run(kp=0.25, ti=8)[0]
     unsigned = softgauge_trainer.train(table, "y", inputs=["dose", "load"], model="linear", lags=[0, 3, 6])
     with pytest.raises(InputError, match="Train again with a `sign`"):
         unsigned.whatif(table, AT, "dose", change=1)

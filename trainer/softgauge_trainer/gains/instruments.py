@@ -11,7 +11,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Feature, Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
-from softgauge_trainer.feed import Feed
+from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.gains.measurements import Measurements
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.history import History
@@ -23,7 +23,7 @@ FEWEST_MOVES = 4
 RESTING = 0.8
 """The share of the time for which a set point that nobody declared must stand still."""
 TRACKING, OFF_TRACK = 3.5, 0.4
-"""The t statistic with which the target follows such a set point, and the share by which it may fall short."""
+"""The t statistic with which the target follows such a set point, and by what share it may be off."""
 STEP_TICKS, STEP_SIGMAS = 3, 5.0
 """A step is a change between the means of so many ticks, of so many times the usual change."""
 LEAST_STEP = 0.3
@@ -47,6 +47,8 @@ class Instruments:
     automatic: str
     moves: Floats
     """Ticks x instruments, of which there may be none."""
+    by_hand: Ints
+    """The ticks of the steps made by hand."""
 
     @property
     def tags(self) -> set[str]:
@@ -66,18 +68,20 @@ def find_instruments(dataset: Dataset, labels: Labels, name: str, others: Sequen
     rules, history, period = dataset.recipe.tags[name], dataset.history, dataset.timing.period
     setpoint, automatic = rules.setpoint or "", rules.automatic or ""
     if not history.timed:
-        return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)))
+        return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)), np.arange(0))
     if not setpoint and not automatic:
         tags = [tag for tag in dataset.candidates if tag != name]
         setpoint = _tracked(dataset.signals, [*tags, *dataset.unfit], labels)
-        automatic = _mode(dataset.signals, name, tags, others, labels.ticks[-1])
+        automatic = _mode(dataset.unvetted, name, tags, others, labels.ticks[-1])
     wanted, closed = loop_signals(history, period, setpoint, automatic)
     changes = np.nan_to_num(np.diff(wanted, prepend=np.nan)) * closed
-    steps = own_steps(dataset.signals, name, others, ~closed)
+    steps = own_steps(dataset.unvetted, name, others, ~closed)
     # In manual a set point does nothing, and often tracks the reading.
     changes[1:] *= closed[:-1]
     moving = [moves for moves in (changes, steps) if np.count_nonzero(moves[: labels.ticks[-1]]) > 1]
-    return Instruments(setpoint, automatic, np.reshape(moving, (-1, len(closed))).T.cumsum(axis=0))
+    return Instruments(
+        setpoint, automatic, np.reshape(moving, (-1, len(closed))).T.cumsum(axis=0), np.flatnonzero(steps)
+    )
 
 
 def loop_signals(history: History, period: float, setpoint: str, automatic: str) -> tuple[Floats, Bools]:
@@ -87,9 +91,12 @@ def loop_signals(history: History, period: float, setpoint: str, automatic: str)
         inputs["setpoint"] = Input(name=setpoint, probes=(Probe(source=setpoint),))
     if automatic:
         inputs["automatic"] = running_input(automatic)
+    unknown = np.full(len(tick_span(history, period)), np.nan)
+    if not inputs:
+        return unknown, np.ones(len(unknown), dtype=bool)
     feed = Feed(history, period, tags_of([*inputs.values()]), None, False)
-    table = read(feed.blocks(), [*inputs.values()], feed.columns).T if inputs else []
-    signals, unknown = dict(zip(inputs, table, strict=True)), np.full(len(feed.span), np.nan)
+    blocks = list(feed.blocks())
+    signals = {role: read(blocks, [input], feed.columns)[:, 0] for role, input in inputs.items()}
     return signals.get("setpoint", unknown), signals.get("automatic", unknown) != 0
 
 
@@ -148,7 +155,7 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
 
 
 def _upstream(changes: Floats, during: Bools) -> Bools:
-    """Which columns of ticks x tags a feed-forward could follow: not a view of the first, nor later than it."""
+    """Which columns of ticks x tags a feed-forward could follow: no view of the first, nor later."""
     own = standardised(changes[during])
     twins = (own[:, 0] @ own / len(own)) ** 2 > TWIN
     later, earlier = (np.abs(own[:, 0] @ np.roll(own, shift, axis=0)) for shift in (-STEP_TICKS, STEP_TICKS))
@@ -163,7 +170,7 @@ def _tracked(signals: Signals, names: Sequence[str], labels: Labels) -> str:
 
 
 def _tracking(wanted: Floats, y: Floats) -> float:
-    """The t statistic of the target's settling at each level of a tag, or 0 if it does not do so one for one.
+    """The t statistic of the target's settling at each level of a tag, or 0 if that is not one for one.
 
     Where a tag only samples the target and holds it, the target is by then nearer to the next level.
     """

@@ -1,16 +1,18 @@
 """The gains of a training: identified for the inputs that the plant moves, and checked for the others."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 from msgspec.structs import replace
 
+from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import NORMAL_90, Feature
 from softgauge_trainer.gains.causality import Causality
 from softgauge_trainer.gains.identification import MODEL_ERROR
-from softgauge_trainer.gains.instruments import find_instruments
+from softgauge_trainer.gains.instruments import FEWEST_MOVES, find_instruments
 from softgauge_trainer.gains.moved import FEWEST_ROWS, MovedInput, as_given
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.gains.record import Gain
@@ -37,32 +39,47 @@ def identify_moved(dataset: Dataset) -> list[Gain]:
     if not moved:
         return []
     inputs, dataset = dataset.candidates, _with_every_tag(dataset, signed)
+    found = (_identify(dataset, name, signed, inputs) for name in moved)
+    return [gain for gain in found if gain]
+
+
+def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequence[str]) -> Gain | None:
+    recipe, timing = dataset.recipe, dataset.timing
     # A step test is often the last thing in a history.
-    labels = _sound(dataset, dataset.labels if recipe.refit else dataset.train)
-    labels = labels[:: min(len(labels) // MOST_ROWS + 1, max(dataset.timing.ticks(FINEST_SECONDS), 1))]
-    recent = labels[-MOST_ROWS:]
+    every = dataset.labels if recipe.refit else dataset.train
+    every = every[:: min(len(every) // MOST_ROWS + 1, max(timing.ticks(FINEST_SECONDS), 1))]
+    recent = _sound(dataset, every)[-MOST_ROWS:]
     names = _most_related(dataset, recent, signed, recipe.inputs or ())
-    causality, found = _causality(dataset, dataset.signals, names, recent), []
-    for name in moved:
-        column = names.index(name)
-        results = [names[at] for at in causality.results(column, OF_MOVED) if names[at] not in signed]
-        ranked = (names[at] for at in np.argsort(-causality.relevance(column), kind="stable"))
-        others = [other for other in ranked if other != name and other not in results]
-        instruments = find_instruments(dataset, labels, name, others)
-        moving = MovedInput(dataset, name, [tag for tag in others if tag not in instruments.tags], inputs)
-        gain = moving.from_moves(labels, instruments.moves, results) if instruments.moves.size else None
-        if gain is None or gain.doubt == "still":
-            gain = moving.from_fits(recent, causality, column) or gain
-        if gain is None:
-            continue
-        followers = set(moving.results if gain.source == "moves" else results) - instruments.tags
-        if (given := recipe.tags[name].gain) is not None:
-            gain = as_given(gain, given)
-        elif gain.responds and gain.value * recipe.signs[name] < 0:
-            gain = replace(gain, doubt="sign")
-        gain = replace(gain, results=tuple(tag for tag in inputs if tag in followers))
-        found.append(replace(gain, setpoint=instruments.setpoint, automatic=instruments.automatic))
-    return found
+    causality, column = _causality(dataset, dataset.signals, names, recent), names.index(name)
+    results = [names[at] for at in causality.results(column, OF_MOVED) if names[at] not in signed]
+    ranked = (names[at] for at in np.argsort(-causality.relevance(column), kind="stable"))
+    others = [other for other in ranked if other != name and other not in results]
+
+    instruments = find_instruments(dataset, every, name, others)
+    dataset = _with_step_tests(dataset, instruments.by_hand)
+    moving = MovedInput(dataset, name, [tag for tag in others if tag not in instruments.tags], inputs)
+    gain = None
+    if instruments.moves.size:
+        gain = moving.from_moves(_sound(dataset, every), instruments.moves, results)
+    if gain is None or gain.doubt == "still":
+        gain = moving.from_fits(recent, causality, column) or gain
+    if gain is None:
+        return None
+    followers = set(moving.results if gain.source == "moves" else results) - instruments.tags
+    gain = replace(gain, setpoint=instruments.setpoint, automatic=instruments.automatic)
+    gain = replace(gain, results=tuple(tag for tag in inputs if tag in followers))
+    if (given := recipe.tags[name].gain) is not None:
+        return as_given(gain, given)
+    return replace(gain, doubt="sign") if gain.responds and gain.value * recipe.signs[name] < 0 else gain
+
+
+def _with_step_tests(dataset: Dataset, steps: Ints) -> Dataset:
+    """A step test breaks the relations of the closed loop, and so can be taken for a faulty stretch."""
+    faults = [one for one in dataset.stretches if in_faulty([one], steps).sum() < FEWEST_MOVES]
+    if len(faults) == len(dataset.stretches):
+        return dataset
+    signals = dataset.unvetted.without(in_faulty(faults, np.arange(len(dataset.signals.values))))
+    return dataclasses.replace(dataset, signals=signals, stretches=faults)
 
 
 def check_fitted(
