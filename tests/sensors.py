@@ -14,9 +14,12 @@ from softgauge_edge.sensor.spec import (
     Input,
     Probe,
     Reference,
+    Relation,
+    Scale,
     SelfTest,
     Sensor,
     Tag,
+    Term,
 )
 from softgauge_edge.sensor.tags import running_input, tags_of
 
@@ -26,24 +29,35 @@ def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe)
     return Input(name=name, probes=probes, median=median, ride_through=ride_through, low=low, high=high)
 
 
-def sized_input(name, loss=100.0, stay=None, leap=None, **fields):
+def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gain=0.0, **fields):
     """An input about 0 with a range of ±10, which moves by 0.1 in a tick and by 8 in the end."""
+    wander = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0)
     doubt = Doubt(
-        wander=(0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0), mean=0.0, band=1.0, stay=stay, leap=leap, loss=loss
+        wander=wander,
+        mean=0.0,
+        loss=loss,
+        scales=(Scale(lag=2, floor=floor),) if floor else (),
+        leaps=tuple(leap + 2 * (size - wander[0]) for size in wander) if leap else (),
+        least_gain=least_gain,
     )
     input = plain_input(name, **{"low": -10.0, "high": 10.0, **fields})
-    return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0))
+    return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0), relations=tuple(relations))
 
 
-def budgeted(weights, stay=None, inputs=(), **budget):
+def equal_to(name, *witnesses, limit=1.0):
+    """The relation in which the input `name` is the mean of its witnesses."""
+    terms = [Term(input=witness, weights=(-1 / len(witnesses), 0, 0, 0)) for witness in witnesses]
+    return Relation(terms=(Term(input=name, weights=(1, 0, 0, 0)), *terms), limit=limit)
+
+
+def budgeted(weights, floor=None, inputs=(), **budget):
     """The fields that give `linear_graph(weights)` an error budget. An input with under 0.25 is minor."""
     totals = {}
     for key, weight in weights.items():
         name = key.input if isinstance(key, Feature) else key
         totals[name] = totals.get(name, 0) + abs(weight)
-    made = [sized_input(name, 8 * total, stay) for name, total in totals.items()]
-    budget = Budget(weights=tuple(map(abs, weights.values())), **{"worthless": 2.0, **budget})
-    return {"inputs": [*made, *inputs], "budget": budget}
+    made = [sized_input(name, 8 * total, floor) for name, total in totals.items()]
+    return {"inputs": [*made, *inputs], "budget": Budget(**{"worthless": 2.0, "patient": True, **budget})}
 
 
 def bias_reference(every=10, delay=0, ride_through=None, input=None, **fields):

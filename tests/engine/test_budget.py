@@ -4,22 +4,15 @@ from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.quality import BAD, GOOD
-from softgauge_edge.sensor.spec import Envelope, Feature, Probe
+from softgauge_edge.sensor.spec import Feature, Probe
 from tests.engine.driving import bind, block, nan, reasons, run
-from tests.sensors import budgeted, sized_input
+from tests.sensors import budgeted, plain_input, sized_input
 
 MOVING = 5 * np.sin(np.arange(300) / 3)
-TIED = Envelope(
-    features=tuple(Feature(input=tag) for tag in "abc"),
-    mean=(0,) * 3,
-    scale=(3,) * 3,
-    precision=np.linalg.inv(np.full((3, 3), 0.99) + 0.01 * np.eye(3)).tolist(),
-    limit=20,
-)
 
 
-def sized(weights, envelope=None, **budget):
-    return bind(weights, envelope=envelope, **budgeted(weights, **budget))
+def sized(weights, **budget):
+    return bind(weights, **budgeted(weights, **budget))
 
 
 def half_widths(estimates):
@@ -89,27 +82,6 @@ def test_a_dead_or_late_link_is_uncertain_at_once_and_then_bad():
     assert reasons(run(binding, a=[0], b=0, doubtful=["a", "b"]))[0].startswith("input_uncertain")
 
 
-def test_a_tag_that_is_stuck_with_its_noise_on_is_frozen():
-    stuck = with_fault(MOVING, slice(100, None), 2.0 + np.random.default_rng(0).normal(0, 0.05, 200))
-    found = reasons(run(sized({"a": 1.0}, stay=20), a=stuck))
-    assert set(found[:120]) == {"ok"}
-    assert set(found[123:]) == {"frozen:a"}
-
-
-def test_a_tag_at_odds_with_the_others_matters_as_much_as_the_model_depends_on_it():
-    estimates = run(sized({"a": 1.0, "b": 1.0, "c": 0.01}, TIED), a=[1, 1, 6], b=1, c=[1, 6, 1])
-    assert reasons(estimates) == ["ok", "ok", "outside_envelope:a"]
-    assert estimates.flags[1, 0] == ("outside_envelope:c",)
-    assert half_widths(estimates)[2] == pytest.approx(5, rel=0.05)
-
-
-@pytest.mark.parametrize("other", [nan, -9.0])
-def test_a_lost_or_drifting_minor_tag_hides_no_fault_of_another(other):
-    estimates = run(sized({"a": 1.0, "b": 1.0, "c": 0.01}, TIED), a=[1, 6], b=1, c=other)
-    assert estimates.quality[:, 0].tolist() == [0, 1]
-    assert "outside_envelope:a" in estimates.flags[1, 0]
-
-
 def test_a_watched_tag_in_a_new_state_is_uncertain_and_its_loss_is_only_a_flag():
     estimates = run(sized({"a": 1.0}, inputs=[sized_input("c")]), a=MOVING[:9], c=[12] + [nan] * 8)
     assert (reasons(estimates)[0], reasons(estimates)[-1]) == ("out_of_range:c", "ok")
@@ -128,8 +100,8 @@ def test_the_references_own_accuracy_widens_the_interval():
     assert half_widths(run(sized({"a": 1.0}, accuracy=2.0), a=[0]))[0] == pytest.approx(np.hypot(1, 2))
 
 
-def test_a_sensor_with_no_budget_is_uncertain_until_a_fault_has_left_its_filters():
-    binding = bind({Feature(input="a", tau=10.0): 1.0}, inputs=[sized_input("a")])
+def test_a_fault_whose_effect_is_unknown_is_uncertain_until_it_has_left_the_filters():
+    binding = bind({Feature(input="a", tau=10.0): 1.0}, inputs=[plain_input("a", low=-10.0)])
     found = reasons(run(binding, a=with_fault(np.zeros(200), slice(50, 60), -15)))
     assert (set(found[50:85]), set(found[100:])) == ({"out_of_range:a"}, {"ok"})
 
@@ -166,11 +138,6 @@ def test_a_leap_to_a_substitute_value_is_doubted_from_its_first_tick():
     assert (reasons(faulty)[100], set(reasons(faulty)[120:])) == ("jumped:a", {"ok"})
 
 
-def test_two_inputs_that_stand_still_together_are_a_steady_plant():
-    steady = with_fault(MOVING, slice(100, None), 2.0 + np.random.default_rng(0).normal(0, 0.05, 200))
-    assert set(reasons(run(sized({"a": 1.0, "b": 1.0}, stay=20), a=steady, b=-steady))) == {"ok"}
-
-
 def test_one_wrong_probe_of_three_is_a_flag_and_one_of_two_is_a_doubt():
     found = []
     for tags in ("abc", "ab"):
@@ -178,24 +145,6 @@ def test_one_wrong_probe_of_three_is_a_flag_and_one_of_two_is_a_doubt():
         found += [run(bind({"v": 1.0}, **budgeted({"v": 1.0}, inputs=[voted])), a=[0.0], b=8.0, c=8.1)]
     assert [reasons(each)[0] for each in found] == ["ok", "probes_disagree:v"]
     assert found[0].flags[0, 0] == ("probes_disagree:v",)
-
-
-def test_of_two_tags_that_part_only_one_is_taken_to_be_off():
-    pair = replace(
-        TIED, features=TIED.features[:2], mean=(0, 0), scale=(3, 3), precision=((50, -49), (-49, 50))
-    )
-    estimates = run(sized({"a": 1.0, "b": -1.0}, pair), a=[3.0], b=-3.0)
-    assert set(estimates.flags[0, 0]) == {"outside_envelope:a", "outside_envelope:b"}
-    assert half_widths(estimates)[0] == pytest.approx(6, rel=0.1)
-
-
-@pytest.mark.parametrize(("end", "doubted"), [(140, 40), (None, 65)])
-def test_a_bias_that_comes_as_a_leap_is_doubted_until_it_goes_or_is_old(end, doubted):
-    signal = MOVING / 5
-    biased = with_fault(signal, slice(100, end), signal[100:end] + 5)
-    found = reasons(run(sized({"a": 1.0}, inputs=[sized_input("a", leap=1.0)]), a=biased))
-    assert set(found[100 : 100 + doubted]) == {"jumped:a"}
-    assert set(found[:100] + found[101 + doubted :]) == {"ok"}
 
 
 @pytest.mark.parametrize(("own", "during"), [(2.0, "ok"), (nan, "refilling")])

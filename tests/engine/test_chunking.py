@@ -2,12 +2,24 @@ import numpy as np
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine, Estimates
 from softgauge_edge.engine.grid import Block, Grid
-from softgauge_edge.sensor.spec import Ageing, Envelope, Fallback, Feature, Input, Liveness, Probe
+from softgauge_edge.sensor.spec import (
+    Ageing,
+    Difficulty,
+    Fallback,
+    Feature,
+    Input,
+    Liveness,
+    Probe,
+    Relation,
+    Term,
+    Witness,
+)
 from tests.engine.driving import bind, block, in_chunks, reasons
-from tests.sensors import bias_reference, budgeted, plain_input, sized_input
+from tests.sensors import bias_reference, budgeted, equal_to, plain_input, sized_input
 
 TICKS = 160
 seeded = settings(max_examples=15, deadline=None, derandomize=True, phases=[Phase.generate])
@@ -17,19 +29,23 @@ seeds, cuts = st.integers(0, 2**32 - 1), st.sets(st.integers(1, TICKS - 1), max_
 @pytest.fixture(scope="module")
 def bindings():
     lagged = {Feature(input="a", lag=7): 1.0, Feature(input="a", lag=2, tau=4.0): 2.0, "b": -1.0}
-    envelope = Envelope(
-        features=(Feature(input="a"), Feature(input="b")),
-        mean=(0.0, 0.0),
-        scale=(3.0, 3.0),
-        precision=((2.0, -1.0), (-1.0, 2.0)),
-        limit=9.0,
+    witnessed = replace(plain_input("b"), relations=(equal_to("b", "a", limit=6.0),))
+    smooth = Relation(
+        terms=(Term(input="a", weights=(0.5, 0.2, 0.3, 0)), Term(input="b", weights=(-1, 0, 0, 0.01))),
+        limit=5.0,
     )
+    doubted = [
+        sized_input("a", median=3, leap=2.5, floor=0.3, relations=[smooth, equal_to("a", "y", limit=4.0)]),
+        sized_input("b", leap=1.5, floor=0.5, least_gain=0.5),
+    ]
+    watching = {"witnesses": (Witness(name="y", frozen=3),), "recent": 2.0}
+    moving = Difficulty(terms=(Term(input="a", weights=(1, 0, -1, 0)),), variance=0.3, two_sided=True)
     voted = Input(name="v", probes=(Probe(source="a"), Probe(source="b + c", derived=True)), disagreement=9.0)
     sized = {**lagged, "c": 0.1}
     ageing = Ageing(correction=bias_reference().correction, weights=(0,))
     lively = bias_reference(1, 1, ride_through=8, liveness=Liveness(span=3.0, floor=0.5))
     return [
-        bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2)], hold=2, envelope=envelope),
+        bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2), witnessed], hold=2),
         bind({"v": 1.0}, "voted", inputs=[voted], running="c > -6", hold=0),
         bind(
             lagged,
@@ -44,18 +60,22 @@ def bindings():
         bind(
             sized,
             "aged",
-            envelope=envelope,
+            **watching,
             **budgeted(
                 sized,
-                4,
-                [sized_input("a", median=3, leap=2.5), sized_input("b", leap=3.0)],
-                remoteness=0.1,
+                inputs=doubted,
+                difficulties=(moving,),
+                unknown=5.0,
                 ageing=ageing,
                 tolerance=2.0,
             ),
         ),
         bind(
-            sized, "sized lab", reference=bias_reference(6, 3, window=2), envelope=envelope, **budgeted(sized)
+            sized,
+            "sized lab",
+            reference=bias_reference(6, 3, window=2),
+            **watching,
+            **budgeted(sized, inputs=doubted),
         ),
         bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized)),
     ]

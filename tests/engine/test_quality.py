@@ -4,7 +4,7 @@ import pytest
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.expression import Expression
-from softgauge_edge.sensor.spec import Envelope, Fallback, Feature, Input, Probe
+from softgauge_edge.sensor.spec import Fallback, Feature, Input, Probe
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.sensors import plain_input
 
@@ -24,31 +24,6 @@ def test_an_uncertain_a_frozen_and_an_out_of_range_input_are_named():
     binding = bind({"a": 1.0, "b": 1.0}, inputs=[plain_input("b", frozen=1, high=5.0)])
     assert reasons(run(binding, a=1, b=[1, 1, 1, 2, 6])) == ["ok", "ok", "frozen:b", "ok", "out_of_range:b"]
     assert reasons(run(binding, a=1, b=[1], doubtful=["a"])) == ["input_uncertain:a"]
-
-
-def test_the_envelope_names_the_tag_that_left_the_others():
-    together = np.linalg.inv(np.full((3, 3), 0.99) + 0.01 * np.eye(3))
-    features = tuple(Feature(input=tag) for tag in "abc")
-    envelope = Envelope(
-        features=features, mean=(0,) * 3, scale=(1,) * 3, precision=together.tolist(), limit=20
-    )
-    binding = bind({"a": 1.0, "b": 1.0}, inputs=[plain_input("c")], envelope=envelope, hold=0)
-    estimates = run(binding, a=[2, 2, 2], b=[2, 0, 2], c=[2, 2, nan])
-    assert reasons(estimates) == ["ok", "outside_envelope:b", "unverified:c"]
-
-
-def test_a_tag_with_a_tolerance_of_its_own_is_flagged_within_the_whole_limit():
-    features = tuple(Feature(input=tag) for tag in "ab")
-    envelope = Envelope(
-        features=features,
-        mean=(0, 0),
-        scale=(1, 1),
-        precision=((1, 0), (0, 1)),
-        limit=99,
-        tolerances=(3, None),
-    )
-    estimates = run(bind({"a": 1.0, "b": 1.0}, envelope=envelope), a=[2, -4, 0], b=[2, 0, 4])
-    assert reasons(estimates) == ["ok", "outside_envelope:a", "ok"]
 
 
 def test_a_stopped_unit_is_bad():

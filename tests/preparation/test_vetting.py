@@ -12,7 +12,7 @@ import softgauge_trainer
 from softgauge_trainer.history import from_frame
 from softgauge_trainer.plant.unit import simulate_unit
 from softgauge_trainer.preparation.dataset import prepare
-from softgauge_trainer.preparation.faults import still_limit
+from softgauge_trainer.preparation.faults import SHORTEST_FREEZE_TICKS, still_limit
 from softgauge_trainer.preparation.leaks import find_leaks
 from softgauge_trainer.preparation.repeats import first_of_each
 from softgauge_trainer.recipe import Recipe
@@ -222,6 +222,15 @@ def test_the_simulated_unit_is_honest(target):
 def test_a_lively_tag_that_stopped_once_has_stuck_and_one_that_returns_rests():
     readings = np.random.default_rng(0).normal(size=2000)
     readings[100:200] = 5
-    assert still_limit(readings) == 2
+    assert still_limit(readings) == SHORTEST_FREEZE_TICKS
     readings[900:1000] = 5
     assert still_limit(readings) == 200
+
+
+@pytest.mark.parametrize("hours", [2, 3, 24])
+def test_a_long_freeze_of_a_coarse_reading_sets_no_limit_of_its_own(hours):
+    readings = (3 + np.sin(np.arange(20_000) / 40) + np.random.default_rng(0).normal(0, 0.03, 20_000)).round(
+        1
+    )
+    readings[5000 : 5000 + 60 * hours] = readings[5000]
+    assert still_limit(readings) < 100

@@ -38,6 +38,9 @@ def describe(sensor: SensorFile) -> dict[str, Any]:
             for input in spec.inputs
         },
         "tags": {tag.name: {"unit": tag.unit, "low": tag.low, "high": tag.high} for tag in tags},
+        "witnesses": {
+            tag.name: {"unit": tag.unit, "low": tag.low, "high": tag.high} for tag in spec.witnesses
+        },
         "map": usual_map(spec),
         "figures": spec.figures,
         "verdict": msgspec.to_builtins(spec.verdict),
@@ -78,6 +81,12 @@ def as_text(about: dict[str, Any]) -> str:
     lines += ["", "Inputs:", *(f"  {name}: {_dynamics(taps)}" for name, taps in about["inputs"].items())]
     lines += ["", "Tags for the gateway to map, with their range in training:"]
     lines += [f"  {name}: {_range(tag)}" for name, tag in about["tags"].items()]
+    if witnesses := about["witnesses"].items():
+        lines += [
+            "",
+            "Witnesses, which it can do without:",
+            *(f"  {name}: {_range(tag)}" for name, tag in witnesses),
+        ]
     return "\n".join(map(printable, lines))
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.sensor.vouching import cost_of_absence
 from softgauge_edge.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source, read_history
 from softgauge_trainer.history.names import fold, split_unit
@@ -112,6 +113,7 @@ def check_map(specs: Sequence[Sensor], sources: Sequence[Source]) -> None:
     """A mistyped name would leave the sensor on the tag that the map was to replace."""
     known = {tag for spec in specs for tag in (*tags_read(spec), *sources_of(recipe_of(spec), spec.target))}
     known |= {ours for spec in specs for ours in usual_map(spec)}
+    known |= {tag.name for spec in specs for tag in spec.witnesses}
     spellings = {fold(split_unit(tag)[0]) for tag in known}
     for name in (name for source in sources for name in source.map):
         if fold(split_unit(name)[0]) not in spellings:
@@ -123,6 +125,9 @@ def check_map(specs: Sequence[Sensor], sources: Sequence[Source]) -> None:
 def misfits(spec: Sensor, history: History) -> Iterator[str]:
     """Ways in which the data does not suit the sensor, and that no estimate's quality need show."""
     yield from history.warnings
+    absent = [tag.name for tag in spec.witnesses if not history.find(tag.name)]
+    if cost := cost_of_absence(spec, absent):
+        yield f"The data lacks the witnesses {', '.join(absent)}. {cost}"
     yield from history.recovered.values()
     for name, trained in ({tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}).items():
         if trained and history.find(name) and (unit := history.unit(name)) and unit != trained:

@@ -29,6 +29,7 @@ class Replay:
         # A sensor that reads its own past target rides through on data that lacks it.
         optional = tags_of([input for input in spec.inputs if input.name == spec.target and spec.fallback])
         tags = [tag.name for tag in spec.tags if tag.name not in optional or history.find(tag.name)]
+        tags += [tag.name for tag in spec.witnesses if history.find(tag.name)]
         self.feed = Feed(history, self.period, tags, target, spec.aggregate == "mean")
         self._references: Bools | None = None
         self.thinned = 0

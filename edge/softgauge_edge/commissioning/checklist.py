@@ -17,6 +17,7 @@ from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.sensor.vouching import cost_of_absence
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
 from softgauge_edge.service.lineage import Lineages
 
@@ -37,6 +38,7 @@ def checklist(config: Config) -> Iterator[Finding]:
             for sensor in lineages.assign(deploy_sensor(config, settings, load), others=names):
                 sensors.append(sensor)
                 yield _check_sensor(config, sensor)
+                yield from _check_witnesses(sensor)
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
     yield from check_twins(sensors)
@@ -77,13 +79,22 @@ def _check_sensor(config: Config, sensor: Deployment) -> Finding:
     return Finding(Level.WARN, subject, f"{text} {warning}") if warning else Finding(Level.OK, subject, text)
 
 
+def _check_witnesses(sensor: Deployment) -> Iterator[Finding]:
+    spec = sensor.file.spec
+    if absent := [tag.name for tag in spec.witnesses if tag.name not in sensor.tags]:
+        cost = cost_of_absence(spec, absent) or "It is harder to tell a faulty input from a faulty witness."
+        text = (
+            f"It runs without {', '.join(map(repr, absent))}. {cost} `softgauge-edge browse` proposes nodes."
+        )
+        yield Finding(Level.WARN, f"witnesses of {sensor.name}", text)
+
+
 def _mapped_tags(config: Config, sensor: Deployment) -> list[tuple[Tag, TagMapping]]:
     """With the target's analyser where one is mapped, even if the sensor itself does not read it."""
     spec = sensor.file.spec
     tags = {tag: Tag(name=tag) for tag in config.record.tags}
-    tags |= {
-        tag.name: tag for tag in (Tag(name=spec.target, unit=spec.unit), *spec.reference_tags, *spec.tags)
-    }
+    known = (Tag(name=spec.target, unit=spec.unit), *spec.witnesses, *spec.reference_tags, *spec.tags)
+    tags |= {tag.name: tag for tag in known}
     return [(tag, mapping) for tag in tags.values() if (mapping := config.mapping(sensor.settings, tag.name))]
 
 

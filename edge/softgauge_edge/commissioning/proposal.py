@@ -12,7 +12,7 @@ from softgauge_edge.commissioning.twins import twins
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import load_sensor
-from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.sensor.spec import Tag, Witness
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
 from softgauge_edge.source import DEFAULT_SOURCE
 
@@ -59,7 +59,9 @@ async def propose_tags(config: Config, sources: Sequence[str], under: str) -> li
         lines += _entries(settings.tags)
         for name, tag in own[settings.name].items():
             pick = picks[settings.name, name]
-            lines += [mapped(name, pick)] if pick else _choice(tag, False, match(name), seen)
+            lines += (
+                [mapped(name, pick)] if pick else _choice(tag, isinstance(tag, Witness), match(name), seen)
+            )
     matched = len(chosen) + sum(pick is not None for pick in picks.values())
     left = len(wanted) + len(picks) - matched
     return [*lines, "", f"# {len(config.tags)} kept, {matched} matched by name, {left} left to choose."]
@@ -89,7 +91,7 @@ def _own_tags(sensors: Sequence[Deployment], match: Callable[[str], Match]) -> d
     for sensor in (sensor for group in twins(sensors) for sensor in group):
         spec = sensor.file.spec
         from_lab = sensor.settings.reference or laboratory.takes_lab_results(spec)
-        for tag in (*spec.tags, *(() if from_lab else spec.reference_tags)):
+        for tag in (*spec.tags, *spec.witnesses, *(() if from_lab else spec.reference_tags)):
             if tag.name not in sensor.settings.tags and len(match(tag.name).same) != 1:
                 own.setdefault(sensor.name, {})[tag.name] = tag
     return own
@@ -98,14 +100,14 @@ def _own_tags(sensors: Sequence[Deployment], match: Callable[[str], Match]) -> d
 def _unmapped_tags(
     config: Config, sensors: Sequence[Deployment], own: Mapping[str, Mapping[str, Tag]]
 ) -> tuple[dict[str, Tag], set[str], set[str]]:
-    """The tags that `[tags]` lacks, the names of those that only a reference needs, and of lab results."""
+    """The tags that `[tags]` lacks, the names of those that no sensor must have, and of lab results."""
     wanted, needed, labs = {}, set[str](), set[str]()
     for sensor in sensors:
         settings, spec = sensor.settings, sensor.file.spec
         needed.update(sensor.unmapped)
         if laboratory.takes_lab_results(spec):
             labs.add(spec.target)
-        for tag in (*spec.tags, *spec.reference_tags):
+        for tag in (*spec.witnesses, *spec.tags, *spec.reference_tags):
             from_lab = settings.reference and tag.name == spec.target and tag.name not in sensor.unmapped
             if not (config.mapping(settings, tag.name) or from_lab or tag.name in own.get(settings.name, ())):
                 wanted[tag.name] = tag
@@ -131,7 +133,8 @@ def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[Variable, Obse
         advice = "No variable has this name. Choose one of these, if it is the same signal."
     else:
         advice = "Nothing is like it. Search with `softgauge-edge browse CONFIG WORD`."
-    yield f"# {tag.name}{trained}{', for the reference' if optional else ''}: {advice}"
+    role = ", a witness" if isinstance(tag, Witness) else ", for the reference"
+    yield f"# {tag.name}{trained}{role if optional else ''}: {advice}"
     for variable in match.candidates:
         yield f"# {_quoted(tag.name)} = {_place(variable)}  # {describe(variable, seen)}"
     if (more := match.found - len(match.candidates)) > 0:

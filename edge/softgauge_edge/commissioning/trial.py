@@ -17,6 +17,7 @@ from softgauge_edge.engine.quality import BAD, GOOD
 from softgauge_edge.engine.readings import Readings, Wire
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.status.remedies import BY_REASON
 
 MARGIN = 2
 """Half-widths of the 90 % interval. One alone would warn at every tenth check of a sound sensor."""
@@ -78,5 +79,7 @@ def _judge(
             )
     # Buffers always refill at a start, and any graver reason would be given in its place.
     if quality != GOOD and not reason.startswith("refilling"):
-        advice.append(f"It would be uncertain ({reason}). Check that tag, or train on data like today's.")
+        code, _, tag = reason.partition(":")
+        remedy = f"Check {tag}, or train on data like today's." if tag else BY_REASON[code]
+        advice.append(f"It would be uncertain ({reason}). {remedy}")
     return Finding(Level.WARN if advice else Level.OK, subject, " ".join([f"{text}.", *advice]))

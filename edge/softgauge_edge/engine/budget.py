@@ -2,8 +2,9 @@
 
 Stages enter each fault and excursion that they find, with the half-width that it adds: its *doubt*. Doubts
 add in quadrature to the model's own half-width. Once together they are material, the estimate is uncertain
-and its reason is the largest. An entry that is `decisive` sets the quality whatever its size. Riding
-through, and what makes an estimate bad, come before any doubt.
+and its reason is the largest. An entry that is `decisive` sets the quality whatever its size, and one
+that has `lapsed` only widens the interval. Riding through, and what makes an estimate bad, come before any
+doubt.
 """
 
 from typing import Any, NamedTuple
@@ -33,7 +34,7 @@ class Ledger:
 
     def __init__(self, ticks: int, sensors: int) -> None:
         self.bad = np.zeros((ticks, sensors), dtype=bool)
-        self._entries: list[tuple[Ints, Ints, Floats, Bools]] = []
+        self._entries: list[tuple[Ints, Ints, Floats, Bools, Bools]] = []
 
     def enter(
         self,
@@ -43,6 +44,7 @@ class Ledger:
         tags: Ints | int = 0,
         doubt: Floats | float = 0.0,
         decisive: Bools | bool = True,
+        lapsed: Bools | bool = False,
     ) -> None:
         """`where` is ticks x channels, and `owners` has each channel's sensor. The rest broadcast to it."""
         if not np.count_nonzero(where):
@@ -58,17 +60,23 @@ class Ledger:
         if isinstance(code, str) and REASONS[code].quality == BAD:
             self.bad.flat[cells] = True
         reasons = picked((CODES[code] if isinstance(code, str) else code) + tags)
-        self._entries.append((cells, reasons, picked(doubt), picked(decisive)))
+        self._entries.append((cells, reasons, picked(doubt), picked(decisive), picked(lapsed)))
 
-    def settle(self, own: Floats, material: Floats, texts: Reasons) -> Settled:
-        """`own` is the half-width with nothing in doubt. Doubts count once their sum is over `material`."""
+    def settle(self, own: Floats, material: Floats, tolerances: Floats, texts: Reasons) -> Settled:
+        """`own` is the half-width with nothing in doubt.
+
+        Doubts count once their sum is over `material`, or takes the interval past its tolerance.
+        """
         reason, flags = np.zeros(own.shape, dtype=np.int64), np.empty(own.shape, dtype=object)
         flags.fill(())
         if not self._entries:
             return Settled(own, reason + GOOD, reason, flags)
-        cells, reasons, doubts, decisive = map(np.concatenate, zip(*self._entries, strict=True))
+        cells, reasons, doubts, decisive, lapsed = map(np.concatenate, zip(*self._entries, strict=True))
         added = np.sqrt(np.bincount(cells, doubts**2, own.size)).reshape(own.shape)
-        counted = (added > material).flat[cells] & (doubts > 0)
+        pressing = np.sqrt(np.bincount(cells, doubts**2 * ~lapsed, own.size)).reshape(own.shape)
+        half_width = np.hypot(own, added)
+        too_wide = (half_width > tolerances) & (own <= tolerances)
+        counted = (((pressing > material).flat[cells] & ~lapsed) | too_wide.flat[cells]) & (doubts > 0)
         grave = reasons >= CODES["riding_through"]
         order = np.lexsort((reasons, np.where(counted & ~grave, doubts, 0), decisive | counted, grave, cells))
         cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
@@ -77,7 +85,7 @@ class Ledger:
         starts, lasts = edges[:-1].nonzero()[0], edges[1:].nonzero()[0]
         reason.flat[cells[lasts]] = reasons[lasts] * named[lasts]
         flags.flat[cells[lasts]] = _listed(reasons, starts, lasts, texts)
-        return Settled(np.hypot(own, added), quality_of(reason), reason, flags)
+        return Settled(half_width, quality_of(reason), reason, flags)
 
 
 def _listed(reasons: Ints, starts: Ints, lasts: Ints, texts: Reasons) -> NDArray[Any]:

@@ -69,6 +69,49 @@ class Latch:
         return latched, since
 
 
+class Hold:
+    """The last value that was not NaN. It need not be called for ticks that are all NaN.
+
+    >>> Hold(Memory(), "example", np.array([0]))(np.array([[np.nan], [5.0], [np.nan]])).ravel()
+    array([0., 5., 5.])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints, initial: float = 0.0) -> None:
+        self.value = memory.keep(name, owners, initial)
+
+    def __call__(self, values: Floats) -> Floats:
+        if len(values) == 1:
+            np.copyto(self.value, values[0], where=values[0] == values[0])
+            return self.value[None].copy()
+        rows = _rows(len(values))
+        since = rows - np.maximum.accumulate(np.where(values == values, rows, -1), axis=0)
+        held = carry_forward(values, since, self.value)
+        self.value[:] = held[-1]
+        return held
+
+
+class Before:
+    """The last value before each tick's own that was not NaN, and how many ticks ago that was.
+
+    >>> before = Before(Memory(), "example", np.array([0]))
+    >>> [part.ravel() for part in before(np.array([[5.0], [np.nan], [6.0]]))]
+    [array([nan,  5.,  5.]), array([1, 1, 2])]
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self.since = Since(memory, f"{name} age", owners)
+        self.value = memory.keep(name, owners, np.nan)
+
+    def __call__(self, values: Floats) -> tuple[Floats, Ints]:
+        before, ago = self.value[None].copy(), self.since.ticks[None] + 1
+        since = self.since(values == values)
+        latched = carry_forward(values, since, self.value)
+        self.value[:] = latched[-1]
+        if len(values) == 1:
+            return before, ago
+        return np.vstack([before, latched[:-1]]), np.vstack([ago, since[:-1] + 1])
+
+
 class Previous:
     """The value one tick ago."""
 
@@ -91,11 +134,11 @@ class Recurrence:
     """
 
     def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
-        self._value = memory.keep(name, owners, 0.0)
+        self.value = memory.keep(name, owners, 0.0)
 
     def __call__(self, keep: Floats, add: Floats) -> Floats:
         total, span = add.copy(), 1
-        total[0] += keep[0] * self._value
+        total[0] += keep[0] * self.value
         if len(total) > 1:
             keep = np.broadcast_to(keep, total.shape).copy()
         while span < len(total):
@@ -103,7 +146,7 @@ class Recurrence:
             keep[span:] *= keep[:-span]
             keep[keep < 1e-100] = 0  # Subnormal numbers are slow.
             span *= 2
-        self._value[:] = total[-1]
+        self.value[:] = total[-1]
         return total
 
 

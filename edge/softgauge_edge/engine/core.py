@@ -35,7 +35,7 @@ class Binding:
     name: str
     sensor: SensorFile
     columns: Mapping[str, int]
-    """For `spec.tags`."""
+    """For `spec.tags`, and for those of `spec.witnesses` that are to be had."""
     reference_columns: Mapping[str, int] = field(default_factory=dict)
     """For `spec.reference_tags`. Leave the target out if its values come through `Corrector.offer`."""
     reference_held: bool = True
@@ -94,8 +94,8 @@ class Engine:
         specs = [binding.sensor.spec for binding in bindings]
         self._memory, self._transfers, self._reasons = Memory(), Memory(), Reasons()
         channels = Channels(self._reasons, [(b.sensor.spec, b.columns) for b in bindings])
-        self._inputs = Inputs(self._memory, channels)
         self._models = [Model(binding.sensor.session, binding.sensor.spec) for binding in bindings]
+        self._inputs = Inputs(self._memory, channels, self._models)
         referenced = [
             Referenced(
                 owner, b.name, b.sensor.spec, model, span, b.reference_columns, b.reference_held, b.recorded
@@ -114,8 +114,9 @@ class Engine:
         self._row_by_row = any(spec.library and spec.fallback for spec in specs)
         self._sensors = np.arange(len(specs))
         self._negligible, self._accuracy = np.array(
-            [(spec.budget.negligible, spec.budget.accuracy) if spec.budget else (0.0, 0.0) for spec in specs]
+            [(spec.budget.negligible, spec.budget.accuracy) for spec in specs]
         ).T
+        self._tolerances = numbers([spec.budget.tolerance for spec in specs], np.inf)
         self._minimum = numbers([spec.minimum for spec in specs], -np.inf)
         self._maximum = numbers([spec.maximum for spec in specs], np.inf)
         self._hold = max(spec.hold for spec in specs)
@@ -145,7 +146,11 @@ class Engine:
         """As `run`, but only as far as the models' inputs. The engine is of no other use afterwards."""
         self._skip_to(block.first)
         self.tick = block.first + len(block)
-        return self._inputs(block, Ledger(len(block), len(self.bindings))).features
+        return self._inputs.features(block)
+
+    def accept(self, name: str) -> None:
+        """Ends the standing doubts about the sensor's inputs: the engineer says that they read true."""
+        self._inputs.accept(self._index[name])
 
     def ramp(self, name: str, value: float, own: float = np.nan) -> None:
         """The sensor's next estimates go from this value over to its own.
@@ -262,13 +267,14 @@ class Engine:
         )
         uncorrected, value = outputs.value, outputs.value + correction
         if excursions := prepared.doubts.excursions:
-            self._inputs.doubts.enter(excursions, unsettled, ledger)
+            self._inputs.weighing.enter(excursions, unsettled, ledger)
         own = np.hypot(own, self._accuracy)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
+        ledger.enter("imprecise", own > self._tolerances, self._sensors)
         value[ledger.bad] = uncorrected[ledger.bad] = np.nan
         ramp = self._ramp.offset(value, ledger)
         half_width, quality, reason, flags = ledger.settle(
-            own, np.maximum(own, self._negligible), self._reasons
+            own, np.maximum(own, self._negligible), self._tolerances, self._reasons
         )
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)

@@ -1,5 +1,6 @@
 """The front half of the engine: tags become every sensor's features, and their faults enter the budget."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,15 @@ from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Since
 from softgauge_edge.engine.channels import Channels
-from softgauge_edge.engine.doubts import Doubts, InputDoubts
-from softgauge_edge.engine.envelope import Envelopes
+from softgauge_edge.engine.difficulty import Difficulties
+from softgauge_edge.engine.doubts import Doubts
 from softgauge_edge.engine.filters import Cleaned, Cleaner, Dynamics, clip_limits
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import Reading, Readings
+from softgauge_edge.engine.terms import Regressors
+from softgauge_edge.engine.weighing import InputDoubts, Weighing
+from softgauge_edge.sensor.inference import Model
 
 
 class Prepared(NamedTuple):
@@ -22,45 +26,61 @@ class Prepared(NamedTuple):
     features: Floats
     riding: Bools
     """An analyser among the inputs is out."""
-    remoteness: Floats
-    """The squared distance from the training data, as a share of the envelope's limit."""
+    difficulty: Floats
+    """The variance that the operating point and the inputs' movement add to the model's error."""
     doubts: InputDoubts
 
 
 class Inputs:
-    def __init__(self, memory: Memory, channels: Channels) -> None:
+    def __init__(self, memory: Memory, channels: Channels, models: Sequence[Model]) -> None:
         self._channels, inputs, owners = channels, channels.inputs, channels.owners
         means, self._losses = np.array(
             [(i.doubt.mean, i.doubt.loss) if i.doubt else (0, 0) for i in inputs]
         ).T
         standins = np.where(channels.minor, means, np.nan) if channels.minor.any() else None
-        self._worthless = np.array([spec.budget.worthless if spec.budget else 0.0 for spec in channels.specs])
+        self._worthless = np.array([spec.budget.worthless for spec in channels.specs])
         self._readings = Readings(memory, "input", channels.wires)
         self._cleaner = Cleaner(memory, owners, channels.longest_holds, channels.medians, standins)
         self._low, self._high = clip_limits(inputs)
         self._dynamics = Dynamics(memory, owners, channels.features)
-        self._envelopes = Envelopes(channels.envelopes, len(channels.specs), len(inputs))
-        self.doubts = Doubts(memory, channels)
+        self._regressors, self._difficulties = (
+            Regressors(memory, owners, channels.recent),
+            Difficulties(channels),
+        )
+        self._doubts, self.weighing = Doubts(memory, channels), Weighing(memory, channels, models)
         self._analysers = np.flatnonzero(channels.analyser)
         self._limits = indices([inputs[at].ride_through or 0 for at in self._analysers])
         self._reaches = np.minimum(channels.reaches, channels.refills)[self._analysers]
         self._since_out = Since(memory, "analyser out", owners[self._analysers], LONG_AGO)
 
     def __call__(self, block: Block, ledger: Ledger) -> Prepared:
-        channels, reading = self._channels, self._readings(block)
-        cleaned = self._cleaner(reading.values)
-        features = self._dynamics(np.minimum(np.maximum(cleaned.values, self._low), self._high), cleaned.age)
-        unjudged = None
+        channels, (reading, cleaned, seen, features) = self._channels, self._read(block)
         if np.count_nonzero(cleaned.silent) or np.count_nonzero(reading.doubtful):
-            unjudged = np.where(self._losing(reading, cleaned, ledger), np.nan, 0.0)
+            self._losing(reading, cleaned, ledger)
         if len(switches := channels.switches):
             ledger.enter("not_running", cleaned.values[:, switches] == 0, channels.owners[switches])
-        remoteness, offsets = self._envelopes.check(features, unjudged)
-        riding = self._riding(cleaned, ledger)
-        return Prepared(features, riding, remoteness, self.doubts(reading, cleaned, offsets, riding, ledger))
+        riding, regressors = self._riding(cleaned, ledger), self._regressors(seen, cleaned.age)
+        findings = self._doubts(block.first, reading, cleaned, regressors, ledger)
+        doubts = self.weighing(findings, features, cleaned.age, riding, ledger)
+        return Prepared(features, riding, self._difficulties(regressors), doubts)
 
-    def _losing(self, reading: Reading, cleaned: Cleaned, ledger: Ledger) -> Bools:
-        """Enters what missing inputs do to the quality. Returns those whose value is too old to judge."""
+    def features(self, block: Block) -> Floats:
+        """With no thought for faults."""
+        return self._read(block)[-1]
+
+    def accept(self, owner: int) -> None:
+        """The engineer says that this sensor's inputs read true."""
+        self._doubts.accept(owner)
+
+    def _read(self, block: Block) -> tuple[Reading, Cleaned, Floats, Floats]:
+        """The last two are the values as the model sees them, and its features."""
+        reading = self._readings(block)
+        cleaned = self._cleaner(reading.values)
+        seen = np.minimum(np.maximum(cleaned.values, self._low), self._high)
+        return reading, cleaned, seen, self._dynamics(seen, cleaned.age)
+
+    def _losing(self, reading: Reading, cleaned: Cleaned, ledger: Ledger) -> None:
+        """Enters what missing inputs do to the quality."""
         channels = self._channels
         owners, tags, used = channels.owners, channels.tags, channels.used & channels.needed
 
@@ -72,12 +92,11 @@ class Inputs:
         costs = np.add.reduceat(lost * channels.minor * self._losses**2, channels.starts, axis=1)
         too_many = (costs > self._worthless**2)[:, owners] | throughout(lost)
         ledger.enter("unavailable", lost & channels.needed & (too_many | ~channels.minor), owners, tags)
-        ledger.enter("unverified", lost & channels.watched, owners, tags, decisive=~channels.sized)
+        ledger.enter("unverified", lost & channels.watched, owners, tags, decisive=channels.unknown)
         # With no input live the link is down or late, and nothing can tell whether the plant has tripped.
         cut_off = throughout(silent | reading.doubtful)
         ledger.enter("held", cut_off & silent, owners, tags)
         ledger.enter("input_uncertain", cut_off & reading.doubtful, owners, tags)
-        return lost | (silent & channels.analyser)
 
     def _riding(self, cleaned: Cleaned, ledger: Ledger) -> Bools:
         riding = np.zeros(ledger.bad.shape, dtype=bool)

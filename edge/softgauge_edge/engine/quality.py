@@ -21,17 +21,22 @@ class Reason(NamedTuple):
 
 REASONS = {
     "": Reason(0, GOOD, "No fault or excursion adds materially to the estimate's error."),
+    "imprecise": Reason(15, UNCERTAIN, "The model's own interval is wider than the tolerance here."),
     "aged": Reason(12, UNCERTAIN, "The interval has grown past the tolerance since the last check."),
     "reference_overdue": Reason(1, UNCERTAIN, "No reference has been applied yet, or for unusually long."),
     "reference_disagrees": Reason(13, UNCERTAIN, "The last reference was far from the estimate."),
     "drift": Reason(2, UNCERTAIN, "References keep disagreeing with the model by more than in training."),
     "refilling": Reason(3, UNCERTAIN, "The tag's lags and filters are filling after a start or a gap."),
     "unverified": Reason(4, UNCERTAIN, "A tag that the sensor only watches is unavailable."),
-    "outside_envelope": Reason(5, UNCERTAIN, "The tag does not agree with the others as it did in training."),
+    "outside_envelope": Reason(
+        5, UNCERTAIN, "The tag does not agree with its witnesses as it did in training."
+    ),
     "out_of_range": Reason(6, UNCERTAIN, "The tag is, or just was, outside its range in training."),
-    "jumped": Reason(14, UNCERTAIN, "The tag has moved far more in one period than it ever did in training."),
+    "jumped": Reason(
+        14, UNCERTAIN, "The tag has leapt further than it ever did in training, and not come back."
+    ),
     "probes_disagree": Reason(7, UNCERTAIN, "The input's probes differ by more than their limit."),
-    "frozen": Reason(8, UNCERTAIN, "The tag has stood still for longer than is usual for it."),
+    "frozen": Reason(8, UNCERTAIN, "The tag moves far less than it ever did in training."),
     "input_uncertain": Reason(9, UNCERTAIN, "The server marks the tag Uncertain."),
     "held": Reason(10, UNCERTAIN, "The tag is unavailable, and its last value stands in."),
     "riding_through": Reason(11, UNCERTAIN, "The analyser is out, and the sensor goes on without it."),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
+from softgauge_edge.engine.buffers import LONG_AGO, Hold, Since
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.expression import Expression
@@ -37,8 +37,8 @@ class Reading(NamedTuple):
     values: Floats
     """NaN where no probe is valid."""
     doubtful: Bools
-    frozen: Bools
-    """Frozen, but still used, since it is neither an analyser nor one of several probes."""
+    repeats: Ints
+    """Of a reading that is frozen but still used, as it is no analyser and has no other probe. Else zero."""
     disagreement: Floats
     """Where the probes differ by more than their limit: how far their vote may be off. Zero elsewhere."""
     allowed: Bools
@@ -76,8 +76,9 @@ class Readings:
 
         self._watched = indices([at for at, (_, probe) in enumerate(probes) if probe.frozen is not None])
         self._repeats = indices([probe.frozen for _, probe in probes if probe.frozen is not None])
-        self._changes = ChangeDetector(memory, f"{name} probe", owners[self._watched])
-        self._since_change = Since(memory, f"{name} change", owners[self._watched])
+        facts = memory.about([probe.source for _, probe in probes if probe.frozen is not None])
+        self._changes = ChangeDetector(facts, f"{name} probe", owners[self._watched])
+        self._since_change = Since(facts, f"{name} change", owners[self._watched])
         self._strict = np.array(
             [strict or w.input.kind == "analyser" or len(w.input.probes) > 1 for w, _ in probes], bool
         )
@@ -93,25 +94,24 @@ class Readings:
         last = _with_blank(block.values)
         values, doubtful = self._read(block, last)
         present = values == values
-        frozen = np.zeros(values.shape, dtype=bool)
-        allowed = ~frozen
+        repeats, allowed = np.zeros(values.shape, dtype=np.int64), np.ones(values.shape, dtype=bool)
         if self._gates:
             open_ = np.abs(np.column_stack([gate(last) for gate in self._gates])) > 0
             allowed[:, self._gated] = self._since_closed(~open_) > self._settle
         if len(self._watched):
             changed = self._changes(values.take(self._watched, axis=1))
-            frozen[:, self._watched] = self._since_change(changed) > self._repeats
-        valid = allowed & (values > self._floor) & (values < self._ceiling) & ~(frozen & self._strict)
+            since = self._since_change(changed)
+            repeats[:, self._watched] = since * (since > self._repeats)
+        valid = allowed & (values > self._floor) & (values < self._ceiling) & ~((repeats > 0) & self._strict)
         if np.count_nonzero(valid) < valid.size:
-            values, doubtful, frozen = np.where(valid, values, np.nan), doubtful & valid, frozen & valid
+            values, doubtful, repeats = np.where(valid, values, np.nan), doubtful & valid, repeats * valid
         if not len(self._voted):
-            return Reading(values, doubtful, frozen, np.zeros(valid.shape), allowed, present)
-        doubtful, frozen, allowed, present = (
-            np.logical_or.reduceat(flag, self._starts, axis=1)
-            for flag in (doubtful, frozen, allowed, present)
+            return Reading(values, doubtful, repeats, np.zeros(valid.shape), allowed, present)
+        doubtful, repeats, allowed, present = (
+            np.maximum.reduceat(flag, self._starts, axis=1) for flag in (doubtful, repeats, allowed, present)
         )
         values, disagreement = self._vote(values)
-        return Reading(values, doubtful, frozen, disagreement, allowed, present)
+        return Reading(values, doubtful, repeats, disagreement, allowed, present)
 
     def _read(self, block: Block, last: Floats) -> tuple[Floats, Bools]:
         values, means = last.take(self._columns, axis=1), last
@@ -145,11 +145,14 @@ class ChangeDetector:
     """Whether a value is valid and differs from the last valid one."""
 
     def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
-        self._latch = Latch(memory, name, owners)
-        self._previous = Previous(memory, f"{name} before", owners)
+        self._last = Hold(memory, name, owners, np.nan)
 
     def __call__(self, values: Floats) -> Bools:
-        return (values == values) & (values != self._previous(self._latch(values)[0]))
+        before = self._last.value[None].copy()
+        last = self._last(values)
+        if len(values) > 1:
+            before = np.vstack([before, last[:-1]])
+        return (values == values) & (values != before)
 
 
 def _with_blank(table: NDArray[Any], blank: float | bool = np.nan) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import math
 
+from softgauge_edge.engine.stillness import SPAN
 from softgauge_edge.sensor.spec import Sensor
 
 TAUS = 8
@@ -11,8 +12,7 @@ LONGEST = 200_000
 
 def settling_ticks(spec: Sensor) -> int:
     """After running so many ticks, a fresh engine has the features of one that has always run."""
-    features = [*spec.features, *(spec.envelope.features if spec.envelope else ())]
-    dynamics = max(feature.lag + math.ceil(TAUS * feature.tau) for feature in features)
+    dynamics = max(feature.lag + math.ceil(TAUS * feature.tau) for feature in spec.features)
     cleaning = max(
         input.median + max(spec.hold, input.ride_through or 0) + probe.settle + (probe.frozen or 0)
         for input in spec.inputs
@@ -23,4 +23,5 @@ def settling_ticks(spec: Sensor) -> int:
 
 def watching_ticks(spec: Sensor) -> int:
     """After so many more, it also knows of an input that has stuck with its noise on."""
-    return min(max((input.doubt and input.doubt.stay) or 0 for input in spec.inputs), LONGEST)
+    lags = [scale.lag for input in spec.inputs if input.doubt for scale in input.doubt.scales]
+    return min(math.ceil(TAUS * max(spec.recent, SPAN * max(lags, default=0))), LONGEST)

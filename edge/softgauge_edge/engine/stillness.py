@@ -1,35 +1,75 @@
-"""Instruments that have stuck with their noise on, so that no reading repeats."""
+"""Is a reading true, by itself? Instruments that have stuck with their noise on, so that none repeats."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Recurrence, Since
-from softgauge_edge.engine.memory import LASTING, Memory
+from softgauge_edge.engine.buffers import LONG_AGO, Hold, Latch, Previous, Recurrence, Since, Taps
+from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.sensor.spec import Input
 
 STILL, MOVING = 0.1, 0.3
 """Shares of the mean square of the model's movement, under and over which a reading is still or moves."""
 SMOOTHING = 4
 """Movement is smoothed over the span divided by this, which leaves out an analyser's noise."""
 
-_OFFSETS = np.array([0.0, 0.5])
+BRISK, STANDING = 4.0, 0.3
+"""In units of a scale's floor: the most that a step counts for, and the level under which a tag stands."""
+SPAN = 4
+"""The time constant of a scale's level, in its lags."""
 
 
-class Stay:
-    """Ticks for which each value has kept within one band. Bands overlap by half, so no edge hides a stay.
+class Standstill:
+    """From when an input moves far less than it ever did, over any of its scales, until it moves as it did.
 
-    >>> stay = Stay(Memory(), np.array([0]), bands=np.array([1.0]))
-    >>> stay(np.array([[0.9, 1.1, 0.9, 1.1, 3.0]]).T).ravel()
-    array([0, 1, 2, 3, 0])
+    A scale's level is an EWMA of the squared steps over its lag. Each step counts for no more than `BRISK`,
+    so the level falls as soon after a ramp as after a calm, and a spike hardly lifts it.
     """
 
-    def __init__(self, memory: Memory, owners: Ints, bands: Floats) -> None:
-        self._bands, twice = bands[:, None], owners.repeat(len(_OFFSETS))
-        self._previous, self._since = Previous(memory, "band", twice), Since(memory, "stay", twice)
+    def __init__(self, memory: Memory, owners: Ints, inputs: Sequence[Input]) -> None:
+        found = [
+            (at, rank, scale)
+            for at, input in enumerate(inputs)
+            for rank, scale in enumerate(input.doubt.scales if input.doubt else ())
+        ]
+        self._channels, self._lags = indices([at for at, _, _ in found]), indices([s.lag for *_, s in found])
+        self._floors = np.array([scale.floor for _, _, scale in found])
+        self._pace, self._reach = 1 - np.exp(-1 / (SPAN * self._lags)), self._lags.max(initial=0)
+        self._tested, self._starts = np.unique(self._channels, return_index=True)
+        self._owners, self._taps = owners, Taps(memory, "step", owners, self._channels, self._lags)
+        scales = memory.about([f"{inputs[at].name} {rank}" for at, rank, _ in found])
+        # How far the level is under `BRISK`, so that a start is no standstill.
+        self._lull = Recurrence(scales, "lull", owners[self._channels])
+        facts = memory.about([inputs[at].name for at in self._tested])
+        self._latch = Hold(facts, "standing", owners[self._tested])
+        self._since_moving = Since(facts, "standing for", owners[self._tested])
 
-    def __call__(self, values: Floats) -> Ints:
-        bands = np.floor(values[..., None] / self._bands + _OFFSETS).reshape(len(values), -1)
-        stays = self._since(bands != self._previous(bands))
-        return np.maximum(stays[:, ::2], stays[:, 1::2])
+    def __call__(self, values: Floats, live: Bools, age: Ints) -> Ints | None:
+        """Ticks x inputs: for how long each has been found to stand, or None if none does."""
+        if not len(self._channels):
+            return None
+        judged, young = live.take(self._channels, axis=1), np.count_nonzero(age <= self._reach)
+        if young:
+            judged = judged & (age.take(self._channels, axis=1) >= self._lags)
+        steps = values.take(self._channels, axis=1) - self._taps(values, age if young else None)
+        pace = self._pace * judged
+        levels = BRISK - self._lull(1 - pace, pace * np.fmax(BRISK - steps * steps / self._floors, 0))
+        if not np.count_nonzero(levels < STANDING) and not np.count_nonzero(self._latch.value):
+            return None
+        lowest = np.minimum.reduceat(levels, self._starts, axis=1)
+        moves = (lowest > 1) & np.logical_and.reduceat(judged, self._starts, axis=1)
+        standing = self._latch(np.where(lowest < STANDING, 1.0, np.where(moves, 0.0, np.nan)))
+        ticks = np.zeros(values.shape, dtype=np.int64)
+        # It has stood for at least as long as its slowest scale that says so took to fall.
+        delays = np.maximum.reduceat((levels < 1) * self._lags * 3 * SPAN, self._starts, axis=1)
+        ticks[:, self._tested] = (self._since_moving(standing == 0) + delays) * (standing > 0)
+        return ticks
+
+    def accept(self, owner: int) -> None:
+        self._lull.value[self._owners[self._channels] == owner] = 0
+        mine = self._owners[self._tested] == owner
+        self._latch.value[mine] = self._since_moving.ticks[mine] = 0
 
 
 class Movement:

@@ -12,7 +12,7 @@ from softgauge_edge.sensor.checksum import check_seal
 from softgauge_edge.sensor.consistency import check_consistency
 from softgauge_edge.sensor.inference import GraphRunner, Model
 from softgauge_edge.sensor.inspection import inspect_graph
-from softgauge_edge.sensor.migration import migrate
+from softgauge_edge.sensor.migration import read_description
 from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.sharing import share_session
 from softgauge_edge.sensor.spec import FORMAT, METADATA_KEY, Sensor
@@ -74,7 +74,7 @@ def _read_spec(metadata: dict[str, str]) -> Sensor:
             raise InputError(
                 f"it has format {version} and this program reads up to {FORMAT}. Upgrade softgauge"
             )
-        return msgspec.convert(migrate(msgspec.json.decode(metadata[METADATA_KEY])), Sensor)
+        return read_description(msgspec.json.decode(metadata[METADATA_KEY]))
     except (msgspec.MsgspecError, RecursionError) as error:
         raise InputError(f"its metadata is damaged ({error})") from error
 

@@ -1,7 +1,7 @@
 """Running a sensor's graph in ONNX Runtime."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -61,6 +61,11 @@ class Model:
     def forget(self) -> None:
         """Takes a just-in-time model back to the library in its file."""
         self.jit = None if self._spec.library is None else JustInTimeModel(self.session, self._spec)
+
+    @cached_property
+    def untaught(self) -> "Model":
+        """The model as it is in the file, whatever a just-in-time library has learned since."""
+        return Model(self.session, self._spec) if self.jit else self
 
     def __call__(self, features: Floats) -> dict[str, Floats]:
         if self.jit:

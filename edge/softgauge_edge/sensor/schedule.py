@@ -27,7 +27,7 @@ def schedule_of(spec: Sensor) -> Schedule:
     if reference := spec.reference:
         ageing = Ageing(correction=reference.correction)
         return Schedule(reference.kind, ageing, reference.every, reference.delay, reference.window)
-    if spec.budget and spec.budget.ageing:
+    if spec.budget.ageing:
         return Schedule("check", spec.budget.ageing)
     error = max(spec.half_width / NORMAL_90, 1e-12)
     unaged = Correction(

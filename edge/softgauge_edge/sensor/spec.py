@@ -21,7 +21,7 @@ MAX_REFERENCE_TICKS = 10**7
 MAX_PERIOD = 366 * 86400
 CONFIDENCE = 0.9
 NORMAL_90 = 1.645
-WANDER_STEP = 2
+MOST_RELATIONS = 3
 
 Ticks = Annotated[int, Meta(ge=0, le=MAX_TICKS)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -42,6 +42,13 @@ class Tag(Part, frozen=True, kw_only=True):
     mean: float | None = None
 
 
+class Witness(Tag, frozen=True, kw_only=True):
+    """A tag that is read only to check the inputs against. The sensor runs without it."""
+
+    frozen: Ticks | None = None
+    """As for a probe."""
+
+
 class Probe(Part, frozen=True, kw_only=True):
     """One way to read an input, and the rules that say when the reading counts."""
 
@@ -58,20 +65,54 @@ class Probe(Part, frozen=True, kw_only=True):
     """How often a reading may repeat exactly before it counts as frozen."""
 
 
+class Term(Part, frozen=True, kw_only=True):
+    input: str
+    """The name of an input or of a witness."""
+    weights: tuple[float, float, float, float]
+    """Of its value, its fast filter, its slow filter and its square."""
+
+
+class Sum(Part, frozen=True, kw_only=True):
+    terms: Annotated[tuple[Term, ...], Meta(min_length=1)]
+    intercept: float = 0.0
+
+
+class Relation(Sum, frozen=True, kw_only=True):
+    """The sum is a residual: the input, which is the first term, less what its witnesses imply."""
+
+    limit: Positive
+
+
+class Difficulty(Sum, frozen=True, kw_only=True):
+    """It adds `variance` times the square of the sum, which is held between 0, or -1, and 1."""
+
+    variance: NonNegative
+    two_sided: bool = False
+
+
+class Scale(Part, frozen=True, kw_only=True):
+    """The least that a working input moves: the mean square of its steps over `lag` ticks."""
+
+    lag: Annotated[int, Meta(ge=1, le=MAX_LAG)]
+    floor: Positive
+
+
 class Doubt(Part, frozen=True, kw_only=True):
-    """What it takes to size an input's faults."""
+    """What it takes to find an input's faults, and to size them."""
 
     wander: Annotated[tuple[NonNegative, ...], Meta(min_length=1, max_length=32)]
     """The variogram, as half-widths: how far the input moves in 1, 2, 4, 8... ticks. The last is for ever."""
     mean: float
     """Stands in for a minor input that has had no value yet."""
-    band: Positive
-    stay: Ticks | None = None
-    """Within one band of this width for longer than this, the input is frozen, however noisy."""
-    leap: Positive | None = None
-    """A step beyond this may be no move of the process."""
     loss: NonNegative
-    """What a long loss of the input adds to the interval, in quadrature."""
+    """What a long loss of the input adds to the interval at a usual operating point, in quadrature."""
+    scales: Annotated[tuple[Scale, ...], Meta(max_length=8)] = ()
+    leaps: Annotated[tuple[Positive, ...], Meta(max_length=32)] = ()
+    """A move beyond these, in 1, 2, 4, 8... ticks, may be none of the process."""
+    rests: bool = False
+    """It often repeats its value for long, so its witnesses say whether it has frozen."""
+    least_gain: NonNegative = 0.0
+    """A unit of it is taken to move the target by at least this, whatever the model says."""
 
 
 class Input(Part, frozen=True, kw_only=True):
@@ -86,13 +127,12 @@ class Input(Part, frozen=True, kw_only=True):
     """Marks an analyser: the sensor goes on without it for this long."""
     low: float | None = None
     high: float | None = None
-    """The envelope's range for this input."""
+    """The range that it kept in training, with a margin."""
     clip: tuple[float, float] | None = None
     """The model sees the input held within these, so that a spike cannot give a wild value."""
-    refill: Ticks | None = None
-    """Without `doubt`: its buffers count as filled after this long."""
+    relations: Annotated[tuple[Relation, ...], Meta(max_length=MOST_RELATIONS)] = ()
     doubt: Doubt | None = None
-    """Without it, no fault of the input can be sized, and each makes the estimate uncertain."""
+    """Without it the input's effect is unknown, so any fault of it makes the estimate uncertain."""
 
     @property
     def kind(self) -> Literal["tag", "analyser"]:
@@ -105,18 +145,6 @@ class Feature(Part, frozen=True, kw_only=True):
     input: str
     lag: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
     tau: NonNegative = 0.0
-
-
-class Envelope(Part, frozen=True, kw_only=True):
-    """How inputs moved together in training: `z P z <= limit`, with `z = (features - mean) / scale`."""
-
-    features: tuple[Feature, ...]
-    mean: tuple[float, ...]
-    scale: tuple[Positive, ...]
-    precision: tuple[tuple[float, ...], ...]
-    limit: Positive
-    tolerances: tuple[Positive | None, ...] = ()
-    """For each feature, how many standard deviations it may be from what the others imply."""
 
 
 class Correction(Part, frozen=True, kw_only=True):
@@ -138,6 +166,8 @@ class Correction(Part, frozen=True, kw_only=True):
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
     innovation_quantile: Positive = field(default=NORMAL_90, name="surprise")
     """Nine references in ten fell within this many standard deviations of what was expected."""
+    trend: NonNegative = 0.0
+    """The standard deviation that the lasting bias gains with each tick since the last reference."""
     calm: Annotated[int, Meta(ge=1)] | None = None
     """References in a row that must agree with the model to clear the alarm, if not as usual for the kind."""
 
@@ -181,8 +211,6 @@ class Fallback(Part, frozen=True, kw_only=True):
     """What a long ride adds to the interval, in quadrature."""
     memory: Positive
     """The time constant with which the last gap between `value` and `fallback` fades."""
-    weights: tuple[NonNegative, ...] = ()
-    """As `Budget.weights`, for `fallback`."""
     drift: Positive | None = None
     """For a sensor that reads its own target: a gap between the two beyond this raises the drift alarm."""
 
@@ -200,16 +228,18 @@ class Ageing(Part, frozen=True, kw_only=True):
 class Budget(Part, frozen=True, kw_only=True):
     """How faults, excursions and time widen the interval. Half-widths are in the target's unit."""
 
-    weights: tuple[NonNegative, ...]
-    """For each feature: the estimate's sensitivity to its input, times the feature's share in that."""
     negligible: NonNegative = 0.0
     """Doubts are material beyond this, and beyond the estimate's own half-width."""
     worthless: NonNegative = 0.0
     """Lost inputs are done without until their `loss` adds up to this. One that stays within it is minor."""
     disagreement: NonNegative = 0.0
     """The error's variance grows by this times the square of the graph's `spread`."""
-    remoteness: NonNegative = 0.0
-    """And by up to this with distance from the training data, half of it at the envelope's limit."""
+    difficulties: Annotated[tuple[Difficulty, ...], Meta(max_length=64)] = ()
+    """And by each of these."""
+    unknown: NonNegative = 0.0
+    """The most that an effect which the model could not learn is taken to add."""
+    patient: bool = False
+    """References that are overdue only widen the interval. Otherwise they make the estimate uncertain."""
     accuracy: NonNegative = 0.0
     """The reference's own error, which no comparison with it can show."""
     tolerance: Positive | None = None
@@ -237,14 +267,16 @@ class Sensor(Part, frozen=True, kw_only=True):
     """What the inputs and `running` read. What the reference reads is in `reference_tags`."""
     reference_tags: tuple[Tag, ...] = ()
     inputs: Annotated[tuple[Input, ...], Meta(min_length=1)]
-    """An input that no feature uses is only watched, by the envelope."""
+    """An input that no feature uses is only watched."""
     features: Annotated[tuple[Feature, ...], Meta(min_length=1)]
     """The columns of the graph's input `features`, in order."""
     running: str | None = None
-    envelope: Envelope | None = None
+    witnesses: tuple[Witness, ...] = ()
+    recent: Annotated[float, Meta(ge=0, le=MAX_LAG)] = 0.0
+    """The time constant of the slow filter in a `Term`."""
     half_width: NonNegative
     """Of the 90 % interval of the model alone, as it was in training."""
-    budget: Budget | None = None
+    budget: Budget = Budget()
     minimum: float | None = None
     maximum: float | None = None
     """The output's physical limits."""
@@ -270,5 +302,4 @@ class Sensor(Part, frozen=True, kw_only=True):
 
     def is_minor(self, input: Input) -> bool:
         """Whether the sensor goes on without it, for as long as it takes."""
-        sized = self.budget and input.doubt and input.doubt.loss <= self.budget.worthless
-        return bool(sized) and input.kind == "tag"
+        return input.doubt is not None and input.doubt.loss <= self.budget.worthless and input.kind == "tag"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from softgauge_edge.sensor.expression import Expression
-from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.sensor.spec import Input, Probe, Witness
 
 
 def source_tags(probe: Probe) -> tuple[str, ...]:
@@ -20,3 +20,10 @@ def tags_of(inputs: Sequence[Input]) -> list[str]:
 
 def running_input(condition: str) -> Input:
     return Input(name=Expression(condition).tags[0], probes=(Probe(source=condition, derived=True),))
+
+
+def witness_input(witness: Witness) -> Input:
+    """It is held to three times its range, so that a wild value soon leaves the filters."""
+    low, high = witness.low, witness.high
+    clip = None if low is None or high is None else (2 * low - high, 2 * high - low)
+    return Input(name=witness.name, probes=(Probe(source=witness.name, frozen=witness.frozen),), clip=clip)

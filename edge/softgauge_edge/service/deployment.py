@@ -38,7 +38,7 @@ class Deployment:
     settings: SensorSettings
     file: SensorFile
     tags: Mapping[str, TagMapping]
-    """The tags of `spec.tags` that have a node."""
+    """The tags of `spec.tags` and `spec.witnesses` that have a node."""
     reference_tags: Mapping[str, TagMapping]
     """Likewise for `spec.reference_tags`, but without the target if results come from a pair of nodes."""
     unmapped: tuple[str, ...]
@@ -117,7 +117,7 @@ class Deployment:
         spec, averaged = self.file.spec, set()
         if spec.aggregate == "mean":
             read = (tag for input in spec.inputs for probe in input.probes for tag in source_tags(probe))
-            averaged = {*read, *self.measured, *self.kept}
+            averaged = {*read, *self.measured, *self.kept, *(tag.name for tag in spec.witnesses)}
         return {
             tag: Series(f"{node.source} {node.node} {node.scale!r} {node.offset!r}", tag in averaged)
             for tag, node in self.nodes.items()
@@ -195,7 +195,7 @@ def deploy_sensor(
             )
         candidates = [dataclasses.replace(deploy_file(config, settings, file), candidate=True)]
     specs = [spec, *(candidate.file.spec for candidate in candidates)]
-    known = [tag.name for each in specs for tag in (*each.tags, *each.reference_tags)]
+    known = [tag.name for each in specs for tag in (*each.tags, *each.witnesses, *each.reference_tags)]
     known += [*config.record.tags, spec.target]
     for tag in settings.tags:
         if tag not in known:
@@ -234,12 +234,12 @@ def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> D
     measured: set[str] = set()
     if settings.reference and spec.reference:
         measured = {tag for probe in spec.reference.input.probes for tag in source_tags(probe)}
-    known = [tag.name for tag in (*spec.tags, *spec.reference_tags)]
+    known = [tag.name for tag in (*spec.tags, *spec.witnesses, *spec.reference_tags)]
     found = {tag: mapping for tag in known if (mapping := config.mapping(settings, tag))}
     return Deployment(
         settings,
         file,
-        {tag.name: found[tag.name] for tag in spec.tags if tag.name in found},
+        {tag.name: found[tag.name] for tag in (*spec.tags, *spec.witnesses) if tag.name in found},
         {t.name: found[t.name] for t in spec.reference_tags if t.name in found and t.name not in measured},
         tuple(tag.name for tag in spec.tags if tag.name not in found),
         recorded=config.record.size > 0,

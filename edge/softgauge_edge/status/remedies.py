@@ -3,6 +3,7 @@
 _LOOK_AT_TAG = "Look at the tag's state. If that is good, a rule of the recipe rejects its value."
 
 BY_REASON = {
+    "imprecise": "The model cannot meet its tolerance here. Train it on better data, or raise `tolerance`.",
     "aged": "Enter a spot check with `softgauge-edge reference`, or train it again.",
     "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`.",
     "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",
@@ -10,10 +11,12 @@ BY_REASON = {
     "If they are right, run it with --accept, and train again.",
     "refilling": "Wait: it passes once the lags have filled.",
     "unverified": _LOOK_AT_TAG,
-    "outside_envelope": "Check that transmitter. After an overhaul or a change of fuel, train again.",
+    "outside_envelope": "Check that transmitter and its witnesses. If they are right, run `softgauge-edge "
+    "correction --accept`, and train again.",
     "out_of_range": "Check the tag's node, unit and scale. At a new operating point, train again.",
     "probes_disagree": "Clean or calibrate the probes.",
-    "jumped": "Look for a spike, or a substitute value in the DCS.",
+    "jumped": "Look for a spike, a substitute value or a new calibration. If the tag is right, run "
+    "`softgauge-edge correction --accept`.",
     "frozen": "Check the transmitter, and any deadband on the server.",
     "input_uncertain": "Mend the tag at its source, or the link if its values come late.",
     "held": _LOOK_AT_TAG,

@@ -19,7 +19,7 @@ from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
-from softgauge_trainer.preparation.faults import SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS, still_limit
+from softgauge_trainer.preparation.faults import still_limit
 from softgauge_trainer.preparation.labels import Measured, measure
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE, find_leaks, of_the_same_sample
 from softgauge_trainer.preparation.purges import with_found_flags
@@ -301,8 +301,7 @@ def _with_found_rules(
     rules, readings = wiring.rules(input.name), readings[np.isfinite(readings)]
     if input.name == recipe.target or input.name in recipe.states or len(readings) < 3:
         return input
-    if not rules.find_faults or (limit := still_limit(readings)) is None:
+    if not rules.find_faults or (limit := still_limit(readings, timing.period)) is None:
         return input
-    limit = max(limit, SHORTEST_FREEZE_TICKS, timing.ticks(SHORTEST_FREEZE_SECONDS))
     probes = [p if p.frozen is not None else replace(p, frozen=limit) for p in input.probes]
     return replace(input, probes=tuple(probes))

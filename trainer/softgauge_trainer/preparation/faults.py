@@ -1,5 +1,7 @@
 """How instruments lie, found from their readings: frozen, pinned at a range limit, or zero in an outage."""
 
+import math
+
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
@@ -7,6 +9,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 SHORTEST_FREEZE_SECONDS, SHORTEST_FREEZE_TICKS = 60, 6
 FEWEST_READINGS = 100
 """Fewer, such as lab results, say nothing about how often a value may repeat."""
+FEW_STOPS = 3
 FEWEST_LEVELS = 20
 MOST_PINNED = 0.4
 """A value that a tag has for more of the time than this is a state, and not a fault."""
@@ -36,19 +39,24 @@ def frozen_stretches(readings: Floats, repeats: int) -> Bools:
     return np.repeat(lengths > repeats + 1, lengths)
 
 
-def still_limit(readings: Floats) -> int | None:
-    """The most times that a working input repeats. A set point or a shut valve stands still for long."""
+def still_limit(readings: Floats, period: float | None = None) -> int | None:
+    """The most times that a working input repeats. `period` is the time between readings, if that is known.
+
+    A set point or a shut valve stands still for long, and often, or at a value that it returns to. A tag that
+    has done so only a few times, each at a value of its own, has stuck, and those runs set no limit.
+    """
     starts, lengths = runs(readings)
-    usual = natural_repeats(readings)
-    if usual is None:
+    if (usual := natural_repeats(readings)) is None:
         return None
-    long = lengths > usual + 1
-    # A lively tag that stops at a new value each time has stuck. One that returns to a value rests there.
-    stops = readings[starts[long]]
-    if usual <= 2 and len(np.unique(stops)) > 0.9 * len(stops):
-        return usual
+    long = np.flatnonzero(lengths > usual + 1)
+    _, stops, visits = np.unique(readings[starts[long]], return_inverse=True, return_counts=True)
+    lone = long[visits[stops] == 1]
+    if len(lone) <= FEW_STOPS or (usual <= 2 and len(lone) > 0.9 * len(long)):
+        lengths = np.delete(lengths, lone)
     ranked = np.sort(lengths)
-    return max(usual, 2 * int(ranked[np.searchsorted(ranked.cumsum(), 0.995 * len(readings))]))
+    rests = int(ranked[np.searchsorted(ranked.cumsum(), 0.995 * ranked.sum())])
+    shortest = math.ceil(SHORTEST_FREEZE_SECONDS / period) if period else 0
+    return max(usual, 2 * rests, SHORTEST_FREEZE_TICKS, shortest)
 
 
 def dead_limits(readings: Floats) -> tuple[float | None, float | None]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from softgauge_edge.engine.quality import QUALITIES, REASONS
 from softgauge_edge.sensor.spec import Feature, Input, Sensor
+from softgauge_edge.sensor.vouching import smallest_bias, witnesses_of
 from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.report.charts import Chart, step_response
 from softgauge_trainer.report.evidence import Evidence
@@ -37,10 +38,12 @@ class InputRow:
     wrong: bool
     response: Chart | None
     flagged: float
-    """The share of estimates for which it was outside the envelope."""
+    """The share of estimates for which it was out of range, or at odds with its witnesses."""
     lost: float | None
     """The model's half-width after a long loss of it."""
     when_lost: str
+    witnesses: list[str]
+    smallest_bias: float | None
 
 
 def quality_rows(evidence: Evidence) -> list[QualityRow]:
@@ -81,6 +84,8 @@ def input_rows(evidence: Evidence) -> list[InputRow]:
                 step_response(effect, spec.period, wrong) if effect and evidence.dynamic else None,
                 sum(count for each, count in flagged.items() if outside.intersection(each)) / len(flags),
                 *_loss(spec, input),
+                witnesses_of(input),
+                smallest_bias(input),
             )
         )
     return sorted(rows, key=lambda row: -row.effect.importance if row.effect else 1)

@@ -10,7 +10,6 @@ from softgauge_trainer.history import History, Samples
 from softgauge_trainer.history.track import distinct
 from softgauge_trainer.preparation.compression import likely_sentinels
 from softgauge_trainer.preparation.faults import (
-    SHORTEST_FREEZE_TICKS,
     dead_limits,
     frozen_stretches,
     still_limit,
@@ -128,7 +127,7 @@ def _suspects(values: Floats, occasional: bool) -> dict[str, Bools]:
         (own <= (-np.inf if floor is None else floor)) | (own >= (np.inf if ceiling is None else ceiling)),
     )
     if not occasional and (limit := still_limit(values[left])) is not None:
-        mark("frozen", frozen_stretches(values[left], max(limit, SHORTEST_FREEZE_TICKS)))
+        mark("frozen", frozen_stretches(values[left], limit))
     mark("spike", ~believable(values[left]))
     return marks
 

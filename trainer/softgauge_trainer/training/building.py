@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.durations import to_ns
-from softgauge_edge.engine.filters import clip_limits
 from softgauge_edge.sensor.spec import (
     FORMAT,
     NORMAL_90,
     Budget,
+    Difficulty,
     Input,
     Reference,
     Sensor,
@@ -23,28 +23,32 @@ from softgauge_edge.sensor.spec import (
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_export import export_sensor
 from softgauge_trainer.gains.held import Held
+from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import conformal_quantile, rmse
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.recipe_file import as_table
-from softgauge_trainer.training.ageing import REMOTE, find_wander, learn_ageing
+from softgauge_trainer.training.ageing import find_trend, find_wander, learn_ageing
 from softgauge_trainer.training.correction import (
     INSTRUMENT_SECONDS,
     Errors,
     bounds,
     correction_basis,
+    left_by_references,
     tune_correction,
 )
-from softgauge_trainer.training.doubts import learn_doubt, sensitivities
-from softgauge_trainer.training.envelope import learn_envelope
+from softgauge_trainer.training.difficulty import learn_difficulties
+from softgauge_trainer.training.doubts import sensitivities
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
+from softgauge_trainer.training.watching import Watch
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
 DIRECTIONS = 6
+TREND_ROWS = 1000
 SLOW_ANALYSER_CALM = 12
 DISAGREEMENT = 0.4
 NEGLIGIBLE, WORTHLESS = 0.05, 0.25
@@ -79,12 +83,22 @@ class SensorBuilder:
         self._limits = limit if given.limit is None else given.limit, given.drift or drift
         if fallback := fit_fallback(model, rows, estimates, signals, recipe):
             self.heads["fallback"] = fallback.model
-        reference = self._reference() if timing.every else None
 
-        names = list(dict.fromkeys([*rows.inputs, *(recipe.watch or ()), *recipe.states]))
-        weights, half_width = sensitivities(model, rows), conformal_quantile(self._errors.values)
-        largest = [weights, *([np.array(fallback.settings.weights)] if fallback else [])]
-        inputs = tuple(self._input(name, largest, bool(fallback)) for name in names)
+        names = dict.fromkeys([*rows.inputs, *(recipe.watch or ()), *recipe.states])
+        # With nothing to fall back on, an analyser is held like any other input.
+        plain = [
+            signals.input(n) if fallback else replace(signals.input(n), ride_through=None) for n in names
+        ]
+        watch, half_width = (
+            Watch(dataset, recipe, signals, plain, int(rows.ticks[-1])),
+            conformal_quantile(self._errors.values),
+        )
+        gains = sensitivities(model, rows)
+        for name, gain in fallback.sensitivities.items() if fallback else ():
+            gains[name] = max(gains[name], gain)
+        inputs, witnesses = watch.learn(gains, half_width)
+        difficulties = self._learn_difficulties(watch)
+        reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
         target_tags = tags_of([dataset.target.input])
@@ -104,9 +118,10 @@ class SensorBuilder:
             inputs=inputs,
             features=rows.features,
             running=recipe.running,
-            envelope=learn_envelope(signals, [name for name in names if name != recipe.target], rows, model),
+            witnesses=witnesses,
+            recent=watch.recent,
             half_width=half_width,
-            budget=self._budget(weights, half_width),
+            budget=self._budget(difficulties, half_width),
             minimum=recipe.minimum,
             maximum=recipe.maximum,
             fallback=fallback.settings if fallback else None,
@@ -120,37 +135,33 @@ class SensorBuilder:
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
-    def _input(self, name: str, weights: list[Floats], rides: bool) -> Input:
-        signals, rows, recipe = self._signals, self._rows, self._recipe
-        input, seen = signals.input(name), slice(rows.ticks[-1] + 1)
-        # With nothing to fall back on, an analyser is held like any other input.
-        input = input if rides else replace(input, ride_through=None)
-        if name in recipe.states:
-            return input
-        values = np.where(signals.running[seen], signals.values[seen, signals.column(name)], np.nan)
-        mine = np.array([feature.input == name for feature in rows.features])
-        lively = self._dataset.history.timed and recipe.tags.get(name, TagRules()).find_faults
-        declared = recipe.tags.get(name, TagRules()).frozen is not None
-        sensitivity = max(own[mine].sum() for own in weights)
-        doubt = learn_doubt(values.clip(*clip_limits([input])), sensitivity, lively and not declared)
-        return replace(input, doubt=doubt)
+    def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
+        """They join the errors' noise, on which the correction and the interval are then calibrated."""
+        errors = self._errors
+        left = left_by_references(errors, self._dataset.timing)
+        difficulties, added = learn_difficulties(watch.table(errors.ticks), left, errors.noise)
+        self._errors = errors._replace(noise=errors.noise + added, explained=float(added.mean()))
+        return difficulties
 
-    def _budget(self, weights: Floats, half_width: float) -> Budget:
+    def _budget(self, difficulties: tuple[Difficulty, ...], half_width: float) -> Budget:
         dataset, recipe, errors = self._dataset, self._recipe, self._errors
         wander = find_wander(errors, self._spread, dataset.history.timed)
         ageing, guess = None, NORMAL_90 * self._spread
         if not dataset.timing.every:
             last = dataset.first + int(self._rows.ticks[-1]) if dataset.history.timed else None
             gain = self._basis(0 if wander.reach else None)
+            few = self._rows[evenly(len(self._rows), TREND_ROWS)]
+            trend = 0.0 if last is None else find_trend(few.ticks, few.y - self.heads["value"].predict(few.X))
             ageing = learn_ageing(
-                errors, wander, gain, self._spread, dataset.timing.period, last, self._limits
+                errors, wander, gain, self._spread, dataset.timing.period, last, self._limits, trend
             )
         return Budget(
-            weights=tuple(weights.tolist()),
             negligible=min(NEGLIGIBLE * guess, (recipe.tolerance or np.inf) / 2),
             worthless=max(WORTHLESS * guess, half_width),
             disagreement=DISAGREEMENT * ("spread" in self.heads),
-            remoteness=wander.level if dataset.timing.every else REMOTE * wander.reach,
+            difficulties=difficulties,
+            unknown=max(guess, 2 * half_width),
+            patient=True,
             accuracy=recipe.reference.accuracy or 0.0,
             tolerance=recipe.tolerance,
             ageing=ageing,

@@ -30,6 +30,7 @@ LIMIT_SPREADS = 4.0
 DRIFT_ERRORS = {True: 4.0, False: 10.0}
 """By whether an instrument gives the references. It can go wrong for good, where results that keep saying
 the same are samples that confirm each other."""
+DRIFT_INSIDE, DRIFT_MARGIN = 0.995, 1.5
 INSTRUMENT_SECONDS = 900
 """References that come more often are an instrument's, whatever their kind."""
 
@@ -48,15 +49,33 @@ class Errors(NamedTuple):
     values: Floats
     noise: Floats
     """The variance that each row adds to the model's own error."""
+    explained: float = 0.0
+    """The part of the mean square that `noise` was fitted to."""
 
     @property
     def square(self) -> float:
         return max(float(np.mean(self.values**2)), 1e-24)
 
+    @property
+    def constant(self) -> float:
+        """The part of the mean square that every row has."""
+        return max(self.square - self.explained, 0.1 * self.square)
+
+
+def left_by_references(errors: Errors, timing: Timing) -> Floats:
+    """Roughly: each error, less what the latest reference that was known by then says of it."""
+    if not timing.every or not (taken := timing.on_schedule(errors.ticks)).any():
+        return errors.values
+    latest = errors.ticks[taken].searchsorted(errors.ticks - max(timing.lead + timing.delay, 1), "right")
+    known = np.r_[0, errors.values[taken]][latest]
+    return np.asarray(errors.values - known * (known @ errors.values) / max(known @ known, 1e-300))
+
 
 def bounds(errors: Errors, target_spread: float, instrument: bool) -> tuple[float, float]:
     """The largest correction, and the one that raises the alarm."""
-    drift = DRIFT_ERRORS[instrument] * errors.square**0.5
+    # A model may err far more at some rare operating point than its mean square says.
+    rare = DRIFT_MARGIN * float(np.quantile(np.abs(errors.values), DRIFT_INSIDE))
+    drift = max(DRIFT_ERRORS[instrument] * errors.square**0.5, rare)
     return max(LIMIT_SPREADS * target_spread, 1.5 * drift), max(drift, 0.25 * target_spread)
 
 
@@ -86,7 +105,7 @@ class _Rehearsal:
     def __init__(self, errors: Errors, basis: Floats, timing: Timing) -> None:
         ticks = errors.ticks
         samples = np.zeros(len(ticks), sample_type(basis.shape[1] + 4))
-        samples["tick"], samples["reading"], samples["noise"] = errors
+        samples["tick"], samples["reading"], samples["noise"] = errors[:3]
         samples["h"] = np.column_stack([np.ones((len(ticks), 3)), basis, np.ones(len(ticks))])
         count = int(timing.on_schedule(ticks).sum())
         phases = min(len(ticks) // count, max(MOST_REFERENCES // count, 1), 8)
@@ -111,14 +130,15 @@ class _Rehearsal:
         state = prior(settings)
         states = np.empty((length + 1, *state.shape), state.dtype)
         states[0] = state
+        scores = np.empty((length, *state.shape))
         for step, reference in enumerate(self._references, 1):
-            update(settings, state, reference)
+            scores[step - 1] = update(settings, state, reference)
             states[step] = state
         cells = np.arange(state.size).reshape(*state.shape, 1) + self._known * state.size
         then = states.take(cells)
         correction, variance, _, _ = forecast(settings[..., None], then, self._judged)
         left, sizes = self._judged["reading"] - correction, then["scale"] * np.sqrt(variance)
-        return left.reshape(len(state), -1), sizes.reshape(len(state), -1), states["score"][1:]
+        return left.reshape(len(state), -1), sizes.reshape(len(state), -1), scores
 
 
 def tune_correction(
@@ -130,9 +150,9 @@ def tune_correction(
     reach = np.r_[1, 1, np.mean(basis**2, axis=0)]
 
     def filter_of(logs: Floats) -> Correction:
-        """The tuned parts add up to the errors' mean square."""
+        """The tuned parts add up to the errors' constant part."""
         variances, times = np.exp(logs[place]), np.exp(logs[place + 1])
-        noise = errors.square / (1 + variances @ reach)
+        noise = errors.constant / (1 + variances @ reach)
         return Correction(
             variances=(errors.square, *(variances * noise).tolist()),
             time_constants=tuple((np.r_[LASTING_GAPS, times] * rehearsal.gap).tolist()),

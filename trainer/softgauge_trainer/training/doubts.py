@@ -1,86 +1,137 @@
-"""What the error budget needs of each input: how it moves, and how much the estimate depends on it."""
+"""What the engine needs to judge an input by itself: how it moves, and what its loss would cost."""
 
 from typing import Any
 
 import numpy as np
 from scipy.ndimage import median_filter
+from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.memory import Memory
-from softgauge_edge.engine.stillness import Stay
-from softgauge_edge.sensor.spec import NORMAL_90, WANDER_STEP, Doubt
+from softgauge_edge.engine.stillness import BRISK, SPAN
+from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Scale
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 
 POINTS = 64
-SHARE_POINTS = 12
-FAINT = 0.01
-"""Features with so little of their input's effect between them are left out."""
 MOST_VALUES = 20_000
-BAND = 0.2
-"""Of the input's standard deviation."""
-MARGIN, SHORTEST_STAY = 2, 12
-NOISE_QUANTILE = 0.999
-RESTING = 0.45
-"""An input rests if it is this often where it was a while before, as a load is between dispatches."""
 LIVELY = 0.5
-"""The share of ticks at which an input must move, for a standstill after a leap to be odd."""
+"""The share of ticks at which an input must move, for a standstill or a leap to be odd."""
+SHORTEST_LAG, SCALES = 3, 3
+FEWEST_SPANS = 40
+"""Of a scale's level, which the history must cover for its least to mean anything."""
+FLOOR_HALVINGS = 8
+STRETCHES = 5
+LEAP_MARGIN = 1.25
 
 
-def sensitivities(model: Any, rows: Rows) -> Floats:
-    """For each feature: how far a unit of its input moves the estimate, times the feature's share in that.
+def sensitivities(model: Any, rows: Rows) -> dict[str, float]:
+    """How far a unit of each input moves the estimate, at a usual operating point.
 
     An input may be off by a steady offset, or follow another course altogether. The costlier counts.
     """
-    points, groups, spreads = rows.X[evenly(len(rows), POINTS)], rows.groups, rows.X.std(axis=0)
+    points, spreads, found = (
+        rows.X[evenly(len(rows), POINTS)],
+        rows.X.std(axis=0),
+        dict.fromkeys(rows.inputs, 0.0),
+    )
     others, own = np.random.default_rng(0).permutation(points), model.predict(points)
-    few = points[evenly(len(points), SHARE_POINTS)]
-    sides = np.where(few > rows.X.mean(axis=0), -1.0, 1.0)
-    nudged = few + np.diag(spreads)[:, None] * sides
-    effects = model.predict(nudged.reshape(-1, len(groups))).reshape(len(groups), -1) - model.predict(few)
-    effects = np.sqrt(np.mean(effects**2, axis=1)) / np.where(spreads > 0, spreads, np.inf)
-
-    weights = np.zeros(len(groups))
-    for mine in groups == np.arange(len(rows.inputs))[:, None]:
-        if not (spread := spreads[mine].max()):
-            continue
-        shifted = points + spread * mine * np.resize([1, -1], (len(points), 1))
-        moved = model.predict(np.r_[shifted, np.where(mine, others, points)]).reshape(2, -1) - own
-        sensitivity = np.sqrt(np.mean(moved**2, axis=1) / [1, 2]).max() / spread
-        shares = effects[mine] if effects[mine].any() else np.ones(mine.sum())
-        order = np.argsort(shares)
-        shares[order[np.cumsum(shares[order]) < FAINT * shares.sum()]] = 0
-        weights[mine] = sensitivity * shares / shares.sum()
-    return weights
+    for group, name in enumerate(rows.inputs):
+        mine = rows.groups == group
+        if spread := spreads[mine].max():
+            shifted = points + spread * mine * np.resize([1, -1], (len(points), 1))
+            moved = model.predict(np.r_[shifted, np.where(mine, others, points)]).reshape(2, -1) - own
+            found[name] = float(np.sqrt(np.mean(moved**2, axis=1) / [1, 2]).max() / spread)
+    return found
 
 
-def learn_doubt(values: Floats, sensitivity: float, may_freeze: bool) -> Doubt | None:
+def memory_of(values: Floats) -> int:
+    """In ticks. `values` may have gaps."""
+    stride, known = len(values) // MOST_VALUES + 1, values[np.isfinite(values)]
+    return memory(known[::stride] - known.mean()) * stride if len(known) else 1
+
+
+def learn_doubt(values: Floats, sensitivity: float, may_stick: bool, may_jump: bool) -> Doubt | None:
     """`values` are the input's at every tick, and NaN while it was unavailable or the unit stood."""
     known = values[np.isfinite(values)]
     if not len(known) or not (spread := float(known.std())):
         return None
-    lost, stride = NORMAL_90 * np.sqrt(2) * spread, len(values) // MOST_VALUES + 1
+    lost, lively = NORMAL_90 * np.sqrt(2) * spread, np.mean(np.diff(known) != 0) > LIVELY
+    wander = _variogram(values, lost)
+    return Doubt(
+        wander=_rounded(wander),
+        mean=float(known.mean()),
+        loss=float(sensitivity * lost),
+        scales=_scales(values) if lively and may_stick else (),
+        leaps=_rounded(_leaps(values, len(wander))) if lively and may_jump else (),
+    )
+
+
+def _rounded(curve: list[float]) -> tuple[float, ...]:
+    return tuple(float(f"{size:.4g}") for size in curve)
+
+
+def _steps(values: Floats, lag: int) -> Floats:
+    steps = values[lag:] - values[:-lag]
+    return np.abs(steps[np.isfinite(steps)])
+
+
+def _variogram(values: Floats, lost: float) -> list[float]:
     wander, lag = [0.0], 1
     while lag < len(values) / 4 and wander[-1] < 0.9 * lost:
-        steps = values[lag::stride] - values[:-lag:stride]
-        steps = steps[np.isfinite(steps)]
-        wander.append(max(wander[-1], NORMAL_90 * np.sqrt(np.mean(steps**2)) if len(steps) else lost))
-        lag *= WANDER_STEP
-    band, stay, leap = BAND * spread, None, None
-    steps, lag = np.abs(np.diff(known)), max(memory(known[::stride] - known.mean()) * stride // 4, 1)
-    if may_freeze and np.mean(steps > 0) > LIVELY:
-        # Spikes are no moves of the process, so only steps that last set the limit, and the noise.
-        lasting = np.abs(np.diff(median_filter(known, 5, mode="nearest")))
-        leap = MARGIN * float(max(lasting.max(), np.quantile(steps, NOISE_QUANTILE)))
-    if may_freeze and np.mean(np.abs(known[lag:] - known[:-lag]) < band / 2) < RESTING:
-        longest = Stay(Memory(), np.zeros(1, dtype=np.int64), np.array([band]))(values[:, None]).max()
-        stay = max(MARGIN * int(longest), SHORTEST_STAY)
-    return Doubt(
-        wander=tuple(float(f"{min(size, lost):.4g}") for size in [*wander[1:], lost]),
-        mean=float(known.mean()),
-        band=band,
-        stay=stay,
-        leap=leap,
-        loss=float(sensitivity * lost),
-    )
+        steps = _steps(values, lag)
+        size = NORMAL_90 * np.sqrt(np.mean(steps**2)) if len(steps) else lost
+        wander.append(min(max(wander[-1], size), lost))
+        lag *= 2
+    return [*wander[1:], lost]
+
+
+def _leaps(values: Floats, count: int) -> list[float]:
+    """Spikes are no moves of the process, so only moves that last set the limit, and the noise.
+
+    The further the largest is from the rest, the further the next may be from that.
+    """
+    lasting, leaps = values.copy(), [0.0]
+    lasting[np.isfinite(values)] = median_filter(values[np.isfinite(values)], 5, mode="nearest")
+    for lag in (2**power for power in range(count)):
+        if not len(steps := _steps(values, lag)):
+            break
+        rare, common = np.quantile(steps, [0.999, 0.99])
+        largest = max(_steps(lasting, lag).max(), 1.25 * min(rare, 2 * common))
+        leaps.append(max(leaps[-1], LEAP_MARGIN * largest, 2 * largest - rare))
+    return leaps[1:] if leaps[1:] and leaps[1] else []
+
+
+def _scales(values: Floats) -> tuple[Scale, ...]:
+    """A quiet instrument shows a standstill within a few ticks. A noisy one needs a longer lag."""
+    longest = min(max(memory_of(values) / 10, 3 * SHORTEST_LAG), len(values) / SPAN / FEWEST_SPANS, MAX_LAG)
+    if longest < SHORTEST_LAG:
+        return ()
+    count = min(SCALES, 1 + int(np.log(longest / SHORTEST_LAG) / np.log(2.5)))
+    floors = {
+        int(lag): _floor(values, int(lag)) for lag in np.geomspace(SHORTEST_LAG, longest, count).round()
+    }
+    return tuple(Scale(lag=lag, floor=float(f"{floor:.4g}")) for lag, floor in floors.items() if floor)
+
+
+def _floor(values: Floats, lag: int) -> float:
+    """The further the quietest stretch is from the usual one, the quieter the next may be."""
+    floors = [_least_movement(part**2, lag) for part in np.array_split(_steps(values, lag), STRETCHES)]
+    return min(floors) and min(floors) ** 2 / float(np.median(floors))
+
+
+def _least_movement(squares: Floats, lag: int) -> float:
+    """The largest floor at which the engine's level never fell under one, by bisection. Zero if none is."""
+    keep = np.exp(-1 / (SPAN * lag))
+
+    def holds(floor: float) -> bool:
+        lull = lfilter([1 - keep], [1, -keep], np.maximum(BRISK - squares / floor, 0))
+        return bool(BRISK - lull.max() >= 1)
+
+    high = float(np.mean(squares)) if len(squares) else 0.0
+    if not high or not holds(low := 1e-6 * high):
+        return 0.0
+    for _ in range(FLOOR_HALVINGS):
+        middle = np.sqrt(low * high)
+        low, high = (middle, high) if holds(middle) else (low, middle)
+    return float(low)

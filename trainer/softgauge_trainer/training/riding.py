@@ -32,6 +32,7 @@ SIGNED = (Member(kind="signed", weight=1, drift=30),)
 class FallbackModel:
     model: Any
     settings: Fallback
+    sensitivities: dict[str, float]
 
 
 def without_analysers(rows: Rows, signals: Signals) -> Ints:
@@ -60,14 +61,11 @@ def fit_fallback(
     gaps = estimates - held_out(fit, own)
     gaps = gaps[np.isfinite(gaps)]
     half_width = max(conformal_quantile(gaps), 0.5 * conformal_quantile(estimates - rows.y))
-    weights = np.zeros(len(rows.features))
-    weights[columns] = sensitivities(model, own)
     echoes = recipe.target in rows.inputs
     drift = max(DRIFT_ERRORS[True] * half_width / NORMAL_90, 0.25 * float(rows.y.std())) if echoes else None
     settings = Fallback(
         drift=drift,
         half_width=half_width,
         memory=memory(gaps) * rows.spacing,
-        weights=tuple(weights.tolist()),
     )
-    return FallbackModel(Columns(model, columns), settings)
+    return FallbackModel(Columns(model, columns), settings, sensitivities(model, own))

@@ -4,6 +4,10 @@ The error is `h . w + noise`, and each weight in `w` is an Ornstein-Uhlenbeck pr
 the lasting bias. The last is the error of the present excursion: its variance is the excursion's doubt, so it
 takes up what references say then, and is gone when the excursion is.
 
+Three standard parts sit on the filter. A *gate* holds back an implausible reference until the next ones agree
+with it, and Huber's weight limits what a startling one teaches. An *EWMA* of the innovations frees the
+lasting bias when they keep to one side. One *latch*, the alarm, stands while the two sides are apart.
+
 The interval is scaled by adaptive conformal inference: each reference outside it widens it, and each inside
 narrows it a little, until the share outside is right.
 """
@@ -16,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.sensor.spec import CONFIDENCE, NORMAL_90, Correction
 
 Records = NDArray[Any]
@@ -29,9 +33,9 @@ What the update leaves of it stays in the error budget until the next reference.
 IMPLAUSIBLE = 6.0
 """Beyond this many, it needs confirming by the next ones."""
 SCALE_LIMITS = (0.3, 20.0)
-LEAN_PACE = 0.1
-CHANCE_LEAN = 1.5 * math.sqrt(LEAN_PACE / (2 - LEAN_PACE))
-"""One and a half standard deviations of the lean that independent innovations give."""
+EWMA_PACE = 0.1
+EWMA_LIMIT = 1.5 * math.sqrt(EWMA_PACE / (2 - EWMA_PACE))
+"""One and a half standard deviations of the EWMA of independent innovations."""
 LEAP_CALM = 10
 """After a leap that has not been taken back, the alarm needs this many times as long to clear."""
 EXCURSION_GAPS = 30
@@ -63,7 +67,7 @@ def _floats(*names: str) -> list[Any]:
 @cache
 def settings_type(size: int) -> np.dtype[Any]:
     numbers = _floats(
-        "noise", "limit", "drift", "quantile", "innovation_quantile", "accepted", *Habits._fields
+        "noise", "limit", "drift", "quantile", "innovation_quantile", "trend", "accepted", *Habits._fields
     )
     return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), *numbers])
 
@@ -77,13 +81,11 @@ def state_type(size: int) -> np.dtype[Any]:
             ("covariance", "<f8", (size, size)),
             ("excursion", "<f8"),  # Its standard deviation then.
             ("scale", "<f8"),  # How much wider than in training the interval has had to become.
-            ("lean", "<f8"),  # The recent innovations' mean, in standard deviations.
+            ("ewma", "<f8"),  # Of the innovations, in standard deviations.
             ("innovation", "<f8"),  # The latest, in the target's unit.
-            ("score", "<f8"),  # Its size in standard deviations.
             ("unexplained", "<f8"),  # What is left of it, if it was startling.
             ("strikes", "<i8"),  # Implausible references in a row.
-            ("agreeing", "<i8"),  # How many of those agreed with the one before.
-            ("leap", "<f8"),  # The first of those innovations, if the reference leapt and the model did not.
+            ("leap", "<f8"),  # One if they began with a leap of the reference that the model did not make.
             ("leapt", "<f8"),  # The sum of such leaps that were confirmed, while the alarm stands.
             ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
             ("taken", "<i8"),  # References applied. The rest are of the latest of those.
@@ -119,7 +121,7 @@ def settings_of(correction: Correction, kind: str, gap: float) -> Records:
     settings = np.zeros((), settings_type(len(correction.variances) + 1))
     settings["variances"] = (*correction.variances, 0)
     settings["rates"] = 1 / np.array([*correction.time_constants, EXCURSION_GAPS * gap])
-    for name in ("noise", "limit", "drift", "quantile", "innovation_quantile"):
+    for name in ("noise", "limit", "drift", "quantile", "innovation_quantile", "trend"):
         settings[name] = getattr(correction, name)
     for name, habit in HABITS[kind]._asdict().items():
         settings[name] = habit
@@ -142,6 +144,7 @@ def predict(settings: Records, state: Records, sample: Records) -> tuple[Floats,
     elapsed = np.maximum(sample["tick"] - state["tick"], 0)
     decay = np.exp(elapsed[..., None] * -settings["rates"])
     wander = settings["variances"] * (1 - decay * decay)
+    wander[..., 0] += (settings["trend"] * elapsed) ** 2
     if np.count_nonzero(size := sample["excursion"].astype(np.float64)):
         seen = state["excursion"]
         decay[..., -1] *= np.minimum(size / np.maximum(seen, 1e-300), 1) * (sample["lasted"] > elapsed)
@@ -174,8 +177,11 @@ def forecast(settings: Records, state: Records, sample: Records) -> Forecast:
     return Forecast(correction, variance + lapsed, wander[..., -1], gained + lapsed)
 
 
-def update(settings: Records, state: Records, sample: Records) -> None:
-    """Learns from one reference for each filter, in place. The caller stamps `time`."""
+def update(settings: Records, state: Records, sample: Records) -> Floats:
+    """Learns from one reference for each filter, in place. The caller stamps `time`.
+
+    Returns the innovations' sizes, in standard deviations.
+    """
     decay, wander = predict(settings, state, sample)
     weights, covariance, scale = state["weights"], state["covariance"], state["scale"]
     weights *= decay
@@ -185,73 +191,81 @@ def update(settings: Records, state: Records, sample: Records) -> None:
     link = np.vecdot(covariance, h[..., None, :])
     variance = np.vecdot(link, h) + settings["noise"] + np.square(sample["fault"])
     # A doubtful operating point excuses a large innovation, but is where the filter has most to learn.
-    innovation, scaled = error - np.vecdot(weights, h), (variance + sample["noise"]) * scale * scale
-    size, innovation_quantile = np.abs(innovation), settings["innovation_quantile"]
-    score = size / np.sqrt(scaled)
+    innovation, expected = error - np.vecdot(weights, h), (variance + sample["noise"]) * scale * scale
+    score = np.abs(innovation) / np.sqrt(expected)
 
-    # Innovations that keep to one side: the plant has moved further than it did in training, so the lasting
-    # bias is freed to follow it. A confirmed jump frees it too.
-    lean = state["lean"] + LEAN_PACE * (np.copysign(np.minimum(score, ROBUST), innovation) - state["lean"])
-    freed, taken = np.maximum(lean * lean - CHANCE_LEAN**2, 0) * scaled, None
+    ewma = state["ewma"] + EWMA_PACE * (np.copysign(np.minimum(score, ROBUST), innovation) - state["ewma"])
+    freed, taken = np.maximum(ewma * ewma - EWMA_LIMIT**2, 0) * expected, None
     if startled := np.count_nonzero(score > ROBUST):
-        lean, freed, taken = _judge(settings, state, sample, innovation, score, lean, freed)
+        implausible, taken = _gate(settings, state, sample, innovation, score)
+        # A jump that has been confirmed goes wholly into the lasting bias.
+        ewma, freed = (
+            np.where(implausible, state["ewma"], ewma),
+            np.where(implausible, innovation**2 * taken, freed),
+        )
     else:
-        state["strikes"] = state["agreeing"] = state["unexplained"] = 0
+        state["strikes"] = state["unexplained"] = 0
     covariance[..., 0, 0] += freed
     link[..., 0] += freed
     variance += freed
     if taken is not None:
-        variance = np.where(
-            taken, variance * np.maximum(size / np.sqrt(scaled + freed * scale**2) / ROBUST, 1), np.inf
-        )
+        huber = np.maximum(np.abs(innovation) / np.sqrt(expected + freed * scale**2) / ROBUST, 1)
+        variance = np.where(taken, variance * huber, np.inf)
     gain = link / variance[..., None]
     weights += gain * innovation[..., None]
     covariance -= gain[..., :, None] * link[..., None, :]
-    weights[..., 0] = np.minimum(np.maximum(weights[..., 0], -settings["limit"]), settings["limit"])
 
     correction = np.vecdot(weights, h)
     if startled:
         left = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
         # A check is believed, so there it is the model's side that is left over.
-        state["unexplained"] = np.where(settings["confirmations"], left, size * (score > IMPLAUSIBLE))
-    widening = np.exp(settings["pace"] * ((score > innovation_quantile) - (1 - CONFIDENCE)))
+        state["unexplained"] = np.where(
+            settings["confirmations"], left, np.abs(innovation) * (score > IMPLAUSIBLE)
+        )
+    missed = score > settings["innovation_quantile"]
+    widening = np.exp(settings["pace"] * (missed - (1 - CONFIDENCE)))
     state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
-    state["lean"], state["innovation"], state["score"] = lean, innovation, score
+    state["ewma"], state["innovation"] = ewma, innovation
     _latch(settings, state, correction - weights[..., -1] + settings["accepted"], taken)
     state["taken"] += 1 if taken is None else taken
     for mine, its in (("heard", "tick"), ("reading", "reading"), ("estimate", "estimate")):
         state[mine] = sample[its] if taken is None else np.where(taken, sample[its], state[mine])
+    return score
+
+
+def clear_alarm(state: Records) -> None:
+    """Forgets every dispute between the references and the model."""
+    for field in ("alarm", "leapt", "strikes", "unexplained", "ewma"):
+        state[field] = 0
 
 
 def _heaviness(settings: Records) -> Floats:
     return np.maximum(settings["innovation_quantile"] / NORMAL_90, 1)
 
 
-def _judge(
-    settings: Records,
-    state: Records,
-    sample: Records,
-    innovation: Floats,
-    score: Floats,
-    lean: Floats,
-    freed: Floats,
-) -> tuple[Floats, Floats, Any]:
-    """Holds back implausible references until they are confirmed. Returns `lean`, `freed` and the taken."""
-    trusting = settings["confirmations"] == 0
-    implausible = score > np.where(trusting, ROBUST, IMPLAUSIBLE * _heaviness(settings))
-    alike = (state["strikes"] > 0) & (np.abs(innovation - state["innovation"]) < np.abs(innovation) / 2)
-    agreeing = (state["agreeing"] + 1) * alike
-    held = implausible & (agreeing < settings["confirmations"])
-    steps = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
-    leapt = (next(steps) > 2 * next(steps)) & (sample["tick"] - state["heard"] <= settings["confirmations"])
-    state["leap"] = leap = np.where(state["strikes"], state["leap"], innovation * leapt)
-    total = state["leapt"] + leap
-    total = total * (np.abs(total) > np.abs(leap) / 2)
-    state["leapt"] = np.where(implausible & ~held, total, state["leapt"])
-    state["strikes"], state["agreeing"] = (state["strikes"] + 1) * held, agreeing * held
-    freed = np.where(implausible, innovation**2 * ~held, freed)
-    return np.where(implausible, state["lean"], lean), freed, ~held
+def _gate(
+    settings: Records, state: Records, sample: Records, innovation: Floats, score: Floats
+) -> tuple[Bools, Bools]:
+    """Which references are implausible, and which are taken. Counts the strikes."""
+    needed, strikes = settings["confirmations"], state["strikes"]
+    believed = needed == 0
+    implausible = score > np.where(believed, ROBUST, IMPLAUSIBLE * _heaviness(settings))
+    like_the_last = np.abs(innovation - state["innovation"]) < np.abs(innovation) / 2
+    confirmed = implausible & (believed | ((strikes >= needed) & like_the_last))
+
+    reading_moved, model_moved = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
+    leapt_alone = (reading_moved > 2 * model_moved) & (sample["tick"] - state["heard"] <= needed)
+    state["leap"] = np.where(strikes > 0, state["leap"], leapt_alone)
+    total = state["leapt"] + innovation
+    taken_back = np.abs(total) < np.abs(innovation) / 2
+    # A leap back ends the matter, whoever seems to have made it.
+    total = np.where(taken_back, 0, np.where(state["leap"], total, state["leapt"]))
+    state["leapt"] = np.where(confirmed, total, state["leapt"])
+
+    taken = confirmed | ~implausible
+    state["strikes"] = np.where(taken, 0, strikes + 1)
+    return implausible, taken
 
 
 def beyond_accepted(settings: Records, correction: Floats) -> Floats:
@@ -265,13 +279,13 @@ def _latch(settings: Records, state: Records, correction: Floats, taken: Any) ->
 
     After a leap of the reference alone, it rises at that half.
     """
-    gap, alarm, leapt = (
-        beyond_accepted(settings, correction) / settings["drift"],
-        state["alarm"],
-        state["leapt"] != 0,
-    )
-    if np.count_nonzero((gap > 1) | alarm | leapt):
-        calm = settings["calm"] * np.where(leapt, LEAP_CALM, 1)
-        after = np.where(gap > np.where(alarm | leapt, 0.5, 1), calm, np.clip(alarm - 1, 0, calm))
-        state["leapt"] *= after > 0
-        state["alarm"] = after if taken is None else np.where(taken, after, alarm)
+    gap = beyond_accepted(settings, correction) / settings["drift"]
+    alarm, leapt = state["alarm"], state["leapt"] != 0
+    wary = (alarm > 0) | leapt
+    if not np.count_nonzero((gap > 1) | wary):
+        return
+    apart = gap > np.where(wary, 0.5, 1)
+    calm = settings["calm"] * np.where(leapt, LEAP_CALM, 1)
+    still_needed = np.where(apart, calm, np.clip(alarm - 1, 0, calm))
+    state["leapt"] *= still_needed > 0
+    state["alarm"] = still_needed if taken is None else np.where(taken, still_needed, alarm)

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.engine.references.bias_filter import NEVER, ROBUST, Records, forecast, prior, update
+from softgauge_edge.engine.references.bias_filter import (
+    NEVER,
+    ROBUST,
+    Records,
+    clear_alarm,
+    forecast,
+    prior,
+    update,
+)
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
@@ -64,8 +72,7 @@ class Corrector:
         self.bank, self.member, self.sensor = bank, member, sensor
         self.schedule = schedule_of(sensor.spec)
         self.settings, self.state = (array[member : member + 1] for array in (bank.settings, bank.states))
-        budget = sensor.spec.budget
-        self._tolerable = max(sensor.spec.half_width, budget.worthless if budget else 0) / NORMAL_90
+        self._tolerable = max(sensor.spec.half_width, sensor.spec.budget.worthless) / NORMAL_90
         """A lesser fault counts as noise on the reference, or a dead minor input would silence them all."""
         self.waiting: list[Waiting] = []
         self.log: list[Entry] = []
@@ -157,8 +164,7 @@ class Corrector:
             excursion = latest[-1] if self.bank.past.of(self.member)["excursion"][-1:].any() else 0
             self.settings["accepted"] = self.bank.corrections[self.member] - excursion
             latest[:-1] = 0
-        for field in ("alarm", "leapt", "strikes", "agreeing", "unexplained", "lean"):
-            state[field] = 0
+        clear_alarm(state)
         self.log, self.base, self.since = [], state.copy(), max(int(state["tick"][0]), self.since)
 
     def reset(self) -> None:

@@ -82,10 +82,10 @@ def from_format_1(old: Saved, corrector: Corrector) -> Saved:
     """Its filter had no weight for excursions. Its past was a ring of estimate, allowed, h and features."""
     bank = corrector.bank
     size, base = bank.size - 1, corrector.untaught()
-    tick, weights, covariance, scale, innovation, strikes, agreeing, lean = old["base"]
+    tick, weights, covariance, scale, innovation, strikes, _, ewma = old["base"]
     base["weights"][0, :size], base["covariance"][0, :size, :size] = weights, covariance
-    base["tick"], base["scale"], base["lean"], base["innovation"] = tick, scale, lean, innovation
-    base["strikes"], base["agreeing"] = strikes, agreeing
+    base["tick"], base["scale"], base["ewma"], base["innovation"] = tick, scale, ewma, innovation
+    base["strikes"] = strikes
     base["taken"] = max(old["applied"] - len(old["log"]), 0)
     base["heard"] = tick if base["taken"][0] else NEVER
 

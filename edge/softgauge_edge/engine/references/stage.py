@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.doubts import InputDoubts
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import Prepared
 from softgauge_edge.engine.memory import Memory, indices
@@ -23,13 +22,11 @@ from softgauge_edge.engine.references.corrector import NOT_DUE
 from softgauge_edge.engine.references.intake import Intake, Taken
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.engine.weighing import InputDoubts
 from softgauge_edge.sensor.schedule import schedule_of
-from softgauge_edge.sensor.spec import NORMAL_90, Budget
+from softgauge_edge.sensor.spec import NORMAL_90
 
 KEPT_OUTCOMES = 10_000
-AGED = 0.2
-"""A half-width beyond the tolerance is put down to ageing if that is this share of its variance."""
-_NO_BUDGET = Budget(weights=())
 
 
 class Corrected(NamedTuple):
@@ -59,14 +56,14 @@ class References:
         self._intake = Intake(self.memory, sensors)
         self._samples: list[Records] = []
 
-        budgets = [spec.budget or _NO_BUDGET for spec in specs]
+        budgets = [spec.budget for spec in specs]
         self._tags = reasons.tags(
             [spec.reference.input.name if spec.reference else spec.target for spec in specs]
         )
         self._half_widths = np.array([spec.half_width for spec in specs])
-        self._disagreement, self._remoteness = np.array([(b.disagreement, b.remoteness) for b in budgets]).T
+        self._disagreement = np.array([budget.disagreement for budget in budgets])
         self._tolerances = numbers([budget.tolerance for budget in budgets], np.inf)
-        self._sized = np.array([spec.budget is not None for spec in specs])
+        self._patient = np.array([budget.patient for budget in budgets])
         self._analyser = np.array([schedule.kind == "analyser" for schedule in schedules])
         self._scheduled = np.array([schedule.kind != "check" for schedule in schedules])
         self._patience = indices(
@@ -82,24 +79,23 @@ class References:
         """Call `close` afterwards. `unaided` is what a fallback adds, which passes like an input's fault."""
         shape, doubts = ledger.bad.shape, prepared.doubts
         if unaided is not None:
-            doubts = doubts._replace(fault=np.hypot(doubts.fault, unaided * self._sized))
+            doubts = doubts._replace(fault=np.hypot(doubts.fault, unaided))
         fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
         taken = self._take(block, doubts, outputs.value) if len(self._intake.owners) else None
         if taken and fault.any():
             # An analyser keeps up with a fault's error, so it may learn that as it does an excursion's.
             followed = self._analyser & np.isfinite(fault)
             excursion, fault = np.where(followed, np.hypot(excursion, fault), excursion), fault * ~followed
-        remote = np.minimum(np.maximum(prepared.remoteness - 0.5, 0), 1)
         ticks = np.arange(block.first, block.first + len(block))[:, None]
         fields: dict[str, NDArray[Any]] = {
-            "noise": self._disagreement * outputs.spread**2 + self._remoteness * remote,
+            "noise": self._disagreement * outputs.spread**2 + prepared.difficulty,
             "fault": fault,
             "excursion": excursion,
             "lasted": np.minimum(doubts.lasted, 2**30),
         }
         if taken:
             fields |= {"reading": taken.readings, "allowed": taken.allowed}
-        corrected = Corrected(np.empty(shape), np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool))
+        corrected = Corrected(np.zeros(shape), np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool))
         self._samples = []
         for bank in self.banks:
             samples = np.zeros((len(block), len(bank.owners)), bank.kind)
@@ -170,7 +166,7 @@ class References:
         stuck = np.zeros(ticks.shape, dtype=bool)
         if taken:
             overdue = scheduled & (ticks - states["heard"] > self._patience[owners])
-            decisive = aged | (states["taken"] == 0) | ~self._sized[owners]
+            decisive = aged | (states["taken"] == 0) | ~self._patient[owners]
             ledger.enter("reference_overdue", overdue, owners, decisive=decisive)
             online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
             corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
@@ -189,7 +185,7 @@ class References:
             doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
             held = np.broadcast_to(strikes > 0, ticks.shape)
             ledger.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
-            culprits = CODES["drift"] + self._culprits(owners, states, prepared)
+            culprits = CODES["drift"] + self._culprits(owners, states, prepared, corrected)
             ledger.enter(
                 np.where(stuck, CODES["frozen"] + self._tags[owners], culprits), alarmed, owners, 0, doubt
             )
@@ -200,13 +196,13 @@ class References:
         usual["noise"], usual["excursion"], usual["h"] = 0, 0, samples["h"] == 1
         _, variance, _, gained = forecast(bank.settings, states, usual)
         half_width = bank.settings["quantile"] * states["scale"] * np.sqrt(variance)
-        return (half_width > self._tolerances[bank.owners]) & (gained > AGED * variance)
+        tolerances = self._tolerances[bank.owners]
+        return (half_width > tolerances) & (half_width * np.sqrt(1 - gained / variance) <= tolerances)
 
-    def _culprits(self, owners: Ints, states: Records, prepared: Prepared) -> Ints:
-        """The reference, if the gap opened with a leap of its own. Or else the input most in doubt."""
-        return np.where(
-            states["leapt"] != 0, self._tags[owners], prepared.doubts.worst().take(owners, axis=1)
-        )
+    def _culprits(self, owners: Ints, states: Records, prepared: Prepared, corrected: Corrected) -> Ints:
+        """The reference, if the gap opened with a leap of its own. Or an input that could explain it."""
+        inputs = prepared.doubts.culprits(np.abs(corrected.correction) / 2).take(owners, axis=1)
+        return np.where(states["leapt"] != 0, self._tags[owners], inputs)
 
 
 def _describe(samples: Records, bank: Bank, outputs: Outputs, rows: slice) -> None:

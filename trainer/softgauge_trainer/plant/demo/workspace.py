@@ -56,7 +56,9 @@ def write_configuration(
     broker: str,
     servers: Servers,
 ) -> Path:
-    tags = sorted({tag.name for spec in sensors.values() for tag in (*spec.tags, *spec.reference_tags)})
+    tags = sorted(
+        {tag.name for spec in sensors.values() for tag in (*spec.tags, *spec.witnesses, *spec.reference_tags)}
+    )
     configuration = {
         "state_dir": "state",
         "opcua": {"endpoint": endpoint, "security": "none"},

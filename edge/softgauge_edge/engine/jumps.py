@@ -1,0 +1,130 @@
+"""Is a reading true, by itself? Moves beyond any in training: a spike, a substitute, a knocked transmitter.
+
+A reading is *settled* while it moves as usual. One that leaps, repeats, stands still or is missing is not,
+and is judged from the last settled one. When it settles again, it is either where the process could have
+gone meanwhile, or it has jumped. Jumps add up to an offset, which ends only on evidence: the tag steps back,
+its witnesses rule the offset out, or the true value would be outside the tag's range.
+"""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.buffers import LONG_AGO, Before, Hold, Since
+from softgauge_edge.engine.channels import Channels
+from softgauge_edge.engine.curves import Curves
+from softgauge_edge.engine.memory import Memory
+from softgauge_edge.engine.readings import ChangeDetector, numbers
+from softgauge_edge.engine.witnesses import FILLED_AFTER_TAUS, Testimony, rules_out
+
+LARGE = 0.5
+"""A step of this share of the limit unsettles a reading, so that both edges of a spike are seen."""
+CALM = 3
+"""Ticks until it has settled again."""
+BACK = 1 / 3
+"""A step that leaves less than this share of the offset has taken it back."""
+NEVER_LEAPS = (1e300,)
+
+
+class Jumped(NamedTuple):
+    """Ticks x channels."""
+
+    size: Floats
+    age: Ints
+    """Ticks since the last jump."""
+
+
+class Jumps:
+    def __init__(self, memory: Memory, channels: Channels) -> None:
+        inputs, owners, facts = channels.inputs, channels.owners, memory.about(channels.names)
+        self._owners, self._wander = owners, channels.wander
+        self._limits = Curves([(input.doubt and input.doubt.leaps) or NEVER_LEAPS for input in inputs])
+        self._large = LARGE * self._limits.first
+        self._low = numbers([input.low for input in inputs], -np.inf)
+        self._high = numbers([input.high for input in inputs], np.inf)
+        self._heard_after = FILLED_AFTER_TAUS * channels.recent
+        self._changes = ChangeDetector(facts, "value", owners)
+        self._last, self._settled = Before(facts, "last change", owners), Before(facts, "settled", owners)
+        self._since_large = Since(facts, "large step age", owners, LONG_AGO)
+        self._since_leap = Since(facts, "leap age", owners, LONG_AGO)
+        self._since_jump = Since(facts, "offset age", owners)
+        self._step = Hold(facts, "large step", owners)
+        self._offset, self._next_tick = facts.keep("offset", owners, 0.0), facts.keep("next tick", owners, 0)
+
+    def __call__(
+        self, first: int, values: Floats, standing: Bools | None, testify: Callable[[], Testimony]
+    ) -> Jumped | None:
+        """`values` are NaN where there is no live reading. None if nothing is in doubt."""
+        self._skip_to(first, len(values))
+        changed = self._changes(values)
+        last, stood = self._last(np.where(changed, values, np.nan))
+        steps = values - last
+        large, leaps = np.abs(steps) > self._large, np.zeros(values.shape, dtype=bool)
+        if stepped := np.count_nonzero(large):
+            shares = np.abs(steps[large]) / self._limits.at(stood[large], large.nonzero()[1])
+            leaps[large], large[large] = shares > 1, shares > LARGE
+        since_large, since_leap = self._since_large(large), self._since_leap(leaps)
+        settled = changed & (since_large >= CALM)
+        if standing is not None:
+            settled &= ~standing
+        anchor, ago = self._settled(np.where(settled, values, np.nan))
+        if not stepped and not np.count_nonzero((since_large < ago) | (self._offset != 0)):
+            return None
+
+        step, net, leapt = self._step(np.where(large, steps, np.nan)), values - anchor, since_leap < ago
+        ended = settled & (since_large < ago)
+        # A lone step that has lasted is known better than the whole move since the last settled reading.
+        lone = ended & (since_large <= 2 * CALM) & (np.abs(net - step) < np.abs(step) / 2)
+        jumped = lone & leapt
+        jumped[ended] |= np.abs(net[ended]) > self._limits.at(ago[ended], ended.nonzero()[1])
+        unsettled = leapt & ~settled & (net == net)
+        if not np.count_nonzero(jumped | unsettled | (self._offset != 0)):
+            return None
+        moves = np.where(lone, step, np.where(jumped, net, 0))
+        offsets = self._offsets(values, moves, jumped, settled, since_large > self._heard_after, testify())
+        size = np.where(unsettled, np.hypot(offsets + net, self._wander.at(ago)), np.abs(offsets))
+        return Jumped(size, self._since_jump(jumped | unsettled))
+
+    def accept(self, owner: int) -> None:
+        mine = self._owners == owner
+        self._offset[mine], self._settled.value[mine] = 0, np.nan
+
+    def _skip_to(self, first: int, count: int) -> None:
+        """Ticks that the engine did not run are time in which the process may have moved."""
+        if np.count_nonzero(skipped := np.maximum(first - self._next_tick, 0)):
+            for since in (self._last.since, self._settled.since, self._since_large, self._since_leap):
+                since.ticks += skipped
+        self._next_tick[:] = first + count
+
+    def _offsets(
+        self, values: Floats, moves: Floats, jumped: Bools, settled: Bools, heard: Bools, said: Testimony
+    ) -> Floats:
+        """The sum of the jumps at each tick. Between two moves it can only shrink."""
+        offsets = np.zeros(values.shape)
+        for channel in np.flatnonzero(jumped.any(axis=0) | (self._offset != 0)).tolist():
+            offset, starts = self._offset[channel], np.flatnonzero(moves[:, channel]).tolist()
+            for start, stop in pairwise(sorted({0, *starts, len(values)})):
+                offset = self._moved(offset, moves[start, channel], jumped[start, channel], channel)
+                if not offset:
+                    continue
+                cells = slice(start, stop), channel
+                room = (
+                    values[cells] - self._low[channel] if offset > 0 else self._high[channel] - values[cells]
+                )
+                size = np.minimum.accumulate(np.fmin(np.where(settled[cells], room, np.nan), abs(offset)))
+                shrunk = np.copysign(size, offset)
+                refuted = heard[cells] & rules_out(said.residual[cells], said.limit[cells], shrunk)
+                over = refuted | (size < LARGE * self._limits.first[channel])
+                offsets[cells] = np.where(np.logical_or.accumulate(over), 0, shrunk)
+                offset = offsets[stop - 1, channel]
+            self._offset[channel] = offset
+        return offsets
+
+    def _moved(self, offset: float, move: float, jumped: bool, channel: int) -> float:
+        left = abs(offset + move)
+        if left < BACK * abs(offset) or (jumped and offset and left < self._limits.first[channel]):
+            return 0.0
+        return offset + move if jumped else offset

@@ -1,0 +1,205 @@
+"""Does a doubt matter now? The model is run at this tick with that input at the ends of its doubt.
+
+The doubt first passes through the input's own lags and filters, so it counts for as long as the reading
+does. None of this runs while nothing is in doubt.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.budget import Ledger
+from softgauge_edge.engine.buffers import LONG_AGO, Since, carry_forward
+from softgauge_edge.engine.channels import Channels
+from softgauge_edge.engine.doubts import Finding, Findings
+from softgauge_edge.engine.filters import Dynamics, clip_limits
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.quality import CODES
+from softgauge_edge.sensor.inference import Model
+
+GONE_AFTER_TAUS = 30
+NOTICEABLE = 0.03
+"""Of the model's half-width, or of a fault whose effect is unknown. What lingers below this is dropped."""
+FAINT = 0.003
+"""Of a doubt. The model is not run for less."""
+
+
+class Passed(NamedTuple):
+    shifts: Floats
+    """Ticks x features: how far off each may be."""
+    size: Floats
+    codes: Ints
+    """Ticks x channels: the latest finding's."""
+
+
+class Lingering(NamedTuple):
+    """Ticks x channels."""
+
+    doubt: Floats
+    """The half-width that each adds."""
+    codes: Ints
+    unknown: Bools
+    """A fault whose effect is unknown is still in the buffers."""
+    lapsed: Bools | bool = False
+
+
+class InputDoubts(NamedTuple):
+    """Ticks x sensors, but for the last two."""
+
+    fault: Floats
+    """The half-width that faults add. Infinite where one has an unknown effect."""
+    excursion: Floats
+    lasted: Ints
+    """Ticks since nothing doubtful was in the buffers."""
+    excursions: Lingering | None
+    channels: Channels
+
+    def culprits(self, least: Floats) -> Ints:
+        """The number of the tag whose excursion adds most, or zero if that is under `least`."""
+        if not self.excursions:
+            return np.zeros(self.fault.shape, dtype=np.int64)
+        doubt, channels = self.excursions.doubt, self.channels
+        most = np.maximum(np.maximum.reduceat(doubt, channels.starts, axis=1), least)[:, channels.owners]
+        return np.maximum.reduceat(channels.tags * (doubt >= most) * (doubt > 0), channels.starts, axis=1)
+
+
+class _Line:
+    """Doubts on their way through the lags and filters. It does no work while they are empty."""
+
+    def __init__(self, memory: Memory, name: str, channels: Channels) -> None:
+        self._medians, tapped = channels.medians, indices([at for at, _, _ in channels.features])
+        self._dynamics = Dynamics(memory, channels.owners, channels.features, f"{name} ")
+        self._reach = channels.medians.copy()
+        reaches = indices([lag + GONE_AFTER_TAUS * tau for _, lag, tau in channels.features])
+        np.maximum.at(self._reach, tapped, reaches + self._medians[tapped])
+        self._since = Since(memory, f"last {name}", channels.owners, LONG_AGO)
+        self._size = memory.keep(f"{name} size", channels.owners, 0.0)
+        self._code = memory.keep(f"{name} code", channels.owners, 0)
+
+    def __call__(self, findings: Sequence[Finding], age: Ints) -> Passed | None:
+        if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
+            return None
+        size, codes = np.zeros(age.shape), np.zeros(age.shape, dtype=np.int64)
+        for finding in findings:
+            own = np.where(finding.where, finding.size, 0)
+            codes[own > size] = CODES[finding.code]
+            size = np.fmax(size, own)
+        since = self._since(size > 0)
+        size, codes = carry_forward(size, since, self._size), carry_forward(codes, since, self._code)
+        self._size[:], self._code[:] = size[-1], codes[-1]
+        # A median filter may give out a doubtful reading until its window has passed.
+        shifts = self._dynamics(np.where(since < np.minimum(self._medians, age + 1), size, 0), age)
+        return Passed(shifts, size, codes)
+
+
+class Weighing:
+    def __init__(self, memory: Memory, channels: Channels, models: Sequence[Model]) -> None:
+        self._channels, self._models, inputs, owners = channels, models, channels.inputs, channels.owners
+        self._faults, self._excursions = (_Line(memory, name, channels) for name in ("fault", "excursion"))
+        self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
+        self._behind = behind = indices([at for at, _, _ in channels.features])
+        self._order = np.argsort(behind, kind="stable")
+        self._tapped, self._starts = np.unique(behind[self._order], return_index=True)
+        self._low, self._high = clip_limits(inputs)[:, behind]
+        delays = np.array([lag + tau for _, lag, tau in channels.features])
+        self._unseen = channels.wander.at(delays, behind)
+        # How far the input may move between each feature's time and the middle of its features' times.
+        middles = np.bincount(behind, delays)[behind] / np.bincount(behind)[behind]
+        self._swings = np.sign(middles - delays) * channels.wander.at(np.abs(middles - delays), behind)
+        self._least_gains = np.array([input.doubt.least_gain if input.doubt else 0.0 for input in inputs])
+        self._most_unknown = np.array([spec.budget.unknown for spec in channels.specs])[owners]
+        self._floor = NOTICEABLE * np.array([spec.half_width for spec in channels.specs])[owners]
+
+    def __call__(
+        self, findings: Findings, features: Floats, age: Ints, riding: Bools, ledger: Ledger
+    ) -> InputDoubts:
+        """Enters all but the excursions' doubts, which wait for what references make of them."""
+        fault, excursion, excursions = np.zeros(riding.shape), np.zeros(riding.shape), None
+        if passed := self._faults(findings.faults, age):
+            faults = self._weigh(passed, features, riding, ledger.bad, swinging=True)
+            self.enter(faults, 1.0, ledger)
+            fault = self._total(np.where(faults.unknown, np.inf, faults.doubt))
+        if passed := self._excursions(findings.excursions, age):
+            refilling = (passed.codes == CODES["refilling"])[:, self._behind]
+            np.minimum(passed.shifts, self._unseen, out=passed.shifts, where=refilling)
+            excursions = self._weigh(passed, features, riding, ledger.bad, swinging=False)
+            self._share_blame(excursions)
+            if findings.excess is not None:
+                self._add_unlearned(excursions, findings.excess)
+            if findings.lapsed is not None:
+                excursions = excursions._replace(lapsed=findings.lapsed)
+            excursion = self._total(excursions.doubt)
+        lasted = self._since_calm(fault + excursion + riding == 0)
+        return InputDoubts(fault, excursion, lasted, excursions, self._channels)
+
+    def enter(self, lingering: Lingering, share: Floats | float, ledger: Ledger) -> None:
+        """`share` is how much of each sensor's doubts counts."""
+        channels, (doubt, codes, unknown, lapsed) = self._channels, lingering
+        counted = doubt * (share if isinstance(share, float) else share[:, channels.owners])
+        ledger.enter(codes, (doubt > 0) | unknown, channels.owners, channels.tags, counted, unknown, lapsed)
+
+    def _weigh(
+        self, passed: Passed, features: Floats, riding: Bools, bad: Bools, swinging: bool
+    ) -> Lingering:
+        channels, shift = self._channels, np.zeros(passed.size.shape)
+        shift[:, self._tapped] = np.maximum.reduceat(passed.shifts[:, self._order], self._starts, axis=1)
+        doubt = np.minimum(self._least_gains * shift, self._most_unknown)
+        open_ = (shift > FAINT * passed.size) & ~channels.unknown & ~bad[:, channels.owners]
+        for owner in np.unique(channels.owners[open_.any(axis=0)]).tolist():
+            rows, doubted = (open_ & (channels.owners == owner)).nonzero()
+            effects = self._effects(owner, rows, doubted, features, passed.shifts, riding, swinging)
+            doubt[rows, doubted] = np.fmax(doubt[rows, doubted], effects)
+        doubt[doubt <= self._floor] = 0
+        return Lingering(doubt, passed.codes, channels.unknown & (shift > NOTICEABLE * passed.size))
+
+    def _effects(
+        self,
+        owner: int,
+        rows: Ints,
+        doubted: Ints,
+        features: Floats,
+        shifts: Floats,
+        riding: Bools,
+        swinging: bool,
+    ) -> Floats:
+        """The most that the estimate moves, at each of `rows`, with that one of `doubted` at an end.
+
+        A `swinging` input may also have taken another course, which moves its early and late features apart.
+        """
+        span = self._channels.spans[owner]
+        shift = shifts[rows, span] * (self._behind[span] == doubted[:, None])
+        moves = [0 * shift, shift, -shift]
+        if swinging:
+            moves.append(self._swings[span].clip(-shift, shift))
+        points = (features[rows, None, span] + np.stack(moves, axis=1)).clip(
+            self._low[span], self._high[span]
+        )
+        try:
+            outputs = self._models[owner].untaught(points.reshape(-1, shift.shape[1]))
+        except Exception:  # ONNX Runtime's errors share no narrower base.
+            return self._most_unknown[doubted]
+        own = outputs["value"].reshape(-1, len(moves))
+        values = np.where(riding[rows, owner, None], outputs.get("fallback", own).reshape(own.shape), own)
+        return np.abs(values[:, 1:] - values[:, :1]).max(axis=1)
+
+    def _share_blame(self, excursions: Lingering) -> None:
+        """Inputs that contradict each other have one fault between them, so together they add the largest."""
+        owners, doubt = self._channels.owners, excursions.doubt
+        contradicted = np.where(excursions.codes == CODES["outside_envelope"], doubt, 0)
+        if np.count_nonzero(contradicted) > 1:
+            share = np.maximum.reduceat(contradicted, self._channels.starts, axis=1) / self._total(
+                contradicted
+            )
+            np.multiply(doubt, share[:, owners], out=doubt, where=contradicted > 0)
+
+    def _add_unlearned(self, excursions: Lingering, excess: Floats) -> None:
+        """Beyond an input's range the model is no guide to its effect."""
+        gains = np.where(self._channels.unknown, np.inf, self._least_gains)
+        unlearned = np.where(excess > 0, np.minimum(gains * excess, self._most_unknown), 0)
+        larger = unlearned > np.maximum(excursions.doubt, self._floor)
+        excursions.doubt[larger], excursions.codes[larger] = unlearned[larger], CODES["out_of_range"]
+
+    def _total(self, doubt: Floats) -> Floats:
+        return np.sqrt(np.add.reduceat(doubt**2, self._channels.starts, axis=1))

@@ -1,0 +1,120 @@
+"""Is a reading true, by its witnesses? A regression on other tags implies it, and leaves a residual.
+
+An input has up to three such relations, on different witnesses. Any of them may accuse it. Another one
+acquits it by showing that the gap is not the input's, and so is a witness's. The doubt is a latch: it rises
+at a relation's limit, and falls only when a relation that could have seen it is within half of its own.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.buffers import Hold, Since
+from softgauge_edge.engine.channels import Channels
+from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.engine.terms import Sums
+from softgauge_edge.sensor.spec import MOST_RELATIONS
+
+AGREED = 0.5
+DECISIVE = 0.75
+"""Shares of a relation's limit: within which it agrees, and by which it must rule a gap out."""
+BRIEF = 2
+"""Ticks of a gap that leave the filters fit for use."""
+FILLED_AFTER_TAUS = 2
+UNFILLED = 2.0
+"""Limits are so many times wider while a relation's filters are filling."""
+
+
+def rules_out(residual: Floats, limit: Floats, gap: Floats) -> Bools:
+    """Whether a relation with this residual shows that the input is not off by `gap`."""
+    missed = np.abs(residual - gap)
+    return (missed > DECISIVE * limit) & (missed > 2 * np.abs(residual))
+
+
+class Testimony(NamedTuple):
+    """Ticks x channels, from the tightest relation that has its witnesses and is not overruled, or NaN."""
+
+    residual: Floats
+    limit: Floats
+
+
+class Witnesses:
+    def __init__(self, memory: Memory, channels: Channels) -> None:
+        found = [
+            (at, rank, relation)
+            for at, input in enumerate(channels.inputs)
+            for rank, relation in enumerate(input.relations)
+        ]
+        self._owners, self._width = channels.owners, len(channels.inputs)
+        self._judged = indices([at for at, _, _ in found])
+        self._cells = indices([at * MOST_RELATIONS + rank for at, rank, _ in found])
+        self._sums = Sums([(relation, channels.places[channels.owners[at]]) for at, _, relation in found])
+        self._limits = np.array([relation.limit for _, _, relation in found])
+        self._filling = FILLED_AFTER_TAUS * channels.recent
+        self._since_unfit = Since(memory, "unfit witness", channels.owners)
+        self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
+        self._latch = Hold(memory.about(channels.names), "contradiction", channels.owners)
+        self._accepted = memory.keep(f"{LASTING}accepted residual", channels.owners, 0.0)
+        self._residuals = self._present_limits = np.empty((0, 0))
+        self._ticks = 0
+
+    def __call__(self, regressors: Floats, unfit: Ints) -> Floats | None:
+        """Ticks x channels: how far off each reading is held to be. None if all are in agreement.
+
+        `unfit` is for how many ticks a reading has been no use. A relation is void while any of its are.
+        """
+        self._hear(regressors, unfit)
+        beyond = np.abs(self._residuals) > self._present_limits
+        if not np.count_nonzero(beyond) and not np.count_nonzero(self._latch.value):
+            return None
+        residuals, limits = self._upheld()
+        shares = np.nan_to_num(np.abs(residuals) / limits, nan=-1.0)
+        worst = shares.argmax(axis=2)[..., None]
+        residual, share = (np.take_along_axis(table, worst, axis=2)[..., 0] for table in (residuals, shares))
+        accused = self._accusation(np.where(share > 1, residual, np.nan))
+        able = np.fmin.reduce(limits, axis=2) <= np.abs(accused) / DECISIVE
+        standing = self._latch(np.where(share > 1, 1.0, np.where(able & (share < AGREED), 0.0, np.nan)))
+        return standing * np.abs(np.where(able, residual, accused))
+
+    def testimony(self) -> Testimony:
+        """For the block that was heard last."""
+        residuals, limits = self._upheld()
+        tightest = np.nan_to_num(limits, nan=np.inf).argmin(axis=2)[..., None]
+        return Testimony(
+            *(np.take_along_axis(each, tightest, axis=2)[..., 0] for each in (residuals, limits))
+        )
+
+    def accept(self, owner: int) -> None:
+        """From now on a residual between none and the one that stands is as good as none."""
+        standing = (self._owners == owner) & (self._latch.value > 0)
+        self._accepted[standing] += self._accusation.value[standing]
+        self._latch.value[standing] = 0
+
+    def _hear(self, regressors: Floats, unfit: Ints) -> None:
+        self._ticks = len(unfit)
+        if not len(self._judged):
+            return
+        residuals, limits = self._sums(regressors), self._limits[None]
+        fit_for = self._since_unfit(unfit > BRIEF)
+        if np.count_nonzero(unfit):
+            residuals[self._sums.least(-unfit) < 0] = np.nan
+        if np.count_nonzero(fit_for <= self._filling):
+            least = self._sums.least(fit_for)
+            limits = limits * np.where(least <= self._filling[self._judged], UNFILLED, 1)
+        if np.count_nonzero(self._accepted):
+            accepted = self._accepted[self._judged]
+            residuals -= residuals.clip(np.minimum(accepted, 0), np.maximum(accepted, 0))
+        self._residuals, self._present_limits = residuals, limits
+
+    def _upheld(self) -> tuple[Floats, Floats]:
+        """Ticks x channels x relations: residuals and limits. NaN where one is absent or overruled."""
+        residuals, limits = np.full((2, self._ticks, self._width * MOST_RELATIONS), np.nan)
+        if len(self._cells):
+            residuals[:, self._cells], limits[:, self._cells] = self._residuals, self._present_limits
+        residuals, limits = (table.reshape(self._ticks, -1, MOST_RELATIONS) for table in (residuals, limits))
+        void = np.isnan(residuals)
+        for other in range(MOST_RELATIONS):
+            void |= rules_out(residuals[..., other, None], limits[..., other, None], residuals)
+        residuals[void] = limits[void] = np.nan
+        return residuals, limits

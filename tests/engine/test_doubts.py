@@ -1,0 +1,170 @@
+"""Is a reading true, how far off may it be, and does it matter now?"""
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from softgauge_edge.engine.core import Engine
+from softgauge_edge.sensor.spec import Difficulty, Feature, Term, Witness
+from tests.engine.driving import bind, block, nan, reasons, run
+from tests.engine.test_budget import MOVING, half_widths, sized, with_fault
+from tests.sensors import budgeted, equal_to, sized_input
+
+NOISE = np.random.default_rng(0).normal(0, 0.02, 300)
+SLOW = MOVING / 5
+FROM_100 = slice(100, None)
+
+
+def witnessed(*relations, **fields):
+    """The estimate is `a`, for which `b` and `c` can vouch."""
+    inputs = [sized_input("a", relations=relations or [equal_to("a", "b"), equal_to("a", "c")], **fields)]
+    witnesses = (Witness(name="b"), Witness(name="c"))
+    return bind({"a": 1.0}, witnesses=witnesses, **budgeted({"a": 1.0}, inputs=inputs))
+
+
+def alone(**fields):
+    return sized({"a": 1.0}, inputs=[sized_input("a", **fields)])
+
+
+def biased(values, size, rows=FROM_100):
+    return with_fault(values, rows, values[rows] + size)
+
+
+def test_a_tag_that_sticks_with_its_noise_on_is_frozen_whatever_the_others_do_and_despite_a_spike():
+    stuck = with_fault(MOVING, slice(100, 250), 2.0 + NOISE[:150])
+    stuck[200] += 1
+    found = reasons(run(sized({"a": 1.0, "b": 0.01}, floor=0.5), a=stuck, b=NOISE))
+    assert (set(found[:110]), set(found[130:250]), set(found[260:])) == ({"ok"}, {"frozen:a"}, {"ok"})
+
+
+def test_a_stuck_tag_is_off_by_what_its_witnesses_say():
+    stuck = with_fault(MOVING, FROM_100, NOISE[100:])
+    estimates = run(witnessed(floor=0.5), a=stuck, b=MOVING, c=MOVING)
+    assert (half_widths(estimates) > np.abs(stuck - MOVING))[100:].all()
+    assert half_widths(estimates)[150:].min() < 1.5
+    np.testing.assert_array_equal(estimates.value[:, 0], stuck)
+
+
+@pytest.mark.parametrize(("witness", "last"), [(3.0, ()), (nan, ("frozen:a",))])
+def test_a_tag_that_often_rests_may_rest_for_longer_while_its_witnesses_agree(witness, last):
+    resting = sized_input("a", frozen=50, relations=[equal_to("a", "b")])
+    resting = replace(resting, doubt=replace(resting.doubt, rests=True))
+    binding = bind({"a": 1.0}, witnesses=(Witness(name="b"),), **budgeted({"a": 1.0}, inputs=[resting]))
+    assert run(binding, a=3.0, b=witness + NOISE).flags[-1, 0] == last
+
+
+def test_a_creep_is_doubted_from_its_limit_until_it_is_within_half_of_that():
+    creep = np.r_[np.linspace(0, 3, 150), np.linspace(3, 0, 150)]
+    estimates = run(witnessed(), a=MOVING + creep, b=MOVING, c=MOVING)
+    flagged = np.flatnonzero([bool(flags) for flags in estimates.flags[:, 0]])
+    assert (creep[flagged[0]], creep[flagged[-1]]) == pytest.approx((1, 0.5), abs=0.03)
+    assert (reasons(estimates)[150], half_widths(estimates)[150]) == (
+        "outside_envelope:a",
+        pytest.approx(10**0.5),
+    )
+
+
+@pytest.mark.parametrize("fault", [nan, 0.0, 1e30])
+def test_a_faulty_witness_neither_raises_a_doubt_nor_hides_one(fault):
+    broken = with_fault(MOVING + 9, slice(50, None), fault) - 9
+    found = reasons(run(witnessed(), a=biased(MOVING, 4), b=broken, c=MOVING))
+    assert (set(found[53:100]), set(found[100:])) == ({"ok"}, {"outside_envelope:a"})
+
+
+def test_a_doubt_outlasts_the_loss_of_the_witnesses_that_raised_it():
+    lost = with_fault(MOVING, slice(150, None), nan)
+    binding = witnessed(equal_to("a", "b"), equal_to("a", "c", limit=9.0))
+    assert set(reasons(run(binding, a=biased(MOVING, 4), b=lost, c=MOVING))[100:]) == {"outside_envelope:a"}
+
+
+def test_of_two_inputs_that_part_only_one_is_taken_to_be_off():
+    pair = [sized_input(one, relations=[equal_to(one, other)]) for one, other in ("ab", "ba")]
+    estimates = run(sized({"a": 1.0, "b": -1.0}, inputs=pair), a=[3.0], b=-3.0)
+    assert set(estimates.flags[0, 0]) == {"outside_envelope:a", "outside_envelope:b"}
+    assert half_widths(estimates)[0] == pytest.approx(np.hypot(1, 6))
+
+
+def test_a_jump_is_doubted_until_the_tag_steps_back_and_no_spike_clears_it():
+    faulty = biased(SLOW, 5, slice(100, 200))
+    faulty[[50, 130, 160]] += [4, 3, -5]
+    found = reasons(run(alone(leap=1.0), a=faulty))
+    assert set(found[100:160] + found[161:200]) == {"jumped:a"}
+    assert set(found[:50] + found[54:100] + found[204:]) == {"ok"}
+
+
+def test_time_makes_a_jump_good_again_but_never_takes_it_out_of_the_interval():
+    estimates = run(alone(leap=1.0), a=biased(np.tile(SLOW[:283], 4), 5))
+    assert (reasons(estimates)[-1], estimates.flags[-1, 0]) == ("ok", ("jumped:a",))
+    assert half_widths(estimates)[100:].min() > 4.5
+
+
+def test_a_jump_that_the_witnesses_make_too_is_the_process():
+    moved = biased(SLOW, 5)
+    assert set(reasons(run(witnessed(leap=1.0), a=moved, b=moved, c=moved))[104:]) == {"ok"}
+
+
+def test_the_leap_with_which_a_frozen_tag_recovers_is_no_jump():
+    rising = np.linspace(-5, 5, 300) + NOISE
+    assert set(reasons(run(alone(leap=1.0), a=with_fault(rising, slice(100, 200), rising[99])))[204:]) == {
+        "ok"
+    }
+
+
+@pytest.mark.parametrize(("gap", "after"), [(3, "jumped:a"), (5000, "ok")])
+def test_a_step_across_a_gap_is_a_jump_unless_the_tag_could_have_gone_there(gap, after):
+    engine = Engine([alone(leap=1.0)], 0)
+    engine.run(block(a=SLOW[:100]))
+    assert set(reasons(engine.run(block(100 + gap, a=SLOW[100:150] + 5)))) == {after}
+
+
+@pytest.mark.parametrize(
+    ("binding", "a", "reason"),
+    [
+        (alone(leap=1.0), biased(SLOW, 5), "jumped:a"),
+        (alone(floor=0.05), with_fault(SLOW, FROM_100, NOISE[100:]), "frozen:a"),
+        (witnessed(), biased(SLOW, 5), "outside_envelope:a"),
+    ],
+)
+def test_a_gap_clears_no_doubt_and_the_engineer_does(binding, a, reason):
+    engine = Engine([binding], 0)
+    engine.run(block(a=a[:150], b=SLOW[:150]))
+    assert set(reasons(engine.run(block(170, a=a[150:160])))) == {reason}
+    engine.accept("s")
+    assert set(reasons(engine.run(block(180, a=a[160:170], b=SLOW[160:170])))) == {"ok"}
+
+
+def test_an_input_beyond_its_range_has_an_unknown_effect_though_the_model_gives_it_none():
+    still = sized_input("b", low=-0.1, high=0.1, least_gain=2.5)
+    estimates = run(sized({"a": 1.0, "b": 0.0}, inputs=[still], unknown=9.0), a=0, b=[0, 0.15, 10])
+    assert reasons(estimates) == ["ok", "ok", "out_of_range:b"]
+    assert half_widths(estimates)[2] == pytest.approx(np.hypot(1, 9))
+
+
+def test_a_held_input_matters_though_only_its_movement_has_an_effect():
+    weights = {"a": 1.0, Feature(input="b"): 0.1, Feature(input="b", lag=200): -0.1}
+    estimates = run(sized(weights), a=np.zeros(600), b=with_fault(np.zeros(600), slice(250, None), nan))
+    assert half_widths(estimates)[-1] == pytest.approx(np.hypot(1, 1.6))
+
+
+def test_the_interval_is_wider_while_a_difficult_input_moves():
+    moving = Difficulty(terms=(Term(input="a", weights=(1, 0, -1, 0)),), variance=4.0, two_sided=True)
+    binding = bind({"a": 1.0}, recent=5.0, **budgeted({"a": 1.0}, difficulties=(moving,)))
+    widths = half_widths(run(binding, a=np.r_[np.zeros(10), np.full(90, -5.0)]))
+    assert widths[[9, 10, 99]] == pytest.approx([1, np.hypot(1, 2 * 1.645), 1])
+
+
+def test_no_interval_beyond_the_tolerance_is_good():
+    weights = {Feature(input="a", lag=8): 1.0}
+    tight, loose = (reasons(run(sized(weights, tolerance=t), a=SLOW[:20])) for t in (0.5, 1.1))
+    assert (set(tight), loose[0], loose[-1]) == ({"imprecise"}, "refilling:a", "ok")
+
+
+def test_the_model_is_run_again_only_while_something_is_in_doubt(monkeypatch):
+    binding, runs = witnessed(leap=1.0, floor=0.01), []
+    whole = block(a=biased(SLOW, 5), b=SLOW, c=SLOW)
+    engine, session = Engine([binding], 0), binding.sensor.session
+    monkeypatch.setattr(session, "run", lambda *given, run=session.run: runs.append(1) or run(*given))
+    engine.run(whole.part(0, 100))
+    assert len(runs) == 1
+    engine.run(whole.part(100, 120))
+    assert len(runs) == 3

@@ -1,0 +1,153 @@
+"""A sensor's inputs, with all that the engine needs to doubt them, and the tags that witness them."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.filters import clip_limits
+from softgauge_edge.sensor.spec import Input, Probe, Witness
+from softgauge_edge.sensor.tags import tags_of, witness_input
+from softgauge_trainer.feed import Feed
+from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.preparation.dataset import Dataset
+from softgauge_trainer.preparation.faults import frozen_stretches, still_limit
+from softgauge_trainer.preparation.ranges import usual_range
+from softgauge_trainer.preparation.screening import TWIN
+from softgauge_trainer.preparation.signals import Signals, read
+from softgauge_trainer.preparation.timing import MAX_CELLS
+from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.training.doubts import learn_doubt, memory_of
+from softgauge_trainer.training.regressors import Table
+from softgauge_trainer.training.witnesses import learn_relations
+
+MOST_ROWS, MOST_CELLS = 20_000, 2_000_000
+MOST_TAGS = 200
+AVAILABLE = 0.9
+"""The share of the time that a witness must be there."""
+MEMORIES, RECENT_SECONDS, RECENT_TICKS = 16, 600, 2
+"""The slow filter lasts the inputs' memory divided by the first, within those limits."""
+UNSEEN_EFFECT = 0.5
+"""Of the half-width: an effect that could have hidden in the model's error, over an input's whole range."""
+RESTING_TICKS = 30
+"""A tag that may repeat for longer than this rests, as a set point does."""
+
+
+class Watch:
+    """Of the ticks up to `last`. `inputs` are as the sensor will read them."""
+
+    def __init__(
+        self, dataset: Dataset, recipe: Recipe, signals: Signals, inputs: Sequence[Input], last: int
+    ) -> None:
+        self._dataset, self._recipe, self._inputs, self._stop = dataset, recipe, inputs, last + 1
+        self._running, self._timed = signals.running[: last + 1], dataset.history.timed
+        columns = [signals.column(input.name) for input in inputs]
+        self._values = signals.values[: last + 1, columns].clip(*clip_limits(inputs))
+        self._age, self._live = signals.age[: last + 1, columns], signals.live[: last + 1, columns]
+        self.recent = 0.0
+        if self._timed:
+            usual = np.median([memory_of(self._sound(at)) for at in range(len(inputs))]) / MEMORIES
+            self.recent = round(
+                max(min(float(usual), RECENT_SECONDS / dataset.timing.period), RECENT_TICKS), 2
+            )
+
+    def table(self, ticks: Ints) -> Table:
+        """Of the inputs, but for the target's own past."""
+        own = [at for at, input in enumerate(self._inputs) if input.name != self._recipe.target]
+        names = [self._inputs[at].name for at in own]
+        return Table.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
+
+    def learn(
+        self, sensitivities: Mapping[str, float], half_width: float
+    ) -> tuple[tuple[Input, ...], tuple[Witness, ...]]:
+        inputs, (others, readings) = self._inputs, self._others()
+        names = [*(input.name for input in inputs), *(witness.name for witness in others)]
+        values = np.column_stack(
+            [*map(self._sound, range(len(inputs))), np.where(readings.live, readings.values, np.nan)]
+        )
+        ticks = np.flatnonzero(self._running)
+        ticks = ticks[evenly(len(ticks), min(MOST_ROWS, MOST_CELLS // len(names)))]
+        table = Table.of(
+            names, np.c_[self._values, readings.values], np.c_[self._age, readings.age], self.recent, ticks
+        )
+        table.columns[np.isnan(values[ticks])] = np.nan
+        found = []
+        for at, input in enumerate(inputs):
+            if input.name not in self._recipe.states:
+                input = self._doubted(input, values[:, at], sensitivities.get(input.name, 0.0), half_width)
+            if input.name in sensitivities and input.name != self._recipe.target:
+                offered = [*self._peers(input), *(w.name for w in others if w.name not in tags_of([input]))]
+                relations = learn_relations(table, input.name, offered, names[: len(inputs)])
+                input = replace(input, relations=tuple(relations))
+            found.append(input)
+        heard = {term.input for input in found for relation in input.relations for term in relation.terms}
+        return tuple(found), tuple(witness for witness in others if witness.name in heard)
+
+    def _sound(self, at: int) -> Floats:
+        """An input's values while the unit ran, and it was neither held nor frozen."""
+        values = self._values[:, at]
+        sound = np.where(self._running & self._live[:, at], values, np.nan)
+        if (limit := self._inputs[at].probes[0].frozen) is not None:
+            sound[frozen_stretches(values, limit)] = np.nan
+        return sound
+
+    def _doubted(self, input: Input, values: Floats, sensitivity: float, half_width: float) -> Input:
+        rules = self._recipe.tags.get(input.name, TagRules())
+        tested = self._timed and rules.find_faults and rules.frozen is None
+        # A controller may be retuned, or an operator step the input by hand.
+        doubt = learn_doubt(values, sensitivity, tested, tested and input.name not in self._recipe.signs)
+        if not doubt or input.low is None or input.high is None:
+            return replace(input, doubt=doubt)
+        rests = rules.frozen is None and not doubt.scales and (input.probes[0].frozen or 0) > RESTING_TICKS
+        least_gain = UNSEEN_EFFECT * half_width / (input.high - input.low)
+        return replace(input, doubt=replace(doubt, rests=rests, least_gain=least_gain))
+
+    def _peers(self, input: Input) -> list[str]:
+        """The inputs that may witness it: none that is read from its tags, or that a controller moves."""
+        own, unfit = set(tags_of([input])), {self._recipe.target, *self._recipe.signs}
+        return [
+            each.name for each in self._inputs if each.name not in unfit and own.isdisjoint(tags_of([each]))
+        ]
+
+    def _others(self) -> tuple[list[Witness], Signals]:
+        """The export's further tags that could be witnesses, and their values as the engine has them."""
+        dataset, recipe, timing = self._dataset, self._recipe, self._dataset.timing
+        unfit = {
+            *tags_of([dataset.target.input]),
+            *(input.name for input in self._inputs),
+            *dataset.recipe.exclude,
+            *dataset.leaks,
+            *recipe.signs,
+            *(name for name, why in dataset.unfit.items() if why == TWIN),
+            # Without its flag, an analyser's purge would be taken for a reading.
+            *(name for name, rules in dataset.recipe.tags.items() if rules.valid_when),
+        }
+        names = [tag for tag in dataset.history.tags if tag not in unfit][:MOST_TAGS]
+        names = names[: MAX_CELLS // self._stop]
+        feed = Feed(dataset.history, timing.period, names, None, recipe.aggregate == "mean")
+        plain = [Input(name=name, probes=(Probe(source=name),)) for name in names]
+        readings = np.empty((self._stop, 0))
+        if names:
+            readings = read(
+                feed.blocks(feed.span[: self._stop]), plain, feed.columns, recipe.aggregate == "mean"
+            )
+        witnesses, kept = [], []
+        for name, column in zip(names, readings.T, strict=True):
+            known = column[self._running & np.isfinite(column)]
+            if len(known) < AVAILABLE * self._running.sum() or not np.ptp(known):
+                continue
+            (low, high), frozen = (
+                usual_range(known),
+                still_limit(known, timing.period) if self._timed else None,
+            )
+            unit, mean = dataset.history.unit(name) or "", float(known.clip(low, high).mean())
+            witnesses.append(Witness(name=name, unit=unit, low=low, high=high, mean=mean, frozen=frozen))
+            column = column.clip(*clip_limits([witness_input(witnesses[-1])]))
+            kept.append(
+                column if frozen is None else np.where(frozen_stretches(column, frozen), np.nan, column)
+            )
+        if not witnesses:
+            return [], Signals((), readings[:, :0], self._age[:, :0], self._live[:, :0], self._running)
+        inputs = [witness_input(witness) for witness in witnesses]
+        return witnesses, Signals.clean(inputs, np.column_stack(kept), timing.hold, self._running)

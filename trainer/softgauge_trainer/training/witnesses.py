@@ -1,0 +1,148 @@
+"""The few tags of the export that imply each input, by forward selection with blocked cross-validation.
+
+An input gets the best relation, a second on other witnesses, which can tell whose fault a gap is, and a third
+on inputs alone, for a gateway that maps no witness.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.sensor.spec import Relation, Term
+from softgauge_trainer.training.regressors import Table
+
+STRETCHES = 5
+FEWEST_ROWS = 100
+SEARCH_ROWS = 2500
+MOST_WITNESSES, SHORTLIST = 4, 3
+GAIN = 0.9
+"""A further witness must leave less than this share of the residual."""
+KEPT = 0.95
+"""And must be there in this share of the rows."""
+LOOSEST = 0.7
+"""A relation leaves less than this share of its input's standard deviation."""
+COPIED = 0.01
+"""Tags that leave less than this share of an input's very noise are computed from it, and lie with it."""
+DEVIATIONS, INSIDE, MARGIN = 3.6, 0.998, 1.15
+"""A limit is so many of the residual's standard deviations, and this much beyond that share of it."""
+DRIFTING = 1.0
+RIDGE = 1e-7
+OUTLYING = 6.0
+
+
+@dataclass(frozen=True)
+class _Fit:
+    weights: Floats
+    """Of the design's columns."""
+    residuals: Floats
+    """Each from the fit to the other stretches. NaN where a tag is missing."""
+
+    @property
+    def size(self) -> float:
+        """The mean absolute residual, which a few faults in the history do not rule."""
+        return float(np.nanmean(np.abs(self.residuals)))
+
+
+def learn_relations(
+    table: Table, name: str, offered: Sequence[str], inputs: Collection[str]
+) -> list[Relation]:
+    """`offered` are the tags that may witness the input `name`."""
+    judged, few = table.names.index(name), table.thinned(SEARCH_ROWS)
+    candidates = [table.names.index(each) for each in offered]
+    best = _select(few, judged, candidates)
+    if not best:
+        return []
+    choices = [best, _select(few, judged, [each for each in candidates if each not in best])]
+    if not any(chosen and all(table.names[each] in inputs for each in chosen) for chosen in choices):
+        choices.append(_select(few, judged, [each for each in candidates if table.names[each] in inputs]))
+    relations = (_relation(table, judged, chosen) for chosen in choices if chosen)
+    return [relation for relation in relations if relation]
+
+
+def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
+    levels, chosen, left = np.nan_to_num(table.columns[:, :, 0]), list[int](), list(candidates)
+    if not (alone := _fit(table, judged, [])):
+        return []
+    best = alone
+    while left and len(chosen) < MOST_WITNESSES:
+        # Partial correlations say cheaply which few are worth a whole fit.
+        known = np.column_stack([np.ones(len(levels)), levels[:, chosen]])
+        novel = levels[:, left] - known @ np.linalg.lstsq(known, levels[:, left], rcond=None)[0]
+        promise = np.abs(np.nan_to_num(best.residuals) @ novel) / (np.linalg.norm(novel, axis=0) + 1e-9)
+        shortlist = [left[at] for at in np.argsort(-promise)[:SHORTLIST]]
+        if copies := [each for each in shortlist if _shares_noise(table, judged, [*chosen, each])]:
+            left = [each for each in left if each not in copies]
+            continue
+        rows = np.isfinite(best.residuals).sum()
+        fits = {each: fit for each in shortlist if (fit := _fit(table, judged, [*chosen, each]))}
+        fits = {each: fit for each, fit in fits.items() if np.isfinite(fit.residuals).sum() >= KEPT * rows}
+        added = min(fits, key=lambda each: fits[each].size, default=None)
+        if added is None or fits[added].size > GAIN * best.size:
+            break
+        best = fits[added]
+        chosen.append(added)
+        left.remove(added)
+    return chosen if best.size < LOOSEST * alone.size else []
+
+
+def _shares_noise(table: Table, judged: int, witnesses: list[int]) -> bool:
+    noise = table.noise[:, [judged, *witnesses]]
+    noise = noise[np.isfinite(noise).all(axis=1)]
+    own, theirs = noise[:, 0], noise[:, 1:]
+    left = own - theirs @ np.linalg.lstsq(theirs, own, rcond=None)[0]
+    return bool(left @ left < COPIED * (own @ own))
+
+
+def _design(table: Table, judged: int, witnesses: list[int]) -> Floats:
+    """The input's own movement is among the columns, since it may lead its witnesses, or be noisy."""
+    columns = table.columns
+    theirs = columns[:, witnesses].reshape(len(columns), -1)
+    return np.column_stack([np.ones(len(columns)), columns[:, judged, 1:3], theirs])
+
+
+def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None = None) -> _Fit | None:
+    design, target = _design(table, judged, witnesses), table.columns[:, judged, 0]
+    complete = np.isfinite(design.sum(axis=1) + target)
+    if complete.sum() < FEWEST_ROWS:
+        return None
+    stretches = np.array_split(np.flatnonzero(complete), STRETCHES)
+    parts = [rows if trusted is None else rows[trusted[rows]] for rows in stretches]
+    grams = np.array([(part := design[rows]).T @ part for rows in parts])
+    moments = np.array([design[rows].T @ target[rows] for rows in parts])
+    gram = grams.sum(axis=0) + RIDGE * len(design) * np.eye(design.shape[1])
+    moment, residuals = moments.sum(axis=0), np.full(len(design), np.nan)
+    for rows, weights in zip(
+        stretches, np.linalg.solve(gram - grams, (moment - moments)[..., None]), strict=True
+    ):
+        residuals[rows] = target[rows] - design[rows] @ weights[:, 0]
+    return _Fit(np.linalg.solve(gram, moment), residuals)
+
+
+def _relation(table: Table, judged: int, witnesses: list[int]) -> Relation | None:
+    rough = _fit(table, judged, witnesses)
+    fit = rough and _fit(table, judged, witnesses, np.abs(rough.residuals) < OUTLYING * rough.size)
+    if not fit:
+        return None
+    own = np.r_[1, -fit.weights[1:3], 0]
+    terms: list[Term] = []
+    scale, intercept = table.scales[judged], -fit.weights[0]
+    for column, weights in zip([judged, *witnesses], [own, *-fit.weights[3:].reshape(-1, 4)], strict=True):
+        term, constant = table.term(column, weights * scale)
+        terms.append(term)
+        intercept += constant / scale
+    limit = _limit(fit.residuals[np.isfinite(fit.residuals)])
+    return Relation(terms=tuple(terms), intercept=float(intercept * scale), limit=float(limit * scale))
+
+
+def _limit(residuals: Floats) -> float:
+    """A relation whose stretches differ has drifted, and will drift further than its history shows."""
+    spread = np.sqrt(np.mean(residuals**2))
+    means = np.array([part.mean() for part in np.array_split(residuals, STRETCHES)])
+    drifted = np.sqrt(np.mean(means**2)) / spread
+    usual = max(
+        DEVIATIONS * min(spread, 1.5 * np.mean(np.abs(residuals))),
+        MARGIN * np.quantile(np.abs(residuals), INSIDE),
+    )
+    return float(max(usual * (1 + DRIFTING * max(drifted - 0.3, 0)), 1e-3))
