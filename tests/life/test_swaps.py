@@ -144,7 +144,7 @@ def test_an_accepted_spot_check_comes_along_and_covers_no_later_one(bench, model
 
 
 def test_a_new_model_and_a_late_result_know_of_an_input_that_has_stuck(bench, model):
-    old, new = (model({"a": 1}, offset=offset, **budgeted({"a": 1}, stay=60)) for offset in (0, 0.1))
+    old, new = (model({"a": 1}, offset=offset, **budgeted({"a": 1}, floor=0.01)) for offset in (0, 0.1))
     bench.start(s=old)
     assert bench.run(100, a=lambda tick: 1.2 + tick % 2 / 100)[-1].reason == "frozen:a"
     assert "an input was" in bench.enter("s", 3, at(70)).output

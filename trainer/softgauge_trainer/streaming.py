@@ -40,7 +40,9 @@ class Stream:
         reference = [spec.reference.input] if spec.reference else []
         measured = {tag for one in reference for probe in one.probes for tag in source_tags(probe)}
         self._measured = sorted(measured)
-        self._held = list(dict.fromkeys([*(tag.name for tag in spec.tags), *tags_of(reference)]))
+        self._held = list(
+            dict.fromkeys([*(tag.name for tag in (*spec.tags, *spec.witnesses)), *tags_of(reference)])
+        )
         read = {feature.input for feature in spec.features} - {spec.target}
         self._needed = tags_of([input for input in spec.inputs if input.name in read])
         # The target is held like any tag where it is an input, but is a reference only when it is given.
