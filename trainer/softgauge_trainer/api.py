@@ -19,6 +19,7 @@ from softgauge_trainer.explaining import explain_replayed
 from softgauge_trainer.history import History, Source, read_history
 from softgauge_trainer.new_data import misfits, read_for_each, read_new
 from softgauge_trainer.products import Products, check_products
+from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.retraining import plan_retraining, read_again
@@ -27,6 +28,7 @@ from softgauge_trainer.tailoring import train_tailored
 from softgauge_trainer.whatif import WhatIf, what_if
 
 if TYPE_CHECKING:
+    from softgauge_trainer.loop.document import LoopStudy
     from softgauge_trainer.report.comparison import Comparison
     from softgauge_trainer.report.document import Report
     from softgauge_trainer.training.pipeline import Training
@@ -123,6 +125,21 @@ class SoftSensor:
     ) -> WhatIf:
         """What a `change` of the input `tag` would do, or the `setting` of it that meets an `aim`."""
         return what_if(Replay(self.file, self._read(data, timezone, **reading)), str(at), tag, change, aim)
+
+    def loop(
+        self, data: Any, limit: float, timezone: str | None = None, progress: Progress = quiet, **options: Any
+    ) -> "LoopStudy":
+        """The study of `softgauge loop`. `options` are the command's, such as `kp=0.03, ti="300s"`."""
+        from softgauge_trainer.loop.study import LoopSettings, study_loop
+
+        given = {name: options.pop(name) for name in LoopSettings.__dataclass_fields__ if name in options}
+        given = {
+            name: str(value) if name == "changeover" else value
+            for name, value in given.items()
+            if value is not None
+        }
+        settings = convert(_plain(given | {"limit": limit}), LoopSettings, Path())
+        return study_loop(self.file, self._read(data, timezone, **options), settings, progress)
 
     def save(self, path: str | os.PathLike[str], force: bool = False) -> list[Path]:
         """Writes the sensor file, and its report and recipe beside it. Returns the paths."""

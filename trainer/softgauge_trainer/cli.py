@@ -15,6 +15,7 @@ main = Program(
         "compare",
         "explain",
         "whatif",
+        "loop",
         "simulate",
         "pull",
     ],

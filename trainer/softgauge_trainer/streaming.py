@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from softgauge_edge.durations import format_duration, to_ns
+from softgauge_edge.durations import format_duration, instant, moment, to_ns
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block, tick_of
 from softgauge_edge.engine.quality import QUALITIES
@@ -15,8 +15,6 @@ from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.tags import source_tags, tags_of
 from softgauge_trainer.numerics.schedule import SPARSE
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Estimate(NamedTuple):
@@ -75,7 +73,7 @@ class Stream:
         means = row.copy() if spec.aggregate == "mean" else None
         found = self._engine.run(Block(tick, row, np.zeros(row.shape, dtype=bool), means))
         return Estimate(
-            _EPOCH + timedelta(microseconds=tick * to_ns(spec.period) // 1000) if spec.timed else time,
+            moment(tick * to_ns(spec.period)) if spec.timed else time,
             found.value.item(),
             found.lower.item(),
             found.upper.item(),
@@ -101,7 +99,7 @@ class Stream:
             )
         if not self._spec.timed:
             return self._engine.tick if self._engine else 0
-        tick = tick_of((time - _EPOCH) // timedelta(microseconds=1) * 1000, self._spec.period)
+        tick = tick_of(instant(time), self._spec.period)
         if self._engine and tick < self._engine.tick:
             raise InputError(
                 f"The tick of {time.isoformat()} has already run. Step once in each period of "

@@ -1,17 +1,13 @@
 """The verdict's lines on the plant's gains, for the inputs that it moves."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
-from msgspec.structs import replace
 
-from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.verdict import Check
+from softgauge_trainer.gains.again import identify_again
 from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.gains.steps import step_response
-from softgauge_trainer.gains.study import identify_moved
-from softgauge_trainer.preparation.dataset import Dataset, prepare
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import listed, number, span
 
@@ -108,35 +104,20 @@ def _wrong_sign(evidence: Evidence, gain: Gain) -> Check:
 
 
 def _since_training(evidence: Evidence, trained: Gain) -> Check:
-    """A catalyst ages, so the gain is identified again where the new data has the moves for it."""
     name = trained.input
     if not trained.identified:
         return Check("note", f"The gain for {name} was not identified in training. Tune no controller on it.")
-    found = None
-    with suppress(InputError):
-        found = Gains(inputs=tuple(identify_moved(_prepared(evidence, trained)))).find(name)
-    if not found or found.source != "moves" or found.doubt or trained.doubt:
+    if (again := identify_again(evidence.history, evidence.recipe, trained)) is None:
         text = (
             f"The gain for {name} is that of the training data. This data cannot tell whether it still holds."
         )
         return Check("note", text)
-    factor = 1.0
-    if trained.schedule and found.schedule and trained.schedule.feature.input == found.schedule.feature.input:
-        factor = float(trained.schedule.factor(np.array(found.schedule.centre)))
+    found = again.found
     text = f"In this data the plant's gain for {name} is {number(found.value)}{_per(evidence, name)}, and "
-    text += f"between {number(found.lower)} and {number(found.upper)}. "
-    text += f"In training it was {number(factor * trained.value)}."
-    if found.lower <= factor * trained.upper and factor * trained.lower <= found.upper:
+    text += f"between {number(found.lower)} and {number(found.upper)}. In training it was {number(again.trained)}."
+    if again.agrees:
         return Check("pass", text)
     return Check("caution", f"{text} Train again, and check the controller's tuning.")
-
-
-def _prepared(evidence: Evidence, trained: Gain) -> Dataset:
-    """With the loop's tags declared, and without a given gain or the training's own split."""
-    recipe = evidence.recipe
-    loop = {"setpoint": trained.setpoint or None, "automatic": trained.automatic or None, "gain": None}
-    tags = recipe.tags | {trained.input: replace(recipe.tags[trained.input], **loop)}
-    return prepare(evidence.history, replace(recipe, tags=tags, refit=True, train_rows=None))
 
 
 def _per(evidence: Evidence, name: str) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.quality import QUALITIES
+from softgauge_trainer.history import History
 from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.packing import extremes, pack, pack_times
@@ -65,9 +66,19 @@ def training_trend(evidence: Evidence, ticks: Ints, fitted: Floats, measured: Fl
 def packed_trend(
     evidence: Evidence, columns: dict[str, Any], dots: list[str], budget: int, kept: Sequence[str] = _EXTREMES
 ) -> dict[str, Any]:
-    """Every row if they fit the budget. Otherwise the extremes of stretches just long enough to fit."""
     sizes = np.abs(evidence.errors[np.isfinite(evidence.errors)])
     scale = (np.median(sizes) if len(sizes) else 0) or rmse(evidence.trial.measured) / 100 or 1.0
+    packed = packed_columns(evidence.history, columns, scale, budget, kept)
+    return packed | {"dots": dots, "tolerance": evidence.recipe.tolerance}
+
+
+def packed_columns(
+    history: History, columns: dict[str, Any], scale: float, budget: int, kept: Sequence[str]
+) -> dict[str, Any]:
+    """Every row if they fit the budget. Otherwise the extremes of stretches just long enough to fit.
+
+    Values are rounded to a twentieth of `scale`.
+    """
     decimals = int(np.ceil(-np.log10(scale / 20)))
     times = columns.pop("time")
     count = len(times)
@@ -85,7 +96,5 @@ def packed_trend(
         "columns": packed,
         "rows": len(rows),
         "stretch": stretch,
-        "dots": dots,
-        "timeline": timeline(evidence.history, times[0], times[-1]),
-        "tolerance": evidence.recipe.tolerance,
+        "timeline": timeline(history, times[0], times[-1]),
     }

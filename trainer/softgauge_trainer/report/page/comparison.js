@@ -10,11 +10,7 @@ async function prepareComparison(element) {
   });
   const all = [{ name: "Measured", tone: "measured", values: measured }, ...sensors];
 
-  function say(row) {
-    const said = (values) => (row === undefined ? "" : Number.isFinite(values[row]) ? figure(values[row], 8) : "–");
-    const entries = all.map(({ name, tone, values }) => key(tone, "", `${name} `, make("b", {}, said(values))));
-    words.replaceChildren(...(row === undefined ? [] : [make("b", {}, timeline.text(time[row]))]), ...entries);
-  }
+  const say = (row) => readOut(words, timeline, time, all, row);
 
   function draw() {
     const parts = stretches(time, timeline), few = parts.length < 150;

@@ -88,3 +88,10 @@ function closestValue(time, values, at, reach) {
 }
 
 const key = (tone, shape, ...text) => make("span", { className: `key ${shape}`, style: `--tone: var(--${tone})` }, ...text);
+
+// Writes the key of some series into `words`, with their values at a row if one is pointed at.
+function readOut(words, timeline, time, series, row) {
+  const said = (values) => (row === undefined ? "" : Number.isFinite(values[row]) ? figure(values[row], 8) : "–");
+  const entries = series.map(({ name, tone, values }) => key(tone, "", `${name} `, make("b", {}, said(values))));
+  words.replaceChildren(...(row === undefined ? [] : [make("b", {}, timeline.text(time[row]))]), ...entries);
+}

@@ -1,0 +1,99 @@
+"""Today's PI trim: played again on the history, and held against the moves that the history shows."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.sensor.spec import NORMAL_90, Feature, Input, Probe
+from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
+from softgauge_trainer.loop.recorded import Recorded
+from softgauge_trainer.numerics.scaling import standardised
+from softgauge_trainer.preparation.signals import Signals
+
+FED_FORWARD = ((0, 0.0), (1, 0.0), (2, 1.0), (3, 4.0), (6, 15.0), (6, 60.0))
+VALVES = ((1, 1.0), (1, 0.0), (0, 0.0), (1, 3.0), (2, 3.0), (2, 8.0))
+"""Dead times and time constants in ticks. The first stands unless another fits evidently better."""
+EVIDENT = 10.0
+MOST_ROWS, ROWS_PER_WEIGHT, ROUNDS = 30_000, 10, 3
+TOLERATED = 1.5
+"""The factor by which a term may differ from its setting, as it does where the trim is scaled by the load."""
+
+
+class PI(NamedTuple):
+    """`trim = kp · (e + ∫e dt / ti)`. `ti` is in ticks, and infinite for none. Both may be arrays."""
+
+    kp: float | Floats
+    ti: float | Floats
+
+
+class Term(NamedTuple):
+    """The proportional or the integral gain that the history shows, and its standard error."""
+
+    value: float
+    error: float
+
+    def contradicts(self, setting: float) -> bool:
+        margin = 2 * NORMAL_90 * self.error
+        return not setting / TOLERATED - margin <= self.value <= setting * TOLERATED + margin
+
+    @property
+    def is_evident(self) -> bool:
+        return self.value > 2 * NORMAL_90 * self.error
+
+
+@dataclass(frozen=True)
+class ControllerFit:
+    proportional: Term
+    integral: Term
+    """Per tick."""
+    valve: Feature
+    """From the trim to the moved input."""
+
+
+def trim_terms(recorded: Recorded, sign: float) -> Floats:
+    """Ticks x 2: the trim for a proportional gain of 1, and for an integral gain of 1. `sign` is the plant's.
+
+    Both stand still while the analyser is out and in manual.
+    """
+    error = -sign * (recorded.reading - recorded.setpoint)
+    acting = recorded.closed & np.isfinite(error)
+    error = np.where(acting, error, 0.0)
+    latest = np.maximum.accumulate(np.where(acting, np.arange(len(error)), 0))
+    return np.column_stack([error[latest], error.cumsum()])
+
+
+def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> ControllerFit:
+    """The moved input, as the trim's two terms beside a feed-forward from the `disturbances`.
+
+    It is a prediction-error fit. The feed-forward may grow with the flow, as the gain's schedule says.
+    """
+    rows = np.flatnonzero(recorded.counted)[-MOST_ROWS:]
+    taps = [
+        Feature(input=one.name, lag=lag, tau=tau) for lag, tau in FED_FORWARD for one in disturbances.inputs
+    ]
+    taps = taps[: len(rows) // (2 * ROWS_PER_WEIGHT)]
+    forward = np.ones((len(rows), 1))
+    if taps:
+        forward = np.column_stack([forward, standardised(disturbances.features(taps, rows))])
+    if np.ptp(recorded.factor):
+        forward = np.column_stack([forward, forward * standardised(1 / recorded.factor[rows, None])])
+    terms = [Input(name=name, probes=(Probe(source=name),)) for name in ("P", "I")]
+    trims = Signals.clean(terms, trim_terms(recorded, sign), 0, recorded.closed)
+    through = [Feature(input=term.name, lag=lag, tau=tau) for lag, tau in VALVES for term in terms]
+    table = np.column_stack([trims.features(through, rows), recorded.moved[rows]])
+    table, noise = table - table.mean(axis=0), NoiseModel(rows, timed=True)
+    for _ in range(ROUNDS):
+        known, whitened = np.column_stack([noise.whiten(forward), noise.past]), noise.whiten(table)
+        shares = solve(known, whitened)
+        cleared = whitened - known @ shares
+        options, moved = np.hsplit(cleared[:, :-1], len(VALVES)), cleared[:, -1]
+        squares = np.array([np.sum((moved - own @ solve(own, moved)) ** 2) for own in options])
+        best = int(squares.argmin()) if squares[0] > squares.min() * (1 + EVIDENT / len(rows)) else 0
+        weights = solve(options[best], moved)
+        left = (table - forward @ shares[: forward.shape[1]])[:, [2 * best, 2 * best + 1, -1]]
+        noise.fit(left @ np.r_[-weights, 1])
+    errors = standard_errors(options[best], moved - options[best] @ weights, np.eye(2))
+    proportional, integral = map(Term, weights.tolist(), errors.tolist())
+    return ControllerFit(proportional, integral, through[2 * best])

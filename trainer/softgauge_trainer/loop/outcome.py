@@ -1,0 +1,70 @@
+"""How a loop does, and what that is worth."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.names import fold
+
+LEAST_RISK = 0.001
+"""Where the limit is passed more seldom than this, this much of the tail keeps its distance from it."""
+HOURS = 8760
+_SOLD_BY = {"kg": ("t", 1e-3), "t": ("t", 1.0), "l": ("m³", 1e-3), "m3": ("m³", 1.0), "nm3": ("m³", 1.0)}
+_PER_HOUR = {"s": 3600.0, "min": 60.0, "h": 1.0, "hr": 1.0, "d": 1 / 24}
+
+
+class Outcome(Struct, frozen=True, kw_only=True):
+    """Of the process, and not of the analyser's smoothed reading."""
+
+    sd: float
+    """About the set point."""
+    over: float
+    """The share of the time past the limit."""
+    setpoint: float
+    use: float
+    """The means of the set point and of the moved input."""
+    kp: float | None = None
+    ti_s: float | None = None
+    gain_margin: float | None = None
+    phase_margin: float | None = None
+    sensitivity: float | None = None
+
+
+class Limit(Struct, frozen=True):
+    value: float
+    side: float
+    """+1 if the target must stay below it, and -1 if above."""
+
+    def outcome(
+        self, process: Floats, setpoint: Floats, moved: Floats, weights: Floats | None = None
+    ) -> Outcome:
+        table = [(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint, moved]
+        square, over, wanted, use = np.average(table, axis=1, weights=weights).tolist()
+        return Outcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
+
+    def room(self, today: Floats, other: Floats) -> float:
+        """The shift of the `other` process that gives it today's risk."""
+        risk = max(float(np.mean(self.side * (today - self.value) > 0)), LEAST_RISK)
+        tails = [np.quantile(self.side * process, 1 - risk) for process in (today, other)]
+        return float(self.side * (tails[0] - tails[1]))
+
+
+class Reagent(Struct, frozen=True):
+    unit: str
+    """In which it is bought: tonnes or cubic metres."""
+    per_year: float
+    """For one unit of flow, all year."""
+
+    @staticmethod
+    def of(name: str, unit: str, priced: bool) -> "Reagent | None":
+        """A flow that has no unit is taken to be in kg/h."""
+        amount, _, time = (fold(part.replace("³", "3")) for part in (unit or "kg/h").partition("/"))
+        if amount in _SOLD_BY and time in _PER_HOUR:
+            sold, size = _SOLD_BY[amount]
+            return Reagent(sold, size * _PER_HOUR[time] * HOURS)
+        if priced:
+            raise InputError(f"{name} is in {unit}, which is no flow of mass or volume. Leave out --price.")
+        return None

@@ -1,0 +1,107 @@
+"""What a loop on the sensor would do, once today's loop has been shown to match the history."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import NORMAL_90
+from softgauge_trainer.loop.controller import PI, ControllerFit
+from softgauge_trainer.loop.outcome import Limit, Outcome
+from softgauge_trainer.loop.recorded import Recorded
+from softgauge_trainer.loop.simulation import Plant, play
+from softgauge_trainer.loop.tuning import margins, tune
+from softgauge_trainer.report.words import number
+
+LEAST_USED = 0.5
+
+
+class Reproduction(Struct, frozen=True, kw_only=True):
+    """The trim that the history shows. A term that it is too faint to show is None."""
+
+    kp: float | None
+    kp_interval: tuple[float, float]
+    ti_s: float | None
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    reproduction: Reproduction
+    now: Outcome
+    sensor: Outcome
+    """At its own set point."""
+    used: float
+    """The share of the time for which the watchdog lets the sensor control."""
+    saving: float
+    saving_interval: tuple[float, float]
+    """The share of the reagent, and that at the ends of the gain's interval."""
+
+
+def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reproduction:
+    """Refuses settings that the history contradicts, since the disturbances would then be wrong too."""
+    proportional, integral = fit.proportional, fit.integral
+    kp = proportional.value if proportional.is_evident else None
+    ti_s = period * (kp or float(today.kp)) / integral.value if integral.is_evident else None
+    # A trace of integral action is none: it would take a thousand ticks to repeat the proportional term.
+    idle = math.isinf(today.ti) and abs(integral.value) < today.kp / 1000
+    if proportional.contradicts(float(today.kp)) or (
+        integral.contradicts(float(today.kp / today.ti)) and not idle
+    ):
+        shows = f"a kp of about {number(kp, 2)}" if kp else "no proportional action"
+        shows += f" and a ti of about {ti_s:.0f}s" if ti_s else " and no integral action"
+        raise InputError(
+            f"These settings do not reproduce the history, in which {name} shows {shows}. Check --kp, --ti "
+            "and --setpoint, and with --from and --to give a stretch in which the tuning stayed the same."
+        )
+    half = NORMAL_90 * proportional.error
+    return Reproduction(kp=kp, kp_interval=(proportional.value - half, proportional.value + half), ti_s=ti_s)
+
+
+def propose(
+    recorded: Recorded, plant: Plant, today: PI, limit: Limit, period: float, reproduction: Reproduction
+) -> tuple[Proposal, Floats]:
+    """Also the process at each tick, on the sensor and at its set point."""
+    counted, gain = recorded.counted, plant.gain
+    if (used := float(np.isfinite(recorded.estimate[counted]).mean())) < LEAST_USED:
+        raise InputError(
+            f"On this data the sensor is fit to control for only {used:.0%} of the time. See why with "
+            "`softgauge evaluate`."
+        )
+    tuning = tune(recorded, plant, today)
+    tuning = PI(tuning.kp, float(f"{tuning.ti * period:.2g}") / period)
+    changes = play(recorded, plant, today, tuning)
+    process = recorded.process + changes.process[:, 0]
+    shift = limit.room(recorded.process[counted], process[counted])
+    # Where the limit lies on the side of more reagent, the lesser spread buys safety and nothing else.
+    if limit.side * gain.value > 0 and limit.side * shift > 0:
+        shift = 0.0
+    wanted, moved = recorded.setpoint[counted], recorded.moved[counted]
+    more = shift / (gain.value * recorded.factor[counted])
+    share = -float(more.mean() / moved.mean())
+    ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
+    if gain.doubt == "unsettled":
+        # The settled gain is larger by an unknown factor, so the change of reagent is smaller by it.
+        more, share, ends = 0 * more, 0.0, [0.0, share]
+
+    def tuned(outcome: Outcome, tuning: PI, on_sensor: bool) -> Outcome:
+        found = margins(plant, tuning, on_sensor)
+        return replace(
+            outcome,
+            kp=float(tuning.kp),
+            ti_s=None if math.isinf(tuning.ti) else round(float(tuning.ti) * period, 6),
+            gain_margin=found.gain,
+            phase_margin=found.phase,
+            sensitivity=None if math.isinf(found.sensitivity) else found.sensitivity,
+        )
+
+    proposal = Proposal(
+        reproduction=reproduction,
+        now=tuned(limit.outcome(recorded.process[counted], wanted, moved), today, False),
+        sensor=tuned(limit.outcome(process[counted] + shift, wanted + shift, moved + more), tuning, True),
+        used=used,
+        saving=share + 0.0,
+        saving_interval=(min(ends), max(ends)),
+    )
+    return proposal, process + shift

@@ -1,0 +1,131 @@
+"""A control loop as its history recorded it, tick by tick."""
+
+import math
+from dataclasses import dataclass, fields
+
+import numpy as np
+from scipy.fft import irfft, next_fast_len, rfft, rfftfreq
+from scipy.ndimage import minimum_filter1d
+from scipy.signal import welch
+
+from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.core import Estimates
+from softgauge_edge.engine.quality import GOOD
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.sensor.tags import running_input, tags_of
+from softgauge_trainer.feed import Feed
+from softgauge_trainer.gains.instruments import loop_signals
+from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.new_data import recipe_of
+from softgauge_trainer.numerics.noise import noise_floor
+from softgauge_trainer.preparation.dataset import running_ticks
+from softgauge_trainer.preparation.signals import Signals, read
+from softgauge_trainer.preparation.timing import plan_timing
+from softgauge_trainer.preparation.wiring import Wiring
+from softgauge_trainer.replay import Replay
+
+FEWEST_TICKS, MOST_TICKS = 500, 1_000_000
+PROVING_SECONDS = 60
+"""The manual's watchdog returns to the sensor once it has been sound for this long."""
+SPECTRUM_TICKS = 64
+
+
+@dataclass(frozen=True)
+class Recorded:
+    ticks: Ints
+    reading: Floats
+    """The analyser's, at the tick at which it came. NaN while it is out."""
+    estimate: Floats
+    """The sensor's. NaN while the watchdog would fall back."""
+    process: Floats
+    """What the target really was, as well as the two tell."""
+    setpoint: Floats
+    closed: Bools
+    """The unit ran, and the loop was in automatic."""
+    moved: Floats
+    factor: Floats
+    """Of the gain's schedule."""
+
+    def __getitem__(self, rows: slice) -> "Recorded":
+        return Recorded(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @property
+    def counted(self) -> Bools:
+        """The ticks on which a loop is judged."""
+        return self.closed & np.isfinite(self.process + self.setpoint + self.moved)
+
+    def check_length(self, where: str) -> None:
+        if (count := int(self.counted.sum())) < FEWEST_TICKS:
+            raise InputError(
+                f"{where} has {count:,} ticks with the target measured and the loop in automatic, and a study "
+                f"needs {FEWEST_TICKS}. Give a longer history."
+            )
+
+
+def record(replay: Replay, gain: Gain, setpoint: str, lag: float) -> Recorded:
+    """Without the tag of a `setpoint` that is NaN. `lag` is the analyser's time constant in ticks."""
+    spec, history, recipe = replay.sensor.spec, replay.history, recipe_of(replay.sensor.spec)
+    if len(replay.feed.span) > MOST_TICKS:
+        raise InputError(f"A study takes up to {MOST_TICKS:,} periods. Give a shorter stretch with --from.")
+    timing = plan_timing(recipe, history, replay.period)
+    target = spec.reference.input if spec.reference else Wiring(recipe, timing).target()
+    switch = [running_input(spec.running)] if spec.running else []
+    needed = [gain.input, *([gain.schedule.feature.input] if gain.schedule else [])]
+    own = [input for input in spec.inputs if input.name in needed]
+    inputs = [*own, *switch, target]
+    feed = Feed(history, replay.period, tags_of(inputs), None, False)
+    blocks = list(feed.blocks())
+    running = running_ticks(switch, feed, blocks, timing)
+    reading = np.where(running, read(blocks, [target], feed.columns, strict=True)[:, 0], np.nan)
+    signals = Signals.clean(own, read(blocks, own, feed.columns), timing.hold, running)
+    factor, every = np.ones(len(reading)), np.arange(len(reading))
+    if schedule := gain.schedule:
+        factor = np.nan_to_num(schedule.factor(signals.features([schedule.feature], every)[:, 0]), nan=1.0)
+    wanted, closed = loop_signals(history, replay.period, setpoint, gain.automatic)
+    estimates = Estimates.join(list(replay.run()))
+    value, late = estimates.value[:, 0], spec.analyser_delay
+    shown = np.r_[reading[late:], np.full(late, np.nan)]
+    return Recorded(
+        ticks=feed.span.start + every,
+        reading=reading,
+        estimate=np.where(_proven(estimates, timing.ticks(PROVING_SECONDS)), value, np.nan),
+        process=_sharpened(np.where(np.isfinite(shown), shown, value), lag),
+        setpoint=wanted,
+        closed=closed & running,
+        moved=signals.values[:, signals.column(gain.input)],
+        factor=factor,
+    )
+
+
+def as_read(replay: Replay, tags: list[str]) -> Signals:
+    """The tags as the control system sees them: through no rule of the sensor's."""
+    inputs = [Input(name=tag, probes=(Probe(source=tag),)) for tag in tags]
+    feed = Feed(replay.history, replay.period, tags, None, False)
+    readings = read(feed.blocks(), inputs, feed.columns)
+    return Signals.clean(inputs, readings, replay.sensor.spec.hold, np.ones(len(readings), dtype=bool))
+
+
+def _proven(estimates: Estimates, ticks: int) -> Bools:
+    numbers, places = np.unique(estimates.reason[:, 0], return_inverse=True)
+    riding = np.array([estimates.reasons[number].startswith("riding_through") for number in numbers])
+    sound = (estimates.quality[:, 0] == GOOD) | riding[places]
+    return np.asarray(minimum_filter1d(sound, ticks + 1, mode="constant", origin=ticks // 2))
+
+
+def _sharpened(shown: Floats, lag: float) -> Floats:
+    """Wiener deconvolution of a first-order lag, whose mean delay has been taken out already."""
+    known, every = np.isfinite(shown), np.arange(len(shown))
+    if known.sum() < FEWEST_TICKS:
+        return shown
+    filled = np.pad(np.interp(every, every[known], shown[known]), SPECTRUM_TICKS, mode="edge")
+    size, keep = next_fast_len(len(filled), real=True), math.exp(-1 / lag) if lag else 0.0
+    cycles, mean = rfftfreq(size), filled.mean()
+    # The spectrum of the steps is far flatter, so little leaks from the slow moves to the quick ones.
+    coarse, power = welch(np.diff(filled), nperseg=SPECTRUM_TICKS, detrend=False)
+    noise = 2 * noise_floor(shown) ** 2 * (2 * np.sin(np.pi * coarse)) ** 2
+    signal_share = np.interp(cycles, coarse, 1 - noise / (power + 1e-300)).clip(0, 1)
+    delay = np.exp(-2j * np.pi * cycles)
+    inverse = (1 - keep * delay) / (1 - keep) * delay ** (keep / (1 - keep))
+    sharp = irfft(rfft(filled - mean, size) * signal_share * inverse, size) + mean
+    return np.where(known, sharp[SPECTRUM_TICKS:][: len(shown)], np.nan)

@@ -1,0 +1,77 @@
+"""The history's own disturbances, played against a loop on the sensor.
+
+Whatever the history shows, less the effect of today's trim, is a disturbance. So under another trim, the
+process, its analyser and the sensor all differ from the history by the plant's response to the difference of
+the two trims. The sensor is held to that response, and so keeps the errors and the quality that it had.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.loop.controller import PI, trim_terms
+from softgauge_trainer.loop.recorded import Recorded
+
+
+@dataclass(frozen=True)
+class Plant:
+    valve: Feature
+    gain: Gain
+    analyser_delay: int
+
+    @property
+    def lags(self) -> list[int]:
+        """From the trim to each part of the response. No controller acts on its own tick."""
+        return [max(self.valve.lag + tap.lag, 1) for tap in self.gain.features]
+
+    @property
+    def sign(self) -> float:
+        return math.copysign(1, self.gain.value)
+
+
+class Changes(NamedTuple):
+    """From the history, as ticks x tunings."""
+
+    process: Floats
+    moved: Floats
+
+
+def kept(tap: Feature) -> float:
+    """The share of a first-order filter's state that lasts a tick."""
+    return math.exp(-1 / tap.tau) if tap.tau else 0.0
+
+
+def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Changes:
+    """Where the watchdog falls back, the loop is today's, and goes on from the same integral."""
+    kp, ki = -plant.sign * np.atleast_1d(tunings.kp), -plant.sign * np.atleast_1d(tunings.kp / tunings.ti)
+    old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
+    old_trim = trim_terms(recorded, plant.sign) @ np.array([today.kp, today.kp / today.ti])
+    on_sensor, on_analyser = (
+        np.where(recorded.closed, measured - recorded.setpoint, np.nan).tolist()
+        for measured in (recorded.estimate, recorded.reading)
+    )
+    past = max(*plant.lags, plant.analyser_delay)
+    moved, process = np.zeros((2, past + len(old_trim), len(kp)))
+    keeps = np.array([[kept(tap)] for tap in plant.gain.features])
+    shares = (1 - keeps) * np.array(plant.gain.weights)[:, None]
+    parts, lags, valve = np.zeros((len(keeps), len(kp))), np.array(plant.lags), 1 - kept(plant.valve)
+    integral, trim = np.zeros((2, len(kp)))
+    ticks = zip(on_sensor, on_analyser, old_trim.tolist(), recorded.factor.tolist(), strict=True)
+    for now, (estimated, read, old, factor) in enumerate(ticks, past):
+        parts = keeps * parts + shares * moved[now - lags]
+        process[now] = factor * parts.sum(axis=0)
+        if not math.isnan(estimated):
+            error = estimated + process[now]
+            integral = integral + ki * error
+            trim = kp * error + integral
+        elif not math.isnan(read):
+            error = read + process[now - plant.analyser_delay]
+            integral = integral + old_ki * error
+            trim = old_kp * error + integral
+        moved[now] = moved[now - 1] + valve * (trim - old - moved[now - 1])
+    return Changes(process[past:], moved[past:])

@@ -1,0 +1,216 @@
+"""From a sensor, a history and today's settings to the study."""
+
+import dataclasses
+import math
+
+import numpy as np
+from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
+
+from softgauge_edge.durations import to_ns
+from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.sensor.tags import tags_of
+from softgauge_edge.tomlfile import Duration
+from softgauge_trainer.gains.again import Again, identify_again
+from softgauge_trainer.gains.instruments import loop_tags
+from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.history import History
+from softgauge_trainer.loop.changeover import compare
+from softgauge_trainer.loop.controller import PI, fit_controller
+from softgauge_trainer.loop.document import LoopStudy
+from softgauge_trainer.loop.outcome import Limit, Reagent
+from softgauge_trainer.loop.proposal import propose, reproduce
+from softgauge_trainer.loop.recorded import Recorded, as_read, record
+from softgauge_trainer.loop.simulation import Plant
+from softgauge_trainer.new_data import for_testing, misfits
+from softgauge_trainer.progress import Progress, quiet
+from softgauge_trainer.replay import Replay
+from softgauge_trainer.report.words import listed, number, span
+
+LAG_SHARE = 0.2
+"""Of an analyser's delay: the part that is usually the lag of its cell."""
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LoopSettings:
+    """What the engineer says of the loop."""
+
+    limit: float
+    kp: float | None = None
+    ti: Duration | None = None
+    price: float | None = None
+    changeover: str | None = None
+    input: str | None = None
+    setpoint: str | float | None = None
+    load: str | None = None
+    analyser_lag: Duration | None = None
+
+    def __post_init__(self) -> None:
+        if self.kp is None and (self.changeover is None or self.ti is not None):
+            raise InputError("Give today's tuning with --kp and --ti, or the date of a --changeover.")
+        for name, value in {"kp": self.kp, "ti": self.ti, "price": self.price}.items():
+            if value is not None and not 0 < value < math.inf:
+                raise InputError(f"--{name} must be a number above 0, and is {value:g}.")
+        if not math.isfinite(self.limit):
+            raise InputError("--limit must be a finite number.")
+
+
+def study_loop(
+    sensor: SensorFile, history: History, settings: LoopSettings, progress: Progress = quiet
+) -> LoopStudy:
+    """With a changeover, the tuning is that before it, and is studied on that part alone."""
+    spec, (history, recipe) = sensor.spec, for_testing(sensor.spec, history)
+    if not (spec.timed and history.timed) or spec.horizon:
+        raise InputError("A loop study needs data with times, and a sensor that has a period and no horizon.")
+    gain = _moved_input(spec, settings)
+    unit = history.unit(gain.input) if history.find(gain.input) else None
+    reagent = Reagent.of(gain.input, unit or "", settings.price is not None)
+    notes = list(misfits(spec, history))
+    with threadpool_limits(1):
+        progress("Estimating", 0)
+        replay = Replay(sensor, history)
+        recorded, setpoint = _recorded(replay, gain, settings, notes)
+        end, proposal, changeover = len(recorded.ticks), None, None
+        if settings.changeover:
+            end = int(
+                np.searchsorted(recorded.ticks * to_ns(replay.period), history.instant(settings.changeover))
+            )
+        sides = [_with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])]
+        sides[0].check_length("The data before the changeover" if settings.changeover else "The data")
+        limit = _limit(sides[0], settings.limit)
+        if settings.changeover:
+            sides[1].check_length("The data after the changeover")
+            name = _load(spec, history, gain, settings)
+            loads = np.split(as_read(replay, [name]).values[:, 0], [end])
+            at = history.clock(history.instant(settings.changeover))
+            changeover = compare((sides[0], sides[1]), loads, limit, name, at)
+        other = sides[1]
+        if settings.kp is not None:
+            progress("Reproducing the history", 0)
+            today = PI(settings.kp, (settings.ti or math.inf) / replay.period)
+            read = {feature.input for feature in spec.features} - {gain.input, spec.target}
+            tags = [*filter(None, [setpoint]), *tags_of([i for i in spec.inputs if i.name in read])]
+            disturbances = as_read(
+                replay, [tag for tag in dict.fromkeys(tags) if tag != gain.input and history.find(tag)]
+            )
+            fit = fit_controller(sides[0], math.copysign(1, gain.value), disturbances)
+            reproduction = reproduce(fit, today, replay.period, gain.input)
+            if not _is_training_data(spec, history):
+                _check_gain(gain, identify_again(history, recipe, gain), notes)
+            else:
+                notes.append(
+                    "The sensor was trained on this data, so its errors on later data will be a little larger."
+                )
+            progress("Tuning", 0)
+            plant = Plant(fit.valve, gain, spec.analyser_delay)
+            proposal, process = propose(sides[0], plant, today, limit, replay.period, reproduction)
+            if not changeover:
+                other = dataclasses.replace(sides[0], process=process)
+    if reagent and not unit:
+        notes.append(f"The data gives no unit for {gain.input}, so it is taken to be kg/h.")
+    if spec.verdict.outcome == "fail":
+        notes.insert(0, "The sensor failed its verdict in training. Close no loop on it.")
+    return LoopStudy(
+        sensor, history, gain, limit, (sides[0], other), proposal, changeover, reagent, settings.price, notes
+    )
+
+
+def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:
+    """A comparison of before and after needs no gain."""
+    moved = {gain.input: gain for gain in Gains.of(spec).inputs if gain.features}
+    if not moved:
+        raise InputError(
+            "The sensor has no moved input. Give the one that the controller moves a `sign`, and train again."
+        )
+    if settings.input and settings.input not in moved:
+        hint = suggest(settings.input, list(moved)) or f" It has {listed(list(moved))}."
+        raise InputError(f"{settings.input!r} is no input with a `sign` in this sensor.{hint}")
+    names = [settings.input] if settings.input else [n for n in moved if moved[n].identified] or list(moved)
+    if len(names) > 1:
+        raise InputError(f"Say with --input which the controller moves, of {listed(names)}.")
+    gain = moved[names[0]]
+    if settings.kp is not None and not gain.identified:
+        raise InputError(
+            f"The gain for {gain.input} is not identified, so no tuning can be trusted. Train again on a history "
+            "with set-point moves or a step test, or give the `gain` in the recipe."
+        )
+    if settings.kp is not None and not gain.held:
+        raise InputError(
+            f"The sensor is not held to the plant's gain for {gain.input}. Train the default model, without "
+            "`target_lags`."
+        )
+    return gain
+
+
+def _recorded(replay: Replay, gain: Gain, settings: LoopSettings, notes: list[str]) -> tuple[Recorded, str]:
+    """Also the set point's tag, if it has one."""
+    spec, history, given = replay.sensor.spec, replay.history, settings.setpoint
+    tag = history.resolve(given) if isinstance(given, str) else gain.setpoint if given is None else ""
+    if tag and not history.find(tag):
+        raise InputError(
+            f"The data lacks the set point {tag!r}. Export it, or give its value with --setpoint."
+        )
+    if not all(map(history.find, loop_tags("", gain.automatic))):
+        notes.append(f"The data lacks the tag of {gain.automatic}, so the loop is taken to be in automatic.")
+        gain = replace(gain, automatic="")
+    lag: float | None = settings.analyser_lag
+    if lag is None and (lag := LAG_SHARE * spec.analyser_delay * replay.period):
+        notes.append(
+            f"{span(lag)} of the analyser's delay is taken to be a lag that smooths its reading. Give "
+            "--analyser-lag if its data sheet says otherwise."
+        )
+    if lag > spec.analyser_delay * replay.period:
+        raise InputError("--analyser-lag is a part of the sensor's `analyser_delay`, and cannot be longer.")
+    recorded = record(replay, gain, tag, lag / replay.period)
+    if not tag and given is None:
+        notes.append(
+            "No set point is known, so it is taken to be the target's mean. Give --setpoint if it moves."
+        )
+    elif not tag:
+        recorded = dataclasses.replace(recorded, setpoint=np.full(len(recorded.ticks), given))
+    return recorded, tag
+
+
+def _with_setpoint(recorded: Recorded) -> Recorded:
+    """Integral action holds the mean at the set point."""
+    readings = recorded.reading[recorded.closed & np.isfinite(recorded.reading)]
+    if np.isfinite(recorded.setpoint).any() or not len(readings):
+        return recorded
+    return dataclasses.replace(recorded, setpoint=np.full(len(recorded.ticks), readings.mean()))
+
+
+def _limit(recorded: Recorded, value: float) -> Limit:
+    """It is an upper limit if it is above the set point."""
+    wanted = recorded.setpoint[recorded.counted]
+    if wanted.min() <= value <= wanted.max():
+        raise InputError(
+            f"The limit must lie to one side of the set point, which goes from {number(wanted.min())} to "
+            f"{number(wanted.max())}."
+        )
+    return Limit(value, math.copysign(1, value - wanted.mean()))
+
+
+def _load(spec: Sensor, history: History, gain: Gain, settings: LoopSettings) -> str:
+    if settings.load:
+        return history.resolve(settings.load)
+    if gain.schedule and history.find(gain.schedule.feature.input):
+        return gain.schedule.feature.input
+    raise InputError("Say with --load by which tag to match before and after, such as the unit's load.")
+
+
+def _is_training_data(spec: Sensor, history: History) -> bool:
+    """For the most part."""
+    first, last = (1e9 * (spec.figures.get(key) or 0) for key in ("trained_from", "trained_until"))
+    return min(last, history.end) - max(first, history.start) > (history.end - history.start) / 2
+
+
+def _check_gain(trained: Gain, again: Again | None, notes: list[str]) -> None:
+    if again is None:
+        notes.append("The gain is that of the training data. This data cannot tell whether it still holds.")
+    elif not again.agrees:
+        raise InputError(
+            f"The sensor does not reproduce this history, in which the gain for {trained.input} is "
+            f"{number(again.found.value)} and not {number(again.trained)}. Train it on this data."
+        )

@@ -1,0 +1,103 @@
+"""A PI tuning for the loop on the sensor, with its margins for every plant that the gain's interval allows."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.errors import InputError
+from softgauge_trainer.loop.controller import PI
+from softgauge_trainer.loop.recorded import Recorded
+from softgauge_trainer.loop.simulation import Plant, kept, play
+
+Response = NDArray[np.complex128]
+
+MOST_SENSITIVITY = 1.7
+"""The usual bounds for a robust loop are 1.4 to 2."""
+SLOWER = 0.25
+"""The share of its dead time and quick lags by which the plant may be later, and at least a tick."""
+NEARLY = 1.03
+"""Of the tunings whose spread is within this of the least, the one that moves the input least is taken."""
+BACKED_OFF = (1.0, 0.7, 0.45)
+TUNED_TICKS = 30_000
+_DELAY = np.exp(-1j * np.geomspace(1e-6, np.pi, 700))
+"""One tick's delay, at each frequency."""
+
+
+class Margins(NamedTuple):
+    """The worst over the plants. A loop that is unstable for one has a `sensitivity` of infinity."""
+
+    gain: float
+    phase: float
+    """In degrees."""
+    sensitivity: float
+    """The peak of |1 / (1 + L)|."""
+
+
+def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
+    """The robust tuning that holds the target closest, and keeps the input within its range."""
+    delay = max(lag + tap.tau for lag, tap in zip(plant.lags, plant.gain.features, strict=True))
+    gains, plants, tunings = np.geomspace(0.01, 300, 64) / abs(plant.gain.value), _plants(plant, True), []
+    for ti in np.geomspace(3, max(4 * delay, 30), 10):
+        robust = [_sensitivity(_controller(PI(kp, ti)) * plants) <= MOST_SENSITIVITY for kp in gains]
+        if any(robust):
+            tunings += [(share * gains[robust].max(), ti) for share in BACKED_OFF]
+    if not tunings:
+        raise InputError("No PI tuning is robust for the whole interval of the gain. Make a step test.")
+    kp, ti = np.array([[float(f"{number:.2g}"), ticks] for number, ticks in tunings]).T
+    end = np.flatnonzero(recorded.counted)[-1] + 1
+    part = recorded[max(end - TUNED_TICKS, 0) : end]
+    changes, counted = play(part, plant, today, PI(kp, ti)), part.counted
+    errors = (part.process - part.setpoint)[counted, None] + changes.process[counted]
+    spreads = np.sqrt(np.mean(errors**2, axis=0))
+    reach = np.quantile(np.abs(changes.moved[counted]), 0.995, axis=0)
+    spreads[reach > max(np.ptp(part.moved[counted]) / 2, reach.min())] = np.inf
+    travel = np.abs(np.diff(changes.moved, axis=0)).mean(axis=0)
+    best = np.where(spreads <= NEARLY * spreads.min(), travel, np.inf).argmin()
+    return PI(float(kp[best]), float(ti[best]))
+
+
+def margins(plant: Plant, tuning: PI, on_sensor: bool) -> Margins:
+    loops = _controller(tuning) * _plants(plant, on_sensor)
+    size, phase = np.abs(loops), np.unwrap(np.angle(loops))
+    crossing = (loops.imag[:, 1:] * loops.imag[:, :-1] <= 0) & (loops.real[:, 1:] < 0)
+    gain = 1 / max(size[:, 1:][crossing].max(initial=0), 1e-3)
+    at_crossover = (size[:, :-1] >= 1) & (size[:, 1:] < 1)
+    lag = -phase[:, 1:][at_crossover].min(initial=0)
+    return Margins(float(gain), float(180 - np.degrees(lag)), _sensitivity(loops))
+
+
+def _controller(tuning: PI) -> Response:
+    return np.asarray(tuning.kp * (1 + 1 / (tuning.ti * (1 - _DELAY))))
+
+
+def _plants(plant: Plant, on_sensor: bool) -> Response:
+    """Cases x frequencies: from the trim to what the controller is shown, at the corners of all that is unsure.
+
+    The sensor answers a move at once with its own response. What that misses comes back through its
+    correction, as in a Smith predictor: at the earliest after the analyser's delay.
+    """
+    gain, schedule = plant.gain, plant.gain.schedule
+    own = sum(
+        abs(weight) * _lagged(lag, kept(tap))
+        for weight, lag, tap in zip(gain.weights, plant.lags, gain.features, strict=True)
+    ) * _lagged(0, kept(plant.valve))
+    factors: Floats = schedule.factor(np.array([schedule.low, schedule.high])) if schedule else np.ones(1)
+    later = max(SLOWER * (min(plant.lags) + plant.valve.tau + plant.analyser_delay / 2), 1.0)
+    analyser, cases = _DELAY**plant.analyser_delay, []
+    for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
+        true = own * abs(end / gain.value) * _DELAY**delay
+        cases.append(factor * (own + analyser * (true - own) if on_sensor else analyser * true))
+    return np.array(cases)
+
+
+def _lagged(lag: int, keep: float) -> Response:
+    return np.asarray(_DELAY**lag * (1 - keep) / (1 - keep * _DELAY))
+
+
+def _sensitivity(loops: Response) -> float:
+    """By Nyquist's criterion, 1 + L of a stable loop does not wind round zero."""
+    winding = np.unwrap(np.angle(1 + loops))[:, -1]
+    return float(1 / np.abs(1 + loops).min()) if np.all(np.abs(winding) < np.pi / 2) else np.inf
