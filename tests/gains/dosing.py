@@ -36,11 +36,11 @@ class Dosing:
         self.added = self.added - (0 if shaken else (0.4 * self.load - self.wanted) / gain)
         self.meter, self.stray = random.normal(0, 0.15 * (not shaken), ROWS), 0.3 * wander(3)
 
-    def run(self, kp=KP, ti=TI, stream=None):
+    def run(self, kp=KP, ti=TI, stream=None, rows=ROWS):
         """The table, and the process's true distance from its set point. A `stream` closes the loop."""
         dose, true, y = np.zeros((3, ROWS))
         state = integral = trim = 0.0
-        for now in range(max(DEAD_TIME, self.late), ROWS):
+        for now in range(max(DEAD_TIME, self.late), rows):
             dose[now] = self.added[now] + trim
             state += (self.gain * dose[now - DEAD_TIME] + self.load[now] - state) / 5
             true[now] = state + self.hidden[now]

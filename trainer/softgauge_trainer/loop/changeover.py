@@ -39,8 +39,8 @@ def compare(
     )
     if shares.sum() < LEAST_SHARED:
         raise InputError(
-            f"Before and after {at}, {name} was alike for only {shares.sum():.0%} of the time, so the two cannot "
-            "be compared. Give a longer history."
+            f"Before and after {at}, {name} was alike for only {shares.sum():.0%} of the time, so "
+            "the two cannot be compared. Give a longer history."
         )
     before, after = (
         limit.outcome(side.process[own], side.setpoint[own], side.moved[own], (shares / count.clip(1))[band])

@@ -17,8 +17,8 @@ VALVES = ((1, 1.0), (1, 0.0), (0, 0.0), (1, 3.0), (2, 3.0), (2, 8.0))
 """Dead times and time constants in ticks. The first stands unless another fits evidently better."""
 EVIDENT = 10.0
 MOST_ROWS, ROWS_PER_WEIGHT, ROUNDS = 30_000, 10, 3
-TOLERATED = 1.5
-"""The factor by which a term may differ from its setting, as it does where the trim is scaled by the load."""
+PROPORTIONAL_OFF, INTEGRAL_OFF = 1.5, 2.5
+"""Factors by which a term may differ from its setting: a trim may grow with the load, and has limits."""
 
 
 class PI(NamedTuple):
@@ -34,9 +34,9 @@ class Term(NamedTuple):
     value: float
     error: float
 
-    def contradicts(self, setting: float) -> bool:
+    def contradicts(self, setting: float, off: float) -> bool:
         margin = 2 * NORMAL_90 * self.error
-        return not setting / TOLERATED - margin <= self.value <= setting * TOLERATED + margin
+        return not setting / off - margin <= self.value <= setting * off + margin
 
     @property
     def is_evident(self) -> bool:
@@ -50,6 +50,14 @@ class ControllerFit:
     """Per tick."""
     valve: Feature
     """From the trim to the moved input."""
+
+    def contradicts(self, today: PI) -> bool:
+        kp, ki = float(today.kp), float(today.kp / today.ti)
+        # A trace of integral action is none: it would take a thousand ticks to repeat the proportional term.
+        idle = not ki and abs(self.integral.value) < kp / 1000
+        return self.proportional.contradicts(kp, PROPORTIONAL_OFF) or (
+            self.integral.contradicts(ki, INTEGRAL_OFF) and not idle
+        )
 
 
 def trim_terms(recorded: Recorded, sign: float) -> Floats:

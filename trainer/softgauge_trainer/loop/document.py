@@ -98,7 +98,7 @@ class LoopStudy(Page):
         assert self.proposal
         found, name = self.proposal.reproduction, self.gain.input
         if not found.kp and not found.ti_s:
-            return f"Today's trim is too faint to show in {name}, and the history does not contradict its settings."
+            return f"Today's trim is too faint to show in {name}, so its settings could not be checked."
         terms = [f"a kp of {number(found.kp, 2)}"] if found.kp else []
         terms += [f"a ti of {number(found.ti_s, 2)} s"] if found.ti_s else []
         return f"Today's settings reproduce the history, in which {name} shows {' and '.join(terms)}."

@@ -44,11 +44,7 @@ def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reprod
     proportional, integral = fit.proportional, fit.integral
     kp = proportional.value if proportional.is_evident else None
     ti_s = period * (kp or float(today.kp)) / integral.value if integral.is_evident else None
-    # A trace of integral action is none: it would take a thousand ticks to repeat the proportional term.
-    idle = math.isinf(today.ti) and abs(integral.value) < today.kp / 1000
-    if proportional.contradicts(float(today.kp)) or (
-        integral.contradicts(float(today.kp / today.ti)) and not idle
-    ):
+    if fit.contradicts(today):
         shows = f"a kp of about {number(kp, 2)}" if kp else "no proportional action"
         shows += f" and a ti of about {ti_s:.0f}s" if ti_s else " and no integral action"
         raise InputError(

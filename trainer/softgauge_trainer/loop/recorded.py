@@ -58,8 +58,8 @@ class Recorded:
     def check_length(self, where: str) -> None:
         if (count := int(self.counted.sum())) < FEWEST_TICKS:
             raise InputError(
-                f"{where} has {count:,} ticks with the target measured and the loop in automatic, and a study "
-                f"needs {FEWEST_TICKS}. Give a longer history."
+                f"{where} has {count:,} ticks with the target measured and the loop in automatic, and a "
+                f"study needs {FEWEST_TICKS}. Give a longer history."
             )
 
 

@@ -100,9 +100,7 @@ def study_loop(
             if not _is_training_data(spec, history):
                 _check_gain(gain, identify_again(history, recipe, gain), notes)
             else:
-                notes.append(
-                    "The sensor was trained on this data, so its errors on later data will be a little larger."
-                )
+                notes.append("The sensor was trained on this data, so later it will err a little more.")
             progress("Tuning", 0)
             plant = Plant(fit.valve, gain, spec.analyser_delay)
             proposal, process = propose(sides[0], plant, today, limit, replay.period, reproduction)
@@ -133,8 +131,8 @@ def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:
     gain = moved[names[0]]
     if settings.kp is not None and not gain.identified:
         raise InputError(
-            f"The gain for {gain.input} is not identified, so no tuning can be trusted. Train again on a history "
-            "with set-point moves or a step test, or give the `gain` in the recipe."
+            f"The gain for {gain.input} is not identified, so no tuning can be trusted. Train again on a "
+            "history with set-point moves or a step test, or give the `gain` in the recipe."
         )
     if settings.kp is not None and not gain.held:
         raise InputError(
@@ -208,7 +206,7 @@ def _is_training_data(spec: Sensor, history: History) -> bool:
 
 def _check_gain(trained: Gain, again: Again | None, notes: list[str]) -> None:
     if again is None:
-        notes.append("The gain is that of the training data. This data cannot tell whether it still holds.")
+        notes.append("The gain is that of the training data. This data cannot confirm it.")
     elif not again.agrees:
         raise InputError(
             f"The sensor does not reproduce this history, in which the gain for {trained.input} is "

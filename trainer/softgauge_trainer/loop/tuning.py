@@ -1,4 +1,4 @@
-"""A PI tuning for the loop on the sensor, with its margins for every plant that the gain's interval allows."""
+"""A PI tuning for the loop on the sensor, with its margins over the gain's whole interval."""
 
 from itertools import product
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from softgauge_trainer.loop.simulation import Plant, kept, play
 
 Response = NDArray[np.complex128]
 
-MOST_SENSITIVITY = 1.7
-"""The usual bounds for a robust loop are 1.4 to 2."""
-SLOWER = 0.25
-"""The share of its dead time and quick lags by which the plant may be later, and at least a tick."""
-NEARLY = 1.03
+MOST_SENSITIVITY = 2.0
+"""For the worst plant. It ensures a gain margin of 2 and a phase margin of 29°."""
+LATER = 0.1
+"""The share of the loop's dead times by which the plant may answer later, and at least a tick."""
+NEARLY = 1.01
 """Of the tunings whose spread is within this of the least, the one that moves the input least is taken."""
 BACKED_OFF = (1.0, 0.7, 0.45)
 TUNED_TICKS = 30_000
@@ -70,11 +70,11 @@ def margins(plant: Plant, tuning: PI, on_sensor: bool) -> Margins:
 
 
 def _controller(tuning: PI) -> Response:
-    return np.asarray(tuning.kp * (1 + 1 / (tuning.ti * (1 - _DELAY))))
+    return np.asarray(tuning.kp * (1 + 1 / tuning.ti / (1 - _DELAY)))
 
 
 def _plants(plant: Plant, on_sensor: bool) -> Response:
-    """Cases x frequencies: from the trim to what the controller is shown, at the corners of all that is unsure.
+    """Cases x frequencies: from the trim to what the controller is shown, at the corners of what is unsure.
 
     The sensor answers a move at once with its own response. What that misses comes back through its
     correction, as in a Smith predictor: at the earliest after the analyser's delay.
@@ -85,7 +85,7 @@ def _plants(plant: Plant, on_sensor: bool) -> Response:
         for weight, lag, tap in zip(gain.weights, plant.lags, gain.features, strict=True)
     ) * _lagged(0, kept(plant.valve))
     factors: Floats = schedule.factor(np.array([schedule.low, schedule.high])) if schedule else np.ones(1)
-    later = max(SLOWER * (min(plant.lags) + plant.valve.tau + plant.analyser_delay / 2), 1.0)
+    later = max(LATER * (min(plant.lags) + plant.analyser_delay), 1.0)
     analyser, cases = _DELAY**plant.analyser_delay, []
     for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
         true = own * abs(end / gain.value) * _DELAY**delay

@@ -108,13 +108,12 @@ def _since_training(evidence: Evidence, trained: Gain) -> Check:
     if not trained.identified:
         return Check("note", f"The gain for {name} was not identified in training. Tune no controller on it.")
     if (again := identify_again(evidence.history, evidence.recipe, trained)) is None:
-        text = (
-            f"The gain for {name} is that of the training data. This data cannot tell whether it still holds."
-        )
+        text = f"The gain for {name} is that of the training data. This data cannot confirm it."
         return Check("note", text)
     found = again.found
     text = f"In this data the plant's gain for {name} is {number(found.value)}{_per(evidence, name)}, and "
-    text += f"between {number(found.lower)} and {number(found.upper)}. In training it was {number(again.trained)}."
+    text += f"between {number(found.lower)} and {number(found.upper)}. "
+    text += f"In training it was {number(again.trained)}."
     if again.agrees:
         return Check("pass", text)
     return Check("caution", f"{text} Train again, and check the controller's tuning.")

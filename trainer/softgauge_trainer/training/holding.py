@@ -6,6 +6,7 @@ what is left and without those inputs or their results, so that nothing can canc
 
 import copy
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,10 +28,10 @@ from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
 from softgauge_trainer.training.fitted import FittedModel
 
+ALIKE = 0.05
 
-def fit_held(
-    dataset: Dataset, fit: Callable[[Dataset], FittedModel], progress: Progress
-) -> tuple[FittedModel, list[Gain]]:
+
+def find_gains(dataset: Dataset, progress: Progress) -> list[Gain]:
     """A named method stays as it was published, and a model of the target's past has no settled gain."""
     recipe = dataset.recipe
     if recipe.signs:
@@ -38,11 +39,29 @@ def fit_held(
     holds = (
         recipe.model.kind == "auto" and not recipe.target_lags and recipe.target not in (recipe.inputs or ())
     )
-    gains = [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
+    return [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
+
+
+def fit_held(dataset: Dataset, gains: Sequence[Gain], fit: Callable[[Dataset], FittedModel]) -> FittedModel:
     if not any(gain.held for gain in gains):
-        return fit(dataset), gains
+        return fit(dataset)
     holding = _Holding(dataset, [gain for gain in gains if gain.held])
-    return holding.around(fit(holding.remainder())), gains
+    return holding.around(fit(holding.remainder()))
+
+
+def hold_alike(first: Sequence[Gain], second: Sequence[Gain]) -> bool:
+    """Whether the second gains only confirm the first, so that a model that is held to those may stay."""
+
+    def form(gain: Gain) -> tuple[object, ...]:
+        scheduler = gain.schedule and (gain.schedule.feature.input, gain.schedule.is_ratio)
+        return gain.input, gain.source, gain.doubt, gain.results, scheduler, gain.contradiction is None
+
+    old, new = ([gain for gain in gains if gain.held] for gains in (first, second))
+    if list(map(form, old)) != list(map(form, new)):
+        return False
+    return all(
+        math.isclose(one.value, other.value, rel_tol=ALIKE) for one, other in zip(old, new, strict=True)
+    )
 
 
 def record_gains(

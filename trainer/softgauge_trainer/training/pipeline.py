@@ -35,7 +35,7 @@ from softgauge_trainer.training.explicit import fit_named
 from softgauge_trainer.training.features import FeatureSet, choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
-from softgauge_trainer.training.holding import fit_held, record_gains
+from softgauge_trainer.training.holding import find_gains, fit_held, hold_alike, record_gains
 from softgauge_trainer.training.trial import Trial, run_trial
 
 SHOWN_ROWS = 3000
@@ -65,7 +65,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     with threadpool_limits(1):
         progress("Preparing", 0)
         dataset, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
-        model, identified = fit_held(dataset, fit, progress)
+        identified = find_gains(dataset, progress)
+        model = fit_held(dataset, identified, fit)
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
@@ -86,8 +87,11 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             dataset = replace(dataset, stretches=dataset.stretches + later)
         else:
             progress("Fitting to all the data", 0)
-            if recipe.signs or _faulty(whole) != _faulty(dataset):
-                model, identified = fit_held(whole, fit, progress)
+            again = find_gains(whole, progress)
+            if _faulty(whole) != _faulty(dataset) or not hold_alike(identified, again):
+                model, identified = fit_held(whole, again, fit), again
+            elif not any(gain.held for gain in again):
+                identified = again
             dataset, faulty = whole, in_faulty(whole.stretches, np.arange(len(signals.values)))
             signals = with_ranges(
                 model.signals.without(faulty) if faulty.any() else model.signals, dataset.labels

@@ -1,0 +1,128 @@
+"""`softgauge loop`, against a simulated loop whose truth is known."""
+
+import json
+from datetime import timedelta
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import softgauge_trainer
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.cli import main
+from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.loop.controller import PI
+from softgauge_trainer.loop.outcome import Reagent
+from softgauge_trainer.loop.simulation import Plant
+from softgauge_trainer.loop.tuning import margins
+from tests.gains.dosing import GAIN, KP, LATE, LINEAR, ROWS, TI, Dosing, dosing_sensor, loop
+from tests.peers.browser import open_page
+from tests.training.process import START
+
+LIMIT = 108
+TODAY = {"kp": KP, "ti": f"{TI}min", "analyser_lag": "0s"}
+
+
+def rms(errors):
+    return np.sqrt(np.mean(errors[100:] ** 2))
+
+
+@cache
+def studied():
+    return dosing_sensor(LATE).loop(loop(late=LATE), LIMIT, price=500, **TODAY)
+
+
+def test_it_finds_todays_loop_and_keeps_its_promise():
+    figures, plant = studied().figures, Dosing(late=LATE)
+    now, new = figures["now"], figures["sensor"]
+    assert figures["reproduction"]["kp"] == pytest.approx(KP, rel=0.25)
+    assert now["sd"] == pytest.approx(rms(plant.run()[1]), rel=0.05)
+    got = rms(plant.run(new["kp"], new["ti_s"] / 60, dosing_sensor(LATE).stream(), rows=2000)[1][:2000])
+    assert got < 0.8 * now["sd"] and new["sd"] == pytest.approx(got, rel=0.15)
+    assert new["gain_margin"] >= 2 and new["sensitivity"] <= 2.1
+
+
+def test_the_saving_is_that_of_the_set_point_at_todays_risk():
+    figures = studied().figures
+    now, new = figures["now"], figures["sensor"]
+    assert new["over"] == pytest.approx(now["over"], abs=0.001) and new["setpoint"] > now["setpoint"]
+    less = (new["setpoint"] - now["setpoint"]) / -GAIN
+    assert figures["saving"] == pytest.approx(less / now["use"], rel=0.2)
+    assert figures["money_per_year"] == pytest.approx(less * 8.76 * 500, rel=0.2)
+
+
+def test_a_lower_limit_that_more_reagent_would_approach_saves_nothing():
+    figures = dosing_sensor(LATE).loop(loop(late=LATE)[:2000], 90, **TODAY).figures
+    assert figures["saving"] == 0 and figures["sensor"]["setpoint"] == figures["now"]["setpoint"]
+
+
+@pytest.mark.parametrize(
+    ("change", "complaint"),
+    [
+        ({"kp": 4 * KP}, "do not reproduce the history, in which dose shows a kp of about 0.[01]"),
+        ({"ti": "1min"}, "do not reproduce the history"),
+        ({"ti": None}, "do not reproduce the history"),
+        ({"kp": -KP}, "must be a number above 0"),
+        ({"kp": None}, "Give today's tuning"),
+        ({"limit": 101}, "to one side of the set point"),
+        ({"input": "load"}, "no input with a `sign`"),
+        ({"end": START + timedelta(hours=3)}, "a study needs 500"),
+    ],
+)
+def test_what_does_not_fit_is_refused(change, complaint):
+    with pytest.raises(InputError, match=complaint):
+        dosing_sensor(LATE).loop(loop(late=LATE), **TODAY | {"limit": LIMIT} | change)
+
+
+def test_a_gain_that_is_unidentified_or_has_changed_is_refused():
+    table, tags = loop(1, "shake"), {"dose": {"sign": "-"}}
+    with pytest.raises(InputError, match="The gain for dose is not identified"):
+        softgauge_trainer.train(table, "y", tags=tags, blend=LINEAR, lags=[0], refit=False).loop(
+            table, LIMIT, **TODAY
+        )
+    later = loop(2, gain=-1.0, late=LATE).with_columns(pl.col("time") + timedelta(days=30))
+    with pytest.raises(InputError, match="does not reproduce this history, in which the gain for dose is"):
+        dosing_sensor(LATE).loop(later, 112, **TODAY)
+
+
+def test_before_and_after_are_compared_at_matched_loads():
+    """Afterwards the load is higher, and takes more reagent for that alone."""
+    before, after = Dosing(3, "none", late=LATE), Dosing(4, "none", late=LATE)
+    after.load, after.wanted = after.load + 8, after.wanted + 6
+    later = after.run()[0].with_columns(pl.col("time") + timedelta(minutes=ROWS))
+    table, at = pl.concat([before.run()[0], later]), START + timedelta(minutes=ROWS)
+    found = dosing_sensor(LATE).loop(table, 115, changeover=at, load="load").changeover
+    assert later["dose"].mean() > table["dose"][:ROWS].mean()
+    assert found.after.setpoint - found.before.setpoint == pytest.approx(6)
+    assert found.saving_interval[0] > 0 and found.saving == pytest.approx(3 / 52, rel=0.4)
+
+
+def test_the_margins_of_a_pure_delay_are_the_textbooks():
+    gain = Gain(input="u", value=2, lower=2, upper=2.5, features=(Feature(input="u", lag=20),), weights=(2,))
+    found = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, np.inf), on_sensor=False)
+    assert found.gain == pytest.approx(4, rel=0.01) and found.sensitivity == pytest.approx(4 / 3, rel=0.01)
+    assert margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1), False).sensitivity == np.inf
+
+
+@pytest.mark.parametrize(
+    ("unit", "yearly"), [("kg/h", 8.76), ("t/h", 8760), ("m³/h", 8760), ("L/min", 525.6)]
+)
+def test_a_flow_is_priced_by_the_tonne_or_the_cubic_metre(unit, yearly):
+    assert Reagent.of("dose", unit, priced=True).per_year == pytest.approx(yearly)
+
+
+def test_the_command_and_its_page(tmp_path):
+    files = [str(dosing_sensor(LATE).save(tmp_path / "y.onnx")[0]), str(tmp_path / "y.csv")]
+    loop(late=LATE).write_csv(files[1])
+    options = f"--kp {KP} --ti {TI}min --limit {LIMIT} --analyser-lag 0s --json".split()
+    done = CliRunner().invoke(main, ["loop", *files, *options, "-o", str(tmp_path / "study.html")])
+    assert json.loads(done.stdout)["sensor"] == pytest.approx(studied().figures["sensor"])
+    with open_page((tmp_path / "study.html").as_uri()) as page:
+        page.wait_for_selector("body.drawn")
+        assert page.inner_text("#verdict h2") == studied().headline
+        assert page.locator(".chart .barlayer .point").count() > 40
+        page.hover(".trend")
+        assert "On the sensor" in page.inner_text(".readout")
