@@ -91,13 +91,16 @@ def test_a_gain_that_is_unidentified_or_has_changed_is_refused():
 def test_before_and_after_are_compared_at_matched_loads():
     """Afterwards the load is higher, and takes more reagent for that alone."""
     before, after = Dosing(3, "none", late=LATE), Dosing(4, "none", late=LATE)
-    after.load, after.wanted = after.load + 8, after.wanted + 6
+    after.wanted = after.wanted + 6
+    for plant, low_until in ((before, 3000), (after, 1000)):
+        more = 30 * (np.arange(ROWS) >= low_until)
+        plant.load, plant.added = plant.load + more, plant.added - more / GAIN
     later = after.run()[0].with_columns(pl.col("time") + timedelta(minutes=ROWS))
     table, at = pl.concat([before.run()[0], later]), START + timedelta(minutes=ROWS)
     found = dosing_sensor(LATE).loop(table, 115, changeover=at, load="load").changeover
     assert later["dose"].mean() > table["dose"][:ROWS].mean()
     assert found.after.setpoint - found.before.setpoint == pytest.approx(6)
-    assert found.saving_interval[0] > 0 and found.saving == pytest.approx(3 / 52, rel=0.4)
+    assert found.saving_interval[0] > 0 and found.saving == pytest.approx(3 / 57, rel=0.25)
 
 
 def test_the_margins_of_a_pure_delay_are_the_textbooks():

@@ -63,4 +63,6 @@ def test_the_example_gateway_maps_every_jobs_inputs():
     config = load_config(EXAMPLES / "gateway.toml")
     jobs = [example(f"jobs/{name}") for name in examples_in("jobs")]
     assert len(config.sensors) == len(jobs)
-    assert {tag for job in jobs for tag in job["inputs"]} <= set(config.tags)
+    recipes = [convert(job, recipe.Recipe, Path()) for job in jobs]
+    read = {tag for one in recipes for name in one.inputs for tag in recipe.sources_of(one, name)}
+    assert read <= set(config.tags)

@@ -175,13 +175,10 @@ class LoopStudy(Page):
 
     def _yearly(self, old: Outcome, new: Outcome) -> dict[str, Any]:
         """In a year that runs for the same share of its time as this history."""
-        saved = self.reagent and (old.use - new.use) * self.reagent.per_year * float(
-            self.sides[0].closed.mean()
-        )
-        return {
-            "reagent_per_year": saved,
-            "money_per_year": saved * self.price if self.reagent and self.price else None,
-        }
+        if not self.reagent:
+            return {"reagent_per_year": None, "money_per_year": None}
+        saved = (old.use - new.use) * self.reagent.per_year * float(self.sides[0].closed.mean())
+        return {"reagent_per_year": saved, "money_per_year": saved * self.price if self.price else None}
 
     def _rows(self, *loops: Outcome) -> Table:
         unit, name = self.sensor.spec.unit, self.gain.input

@@ -41,7 +41,7 @@ class Limit(Struct, frozen=True):
     def outcome(
         self, process: Floats, setpoint: Floats, moved: Floats, weights: Floats | None = None
     ) -> Outcome:
-        table = [(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint, moved]
+        table = np.array([(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint, moved])
         square, over, wanted, use = np.average(table, axis=1, weights=weights).tolist()
         return Outcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
 

@@ -153,8 +153,10 @@ def _recorded(replay: Replay, gain: Gain, settings: LoopSettings, notes: list[st
     if not all(map(history.find, loop_tags("", gain.automatic))):
         notes.append(f"The data lacks the tag of {gain.automatic}, so the loop is taken to be in automatic.")
         gain = replace(gain, automatic="")
-    lag: float | None = settings.analyser_lag
-    if lag is None and (lag := LAG_SHARE * spec.analyser_delay * replay.period):
+    lag = LAG_SHARE * spec.analyser_delay * replay.period
+    if settings.analyser_lag is not None:
+        lag = settings.analyser_lag
+    elif lag:
         notes.append(
             f"{span(lag)} of the analyser's delay is taken to be a lag that smooths its reading. Give "
             "--analyser-lag if its data sheet says otherwise."
