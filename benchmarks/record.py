@@ -18,15 +18,18 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
+from softgauge_edge.clock import utc_offset
 from softgauge_edge.config import load_config
 from softgauge_edge.durations import iso, to_ns
-from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.grid import Block
+from softgauge_edge.journal.journal import Journal
 from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.service import clockwork, keeper
 from softgauge_edge.service.deployment import SensorFiles
 from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.service.orders import Order, send
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.service.succession import commit
 from softgauge_edge.tags import TagTable
 from tests.peers import wait_for
 from tests.peers.gateway import PROGRAM, Gateway
@@ -56,31 +59,45 @@ def site(
 def fill(gateway, seconds, decimals=None, lot=300):
     """Writes a past that ends now, in batches of `lot` seconds. Also returns the recorder's CPU."""
     config, table, random = load_config(gateway.path), TagTable(), np.random.default_rng(0)
-    sensors = Sensors(table, config)
-    sensors.swap(sensors.build(sensors.plan(SensorFiles().deploy(config, gateway.path))), config.record.size)
-    [group], recorder = sensors.groups.values(), sensors.stores.recorder
-    stop, rows = group.engine.tick, round(lot / group.period)
-    firsts = range(stop - round(seconds / lot) * rows, stop, rows)
-    engine, level, own = Engine(group.engine.bindings, firsts[0]), np.full(len(table.rows), 100.0), 0.0
+    files, journal = SensorFiles(), Journal(config.state_dir, config.record.size)
+    deployments, began = files.deploy(config, gateway.path), utc_offset() - to_ns(seconds)
+    with patch.object(clockwork, "utc_offset", lambda: began):
+        sensors = Sensors(table, journal)
+        groups = sensors.build(sensors.plan(deployments))
+        sensors.swap(groups, config.record.size)
+        commit(sensors, {}, "", "")
+    files.keep(deployments, config.state_dir)
+    [group], recorder = groups.values(), journal.recorder
+    first, rows = sensors.next_tick(group.period), round(lot / group.period)
+    stop = first + round(seconds / lot) * rows
+    firsts, engine = range(first, stop, rows), group.engine
+    level, own, saved = np.full(len(table.rows), 100.0), 0.0, first
     for first in firsts[::10]:
         shape = min(10 * rows, stop - first), len(level)
         walk = level + random.normal(0, 0.01, shape).cumsum(axis=0)
         level, values = walk[-1], walk + random.normal(0, 0.5, shape)
         block = Block(first, values if decimals is None else values.round(decimals), np.zeros(shape, bool))
         estimates = engine.run(block)
-        batches = [group._batch(estimates, row) for row in range(len(block))]
+        batches = [group._batch(estimates, row, 0) for row in range(len(block))]
         began = time.process_time()
         with patch("os.fsync"):
             for row in range(0, len(block), rows):
                 recorder.add(group.tape, block.part(row, row + rows), batches[row : row + rows])
-                recorder.flush().result()
+                recorder.once_written(int).result()
         own += time.process_time() - began
+        engine.outcomes()
+        if engine.tick - saved >= keeper.TICKS:
+            saved = engine.tick
+            sensors.save(sensors.deployments)
+            journal.once_written(str).result()
+    sensors._clock.offset, sensors._samplers[group.period].tick = utc_offset(), stop
     assert not recorder.problem, recorder.problem
-    return sensors, Lookback(sensors, lambda: config), own
+    return sensors, Lookback(sensors), own
 
 
 def megabytes(gateway):
-    return sum(path.stat().st_blocks for path in (gateway.state_dir / "record").iterdir()) * 512 / 1e6
+    files = [*gateway.state_dir.glob("record/*"), *gateway.state_dir.glob("*.sqlite")]
+    return sum(path.stat().st_blocks for path in files) * 512 / 1e6
 
 
 def timed(what, call):
@@ -100,7 +117,8 @@ def command(gateway, what, name, *options):
 def size(folder, days, decimals=None):
     gateway = site(folder, 5, 50, 10)
     sensors, lookback, _ = fill(gateway, days * DAY, decimals)
-    (first, now), output = sensors.stores.recorder.record.span("s0"), folder / "out.csv"
+    spans, output = sensors.journal.record.spans("s0"), folder / "out.csv"
+    first, now = spans[0][0], spans[-1][1]
     print(
         f"50 tags and 5 sensors at 10 s, to {decimals or 'all'} decimals: {megabytes(gateway):.0f} MB",
         end=" ",
@@ -137,7 +155,7 @@ def swap(folder, _):
     print("200 models with analysers, all replaced in one reload:")
     timed("learning from the record, on a thread", lambda: groups.update(sensors.build(plan)))
     timed("the swap, between two ticks", lambda: sensors.swap(groups, config.record.size))
-    sensors.stores.close()
+    sensors.journal.close()
 
 
 def commands(folder, _):
@@ -150,7 +168,7 @@ def commands(folder, _):
             gateway.config["mqtt"]["references"] = True
             gateway.write()
             sensors, _, _ = fill(gateway, DAY, 2, lot=50)
-            sensors.stores.close()
+            sensors.journal.close()
             print(f"{count} sensors at 10 s, with a day of record")
             for hours, running in enumerate([nullcontext(), gateway], 3):
                 with running:
@@ -171,7 +189,7 @@ def late(folder, _):
         reference = bias_reference(every=SHIFT, delay=SHIFT // 4, window=SHIFT)
         gateway = site(folder, 100, 200, 1, server.endpoint, broker.url, reference=reference)
         sensors, _, _ = fill(gateway, 1.3 * SHIFT, lot=50)
-        sensors.stores.close()
+        sensors.journal.close()
         sampled = sensors.now - to_ns(SHIFT // 4)
         gateway.config["mqtt"]["references"] = True
         gateway.write()
@@ -179,7 +197,9 @@ def late(folder, _):
             gateway.logged("Started")
             process, began = psutil.Process(gateway.process.pid), time.monotonic()
             cpu = sum(process.cpu_times()[:2])
-            orders = [Order("reference", (name,), "benchmark", sampled, 101.0) for name in sensors.group_of]
+            orders = [
+                Order("reference", (name,), "benchmark", "", sampled, 101.0) for name in sensors.group_of
+            ]
             with ThreadPoolExecutor(20) as pool:
                 replies = list(pool.map(lambda order: send(gateway.state_dir, order), orders))
             assert {reply.receipt.verdict for reply in replies} == {"applied"}

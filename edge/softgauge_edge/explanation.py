@@ -6,7 +6,7 @@ the inputs could move. The parts add up to the change, and for a linear model ar
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
@@ -14,9 +14,8 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.settling import settling_ticks
 from softgauge_edge.errors import InputError
 from softgauge_edge.printing import printable
 from softgauge_edge.sensor.file import SensorFile
@@ -26,6 +25,9 @@ MOST_EXACT = 9
 """Inputs. With more, orders are sampled."""
 ORDERS = 32
 BAR = 20
+
+Seen = tuple[Floats, dict[str, float]]
+"""A model's features at a tick, and the tags that are valid there."""
 
 
 class Point(NamedTuple):
@@ -73,12 +75,11 @@ class Explanation(Struct, frozen=True, kw_only=True):
 
 def explain(
     sensor: SensorFile,
-    columns: Mapping[str, int],
-    blocks: Callable[[range], Iterable[Block]],
+    inputs_at: Callable[[int], Seen],
     before: Point,
     after: Point,
 ) -> Explanation:
-    """`sensor` is the one that gave `after`. `blocks` gives the tags at any ticks, in `columns`."""
+    """`sensor` is the one that gave `after`. `inputs_at` takes a tick."""
     spec = sensor.spec
     if before.tick >= after.tick:
         raise InputError(
@@ -89,7 +90,7 @@ def explain(
             raise InputError(
                 f"The estimate at {point.time} was bad ({point.reason}), and has no value to explain."
             )
-    (start, old), (end, new) = (_features(sensor, columns, blocks, point.tick) for point in (before, after))
+    (start, old), (end, new) = inputs_at(before.tick), inputs_at(after.tick)
     if np.isnan(end).all():
         raise InputError(f"The inputs at {after.time} are not on record.")
     # An analyser that is out has no features, and the model then does without it.
@@ -160,17 +161,15 @@ def shapley_values(worth: Callable[[Bools], Floats], players: int) -> Floats:
     return values
 
 
-def _features(
-    sensor: SensorFile, columns: Mapping[str, int], blocks: Callable[[range], Iterable[Block]], tick: int
-) -> tuple[Floats, dict[str, float]]:
-    """The model's features at a tick, and the tags that are valid there."""
-    span = range(tick - settling_ticks(sensor.spec), tick + 1)
-    engine = Engine([Binding("", sensor, columns, recorded=True)], span.start)
-    for block in blocks(span):
+def seen_at(tick: int, engine: Engine, blocks: Iterable[Block]) -> Seen:
+    """Runs an engine of one sensor through blocks that should end at this tick."""
+    [binding] = engine.bindings
+    width = len(binding.sensor.spec.features)
+    for block in blocks:
         features = engine.features(block)
-        if engine.tick == span.stop:
+        if engine.tick == tick + 1:
             row = block.values[-1].tolist()
-            return features[-1, : len(sensor.spec.features)], {
-                tag: row[at] for tag, at in columns.items() if not math.isnan(row[at])
+            return features[-1, :width], {
+                tag: row[at] for tag, at in binding.columns.items() if not math.isnan(row[at])
             }
-    return np.full(len(sensor.spec.features), np.nan), {}
+    return np.full(width, np.nan), {}

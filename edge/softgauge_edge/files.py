@@ -97,6 +97,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
+def file_hash(path: Path) -> str:
+    """As `sha256sum` gives it."""
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()
+    except OSError:
+        return ""
+
+
 def file_signature(path: Path) -> object:
     """Changes whenever the file is written or replaced."""
     try:

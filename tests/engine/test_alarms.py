@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.engine.grid import Block
 from softgauge_edge.sensor.spec import Ageing, Correction, Fallback, Liveness
 from tests.engine.driving import COLUMNS, bind, block, nan, reasons, run
 from tests.engine.test_budget import half_widths, with_fault
@@ -96,7 +97,7 @@ def test_a_withdrawn_result_leaves_no_trace():
     engine = Engine([laboratory()], 0)
     engine.run(block(a=np.zeros(5), y=[1.0, nan, nan, nan, nan]))
     for time in (0, SECOND):
-        engine.correctors["s"].withdraw(time)
+        engine.correctors["s"].offer(time, None)
     estimates = engine.run(block(5, a=[0.0]))
     assert (estimates.value[0, 0], reasons(estimates)) == (0, ["reference_overdue"])
     assert [outcome.verdict for outcome in engine.outcomes()] == ["applied", "withdrawn", "unknown"]
@@ -142,7 +143,7 @@ def test_a_refill_from_history_does_not_make_an_old_result_new():
     live, replayed = Engine([binding], 0), Engine([Binding("s", binding.sensor, COLUMNS)], 0)
     for engine in (live, replayed):
         engine.run(block(a=np.ones(20), y=9.0))
-    live.take_buffers(["s"], replayed)
+    live.refill("s", replayed.snapshot("s").memories["inputs"])
     assert live.run(block(20, a=np.ones(3), y=9.0)).value[:, 0].tolist() == [1, 1, 1]
 
 
@@ -174,12 +175,11 @@ def test_a_late_result_is_matched_by_another_engine_and_tells_what_was_published
     scratch.run(block(a=TRUTH[:11]))
     corrector = live.correctors["s"]
     corrector.offer(10 * SECOND, TRUTH[10] + 0.4)
-    corrector.offer(10 * SECOND, TRUTH[10] + 0.4, scratch.correctors["s"].match(10 * SECOND))
+    corrector.supply(10 * SECOND, scratch.correctors["s"].match(10))
     estimates = live.run(block(100, a=[0.0]))
     corrector.offer(100 * SECOND, 0.3)
-    live.run(block(101, a=[0.0]))
     late, matched, prompt = live.outcomes()
-    assert (late.verdict, matched.verdict, matched.estimate) == ("unmatched", "applied", TRUTH[10])
+    assert (late.verdict, matched.verdict, matched.estimate) == ("waiting", "applied", TRUTH[10])
     assert prompt.published == estimates.value[0, 0] == pytest.approx(0.2, abs=0.01)
     assert prompt.half_width == pytest.approx(half_widths(estimates)[0])
 
@@ -196,10 +196,11 @@ def test_a_restart_forgets_neither_a_dead_analyser_nor_a_stuck_one():
     binding = analyser(liveness=Liveness(span=8.0, floor=1.0))
     for fault, first, last in [(nan, "riding_through:y", "analyser_lost:y"), (TRUTH[200], *["frozen:y"] * 2)]:
         whole = block(a=TRUTH, y=with_fault(TRUTH, slice(200, None), fault) + NOISE)
-        before, after = Engine([binding], 0), Engine([binding], 400)
+        before, after = Engine([binding], 0), Engine([binding], 300)
         before.run(whole.part(0, 300))
         after.restore("s", before.snapshot("s"))
-        found = reasons(after.run(whole.part(400, 600)))
+        rest = whole.part(400, 600)
+        found = reasons(after.run(Block(1000, rest.values, rest.doubtful)))
         assert (found[0], found[-1], "ok" in found) == (first, last, False)
 
 

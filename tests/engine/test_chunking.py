@@ -126,7 +126,7 @@ def test_a_sensor_does_not_depend_on_its_neighbours(bindings, seed):
 def test_a_restart_from_snapshots_is_a_gap_of_the_same_length(bindings, seed, stop, gap):
     history = rough_history(seed)
     history.values[stop : stop + gap] = np.nan
-    before, after = Engine(bindings, 0), Engine(bindings[::-1], stop + gap)
+    before, after = Engine(bindings, 0), Engine(bindings[::-1], stop)
     before.run(history.part(0, stop))
     for binding in bindings:
         after.restore(binding.name, before.snapshot(binding.name))
@@ -146,7 +146,8 @@ def test_an_engine_takes_over_some_sensors_without_a_trace(bindings, seed, stop)
     after = Engine([bindings[sensor] for sensor in kept], stop)
     for engine in (before, unbroken):
         engine.run(history.part(0, stop))
-    after.take_over([binding.name for binding in after.bindings], before)
+        engine.outcomes()
+    after.take_over({binding.name: binding.name for binding in after.bindings}, before)
     rest = history.part(stop, TICKS)
     assert_same(after.run(rest), unbroken.run(rest), list(enumerate(kept)))
     assert sorted(map(repr, after.outcomes())) == sorted(map(repr, unbroken.outcomes()))
@@ -165,8 +166,7 @@ def test_later_data_changes_no_earlier_estimate(bindings, seed, tick):
 def test_a_clock_step_changes_only_the_ticks_numbers(bindings):
     history, engine = rough_history(2), Engine(bindings, 0)
     before = engine.run(history.part(0, 80))
-    engine.shift(-1000)
-    after = engine.run(Block(-920, history.values[80:], history.doubtful[80:]))
+    after = engine.run(Block(80, history.values[80:], history.doubtful[80:], skew=1000))
     assert_same(Engine(bindings, 0).run(history), Estimates.join([before, after]))
 
 

@@ -65,7 +65,10 @@ def test_a_typing_error_is_left_out_but_a_confirmed_shift_is_followed():
     engine, _ = started()
     assert correction_after(engine, (5, 6.0), (6, 70.0), (7, 8.0)) == pytest.approx(1, abs=0.02)
     assert correction_after(engine, (10, 30.0), (11, 31.0)) == pytest.approx(20, abs=0.1)
-    assert verdicts(engine) == ["applied", "implausible", "applied", "implausible", "applied"]
+    assert verdicts(engine) == [
+        *("applied", "implausible", "refuted", "applied"),
+        *("implausible", "confirmed", "applied"),
+    ]
 
 
 def test_a_correction_is_bounded_and_raises_the_drift_alarm():
@@ -83,8 +86,9 @@ def test_references_that_cannot_be_matched_or_cannot_be_true_change_nothing():
 def test_a_correction_survives_a_long_stop_and_its_references_stay_applied():
     engine, _ = started()
     correction_after(engine, (10, 14.0))
-    later = Engine(engine.bindings, 200)
+    later = Engine(engine.bindings, engine.tick)
     later.restore("s", engine.snapshot("s"))
+    later.skip_to(200)
     assert correction_after(later, (10, 14.0)) == pytest.approx(4, abs=0.1)
     assert verdicts(later) == ["duplicate"]
 
@@ -94,11 +98,10 @@ def test_a_correction_survives_buffers_of_another_layout(first):
     binding = bind({Feature(input="a", lag=2): 1.0}, reference=bias_reference())
     engine = Engine([binding], -20)
     engine.run(block(-20, a=[10.0] * 20, y=[nan] * 15 + [14.0] + [nan] * 4))
-    state = msgspec.msgpack.decode(engine.snapshot("s"))
-    state["buffers"]["lag"] += bytes(8)
-    state["correction"]["past"]["h"] += bytes(8)
-    later = Engine([dataclasses.replace(binding, reference_columns={})], first)
-    assert not later.restore("s", msgspec.msgpack.encode(state))
+    state = engine.snapshot("s")
+    state.memories["inputs"].cells["lag"] += bytes(8)
+    later = Engine([dataclasses.replace(binding, reference_columns={})], 0)
+    later.restore("s", state)
     estimates = later.run(block(first, a=[20.0]))
     assert (estimates.value[0, 0], reasons(estimates)) == (pytest.approx(24, abs=0.1), ["refilling:a"])
 

@@ -7,11 +7,13 @@ half of `history(1)`, and its values for all of that. The data is simulated.
 import json
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
+from softgauge_edge.migration.snapshots import completed, convert
 from softgauge_edge.sensor.file import load_sensor
 
 FOLDER = Path(__file__).parent / "format-1"
@@ -36,7 +38,8 @@ def engine(name, first):
 def test_a_sensor_gives_its_values_and_intervals_from_the_start_and_from_its_snapshot(name):
     expected, whole = json.loads((FOLDER / "estimates.json").read_text())[name], history(1, every=EVERY[name])
     restored = engine(name, TICKS // 2)
-    assert restored.restore(name, (FOLDER / f"{name}.snapshot").read_bytes())
+    old = convert(msgspec.msgpack.decode((FOLDER / f"{name}.snapshot").read_bytes()), 60.0, 0)
+    restored.restore(name, completed(old, restored.bindings[0].sensor))
     for running in (engine(name, 0), restored):
         start = running.tick
         estimates = running.run(whole.part(start, TICKS))

@@ -69,22 +69,21 @@ def test_a_sensor_rides_through_its_analyser_input_and_rejoins_without_a_jump():
     assert (np.diff(width[2:13]) > 0).all()
 
 
-def test_saved_buffers_that_are_stale_or_from_the_future_are_not_used():
+def test_saved_buffers_that_are_stale_are_not_used():
     binding = bind({Feature(input="a", lag=2): 1.0})
     old = Engine([binding], 100)
     old.run(block(100, a=[1, 1, 1]))
-    for first, expected in [(104, 1), (500, 9), (50, 9)]:
-        engine = Engine([binding], first)
+    for first, expected in [(104, 1), (150, 9), (500, 9)]:
+        engine = Engine([binding], 103)
         engine.restore("s", old.snapshot("s"))
         assert engine.run(block(first, a=[9])).value[0, 0] == expected
 
 
-def test_a_damaged_or_foreign_snapshot_is_refused():
-    engine = Engine([bind({"a": 1.0})], 0)
-    with pytest.raises(ValueError, match="damaged"):
-        engine.restore("s", engine.snapshot("s")[:-5])
-    with pytest.raises(ValueError, match="another sensor file"):
-        engine.restore("s", Engine([bind({"a": 2.0})], 0).snapshot("s"))
+def test_a_snapshot_of_another_model_or_tick_is_refused():
+    binding = bind({"a": 1.0})
+    for other in (Engine([bind({"a": 2.0})], 0), Engine([binding], 50)):
+        with pytest.raises(ValueError, match="another model or another tick"):
+            Engine([binding], 0).restore("s", other.snapshot("s"))
 
 
 @pytest.mark.parametrize(

@@ -145,10 +145,11 @@ def test_buffers_survive_a_restart_unless_they_are_stale(server, tags, gateway, 
         assert first_after_restart().items() >= {"value": 3, "reason": "refilling:a"}.items()
 
         running.stop()
-        [state] = (running.state_dir / "sensors").iterdir()
-        state.write_bytes(state.read_bytes()[:-1] + b"?")
-        assert first_after_restart()["reason"] == "refilling:a"
-        assert "starts afresh" in running.log
+        state = running.state_dir / "checkpoints.sqlite"
+        state.write_bytes(state.read_bytes()[::-1])
+        tags.set(a=4)
+        assert first_after_restart().items() >= {"value": 3, "reason": "refilling:a"}.items()
+        assert "cannot be read" in running.log
 
 
 def test_buffers_refill_from_the_history_of_a_server_whose_clock_is_wrong(

@@ -2,14 +2,12 @@ import itertools
 
 import pytest
 
-from softgauge_edge.record import recorder
 from tests.life.bench import Bench
 from tests.sensors import linear_sensor
 
 
 @pytest.fixture
 def bench(tmp_path, monkeypatch):
-    monkeypatch.setattr(recorder, "AFTER_TICK", 0)
     bench = Bench(tmp_path, monkeypatch)
     yield bench
     bench.kill()

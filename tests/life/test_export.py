@@ -1,8 +1,5 @@
 """What `export` writes, and what becomes of the record when its disk fails."""
 
-import errno
-import os
-
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import softgauge_trainer
 from softgauge_edge.durations import iso
+from softgauge_edge.migration import last_roles
 from softgauge_edge.sensor.spec import Feature
 from tests.life.bench import at
 from tests.peers.opcua import node
@@ -78,31 +76,26 @@ def test_a_kill_loses_under_a_minute(bench, model):
     assert len(pl.read_csv(export(bench))) > 29 - 6
 
 
-def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line_or_result(
-    bench, model, monkeypatch
-):
-    def full(*_):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_full_disk_and_damaged_files_stop_no_estimate_and_cost_no_audit_line_or_result(bench, model):
     bench.start(s=model({"a": 1}, reference=bias_reference(every=2880)))
     bench.run(30, a=1)
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "open", full)
+    with bench.machine.full_disk():
         bench.offer("s", at(15), 2.0)
         bench.config["sensors"].append({**bench.config["sensors"][0], "name": "twin"})
         bench.reload()
         assert {each.quality for each in bench.run(20)} == {"good"}
         bench.settle()
-        assert "No space left" in bench.gateway._stores.recorder.problem
+        assert "No space left" in bench.journal.recorder.problem
     bench.run(20)
     assert [line["event"] for line in bench.audit] == ["start", "added", "applied", "reload", "added"]
-    assert not bench.gateway._stores.problems
-    assert "twin" in (bench.folder / "state" / "lineages.json").read_text()
+    assert not bench.journal.problems
+    assert len(pl.read_csv(export(bench))) == 70
+    assert "twin" in last_roles(bench.folder / "state")
     assert pl.read_csv(export(bench))["y"].drop_nulls().to_list() == [2]
 
     bench.stop()
     state = bench.folder / "state"
-    for path in [*(state / "record").iterdir(), state / "lineages.json"]:
+    for path in [*(state / "record").iterdir(), state / "journal.sqlite"]:
         path.write_bytes(np.random.default_rng(0).bytes(path.stat().st_size))
     bench.start()
     assert_allclose([each.value for each in bench.run(10)], 2, atol=0.1)

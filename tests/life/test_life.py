@@ -2,7 +2,7 @@
 
 A row of 3 min passes in 40 ms. The server, which keeps no history, also serves the true value, and the record
 keeps that beside each tick, so a busy machine cannot put the two out of step. Transfers take their least
-number of ticks, and not their usual seconds.
+number of ticks, and not their usual seconds, and a trial's stretches are of a second.
 """
 
 import json
@@ -37,6 +37,12 @@ RECIPE = {
     "reference": {"every": "40ms", "delay": "0s"},
     "tags": {"Outlet NOx": {"valid_when": 'not "Outlet NOx purge"', "settle": "40ms", "ride_through": "4s"}},
 }
+HURRY = """
+from softgauge_edge.engine import ramp
+from softgauge_edge.record import recorder
+from softgauge_edge.service import lookback
+ramp.RAMP_SECONDS, recorder.AT_RISK, recorder.INTERVAL, lookback.INTERVAL = 0, 0.5, 1, 1
+"""
 
 
 def rows(count, **options):
@@ -83,7 +89,7 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
         )
         gateway.config["record"] = {"tags": ["True NOx"]}
         gateway.write()
-        gateway._prelude = "from softgauge_edge.engine import riding; riding.RAMP_SECONDS = 0;"
+        gateway._prelude = HURRY
         with gateway:
             estimates(300)
             assert wait_for(lambda: page()["retrain"]) in " ".join(run(notice).split())

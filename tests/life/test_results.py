@@ -1,18 +1,16 @@
-"""Hand entry, late results, and state from the released version."""
+"""Hand entry and late results."""
 
-import json
-import shutil
-import time
-import tomllib
-from pathlib import Path
+import zlib
 
+import msgspec
 import polars as pl
 import pytest
 from pytest import approx
 
 from softgauge_edge.durations import iso
 from softgauge_edge.sensor.spec import Feature
-from tests.life.bench import SECOND, START, at
+from tests.life.bench import at
+from tests.life.machine import SECOND
 from tests.sensors import bias_reference
 
 LAGGED = {Feature(input="a", lag=4): 1}
@@ -32,8 +30,7 @@ def test_a_result_is_matched_from_the_record_after_a_kill_and_can_be_amended_and
     bench.start(ash=ash)
     bench.run(100, a=float)
     bench.settle()
-    [state] = (bench.folder / "state" / "sensors").iterdir()
-    assert state.stat().st_size < 2000
+    assert len(zlib.compress(msgspec.msgpack.encode(bench.journal.checkpoints.latest("ash", at(100))))) < 2000
     bench.kill()
     bench.seconds += 600
     bench.start()
@@ -52,7 +49,7 @@ def test_a_result_is_matched_from_the_record_after_a_kill_and_can_be_amended_and
     bench.stop()
     bench.start()
     [result] = bench.lookback.references("ash")
-    assert (result.value, result.verdict, result.uncorrected) == (38.5, "amended", 36.5)
+    assert (result.value, result.verdict, result.estimate) == (38.5, "amended", 36.5)
     assert bench.lookback.tally("ash", 86400).rmse_before == approx(2)
     assert bench.command("export", "ash", "-o", bench.folder / "x.csv").exit_code == 0
     assert pl.read_csv(bench.folder / "x.csv").drop_nulls().rows() == [("2026-01-05T00:10:00Z", 60, 38.5)]
@@ -112,8 +109,8 @@ def test_a_sender_that_goes_on_showing_a_typo_does_not_undo_the_amendment(bench,
 def test_a_result_that_was_waiting_for_the_record_outlives_a_kill(bench, ash):
     bench.start(ash=ash)
     bench.run(80, a=1)
-    bench.gateway._corrections._recaller.submit(time.sleep, 0.05)
-    bench.gateway._corrections.offer("ash", at(50), 3.0)
+    bench.gateway._desk.offer("ash", at(50), 3.0)
+    bench.journal._writer.drain()
     bench.kill()
     bench.start()
     bench.settle()
@@ -129,28 +126,10 @@ def test_without_a_record_the_engine_keeps_the_past_itself(bench, ash):
     assert "size_mb" in bench.command("export", "ash", "-o", bench.folder / "x.csv").output
 
 
-def test_state_of_format_1_opens_whole(bench):
-    """Version 0.1.0 wrote these files. `a` counted ticks up to 99, and a result of tick 20 was 3 high."""
-    shutil.copytree(Path(__file__).parent / "format1", bench.folder, dirs_exist_ok=True)
-    bench.config, bench.seconds = tomllib.loads(bench.path.read_text()), START + 995
-    bench.start()
-    [first] = bench.run(1, a=float)
-    assert (first.uncorrected, first.value, first.quality) == (96, near(99), "good")
-    standings = json.loads(bench.command("correction", "--json").output)
-    assert [(each["applied"], each["frozen"]) for each in standings] == [(1, False), (1, True)]
-    assert bench.enter("ash", 18, at(20)).output.count("amended") == 1
-
-    bench.stop()
-    bench.start()
-    late = bench.enter("ash", 48, at(50))
-    assert (late.exit_code, "The model gave 46 " in late.output) == (0, True), late.output
-    assert bench.run(1)[0].value == near(97 + 2)
-
-
 def test_a_record_too_short_for_late_results_is_reported(bench, ash):
     bench.config["record"] = {"size_mb": 0.015}
     bench.start(ash=ash)
     bench.run(20, a=float)
-    assert not bench.gateway._stores.problems
+    assert not bench.gateway._report().warnings
     bench.run(100)
-    assert "a late result for 'ash' can need 4.1 h" in bench.gateway._stores.problems[0]
+    assert "a late result for 'ash' can need 4.1 h" in bench.gateway._report().warnings[0]

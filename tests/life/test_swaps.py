@@ -1,10 +1,8 @@
 """Candidates, promotion, rolling back and renaming."""
 
-import asyncio
 import hashlib
 import json
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from pytest import approx
 from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
-from softgauge_edge.service.refill import refill
 from softgauge_edge.service.reviewing import RecordedPast
 from softgauge_edge.source import Page
 from tests.life.bench import at
@@ -232,15 +229,14 @@ def test_a_candidate_takes_the_same_lab_results(bench, model, corrected):
 
 
 def test_a_refill_from_history_does_not_clear_a_frozen_input(bench, model):
-    async def history(*_):
-        return Page(np.array([at(0)]), np.ones(1), np.zeros(1, bool))
-
+    bench.config["opcua"]["history"] = True
+    bench.history = lambda *_: Page(np.array([at(-100)]), np.ones(1), np.zeros(1, bool))
     bench.start(s=model({LAGGED: 1}, inputs=[plain_input("a", frozen=60)]))
     assert bench.run(70, a=1)[-1].reason == "frozen:a"
-    [group] = bench.gateway._sensors.groups.values()
-    asyncio.run(refill(group, SimpleNamespace(with_history={"opcua"}, history=history), at(70)))
-    assert not group.cold
-    assert {each.reason for each in bench.run(3)} == {"frozen:a"}
+    bench.stop()
+    bench.seconds += 100
+    bench.start()
+    assert {each.flags for each in bench.run(3)} == {("frozen:a",)}
 
 
 def test_buffers_refill_from_the_record_after_a_kill(bench, model):

@@ -13,7 +13,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from softgauge_edge.record import store
 from softgauge_edge.record.packing import pack, unpack
 from softgauge_edge.record.reader import Record
-from softgauge_edge.record.results import Result, read_results
 from softgauge_edge.record.segments import EARLIEST, LATEST, list_segments
 from softgauge_edge.record.store import Store
 from softgauge_edge.record.tables import Layout, Series, Table
@@ -69,10 +68,9 @@ def test_half_a_year_of_50_tags_of_pure_noise_at_10_s_fits_with_room_for_estimat
     assert_allclose(read(tmp_path, 49)[1], values[49])
 
 
-def test_the_oldest_ticks_go_first_and_references_outlast_them(tmp_path):
+def test_the_oldest_ticks_go_first_and_summaries_outlast_them(tmp_path):
     disk, random = Store(tmp_path, 200_000), np.random.default_rng(0)
-    result = Result(lineage="s", model="m", sampled=5, received=6, value=1.5, verdict="applied")
-    disk.append("references", None, result.frame())
+    disk.append("summaries", layout(1), Table(np.array([5]), np.array([[1.5]]), np.array([[False]])).frame())
     for first in range(0, 6000, 50):
         disk = Store(tmp_path, 200_000) if first == 500 else disk
         write(disk, first, random.normal(size=(20, 50)))
@@ -80,7 +78,8 @@ def test_the_oldest_ticks_go_first_and_references_outlast_them(tmp_path):
     times, _ = read(tmp_path)
     assert_array_equal(times, np.arange(times[0], 6000))
     assert 1000 < len(times) < 3000
-    assert list(read_results(tmp_path)) == [result]
+    [(_, summary)] = Record(tmp_path).tables("summaries", lambda _: (0, [0]))
+    assert summary.values.tolist() == [[1.5]]
 
 
 @pytest.mark.parametrize("seed", range(20))

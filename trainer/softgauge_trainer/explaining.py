@@ -1,9 +1,13 @@
 """`explain` on a history: the estimates are those that `predict` gives."""
 
+from functools import partial
+
 from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.quality import QUALITIES
+from softgauge_edge.engine.settling import settling_ticks
 from softgauge_edge.errors import InputError
-from softgauge_edge.explanation import Explanation, Point, explain
+from softgauge_edge.explanation import Explanation, Point, Seen, explain, seen_at
 from softgauge_trainer.replay import Replay
 
 
@@ -14,7 +18,13 @@ def explain_replayed(replay: Replay, at: str, since: str | None) -> Explanation:
     if first < replay.feed.span.start:
         raise InputError(f"--at {at} is the data's first tick, so there is no change to explain.")
     points = points_at(replay, [first, last])
-    return explain(replay.sensor, replay.feed.columns, replay.feed.blocks, points[first], points[last])
+    return explain(replay.sensor, partial(inputs_at, replay), points[first], points[last])
+
+
+def inputs_at(replay: Replay, tick: int) -> Seen:
+    span = range(tick - settling_ticks(replay.sensor.spec), tick + 1)
+    engine = Engine([Binding("", replay.sensor, replay.feed.columns, recorded=True)], span.start)
+    return seen_at(tick, engine, replay.feed.blocks(span))
 
 
 def points_at(replay: Replay, ticks: list[int]) -> dict[int, Point]:

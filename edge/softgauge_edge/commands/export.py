@@ -1,11 +1,12 @@
 """`softgauge-edge export`."""
 
+import dataclasses
 from pathlib import Path
 
 import click
 
 from softgauge_edge.commandline import force_option
-from softgauge_edge.commands.recorded import open_record, time_option
+from softgauge_edge.commands.recorded import reading_journal, time_option
 from softgauge_edge.errors import InputError
 from softgauge_edge.files import ESTIMATES, HISTORY, check_output, replacing, write_receipt
 
@@ -14,7 +15,7 @@ from softgauge_edge.files import ESTIMATES, HISTORY, check_output, replacing, wr
 @click.argument("config", type=click.Path(path_type=Path))
 @click.argument("name", metavar="SENSOR")
 @click.option("-o", "--output", type=Path, required=True, metavar="FILE.csv", help="Where to write.")
-@time_option("--from", "start", help="Such as 2026-01-31 or 2026-01-31T13:30+08:00. UTC without an offset.")
+@time_option("--from", "start", help="Such as 2026-01-31T13:30+08:00.")
 @time_option("--to", "stop", help="The first instant that is left out.")
 @click.option("--estimates", is_flag=True, help="Write what was published, in the form of `predict`.")
 @force_option
@@ -26,19 +27,23 @@ def command(
     It works whether or not the gateway is running.
     """
     from softgauge_edge.record.segments import LATEST
+    from softgauge_edge.service.deployment import deploy_sensor
     from softgauge_edge.service.explaining import coverage
     from softgauge_edge.service.exporting import write_estimates, write_history
 
     check_output(output, ESTIMATES if estimates else HISTORY._replace(suffixes=(".csv",)), [config], force)
     if start and stop and start >= stop:
         raise InputError("--to is not after --from.")
-    record, _, sensor = open_record(config, name)
     write = write_estimates if estimates else write_history
-    with replacing(output) as partial, partial.open("wb") as file:
-        written = write(record, sensor, start or 0, stop - 1 if stop else LATEST, file)
-        if not written.rows:
-            span = " in that span" if start or stop else ""
-            raise InputError(f"The record has no tick of {name!r}{span}. {coverage(record, sensor)}")
+    with reading_journal(config, name) as (journal, settings, lineage):
+        if not (table := next((each for each in settings.sensors if each.name == name), None)):
+            raise InputError(f"{config} no longer has the sensor {name!r}. Put it back to export it.")
+        sensor = dataclasses.replace(deploy_sensor(settings, table)[0], lineage=lineage)
+        with replacing(output) as partial, partial.open("wb") as file:
+            written = write(journal, sensor, start or 0, stop - 1 if stop else LATEST, file)
+            if not written.rows:
+                span = " in that span" if start or stop else ""
+                raise InputError(f"The record has no tick of {name!r}{span}. {coverage(journal, lineage)}")
     if not estimates:
         write_receipt(output)
     references = "" if estimates else f", {written.references:,} with a reference"

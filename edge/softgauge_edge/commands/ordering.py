@@ -2,6 +2,7 @@
 
 import getpass
 import os
+from contextlib import closing
 from pathlib import Path
 
 import msgspec
@@ -27,21 +28,29 @@ def give(path: Path, order: Order) -> tuple[Reply, bool]:
 
 
 def _while_stopped(path: Path, config: Config, order: Order) -> Reply:
-    from softgauge_edge.service.corrections import Corrections
+    from softgauge_edge.migration import open_journal
     from softgauge_edge.service.deployment import SensorFiles
+    from softgauge_edge.service.desk import Desk
+    from softgauge_edge.service.lineage import as_last_run
     from softgauge_edge.service.sensors import Sensors
     from softgauge_edge.tags import TagTable
 
-    names = {sensor.name for sensor in config.sensors}
-    # An unknown name needs every sensor, for a suggestion.
-    only = order.sensors if names.issuperset(order.sensors) else ()
-    sensors = Sensors(TagTable(), config)
-    plan = sensors.plan(SensorFiles().deploy(config, path, only), others=names)
-    sensors.swap(sensors.build(plan), config.record.size)
-    corrections, replies = Corrections(sensors), list[Reply]()
-    corrections.carry_out(order, replies.append)
-    corrections.finish()
-    sensors.stores.close()
-    if problems := sensors.stores.problems:
-        raise InputError(problems[0])
+    if order.action == "reload":
+        raise InputError(f"No gateway is running on {config.state_dir}. It will read {path} when it starts.")
+    names, files = {sensor.name for sensor in config.sensors}, SensorFiles()
+    with closing(open_journal(config)) as journal:
+        # An unknown name needs every sensor for a suggestion, and a changed one to be told from the others.
+        deployments = files.deploy(config, path, order.sensors if names.issuperset(order.sensors) else ())
+        if not as_last_run(journal.roles, deployments):
+            deployments = files.deploy(config, path)
+        sensors = Sensors(TagTable(), journal)
+        sensors.swap(sensors.build(sensors.plan(deployments, others=names)), config.record.size)
+        desk, replies = Desk(sensors), list[Reply]()
+        desk.resume()
+        desk.finish()
+        desk.carry_out(order, replies.append)
+        desk.finish()
+        desk.close()
+    if journal.problems:
+        raise InputError(journal.problems[0])
     return replies[0]

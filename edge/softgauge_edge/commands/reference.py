@@ -17,7 +17,8 @@ _REMEDIES = {
     "future": "Check the time and its zone.",
     "invalid": "It lies beyond the sensor's limits, or was sampled when its `valid_when` did not hold.",
     "frozen": "Run `softgauge-edge correction` with --unfreeze first.",
-    "superseded": "If an earlier result was wrong, run `softgauge-edge correction` with --reset.",
+    "superseded": "It was sampled before a reset or an accept, or before newer references that stand.",
+    "disputed": "Check the analyser. The sensor is uncertain until a check agrees, or you give --accept.",
     "unknown": "Give --sampled exactly as it was entered. corrections.jsonl in the state folder has it.",
 }
 
@@ -29,7 +30,6 @@ _REMEDIES = {
 @click.argument("value", type=float, required=False)
 @time_option(
     "--sampled",
-    zoned=True,
     required=True,
     help="When the sample was taken, or a composite closed: such as 2026-01-31T08:00+08:00, or now.",
 )
@@ -41,7 +41,7 @@ def command(config: Path, name: str, value: float | None, sampled: int, withdraw
     the gateway is running.
     """
     from softgauge_edge.commands.ordering import give
-    from softgauge_edge.service.orders import EFFECTIVE, Order
+    from softgauge_edge.service.orders import Order
 
     if not withdraw and (value is None or not math.isfinite(value)):
         raise InputError("Give the result as a number, after the sensor's name.")
@@ -68,4 +68,4 @@ def command(config: Path, name: str, value: float | None, sampled: int, withdraw
         )
     if remedy := _REMEDIES.get(receipt.verdict):
         click.echo(remedy)
-    raise SystemExit(0 if receipt.verdict in EFFECTIVE else 1)
+    raise SystemExit(0 if receipt.effective else 1)

@@ -15,11 +15,12 @@ from softgauge_edge.commissioning.twins import check_twins
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.migration import last_roles
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sensor.vouching import cost_of_absence
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
-from softgauge_edge.service.lineage import Lineages
+from softgauge_edge.service.lineage import assign
 
 
 def checklist(config: Config) -> Iterator[Finding]:
@@ -32,10 +33,10 @@ def checklist(config: Config) -> Iterator[Finding]:
     yield host_checks.check_state_folder(config)
     yield host_checks.check_status_port(config.status)
     sensors, load = [], functools.cache(load_sensor)
-    lineages, names = Lineages(config.state_dir), {settings.name for settings in config.sensors}
+    roles, names = last_roles(config.state_dir), {settings.name for settings in config.sensors}
     for settings in config.sensors:
         try:
-            for sensor in lineages.assign(deploy_sensor(config, settings, load), others=names):
+            for sensor in assign(roles, deploy_sensor(config, settings, load), others=names):
                 sensors.append(sensor)
                 yield _check_sensor(config, sensor)
                 yield from _check_witnesses(sensor)

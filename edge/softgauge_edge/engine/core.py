@@ -1,6 +1,6 @@
 """The engine: all the sensors of one period, advanced together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,18 +13,20 @@ from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import Inputs
-from softgauge_edge.engine.memory import Memory, indices, lasting
+from softgauge_edge.engine.memory import Memory, SavedCells, indices
 from softgauge_edge.engine.outputs import Models
 from softgauge_edge.engine.quality import Reasons
+from softgauge_edge.engine.ramp import Ramp
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
-from softgauge_edge.engine.riding import BumplessTransfer, Fallback, Ramp
+from softgauge_edge.engine.riding import BumplessTransfer, Fallback
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 
-STATE_FORMAT = 2
+LONG_GAP = 256
+"""Ticks. A shorter gap is run as ticks without readings. After a longer one, all buffers restart."""
 _BLANK_ROWS = 64
 
 
@@ -41,7 +43,9 @@ class Binding:
     reference_held: bool = True
     """False if the target's column is blank between samples, as in a file."""
     recorded: bool = False
-    """True if the caller can find the `Match` of a late reference, so that little past need be kept."""
+    """True if the caller will `supply` the match of a late result, so that little past need be kept."""
+    matching: bool = False
+    """True for an engine that is run to find such a match."""
 
 
 @dataclass(frozen=True)
@@ -75,14 +79,15 @@ class Estimates:
 _ARRAYS = ("value", "lower", "upper", "quality", "reason", "uncorrected", "flags")
 
 
-class _State(msgspec.Struct):
-    format: int
+class State(msgspec.Struct):
+    """All that an engine remembers of one sensor before a tick."""
+
     model: str
+    period: float
     tick: int
-    buffers: dict[str, bytes]
-    correction: dict[str, Any] | None
-    library: bytes | None
-    intake: dict[str, bytes] | None = None
+    memories: dict[str, SavedCells]
+    correction: saving.SavedCorrection
+    library: bytes | None = None
 
 
 class Engine:
@@ -97,10 +102,8 @@ class Engine:
         self._models = [Model(binding.sensor.session, binding.sensor.spec) for binding in bindings]
         self._inputs = Inputs(self._memory, channels, self._models)
         referenced = [
-            Referenced(
-                owner, b.name, b.sensor.spec, model, span, b.reference_columns, b.reference_held, b.recorded
-            )
-            for owner, (b, model, span) in enumerate(zip(bindings, self._models, channels.spans, strict=True))
+            _referenced(owner, *parts)
+            for owner, parts in enumerate(zip(bindings, self._models, channels.spans, strict=True))
         ]
         self._references = References(self._reasons, referenced, first)
         self._fallback, self._transfer = (
@@ -119,13 +122,14 @@ class Engine:
         self._tolerances = numbers([spec.budget.tolerance for spec in specs], np.inf)
         self._minimum = numbers([spec.minimum for spec in specs], -np.inf)
         self._maximum = numbers([spec.maximum for spec in specs], np.inf)
-        self._hold = max(spec.hold for spec in specs)
+        self._memories = {"inputs": self._memory, "intake": self._references.memory, "ramp": self._transfers}
+        self._skew = 0
         used = [column for b in bindings for column in (*b.columns.values(), *b.reference_columns.values())]
         self._width = max(used, default=0) + 1
 
     @property
     def correctors(self) -> Mapping[str, Corrector]:
-        """By name, for every sensor: `offer`, `withdraw`, `standing`, `freeze`, `accept` and `reset`."""
+        """By name, for every sensor: `offer`, `supply`, `standing`, `freeze`, `accept` and `reset`."""
         return self._references.correctors
 
     def outcomes(self) -> list[Outcome]:
@@ -136,7 +140,8 @@ class Engine:
 
     def run(self, block: Block) -> Estimates:
         """Ticks between the last block and this one count as a gap in every tag."""
-        self._skip_to(block.first)
+        self.skip_to(block.first)
+        self.set_skew(block.skew)
         if self._row_by_row and len(block) > 1:
             return Estimates.join([self._step(block.part(row, row + 1)) for row in range(len(block))])
         return self._step(block)
@@ -144,117 +149,92 @@ class Engine:
     @np.errstate(all="ignore")
     def features(self, block: Block) -> Floats:
         """As `run`, but only as far as the models' inputs. The engine is of no other use afterwards."""
-        self._skip_to(block.first)
-        self.tick = block.first + len(block)
+        self.skip_to(block.first)
+        self._move_to(block.first + len(block))
         return self._inputs.features(block)
 
-    def accept(self, name: str) -> None:
-        """Ends the standing doubts about the sensor's inputs: the engineer says that they read true."""
-        self._inputs.accept(self._index[name])
-
     def ramp(self, name: str, value: float, own: float = np.nan) -> None:
-        """The sensor's next estimates go from this value over to its own.
-
-        `own` is what the sensor gave at that value's tick. It keeps the process's next move out of the step.
-        """
+        """The sensor's next estimates go from this value over to its own. See `Ramp.start`."""
         self._ramp.start(self._index[name], value, own)
 
-    def shift(self, ticks: int) -> None:
-        """The clock has stepped by this many ticks while no time passed."""
-        self.tick += ticks
-        for bank in self._references.banks:
-            bank.tick += ticks
-        for corrector in self.correctors.values() if ticks else ():
-            saving.load(corrector, saving.save(corrector), ticks)
+    def accept(self, name: str) -> None:
+        """The engineer says that the references and the readings are right."""
+        self._inputs.accept(self._index[name])
+        self.correctors[name].accept()
 
-    def snapshot(self, name: str) -> bytes:
-        owner = self._index[name]
-        jit = self._models[owner].jit
-        state = _State(
-            STATE_FORMAT,
-            self.bindings[owner].sensor.id,
-            self.tick,
-            self._memory.save(owner),
-            saving.save(self.correctors[name]),
-            jit.snapshot() if jit else None,
-            self._references.memory.save(owner),
-        )
-        return msgspec.msgpack.encode(state)
+    def set_skew(self, skew: int) -> None:
+        """As each block does."""
+        if skew != self._skew:
+            self._skew = skew
+            for bank in self._references.banks:
+                bank.set_skew(skew)
 
-    def restore(self, name: str, snapshot: bytes) -> bool:
-        """Take up a sensor's state, aged to `tick`. True if that leaves no gap in its buffers.
-
-        Buffers that are older than `hold`, or of another layout, restart. The correction stays.
-        Raises ValueError if the state is damaged or is another model's.
-        """
-        owner = self._index[name]
-        try:
-            state = msgspec.msgpack.decode(snapshot, type=_State)
-            if not 1 <= state.format <= STATE_FORMAT or state.model != self.bindings[owner].sensor.id:
-                raise ValueError("it belongs to another sensor file")
-            if state.format == 1:
-                state.intake = state.buffers
-                state.correction = state.correction and saving.from_format_1(
-                    state.correction, self.correctors[name]
-                )
-            gap = self.tick - state.tick
-            if gap == 0:
-                return self._load(owner, state)
-            if not 0 < gap <= self.bindings[owner].sensor.spec.hold:
-                # No buffer outlives a long gap. And if the clock is behind the one that saved this, the gap
-                # is unknown, so the past cannot be matched either.
-                state.buffers, state.intake = lasting(state.buffers), lasting(state.intake or {})
-                self._load(owner, state, min(gap, 0))
-                return False
-            alone = Engine([self.bindings[owner]], state.tick)
-            alone._load(0, state)
-            alone._skip_to(self.tick)
-        except (msgspec.MsgspecError, KeyError, IndexError, TypeError) as error:
-            raise ValueError("it is damaged") from error
-        self.take_over([name], alone)
-        return False
-
-    def take_over(self, names: Sequence[str], other: "Engine") -> None:
-        """Go on with these sensors where another engine, which must not run them again, has left them."""
-        self.take_buffers(names, other)
-        ours, theirs = self._places(names, other)
-        self._references.memory.copy(ours, other._references.memory, theirs)
-        self._transfers.copy(ours, other._transfers, theirs)
-        for name in names:
-            self._models[self._index[name]].jit = other._models[other._index[name]].jit
-            saving.hand_over(other.correctors[name], self.correctors[name])
-        taken = set(names)
-        self._references.outcomes += (each for each in other._references.outcomes if each.sensor in taken)
-
-    def take_buffers(self, names: Sequence[str], other: "Engine") -> None:
-        """Take sensors' input buffers, and nothing of their references, from a replay of their past."""
-        if other.tick != self.tick:
-            raise ValueError("the two engines are at different ticks")
-        ours, theirs = self._places(names, other)
-        self._memory.copy(ours, other._memory, theirs)
-
-    def _places(self, names: Sequence[str], other: "Engine") -> tuple[Ints, Ints]:
-        return indices([self._index[name] for name in names]), indices([other._index[name] for name in names])
-
-    def _load(self, owner: int, state: _State, shift: int = 0) -> bool:
-        if state.correction:
-            saved = state.correction | {"past": {"tick": b""}} if shift else state.correction
-            saving.load(self.correctors[self.bindings[owner].name], saved, shift)
-        if (jit := self._models[owner].jit) and state.library:
-            jit.restore(state.library)
-        self._references.memory.load(owner, state.intake or {})
-        return self._memory.load(owner, state.buffers)
-
-    def _skip_to(self, tick: int) -> None:
+    def skip_to(self, tick: int) -> None:
         if tick < self.tick:
             raise ValueError(f"tick {tick} has already run")
-        if tick - self.tick > self._hold:
-            self._memory.forget()
-            self._references.skip_to(tick)
-            self.tick = tick
+        if tick - self.tick > LONG_GAP:
+            for memory in self._memories.values():
+                memory.forget()
+            self._move_to(tick)
         while self.tick < tick:
             shape = (1 if self._row_by_row else min(tick - self.tick, _BLANK_ROWS), self._width)
             self._step(Block(self.tick, np.full(shape, np.nan), np.zeros(shape, dtype=bool)))
+
+    def snapshot(self, name: str) -> State:
+        owner = self._index[name]
+        sensor, jit = self.bindings[owner].sensor, self._models[owner].jit
+        memories = {part: memory.save(owner) for part, memory in self._memories.items()}
+        correction = saving.save(self.correctors[name])
+        return State(
+            sensor.id, sensor.spec.period, self.tick, memories, correction, jit.snapshot() if jit else None
+        )
+
+    def restore(self, name: str, state: State) -> None:
+        """Takes up a snapshot of the same model at this tick."""
+        owner = self._index[name]
+        if (state.model, state.tick) != (self.bindings[owner].sensor.id, self.tick):
+            raise ValueError("the snapshot is of another model or another tick")
+        saving.load(self.correctors[name], state.correction)
+        if (jit := self._models[owner].jit) and state.library:
+            jit.restore(state.library)
+        for part, memory in self._memories.items():
+            memory.load(owner, state.memories.get(part, SavedCells({}, {})))
+
+    def inherit(self, name: str, state: State, void: Collection[str] | None) -> None:
+        """Takes up what another model knew of the target, and of the tags that are not in `void`.
+
+        None leaves out all the tags.
+        """
+        owner = self._index[name]
+        ratio = state.period / self.bindings[owner].sensor.spec.period
+        saving.inherit(self.correctors[name], state.correction, ratio)
+        if void is not None:
+            for part, saved in state.memories.items():
+                self._memories[part].inherit(owner, saved, void)
+
+    def refill(self, name: str, buffers: SavedCells) -> None:
+        """Takes the `inputs` of a snapshot of this tick, from an engine that has run without the gap."""
+        self._memory.refill(self._index[name], buffers)
+
+    def take_over(self, names: Mapping[str, str], other: "Engine") -> None:
+        """As `restore` from another engine, which has the sensors under the values of `names`.
+
+        This engine moves to that one's tick, and that one must not run these sensors again.
+        """
+        self._move_to(other.tick)
+        self.set_skew(other._skew)
+        ours = indices([self._index[name] for name in names])
+        theirs = indices([other._index[name] for name in names.values()])
+        for part, memory in self._memories.items():
+            memory.copy(ours, other._memories[part], theirs)
+        for name, was in names.items():
+            self._models[self._index[name]].jit = other._models[other._index[was]].jit
+            saving.hand_over(other.correctors[was], self.correctors[name])
+
+    def _move_to(self, tick: int) -> None:
+        self.tick = tick
+        for bank in self._references.banks:
+            bank.tick = tick
 
     @np.errstate(all="ignore")
     def _step(self, block: Block) -> Estimates:
@@ -287,3 +267,17 @@ class Engine:
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
+
+
+def _referenced(owner: int, binding: Binding, model: Model, span: slice) -> Referenced:
+    return Referenced(
+        owner,
+        binding.name,
+        binding.sensor.spec,
+        model,
+        span,
+        binding.reference_columns,
+        binding.reference_held,
+        binding.recorded,
+        binding.matching,
+    )

@@ -29,13 +29,15 @@ class Block:
     """The source gave the value as Uncertain."""
     means: Floats | None = None
     """Time-weighted over the period up to each tick."""
+    skew: int = 0
+    """How far the ticks' numbers are ahead of UTC. They run on evenly through a step of the clock."""
 
     def __len__(self) -> int:
         return len(self.values)
 
     def part(self, start: int, stop: int) -> "Block":
         means = None if self.means is None else self.means[start:stop]
-        return Block(self.first + start, self.values[start:stop], self.doubtful[start:stop], means)
+        return Block(self.first + start, self.values[start:stop], self.doubtful[start:stop], means, self.skew)
 
 
 class Grid:

@@ -1,12 +1,13 @@
 """The arrays that stages carry between blocks, and which sensor owns each cell."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import ArrayLike, NDArray
 
 from softgauge_edge.arrays import Ints
@@ -21,8 +22,11 @@ def indices(values: ArrayLike) -> Ints:
     return np.asarray(values, dtype=np.int64)
 
 
-def lasting(saved: Mapping[str, bytes]) -> dict[str, bytes]:
-    return {name: data for name, data in saved.items() if name.startswith(LASTING)}
+class SavedCells(Struct, array_like=True):
+    """One sensor's part of each array, and for the arrays of facts, what each cell is about."""
+
+    cells: dict[str, bytes]
+    subjects: dict[str, list[str]]
 
 
 def _runs(starts: Ints, sizes: Ints) -> Ints:
@@ -45,6 +49,9 @@ class _Kept:
     def _by_owner(self) -> tuple[Ints, Ints, Ints]:
         order = np.argsort(self.owners, kind="stable")
         return self.owners[order], (np.cumsum(self.sizes) - self.sizes)[order], self.sizes[order]
+
+    def decode(self, data: bytes) -> NDArray[Any]:
+        return np.frombuffer(data, self.cells.dtype)
 
     def owned_by(self, sensors: int | Ints) -> Ints:
         """The cells of each sensor in turn."""
@@ -81,25 +88,51 @@ class Memory:
 
     def forget(self) -> None:
         for name, kept in self._kept.items():
-            if kept.subjects is None and not name.startswith(LASTING):
+            if not self._lasts(name):
                 kept.cells[:] = kept.initial
 
-    def save(self, sensor: int) -> dict[str, bytes]:
-        saved = {name: kept.cells[kept.owned_by(sensor)].tobytes() for name, kept in self._kept.items()}
-        return {name: data for name, data in saved.items() if data}
+    def save(self, sensor: int) -> SavedCells:
+        saved = SavedCells({}, {})
+        for name, kept in self._kept.items():
+            if len(cells := kept.owned_by(sensor)):
+                saved.cells[name] = kept.cells[cells].tobytes()
+                if kept.subjects is not None:
+                    saved.subjects[name] = [kept.subjects[cell] for cell in cells.tolist()]
+        return saved
 
-    def load(self, sensor: int, saved: Mapping[str, bytes]) -> bool:
-        """False if the saved buffers have another layout. The sensor's then restart, as any unsaved do."""
+    def load(self, sensor: int, saved: SavedCells) -> None:
+        """Of the same model. Buffers of another layout restart, as any unsaved do, and the facts stay."""
         places = {name: kept.owned_by(sensor) for name, kept in self._kept.items()}
-        shared = places.keys() & saved.keys()
-        fit = all(len(places[name]) * _CELL == len(saved[name]) for name in shared)
+        shared = places.keys() & saved.cells.keys()
+        fit = all(len(places[name]) * _CELL == len(saved.cells[name]) for name in shared)
         for name, kept in self._kept.items():
             found = fit and name in shared
-            kept.cells[places[name]] = np.frombuffer(saved[name], kept.cells.dtype) if found else kept.initial
-        return fit
+            kept.cells[places[name]] = kept.decode(saved.cells[name]) if found else kept.initial
+        if not fit:
+            self.inherit(sensor, saved)
+
+    def inherit(self, sensor: int, saved: SavedCells, void: Collection[str] = ()) -> None:
+        """Takes another model's facts about the subjects that this one has too, but for those in `void`."""
+        for name in self._kept.keys() & saved.subjects.keys():
+            kept = self._kept[name]
+            facts = dict(zip(saved.subjects[name], kept.decode(saved.cells[name]), strict=True))
+            for cell in kept.owned_by(sensor).tolist():
+                if kept.subjects and (subject := kept.subjects[cell]) in facts and subject not in void:
+                    kept.cells[cell] = facts[subject]
+
+    def refill(self, sensor: int, saved: SavedCells) -> None:
+        """Takes the buffers alone, and leaves all that outlives a gap."""
+        cells = self.save(sensor).cells
+        for name in cells.keys() & saved.cells.keys():
+            if not self._lasts(name):
+                cells[name] = saved.cells[name]
+        self.load(sensor, SavedCells(cells, {}))
 
     def copy(self, sensors: Ints, other: "Memory", theirs: Ints) -> None:
         """Take these sensors' cells from another memory, in which they are numbered `theirs`."""
         for name in self._kept.keys() & other._kept.keys():
             kept, source = self._kept[name], other._kept[name]
             kept.cells[kept.owned_by(sensors)] = source.cells[source.owned_by(theirs)]
+
+    def _lasts(self, name: str) -> bool:
+        return self._kept[name].subjects is not None or name.startswith(LASTING)

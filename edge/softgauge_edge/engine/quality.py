@@ -26,6 +26,7 @@ REASONS = {
     "reference_overdue": Reason(1, UNCERTAIN, "No reference has been applied yet, or for unusually long."),
     "reference_disagrees": Reason(13, UNCERTAIN, "The last reference was far from the estimate."),
     "drift": Reason(2, UNCERTAIN, "References keep disagreeing with the model by more than in training."),
+    "state_lost": Reason(16, UNCERTAIN, "The gateway could not recover what it had learned of this sensor."),
     "refilling": Reason(3, UNCERTAIN, "The tag's lags and filters are filling after a start or a gap."),
     "unverified": Reason(4, UNCERTAIN, "A tag that the sensor only watches is unavailable."),
     "outside_envelope": Reason(

@@ -1,4 +1,4 @@
-"""Leaving an analyser, coming back to it, and taking over from another model, all without a jump."""
+"""Leaving an analyser and coming back to it, both without a jump."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,11 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Recurrence, Since
-from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Sensor
 
-RAMP_SECONDS, RAMP_TICKS = 20, 10
 CALM_TICKS = 30
 
 
@@ -25,10 +24,11 @@ class Fallback:
         self._half_width = np.array([spec.fallback.half_width for spec in specs if spec.fallback])
         self._gap = Latch(memory, "fallback gap", self._owners)
         self._drifts = numbers([spec.fallback.drift for spec in specs if spec.fallback], np.inf)
-        self._targets = reasons.tags([spec.target for spec in specs if spec.fallback])
-        self._since_apart = Since(memory, f"{LASTING}apart", self._owners, LONG_AGO)
-        self._since_unlike = Since(memory, f"{LASTING}unlike", self._owners)
-        self._since_agreed = Since(memory, f"{LASTING}agreed", self._owners)
+        targets = [spec.target for spec in specs if spec.fallback]
+        self._targets, facts = reasons.tags(targets), memory.about(targets)
+        self._since_apart = Since(facts, "apart", self._owners, LONG_AGO)
+        self._since_unlike = Since(facts, "unlike", self._owners)
+        self._since_agreed = Since(facts, "agreed", self._owners)
 
     def cross(self, value: Floats, fallback: Floats, riding: Bools, ledger: Ledger) -> Floats | None:
         """Changes `value`, and returns the half-width that this adds. Arrays are ticks x sensors."""
@@ -71,37 +71,3 @@ class BumplessTransfer:
         offset = self._offset(self._keep[None], self._keep * step)
         value[:, self._owners] = own + offset
         half_width[:, self._owners] += np.abs(offset)
-
-
-class Ramp:
-    """Goes in a straight line from another model's last value to the sensor's own."""
-
-    def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
-        self._ticks = np.array([max(RAMP_TICKS, RAMP_SECONDS // spec.period) for spec in specs])
-        self._from, self._step, self._left, self._waited = (
-            memory.keep(f"ramp {name}", np.arange(len(specs)), 0.0)
-            for name in ("from", "step", "left", "waited")
-        )
-
-    def start(self, owner: int, value: float, own: float) -> None:
-        # Without the sensor's own value at the same tick, the step is known only at its first estimate.
-        self._from[owner], self._step[owner] = (value, 0.0) if np.isnan(own) else (np.nan, value - own)
-        self._left[owner], self._waited[owner] = self._ticks[owner], 0
-
-    def offset(self, value: Floats, ledger: Ledger) -> Floats | None:
-        """What to add to `value`, and in size to the half-width."""
-        if not np.count_nonzero(self._left):
-            return None
-        # It starts at the first estimate, for which a new model may have to wait for a new tag.
-        fresh, known = self._left == self._ticks, value == value
-        # After a wait as long as the ramp, the other model's value is too old to start from.
-        self._waited += fresh * np.where(known.any(axis=0), known.argmax(axis=0), len(value))
-        self._left[self._waited > self._ticks] = 0
-        first = value[known.argmax(axis=0), np.arange(len(fresh))]
-        np.copyto(self._step, np.nan_to_num(self._from - first), where=fresh & ~np.isnan(self._from))
-        passed = (known | ~fresh).cumsum(axis=0).astype(bool).cumsum(axis=0)
-        offset = self._step * np.maximum(self._left - passed + 1, 0) / self._ticks
-        self._left[:] = np.maximum(self._left - passed[-1], 0)
-        # A step between two different ticks may be the process's own move, which the ramp then holds back.
-        ledger.enter("refilling", (offset != 0) & ~np.isnan(self._from), np.arange(len(fresh)))
-        return offset

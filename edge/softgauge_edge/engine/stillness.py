@@ -6,7 +6,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Hold, Latch, Previous, Recurrence, Since, Taps
-from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Input
 
 STILL, MOVING = 0.1, 0.3
@@ -97,10 +97,12 @@ class Movement:
 class Stuck:
     """From when an analyser sits out more of the model's movement than `floors`, until it moves again."""
 
-    def __init__(self, memory: Memory, owners: Ints, spans: Floats, floors: Floats) -> None:
+    def __init__(
+        self, memory: Memory, owners: Ints, names: Sequence[str], spans: Floats, floors: Floats
+    ) -> None:
         self._movement, self._floors = Movement(memory, owners, spans), floors
-        self._since_still = Since(memory, f"{LASTING}still", owners, LONG_AGO)
-        self._since_moving = Since(memory, f"{LASTING}moving", owners)
+        self._since_still = Since(memory.about(names), "still", owners, LONG_AGO)
+        self._since_moving = Since(memory.about(names), "moving", owners)
 
     def __call__(self, readings: Floats, estimates: Floats) -> Bools:
         read, estimated = self._movement(readings, estimates)

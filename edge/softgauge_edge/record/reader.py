@@ -1,6 +1,7 @@
 """The record's way out, a table at a time, so that memory does not grow with the span."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,8 @@ from softgauge_edge.record.tables import Layout, Series, Table, joined
 
 CELLS = 20_000
 BLOCK_TICKS = 2048
+LONGEST_ROUNDING = 43_200
+"""Seconds. A layout has its skew in whole ticks."""
 COARSEST = 4
 """Periods. Rows that are further apart say too little of what a sensor would have read."""
 
@@ -36,14 +39,22 @@ class _Part(NamedTuple):
 class Record:
     """In the gateway itself, `unwritten` adds the rows that wait for the disk. Spans include both ends."""
 
-    def __init__(self, folder: Path, unwritten: Unwritten = lambda _: ()) -> None:
-        self.folder, self._unwritten = folder, unwritten
+    def __init__(
+        self,
+        folder: Path,
+        unwritten: Unwritten = lambda _: (),
+        skews: Callable[[], Collection[int]] = lambda: [0],
+    ) -> None:
+        self.folder, self._unwritten, self._skews = folder, unwritten, skews
 
     def tables(
         self, stream: Stream, choose: Callable[[Layout], Choice], start: int = EARLIEST, end: int = LATEST
     ) -> Iterator[tuple[Layout, Table]]:
-        """In order of time. Where segments overlap, the highest rank stands, and then the last written."""
-        parts = sorted(self._parts(stream, choose, start, end), key=lambda part: part.rank)
+        return self._in_order(self._parts(stream, choose, start, end))
+
+    def _in_order(self, found: Iterable[_Part]) -> Iterator[tuple[Layout, Table]]:
+        """Where parts overlap, the highest rank stands, and then the last written."""
+        parts = sorted(found, key=lambda part: part.rank)
         edges = np.unique([time for part in parts for time in (part.first, part.last + 1)])
         owners = np.full(len(edges), -1)
         for at, part in enumerate(parts):
@@ -75,29 +86,34 @@ class Record:
         return self.tables(stream, choose, start, end)
 
     def of_tags(
-        self, tags: Mapping[str, Series], period: float, lineage: str | None, start: int, end: int
+        self, tags: Mapping[str, Series], period: float, lineage: str, start: int, end: int
     ) -> Iterator[tuple[Layout, Table]]:
-        """A column for each tag. With `lineage`, a tag is whatever node that sensor then read for it."""
+        """A column for each tag, which is whatever node the sensor then read for it."""
 
         def choose(layout: Layout) -> Choice:
-            member = layout.published.get(lineage or "")
+            member = layout.published.get(lineage)
             then = {} if member is None else layout.members[member].tags
             columns = [then.get(tag, layout.find(series)) for tag, series in tags.items()]
             found = sum(column >= 0 for column in columns)
-            if not found or (lineage and member is None and layout.period != period):
+            if not found or (member is None and layout.period != period):
                 return None
             return 2 * (len(tags) + 1 if then else found) + (layout.period == period), columns
 
         return self.tables("ticks", choose, start, end)
 
-    def blocks(
-        self, tags: Mapping[str, Series], period: float, first: int, stop: int, lineage: str | None = None
-    ) -> Iterator[Block]:
-        """These ticks as an engine takes them, but for gaps. Those of another period are held or thinned."""
+    def blocks(self, series: Sequence[Series], period: float, first: int, stop: int) -> Iterator[Block]:
+        """The timeline's ticks as an engine takes them. Those of another period are held or thinned."""
         step = to_ns(period)
-        for layout, table in self.of_tags(tags, period, lineage, first * step, (stop - 1) * step):
-            if (spacing := to_ns(layout.period)) > COARSEST * step:
-                continue
+
+        def choose(layout: Layout) -> Choice:
+            columns = list(map(layout.find, series))
+            found = sum(column >= 0 for column in columns)
+            if not found or layout.period > COARSEST * period:
+                return None
+            return 2 * found + (layout.period == period), columns
+
+        for layout, table in self._in_order(self._on_timeline(choose, first * step, (stop - 1) * step)):
+            spacing, skew = to_ns(layout.period), round(layout.skew * layout.period / period)
             for times in np.split(table.times, np.flatnonzero(np.diff(table.times) > spacing) + 1):
                 begin = max(first, tick_of(int(times[0]), period))
                 first = max(begin, min(stop, tick_of(int(times[-1]) + spacing, period)))
@@ -105,19 +121,34 @@ class Record:
                     ticks = np.arange(tick, min(tick + BLOCK_TICKS, first))
                     rows = table.times.searchsorted(ticks * step, "right") - 1
                     values = table.values.T[rows]
-                    yield Block(tick, values, table.doubtful.T[rows], values)
+                    yield Block(tick, values, table.doubtful.T[rows], values, skew)
 
-    def span(self, lineage: str) -> tuple[int, int] | None:
-        """The times of a sensor's first and last ticks."""
-        parts = list(self._parts("ticks", lambda of: (0, []) if lineage in of.published else None))
-        return (min(part.first for part in parts), max(part.last for part in parts)) if parts else None
+    def spans(self, lineage: str) -> list[tuple[int, int]]:
+        """The first and last times of each stretch of a sensor's ticks, in the order of writing."""
+        parts = self._parts("ticks", lambda layout: (0, []) if lineage in layout.published else None)
+        return [(part.first, part.last) for part in parts]
 
-    def last_time(self, end: int) -> int | None:
-        """Of the latest segment of ticks that begins by then."""
-        if unwritten := self._unwritten("ticks"):
-            return int(unwritten[-1][1].times[-1])
-        spans = (segment.extent() for segment in reversed(self._segments("ticks")))
-        return next((span[1] for span in spans if span and span[0] <= end), None)
+    def end(self) -> tuple[int, int] | None:
+        """The time of the tick that was written last, and the skew then."""
+        for segment in reversed(self._segments("ticks")):
+            if (heading := segment.heading()) and (span := segment.extent()):
+                return span[1], _skew(Layout.of(heading))
+        return None
+
+    def models(self) -> set[str]:
+        """Those whose estimates it holds."""
+        layouts = [Layout.of(heading) for each in self._segments("ticks") if (heading := each.heading())]
+        return {member.model for layout in layouts for member in layout.members}
+
+    def _on_timeline(self, choose: Callable[[Layout], Choice], start: int, end: int) -> Iterator[_Part]:
+        """Parts of ticks, with each one's skew added to its times."""
+        skews = self._skews()
+        slack = to_ns(LONGEST_ROUNDING) if any(skews) else 0
+        for part in self._parts("ticks", choose, start - max(skews) - slack, end - min(skews) + slack):
+            skew = _skew(part.layout)
+            first, last = max(part.first + skew, start), min(part.last + skew, end)
+            if first <= last:
+                yield part._replace(first=first, last=last, read=partial(_skewed, part.read, skew))
 
     def _segments(self, stream: Stream) -> list[Segment]:
         try:
@@ -148,6 +179,14 @@ class Record:
 
 def _read(segment: Segment, columns: Ints, start: int, end: int) -> Iterator[Table]:
     return (Table.of(frame, columns).between(start, end) for frame in frames(segment.read(), start, end))
+
+
+def _skew(layout: Layout) -> int:
+    return layout.skew * to_ns(layout.period)
+
+
+def _skewed(read: Callable[[int, int], Iterator[Table]], skew: int, start: int, end: int) -> Iterator[Table]:
+    return (dataclasses.replace(table, times=table.times + skew) for table in read(start - skew, end - skew))
 
 
 def _pick(table: Table, columns: Ints, start: int, end: int) -> Iterator[Table]:

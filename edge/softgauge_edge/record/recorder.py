@@ -2,24 +2,23 @@
 
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.references import Outcome
+from softgauge_edge.engine.references import HEEDED, Outcome
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.reader import Record
-from softgauge_edge.record.results import KEPT, RecentResults, Result
 from softgauge_edge.record.segments import Frame, Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
 from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
@@ -30,12 +29,15 @@ log = logging.getLogger(__name__)
 
 AT_RISK = 50.0
 """Seconds that a tick waits to be written. With the writing itself, a kill loses under a minute."""
+RETRY = 5.0
 AFTER_TICK = 0.25
 """Seconds for which the packing lets a tick's estimates go out first."""
 MOST_CELLS, BYTES_OF_ROOM = 200_000, 64
 """A batch is written sooner if it has so many cells, or one for so many bytes of a small record."""
+OWN_SHARE = 3 / 4
+"""Of the size, which the ticks have however much the rest of the journal takes."""
 MOST_WAITING = 16
-"""Batches. While a disk hangs, further ones are lost rather than fill the memory."""
+"""Batches. While a disk hangs or is full, further ones are lost rather than fill the memory."""
 
 
 class _Codes(dict[str | tuple[str, ...], int]):
@@ -53,7 +55,7 @@ class _Lot:
     """Ticks of one period that will be written together."""
 
     def __init__(self, tape: "Tape") -> None:
-        self.tape, self.began, self.summed = tape, steady(), False
+        self.tape, self.layout, self.began, self.summed = tape, tape.layout, steady(), False
         self.ticks: list[tuple[Block, Sequence[Batch]]] = []
         self.outcomes: list[Outcome] = []
         self._table: tuple[int, Table] | None = None
@@ -67,8 +69,8 @@ class _Lot:
     def stretch(self) -> "_Stretch":
         tape, table = self.tape, self.table()
         summary = merge(summarise(table, len(tape.layout.series)))
-        if scored := [o for o in self.outcomes[:] if o.published is not None and o.verdict != "input_fault"]:
-            names, _, values, _, *estimates = zip(*scored, strict=True)
+        if scored := [o for o in self.outcomes[:] if o.published is not None and o.verdict in HEEDED]:
+            names, _, values, _, *estimates, _, _ = zip(*scored, strict=True)
             members = list(map(tape.places.__getitem__, names))
             uncorrected, value, half_width = np.array(estimates, float)
             scores = score(np.array(values), uncorrected, value, value - half_width, value + half_width)
@@ -76,7 +78,7 @@ class _Lot:
         return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary)
 
     def _tabulate(self, ticks: list[tuple[Block, Sequence[Batch]]]) -> Table:
-        layout, columns = self.tape.layout, self.tape.columns
+        layout, columns = self.layout, self.tape.columns
         blocks, tags = [block for block, _ in ticks], len(columns)
         numbers = np.array(
             [tick for block in blocks for tick in range(block.first, block.first + len(block))]
@@ -97,7 +99,7 @@ class _Lot:
             cells = chain.from_iterable(getattr(batch, name) for batch in batches)
             flat = np.fromiter(map(codes.__getitem__, cells) if name in TEXTS else cells, float)
             values[tags + at :: len(FIELDS), rows] = flat.reshape(len(rows), len(layout.members)).T
-        return Table(numbers * to_ns(layout.period), values, doubtful, codes.texts)
+        return Table((numbers - layout.skew) * to_ns(layout.period), values, doubtful, codes.texts)
 
 
 class Tape:
@@ -109,6 +111,8 @@ class Tape:
         """Of each sensor among the members."""
         self.summary_layout = Layout(layout.period, (), layout.members, Summary._fields)
         self.lot = _Lot(self)
+        self.unrecorded: _Lot | None = None
+        """Where no record is kept: the lot before, which a rebuild may yet need."""
         self.next_tick = 0
 
 
@@ -131,36 +135,36 @@ class _Stretch:
 class Recorder:
     """Nothing here raises or waits for the disk, except `close`."""
 
-    def __init__(self, folder: Path, size: int) -> None:
-        self.record, self.results, self.problem = Record(folder, self._unwritten), RecentResults(folder), ""
-        self._store, self._writer = Store(folder, size), ThreadPoolExecutor(1, "record")
+    def __init__(
+        self, folder: Path, size: int, skews: Callable[[], Collection[int]], taken: Callable[[], int]
+    ) -> None:
+        """`skews` are the timeline's, and `taken` is how much of the `size` the rest of the journal has."""
+        self.record, self.size, self.problem = Record(folder, self._unwritten, skews), size, ""
+        self._store, self._writer, self._taken = Store(folder, size), ThreadPoolExecutor(1, "record"), taken
         self._tapes: tuple[Tape, ...] = ()
-        # These two are replaced and never changed, so that readers need no lock.
+        # These three are replaced and never changed, so that readers need no lock.
         self._waiting: tuple[tuple[_Lot, Future[None]], ...] = ()
         self._stretches: dict[float, _Stretch] = {}
-        self._unwritten_results: deque[Frame] = deque(maxlen=KEPT)
-        """Those that a full disk has refused go with the next batch."""
-
-    @property
-    def on(self) -> bool:
-        return self._store.size > 0
+        self._refused: tuple[tuple[Layout, Frame], ...] = ()
+        """Batches that a full disk has refused are tried again."""
+        self._retried = 0.0
 
     @property
     def dropped_until(self) -> int:
         return self._store.dropped_until
 
     def use(self, tapes: Sequence[Tape], size: int) -> None:
-        """Record these from now on."""
+        """Record these from now on. A size of 0 adds nothing to the record, and takes nothing from it."""
         for tape in self._tapes:
             if tape not in tapes or not size:
                 self._hand_over(tape, final=True)
-        self._tapes, self._store.size = tuple(tapes) if size else (), size
+        self._tapes, self.size = tuple(tapes), size
 
     def add(self, tape: Tape, block: Block, batches: Sequence[Batch]) -> None:
-        if not self._tapes:
-            return
-        if not 0 <= (block.first - tape.next_tick) * to_ns(tape.layout.period) < LONGEST_GAP:
+        gap = (block.first - tape.next_tick) * to_ns(tape.layout.period)
+        if gap >= LONGEST_GAP or block.skew != tape.layout.skew:
             self._hand_over(tape, final=True)
+            tape.lot.layout = tape.layout = replace(tape.layout, skew=block.skew)
         if not tape.lot.ticks:
             tape.lot.began = steady()
         tape.lot.ticks.append((block, batches))
@@ -168,76 +172,75 @@ class Recorder:
 
     def add_outcomes(self, tape: Tape, outcomes: Iterable[Outcome]) -> None:
         """Of references that are only scored, and not kept one by one."""
-        if self._tapes:
-            tape.lot.outcomes += outcomes
-
-    def add_result(self, result: Callable[[], Result]) -> None:
-        """It is made on the record's thread, where it may read the record."""
-        self._writer.submit(self._attempt, self._write_result, result)
+        tape.lot.outcomes += outcomes
 
     def write_due(self) -> None:
-        now, most = steady(), min(MOST_CELLS, self._store.size // BYTES_OF_ROOM)
+        now, most = steady(), min(MOST_CELLS, self.size // BYTES_OF_ROOM or MOST_CELLS)
+        if self.problem and self._refused and now - self._retried > RETRY:
+            self._retried = now
+            self._writer.submit(self._attempt, self._append_refused)
         for tape in self._tapes:
             size = len(tape.lot.ticks) * tape.layout.width
             if size and (now - tape.lot.began > AT_RISK or size >= most):
                 self._writer.submit(time.sleep, min(tape.layout.period / 3, AFTER_TICK))
                 self._hand_over(tape)
 
-    def flush(self) -> Future[None]:
-        """Done when every tick so far is on the disk."""
-        for tape in self._tapes:
+    def flush(self) -> None:
+        for tape in self._tapes if self.size else ():
             self._hand_over(tape)
-        return self._writer.submit(lambda: None)
+
+    def once_written(self, call: Callable[[], object]) -> Future[object]:
+        """Calls it on the writing thread, when every tick so far is on the disk."""
+        self.flush()
+        return self._writer.submit(call)
 
     def close(self) -> None:
-        self.use((), self._store.size)
+        self.use((), self.size)
         self._writer.shutdown()
 
     def _unwritten(self, stream: Stream) -> list[tuple[Layout, Table]]:
         """The rows that a reader might not find on the disk yet, oldest first."""
-        current = [tape.lot for tape in self._tapes]
+        current = [lot for tape in self._tapes for lot in (tape.unrecorded, tape.lot) if lot]
         lots = [lot for lot in dict.fromkeys([*(lot for lot, _ in self._waiting), *current]) if lot.ticks]
         if stream == "ticks":
-            return [(lot.tape.layout, lot.table()) for lot in lots]
+            refused = [(layout, Table.of(frame, np.arange(layout.width))) for layout, frame in self._refused]
+            return [*refused, *((lot.layout, lot.table()) for lot in lots)]
         parts = [*self._stretches.values(), *(lot.stretch() for lot in lots if not lot.summed)]
         return [(part.tape.summary_layout, part.table()) for part in parts]
 
     def _hand_over(self, tape: Tape, final: bool = False) -> None:
         lot, waiting = tape.lot, tuple(entry for entry in self._waiting if not entry[1].done())
-        if len(waiting) >= MOST_WAITING:
+        if not self.size:
+            tape.unrecorded = lot if lot.ticks else tape.unrecorded
+        elif len(waiting) >= MOST_WAITING:
             self._complain("the disk does not answer")
         elif lot.ticks:
-            waiting += ((lot, self._writer.submit(self._attempt, self._write, lot)),)
+            waiting += ((lot, self._writer.submit(self._attempt, self._write, lot, self.size)),)
         if final:
             self._writer.submit(self._attempt, self._end_stretch, tape.layout.period)
         self._waiting = waiting
         tape.lot = _Lot(tape) if lot.ticks else lot
 
-    def _write(self, lot: _Lot) -> None:
-        period, stretch = lot.tape.layout.period, lot.stretch()
+    def _write(self, lot: _Lot, size: int) -> None:
+        period, stretch = lot.layout.period, lot.stretch()
+        self._store.size = max(size - self._taken(), round(OWN_SHARE * size))
         if earlier := self._stretches.get(period):
             stretch.first = earlier.first
             stretch.summary = merge(np.concatenate([earlier.summary, stretch.summary], axis=-1))
         self._stretches = self._stretches | {period: stretch}
         lot.summed = True
         try:
-            self._append_results()
-            self._store.append("ticks", lot.tape.layout, lot.table().frame())
-            self.problem = ""
+            self._refused = (*self._refused, (lot.layout, lot.table().frame()))[-MOST_WAITING:]
+            self._append_refused()
         finally:
             if stretch.last - stretch.first >= to_ns(INTERVAL - max(period, 10)):
                 self._end_stretch(period)
 
-    def _write_result(self, make: Callable[[], Result]) -> None:
-        self.results.add(result := make())
-        if self.on:
-            self._unwritten_results.append(result.frame())
-            self._append_results()
-
-    def _append_results(self) -> None:
-        while self._unwritten_results:
-            self._store.append("references", None, self._unwritten_results[0])
-            self._unwritten_results.popleft()
+    def _append_refused(self) -> None:
+        while self._refused:
+            self._store.append("ticks", *self._refused[0])
+            self._refused = self._refused[1:]
+        self.problem = ""
 
     def _end_stretch(self, period: float) -> None:
         if stretch := self._stretches.get(period):

@@ -13,14 +13,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-Stream = Literal["ticks", "summaries", "references"]
+Stream = Literal["ticks", "summaries"]
 
 EARLIEST, LATEST = -(2**63), 2**63 - 2
 _MAGIC = b"\xf5sg1"
 _HEAD = struct.Struct("<4sIqqI")
 """The magic, the CRC-32 of all that follows it, the first and the last time, and the body's length."""
 _UNCHECKED = 8
-_NAME = re.compile(r"(\d+)(?:_(-?\d+)_(-?\d+))?\.(ticks|summaries|references)")
+_NAME = re.compile(r"(\d+)(?:_(-?\d+)_(-?\d+))?\.([a-z]+)")
 
 
 class Frame(NamedTuple):
@@ -91,7 +91,7 @@ class Segment(NamedTuple):
         return (min(first for first, _ in spans), max(last for _, last in spans)) if spans else None
 
 
-def list_segments(folder: Path, stream: Stream | None = None) -> list[Segment]:
+def list_segments(folder: Path, stream: str | None = None) -> list[Segment]:
     """Oldest first. Raises OSError, unless there is just no record yet."""
     names = []
     with suppress(FileNotFoundError):

@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -17,7 +18,7 @@ MOST_FRAMES, MOST_BYTES, FEWEST_SEGMENTS = 512, 4_000_000, 32
 SMALL_FRAME, COMPACTED_CELLS = 16_000, 120_000
 """Frames of fewer bytes pack poorly and read slowly, so sealing merges them into ones of so many cells."""
 LASTING_SHARE = 1 / 8
-"""Of the size. Within it, summaries and references outlive the ticks that they came from."""
+"""Of the size. Within it, summaries outlive the ticks that they came from."""
 RESERVE = 64_000_000
 """With fewer bytes free on the disk, the record stops growing and leaves them to the outbox and the state."""
 LONGEST_GAP = to_ns(3600)
@@ -51,11 +52,11 @@ class Store:
         self.dropped_until = 0
         """The latest time whose ticks have had to make room."""
 
-    def append(self, stream: Stream, layout: Layout | None, frame: Frame) -> None:
+    def append(self, stream: Stream, layout: Layout, frame: Frame) -> None:
         """The frame is on the disk when this returns."""
         if self._sizes is None:
             self._survey()
-        key, heading = (stream, layout and layout.period), layout.heading if layout else b""
+        key, heading = (stream, layout.period), layout.heading
         current = self._open.pop(key, None)
         if current and not current.intact():
             current = None
@@ -78,14 +79,12 @@ class Store:
         self._open[key] = current
         self._trim()
 
-    def _continues(self, current: _Open, layout: Layout | None, frame: Frame) -> bool:
-        """Times rise within a table's segment, so a step of the clock starts another."""
+    def _continues(self, current: _Open, layout: Layout, frame: Frame) -> bool:
+        """Times rise within a segment, so a step of the clock starts another."""
         if current.frames >= MOST_FRAMES or current.size >= min(MOST_BYTES, self.size / FEWEST_SEGMENTS):
             return False
-        return not layout or (
-            layout.heading == current.heading
-            and 0 < frame.first - current.last <= LONGEST_GAP + to_ns(layout.period)
-        )
+        gap = frame.first - current.last
+        return layout.heading == current.heading and 0 < gap <= LONGEST_GAP + to_ns(layout.period)
 
     def _survey(self) -> None:
         """Seal what an earlier run has left open, and measure the rest."""
@@ -94,6 +93,7 @@ class Store:
             partial.unlink()
         segments = list_segments(self._folder)
         self._number = max(self._number, segments[-1].number if segments else 0)
+        segments = [segment for segment in segments if segment.stream in get_args(Stream)]
         self._open, self._sizes = {}, {}
         for segment in segments:
             with suppress(OSError):
@@ -110,7 +110,7 @@ class Store:
         data = segment.read()
         parts = list(frames(data))
         loose = segment.stream == "summaries" or len(data) < SMALL_FRAME * len(parts)
-        if heading and loose and len(parts) > 1 and not self._short_of_space():
+        if loose and len(parts) > 1 and not self._short_of_space():
             columns = np.arange(Layout.of(heading).width)
             tables = joined((Table.of(part, columns) for part in parts), COMPACTED_CELLS)
             merged = [Frame(0, 0, heading), *(table.frame() for table in tables)]

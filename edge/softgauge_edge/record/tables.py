@@ -43,6 +43,8 @@ class Layout(Struct, frozen=True, dict=True):
     series: tuple[Series, ...]
     members: tuple[Member, ...]
     fields: tuple[str, ...]
+    skew: int = 0
+    """As `Block.skew`. The rows have their times by the clock."""
 
     @property
     def width(self) -> int:

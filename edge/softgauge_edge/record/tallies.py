@@ -12,7 +12,6 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import to_ns
 from softgauge_edge.record.reader import Choice, Record
-from softgauge_edge.record.results import VOID, Result
 from softgauge_edge.record.summaries import SCORES, Summary, score
 from softgauge_edge.record.tables import Layout
 from softgauge_edge.sensor.batch_means import Errors
@@ -30,6 +29,8 @@ _ROWS = [Summary._fields.index(name) for name in _SUMMED]
 
 Key = tuple[str, str]
 """A lineage and a model."""
+Trial = tuple[float, float, float, float, float]
+"""An occasional result and the estimate for its time, as `score` takes them."""
 
 
 class Tally(Struct, frozen=True):
@@ -46,7 +47,7 @@ class Tally(Struct, frozen=True):
     """The share of the references that lay inside the interval."""
 
     @staticmethod
-    def of(sums: Floats, results: Iterable[Result] = ()) -> "Tally":
+    def of(sums: Floats, results: Iterable[Trial] = ()) -> "Tally":
         """Occasional results are not among the `sums`, since they can be amended."""
         scores = sums[-5:] + _scores(results).sum(axis=1)
         (ticks, good, idle), (references, _, before, after, inside) = sums[:3].tolist(), scores.tolist()
@@ -57,16 +58,11 @@ class Tally(Struct, frozen=True):
         return Tally(round(ticks), share, round(references), *errors, inside / references)
 
 
-def counts(result: Result) -> bool:
-    """Whether it tells how good the model is."""
-    return result.corrected is not None and result.verdict not in (*VOID, "input_fault")
-
-
 @short_turns()
 def side_by_side(
     record: Record,
     keys: Sequence[Key],
-    results: Sequence[Mapping[int, Result]],
+    results: Sequence[Mapping[int, Trial]],
     start: int,
     end: int,
     step: int,
@@ -95,9 +91,8 @@ def _in_steps(record: Record, key: Key, start: int, end: int, step: int) -> Floa
     return sums.T
 
 
-def _scores(results: Iterable[Result]) -> Floats:
-    rows = [(r.value, r.uncorrected, r.corrected, r.lower, r.upper) for r in results if counts(r)]
-    return score(*np.array(rows, float).reshape(-1, 5).T)
+def _scores(results: Iterable[Trial]) -> Floats:
+    return score(*np.array(list(results), float).reshape(-1, 5).T)
 
 
 class HourlyTotals:

@@ -6,6 +6,9 @@ from softgauge_edge.sensor.spec import NORMAL_90, Ageing, Correction, Sensor
 
 PROMPT_TICKS = 16
 """The past that is kept in any case."""
+SMALL_PAST = 2048
+"""Up to so many more are kept for frequent results, which would be slow to match from the record."""
+FREQUENT_SECONDS = 3600
 CHECK_TICKS = 256
 """How late a spot check may come, unless the engine's user can recall the past."""
 UNAGED_SECONDS = 90 * 86400
@@ -21,12 +24,15 @@ class Schedule(NamedTuple):
     every: int = CHECK_TICKS
     delay: int = 0
     window: int = 1
+    frequent: bool = False
+    """Readings of its tag are too many to keep one by one."""
 
 
 def schedule_of(spec: Sensor) -> Schedule:
     if reference := spec.reference:
         ageing = Ageing(correction=reference.correction)
-        return Schedule(reference.kind, ageing, reference.every, reference.delay, reference.window)
+        frequent = reference.every * spec.period < FREQUENT_SECONDS
+        return Schedule(reference.kind, ageing, reference.every, reference.delay, reference.window, frequent)
     if spec.budget.ageing:
         return Schedule("check", spec.budget.ageing)
     error = max(spec.half_width / NORMAL_90, 1e-12)
@@ -42,7 +48,8 @@ def schedule_of(spec: Sensor) -> Schedule:
 
 def past_depth(spec: Sensor, recorded: bool = False) -> int:
     """Ticks of samples to keep, so that a result can come well after it was expected."""
-    kind, _, every, delay, window = schedule_of(spec)
+    kind, _, every, delay, window, frequent = schedule_of(spec)
     if recorded:
-        return spec.lead + PROMPT_TICKS + (delay + window) * (kind == "analyser")
+        prompt = kind == "analyser" or (frequent and delay + window <= SMALL_PAST)
+        return spec.lead + PROMPT_TICKS + (delay + window if prompt else 0)
     return spec.lead + window + (every if kind == "check" else 3 * delay + 3 * every + 8)

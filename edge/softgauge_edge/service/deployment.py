@@ -2,7 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -16,16 +16,14 @@ from softgauge_edge.durations import format_duration
 from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
+from softgauge_edge.journal.entries import Run
+from softgauge_edge.journal.models import keep_model
+from softgauge_edge.journal.rebuild import Subject
 from softgauge_edge.record.tables import Series
 from softgauge_edge.sensor.file import SensorFile, load_sensor
-from softgauge_edge.sensor.schedule import past_depth
+from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.tags import source_tags
 from softgauge_edge.source import DEFAULT_SOURCE
-
-OFTEN = 3600.0
-"""Seconds between references."""
-SMALL_PAST = 2048
-"""Ticks."""
 
 
 def candidate_name(name: str) -> str:
@@ -48,7 +46,7 @@ class Deployment:
     recorded: bool = False
     candidate: bool = False
     lineage: str = ""
-    """Set by `Lineages.assign`."""
+    """Set by `lineage.assign`."""
 
     @property
     def name(self) -> str:
@@ -63,38 +61,23 @@ class Deployment:
         """What its saved state belongs to."""
         return self.lineage, self.identity
 
-    @property
-    def window(self) -> int:
-        return self.file.spec.reference.window if self.file.spec.reference else 1
+    @cached_property
+    def frequent(self) -> bool:
+        return schedule_of(self.file.spec).frequent
 
     @cached_property
-    def often_measured(self) -> bool:
-        return (reference := self.file.spec.reference) is not None and reference.every * self.period < OFTEN
-
-    @cached_property
-    def short_past(self) -> bool:
-        """The record stands in for the engine's past, unless that is small and a tag keeps asking for it."""
-        spec = self.file.spec
-        return self.recorded and not (
-            self._reads_often
-            and spec.reference
-            and spec.reference.kind != "analyser"
-            and past_depth(spec) <= SMALL_PAST
+    def subject(self) -> Subject:
+        inputs, references = (
+            {tag: self.series[tag] for tag in tags} for tags in (self.tags, self.reference_tags)
         )
+        origins = {tag: series.origin for tag, series in (inputs | references).items()}
+        run = Run(self.file.id, self.identity, origins)
+        return Subject(self.name, self.lineage, run, self.file, inputs, references, self.recorded)
 
     @cached_property
-    def streamed(self) -> bool:
-        """The references from its tag are matched as they come, and are too many to keep one by one."""
-        reference = self.file.spec.reference
-        return (
-            self._reads_often
-            and reference is not None
-            and (reference.kind == "analyser" or not self.short_past)
-        )
-
-    @property
-    def _reads_often(self) -> bool:
-        return self.often_measured and not self.target_tags.isdisjoint(self.reference_tags)
+    def wiring(self) -> str:
+        """The same for as long as it reads the same nodes, for its inputs and for its references."""
+        return _digest((sorted(self.subject.run.origins.values()), self.settings.reference))
 
     @cached_property
     def target_tags(self) -> frozenset[str]:
@@ -154,8 +137,7 @@ class Deployment:
     def identity(self) -> str:
         """The same for as long as the sensor's buffers and correction keep their meaning."""
         tags = [(tag, _named(mapping)) for tag, mapping in sorted(self.tags.items())]
-        parts = (self.file.id, self.period, tags)
-        return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
+        return _digest((self.file.id, self.period, tags))
 
     def reference_warning(self, config: Config) -> str | None:
         """Why a sensor that was trained with a reference would get none."""
@@ -167,6 +149,10 @@ class Deployment:
             "Map it under [tags], give the sensor a `reference`, or set references = true in [mqtt], unless "
             "results are entered by hand."
         )
+
+
+def _digest(parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()[:16]
 
 
 def _named(mapping: TagMapping) -> dict[str, object]:
@@ -222,6 +208,10 @@ def quantity(of: Measuring) -> str:
     return f"{of.target!r} in {of.unit}" if of.unit else repr(of.target)
 
 
+def at_period(file: SensorFile, period: float) -> SensorFile:
+    return dataclasses.replace(file, spec=msgspec.structs.replace(file.spec, period=period))
+
+
 def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> Deployment:
     spec = file.spec
     if settings.period is not None and settings.period != spec.period:
@@ -230,7 +220,7 @@ def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> D
                 f"Sensor {settings.name!r} was trained at a period of {format_duration(spec.period)}, and "
                 "runs only at that. Remove its `period`, or train it again."
             )
-        file = dataclasses.replace(file, spec=msgspec.structs.replace(spec, period=float(settings.period)))
+        file = at_period(file, float(settings.period))
     measured: set[str] = set()
     if settings.reference and spec.reference:
         measured = {tag for probe in spec.reference.input.probes for tag in source_tags(probe)}
@@ -251,6 +241,7 @@ class SensorFiles:
 
     def __init__(self) -> None:
         self._loaded: dict[object, SensorFile] = {}
+        self._kept: set[str] = set()
 
     def deploy(self, config: Config, path: Path, only: Collection[str] = ()) -> list[Deployment]:
         """Every sensor of the configuration at `path`, or `only` these, ready to run. Then the candidates."""
@@ -275,3 +266,9 @@ class SensorFiles:
                 )
         self._loaded = loaded
         return deployments
+
+    def keep(self, deployments: Sequence[Deployment], state_dir: Path) -> None:
+        """Copies the files that are new into the state folder."""
+        for sensor in deployments:
+            if sensor.file.id not in self._kept and keep_model(state_dir, sensor.file.id, sensor.path):
+                self._kept.add(sensor.file.id)

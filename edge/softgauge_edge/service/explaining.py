@@ -1,71 +1,99 @@
-"""`explain` for a sensor on the gateway: from the estimates that it published and the tags that it read."""
+"""Why a published estimate changed: from the journal, with the model that then ran."""
 
-from collections.abc import Iterator
-from contextlib import suppress
+from functools import partial
 
-from softgauge_edge.config import Config
 from softgauge_edge.durations import iso, to_ns
-from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
-from softgauge_edge.explanation import Explanation, Point, explain
-from softgauge_edge.record.reader import Record
-from softgauge_edge.record.tables import FIELDS, Series
-from softgauge_edge.sensor.file import MAX_BYTES, file_id, load_sensor
-from softgauge_edge.service.deployment import Deployment, deploy_file
+from softgauge_edge.explanation import Explanation, Point, Seen, explain, seen_at
+from softgauge_edge.journal.entries import Change, Run
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.models import model_path
+from softgauge_edge.journal.rebuild import Rebuild, Subject, find_origin
+from softgauge_edge.record.published import Published, published_at
+from softgauge_edge.sensor.file import load_sensor
+from softgauge_edge.service.deployment import at_period
 
 
-def explain_recorded(
-    record: Record, config: Config, sensor: Deployment, at: int, since: int | None
-) -> Explanation:
+def explain_change(journal: Journal, lineage: str, at: int, since: int | None) -> Explanation:
     """Each time means the estimate that then stood."""
-    after = _point(record, sensor, at, sensor.period)
-    then = sensor if after.model == sensor.file.id else _with_model(config, sensor, after.model)
-    if then is None:
+    after = estimate_at(journal, lineage, at)
+    before = estimate_at(journal, lineage, after.time - 1 if since is None else since)
+    subject = _subject(journal, lineage, after)
+    points = (_point(estimate, after.period) for estimate in (before, after))
+    return explain(subject.file, partial(_inputs_at, journal, subject), *points)
+
+
+def reference_at(journal: Journal, lineage: str, estimate: Published) -> tuple[int, float] | None:
+    """The time and the value of the last reference that the estimate had learned from its tags."""
+    try:
+        subject = _subject(journal, lineage, estimate)
+    except InputError:
+        return None
+    tags = (tag.name for tag in subject.file.spec.reference_tags)
+    if not (references := {tag: estimate.tags[tag] for tag in tags if tag in estimate.tags}):
+        return None
+    tick = _point(estimate, estimate.period).tick
+    rebuild = Rebuild(journal, [find_origin(journal, subject._replace(references=references), tick)])
+    rebuild.run_to(tick)
+    for block in rebuild.blocks(tick + 1):
+        rebuild.engine.run(block)
+    standing = rebuild.engine.correctors[lineage].standing()
+    if standing.last_time is None or standing.last_value is None:
+        return None
+    return standing.last_time, standing.last_value
+
+
+def estimate_at(journal: Journal, lineage: str, time: int) -> Published:
+    if not (estimate := published_at(journal.record, lineage, time)):
+        name = journal.roles[lineage].name if lineage in journal.roles else lineage
         raise InputError(
-            f"At {after.time} sensor {sensor.name!r} ran model {after.model}, and no sensor file beside "
-            f"{sensor.settings.model} is that one. Put a copy of it there."
+            f"The record has no estimate of {name!r} at {iso(time)}. {coverage(journal, lineage)}"
         )
-    step = to_ns(then.period)
-    before = _point(record, sensor, (at // step - 1) * step if since is None else since, then.period)
-    # A tag that no longer has a node is found by its name.
-    tags = {tag.name: then.series.get(tag.name, Series("")) for tag in then.file.spec.tags}
-
-    def blocks(span: range) -> Iterator[Block]:
-        return record.blocks(tags, then.period, span.start, span.stop, sensor.lineage)
-
-    return explain(then.file, {tag: column for column, tag in enumerate(tags)}, blocks, before, after)
+    return estimate
 
 
-def _with_model(config: Config, sensor: Deployment, model: str) -> Deployment | None:
-    """The sensor as it was with an earlier model, if that file is still kept beside the present one."""
-    settings = sensor.settings
-    for path in [*filter(None, [settings.candidate]), *settings.model.parent.glob("*.onnx*")]:
-        with suppress(OSError):
-            if path.stat().st_size <= MAX_BYTES and file_id(path.read_bytes()) == model:
-                return deploy_file(config, settings, load_sensor(path))
-    return None
+def coverage(journal: Journal, lineage: str) -> str:
+    if spans := journal.record.spans(lineage):
+        return (
+            f"It runs from {iso(min(first for first, _ in spans))} to {iso(max(last for _, last in spans))}."
+        )
+    folder = journal.record.folder
+    return f"It has nothing of that sensor: see `size_mb` in [record], and that {folder} can be written."
 
 
-def _point(record: Record, sensor: Deployment, time: int, period: float) -> Point:
-    found = list(record.of_sensor("ticks", sensor.lineage, time - to_ns(max(period, 60)), time))
-    if not found or found[-1][1].times[-1] + to_ns(found[-1][0].period) <= time:
+def _subject(journal: Journal, lineage: str, estimate: Published) -> Subject:
+    path = model_path(journal.folder, estimate.model)
+    if not path.exists():
         raise InputError(
-            f"The record has no estimate of {sensor.name!r} at {iso(time)}. {coverage(record, sensor)}"
+            f"At {iso(estimate.time)} the sensor ran model {estimate.model}, of which there is no copy. "
+            f"Put that file at {path}."
         )
-    layout, table = found[-1]
-    made = int(table.times[-1])
-    table = table.between(made, made)
-    value, uncorrected = (float(table.values[FIELDS.index(name), 0]) for name in ("value", "uncorrected"))
-    quality, reason = (table.words(FIELDS.index(name))[0] for name in ("quality", "reason"))
-    model = layout.members[layout.published[sensor.lineage]].model
-    return Point(
-        made // to_ns(period), iso(made), value, uncorrected, quality, reason if quality else "skipped", model
+    file = at_period(load_sensor(path), estimate.period)
+    runs = (
+        change.role.model
+        for change in journal.log.of(Change, lineage=lineage)
+        if change.time <= estimate.time
     )
+    run = [Run(estimate.model, ""), *(run for run in runs if run.model == estimate.model)][-1]
+    tags = (tag.name for tag in (*file.spec.tags, *file.spec.witnesses))
+    inputs = {tag: estimate.tags[tag] for tag in tags if tag in estimate.tags}
+    return Subject(lineage, lineage, run, file, inputs, {}, recorded=True)
 
 
-def coverage(record: Record, sensor: Deployment) -> str:
-    if span := record.span(sensor.lineage):
-        return f"It runs from {iso(span[0])} to {iso(span[1])}."
-    return (
-        f"It has nothing of that sensor: see `size_mb` in [record], and that {record.folder} can be written."
+def _inputs_at(journal: Journal, subject: Subject, tick: int) -> Seen:
+    rebuild = Rebuild(journal, [find_origin(journal, subject, tick)]).run_to(tick)
+    return seen_at(tick, rebuild.engine, rebuild.blocks(tick + 1))
+
+
+def _point(estimate: Published, period: float) -> Point:
+    tick = (estimate.time + estimate.skew * to_ns(estimate.period)) // to_ns(period)
+    reason = estimate.reason if estimate.quality else "skipped"
+    return Point(
+        tick,
+        iso(estimate.time),
+        estimate.value,
+        estimate.uncorrected,
+        estimate.quality,
+        reason,
+        estimate.model,
     )

@@ -8,13 +8,19 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 import numpy as np
 
-from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.arrays import Ints
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.record.reader import Record
-from softgauge_edge.record.results import read_results, standing
+from softgauge_edge.engine.memory import Memory
+from softgauge_edge.engine.references.held import HeldResults
+from softgauge_edge.journal.entries import Ruling
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.results import standing
 from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Table
 from softgauge_edge.service.deployment import Deployment
+
+VOID = ("withdrawn", "refuted", "invalid", "future", "frozen")
+"""The verdicts on values that no later model should learn from."""
 
 
 class Written(NamedTuple):
@@ -29,26 +35,31 @@ class Written(NamedTuple):
         )
 
 
-def write_history(record: Record, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
+def write_history(journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
     """An unavailable tag is `NaN`. The target is blank at a tick that brought no reference."""
     spec, tags = sensor.file.spec, sensor.series
-    results = standing(read_results(record.folder, start - to_ns(sensor.period), end), sensor.lineage)
+    rulings = standing(journal.log.of(Ruling, lineage=sensor.lineage))
+    span = range(start - to_ns(sensor.period), end + 1)
+    results = [r for r in rulings if r.user is not None and r.sampled in span and r.verdict not in VOID]
     if spec.target in sensor.tags:
         results = []  # The column is an input too, and has to stay as the sensor read it.
     plain = bool(results) or any(tag.name == spec.target for tag in spec.reference_tags)
     names = list(dict.fromkeys([*tags, *[spec.target] * plain]))
     measured = [at for at, tag in enumerate(names) if tag in sensor.measured or tag not in tags]
     sampled = np.array([result.sampled for result in results], np.int64)
-    held = _Held(len(measured)) if spec.reference and spec.reference.every > 1 else None
+    held = None
+    if measured and spec.reference and spec.reference.every > 1:
+        each = np.ones(len(measured), np.int64)
+        held = HeldResults(Memory(), each, spec.reference.every * each, np.full(len(each), spec.half_width))
 
     # A spreadsheet would run a name that begins like a formula. The trainer drops the space again.
     file.write(_lines([["time", *(" " * name.startswith(tuple("=+-@")) + name for name in names)]]))
     written = Written()
-    for layout, table in record.of_tags(tags, sensor.period, sensor.lineage, start, end):
+    for layout, table in journal.record.of_tags(tags, sensor.period, sensor.lineage, start, end):
         table = table.select(np.array([at if at < len(tags) else -1 for at in range(len(names))]))
         cells, readings = table.values.astype(object), table.values[measured]
         readings[table.doubtful[measured]] = np.nan
-        blank = np.isnan(readings) | (held.repeats(readings) if held else False)
+        blank = np.isnan(readings) | (~held(readings.T).any(axis=1) if held else False)
         cells[measured] = np.where(blank, "", readings.astype(object))
         step = to_ns(layout.period)
         for at in range(*sampled.searchsorted([table.times[0] - step, table.times[-1]], "right")):
@@ -63,13 +74,13 @@ def write_history(record: Record, sensor: Deployment, start: int, end: int, file
     return written
 
 
-def write_estimates(record: Record, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
+def write_estimates(journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
     ahead = sensor.file.spec.horizon * to_ns(sensor.period)
     names = ["time", "value", "lower", "upper", "quality", "reason", *["for_time"] * bool(ahead)]
     names += ["flags", "uncorrected"]
     file.write(_lines([names]))
     written = Written()
-    for layout, table in record.of_sensor("ticks", sensor.lineage, start, end):
+    for layout, table in journal.record.of_sensor("ticks", sensor.lineage, start, end):
         columns = dict(_fields(table))
         columns |= {"time": _stamps(table.times, layout.period)}
         columns |= {"for_time": _stamps(table.times + ahead, layout.period)} if ahead else {}
@@ -78,20 +89,6 @@ def write_estimates(record: Record, sensor: Deployment, start: int, end: int, fi
             file.write(_lines(rows))
             written = written.then([row[0] for row in rows])
     return written
-
-
-class _Held:
-    """A live tag shows a slow analyser's result until the next. The first that it shows is of unknown age."""
-
-    def __init__(self, tags: int) -> None:
-        self._last = np.full((tags, 1), np.nan)
-
-    def repeats(self, readings: Floats) -> Bools:
-        shown = np.hstack([self._last, readings])
-        latest = np.maximum.accumulate(np.where(np.isnan(shown), 0, np.arange(shown.shape[1])), axis=1)
-        shown = np.take_along_axis(shown, latest, axis=1)
-        self._last = shown[:, -1:]
-        return (np.abs(np.diff(shown)) > 0).sum(axis=0) == 0
 
 
 def _fields(table: Table) -> Iterator[tuple[str, list[str]]]:

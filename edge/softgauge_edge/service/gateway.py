@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import signal
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -12,10 +13,12 @@ from typing import NamedTuple
 from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
 from softgauge_edge.errors import InputError
-from softgauge_edge.service import health, orders
-from softgauge_edge.service.audit import file_hash
-from softgauge_edge.service.corrections import Corrections
+from softgauge_edge.files import file_hash
+from softgauge_edge.journal.entries import Note
+from softgauge_edge.migration import open_journal
+from softgauge_edge.service import health, orders, succession
 from softgauge_edge.service.deployment import SensorFiles
+from softgauge_edge.service.desk import Desk
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.lab import LabNodes
 from softgauge_edge.service.lookback import Lookback
@@ -38,6 +41,9 @@ HEARTBEAT = 1.0
 """The loop wakes at least this often, however long the periods."""
 AFTER_TICK = 0.02
 """Seconds in which a tick is usually over."""
+ACKNOWLEDGING = 2.0
+"""Seconds for which a broker's reference is left unacknowledged while it goes to the disk."""
+_UNSIGNED = orders.Order("reload")
 
 
 class _Change(NamedTuple):
@@ -54,22 +60,28 @@ class Gateway:
     def __init__(self, path: Path, config: Config) -> None:
         self._path, self._config = path, config
         self._files, self._table = SensorFiles(), TagTable()
-        self._sensors = Sensors(self._table, config)
-        self._stores = self._sensors.stores
-        self._lookback = Lookback(self._sensors, lambda: self._config)
-        self._corrections = Corrections(self._sensors, lambda *shown: self._sinks.overview.reference(*shown))
-        self._lab, self._notifier = LabNodes(self._corrections.offer), Notifier()
         deployments = self._files.deploy(config, path)
         self._sources = Sources(config, self._table)
+        self._journal = open_journal(config)
+        self._sensors = Sensors(self._table, self._journal)
+        self._lookback = Lookback(self._sensors)
+        self._desk = Desk(self._sensors, lambda *shown: self._sinks.overview.reference(*shown))
+        self._lab, self._notifier = LabNodes(self._desk.offer), Notifier()
         self._loop = asyncio.get_running_loop()
         self._sinks = Sinks(config, self._report, RecordedPast(self._lookback), self._on_reference)
-        self._swap(self._sensors.build(self._sensors.plan(deployments)), config, "start", file_hash(path))
+        groups = self._sensors.build(self._sensors.plan(deployments))
+        self._files.keep(deployments, config.state_dir)
+        self._swap(groups, config, "start", file_hash(path), _UNSIGNED)
+        self._desk.finish()
+        self._journal.drop_unused_models()
         self._follow()
         self._wake, self._reload_now, self._stop = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._refill_task: asyncio.Task[None] | None = None
         self._ticked = self._chored = steady()
         self._tick_seconds = 0.0
         self._refusal = ""
+        self._reloads: list[tuple[orders.Order, orders.Answer]] = []
+        """The commands that wait for the next reload."""
 
     async def run(self) -> None:
         """Until SIGTERM or SIGINT."""
@@ -96,7 +108,7 @@ class Gateway:
             self._save()
         finally:
             self._sinks.close()
-            self._stores.close()
+            self._journal.close()
         log.info("Stopped.")
 
     async def _tick(self) -> None:
@@ -123,32 +135,38 @@ class Gateway:
 
     def _chores(self) -> None:
         groups = self._sensors.groups.values()
-        self._corrections.review()
-        self._stores.saved.save_some(groups)
-        self._stores.recorder.write_due()
-        self._stores.audit.write()
-        orders.serve(self._config.state_dir, self._carry_out, self._stores.saved.later)
+        self._desk.review()
+        orders.serve(self._config.state_dir, self._carry_out)
+        self._sensors.keeper.save_due(groups, self._sensors.record_reach)
+        self._journal.recorder.write_due()
+        self._journal.write()
         self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._config.sensors)}.")
         idle = not self._refill_task or self._refill_task.done()
         if idle and (cold := next((group for group in groups if refillable(group, self._sources)), None)):
-            self._refill_task = asyncio.create_task(refill(cold, self._sources, self._sensors.now))
+            self._refill_task = asyncio.create_task(refill(cold, self._sources, self._sensors))
 
     async def _reload(self) -> None:
         while await self._reload_now.wait():
             self._reload_now.clear()
+            asked, self._reloads = self._reloads, []
             self._notifier.reloading()
-            try:
-                with short_turns():
-                    change = await self._prepare()
-            except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
-                self._refusal = f"The reload was refused, and nothing has changed. {error}"
-                log.error("%s", self._refusal, exc_info=not isinstance(error, InputError))
-                self._stores.audit.add("refused", configuration=file_hash(self._path), cause=str(error))
-            else:
-                await self._apply(change)
-                self._refusal = ""
-                log.info("Reloaded %s. Sensors: %d.", self._path, len(self._config.sensors))
+            await self.reload(asked[-1][0] if asked else _UNSIGNED)
             self._notifier.ready()
+            for _, answer in asked:
+                self._desk.acknowledge(answer, orders.Reply(refusal=self._refusal))
+
+    async def reload(self, order: orders.Order = _UNSIGNED) -> None:
+        try:
+            with short_turns():
+                change = await self._prepare()
+        except Exception as error:  # No file, however it is wrong, may stop the sensors that run.
+            self._refusal = f"The reload was refused, and nothing has changed. {error}"
+            log.error("%s", self._refusal, exc_info=not isinstance(error, InputError))
+            self._note("refused", order, configuration=file_hash(self._path), cause=str(error))
+        else:
+            await self._apply(change, order)
+            self._refusal = ""
+            log.info("Reloaded %s. Sensors: %d.", self._path, len(self._config.sensors))
 
     async def _prepare(self) -> _Change:
         """All that can be refused, on another thread while ticks go on."""
@@ -160,38 +178,52 @@ class Gateway:
         inputs = await asyncio.to_thread(prepare, config)
         groups = await asyncio.to_thread(self._sensors.build, self._sensors.plan(deployments))
         outputs = await asyncio.to_thread(self._sinks.prepare, config)
+        await asyncio.to_thread(self._files.keep, deployments, config.state_dir)
         return _Change(config, digest, groups, inputs, outputs)
 
-    async def _apply(self, change: _Change) -> None:
+    async def _apply(self, change: _Change, order: orders.Order) -> None:
         config, digest, groups, inputs, outputs = change
+        await asyncio.to_thread(self._sensors.advance, groups)
         # Moving thousands of sensors takes tens of milliseconds, so it starts just after a tick.
         if (wait := self._sensors.due - steady()) < HEARTBEAT:
             await asyncio.sleep(wait + AFTER_TICK)
-        self._corrections.review()
-        self._swap(groups, config, "reload", digest)
+        self._swap(groups, config, "reload", digest, order)
         self._wake.set()
         self._sinks.announce(self._sensors.channels)
         self._follow()
         await self._sources.switch(inputs, self._sensors.rates)
         await self._sinks.switch(outputs, self._sensors.channels)
 
-    def _swap(self, groups: dict[float, Group], config: Config, event: str, digest: str) -> None:
-        steps, self._config = self._sensors.swap(groups, config.record.size), config
-        self._stores.audit.add(event, configuration=digest)
-        self._stores.commit(self._sensors.deployments, steps)
-        self._corrections.resume(self._sensors.planned)
+    def _swap(
+        self, groups: dict[float, Group], config: Config, event: str, digest: str, by: orders.Order
+    ) -> None:
+        self._desk.review()
+        before, self._config = self._sensors.group_of, config
+        self._sensors.swap(groups, config.record.size)
+        self._note(event, by, configuration=digest)
+        succession.commit(self._sensors, before, by.user, by.note)
+        self._desk.resume()
+        self._journal.write()
 
     def _save(self) -> None:
-        self._corrections.close()
-        self._stores.audit.add("stop")
-        for name, group in self._sensors.group_of.items():
-            self._stores.saved.save(group, name)
+        self._desk.close()
+        self._note("stop", _UNSIGNED)
+        self._sensors.save(self._sensors.deployments)
+
+    def _note(self, event: str, by: orders.Order, **facts: str) -> None:
+        note = Note(event=event, facts={**facts, "user": by.user or None, "note": by.note or None})
+        self._journal.append(self._sensors.stamp(note))
 
     def _carry_out(self, order: orders.Order, answer: orders.Answer) -> None:
         if order.action == "flush":
-            self._stores.recorder.flush().add_done_callback(lambda _: answer(orders.Reply()))
+            self._journal.recorder.once_written(
+                lambda: self._journal.once_written(lambda _: answer(orders.Reply()))
+            )
+        elif order.action == "reload":
+            self._reloads.append((order, answer))
+            self._reload_now.set()
         else:
-            self._corrections.carry_out(order, answer)
+            self._desk.carry_out(order, answer)
 
     def _follow(self) -> None:
         """Watch the nodes of lab results, and say which sensors would get none."""
@@ -202,7 +234,15 @@ class Gateway:
                 log.warning("%s", warning)
 
     def _on_reference(self, name: str, time: int, value: float) -> None:
-        self._loop.call_soon_threadsafe(self._corrections.offer, name, time, value)
+        """On an output's thread, which acknowledges the reference when this returns."""
+        kept = threading.Event()
+
+        def offer() -> None:
+            self._desk.offer(name, time, value)
+            self._journal.once_written(lambda _: kept.set())
+
+        self._loop.call_soon_threadsafe(offer)
+        kept.wait(ACKNOWLEDGING)
 
     def _on_signal(self, names: list[str], action: Callable[[], None]) -> None:
         def handle(*_: object) -> None:
@@ -219,7 +259,8 @@ class Gateway:
             *self._sources.delay_warnings(sources, min(self._sensors.groups)),
             *dict.fromkeys(warning for source in sources for warning in source.warnings),
             self._refusal,
-            *self._stores.problems,
+            *self._journal.problems,
+            health.short_record(self._sensors),
             *self._lab.problems.values(),
         ]
         return PlantReport.of(

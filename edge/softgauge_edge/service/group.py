@@ -1,18 +1,15 @@
 """The sensors of one period: their engine, and what becomes of a tick that is late or comes twice."""
 
-import dataclasses
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-import numpy as np
-
-from softgauge_edge.arrays import Bools
 from softgauge_edge.batch import Batch
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.record.recorder import Recorder, Tape
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.record.recorder import Tape
+from softgauge_edge.service.admission import Admission, Given
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.tags import TagTable
 
@@ -27,12 +24,16 @@ def bind(sensor: Deployment, table: TagTable) -> Binding:
         dict(zip(tags, table.columns(list(tags.values())), strict=True))
         for tags in (sensor.tags, sensor.reference_tags)
     )
-    return Binding(sensor.name, sensor.file, inputs, references, recorded=sensor.short_past)
+    return Binding(sensor.name, sensor.file, inputs, references, recorded=sensor.recorded)
 
 
 class Group:
     def __init__(
-        self, sensors: Sequence[Deployment], bindings: Sequence[Binding], tape: Tape, first: int
+        self,
+        sensors: Sequence[Deployment],
+        bindings: Sequence[Binding],
+        tape: Tape,
+        admission: Admission | None,
     ) -> None:
         """Candidates come last."""
         self.sensors = {sensor.name: sensor for sensor in sensors}
@@ -42,52 +43,58 @@ class Group:
         self.tape, self._channels = tape, tuple(sensor.channel for sensor in sensors)
         self.channels = tuple(sensor.channel for sensor in sensors if not sensor.candidate)
         """Those that are published."""
-        self.taught: dict[str, float] = {}
-        """Until the group runs: the latest value of each model that has caught up from the record."""
         self.latest: Batch | None = None
-        self.engine = Engine(bindings, first)
-        self.cold = set(self.sensors)
-        """Sensors whose buffers have a gap that the server's history could fill."""
-        self.recent: list[Block] | None = None
-        """Set it to a list to collect the blocks that are run."""
+        self.engine = Engine(bindings, 0)
+        """It stands idle until it takes over from the engines of `admission`, and of the group before."""
+        self.admission = admission
+        self.cold: set[str] = set()
+        self.refilling: set[str] = set()
+        """Sensors whose buffers have a gap that the server's history could fill, and is filling."""
         self.restored_until = 0
-        """The tick by which values that were saved before a restart have left the buffers."""
-        self.newest = 0
-        """The latest time that an estimate has had."""
-        self.laps = 0
-        """How often the clock has gone back."""
+        """The tick by which values that were read before a restart have left the buffers."""
 
-    def move_to(self, tick: int, columns: int) -> None:
-        """Make `tick` the next. Those that passed while the group was being built are a gap."""
-        if tick > self.engine.tick:
-            self.engine.run(Block(tick - 1, np.full((1, columns), np.nan), np.zeros((1, columns), bool)))
-        self.engine.shift(tick - self.engine.tick)
+    def take_over(self, running: "Group | None", staying: Mapping[str, str], stop: int) -> None:
+        """Gathers its sensors' states. `staying` gives the name that each of `running`'s has had there."""
+        givers = [(running.engine, staying)] if running else []
+        if admission := self.admission:
+            admission.finish(stop)
+            givers += [(each.engine, {s.name: s.name for s in each.subjects}) for each in admission.rebuilds]
+        tick = max(engine.tick for engine, _ in givers)
+        if admission:
+            self.cold = {
+                name for name in admission.origins if tick < stop or not admission.is_filled(name, tick)
+            }
+        if admission and not running:
+            reaches = (self.sensors[name].reach for name in admission.origins if admission.has_past(name))
+            self.restored_until = max((tick + reach for reach in reaches), default=0)
+        for engine, names in givers:
+            engine.skip_to(tick)
+            self.engine.take_over(names, engine)
+        if running:
+            self.latest, self.restored_until = running.latest, running.restored_until
+            self.cold |= {name for name, old in staying.items() if old in running.cold | running.refilling}
 
-    def run(self, block: Block, stale: Bools | None, recorder: Recorder) -> list[Batch]:
-        """`stale` marks the columns that were too long on their way, which makes estimates uncertain."""
-        if stale is not None:
-            block = dataclasses.replace(block, doubtful=block.doubtful | stale)
-        if self.recent is not None:
-            self.recent.append(block)
+    def run(self, block: Block, journal: Journal) -> list[Batch]:
         estimates = self.engine.run(block)
         rows = range(len(block))
-        batches = [self._batch(estimates, row) for row in (rows if len(rows) <= MOST_AT_ONCE else rows[-1:])]
-        recorder.add(self.tape, block, batches)
+        batches = []
+        for row in rows if len(rows) <= MOST_AT_ONCE else rows[-1:]:
+            time = (block.first + row - block.skew) * to_ns(self.period)
+            # Sensor and time identify an estimate, so a time that comes again is made one of its own.
+            batches.append(self._batch(estimates, row, time + journal.timeline.laps(time) * _MILLISECOND))
+        journal.recorder.add(self.tape, block, batches)
         self.latest = batches[-1]
         return [batch.select(range(len(self.channels))) for batch in batches]
 
-    def value_of(self, name: str) -> float:
+    def given(self, name: str) -> Given | None:
         """At the last tick, which may have been run by the group that this one has replaced."""
         names = [channel.name for channel in self.latest.channels] if self.latest else []
-        return self.latest.value[names.index(name)] if self.latest and name in names else math.nan
+        if not self.latest or name not in names:
+            return None
+        at = names.index(name)
+        return Given(self.latest.time, self.latest.value[at], self.latest.quality[at] == "good")
 
-    def _batch(self, estimates: Estimates, row: int) -> Batch:
-        time = (estimates.first + row) * to_ns(self.period)
-        if time <= self.newest:
-            # The clock went back. Sensor and time identify an estimate, so this one needs a time of its own.
-            time += max(self.laps, 1) * _MILLISECOND
-        else:
-            self.newest = time
+    def _batch(self, estimates: Estimates, row: int, time: int) -> Batch:
         return Batch(
             self._channels,
             time,

@@ -45,3 +45,18 @@ def correction_reports(sensors: Sensors) -> dict[str, CorrectionReport]:
         for name, corrector in group.engine.correctors.items()
         if corrector.in_use and not group.sensors[name].candidate
     }
+
+
+def short_record(sensors: Sensors) -> str:
+    """A warning if the record would have dropped the sample of a result that takes twice the usual time."""
+    reach = sensors.record_reach
+    for sensor in sensors.deployments if 0 < reach < math.inf else ():
+        spec = sensor.file.spec
+        if spec.reference and not sensor.frequent:
+            needed = (spec.lead + spec.reference.window + 2 * spec.reference.delay) * sensor.period
+            if needed > reach:
+                return (
+                    f"The record is full after {reach / 3600:.1f} h, and a late result for {sensor.name!r} "
+                    f"can need {needed / 3600:.1f} h of it. Raise size_mb in [record]."
+                )
+    return ""

@@ -1,114 +1,119 @@
 """Which sensor is which, from one configuration to the next, whether by a reload or a restart.
 
-Saved state and the record know a sensor by its lineage, which is its first name and outlasts a renaming.
+The journal knows a sensor by its lineage, which is its first name and outlasts a renaming.
 """
 
 import dataclasses
-import logging
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from itertools import count
-from pathlib import Path
+from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
+from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
+from softgauge_edge.journal.entries import Role, Run
 from softgauge_edge.service.deployment import Deployment, quantity, same_quantity
-from softgauge_edge.statedir import write_private
 
-log = logging.getLogger(__name__)
-
-
-class LastRun(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """A sensor as it last ran."""
-
-    name: str
-    target: str
-    unit: str
-    model: str
-    identity: str
-    candidate: str = ""
-    candidate_identity: str = ""
-    changed: int = 0
-    """When its model or its candidate last changed."""
-    retired: bool = False
+Roles = Mapping[str, Role]
+"""By lineage."""
 
 
-class Lineages:
-    def __init__(self, state_dir: Path) -> None:
-        self._path = state_dir / "lineages.json"
-        self.entries: dict[str, LastRun] = {}
-        try:
-            self.entries = msgspec.json.decode(self._path.read_bytes(), type=dict[str, LastRun])
-        except FileNotFoundError:
-            pass
-        except (OSError, ValueError, msgspec.DecodeError) as error:
-            log.warning("Cannot use %s (%s). Sensors are known by their present names.", self._path, error)
+class _Likeness(NamedTuple):
+    marks: Callable[[Role], Hashable]
+    among_known_names: bool = False
 
-    def assign(self, deployments: Sequence[Deployment], others: Collection[str] = ()) -> list[Deployment]:
-        """The same with their lineages. Refuses a sensor that would publish another quantity under its name.
 
-        `others` names the configuration's sensors that are not among these.
-        """
-        sensors = {sensor.name: sensor for sensor in deployments if not sensor.candidate}
-        active = {entry.name: lineage for lineage, entry in self.entries.items() if not entry.retired}
-        left = {
-            name: lineage for name, lineage in active.items() if name not in sensors and name not in others
-        }
-        taken, lineages = set(self.entries), {name: active[name] for name in sensors if name in active}
+_LIKENESSES = (
+    _Likeness(lambda role: (role.name, role.model.identity, role.wiring)),
+    # A name that now has another sensor's model or nodes has been exchanged with that one's.
+    _Likeness(lambda role: (role.model.identity, role.wiring), among_known_names=True),
+    _Likeness(lambda role: (role.name, role.wiring)),
+    _Likeness(lambda role: (role.target, role.wiring), among_known_names=True),
+    _Likeness(lambda role: role.name),
+    _Likeness(lambda role: (role.model.identity, role.wiring)),
+    _Likeness(lambda role: role.model.identity),
+    _Likeness(lambda role: role.candidate.identity if role.candidate else role.model.identity),
+)
+"""From the surest to the least. A sensor is the one that it alone is like."""
+
+
+def assign(roles: Roles, deployments: Sequence[Deployment], others: Collection[str] = ()) -> list[Deployment]:
+    """The same with their lineages. Refuses a sensor that would publish another quantity under its name.
+
+    `others` names the configuration's sensors that are not among these.
+    """
+    sensors = {sensor.name: sensor for sensor in deployments if not sensor.candidate}
+    active = {role.name: lineage for lineage, role in roles.items() if not role.retired}
+    for name in [name for name in sensors if name in active]:
+        _check(roles[active[name]], sensors[name])
+    left = {lineage for name, lineage in active.items() if name in sensors or name not in others}
+    lineages: dict[str, str] = {}
+    for marks, among_known_names in _LIKENESSES:
+        alike = defaultdict(list)
+        for lineage in left:
+            alike[marks(roles[lineage])].append(lineage)
         for name, sensor in sensors.items():
-            if name in lineages:
-                self._check(self.entries[lineages[name]], sensor)
-                continue
-            same = [old for old, lineage in left.items() if self._ran(self.entries[lineage], sensor)]
-            back = (
-                key
-                for key, e in self.entries.items()
-                if e.name == name and same_quantity(e, sensor.file.spec)
-            )
-            fresh = (key for n in count(1) if (key := name if n == 1 else f"{name}/{n}") not in taken)
-            lineages[name] = left.pop(same[0]) if len(same) == 1 else next(back, None) or next(fresh)
-            taken.add(lineages[name])
-        return [dataclasses.replace(each, lineage=lineages[each.settings.name]) for each in deployments]
+            if name not in lineages and (name in active or not among_known_names):
+                found = alike[marks(_role(sensor, None))]
+                if len(found) == 1 and found[0] in left:
+                    lineages[name] = found[0]
+                    left.remove(found[0])
+    for name in [name for name in sensors if name not in lineages]:
+        lineages[name] = _returning_or_new(roles, sensors[name], set(lineages.values()))
+    return [dataclasses.replace(each, lineage=lineages[each.settings.name]) for each in deployments]
 
-    def commit(self, deployments: Sequence[Deployment], now: int) -> None:
-        """These now run. `write` keeps that."""
-        entries = {key: msgspec.structs.replace(entry, retired=True) for key, entry in self.entries.items()}
-        candidates = {sensor.lineage: sensor for sensor in deployments if sensor.candidate}
-        for sensor in (sensor for sensor in deployments if not sensor.candidate):
-            spec, earlier = sensor.file.spec, entries.get(sensor.lineage)
-            candidate = candidates.get(sensor.lineage)
-            identities = sensor.identity, candidate.identity if candidate else ""
-            same = earlier and (earlier.identity, earlier.candidate_identity) == identities
-            entries[sensor.lineage] = LastRun(
-                name=sensor.name,
-                target=spec.target,
-                unit=spec.unit or (earlier.unit if earlier else ""),
-                model=sensor.file.id,
-                identity=sensor.identity,
-                candidate=candidate.file.id if candidate else "",
-                candidate_identity=identities[1],
-                changed=earlier.changed if earlier and same else now,
-            )
-        self.entries = entries
 
-    def write(self) -> None:
-        write_private(self._path, msgspec.json.format(msgspec.json.encode(self.entries)))
+def as_last_run(roles: Roles, deployments: Sequence[Deployment]) -> bool:
+    """Whether each has the name, the model and the nodes that it last ran with."""
+    surest = _LIKENESSES[0].marks
+    known = {surest(role) for role in roles.values() if not role.retired}
+    return all(surest(_role(sensor, None)) in known for sensor in deployments if not sensor.candidate)
 
-    def was_running(self, sensor: Deployment) -> bool:
-        """Whether this model ran for this sensor when the gateway last did."""
-        entry = self.entries.get(sensor.lineage)
-        return entry is not None and not entry.retired and self._ran(entry, sensor)
 
-    @staticmethod
-    def _ran(entry: LastRun, sensor: Deployment) -> bool:
-        return sensor.identity in (entry.identity, entry.candidate_identity)
+def changed_roles(roles: Roles, deployments: Sequence[Deployment], now: int) -> Iterator[tuple[str, Role]]:
+    """Of the sensors that are not as they were, now that these run."""
+    sensors = {sensor.lineage: sensor for sensor in deployments if not sensor.candidate}
+    candidates = {sensor.lineage: sensor for sensor in deployments if sensor.candidate}
+    for lineage, role in roles.items():
+        if lineage not in sensors and not role.retired:
+            yield lineage, replace(role, retired=True)
+    for lineage, sensor in sensors.items():
+        before = roles.get(lineage)
+        role = _role(sensor, candidates.get(lineage), before, now)
+        if role != before:
+            yield lineage, role
 
-    @staticmethod
-    def _check(entry: LastRun, sensor: Deployment) -> None:
-        if not same_quantity(entry, sensor.file.spec):
-            raise InputError(
-                f"Sensor {sensor.name!r} has been giving {quantity(entry)}, and "
-                f"{sensor.settings.model} gives {quantity(sensor.file.spec)}. If two files were "
-                "exchanged, put them back. If this is meant, give the sensor a new name."
-            )
+
+def _role(sensor: Deployment, candidate: Deployment | None, before: Role | None = None, now: int = 0) -> Role:
+    def run_of(model: Deployment) -> Run:
+        running = before.runs.get(model.identity) if before else None
+        return replace(model.subject.run, since=running.since if running else now)
+
+    spec = sensor.file.spec
+    return Role(
+        name=sensor.name,
+        target=spec.target,
+        unit=spec.unit or (before.unit if before else ""),
+        model=run_of(sensor),
+        candidate=run_of(candidate) if candidate else None,
+        wiring=sensor.wiring,
+    )
+
+
+def _returning_or_new(roles: Roles, sensor: Deployment, taken: set[str]) -> str:
+    for lineage, role in roles.items():
+        returns = role.retired and role.name == sensor.name and same_quantity(role, sensor.file.spec)
+        if returns and lineage not in taken:
+            return lineage
+    names = (sensor.name if number == 1 else f"{sensor.name}/{number}" for number in count(1))
+    return next(name for name in names if name not in roles and name not in taken)
+
+
+def _check(role: Role, sensor: Deployment) -> None:
+    if role.target and not same_quantity(role, sensor.file.spec):
+        raise InputError(
+            f"Sensor {sensor.name!r} has been giving {quantity(role)}, and "
+            f"{sensor.settings.model} gives {quantity(sensor.file.spec)}. If two files were "
+            "exchanged, put them back. If this is meant, give the sensor a new name."
+        )

@@ -4,23 +4,21 @@ A name that is not running raises KeyError, and a record that cannot be read rai
 """
 
 import time
-from collections.abc import Callable
 
 from msgspec import Struct
 
 from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
-from softgauge_edge.config import Config
 from softgauge_edge.durations import to_ns
 from softgauge_edge.explanation import Explanation
-from softgauge_edge.record.results import Result
+from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.record.segments import EARLIEST, LATEST
 from softgauge_edge.record.summaries import INTERVAL
-from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, counts, side_by_side
+from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, Trial, side_by_side
 from softgauge_edge.record.trends import Trend, trend
 from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.service.deployment import Deployment, candidate_name
-from softgauge_edge.service.explaining import explain_recorded
+from softgauge_edge.service.explaining import explain_change
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.turns import short_turns
 
@@ -36,9 +34,9 @@ class Contest(Struct, frozen=True, kw_only=True):
 
 
 class Lookback:
-    def __init__(self, sensors: Sensors, config: Callable[[], Config]) -> None:
-        self._record, self._results = sensors.stores.recorder.record, sensors.stores.recorder.results
-        self._sensors, self._lineages, self._config = sensors, sensors.stores.lineages, config
+    def __init__(self, sensors: Sensors) -> None:
+        self._sensors, self._journal = sensors, sensors.journal
+        self._record, self._results = sensors.journal.record, sensors.journal.results
         self._hourly: dict[float, HourlyTotals] = {}
         self._contests: dict[str, tuple[float, Contest]] = {}
 
@@ -55,12 +53,12 @@ class Lookback:
     def trend(self, name: str, start: int, end: int, points: int = 600, candidate: bool = False) -> Trend:
         sensor = self.sensor(name, candidate)
         model = sensor.file.id if candidate else None
-        analyser = sensor.file.spec.target if sensor.often_measured else ""
+        analyser = sensor.file.spec.target if sensor.frequent else ""
         return trend(self._record, sensor.lineage, sensor.period, start, end, points, model, analyser)
 
-    def references(self, name: str, start: int = EARLIEST, end: int = LATEST) -> list[Result]:
-        """The occasional ones sampled in this span, each as it now stands, whichever model ran."""
-        return [r for r in self._results.of(self.sensor(name).lineage) if start <= r.sampled <= end]
+    def references(self, name: str, start: int = EARLIEST, end: int = LATEST) -> list[Ruling]:
+        """The occasional ones sampled in this span that stand, as last amended, whichever model ran."""
+        return [r for r in self._results.heeded(self.sensor(name).lineage) if start <= r.sampled <= end]
 
     def tally(self, name: str, seconds: float, candidate: bool = False) -> Tally:
         """Of the present model, over up to 31 days. It is cheap enough to ask of every sensor."""
@@ -87,7 +85,7 @@ class Lookback:
             time.thread_time(),
             self._sensors.now,
         )
-        since = self._lineages.entries[rivals[0].lineage].changed
+        since = max(run.since for run in self._journal.roles[rivals[0].lineage].runs.values())
         fresh_until, contest = self._contests.get(name, (0, None))
         if contest and contest.since == since and steady() < fresh_until:
             return contest
@@ -103,8 +101,10 @@ class Lookback:
     @short_turns()
     def explain(self, name: str, at: int, since: int | None = None) -> Explanation:
         """Raises InputError, with the cause, where there is nothing to explain."""
-        return explain_recorded(self._record, self._config(), self.sensor(name), at, since)
+        return explain_change(self._journal, self.sensor(name).lineage, at, since)
 
-    def _scored(self, sensor: Deployment, start: int) -> dict[int, Result]:
+    def _scored(self, sensor: Deployment, start: int) -> dict[int, Trial]:
         results = self._results.of(sensor.lineage, sensor.file.id)
-        return {result.sampled: result for result in results if result.sampled >= start and counts(result)}
+        return {
+            result.sampled: trial for result in results if result.sampled >= start and (trial := result.trial)
+        }

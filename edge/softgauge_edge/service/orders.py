@@ -18,10 +18,8 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.statedir import write_private
 
 PATIENCE, WORKING = 20.0, 100.0
-EFFECTIVE = ("applied", "amended", "withdrawn")
-"""The verdicts of a reference that took effect."""
 
-Action = Literal["flush", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
+Action = Literal["flush", "reload", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
 
 
 class Order(Struct, frozen=True):
@@ -29,6 +27,8 @@ class Order(Struct, frozen=True):
     sensors: tuple[str, ...] = ()
     """Empty for all that have a reference."""
     user: str = ""
+    note: str = ""
+    """For the audit log."""
     sampled: int = 0
     value: float | None = None
     """These two are of a reference. Without a value it is withdrawn."""
@@ -54,6 +54,7 @@ class Receipt(Struct, frozen=True):
     value: float | None
     estimate: float | None
     step: float
+    effective: bool
 
 
 class Reply(Struct, frozen=True):
@@ -73,8 +74,8 @@ def send(state_dir: Path, order: Order) -> Reply:
     write_private(path, msgspec.json.encode(order))
     try:
         while not reply.exists():
-            # A reference that has been taken up may have a long stretch of the record to go through.
-            if time.monotonic() > deadline + WORKING * (order.action == "reference" and not path.exists()):
+            # An order that has been taken up may have a long stretch of the journal to go through.
+            if time.monotonic() > deadline + (0 if path.exists() else WORKING):
                 raise InputError(
                     f"The gateway on {state_dir} did not answer in time. "
                     "Its log says whether the order was carried out."
@@ -86,9 +87,7 @@ def send(state_dir: Path, order: Order) -> Reply:
         reply.unlink(missing_ok=True)
 
 
-def serve(
-    state_dir: Path, carry_out: Callable[[Order, Answer], None], once_saved: Callable[..., None]
-) -> None:
+def serve(state_dir: Path, carry_out: Callable[[Order, Answer], None]) -> None:
     """Answer the orders that are waiting. One whose sender has given up on it is thrown away."""
     names = []
     with suppress(OSError):  # Not `glob`, which would be a twentieth of a small gateway's work.
@@ -98,8 +97,9 @@ def serve(
             data, age = path.read_bytes(), time.time() - path.stat().st_mtime
             path.unlink()
             if age < PATIENCE:
-                carry_out(msgspec.json.decode(data, type=Order), partial(once_saved, _answer, path))
+                carry_out(msgspec.json.decode(data, type=Order), partial(_answer, path))
 
 
 def _answer(order: Path, reply: Reply) -> None:
-    write_private(order.with_suffix(".reply"), msgspec.json.encode(reply))
+    with suppress(InputError):  # The disk is full, and its sender will give up.
+        write_private(order.with_suffix(".reply"), msgspec.json.encode(reply))

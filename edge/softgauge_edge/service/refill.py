@@ -8,11 +8,15 @@ import numpy as np
 
 from softgauge_edge.config import TagMapping
 from softgauge_edge.durations import to_ns
-from softgauge_edge.engine.core import Binding, Engine
-from softgauge_edge.engine.grid import Block, Grid
+from softgauge_edge.engine.grid import Grid
 from softgauge_edge.engine.quality import BAD
+from softgauge_edge.journal.entries import Refilled
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.rebuild import Rebuild, find_origin
+from softgauge_edge.journal.timeline import in_ticks
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
+from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sources import Sources
 from softgauge_edge.source import Page
 
@@ -32,7 +36,7 @@ def refillable(group: Group, sources: Sources) -> set[str]:
     return {name for name in group.cold if group.sensors[name].sources <= usable} if usable else set()
 
 
-async def refill(group: Group, sources: Sources, now: int) -> None:
+async def refill(group: Group, sources: Sources, sensors: Sensors) -> None:
     """Refill the group's cold sensors as far as the servers' history allows. The group goes on ticking."""
     cold = refillable(group, sources)
     group.cold -= cold
@@ -40,27 +44,28 @@ async def refill(group: Group, sources: Sources, now: int) -> None:
     names = sorted(name for name in cold if WORTHWHILE / group.period <= reaches[name] <= MOST_TICKS)
     if not names:
         return
-    end = group.engine.tick
+    journal, step, refilled = sensors.journal, to_ns(group.period), []
+    skew, end = in_ticks(journal.timeline.skew, group.period), sensors.next_tick(group.period)
     first = end - 2 * max(reaches[name] for name in names)
-    recent: list[Block] = []
-    group.recent, refilled = recent, []
+    group.refilling = set(names)
     try:
         async with asyncio.timeout(PATIENCE):
-            history = _History(sources, (first - 1) * to_ns(group.period), now, group.period)
+            history = _History(sources, (first - skew - 1) * step, sensors.now, group.period)
             for name in names:
                 sensor = group.sensors[name]
-                pages = await history.pages(list(sensor.tags.values()))
-                if not pages or max(p.times[0] for p in pages) > (end - sensor.reach) * to_ns(group.period):
+                pages = await history.pages([sensor.tags[tag.name] for tag in sensor.file.spec.tags])
+                if not pages or max(page.times[0] for page in pages) > (end - skew - sensor.reach) * step:
                     continue
-                engine = _wound_back(group, sensor, first)
-                # A step of the clock ends the collection of blocks.
-                if await asyncio.to_thread(_replay, engine, sensor, pages, end) and group.recent is recent:
-                    _catch_up(group, name, engine, recent)
+                rebuild = await asyncio.to_thread(
+                    _without_gap, journal, sensor, pages, range(first, end), skew
+                )
+                if rebuild and sensors.group_of.get(name) is group:
+                    _enter(sensors, sensor, rebuild, group)
                     refilled.append(name)
     except Exception as error:  # Whatever a server sends as history, live estimates go on.
         log.warning("Reading the server's history was cut short (%r).", error)
     finally:
-        group.recent = None
+        group.refilling = set()
     if refilled:
         log.info("Refilled from the server's history: %s.", _listed(refilled))
     if left := [name for name in names if name not in refilled]:
@@ -86,33 +91,28 @@ class _History:
         return pages
 
 
-def _wound_back(group: Group, sensor: Deployment, first: int) -> Engine:
-    """It starts from the live buffers: the history is too short to show a frozen input or an alarm anew."""
-    columns = {tag: column for column, tag in enumerate(sensor.tags)}
-    engine = Engine([Binding(sensor.name, sensor.file, columns, recorded=True)], group.engine.tick)
-    engine.take_buffers([sensor.name], group.engine)
-    engine.shift(first - engine.tick)
-    return engine
+def _without_gap(
+    journal: Journal, sensor: Deployment, pages: list[Page], span: range, skew: int
+) -> Rebuild | None:
+    """The sensor as it was before `span`, run on through the history. None unless that fills its buffers."""
+    subject = sensor.subject._replace(references={})
+    rebuild = Rebuild(journal, [find_origin(journal, subject, span.start)]).run_to(span.start)
+    grid = Grid(sensor.period, len(rebuild.columns), span.start - skew, sensor.file.spec.aggregate == "mean")
+    inputs = (subject.inputs[tag.name] for tag in sensor.file.spec.tags)
+    for series, page in dict(zip(inputs, pages, strict=True)).items():
+        grid.add(np.full(len(page.times), rebuild.columns[series]), *page)
+    while grid.tick < span.stop - skew:
+        block = grid.advance(min(grid.tick + CHUNK, span.stop - skew) - 1)
+        estimates = rebuild.engine.run(dataclasses.replace(block, first=block.first + skew, skew=skew))
+    return rebuild if estimates.quality[-1, 0] != BAD else None
 
 
-def _replay(engine: Engine, sensor: Deployment, pages: list[Page], end: int) -> bool:
-    """Runs the history up to the tick before `end`. True if that has filled the buffers."""
-    grid = Grid(sensor.period, len(pages), engine.tick, means=sensor.file.spec.aggregate == "mean")
-    for column, page in enumerate(pages):
-        grid.add(np.full(len(page.times), column), *page)
-    while grid.tick < end:
-        estimates = engine.run(grid.advance(min(grid.tick + CHUNK, end) - 1))
-    return bool(estimates.quality[-1, 0] != BAD)
-
-
-def _catch_up(group: Group, name: str, engine: Engine, recent: list[Block]) -> None:
-    binding = next(binding for binding in group.engine.bindings if binding.name == name)
-    columns = list(binding.columns.values())
-    for block in recent:
-        means = None if block.means is None else block.means[:, columns]
-        values, doubtful = block.values[:, columns], block.doubtful[:, columns]
-        engine.run(dataclasses.replace(block, values=values, doubtful=doubtful, means=means))
-    group.engine.take_buffers([name], engine)
+def _enter(sensors: Sensors, sensor: Deployment, rebuild: Rebuild, group: Group) -> None:
+    group.engine.skip_to(tick := sensors.next_tick(group.period))
+    rebuild.run_to(tick).engine.skip_to(tick)
+    buffers = rebuild.engine.snapshot(sensor.name).memories["inputs"]
+    entry = sensors.stamp(Refilled(lineage=sensor.lineage, identity=sensor.identity, buffers=buffers))
+    sensors.enact(sensors.journal.append(entry), [sensor])
 
 
 def _listed(names: list[str]) -> str:

@@ -5,8 +5,8 @@ import msgspec
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.references import VERDICTS
 from softgauge_edge.explanation import Explanation
-from softgauge_edge.record.results import WAITING, Result
-from softgauge_edge.record.tallies import Tally, counts
+from softgauge_edge.journal.entries import Ruling
+from softgauge_edge.record.tallies import Tally
 from softgauge_edge.sensor.signed_off import SPANS, figures_of
 from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.service.lookback import Lookback
@@ -14,8 +14,6 @@ from softgauge_edge.status.past import Review, TrendView
 from softgauge_edge.status.retraining import advice, signed_off
 from softgauge_edge.status.snapshot import Health, ReferenceReport
 from softgauge_edge.status.trial import standing
-
-_MEANINGS = VERDICTS | {WAITING: "being matched to the estimate for its time"}
 
 
 class RecordedPast:
@@ -26,14 +24,14 @@ class RecordedPast:
         sensor, results = self._lookback.sensor(name), self._lookback.references(name)
         figures = figures_of(sensor.file.spec)
         health = {span: _health(self._lookback.tally(name, seconds)) for span, seconds in SPANS.items()}
-        scored = [_report(r) for r in results if counts(r) and r.model == sensor.file.id]
+        scored = [_report(r) for r in results if r.trial and r.model == sensor.file.id]
         retrain = advice(figures, sensor.period, health, scored, self._lookback.now // 10**6)
         candidate = None
         if contest := self._lookback.contest(name):
             rival = self._lookback.sensor(name, candidate=True)
             rivals, now = (_health(contest.model), _health(contest.candidate)), self._lookback.latest(rival)
             candidate = standing(rival.name, rival.file, contest.since // 10**6, rivals, contest.errors, now)
-        latest = max(results, key=lambda result: result.received, default=None)
+        latest = max(results, key=lambda result: result.sampled, default=None)
         return Review(
             health | {"signed_off": signed_off(figures)},
             retrain,
@@ -68,15 +66,15 @@ def _health(tally: Tally) -> Health:
     return msgspec.convert(tally, Health, from_attributes=True)
 
 
-def _report(result: Result) -> ReferenceReport:
+def _report(result: Ruling) -> ReferenceReport:
     return ReferenceReport(
         result.sampled // 10**6,
         result.value,
         result.verdict,
-        _MEANINGS.get(result.verdict, result.verdict),
-        result.received // 10**6,
-        result.uncorrected,
-        result.corrected,
+        VERDICTS.get(result.verdict, result.verdict),
+        result.time // 10**6,
+        result.estimate,
+        result.published[0] if result.published else None,
     )
 
 

@@ -1,51 +1,56 @@
 """All the running sensors: ticked on UTC through steps of the clock, and changed between ticks."""
 
+import dataclasses
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeVar
+
+from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.batch import Batch, Channel
-from softgauge_edge.clock import steady, utc_offset
-from softgauge_edge.config import Config
+from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.journal.effects import apply
+from softgauge_edge.journal.entries import Entry
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.timeline import in_ticks, tick_at
 from softgauge_edge.record.recorder import Tape
-from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.service.admission import Admission
+from softgauge_edge.service.clockwork import Clockwork
+from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.group import Group, bind
+from softgauge_edge.service.keeper import Keeper
+from softgauge_edge.service.lineage import assign
 from softgauge_edge.service.rates import rates
 from softgauge_edge.service.recording import tape_for
 from softgauge_edge.service.sampler import Sampler
-from softgauge_edge.service.stores import Stores
-from softgauge_edge.service.succession import admit, catch_up, value_before_restart
 from softgauge_edge.source import SourceSettings
 from softgauge_edge.tags import TagTable
 
 log = logging.getLogger(__name__)
 
-STEP_FORWARD, STEP_BACK = 0.25, 2.0
-"""Seconds. Smaller changes of the clock are only an early or a late tick."""
-
 Plan = dict[float, tuple[list[Deployment], list[Binding], Tape]]
+Kind = TypeVar("Kind", bound=Entry)
 
 
 class Sensors:
-    def __init__(self, table: TagTable, config: Config) -> None:
+    """A change has three steps: `plan`, `build` and `swap`. A start is the first change."""
+
+    def __init__(self, table: TagTable, journal: Journal) -> None:
         self.groups: dict[float, Group] = {}
         self.group_of: dict[str, Group] = {}
         self.ticks = self.missed = 0
-        self.planned = 0
-        """When the latest change began."""
+        self.journal, self.keeper, self._clock = journal, Keeper(journal), Clockwork(journal)
         self._table, self._names = table, dict[tuple[str, str], str]()
         self._samplers: dict[float, Sampler] = {}
-        self._offset = utc_offset()
-        self.stores = Stores(config, lambda: self.now)
 
     @property
     def now(self) -> int:
-        """UTC, as the clock was set at the last tick."""
-        return round(steady() * 1e9) + self._offset
+        return self._clock.now
 
     @property
     def channels(self) -> list[Channel]:
@@ -58,21 +63,56 @@ class Sensors:
     @property
     def due(self) -> float:
         """When `tick` next has work, by the steady clock."""
-        return (min(sampler.due for sampler in self._samplers.values()) - self._offset) / 1e9
+        return (min(sampler.due for sampler in self._samplers.values()) - self._clock.offset) / 1e9
+
+    @property
+    def record_reach(self) -> float:
+        """How many seconds of ticks the record holds before it drops them. None while it is not written."""
+        recorder = self.journal.recorder
+        if not recorder.size or recorder.problem:
+            return 0.0
+        reach = (self.now - recorder.dropped_until) / 1e9
+        return reach if recorder.dropped_until and reach > 0 else math.inf
 
     def running(self, key: tuple[str, str]) -> Deployment | None:
         name = self._names.get(key)
         return self.group_of[name].sensors[name] if name else None
 
+    def models(self, name: str) -> list[Deployment]:
+        """The sensor's own, and any candidate."""
+        names = (each for each in (name, candidate_name(name)) if each in self.group_of)
+        return [self.group_of[each].sensors[each] for each in names]
+
+    def stamp(self, entry: Kind) -> Kind:
+        ticks = {period: group.engine.tick for period, group in self.groups.items()}
+        return replace(entry, time=self.now, skew=self._clock.skew, ticks=ticks)
+
+    def enact(self, entry: Entry, models: Sequence[Deployment]) -> None:
+        """Applies a stamped entry. It must go into the journal before the next tick."""
+        for sensor in models:
+            apply(entry, self.group_of[sensor.name].engine, sensor.name, sensor.identity)
+
+    def save(self, models: Sequence[Deployment]) -> None:
+        for sensor in models:
+            self.keeper.save(self.group_of[sensor.name], sensor.name)
+
     def plan(self, deployments: Sequence[Deployment], others: Collection[str] = ()) -> Plan:
-        """The first step of a change: give every tag a column. `others` are configured, but left out."""
+        """Gives every tag a column. `others` are configured, but left out."""
         self._distribute()
-        self.planned = self.now
+        deployments = assign(self.journal.roles, deployments, others)
+        if not self.groups:
+            self._clock.start(max(to_ns((s.file.spec.hold + 2) * s.period) for s in deployments))
+        # A newcomer inherits from the checkpoint of the model that runs now.
+        succeeded = {sensor.lineage for sensor in deployments if sensor.key not in self._names}
+        if predecessors := [s for s in self.deployments if s.lineage in succeeded and not s.candidate]:
+            self.save(predecessors)
         by_period = defaultdict(list)
-        for sensor in self.stores.lineages.assign(deployments, others):
+        for sensor in deployments:
             by_period[sensor.period].append(sensor)
         self._table.columns([mapping for sensor in deployments for mapping in sensor.mappings])
-        plan = {
+        for period, sampler in self._samplers.items():
+            sampler.adapt(self._table.current(0), self.groups[period].means)
+        return {
             period: (
                 sensors,
                 [bind(sensor, self._table) for sensor in sensors],
@@ -80,52 +120,50 @@ class Sensors:
             )
             for period, sensors in by_period.items()
         }
-        for period, sampler in self._samplers.items():
-            sampler.adapt(self._table.current(0), self.groups[period].means)
-        return plan
 
     def build(self, plan: Plan) -> dict[float, Group]:
         """The slow step, which may run on another thread. A group that is as it was is kept."""
-        groups = {}
+        groups, end = {}, None if self.groups else self.journal.end()
         for period, (sensors, bindings, tape) in plan.items():
             running = self.groups.get(period)
             if running and list(running.sensors.values()) == sensors:
                 groups[period] = running
                 continue
-            groups[period] = group = Group(
-                sensors, bindings, tape, running.engine.tick if running else tick_of(self.now, period)
-            )
-            admit(group, [sensor for sensor in sensors if sensor.key not in self._names], self.stores)
+            admission, stop = None, self.next_tick(period)
+            if newcomers := [sensor.subject for sensor in sensors if sensor.key not in self._names]:
+                tick = stop if end is None else min(tick_of(end, period), stop)
+                admission = Admission(self.journal, newcomers, tick, stop)
+            groups[period] = Group(sensors, bindings, tape, admission)
+        self.advance(groups)
         return groups
 
-    def swap(self, groups: dict[float, Group], record_size: int) -> dict[str, float]:
-        """The last step. A model that was running takes its state along, under whatever name.
+    def advance(self, groups: dict[float, Group]) -> None:
+        """Brings what has been built up to date. It may run on another thread."""
+        for period, group in groups.items():
+            if group.admission:
+                group.admission.advance(self.next_tick(period))
 
-        Returns the step that each change of model would have made in what is published.
-        """
+    def swap(self, groups: dict[float, Group], record_size: int) -> None:
+        """A model that was running takes its state along, under whatever name."""
         self._distribute()
         current = self._table.current(0)
         names = {sensor.key: name for group in groups.values() for name, sensor in group.sensors.items()}
         for key in self._names.keys() - names.keys():
-            self.stores.saved.save(self.group_of[self._names[key]], self._names[key])
+            self.keeper.save(self.group_of[self._names[key]], self._names[key])
         for period, group in groups.items():
             if running := self.groups.get(period):
                 self._samplers[period].adapt(current, group.means)
             else:
                 self._samplers[period] = Sampler(period, self.now, current, group.means)
             if group is not running:
-                tick = running.engine.tick if running else self._samplers[period].tick
-                if group.taught and self.groups:
-                    catch_up(group, self.stores.recorder.record, tick, len(self._table.rows))
-                group.move_to(tick, len(self._table.rows))
-                if running:
-                    self._take_over(running, group)
-        steps = self._succeed(groups.values())
+                staying = {n: self._names[s.key] for n, s in group.sensors.items() if s.key in self._names}
+                group.take_over(running, staying, self.next_tick(period))
+                group.engine.set_skew(in_ticks(self._clock.skew, period))
         self._samplers = {period: self._samplers[period] for period in groups}
         self.groups, self._names = groups, names
         self.group_of = {name: group for group in groups.values() for name in group.sensors}
-        self.stores.recorder.use([group.tape for group in groups.values()], record_size)
-        return steps
+        self.journal.recorder.use([group.tape for group in groups.values()], record_size)
+        self._keep_ahead()
 
     def skip_to_now(self) -> None:
         """Leave out the ticks that have passed."""
@@ -138,17 +176,20 @@ class Sensors:
         self._distribute()
         now = self.now
         for period, group in self.groups.items():
-            sampler = self._samplers[period]
+            sampler, before = self._samplers[period], group.latest
             first = sampler.tick
-            if (block := sampler.advance(now, self._offset)) is None:
+            if (block := sampler.advance(now, self._clock.offset)) is None:
                 continue
+            if skew := in_ticks(self._clock.skew, period):
+                block = dataclasses.replace(block, first=block.first + skew, skew=skew)
+            if stale_below is not None:
+                block = dataclasses.replace(block, doubtful=block.doubtful | (period < stale_below))
             if dark := self._table.dark & group.sources:
                 group.cold |= {name for name, sensor in group.sensors.items() if sensor.sources & dark}
-            batches = group.run(
-                block, None if stale_below is None else period < stale_below, self.stores.recorder
-            )
+            batches = group.run(block, self.journal)
             for batch in batches if group.channels else ():
                 publish(batch)
+            self.keeper.watch(group, before)
             self.ticks += len(batches)
             if missed := sampler.tick - first - len(batches):
                 self.missed += missed
@@ -159,61 +200,31 @@ class Sensors:
         sampling, publishing = rates(self.deployments, source, settings)
         return dict(zip(self._table.columns(list(sampling)), sampling.values(), strict=True)), publishing
 
+    def next_tick(self, period: float) -> int:
+        if sampler := self._samplers.get(period):
+            return sampler.tick + in_ticks(self._clock.skew, period)
+        return tick_at(self.now, self._clock.skew, period)
+
+    def _keep_ahead(self) -> None:
+        """No tick runs twice, though the clock may be a little behind the journal."""
+        for period, group in self.groups.items():
+            if (behind := group.engine.tick - self.next_tick(period)) > 0:
+                self._samplers[period].shift(behind, self.now)
+
     def _distribute(self) -> None:
         samples = self._table.take()
         for sampler in self._samplers.values():
             sampler.add(samples)
 
-    def _succeed(self, groups: Iterable[Group]) -> dict[str, float]:
-        """Each sensor whose model is replaced ramps over from its last value, and stays frozen if it was."""
-        published = {sensor.lineage: sensor for sensor in self.deployments if not sensor.candidate}
-        steps = {}
-        for group, name, sensor in ((each, *item) for each in groups for item in each.sensors.items()):
-            if (old := published.get(sensor.lineage)) is None:
-                last = value_before_restart(sensor, self.stores)
-            elif old.key != sensor.key:
-                before = self.group_of[old.name]
-                group.engine.correctors[name].freeze(before.engine.correctors[old.name].frozen)
-                last = before.value_of(old.name)
-            else:
-                continue
-            if not sensor.candidate and math.isfinite(last):
-                ran = self.running(sensor.key)
-                own = self.group_of[ran.name].value_of(ran.name) if ran else group.taught.get(name, math.nan)
-                group.engine.ramp(name, last, own)
-                if math.isfinite(own):
-                    steps[name] = own - last
-        return steps
-
-    def _take_over(self, running: Group, group: Group) -> None:
-        group.newest, group.laps, group.latest = running.newest, running.laps, running.latest
-        group.restored_until = max(group.restored_until, running.restored_until)
-        was = {name: self._names[s.key] for name, s in group.sensors.items() if s.key in self._names}
-        group.engine.take_over([name for name, old in was.items() if name == old], running.engine)
-        for name, old in was.items():
-            if name != old:
-                group.engine.restore(name, running.engine.snapshot(old))
-            if running.recent is None and old not in running.cold:
-                group.cold.discard(name)
-
     def _follow_clock(self) -> None:
-        """No time passes in a step of the clock, so buffers and corrections move with it."""
-        offset = utc_offset()
-        step, self._offset = (offset - self._offset) / 1e9, offset
-        if -STEP_BACK < step < STEP_FORWARD:
+        before = self._clock.skew
+        restarted = any(group.engine.tick < group.restored_until for group in self.groups.values())
+        if not (step := self._clock.follow(unwatched=restarted)):
             return
-        log.warning(
-            "The clock was set %s by %.1f s. Ticks follow it.", "back" if step < 0 else "on", abs(step)
-        )
+        gap = step + self._clock.skew - before
         for period, group in self.groups.items():
-            ticks = round(step / period)
-            if ticks > 0 and group.engine.tick < group.restored_until:
-                # A machine without a battery starts its clock from where it stopped. The step is then the
-                # time that it was off, and the buffers that were restored are that much older.
+            missed = round(gap / to_ns(period))
+            if missed:
                 group.cold = set(group.sensors)
-            else:
-                group.engine.shift(ticks)
-                group.restored_until += ticks
-            group.laps += ticks < 0
-            group.recent = None
-            self._samplers[period].shift(ticks, self.now)
+            taken_up = in_ticks(before, period) - in_ticks(self._clock.skew, period)
+            self._samplers[period].shift(taken_up + missed, self.now)

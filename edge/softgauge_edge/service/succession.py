@@ -1,91 +1,76 @@
-"""How a model that is not running takes its place in a new group, from its saved state and the record."""
+"""What a new configuration has done to the sensors, as entries of the journal."""
 
-import logging
 import math
+from collections.abc import Mapping
 from contextlib import suppress
 
-import numpy as np
-
 from softgauge_edge.durations import to_ns
-from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
-from softgauge_edge.record.reader import Record
-from softgauge_edge.record.tables import FIELDS
-from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.journal.entries import Change, Ordered, Ramped, Reported, Role
+from softgauge_edge.journal.timeline import tick_at
+from softgauge_edge.record.published import last_published
+from softgauge_edge.service.admission import Given
+from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.group import Group
-from softgauge_edge.service.saved import Saved
-from softgauge_edge.service.stores import Stores
-from softgauge_edge.service.teaching import teach
-
-log = logging.getLogger(__name__)
+from softgauge_edge.service.lineage import changed_roles
+from softgauge_edge.service.sensors import Sensors
 
 RECENT = 120.0
-"""Seconds."""
+"""Seconds. After a longer stop there is no value to ramp from."""
 
 
-def admit(group: Group, newcomers: list[Deployment], stores: Stores) -> None:
-    """It may run on another thread."""
-    record, stop, step = stores.recorder.record, group.engine.tick, to_ns(group.period)
-    recorded = None
-    if newcomers and newcomers[0].recorded:
-        with suppress(InputError):  # The recorder reports a folder that cannot be read.
-            recorded = record.last_time(stop * step)
-    for sensor in newcomers:
-        saved = stores.saved.restore(group, sensor.name)
-        if recorded is None or not _has_missed(sensor, saved, stores, stop, recorded // step):
-            continue
-        try:
-            events = stores.recorder.results.events(sensor.lineage)
-            rerun = teach(record, sensor, saved, events, stop, len(newcomers))
-        except Exception as error:  # Whatever is wrong with the record, the sensor runs.
-            log.warning("Sensor %r cannot catch up from the record (%r).", sensor.name, error)
-            continue
-        group.engine.take_over([sensor.name], rerun.engine)
-        group.taught[sensor.name] = value = float(rerun.last.value[-1, 0]) if rerun.last else math.nan
-        flags = rerun.last.flags[-1, 0] if rerun.last else ()
-        if math.isfinite(value) and not any(flag.startswith("refilling") for flag in flags):
-            group.cold.discard(sensor.name)
-        if (standing := rerun.corrector.standing()).applied:
-            log.info(
-                "Sensor %r has caught up from the record. The correction is %+.4g.",
-                sensor.name,
-                standing.correction,
-            )
+def commit(sensors: Sensors, before: Mapping[str, Group], user: str, note: str) -> None:
+    """After a swap. `before` has the group of each name that was running until then."""
+    journal = sensors.journal
+    for lineage, role in list(changed_roles(journal.roles, sensors.deployments, sensors.now)):
+        old, models, step = (
+            journal.roles.get(lineage),
+            [] if role.retired else sensors.models(role.name),
+            None,
+        )
+        if models and old and not old.retired and old.model.identity != role.model.identity:
+            step = _ramp(sensors, models[0], old, before)
+        change = Change(lineage=lineage, role=role, before=old, step=step, user=user, note=note)
+        journal.append(sensors.stamp(change))
+        sensors.save(models)
+    for group in sensors.groups.values():
+        group.admission = None
 
 
-def _has_missed(sensor: Deployment, saved: Saved | None, stores: Stores, stop: int, recorded: int) -> bool:
-    """Whether the record knows more than its state. After a usual restart it does not."""
-    if not stores.lineages.was_running(sensor):
-        return True
-    if saved is None and (sensor.file.spec.reference or stores.recorder.results.events(sensor.lineage)):
-        return True
-    return stop - recorded <= sensor.file.spec.hold and (saved is None or saved.tick < recorded)
+def _ramp(sensors: Sensors, sensor: Deployment, old: Role, before: Mapping[str, Group]) -> float | None:
+    """The new model ramps over from the last published value. Returns the step that this hides."""
+    group = sensors.group_of[sensor.name]
+    last = before[old.name].given(old.name) if old.name in before else _before_restart(sensors, sensor)
+    if not last or math.isnan(last.value) or _overruled(sensors, sensor, last.time):
+        return None
+    if group.admission and sensor.name in group.admission.origins:
+        own = group.admission.given(sensor.name)
+    else:
+        own = before[candidate_name(old.name)].given(candidate_name(old.name))
+    step = (
+        own.value - last.value if own and abs(own.time - last.time) < to_ns(sensor.period) / 2 else math.nan
+    )
+    if not before:
+        group.engine.skip_to(
+            max(tick_at(sensors.now, sensors.journal.timeline.skew, sensor.period), group.engine.tick)
+        )
+    trusted = last.value + step if last.good else math.nan
+    ramp = sensors.stamp(
+        Ramped(lineage=sensor.lineage, identity=sensor.identity, value=last.value, own=trusted)
+    )
+    sensors.enact(sensors.journal.append(ramp), [sensor])
+    return step if math.isfinite(step) else None
 
 
-def value_before_restart(sensor: Deployment, stores: Stores) -> float:
-    """What another model published a moment ago, if it was replaced by a restart. Otherwise NaN."""
-    entry, now = stores.lineages.entries.get(sensor.lineage), stores.now()
-    if entry and not entry.retired and entry.identity != sensor.identity:
-        start = now - to_ns(max(RECENT, 2 * sensor.period))
-        with suppress(InputError):
-            if found := list(stores.recorder.record.of_sensor("ticks", sensor.lineage, start, now)):
-                return float(found[-1][1].values[FIELDS.index("value"), -1])
-    return math.nan
+def _overruled(sensors: Sensors, sensor: Deployment, time: int) -> bool:
+    """Whether someone has since given an order or a result, after which that value no longer stands."""
+    since = sensors.journal.log.after((time + sensors.journal.timeline.skew) // 1000, sensor.lineage)
+    return any(isinstance(entry, Ordered | Reported) and entry.user for entry in since)
 
 
-def catch_up(group: Group, record: Record, stop: int, width: int) -> None:
-    """Run a new group over the ticks that passed while it was being built."""
-    series, columns = group.tape.layout.series, group.tape.columns
-    averaged = np.array([each.averaged for each in series])
-    tags = {str(at): each for at, each in enumerate(series)}
+def _before_restart(sensors: Sensors, sensor: Deployment) -> Given | None:
     with suppress(InputError):
-        for block in record.blocks(tags, group.period, group.engine.tick, stop):
-            values, means = np.full((2, len(block), width), np.nan)
-            doubtful = np.zeros(values.shape, bool)
-            for table, preferred in ((values, ~averaged), (means, averaged)):
-                table[:, columns] = block.values
-                table[:, columns[preferred]] = block.values[:, preferred]
-            doubtful[:, columns] = block.doubtful
-            last = group.engine.run(Block(block.first, values, doubtful, means)).value[-1]
-            group.taught = {name: float(last[group.tape.places[name]]) for name in group.taught}
-    group.engine.outcomes()
+        last = last_published(sensors.journal.record, sensor.lineage)
+        if last and 0 <= sensors.now - last.time <= to_ns(max(RECENT, 2 * sensor.period)):
+            return Given(last.time, last.value, last.quality == "good")
+    return None

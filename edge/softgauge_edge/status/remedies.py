@@ -9,6 +9,7 @@ BY_REASON = {
     "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",
     "drift": "Check the analyser or the lab. If they were wrong, run `softgauge-edge correction --reset`. "
     "If they are right, run it with --accept, and train again.",
+    "state_lost": "Check its inputs, then enter a result or run `softgauge-edge correction --accept`.",
     "refilling": "Wait: it passes once the lags have filled.",
     "unverified": _LOOK_AT_TAG,
     "outside_envelope": "Check that transmitter and its witnesses. If they are right, run `softgauge-edge "

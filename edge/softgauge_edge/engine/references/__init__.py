@@ -13,13 +13,13 @@ A reference is an analyser's reading, a laboratory's result or a spot check. Its
    enters what is still unexplained in the error budget.
 
 Sensors whose filters have one shape share a `bank` of arrays. An analyser's readings pass through it for all
-of them at once. Occasional results go through the sensor's `corrector`, which keeps a log of them, so that
-one can be amended, withdrawn or slotted in late, and the filter learns again from there.
+of them at once. Occasional results go through the sensor's `corrector` into its `book`, of which the filter's
+state is a function. So one can be amended, withdrawn or slotted in late, and another model can inherit them.
 
 Time that passes without a reference lets the filter's weights wander. That is the sensor's ageing.
 """
 
-from softgauge_edge.engine.references.corrector import WINDOW_COVERAGE, Corrector, Match, Standing
-from softgauge_edge.engine.references.outcomes import VERDICTS, Outcome
+from softgauge_edge.engine.references.corrector import WINDOW_COVERAGE, Corrector, Standing
+from softgauge_edge.engine.references.outcomes import HEEDED, VERDICTS, Outcome
 
-__all__ = ["VERDICTS", "WINDOW_COVERAGE", "Corrector", "Match", "Outcome", "Standing"]
+__all__ = ["HEEDED", "VERDICTS", "WINDOW_COVERAGE", "Corrector", "Outcome", "Standing"]

@@ -8,59 +8,45 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.memory import indices
-from softgauge_edge.engine.references.bias_filter import Records, sample_type, settings_of, state_type, update
-from softgauge_edge.engine.references.corrector import NOT_DUE, Corrector, Waiting
+from softgauge_edge.engine.references.bias_filter import Records, update
+from softgauge_edge.engine.references.book import Result
+from softgauge_edge.engine.references.corrector import Corrector, Waiting
+from softgauge_edge.engine.references.filters import NOT_DUE, Filters
 from softgauge_edge.engine.references.outcomes import Outcome
-from softgauge_edge.engine.references.past import SampleRing
 from softgauge_edge.engine.references.referenced import Referenced
-from softgauge_edge.sensor.schedule import past_depth, schedule_of
 
 _STREAM_VERDICTS = np.array(["applied", "implausible", "input_fault", "unmatched", "frozen"], dtype=object)
 _APPLIED, _IMPLAUSIBLE, _INPUT_FAULT, _UNMATCHED, _FROZEN = range(len(_STREAM_VERDICTS))
 
 
-def is_streamed(sensor: Referenced) -> bool:
-    """Whether the readings of its tag can be learned from with no log."""
-    schedule = schedule_of(sensor.spec)
-    return schedule.kind == "analyser" and schedule.window == 1 and not sensor.model.jit
-
-
-class Bank:
+class Bank(Filters):
     """Arrays have a cell for each member, or are ticks x members."""
 
     def __init__(self, sensors: Sequence[Referenced], first: int, outcomes: deque[Outcome]) -> None:
-        self.tick, self._outcomes = first, outcomes
-        schedules = [schedule_of(sensor.spec) for sensor in sensors]
-        self.owners = indices([sensor.owner for sensor in sensors])
-        self.settings = np.stack([settings_of(s.ageing.correction, s.kind, s.every) for s in schedules])
-        self.size = self.settings["variances"].shape[1]
-        self.states = np.zeros(len(sensors), state_type(self.size))
-        self.corrections = np.zeros(len(sensors))
-        self.due, self.frozen_at = np.full((2, len(sensors)), NOT_DUE)
-        self.learner = sensors[0] if sensors[0].model.jit else None
-        """A just-in-time sensor, which has a bank to itself."""
-        self.kind = sample_type(self.size, len(self.learner.spec.features) if self.learner else 0)
-        self.past = SampleRing(
-            indices([past_depth(sensor.spec, sensor.recorded) for sensor in sensors]), self.kind
-        )
+        super().__init__(sensors, first, outcomes)
         self.correctors = [Corrector(self, member, sensor) for member, sensor in enumerate(sensors)]
-        self._streamed, self._period = is_streamed(sensors[0]), to_ns(sensors[0].spec.period)
+        self._streamed, self._period = sensors[0].streamed, to_ns(sensors[0].spec.period)
         self._members = np.arange(len(sensors))
         self._names = np.array([sensor.name for sensor in sensors], dtype=object)
-        self._delays = indices([schedule.delay for schedule in schedules])
+        self._delays = indices([schedule.delay for schedule in self.schedules])
         self._leads = indices([sensor.spec.lead for sensor in sensors])
-        self._told: list[tuple[int, Outcome, int | None]] = []
         self._stream: tuple[Records, Ints, Ints] | None = None
-        self._running = False
 
-    def tell(self, member: int, time: int, value: float, verdict: str, sample: Records | None = None) -> None:
-        estimate, tick = (None, None) if sample is None else sample[["estimate", "tick"]][0].item()
-        outcome = Outcome(self._names[member], time, value, verdict, estimate)
-        if self._running:
-            self._told.append((member, outcome, tick))
-        else:
-            self._outcomes.append(outcome)
+    def set_skew(self, skew: int) -> None:
+        self.skew = skew
+        for corrector in self.correctors:
+            corrector.redate()
+
+    def enter_standing(self, states: Records, ledger: Ledger) -> None:
+        """Enters the doubts that wait for a result or an order. `states` are from `advance`."""
+        shape = len(ledger.bad), len(self.owners)
+        if np.count_nonzero(self.disputes):
+            disputed = np.broadcast_to(self.disputes > 0, shape)
+            ledger.enter("reference_disagrees", disputed, self.owners, 0, self.disputes, False)
+        if np.count_nonzero(lost := states["heard"] < self.lost_at):
+            ledger.enter("state_lost", np.broadcast_to(lost, shape), self.owners)
 
     def advance(self, samples: Records, heard: bool, estimate_until: Callable[[int], None]) -> Records:
         """Takes the next ticks, and the references that fall due in them. Returns the states at each.
@@ -68,14 +54,14 @@ class Bank:
         `heard` says whether any sample has a reading. A just-in-time sensor's estimates depend on the
         references before them, so `estimate_until` is asked to fill in the samples above a row.
         """
-        first, count, self._running = self.tick, len(samples), True
+        first, count, self.untold = self.tick, len(samples), []
         self.past.open(first, samples)
         flowing = self._flowing(samples) if self._streamed else None
         if heard and not self._streamed:
             for row, member in np.argwhere(samples["reading"] == samples["reading"]).tolist():
                 tick, value = first + row, float(samples["reading"][row, member])
-                due = tick + int(self._delays[member])
-                self.correctors[member].wait(Waiting(due, tick, tick * self._period, value))
+                result = Result(tick, (tick - self.skew) * self._period, value, user=None)
+                self.correctors[member].wait(Waiting(tick + int(self._delays[member]), result))
         settling = defaultdict(list)
         for member in (self.due < first + count).nonzero()[0].tolist():
             dues = {waiting.due for waiting in self.correctors[member].waiting if waiting.due < first + count}
@@ -108,14 +94,15 @@ class Bank:
         """Once the block's samples have what was published, says what became of its references."""
         if self._stream:
             self._tell_stream(*self._stream)
-        for member, outcome, tick in self._told:
-            if tick is not None:
+        for member, outcome in self.untold or ():
+            if outcome.match is not None:
+                tick = int(outcome.match["tick"][0])
                 samples = self.past.at(tick - np.arange(self.correctors[member].schedule.window), member)
                 if (known := np.isfinite(samples["published"])).any() and samples["tick"][-1] <= tick:
                     published, width = (float(samples[f][known].mean()) for f in ("published", "half_width"))
                     outcome = outcome._replace(published=published, half_width=width)
-            self._outcomes.append(outcome)
-        self._told, self._stream, self._running = [], None, False
+            self.outcomes.append(outcome)
+        self.untold, self._stream = None, None
         self.past.close()
 
     def _flowing(self, samples: Records) -> Bools | None:
@@ -129,12 +116,15 @@ class Bank:
         verdicts = np.where(np.isfinite(matched["fault"]), _APPLIED, _INPUT_FAULT)
         verdicts[np.isnan(matched["estimate"])] = _UNMATCHED
         verdicts[:, self.frozen_at != NOT_DUE] = _FROZEN
-        self._stream = matched, verdicts, read * self._period
+        self._stream = matched, verdicts, (read - self.skew) * self._period
         return present & (verdicts == _APPLIED)
 
     def _learn(self, row: int, flowing: Bools) -> None:
         assert self._stream
         matched, verdicts, times = self._stream
+        if np.count_nonzero(returned := self.interim & flowing):
+            for member in np.flatnonzero(returned).tolist():
+                self.correctors[member].resume_stream()
         members = slice(None) if flowing.all() else np.flatnonzero(flowing)
         states = self.states[members]
         update(self.settings[members], states, matched[row, members])
@@ -155,6 +145,5 @@ class Bank:
             _STREAM_VERDICTS[verdicts[rows, members]],
             *(np.where(np.isnan(given["published"]), np.array(None), column) for column in numbers),
         )
-        self._outcomes.extend(
-            map(tuple.__new__, repeat(Outcome), zip(*(c.tolist() for c in columns), strict=True))
-        )
+        fields = zip(*(column.tolist() for column in columns), repeat(None), repeat(None), strict=False)
+        self.outcomes.extend(map(tuple.__new__, repeat(Outcome), fields))

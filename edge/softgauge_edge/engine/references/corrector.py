@@ -1,40 +1,28 @@
-"""One sensor's occasional references: each is matched to the estimate at its sampling time, once."""
+"""One sensor's occasional results: each is matched to the estimate at its sampling time, and booked."""
 
 from bisect import bisect_right, insort
+from collections.abc import Callable
 from operator import attrgetter
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.engine.references.bias_filter import (
-    NEVER,
-    ROBUST,
-    Records,
-    clear_alarm,
-    forecast,
-    prior,
-    update,
-)
+from softgauge_edge.engine.references.bias_filter import NEVER, ROBUST, Records, clear_alarm, forecast, prior
+from softgauge_edge.engine.references.book import LEARNED, Result, accept, learn
+from softgauge_edge.engine.references.filters import NOT_DUE, Filters
+from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
-from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
 
-if TYPE_CHECKING:
-    from softgauge_edge.engine.references.bank import Bank
-
-AMENDABLE = 32
-"""How many of the latest references can be amended, or have an earlier one slotted in before them."""
+AMENDABLE = 100
+"""How many of the latest results can be amended, or have an earlier one slotted in before them."""
 CLOCK_TOLERANCE = 300.0
 WINDOW_COVERAGE = 0.7
 """The share of a composite sample's window that must have estimates."""
 MAX_OFFERS = 1000
-NOT_DUE = -NEVER
 
-Match = Records
-"""What an engine saw at a reference's sampling time. Another engine of the same sensor can take it."""
-
-_DUE, _PLACE = attrgetter("due"), attrgetter("tick", "time")
+_DUE, _PLACE = attrgetter("due"), attrgetter("place")
 
 
 class Standing(NamedTuple):
@@ -51,203 +39,375 @@ class Standing(NamedTuple):
 
 class Waiting(NamedTuple):
     due: int
-    tick: int
-    time: int
-    value: float | None
-    """None withdraws the result of that time."""
-    match: Match | None = None
-
-
-class Entry(NamedTuple):
-    tick: int
-    time: int
-    sample: Records
-    after: Records
+    result: Result
 
 
 class Corrector:
-    """The sensor's state is a row of its bank. Arrays here have one element."""
+    """The sensor's filter is a row of `filters`. Arrays here have one element.
 
-    def __init__(self, bank: "Bank", member: int, sensor: Referenced) -> None:
-        self.bank, self.member, self.sensor = bank, member, sensor
-        self.schedule = schedule_of(sensor.spec)
-        self.settings, self.state = (array[member : member + 1] for array in (bank.settings, bank.states))
+    `now` is the next tick by the clock, where that is later than the engine's.
+    """
+
+    def __init__(self, filters: Filters, member: int, sensor: Referenced) -> None:
+        self.filters, self.member, self.sensor = filters, member, sensor
+        self.schedule = filters.schedules[member]
+        own = slice(member, member + 1)
+        self.settings, self.state = filters.settings[own], filters.states[own]
         self._tolerable = max(sensor.spec.half_width, sensor.spec.budget.worthless) / NORMAL_90
         """A lesser fault counts as noise on the reference, or a dead minor input would silence them all."""
         self.waiting: list[Waiting] = []
-        self.log: list[Entry] = []
-        self.base = self.untaught()
-        """The state before the log's first entry."""
-        self.since = NEVER
-        """References of earlier ticks are no longer taken."""
+        self.book: list[Result] = []
+        self.reset_at = NEVER
+        self.base, self.base_accepted, self.absorbed = self.untaught(), 0.0, NEVER
+        """The filter before the book: it has learned all that was sampled up to the tick `absorbed`."""
         self.state[:] = self.base
 
     @property
     def frozen(self) -> bool:
-        return bool(self.bank.frozen_at[self.member] != NOT_DUE)
+        return bool(self.filters.frozen_at[self.member] != NOT_DUE)
 
     @property
     def in_use(self) -> bool:
-        """The sensor was trained for references, or has had a spot check."""
-        return bool(self.sensor.spec.reference or self.state["taken"][0] or self.waiting or self.frozen)
+        """The sensor was trained for references, has had a spot check, or needs an order."""
+        lost = self.filters.lost_at[self.member] != NEVER
+        return bool(self.sensor.spec.reference or self.state["taken"][0] or self.book or self.frozen or lost)
+
+    @property
+    def wanted(self) -> list[Result]:
+        """The results that are older than the engine's past, and wait for `supply`."""
+        return [result for result in self.book if result.verdict == "waiting"]
 
     def untaught(self) -> Records:
-        return prior(self.settings, self.schedule.ageing.checked, self.schedule.ageing.weights)
-
-    def offer(self, time: int, value: float, match: Match | None = None) -> None:
-        """It takes effect at the next tick. `match` is for a time that is older than the engine's past."""
-        now, tick = self.bank.tick, tick_of(time, self.sensor.spec.period)
-        if tick > now + 1 + CLOCK_TOLERANCE / self.sensor.spec.period:
-            self.bank.tell(self.member, time, value, "future")
-        elif len(self.waiting) >= MAX_OFFERS + self.schedule.delay:
-            self.bank.tell(self.member, time, value, "invalid")
-        else:
-            # An amendment may overtake the result that it amends.
-            self.waiting = [each for each in self.waiting if each.time != time or each.due <= max(now, tick)]
-            self.wait(Waiting(max(now, tick), tick, time, value, match))
-
-    def withdraw(self, time: int) -> None:
-        due = max([self.bank.tick, *(waiting.due for waiting in self.waiting if waiting.time == time)])
-        self.wait(Waiting(due, due, time, None))
-
-    def wait(self, waiting: Waiting) -> None:
-        insort(self.waiting, waiting, key=_DUE)
-        self.bank.due[self.member] = self.waiting[0].due
-
-    def match(self, time: int) -> Match | None:
-        return self._match(tick_of(time, self.sensor.spec.period), self.bank.tick - 1)
-
-    def settle(self, now: int) -> None:
-        """Takes up what has fallen due."""
-        due = bisect_right(self.waiting, now, key=_DUE)
-        for waiting in self.waiting[:due]:
-            verdict, value, sample = self._consider(waiting)
-            self.bank.tell(self.member, waiting.time, value, verdict, sample)
-        del self.waiting[:due]
-        self.bank.due[self.member] = self.waiting[0].due if self.waiting else NOT_DUE
-
-    def settle_past(self) -> None:
-        """Between ticks: takes up withdrawals and the offers whose time has passed."""
-        now = self.bank.tick
-        ready = [w for w in self.waiting if w.due <= now and (w.tick < now or w.value is None)]
-        later = [w for w in self.waiting if not any(w is each for each in ready)]
-        self.waiting = ready[:]
-        self.settle(now)
-        for waiting in later:
-            self.wait(waiting)
-        seen = np.concatenate([*(entry.sample for entry in self.log[-1:]), self.bank.past.of(self.member)])
-        if ready and not self.frozen:
-            latest = seen[np.isfinite(seen["estimate"])][-1:]
-            wanted = forecast(self.settings, self.state, latest).correction[0] if len(latest) else 0.0
-            self.bank.corrections[self.member] = np.clip(
-                wanted, -self.settings["limit"], self.settings["limit"]
-            )[0]
+        checked = self.schedule.ageing.checked
+        checked = None if checked is None else checked + self.filters.skew
+        return prior(self.settings, checked, self.schedule.ageing.weights)
 
     def standing(self) -> Standing:
         state = self.state[0]
-        time, value = (
-            (int(state["time"]), float(state["reading"])) if state["time"] != NEVER else (None, None)
-        )
-        correction, limit = float(self.bank.corrections[self.member]), float(self.settings["limit"][0])
+        heard = state["time"] != NEVER
         return Standing(
-            correction, limit, self.frozen, int(state["taken"]), time, value, bool(state["alarm"])
+            correction=float(self.filters.corrections[self.member]),
+            limit=float(self.settings["limit"][0]),
+            frozen=self.frozen,
+            applied=int(state["taken"]),
+            last_time=int(state["time"]) if heard else None,
+            last_value=float(state["reading"]) if heard else None,
+            alarm=bool(state["alarm"] or self.filters.disputes[self.member]),
         )
 
-    def freeze(self, frozen: bool) -> None:
-        if frozen != self.frozen:
-            self.bank.frozen_at[self.member] = self.bank.tick - 1 if frozen else NOT_DUE
+    def offer(
+        self, time: int, value: float | None, user: str = "", skew: int | None = None, now: int = NEVER
+    ) -> None:
+        """No value withdraws the result of that time. `skew` is as it was then, if it has changed."""
+        period, next_tick = self.sensor.spec.period, self.filters.tick
+        tick = tick_of(time, period) + (self.filters.skew if skew is None else skew)
+        result = Result(tick, time, value, user)
+        if value is not None and tick > max(now, next_tick) + 1 + CLOCK_TOLERANCE / period:
+            self._tell(result, "future")
+        elif len(self.waiting) >= MAX_OFFERS + self.schedule.delay:
+            self._tell(result, "invalid")
+        elif tick < next_tick or value is None:
+            self._admit(time)
+            self._take(result, next_tick - 1)
+            self._refresh()
+        else:
+            self.wait(Waiting(tick, result))
+
+    def wait(self, waiting: Waiting) -> None:
+        insort(self.waiting, waiting, key=_DUE)
+        self.filters.due[self.member] = self.waiting[0].due
+
+    def settle(self, now: int) -> None:
+        """Takes up what has fallen due, in the midst of the tick `now`."""
+        self._take_waiting(lambda waiting: waiting.due <= now, now)
+
+    def supply(self, time: int, sample: Records | None) -> None:
+        """Gives a result the `match` that another engine of the same sensor has found, if any."""
+        self._admit(time)
+        for result in self.book:
+            unmatched = result.verdict == "unmatched" and sample is not None
+            if result.time == time and (result.verdict == "waiting" or unmatched):
+                self._judge(result, sample)
+                self._relearn(result)
+        self._refresh()
+
+    def match(self, tick: int) -> Records | None:
+        """What the engine saw for a result of this tick."""
+        return self._match(tick) if self._remembers(tick, self.filters.tick - 1) else None
+
+    def freeze(self, frozen: bool, now: int = NEVER) -> None:
+        if frozen == self.frozen:
+            return
+        self.filters.frozen_at[self.member] = max(now, self.filters.tick) - 1 if frozen else NOT_DUE
+        if self.sensor.streamed and not frozen:
+            self.book = [result for result in self.book if not result.frozen]
+            self._dispute()
 
     def accept(self) -> None:
-        """Clears the alarm. The correction stays for good, and the filter goes on from it."""
-        state, latest = self.state, self.state["weights"][0]
-        if state["taken"][0]:
-            excursion = latest[-1] if self.bank.past.of(self.member)["excursion"][-1:].any() else 0
-            self.settings["accepted"] = self.bank.corrections[self.member] - excursion
-            latest[:-1] = 0
-        clear_alarm(state)
-        self.log, self.base, self.since = [], state.copy(), max(int(state["tick"][0]), self.since)
+        """The references are right. Their correction stays for good, and the filter goes on from it."""
+        self.book = [result for result in self.book if not result.frozen]
+        if latest := next((each for each in reversed(self.book) if each.value is not None), None):
+            latest.accepted = True
+        self.filters.lost_at[self.member] = NEVER
+        if not self.base["taken"][0]:
+            clear_alarm(self.base)
+        if self.sensor.streamed or not any(result.verdict in LEARNED for result in self.book):
+            accept(self.settings, self.state, self._latest_sample())
+            self._absorb(self.filters.tick - 1 if self.sensor.streamed else self.absorbed)
+        self._relearn()
+        self._refresh()
 
-    def reset(self) -> None:
+    def reset(self, now: int = NEVER) -> None:
         """Forgets the correction. References sampled before now are no longer taken."""
-        self.log, self.base, self.since = [], self.untaught(), self.bank.tick - self.sensor.spec.lead
-        self.state[:], self.settings["accepted"], self.bank.corrections[self.member] = self.base, 0, 0
+        self.forget(max(now, self.filters.tick))
+        self.filters.corrections[self.member], self.filters.lost_at[self.member] = 0, NEVER
+
+    def forget(self, before: int = NEVER) -> None:
+        self.book, self.reset_at = [], before
+        self.state[:], self.settings["accepted"] = self.untaught(), 0
+        self._absorb(NEVER)
         self.sensor.model.forget()
+        self._relearn()
 
-    def relearn(self, log: list[Entry], place: int) -> None:
-        """Takes this log, and runs the filter again from the entry at `place`."""
-        state = log[place - 1].after if place else self.base
-        for at, entry in enumerate(log[place:], place):
-            state = state.copy()
-            update(self.settings, state, entry.sample)
-            if not state["strikes"][0]:
-                state["time"] = entry.time
-            log[at] = entry._replace(after=state)
-        self.state[:], self.log = state, log
+    def lose(self, now: int) -> None:
+        """What was known of the sensor until now is gone, and may have been against it."""
+        self.filters.lost_at[self.member] = now
 
-    def _consider(self, waiting: Waiting) -> tuple[str, float, Records | None]:
-        time, value = waiting.time, waiting.value
-        earlier = next((entry for entry in self.log if entry.time == time), None)
-        former = float(earlier.sample["reading"][0]) if earlier else np.nan
-        if former == value:
-            return "duplicate", former, None
-        if self.frozen:
-            if value is not None and self._possible(value):
-                self._dispute(
-                    value,
-                    waiting.match if waiting.match is not None else self._match(waiting.tick, waiting.due),
-                )
-            return "frozen", former if value is None else value, None
-        self._follow_stream()
-        if value is None:
-            if not earlier or not self.log:
-                return "unknown", former, None
-            self._rewrite(earlier, None)
-            return "withdrawn", former, earlier.sample
-        if not self._possible(value):
-            return "invalid", value, None
-        if waiting.tick - self.sensor.spec.lead < self.since or time == self.base["time"][0]:
-            return "superseded", value, None
+    def redate(self) -> None:
+        """Training ended on a date, which a step of the clock puts at another tick."""
+        if not self.base["taken"][0] and self.base["tick"][0] != (tick := self.untaught()["tick"][0]):
+            self.base["tick"] = tick
+            self._relearn()
 
-        sample = earlier.sample if earlier else waiting.match
-        if sample is None and (sample := self._match(waiting.tick, waiting.due)) is None:
-            return "unmatched", value, None
-        if not sample["allowed"][0]:
-            return "invalid", value, None
-        if sample["fault"][0] > self._tolerable:
-            return "input_fault", value, sample
-        sample = sample.copy()
-        sample["reading"] = value
-        held = self._rewrite(earlier, Entry(int(sample["tick"][0]), time, sample, self.base))
-        return "implausible" if held else "amended" if earlier else "applied", value, sample
+    def resume_stream(self) -> None:
+        """The analyser is back, and the filter goes on from its last reading."""
+        self.state[:], self.filters.interim[self.member] = self.base, False
 
-    def _dispute(self, value: float, sample: Match | None) -> None:
-        """A result that may not correct the estimate can still show it to be wrong."""
-        if sample is not None and self.schedule.kind != "analyser":
-            expected = forecast(self.settings, self.state, sample)
-            gap = np.abs(value - sample["estimate"] - expected.correction)
-            usual = self.state["scale"] * np.sqrt(expected.variance) + sample["fault"]
-            self.state["unexplained"] = gap * (gap > ROBUST * usual)
+    def adopt(self, result: Result) -> None:
+        """Books a result as another model's book has it. Call `relearn` after the last."""
+        if not self.sensor.streamed and result.tick <= self.absorbed:
+            return
+        self._admit(result.time)
+        same = [each for each in self.book if each.time == result.time]
+        self.book = [each for each in self.book if each.place[1:] != result.place[1:]]
+        insort(self.book, result, key=_PLACE)
+        self._seek_match(result, same, self.filters.tick - 1)
+        for each in same:
+            if each.in_library and each.value == result.value:
+                result.in_library = True
+            elif each.in_library and (jit := self.sensor.model.jit):
+                jit.unlearn(each.time)
 
-    def _follow_stream(self) -> None:
-        """An analyser's readings are in no log, so nothing from before the latest can be learned again."""
-        latest = self.log[-1].after if self.log else self.base
-        if self.state["tick"][0] != latest["tick"][0] or self.state["taken"][0] != latest["taken"][0]:
-            self.log, self.base, self.since = [], self.state.copy(), int(self.state["tick"][0])
+    def relearn(self) -> None:
+        self._relearn()
+        self._refresh()
 
-    def _match(self, reading_tick: int, now: int) -> Match | None:
-        past, window = self.bank.past, self.schedule.window
-        tick = reading_tick - self.sensor.spec.lead
-        if tick - window < now - past.depths[self.member]:
-            return None
-        samples = past.at(np.append(np.arange(tick - window, tick) + 1, reading_tick), self.member)
-        allowed, samples = samples["allowed"][-1], samples[:-1]
+    def _admit(self, time: int) -> None:
+        """An amendment may overtake the result that it amends."""
+        self._take_waiting(lambda waiting: waiting.result.time == time, self.filters.tick - 1)
+
+    def _take_waiting(self, ready: Callable[[Waiting], bool], last: int) -> None:
+        taken = [waiting.result for waiting in self.waiting if ready(waiting)]
+        self.waiting = [waiting for waiting in self.waiting if not ready(waiting)]
+        self.filters.due[self.member] = self.waiting[0].due if self.waiting else NOT_DUE
+        for result in taken:
+            self._take(result, last)
+
+    def _take(self, result: Result, last: int) -> None:
+        """`last` is the latest tick that has a sample."""
+        same = [each for each in self.book if each.time == result.time]
+        earlier = next((each for each in same if not each.frozen and each.value is not None), None)
+        if refusal := self._refusal(result, earlier, same):
+            self._tell(result if result.value is not None else earlier or result, refusal, result.user)
+            return
+        if result.value is None and self.frozen and earlier:
+            self.book = [each for each in self.book if not (each.frozen and each.time == result.time)]
+            self._dispute()
+            self._tell(earlier, "frozen", result.user)
+            return
+        result.frozen = self.frozen and result.value is not None
+        result.tick = same[0].tick if same else result.tick
+        replaced = [each for each in same if each.frozen or not result.frozen]
+        self.book = [each for each in self.book if not any(each is old for old in replaced)]
+        if jit := self.sensor.model.jit:
+            for old in replaced:
+                if old.in_library:
+                    jit.unlearn(old.time)
+        insort(self.book, result, key=_PLACE)
+        self._seek_match(result, same, last)
+        self._relearn(result, replaced)
+
+    def _seek_match(self, result: Result, same: list[Result], last: int) -> None:
+        """`same` are the results of its time that were booked before. It may be left waiting."""
+        if result.value is None:
+            result.verdict = "withdrawn"
+        elif known := next((each for each in same if each.sample is not None), None):
+            self._judge(result, known.sample)
+        elif self._remembers(result.tick, last):
+            self._judge(result, self._match(result.tick))
+        elif not self.sensor.recorded:
+            self._judge(result, None)
+
+    def _refusal(self, result: Result, earlier: Result | None, same: list[Result]) -> str | None:
+        """Why it does not enter the book."""
+        if earlier and earlier.value == result.value and len(same) == 1:
+            return "duplicate"
+        if result.value is not None and not self._possible(result.value):
+            return "invalid"
+        if self.frozen and result.user is None and self.schedule.kind == "analyser":
+            return "frozen"
+        closed = result.tick < self.reset_at or any(
+            each.accepted and each.place >= result.place for each in self.book
+        )
+        if not self.sensor.streamed:
+            closed = closed or result.tick <= self.absorbed
+        if result.value is None and (closed or all(each.value is None for each in same)):
+            return "unknown"
+        return "superseded" if closed else None
+
+    def _judge(self, result: Result, sample: Records | None) -> None:
+        """Gives a result its sample, and the verdict that does not depend on other results."""
+        result.sample = sample
+        if sample is None:
+            result.verdict = "unmatched"
+        elif not sample["allowed"][0]:
+            result.verdict = "invalid"
+        elif result.frozen:
+            result.verdict = "frozen"
+        elif self.sensor.streamed and np.isfinite(sample["reading"][0]):
+            result.verdict = "disputed" if self._gap(result) else "checked"
+        elif self.sensor.streamed and result.tick <= self._streamed_until():
+            result.verdict = "superseded"
+        elif sample["fault"][0] > self._tolerable:
+            result.verdict = "input_fault"
+        else:
+            result.verdict = "applied"
+
+    def _relearn(self, changed: Result | None = None, replaced: list[Result] | None = None) -> None:
+        """Folds the book, and tells what became of the result that has `changed` and of any other."""
+        before = [result.verdict for result in self.book]
+        interim = self.filters.interim
+        if self.sensor.streamed and not interim[self.member]:
+            self._absorb(self._streamed_until())
+        first = bisect_right(self.book, self.absorbed, key=attrgetter("tick"))
+        appended = bool(self.book) and changed is self.book[-1] and not replaced
+        if not appended:
+            self.state[:], self.settings["accepted"] = self.base, self.base_accepted
+        for place in range(max(first, len(self.book) - 1) if appended else first, len(self.book)):
+            learn(self.settings, self.state, self.book, place)
+            self._teach_library(self.book[place])
+        interim[self.member] = self.sensor.streamed and first < len(self.book)
+        self._dispute()
+        for result, verdict in zip(self.book, before, strict=True):
+            if result is changed:
+                self._tell_change(result, replaced or [])
+            elif result.verdict != verdict:
+                self._tell(result, result.verdict)
+        self._shorten()
+
+    def _teach_library(self, result: Result) -> None:
+        """What a library has learned from a lying analyser, no alarm could tell from the truth."""
+        if not (jit := self.sensor.model.jit) or result.sample is None or result.value is None:
+            return
+        trusted = result.verdict == "applied" and not (self.state["alarm"][0] or result.sample["fault"][0])
+        if trusted and not result.in_library:
+            jit.learn(result.sample["features"][0], result.value, result.time)
+        elif result.in_library and not trusted:
+            jit.unlearn(result.time)
+        result.in_library = trusted
+
+    def _shorten(self) -> None:
+        """The oldest results pass into the base."""
+        while len(self.book) > AMENDABLE:
+            tick = self.book[0].tick
+            leaving = self.book[: bisect_right(self.book, tick, key=attrgetter("tick"))]
+            if tick > self.absorbed:
+                settings = self.settings.copy()
+                settings["accepted"] = self.base_accepted
+                for place in range(len(leaving)):
+                    learn(settings, self.base, leaving, place)
+                self.base_accepted, self.absorbed = float(settings["accepted"][0]), tick
+            del self.book[: len(leaving)]
+
+    def _streamed_until(self) -> int:
+        """The tick of the analyser's latest reading that the filter has had."""
+        if self.filters.interim[self.member]:
+            return self.absorbed
+        return max(self.absorbed, int(self.state["tick"][0]) + self.sensor.spec.lead)
+
+    def _absorb(self, until: int) -> None:
+        self.base, self.base_accepted = self.state.copy(), float(self.settings["accepted"][0])
+        self.absorbed, self.filters.interim[self.member] = until, False
+
+    def _dispute(self) -> None:
+        """A result that may not correct the estimate can still show it to be wrong, until a later one."""
+        gap = 0.0
+        for result in reversed(self.book):
+            if result.accepted or result.verdict in (*LEARNED, "superseded"):
+                break
+            if result.verdict in ("frozen", "checked", "disputed"):
+                gap = result.gap = self._gap(result)
+                break
+            if gap := result.gap:  # Another model found it, and this one has no estimate to judge by.
+                break
+        self.filters.disputes[self.member] = gap
+
+    def _gap(self, result: Result) -> float:
+        """How far it is from the frozen estimate or from the analyser, if that is more than chance."""
+        assert result.sample is not None and result.value is not None
+        if result.frozen:
+            expected = forecast(self.settings, self.state, result.sample)
+            gap = abs(result.error - expected.correction[0])
+            usual = self.state["scale"][0] * np.sqrt(expected.variance[0]) + result.sample["fault"][0]
+        else:
+            gap = abs(result.value - result.sample["reading"][0])
+            usual = max(self.sensor.spec.half_width / NORMAL_90, np.sqrt(self.settings["noise"][0]))
+        return float(gap) if gap > ROBUST * usual else 0.0
+
+    def _refresh(self) -> None:
+        """Between ticks: the correction as the next tick will have it."""
+        if not self.frozen:
+            wanted = forecast(self.settings, self.state, self._latest_sample()).correction[0]
+            limit = self.settings["limit"][0]
+            self.filters.corrections[self.member] = np.clip(wanted, -limit, limit)
+
+    def _latest_sample(self) -> Records:
+        past = self.filters.past
+        booked = [result.sample for result in self.book[-1:] if result.sample is not None]
+        seen = np.concatenate([*booked, past.of(self.member)])
+        if (known := np.isfinite(seen["estimate"])).any():
+            return seen[known][-1:]
+        usual = past.blank.reshape(1).copy()
+        usual["tick"], usual["h"][0, 0] = self.filters.tick, 1
+        return usual
+
+    def _remembers(self, tick: int, last: int) -> bool:
+        return bool(tick - self.sensor.reach >= last - self.filters.past.depths[self.member])
+
+    def _match(self, tick: int) -> Records | None:
+        past, window = self.filters.past, self.schedule.window
+        estimated = tick - self.sensor.spec.lead
+        samples = past.at(np.arange(estimated - window, estimated) + 1, self.member)
         samples = samples.compress(np.isfinite(samples["estimate"]))
         if len(samples) < WINDOW_COVERAGE * window:
             return None
         match = samples[-1:].copy()
-        for field in ("estimate", "noise", "fault", "excursion", "h", "features") * (window > 1):
-            match[field] = samples[field].mean(axis=0, dtype=np.float64)
-        match["tick"], match["allowed"] = tick, allowed
+        if window > 1:
+            for field in (
+                "estimate",
+                "noise",
+                "fault",
+                "excursion",
+                "h",
+                "features",
+                "published",
+                "half_width",
+            ):
+                match[field] = samples[field].mean(axis=0, dtype=np.float64)
+        recent = past.at(tick - np.arange(self.schedule.every if self.sensor.streamed else 1), self.member)
+        readings = recent["reading"][np.isfinite(recent["reading"])]
+        match["tick"], match["allowed"] = estimated, recent["allowed"][0]
+        match["reading"] = readings[0] if len(readings) and self.sensor.streamed else np.nan
         return match
 
     def _possible(self, value: float) -> bool:
@@ -262,24 +422,22 @@ class Corrector:
             or (ceiling is not None and value >= ceiling)
         )
 
-    def _rewrite(self, old: Entry | None, new: Entry | None) -> bool:
-        """Takes one entry out of the log and puts one in its place in time. True if that is held back."""
-        log = [entry for entry in self.log if entry is not old]
-        changed = new or old
-        assert changed
-        place = bisect_right(log, _PLACE(changed), key=_PLACE)
-        log[place:place] = [new] if new else []
-        self.relearn(log, place)
-        if jit := self.sensor.model.jit:
-            if old:
-                jit.unlearn(old.time)
-            for at, (_, time, sample, after) in enumerate(log[place:], place):
-                # What a library has learned from a lying analyser, no alarm could tell from the truth.
-                if not (after["strikes"][0] or after["alarm"][0] or sample["fault"][0]):
-                    jit.learn(sample["features"][0], float(sample["reading"][0]), time)
-                elif at > place or not new:
-                    jit.unlearn(time)
-        held = bool(new and log[place].after["strikes"][0])
-        if len(log) > AMENDABLE:
-            self.since, _, _, self.base = log.pop(0)
-        return held
+    def _tell_change(self, result: Result, replaced: list[Result]) -> None:
+        former = next((each for each in replaced if each.value is not None), None)
+        if result.value is None and former:
+            self._tell(former, "withdrawn", result.user)
+        elif result.verdict == "applied" and former and not former.frozen:
+            self._tell(result, "amended")
+        else:
+            self._tell(result, result.verdict)
+
+    def _tell(self, result: Result, verdict: str, user: str | None = None) -> None:
+        value = np.nan if result.value is None else result.value
+        user = result.user if user is None else user
+        outcome = Outcome(self.sensor.name, result.time, value, verdict, user=user, match=result.sample)
+        if result.sample is not None:
+            estimate, published, half_width = result.sample[["estimate", "published", "half_width"]][0].item()
+            outcome = outcome._replace(estimate=estimate)
+            if published == published:
+                outcome = outcome._replace(published=published, half_width=half_width)
+        self.filters.tell(self.member, outcome)

@@ -8,8 +8,9 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.memory import LASTING, Memory, indices
+from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire, numbers
+from softgauge_edge.engine.references.held import HeldResults
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.stillness import Stuck
 
@@ -31,14 +32,17 @@ class Intake:
     def __init__(self, memory: Memory, sensors: Sequence[Referenced]) -> None:
         pairs = [(sensor, sensor.spec.reference) for sensor in sensors if sensor.spec.reference]
         self.owners = owners = indices([sensor.owner for sensor, _ in pairs])
+        names = [reference.input.name for _, reference in pairs]
         wires = [Wire(s.owner, r.input, s.columns, s.spec.aggregate == "mean") for s, r in pairs]
         self._readings = Readings(memory, "reference", wires, strict=True)
         self._last = Latch(memory, "reference heard", owners)
-        self._since_ever = Since(memory, f"{LASTING}heard", owners, LONG_AGO)
+        self._since_ever = Since(memory.about(names), "heard", owners, LONG_AGO)
         self._previous = Previous(memory, "reference before", owners)
-        # A live tag shows a slow analyser's last result until the next one replaces it.
         self._stepped = np.array([s.held and r.every > 1 for s, r in pairs], dtype=bool)
-        self._on_change = self._stepped | np.array([r.on_change for _, r in pairs], dtype=bool)
+        self._on_change = np.array([r.on_change for _, r in pairs], dtype=bool)
+        steps = [(s.owner, r.every, s.spec.half_width) for s, r in pairs if s.held and r.every > 1]
+        stepped, every, half_widths = np.array(steps).reshape(-1, 3).T
+        self._results = HeldResults(memory, indices(stepped), indices(every), half_widths)
         self._since_present = Since(memory, "reference present", owners)
         self._since_blind = Since(memory, "reference blind", owners)
         self._blind_before = Previous(memory, "reference blind before", owners)
@@ -50,7 +54,7 @@ class Intake:
         lively = {at: r.liveness for at, (s, r) in enumerate(pairs) if r.liveness and not s.model.jit}
         self._lively = indices(list(lively))
         spans, floors = np.array([(each.span, each.floor) for each in lively.values()]).reshape(-1, 2).T
-        self._stuck = Stuck(memory, owners[self._lively], spans, floors)
+        self._stuck = Stuck(memory, owners[self._lively], [names[at] for at in lively], spans, floors)
 
     def __call__(self, block: Block, sound: Floats) -> Taken:
         """`sound` is every sensor's estimate, or NaN while its inputs are in doubt."""
@@ -60,6 +64,7 @@ class Intake:
         before = self._previous(last)
         fresh = (trusted != before) | ~self._on_change
         if self._stepped.any():
+            fresh[:, self._stepped] = self._results(trusted[:, self._stepped])
             fresh &= ~self._stepped | self._witnessed(reading.present, silent, before)
         stuck = np.zeros(fresh.shape, dtype=bool)
         if len(lively := self._lively):

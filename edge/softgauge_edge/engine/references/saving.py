@@ -1,131 +1,153 @@
-"""A sensor's correction as plain data: for a restart, another engine, or a clock that has stepped."""
+"""A sensor's correction as plain data, for a checkpoint, and what one model inherits of another's."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+from msgspec import Struct
 
 from softgauge_edge.engine.references.bias_filter import NEVER, Records
-from softgauge_edge.engine.references.corrector import NOT_DUE, Corrector, Entry, Waiting
+from softgauge_edge.engine.references.book import Result
+from softgauge_edge.engine.references.corrector import Corrector, Waiting
+from softgauge_edge.engine.references.filters import NOT_DUE
 
-Saved = dict[str, Any]
-
-
-def save(corrector: Corrector) -> Saved:
-    bank, member = corrector.bank, corrector.member
-    return {
-        "state": _fields(corrector.state),
-        "base": _fields(corrector.base),
-        "since": corrector.since,
-        "times": [entry.time for entry in corrector.log],
-        "log": _fields(np.concatenate([np.empty(0, bank.kind), *(entry.sample for entry in corrector.log)])),
-        "waiting": [
-            [*each[:4], None if each.match is None else _fields(each.match)] for each in corrector.waiting
-        ],
-        "past": _fields(bank.past.of(member)),
-        "accepted": float(corrector.settings["accepted"][0]),
-        "correction": float(bank.corrections[member]),
-        "frozen_at": int(bank.frozen_at[member]),
-    }
+Fields = dict[str, bytes]
+"""Records by the names of their fields, so that a field can come or go."""
 
 
-def load(corrector: Corrector, saved: Saved, shift: int = 0) -> None:
-    """`shift` is added to every tick. A past of another layout is forgotten."""
-    bank, member, blank = corrector.bank, corrector.member, corrector.bank.past.blank
+class SavedResult(Struct, array_like=True):
+    tick: int
+    time: int
+    value: float | None
+    user: str | None
+    frozen: bool = False
+    accepted: bool = False
+    gap: float = 0.0
+    verdict: str = "waiting"
+    in_library: bool = False
+    sample: Fields | None = None
+    due: int | None = None
+    """None once it is in the book."""
 
-    def later(tick: Any) -> Any:
-        return tick + shift * ((tick != NEVER) & (tick != NOT_DUE))
 
-    def samples(fields: dict[str, bytes]) -> Records:
-        found = _records(fields, blank)
-        found["tick"] = later(found["tick"])
-        return found
+class SavedCorrection(Struct, kw_only=True):
+    state: Fields
+    base: Fields
+    results: list[SavedResult]
+    past: Fields
+    accepted: float = 0.0
+    base_accepted: float = 0.0
+    absorbed: int = NEVER
+    reset_at: int = NEVER
+    frozen_at: int = NOT_DUE
+    lost_at: int = NEVER
+    correction: float = 0.0
+    dispute: float = 0.0
+    interim: bool = False
 
-    def state(fields: dict[str, bytes]) -> Records:
-        found = _records(fields, corrector.untaught()[0, ...])
-        # Training ended on a date, which no step of the clock moves.
-        if found["tick"][0] != corrector.schedule.ageing.checked:
-            found["tick"], found["heard"] = later(found["tick"]), later(found["heard"])
-        return found
 
-    corrector.settings["accepted"] = saved["accepted"]
-    corrector.base, corrector.since, logged = (
-        state(saved["base"]),
-        later(saved["since"]),
-        samples(saved["log"]),
+_INHERITED = {"tick", "heard", "alarm", "leapt", "scale"}
+_CELLS = {
+    "frozen_at": "frozen_at",
+    "lost_at": "lost_at",
+    "correction": "corrections",
+    "dispute": "disputes",
+    "interim": "interim",
+}
+"""The fields that are a cell of an array of `Filters`."""
+
+
+def save(corrector: Corrector) -> SavedCorrection:
+    filters, member = corrector.filters, corrector.member
+    results = [*((None, result) for result in corrector.book), *corrector.waiting]
+    return SavedCorrection(
+        state=fields_of(corrector.state),
+        base=fields_of(corrector.base),
+        results=[_saved(result, due) for due, result in results],
+        past=fields_of(filters.past.of(member)),
+        accepted=float(corrector.settings["accepted"][0]),
+        base_accepted=corrector.base_accepted,
+        absorbed=corrector.absorbed,
+        reset_at=corrector.reset_at,
+        **{field: getattr(filters, array)[member].item() for field, array in _CELLS.items()},
     )
-    entries = enumerate(saved["times"])
-    corrector.relearn(
-        [Entry(int(logged["tick"][at]), time, logged[at : at + 1], logged) for at, time in entries], 0
-    )
-    if "state" in saved:
-        corrector.state[:] = state(saved["state"])
-    corrector.waiting, bank.due[member] = [], NOT_DUE
-    for due, tick, time, value, match in saved["waiting"]:
-        corrector.wait(Waiting(due + shift, tick + shift, time, value, samples(match) if match else None))
-    try:
-        bank.past.replace(member, samples(saved["past"]))
-    except ValueError:
-        bank.past.replace(member, logged[:0])
-    bank.corrections[member], bank.frozen_at[member] = saved["correction"], later(saved["frozen_at"])
+
+
+def load(corrector: Corrector, saved: SavedCorrection) -> None:
+    """Takes up the state of the same model."""
+    filters, member, blank = corrector.filters, corrector.member, corrector.untaught()[0, ...]
+    corrector.state[:], corrector.base = (records_of(each, blank) for each in (saved.state, saved.base))
+    corrector.settings["accepted"], corrector.base_accepted = saved.accepted, saved.base_accepted
+    corrector.absorbed, corrector.reset_at = saved.absorbed, saved.reset_at
+    for field, array in _CELLS.items():
+        getattr(filters, array)[member] = getattr(saved, field)
+    corrector.book, corrector.waiting, filters.due[member] = [], [], NOT_DUE
+    for each in saved.results:
+        sample = records_of(each.sample, filters.past.blank) if each.sample else None
+        result = replace(_unmatched(each), sample=sample, verdict=each.verdict, in_library=each.in_library)
+        if each.due is None:
+            corrector.book.append(result)
+        else:
+            corrector.wait(Waiting(each.due, result))
+    filters.past.replace(member, records_of(saved.past, filters.past.blank))
+    corrector.redate()
 
 
 def hand_over(giver: Corrector, taker: Corrector) -> None:
-    """As `load` after `save`, but with nothing to learn again."""
-    taker.log, taker.base, taker.since, taker.waiting = giver.log, giver.base, giver.since, giver.waiting
+    """As `load` after `save`, and quick enough for thousands between two ticks."""
+    for name in ("book", "waiting", "base", "base_accepted", "absorbed", "reset_at"):
+        setattr(taker, name, getattr(giver, name))
     taker.state[:], taker.settings["accepted"] = giver.state, giver.settings["accepted"]
-    for array in ("due", "frozen_at", "corrections"):
-        getattr(taker.bank, array)[taker.member] = getattr(giver.bank, array)[giver.member]
-    taker.bank.past.replace(taker.member, giver.bank.past.of(giver.member))
+    for array in (*_CELLS.values(), "due"):
+        getattr(taker.filters, array)[taker.member] = getattr(giver.filters, array)[giver.member]
+    taker.filters.past.replace(taker.member, giver.filters.past.of(giver.member))
 
 
-def from_format_1(old: Saved, corrector: Corrector) -> Saved:
-    """Its filter had no weight for excursions. Its past was a ring of estimate, allowed, h and features."""
-    bank = corrector.bank
-    size, base = bank.size - 1, corrector.untaught()
-    tick, weights, covariance, scale, innovation, strikes, _, ewma = old["base"]
-    base["weights"][0, :size], base["covariance"][0, :size, :size] = weights, covariance
-    base["tick"], base["scale"], base["ewma"], base["innovation"] = tick, scale, ewma, innovation
-    base["strikes"] = strikes
-    base["taken"] = max(old["applied"] - len(old["log"]), 0)
-    base["heard"] = tick if base["taken"][0] else NEVER
+def inherit(corrector: Corrector, saved: SavedCorrection, ratio: float) -> None:
+    """Adds what is the target's, from another model whose period is `ratio` times as long.
 
-    def samples(ticks: Any, estimates: Any, h: Any) -> Records:
-        made = bank.past.blank.reshape(1).repeat(len(ticks))
-        made["tick"], made["estimate"], made["h"], made["features"] = ticks, estimates, 1, np.nan
-        made["h"][:, :size] = np.reshape(h, (-1, size))
-        return made
+    That is the results, the orders, and an alarm that this model has not seen the evidence for.
+    """
+    filters, member = corrector.filters, corrector.member
 
-    ticks, times, values, estimates, h = zip(*old["log"], strict=True) if old["log"] else [()] * 5
-    log = samples(ticks, estimates, h)
-    log["reading"] = values
-    now, origin, data = old["past"]
-    cells, width = np.frombuffer(data, "<f8"), 2 + size + bank.kind["features"].shape[0]
-    rows = cells.reshape(-1, width) if len(cells) % width == 0 else np.empty((0, width))
-    kept = np.arange(now - len(rows), now)
-    rows = rows[(kept - origin) % max(len(rows), 1)]
-    past = samples(kept, rows[:, 0], np.nan_to_num(rows[:, 2 : 2 + size]))
-    past["allowed"], past["features"] = rows[:, 1] != 0, rows[:, 2 + size :]
-    return {
-        "base": _fields(base),
-        "since": tick,
-        "times": times,
-        "log": _fields(log),
-        "waiting": [[*waiting, None] for waiting in old["waiting"]],
-        "past": _fields(past),
-        "accepted": 0.0,
-        "correction": old["correction"],
-        "frozen_at": NOT_DUE if old["frozen_at"] is None else old["frozen_at"],
-    }
+    def own(tick: int) -> int:
+        return tick if tick in (NEVER, NOT_DUE) else int(np.ceil(tick * ratio))
+
+    if own(saved.reset_at) > corrector.reset_at:
+        corrector.forget(own(saved.reset_at))
+    filters.frozen_at[member], filters.lost_at[member] = own(saved.frozen_at), own(saved.lost_at)
+    for each in saved.results:
+        # A model learns frequent readings from the ticks that it replays.
+        if each.user is not None or not corrector.schedule.frequent:
+            corrector.adopt(replace(_unmatched(each), tick=own(each.tick)))
+    latches = {name: saved.state[name] for name in saved.state.keys() & _INHERITED}
+    theirs = records_of(latches, corrector.untaught()[0, ...])[0]
+    unseen = corrector.state["heard"][0] < own(theirs["heard"]) or theirs["heard"] == NEVER
+    if unseen and theirs["alarm"]:
+        for field in ("alarm", "leapt"):
+            corrector.base[field] = corrector.state[field] = theirs[field]
+    if unseen and corrector.sensor.streamed:
+        corrector.state["scale"] = np.maximum(corrector.state["scale"], theirs["scale"])
+    corrector.relearn()
 
 
-def _fields(records: Records) -> dict[str, bytes]:
+def fields_of(records: Records) -> Fields:
     return {name: records[name].tobytes() for name in records.dtype.names or ()}
 
 
-def _records(fields: dict[str, bytes], blank: Records) -> Records:
+def records_of(fields: Fields, blank: Records) -> Records:
     """A field that was not saved is as in `blank`."""
-    records = blank.reshape(1).repeat(len(fields["tick"]) // 8)
+    records = blank.reshape(1).repeat(len(fields["tick"]) // 8 if fields else 1)
     for name in fields.keys() & set(records.dtype.names or ()):
         column = records[name]
         column[...] = np.frombuffer(fields[name], column.dtype).reshape(column.shape)
     return records
+
+
+def _saved(result: Result, due: int | None) -> SavedResult:
+    told = result.tick, result.time, result.value, result.user, result.frozen, result.accepted, result.gap
+    sample = None if result.sample is None else fields_of(result.sample)
+    return SavedResult(*told, result.verdict, result.in_library, sample, due)
+
+
+def _unmatched(saved: SavedResult) -> Result:
+    return Result(saved.tick, saved.time, saved.value, saved.user, saved.frozen, saved.accepted, saved.gap)

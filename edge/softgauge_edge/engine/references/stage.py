@@ -16,9 +16,9 @@ from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.outputs import Outputs
 from softgauge_edge.engine.quality import CODES, Reasons
 from softgauge_edge.engine.readings import numbers
-from softgauge_edge.engine.references.bank import Bank, is_streamed
+from softgauge_edge.engine.references.bank import Bank
 from softgauge_edge.engine.references.bias_filter import Records, beyond_accepted, forecast
-from softgauge_edge.engine.references.corrector import NOT_DUE
+from softgauge_edge.engine.references.filters import NOT_DUE
 from softgauge_edge.engine.references.intake import Intake, Taken
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
@@ -50,7 +50,7 @@ class References:
         self.sizes = [len(schedule.ageing.correction.variances) for schedule in schedules]
         shapes = defaultdict(list)
         for sensor, size in zip(sensors, self.sizes, strict=True):
-            shapes[size, is_streamed(sensor), sensor.model.jit and sensor.owner + 1].append(sensor)
+            shapes[size, sensor.streamed, sensor.model.jit and sensor.owner + 1].append(sensor)
         self.banks = [Bank(members, first, self.outcomes) for members in shapes.values()]
         self.correctors = {c.sensor.name: c for bank in self.banks for c in bank.correctors}
         self._intake = Intake(self.memory, sensors)
@@ -108,6 +108,7 @@ class References:
                 _describe(samples, bank, outputs, slice(None))
             states = bank.advance(samples, bool(taken), partial(_estimate_until, samples, bank, outputs))
             self._forecast(bank, states, samples, taken, prepared, corrected, ledger)
+            bank.enter_standing(states, ledger)
             self._samples.append(samples)
         return corrected
 
@@ -116,12 +117,6 @@ class References:
             samples["published"] = published.take(bank.owners, axis=1)
             samples["half_width"] = half_width.take(bank.owners, axis=1)
             bank.close()
-
-    def skip_to(self, tick: int) -> None:
-        """Over a gap too long for the intake to remember."""
-        self.memory.forget()
-        for bank in self.banks:
-            bank.tick = tick
 
     def _take(self, block: Block, doubts: InputDoubts, estimates: Floats) -> Taken:
         """With a column for every sensor."""

@@ -1,0 +1,106 @@
+"""The book of a target's occasional results, and the fold that makes a correction of it.
+
+The book is in order of sampling time, and the filter's state is a function of the book alone. So it does not
+matter when a result came, or what it has replaced.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from softgauge_edge.engine.references.bias_filter import Records, clear_alarm, forecast, update
+
+LEARNED = ("applied", "confirmed", "implausible", "refuted")
+"""The verdicts on the results that pass through the filter."""
+
+
+@dataclass(slots=True)
+class Result:
+    """All but the last three fields are the target's, and pass from one model to the next."""
+
+    tick: int
+    time: int
+    value: float | None
+    """None once it is withdrawn."""
+    user: str | None
+    """As in `Outcome`."""
+    frozen: bool = False
+    """It came while the correction was frozen."""
+    accepted: bool = False
+    """The engineer has accepted the results up to this one."""
+    gap: float = 0.0
+    """By how much it contradicts an estimate that it may not correct."""
+    sample: Records | None = None
+    """What the engine saw at the sampling time. Its `reading` is the analyser's, if one was working."""
+    verdict: str = "waiting"
+    in_library: bool = False
+
+    @property
+    def place(self) -> tuple[int, int, bool]:
+        return self.tick, self.time, self.frozen
+
+    @property
+    def error(self) -> float:
+        assert self.sample is not None and self.value is not None
+        return self.value - float(self.sample["estimate"][0])
+
+    def as_reference(self) -> Records:
+        assert self.sample is not None
+        reference = self.sample.copy()
+        reference["reading"] = self.value
+        return reference
+
+
+def learn(settings: Records, state: Records, book: list[Result], place: int) -> None:
+    """Passes the result at `place` through the filter, and judges it and any that were held back."""
+    result = book[place]
+    if result.verdict not in LEARNED and not result.accepted:
+        return
+    if result.verdict in LEARNED:
+        reference = result.as_reference()
+        held = _held_before(book, place) if state["strikes"][0] else []
+        expected = forecast(settings, state, reference).correction[0] if held else 0.0
+        update(settings, state, reference)
+        if state["strikes"][0]:
+            result.verdict = "implausible"
+        else:
+            result.verdict, state["time"] = "applied", result.time
+            for earlier in held:
+                agrees = abs(result.error - earlier.error) < abs(result.error - expected)
+                earlier.verdict = "confirmed" if agrees else "refuted"
+    if result.accepted:
+        _accept_until(settings, state, book, place)
+
+
+def accept(settings: Records, state: Records, sample: Records) -> None:
+    """Makes the correction at this sample a lasting one, and clears all that stood against it."""
+    if state["taken"][0]:
+        calm = sample.copy()
+        calm["excursion"] = 0
+        wanted = forecast(settings, state, calm).correction
+        settings["accepted"] = np.clip(wanted, -settings["limit"], settings["limit"])
+        state["weights"][0, :-1] = 0
+    clear_alarm(state)
+
+
+def _accept_until(settings: Records, state: Records, book: list[Result], place: int) -> None:
+    latest = next((each for each in reversed(book[: place + 1]) if each.verdict in LEARNED), None)
+    if latest is None:
+        return
+    reference = latest.as_reference()
+    # The engineer's word confirms a result that is held back, as often as the filter asks.
+    for _ in range(int(settings["confirmations"][0]) + 1):
+        if state["strikes"][0]:
+            update(settings, state, reference)
+            latest.verdict, state["time"] = "confirmed", latest.time
+    accept(settings, state, reference)
+
+
+def _held_before(book: list[Result], place: int) -> list[Result]:
+    held = []
+    for earlier in reversed(book[:place]):
+        if earlier.verdict == "implausible":
+            held.append(earlier)
+        elif earlier.verdict in LEARNED:
+            break
+    return held

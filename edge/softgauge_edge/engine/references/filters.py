@@ -1,0 +1,50 @@
+"""The bias filters of the sensors that have one shape, as arrays with a cell for each."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import numpy as np
+
+from softgauge_edge.engine.memory import indices
+from softgauge_edge.engine.references.bias_filter import NEVER, sample_type, settings_of, state_type
+from softgauge_edge.engine.references.outcomes import Outcome
+from softgauge_edge.engine.references.past import SampleRing
+from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.sensor.schedule import past_depth, schedule_of
+
+NOT_DUE = -NEVER
+
+
+class Filters:
+    """A `Bank` advances them together, and each sensor's `Corrector` works on its own cells."""
+
+    def __init__(self, sensors: Sequence[Referenced], first: int, outcomes: deque[Outcome]) -> None:
+        self.tick, self.outcomes = first, outcomes
+        self.skew = 0
+        """As `Block.skew`."""
+        self.schedules = schedules = [schedule_of(sensor.spec) for sensor in sensors]
+        self.owners = indices([sensor.owner for sensor in sensors])
+        self.settings = np.stack([settings_of(s.ageing.correction, s.kind, s.every) for s in schedules])
+        self.size = self.settings["variances"].shape[1]
+        self.states = np.zeros(len(sensors), state_type(self.size))
+        self.corrections = np.zeros(len(sensors))
+        self.due, self.frozen_at = np.full((2, len(sensors)), NOT_DUE)
+        self.disputes = np.zeros(len(sensors))
+        """How far the latest result is from the estimate, if it contradicts it and may not correct it."""
+        self.lost_at = np.full(len(sensors), NEVER)
+        """When the sensor was found to have lost its state."""
+        self.interim = np.zeros(len(sensors), dtype=bool)
+        """Results stand in for the analyser, and will be dropped when it returns."""
+        self.learner = sensors[0] if sensors[0].model.jit else None
+        """A just-in-time sensor, which has a bank to itself."""
+        self.kind = sample_type(self.size, len(self.learner.spec.features) if self.learner else 0)
+        depths = [past_depth(s.spec, s.recorded) + (s.reach if s.matching else 0) for s in sensors]
+        self.past = SampleRing(indices(depths), self.kind)
+        self.untold: list[tuple[int, Outcome]] | None = None
+        """While a block runs: each member's outcomes, which wait for what is published."""
+
+    def tell(self, member: int, outcome: Outcome) -> None:
+        if self.untold is None:
+            self.outcomes.append(outcome)
+        else:
+            self.untold.append((member, outcome))

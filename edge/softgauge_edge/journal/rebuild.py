@@ -1,0 +1,192 @@
+"""The one way by which a sensor gets its state: from a checkpoint, and the journal after it."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.core import Binding, Engine, Estimates
+from softgauge_edge.engine.grid import Block, tick_of
+from softgauge_edge.engine.settling import settling_ticks, watching_ticks
+from softgauge_edge.journal.checkpoints import Checkpoint
+from softgauge_edge.journal.effects import apply, tick_for
+from softgauge_edge.journal.entries import Run
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.record.tables import Series
+from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sensor.schedule import schedule_of
+from softgauge_edge.sensor.tags import source_tags
+
+FREQUENT_TICKS, FREQUENT_REFERENCES = 1000, 20
+"""Of frequent references, a new model learns from whichever is the longer."""
+LONGEST_WARM_UP = 250_000
+
+
+class Subject(NamedTuple):
+    """One model of one sensor, and where the record has its tags."""
+
+    name: str
+    lineage: str
+    run: Run
+    file: SensorFile
+    inputs: Mapping[str, Series]
+    references: Mapping[str, Series]
+    recorded: bool
+
+
+class Origin(NamedTuple):
+    """Where a subject's replay begins."""
+
+    subject: Subject
+    tick: int
+    own: Checkpoint | None
+    """Of this model. If it is from before `tick`, its correction alone is taken."""
+    predecessors: Sequence[Checkpoint] = ()
+    """Of the models that were published meanwhile, oldest first."""
+
+
+class _Step(NamedTuple):
+    tick: int
+    entry: int
+    take: Callable[[], None]
+
+
+def warm_up_ticks(subject: Subject) -> int:
+    """How much of the record a model needs to fill its buffers and learn from an analyser."""
+    spec, schedule = subject.file.spec, schedule_of(subject.file.spec)
+    if not subject.recorded:
+        return 0
+    ticks = settling_ticks(spec) + watching_ticks(spec)
+    if schedule.frequent:
+        ticks += max(FREQUENT_TICKS, FREQUENT_REFERENCES * schedule.every + schedule.delay + spec.lead)
+    return min(ticks, LONGEST_WARM_UP)
+
+
+def find_origin(journal: Journal, subject: Subject, tick: int, latest: bool = False) -> Origin:
+    """For a state that is sound from `tick` on, or with `latest` from the newest checkpoint on."""
+    lineage, identity, period = subject.lineage, subject.run.identity, subject.file.spec.period
+    checkpoints, until = journal.checkpoints, math.inf if latest else tick * to_ns(period)
+    own, published = checkpoints.latest(lineage, until, identity), checkpoints.latest(lineage, until)
+    if own and (not published or identity in published.role.runs):
+        return Origin(subject, own.state.tick, own)
+    start = tick - warm_up_ticks(subject)
+    if not published:
+        return Origin(subject, start, None)
+    if not subject.recorded:
+        return Origin(subject, tick_of(published.position, period), own, [published])
+    earlier = (
+        checkpoints.latest(lineage, start * to_ns(period)) or checkpoints.earliest(lineage, 0) or published
+    )
+    start = min(start, tick_of(earlier.position, period))
+    if own and own.state.tick >= start:
+        return Origin(subject, own.state.tick, own, [published])
+    return Origin(subject, start, own, [earlier, published])
+
+
+class Rebuild:
+    """Subjects of one period, in an engine of their own. It is slow work, for a thread."""
+
+    def __init__(
+        self, journal: Journal, origins: Sequence[Origin], matching: bool = False, after: int = 0
+    ) -> None:
+        """Entries up to the id `after` are left out."""
+        self._journal, self.subjects = journal, [origin.subject for origin in origins]
+        self._period = self.subjects[0].file.spec.period
+        self.columns: dict[Series, int] = {}
+        bindings = [self._bind(subject, matching) for subject in self.subjects]
+        self.engine = Engine(bindings, min(origin.tick for origin in origins))
+        self.last: Estimates | None = None
+        self.skew = 0
+        """These two are of the latest ticks that have been run."""
+        self._seen = {origin.subject.name: after for origin in origins}
+        self._reached = {origin.subject.name: origin.tick for origin in origins}
+        """For each subject, its latest entry and the tick of that."""
+        self._steps = [step for origin in origins for step in self._beginning(origin)]
+
+    def replay(self, stop: int) -> Iterator[Estimates]:
+        """Goes through the journal as far as it reaches before this tick."""
+        self._read_entries()
+        for block in self.blocks(stop):
+            while len(block):
+                self._take_steps(block.first)
+                rows = self._steps[0].tick - block.first if self._steps else len(block)
+                self.last, self.skew = self.engine.run(block.part(0, rows)), block.skew
+                yield self.last
+                block = block.part(rows, len(block))
+        self._take_steps(stop)
+        self.engine.outcomes()
+
+    def run_to(self, stop: int) -> "Rebuild":
+        for _ in self.replay(stop):
+            self.engine.outcomes()
+        return self
+
+    def catch_up(self, stop: int) -> None:
+        """Between two ticks: takes the rest, with any entry whose ticks were lost in a kill."""
+        self.run_to(stop)._take_steps(math.inf)
+        self.engine.outcomes()
+
+    def blocks(self, stop: int) -> Iterator[Block]:
+        return self._journal.record.blocks(list(self.columns), self._period, self.engine.tick, stop)
+
+    def _bind(self, subject: Subject, matching: bool) -> Binding:
+        inputs, references = (
+            {tag: self.columns.setdefault(series, len(self.columns)) for tag, series in tags.items()}
+            for tags in (subject.inputs, subject.references)
+        )
+        return Binding(subject.name, subject.file, inputs, references, True, subject.recorded, matching)
+
+    def _beginning(self, origin: Origin) -> Iterator[_Step]:
+        subject, own = origin.subject, origin.own
+        whole = own is not None and own.state.tick == origin.tick
+        first = own if whole or not origin.predecessors else origin.predecessors[0]
+        if first:
+            self._seen[subject.name] = first.entry
+        yield _Step(origin.tick, 0, partial(self._begin, origin))
+        for checkpoint in origin.predecessors:
+            tick = tick_of(checkpoint.position, self._period)
+            if tick >= origin.tick or checkpoint is first:
+                void = _remapped(subject, checkpoint) if checkpoint is first else None
+                inherit = partial(self.engine.inherit, subject.name, checkpoint.state, void)
+                yield _Step(max(tick, origin.tick), checkpoint.entry, inherit)
+
+    def _begin(self, origin: Origin) -> None:
+        """Other subjects may have begun sooner, and what this one has made of those ticks is dropped."""
+        name, own = origin.subject.name, origin.own
+        self.engine.skip_to(max(origin.tick, self.engine.tick))
+        if not own:
+            self.engine.correctors[name].forget()
+            return
+        state = own.state
+        if state.tick != self.engine.tick:
+            state = replace(state, tick=self.engine.tick, memories={})
+        self.engine.restore(name, state)
+
+    def _read_entries(self) -> None:
+        """A subject takes its entries in their order, and none before its beginning."""
+        for subject in self.subjects:
+            name, tick = subject.name, self._reached[subject.name]
+            for entry in self._journal.log.after(self._seen[name], subject.lineage):
+                tick, self._seen[name] = max(tick, tick_for(entry, self._period)), entry.id
+                self._steps.append(
+                    _Step(tick, entry.id, partial(apply, entry, self.engine, name, subject.run.identity))
+                )
+            self._reached[name] = tick
+        self._steps.sort(key=lambda step: step[:2])
+
+    def _take_steps(self, until: float) -> None:
+        while self._steps and self._steps[0].tick <= until:
+            self._steps.pop(0).take()
+
+
+def _remapped(subject: Subject, checkpoint: Checkpoint) -> set[str]:
+    """The tags and inputs that were read elsewhere then. What was known of them is of another transmitter."""
+    then, spec = checkpoint.role.runs[checkpoint.identity].origins, subject.file.spec
+    tags = {tag for tag, origin in subject.run.origins.items() if then.get(tag, origin) != origin}
+    inputs = [*spec.inputs, *([spec.reference.input] if spec.reference else [])]
+    return tags | {
+        each.name for each in inputs for probe in each.probes if not tags.isdisjoint(source_tags(probe))
+    }

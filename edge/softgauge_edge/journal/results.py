@@ -1,0 +1,49 @@
+"""A sensor's occasional results as they now stand: a view of the journal's rulings."""
+
+from softgauge_edge.engine.references import HEEDED
+from softgauge_edge.journal.entries import Reported, Ruling
+from softgauge_edge.journal.log import Log
+
+KEPT = 2000
+"""The latest rulings of each sensor that the status page goes by."""
+_REFUSALS = ("invalid", "future", "frozen", "superseded")
+"""An amendment that meets one of these leaves the result as it was."""
+
+
+def standing(rulings: list[Ruling], model: str | None = None) -> list[Ruling]:
+    """The last word on each result, by sampling time: of one model, or of whichever was published."""
+    found: dict[int, Ruling] = {}
+    for each in rulings:
+        if each.inherited or (each.model != model if model else each.candidate):
+            continue
+        earlier = found.get(each.sampled)
+        if not earlier or earlier.verdict not in HEEDED or each.verdict not in _REFUSALS:
+            found[each.sampled] = each
+    return [ruling for _, ruling in sorted(found.items())]
+
+
+def is_repeated(log: Log, lineage: str, sampled: int, value: float) -> bool:
+    """Whether a node or a broker has sent this before. It then undoes no amendment by hand."""
+    earlier = log.of(Reported, lineage=lineage, place=sampled)
+    sent = [result.value for result in earlier if not result.user]
+    return bool(sent) and (sent[-1] == value or (bool(earlier[-1].user) and value in sent))
+
+
+class Results:
+    """For any thread."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._read: dict[str, tuple[int, int, list[Ruling]]] = {}
+
+    def of(self, lineage: str, model: str | None = None) -> list[Ruling]:
+        version = self._log.versions[lineage]
+        read, last, rulings = self._read.get(lineage, (-1, 0, []))
+        if read != version:
+            keys = self._log.shelf.find(last, lineage=lineage, kind=Ruling.__name__)[-KEPT:]
+            rulings = [*rulings, *filter(None, map(self._log.shelf.read, keys))][-KEPT:]
+            self._read[lineage] = version, keys[-1].id if keys else last, rulings
+        return standing(rulings, model)
+
+    def heeded(self, lineage: str, model: str | None = None) -> list[Ruling]:
+        return [result for result in self.of(lineage, model) if result.verdict in HEEDED]

@@ -1,0 +1,143 @@
+"""Models that are not running yet, rebuilt from the journal and made ready to join a group."""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from softgauge_edge.clock import steady
+from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.quality import GOOD
+from softgauge_edge.errors import InputError
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.rebuild import Origin, Rebuild, Subject, find_origin, warm_up_ticks
+from softgauge_edge.journal.recall import recall
+from softgauge_edge.record.published import Published, last_published
+
+log = logging.getLogger(__name__)
+
+TOGETHER = 8192
+"""Ticks. Models that begin about as far back share an engine, which is many times quicker."""
+LONGEST_REPLAY = 20_000
+"""Ticks, for a sensor whose checkpoints are lost or very old."""
+MATCHING, MATCHED_AT_LEAST = 5.0, 2
+"""Seconds for matching inherited results, newest first, and how many a model gets in any case.
+
+The rest are matched once it runs."""
+
+
+class Given(NamedTuple):
+    """A model's estimate at the last tick that it has been through."""
+
+    time: int
+    value: float
+    good: bool
+
+
+class Admission:
+    """Of the newcomers of one period. All but `finish` may run on another thread."""
+
+    def __init__(self, journal: Journal, subjects: Sequence[Subject], tick: int, stop: int) -> None:
+        """A model with no state of its own learns from the ticks before `tick`."""
+        self._journal = journal
+        self.origins = {subject.name: self._origin(subject, tick) for subject in subjects}
+        alike = defaultdict(list)
+        for origin in self.origins.values():
+            alike[(max(tick - origin.tick, 0) // TOGETHER).bit_length(), bool(origin.predecessors)].append(
+                origin
+            )
+        self.rebuilds = [each for origins in alike.values() for each in self._rebuilt(origins, stop)]
+        self._places = {s.name: (each, at) for each in self.rebuilds for at, s in enumerate(each.subjects)}
+        for origin in self.origins.values():
+            if not origin.own and not origin.predecessors and self._has_lost_state(origin.subject):
+                self._mark_lost(origin.subject.name)
+
+    def advance(self, stop: int) -> None:
+        """Goes on to this tick, and matches the results that the models have inherited."""
+        deadline, wanted = steady() + MATCHING, []
+        for rebuild in self.rebuilds:
+            rebuild.run_to(stop)
+            for subject in rebuild.subjects:
+                if results := rebuild.engine.correctors[subject.name].wanted:
+                    judged = {each.sampled for each in self._journal.results.of(subject.lineage)}
+                    inherited = [result for result in reversed(results) if result.time in judged]
+                    wanted += [(age, rebuild, subject, result) for age, result in enumerate(inherited)]
+        for age, rebuild, subject, result in sorted(wanted, key=lambda each: each[0]):
+            if age < MATCHED_AT_LEAST or steady() < deadline:
+                match = recall(self._journal, subject, result.tick)
+                rebuild.engine.correctors[subject.name].supply(result.time, match)
+
+    def finish(self, stop: int) -> None:
+        for rebuild in self.rebuilds:
+            rebuild.catch_up(stop)
+
+    def given(self, name: str) -> Given | None:
+        rebuild, at = self._places[name]
+        if not (last := rebuild.last):
+            return None
+        period = rebuild.subjects[at].file.spec.period
+        # Inherited results have been matched since.
+        value = float(last.uncorrected[-1, at]) + rebuild.engine.correctors[name].standing().correction
+        tick = last.first + len(last.value) - 1 - rebuild.skew
+        return Given(tick * to_ns(period), value, last.quality[-1, at] == GOOD)
+
+    def has_past(self, name: str) -> bool:
+        return bool(self.origins[name].own or self.given(name))
+
+    def is_filled(self, name: str, tick: int) -> bool:
+        """Whether its buffers have no gap before this tick."""
+        rebuild, at = self._places[name]
+        if not (last := rebuild.last):
+            return self.origins[name].tick == tick and self.has_past(name)
+        refilling = any(flag.startswith("refilling") for flag in last.flags[-1, at])
+        return rebuild.engine.tick == tick and math.isfinite(last.value[-1, at]) and not refilling
+
+    def _origin(self, subject: Subject, tick: int) -> Origin:
+        origin = find_origin(self._journal, subject, tick, latest=True)
+        if not subject.recorded:
+            return origin
+        earliest = tick - warm_up_ticks(subject) - LONGEST_REPLAY
+        if origin.own and not origin.predecessors and origin.tick < earliest:
+            # It has been away for long, and inherits from itself.
+            return Origin(subject, earliest, origin.own, [origin.own])
+        if subject.lineage in self._journal.roles and not (origin.own or origin.predecessors):
+            return origin._replace(tick=earliest)
+        return origin._replace(tick=max(origin.tick, earliest))
+
+    def _rebuilt(self, origins: list[Origin], stop: int) -> list[Rebuild]:
+        """Whatever is wrong with the journal, every sensor runs."""
+        try:
+            return [Rebuild(self._journal, origins).run_to(stop)]
+        except Exception as error:
+            if len(origins) > 1:
+                return [each for origin in origins for each in self._rebuilt([origin], stop)]
+            subject = origins[0].subject
+            log.warning("Sensor %r cannot be rebuilt from the journal (%r).", subject.name, error)
+        rebuild = Rebuild(self._journal, [Origin(subject, stop, None)], after=self._journal.log.last_id)
+        rebuild.catch_up(stop)
+        rebuild.engine.correctors[subject.name].lose(stop)
+        return [rebuild]
+
+    def _has_lost_state(self, subject: Subject) -> bool:
+        """Whether it has run before, and the journal alone does not lead to what it last published."""
+        try:
+            published = last_published(self._journal.record, subject.lineage)
+        except InputError:
+            published = None
+        if published is None:
+            return subject.lineage in self._journal.roles or self._journal.damaged
+        return not _agrees(self.given(subject.name), published)
+
+    def _mark_lost(self, name: str) -> None:
+        log.warning(
+            "Sensor %r has lost its state, and is uncertain until a reference or an order comes.", name
+        )
+        rebuild, _ = self._places[name]
+        rebuild.engine.correctors[name].lose(rebuild.engine.tick)
+
+
+def _agrees(given: Given | None, published: Published) -> bool:
+    if not given or given.time != published.time or (given.good and published.quality != "good"):
+        return False
+    return abs(given.value - published.value) <= (published.upper - published.lower) / 4

@@ -1,0 +1,110 @@
+"""When the journal goes to the disk ahead of its time, and when checkpoints are taken."""
+
+from collections.abc import Iterable
+
+from softgauge_edge.batch import Batch
+from softgauge_edge.clock import steady
+from softgauge_edge.journal.checkpoints import Checkpoint
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.service.group import Group
+
+TICKS, JIT_TICKS, LONGEST = 3600, 600, 6 * 3600.0
+"""Between a sensor's checkpoints, and in seconds at the most. A start after a kill replays that much."""
+UNRECORDED, SLOW_PERIOD = 60.0, 10.0
+"""Seconds between them where no record makes up for the rest, for sensors that learn or are this slow."""
+PER_ROUND, LOOK = 20, 5.0
+"""Checkpoints between two ticks, and seconds between rounds while none is due."""
+PASSING = {
+    *("refilling", "held", "unavailable", "unverified", "input_uncertain", "not_running"),
+    *("riding_through", "analyser_lost", "aged", "reference_overdue"),
+}
+"""Codes that a sensor finds again by itself after a restart."""
+
+
+class _Allowance:
+    """A token bucket, so that a flickering fault cannot wear the disk out."""
+
+    BURST, SECONDS_EACH = 50, 120.0
+
+    def __init__(self) -> None:
+        self._full_at = 0.0
+
+    def take(self) -> bool:
+        now = steady()
+        if self._full_at - now > self.BURST * self.SECONDS_EACH:
+            return False
+        self._full_at = max(self._full_at, now) + self.SECONDS_EACH
+        return True
+
+
+class Keeper:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._saved: dict[tuple[str, str], tuple[int, float]] = {}
+        """The tick of each model's last checkpoint, and when it was taken."""
+        self._look_at = 0.0
+        self._early_writes, self._early_checkpoints = _Allowance(), _Allowance()
+
+    def save(self, group: Group, name: str) -> None:
+        """The ticks that have led to a checkpoint are written with it."""
+        sensor, journal = group.sensors[name], self._journal
+        journal.recorder.flush()
+        role = journal.roles.get(sensor.lineage)
+        if role and sensor.identity in role.runs:
+            checkpoint = Checkpoint(
+                lineage=sensor.lineage,
+                identity=sensor.identity,
+                role=role,
+                skew=journal.timeline.skew,
+                entry=journal.log.last_id,
+                state=group.engine.snapshot(name),
+            )
+            journal.checkpoints.add(checkpoint)
+        self._saved[sensor.key] = group.engine.tick, steady()
+
+    def watch(self, group: Group, before: Batch | None) -> None:
+        """After a tick. A new doubt is written at once, or a kill would take the evidence for it."""
+        if not before or not (latest := group.latest) or before.channels != latest.channels:
+            return
+        if before.flags == latest.flags and before.reason == latest.reason:
+            return
+        changed = [
+            at for at, (old, new) in enumerate(zip(before.flags, latest.flags, strict=True)) if old != new
+        ]
+        flagged = [at for at in changed if any(map(_stands, set(latest.flags[at]) - set(before.flags[at])))]
+        reasons = enumerate(zip(before.reason, latest.reason, strict=True))
+        worse = [at for at, (old, new) in reasons if old != new and _stands(new)]
+        saved = [at for at in worse[:PER_ROUND] if self._early_checkpoints.take()]
+        if (flagged or worse) and not saved and self._early_writes.take():
+            self._journal.recorder.flush()
+        for at in saved:
+            self.save(group, latest.channels[at].name)
+        self._journal.write()
+
+    def save_due(self, groups: Iterable[Group], record_reach: float) -> None:
+        """`record_reach` is how many seconds of ticks the record can be trusted to hold."""
+        now, left = steady(), PER_ROUND
+        if now < self._look_at:
+            return
+        for group in groups:
+            for name, sensor in group.sensors.items():
+                tick, taken = self._saved.get(sensor.key, (None, -LONGEST))
+                if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach):
+                    self.save(group, name)
+                    if not (left := left - 1):
+                        return
+        self._look_at = now + LOOK
+
+
+def _stands(flag: str) -> bool:
+    return bool(flag) and flag.partition(":")[0] not in PASSING
+
+
+def _interval(group: Group, sensor: Deployment, record_reach: float) -> float:
+    usual = min((JIT_TICKS if sensor.file.spec.library else TICKS) * group.period, LONGEST)
+    if record_reach > 2 * usual:
+        return usual
+    if record_reach or group.period >= SLOW_PERIOD or group.engine.correctors[sensor.name].in_use:
+        return max(record_reach / 2, UNRECORDED)
+    return usual

@@ -1,0 +1,396 @@
+"""Random lives of a gateway, checked after every step against the journal's four invariants.
+
+They are Replay, No amnesia, Acknowledged is kept and Any order, as docs/architecture.md states them.
+Hypothesis draws the lives, shrinks one that fails, and prints it as a program. All the data is simulated.
+"""
+
+import logging
+import math
+import shutil
+import tempfile
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from pytest import approx
+
+from softgauge_edge.durations import iso, to_ns
+from softgauge_edge.engine.quality import QUALITIES
+from softgauge_edge.journal import rebuild
+from softgauge_edge.journal.journal import Journal
+from softgauge_edge.journal.rebuild import Origin, Rebuild, find_origin
+from softgauge_edge.sensor.file import open_sensor
+from softgauge_edge.sensor.spec import Ageing, Correction, Feature
+from softgauge_edge.service import deployment, gateway, keeper
+from tests.life.bench import Bench
+from tests.life.machine import START
+from tests.life.twin import PAST, Tick, Told, Twin
+from tests.peers.opcua import node
+from tests.sensors import bias_reference, budgeted, linear_graph, sized_input
+
+PERIOD = 10
+TAGS = ("a", "b", "c", "y")
+SIDES = {"lab": "a", "gas": "b", "spot": "c"}
+"""A sensor with lab results, one with an analyser and one with spot checks, and the tag that each reads."""
+OFFSETS = (0.0, 0.0, 0.4)
+"""Of each side's three models. The first two are equal, but for their files."""
+NUMBERS = ("value", "lower", "upper")
+YEAR = 365 * 86400
+
+sides, variants = st.sampled_from(list(SIDES)), st.sampled_from(range(len(OFFSETS)))
+errors = st.sampled_from([0.0, 0.4, -0.7, 2.9, 12.0])
+
+
+@cache
+def graph(side, variant):
+    tag = SIDES[side]
+    weights = {tag: 0.6, Feature(input=tag, lag=3, tau=2.0): 0.4}
+    slow = Correction(variances=(0.3,), time_constants=(1e4,), noise=0.1, limit=50.0, drift=3.0)
+    fast = Correction(variances=(0.3, 0.3), time_constants=(400.0, 30.0), noise=0.01, limit=50.0, drift=3.0)
+    fields = budgeted(
+        weights, inputs=[sized_input(tag, floor=0.01, leap=3.0)], ageing=Ageing(correction=slow)
+    )
+    if side == "lab":
+        fields["reference"] = bias_reference(400, 3, window=3, correction=slow)
+    elif side == "gas":
+        fields["reference"] = bias_reference(1, 1, ride_through=30, correction=fast)
+    return linear_graph(
+        weights, OFFSETS[variant], period=float(PERIOD), figures={"variant": variant}, **fields
+    )
+
+
+@cache
+def opened(data):
+    return open_sensor(data, "a model")
+
+
+def process(tag, tick):
+    return 2 * math.sin(tick / 3 + TAGS.index(tag))
+
+
+def true_target(side, tick):
+    return 0.6 * process(SIDES[side], tick) + 0.3 * process(SIDES[side], tick - 5)
+
+
+class Life(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.folder, self.patch = Path(tempfile.mkdtemp()), pytest.MonkeyPatch()
+        self.bench = bench = Bench(self.folder, self.patch, PERIOD, on_publish=self.published)
+        # Short spans, so that a short life meets checkpoints and warm starts.
+        self.patch.setattr(keeper, "TICKS", 30)
+        self.patch.setattr(rebuild, "FREQUENT_TICKS", 30)
+        self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
+        self.patch.setattr(deployment, "load_sensor", lambda path: opened(path.read_bytes()))
+        logging.disable(logging.WARNING)
+        self.wanted = {side: {"name": side, "model": 0, "candidate": None} for side in SIDES}
+        self.running, self.reloading = None, None
+        self.faults, self.swapped, self.damaged = {}, set(), ""
+        bench.values = {tag: lambda tick, tag=tag: self.reading(tag, tick) for tag in TAGS}
+        columns = {tag: column for column, tag in enumerate(TAGS)}
+        models = {
+            (side, OFFSETS[v]): (opened(graph(side, v)), columns, columns if side == "gas" else {})
+            for side in SIDES
+            for v in (0, 2)
+        }
+        self.twin = Twin(models, START // PERIOD)
+        self.labels, self.entered, self.unchecked, self.touched = {}, [], [], set()
+        """The true tick and the time of each tick that can be named; results; and what is to check."""
+        self.batches = {}
+        self.boot()
+        bench.run(8)
+
+    def teardown(self):
+        try:
+            if self.bench.gateway and not self.damaged:
+                self.check_replay(None)
+        finally:
+            self.bench.kill()
+            self.patch.undo()
+            logging.disable(logging.NOTSET)
+            shutil.rmtree(self.folder)
+
+    # The plant
+
+    def reading(self, tag, tick):
+        kind, since = self.faults.get(tag, ("", 0))
+        healthy = true_target("gas", tick) + 0.05 * math.sin(tick**2) if tag == "y" else process(tag, tick)
+        faulty = {"": healthy, "step": healthy + 6, "lost": math.nan, "frozen": round(math.sin(since), 2)}
+        return round(faulty[kind], 3)
+
+    @rule(
+        tag=st.sampled_from(TAGS),
+        kind=st.sampled_from(["step", "frozen", "lost", ""]),
+        ticks=st.integers(1, 30),
+    )
+    def fault(self, tag, kind, ticks):
+        self.faults[tag] = kind, self.bench.tick
+        self.run(ticks)
+
+    @rule(ticks=st.integers(1, 40))
+    def run(self, ticks):
+        self.bench.run(ticks)
+        self.bench.settle()
+
+    # People
+
+    @precondition(lambda self: self.labels)
+    @rule(side=sides, age=st.sampled_from([0, 2, 20, 45, 90]), error=errors, by_hand=st.booleans())
+    def result(self, side, age, error, by_hand):
+        numbers = [number for number in self.labels if number > self.next_number() - PAST + 100]
+        if numbers:
+            self.enter(side, numbers[max(len(numbers) - 1 - age, 0)], error, by_hand)
+
+    @precondition(lambda self: self.entered)
+    @rule(which=st.integers(0, 5), error=st.none() | errors)
+    def amend_or_withdraw(self, which, error):
+        side, number = self.entered[-1 - which % len(self.entered)]
+        if number in self.labels and number > self.next_number() - PAST + 100:
+            self.enter(side, number, error, by_hand=True)
+
+    @rule(side=sides, action=st.sampled_from(["freeze", "unfreeze", "reset", "accept"]))
+    def order(self, side, action):
+        number = self.next_number()
+        result = self.bench.command("correction", self.running[side]["name"], f"--{action}")
+        assert result.exit_code == 0, result.output
+        self.twin.add(Told(number, side, action))
+
+    def enter(self, side, number, error, by_hand):
+        (tick, time), name = self.labels[number], self.running[side]["name"]
+        value = None if error is None else round(true_target(side, tick) + error, 3)
+        told = Told(self.next_number(), side, "result", number, value)
+        if by_hand:
+            given = ["--withdraw"] if value is None else [value]
+            result = self.bench.command("reference", name, "--sampled", iso(time), *given)
+            assert result.exit_code in (0, 1), result.output
+            if self.damaged == "record" and "no estimate" in result.output:
+                return
+        elif (side, number) not in self.entered and self.damaged != "record":
+            self.bench.offer(name, time, value)
+        else:
+            return
+        self.twin.add(told)
+        self.entered.append((side, number))
+        self.touched.add(side)
+
+    # The configuration
+
+    @precondition(lambda self: not self.reloading and self.damaged != "record")
+    @rule(side=sides, model=variants, candidate=st.none() | variants, ticks=st.sampled_from([0, 0, 3, 15]))
+    def swap(self, side, model, candidate, ticks):
+        self.wanted[side] |= {"model": model, "candidate": candidate}
+        self.reload(ticks)
+
+    @precondition(lambda self: not self.reloading)
+    @rule(side=sides, other=sides)
+    def rename(self, side, other):
+        """To a new name, or in exchange for another sensor's."""
+        one, two = self.wanted[side], self.wanted[other]
+        one["name"], two["name"] = (two["name"], one["name"]) if side != other else [one["name"] + "'"] * 2
+        self.reload(0)
+
+    def reload(self, ticks):
+        """It is still being prepared during the steps of the next so many ticks."""
+        self.configure()
+        self.reloading = self.bench.begin_reload(ticks)
+        if not ticks:
+            self.run(1)
+
+    def configure(self):
+        tables = []
+        for side, wanted in self.wanted.items():
+            table = {"name": wanted["name"], "tags": {"y": node("y")} if side == "gas" else {}}
+            for key in ("model", "candidate"):
+                if wanted[key] is not None:
+                    table[key] = f"{side}{wanted[key]}.onnx"
+                    (self.folder / table[key]).write_bytes(graph(side, wanted[key]))
+            tables.append(table)
+        self.bench.config["sensors"] = tables
+
+    def follow_configuration(self):
+        for side, wanted in self.wanted.items():
+            if self.running and self.running[side]["model"] != wanted["model"]:
+                self.swapped.add(side)
+        self.running, self.reloading = {side: dict(wanted) for side, wanted in self.wanted.items()}, None
+
+    # The machine
+
+    @rule(
+        killed=st.booleans(),
+        gap=st.sampled_from([0, 1, 3, 30, 300]),
+        clock=st.sampled_from([0, 0, 0, -YEAR, -100]),
+        damage=st.sampled_from(["", "", "", "journal.sqlite", "checkpoints.sqlite", "record"]),
+    )
+    def restart(self, killed, gap, clock, damage):
+        (self.bench.kill if killed else self.bench.stop)()
+        # A disk that is damaged as well as cut off may take anything with it.
+        if damage and not (self.damaged or self.reloading or (killed and damage == "record")):
+            self.damage(damage)
+        self.forget_what_was_lost(every_doubt_kept=True)
+        self.bench.seconds += gap * PERIOD
+        self.set_clock(clock)
+        self.boot()
+        self.run(2)
+
+    @rule(seconds=st.sampled_from([0, -YEAR, -100, 100, 3600]))
+    def clock_step(self, seconds):
+        self.set_clock(seconds)
+        self.run(2)
+
+    @precondition(lambda self: self.labels and not self.reloading)
+    @rule(side=sides, error=errors)
+    def kill_once_a_result_is_acknowledged(self, side, error):
+        number = next(number for number in self.labels if number > self.next_number() - PAST + 100)
+        if (side, number) in self.entered or self.damaged == "record":
+            return
+        (tick, time), journal = self.labels[number], self.bench.journal
+        value = round(true_target(side, tick) + error, 3)
+        self.twin.add(Told(self.next_number(), side, "result", number, value))
+        self.entered.append((side, number))
+        self.bench.gateway._desk.offer(self.running[side]["name"], time, value)
+        journal.recorder.flush()
+        journal.recorder._writer.drain()
+        journal._writer.drain()
+        self.restart(True, 0, self.bench.machine.clock_error, "")
+
+    @precondition(lambda self: not self.reloading)
+    @rule(ticks=st.integers(1, 12), killed=st.booleans())
+    def full_disk(self, ticks, killed):
+        with self.bench.machine.full_disk():
+            self.run(ticks)
+            self.check()
+            if killed:
+                self.bench.kill()
+        if killed:
+            self.forget_what_was_lost(every_doubt_kept=False)
+            self.boot()
+        self.run(2)
+
+    def boot(self):
+        self.configure()
+        self.bench.start()
+        self.follow_configuration()
+
+    def set_clock(self, error):
+        if error < self.bench.machine.clock_error:
+            self.labels = {}  # Their times may come again.
+        self.bench.machine.clock_error = error
+
+    def damage(self, name):
+        self.damaged, path = name, self.folder / "state" / name
+        for file in path.iterdir() if path.is_dir() else [path]:
+            file.write_bytes(np.random.default_rng(0).bytes(file.stat().st_size))
+        if name == "journal.sqlite":
+            self.labels = {}  # The clock's steps are gone.
+
+    def forget_what_was_lost(self, every_doubt_kept):
+        """Ticks that never reached the disk are a gap for the twin too. No doubt may have begun in them."""
+        journal = Journal(self.folder / "state", 0)
+        end = max(sum(journal.record.end() or ()), journal.checkpoints.end()) // to_ns(PERIOD)
+        journal.close()
+        ticks = [event.number for event in self.twin.tape if isinstance(event, Tick)]
+        if every_doubt_kept and end in ticks and ticks[-1] > end:
+            for key in self.keys().values():
+                kept, lost = (set(self.twin.estimate(key, number)[-1]) for number in (end, ticks[-1]))
+                if key[0] not in self.swapped:
+                    assert not list(filter(keeper._stands, lost - kept))
+        self.twin.rewind(lambda event: not isinstance(event, Tick) or event.number <= end)
+        self.labels = {number: label for number, label in self.labels.items() if number <= end}
+
+    # What is watched
+
+    def published(self, batch):
+        if self.reloading and self.reloading.done():
+            self.follow_configuration()
+        number, tick = self.next_number() - 1, self.bench.tick - 1
+        self.twin.add(Tick(number, tuple(self.reading(tag, tick) for tag in TAGS)))
+        self.labels[number] = tick, batch.time // to_ns(PERIOD) * to_ns(PERIOD)
+        self.batches[number] = batch
+        self.unchecked.append((number, batch, self.running, set(self.swapped)))
+
+    def next_number(self):
+        return self.bench.gateway._sensors.next_tick(PERIOD)
+
+    def keys(self, running=None):
+        return {side: (side, OFFSETS[each["model"]]) for side, each in (running or self.running).items()}
+
+    def corrector(self, side):
+        name = self.running[side]["name"]
+        return self.bench.gateway._sensors.group_of[name].engine.correctors[name]
+
+    @invariant()
+    def check(self):
+        if self.reloading and self.reloading.done():
+            self.follow_configuration()
+        assert not self.bench.gateway._refusal
+        self.check_no_amnesia()
+        self.check_acknowledged_is_kept()
+        self.check_any_order()
+        if self.unchecked and not self.damaged:
+            self.check_replay(self.unchecked[0][0])
+        self.unchecked, self.touched = [], set()
+
+    def check_no_amnesia(self):
+        for number, batch, running, swapped in self.unchecked:
+            for side, key in self.keys(running).items():
+                at = [channel.name for channel in batch.channels].index(running[side]["name"])
+                value, lower, upper, quality, reason, _ = self.twin.estimate(key, number)
+                given = batch.value[at], batch.lower[at], batch.upper[at]
+                where = side, number, batch.flags[at], reason
+                if side not in swapped and not self.damaged:
+                    assert (given, batch.reason[at]) == (
+                        approx((value, lower, upper), nan_ok=True),
+                        reason,
+                    ), where
+                assert QUALITIES.index(batch.quality[at]) >= quality, where
+                if batch.quality[at] == "good":
+                    assert given[1] <= value <= given[2], where
+                    assert given[2] - given[1] >= 0.9 * (upper - lower), where
+
+    def check_acknowledged_is_kept(self):
+        for side, key in self.keys().items():
+            ours, theirs = self.corrector(side), self.twin.corrector(key)
+            assert ours.frozen == theirs.frozen, side
+            standing = [
+                [(r.tick, r.value) for r in each.book if r.sample is not None] for each in (ours, theirs)
+            ]
+            assert set(standing[1]) <= {(result.tick, result.value) for result in ours.book}, side
+            assert set(standing[0]) <= set(standing[1]), side
+
+    def check_any_order(self):
+        for side in self.touched - {"gas"}:
+            ours, theirs = self.corrector(side), self.twin.in_order_of_sampling(self.keys()[side])
+            if not (ours.frozen or any(result.frozen for result in ours.book)):
+                for field in ("weights", "covariance", "scale", "alarm", "taken"):
+                    assert ours.state[field] == approx(theirs.state[field], abs=1e-3), (side, field)
+
+    def check_replay(self, first):
+        """From the checkpoint before this tick, or else from the first since each sensor's last change."""
+        journal, origins = self.bench.journal, []
+        for name in (each["name"] for each in self.running.values()):
+            subject = self.bench.lookback.sensor(name).subject
+            began = checkpoint_of_last_change(journal, subject)
+            if first and first > began.state.tick:
+                origins.append(find_origin(journal, subject, first))
+            else:
+                origins.append(Origin(subject, began.state.tick, began))
+        for estimates in Rebuild(journal, origins).replay(self.next_number()):
+            for row, at in np.ndindex(estimates.value.shape):
+                name, number = origins[at].subject.name, estimates.first + row
+                if number >= max(origins[at].tick, first or 0):
+                    batch = self.batches[number]
+                    place = [channel.name for channel in batch.channels].index(name)
+                    again = [getattr(estimates, field)[row, at] for field in NUMBERS]
+                    given = [getattr(batch, field)[place] for field in NUMBERS]
+                    assert np.allclose(again, given, rtol=1e-9, equal_nan=True), (name, number)
+                    assert estimates.flags[row, at] == batch.flags[place], (name, number)
+                    assert QUALITIES[estimates.quality[row, at]] == batch.quality[place], (name, number)
+
+
+def checkpoint_of_last_change(journal, subject):
+    change = journal.log.shelf.find(lineage=subject.lineage, kind="Change")[-1]
+    keys = journal.checkpoints.shelf.find(change.id - 1, lineage=subject.lineage, kind=subject.run.identity)
+    return next(each for each in map(journal.checkpoints.shelf.read, keys) if each.entry >= change.id)

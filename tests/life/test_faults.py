@@ -1,0 +1,271 @@
+"""Ways in which a gateway once forgot, each with the right value. The simulation looks for others."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from pytest import approx
+
+from softgauge_edge.durations import iso
+from softgauge_edge.sensor.spec import Correction
+from softgauge_edge.service.orders import Order, send
+from tests.life.bench import at
+from tests.peers.opcua import node
+from tests.sensors import bias_reference, budgeted, plain_input, sized_input
+
+STEADY = Correction(variances=(0.1,), time_constants=(1e4,), noise=0.1, limit=50.0, drift=3.0)
+QUICK = Correction(variances=(0.3, 0.3), time_constants=(400.0, 30.0), noise=0.01, limit=50.0, drift=3.0)
+LAB = {"reference": bias_reference(every=2880)}
+STRICT_LAB = {"reference": bias_reference(every=2880, correction=STEADY), **budgeted({"a": 1})}
+ANALYSER = {"reference": bias_reference(1, 1, ride_through=30, correction=QUICK), **budgeted({"a": 1})}
+
+
+def near(value):
+    return approx(value, abs=0.1)
+
+
+def wave(tick):
+    return 2 * np.sin(tick / 3)
+
+
+def standing(bench, name):
+    return json.loads(bench.command("correction", name, "--json").output)[0]
+
+
+@pytest.mark.parametrize("killed", [False, True])
+@pytest.mark.parametrize("gap", [25, 250])
+@pytest.mark.parametrize(("fault", "reason"), [(lambda t: wave(t) + 6, "jumped:a"), (1.0, "frozen:a")])
+def test_a_restart_clears_no_doubt_of_an_input(bench, model, killed, gap, fault, reason):
+    watched = sized_input("a", floor=0.01, leap=3.0)
+    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[watched])))
+    bench.run(30, a=wave)
+    assert bench.run(23, a=fault)[-1].reason == reason
+    bench.kill() if killed else bench.stop()
+    bench.seconds += gap
+    bench.start()
+    assert {(each.quality, reason in each.flags) for each in bench.run(5)} == {("uncertain", True)}
+
+
+def test_a_ramp_from_an_uncertain_value_is_not_good(bench, model):
+    bench.start(s=model({"a": 1}, inputs=[plain_input("a", low=-10, high=10)]))
+    assert bench.run(10, a=94, b=0)[-1].quality == "uncertain"
+    bench.reload(s=model({"b": 1}))
+    after = bench.run(15)
+    assert {each.value for each in after if each.quality == "good"} == {0}
+
+
+@pytest.mark.parametrize("new_tag", [False, True])
+def test_a_swap_keeps_an_alarm_whose_cause_is_long_past(bench, model, monkeypatch, new_tag):
+    monkeypatch.setattr("softgauge_edge.journal.rebuild.FREQUENT_TICKS", 20)
+    monkeypatch.setattr("softgauge_edge.service.keeper.TICKS", 20)
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(30, a=wave, b=wave, y=wave)
+    assert bench.run(200, y=lambda tick: wave(tick) + 2.4)[-1].reason.startswith("drift")
+    weights = {"b" if new_tag else "a": 1}
+    bench.reload(s=model(weights, offset=0.01, **ANALYSER | budgeted(weights)))
+    assert "good" not in {each.quality for each in bench.run(80)}
+
+
+def test_a_late_result_contradicts_a_frozen_correction(bench, model):
+    bench.start(s=model({"a": 1}, **STRICT_LAB))
+    bench.run(20, a=wave)
+    bench.offer("s", at(15), wave(15))
+    bench.command("correction", "s", "--freeze")
+    assert bench.run(60)[-1].quality == "good"
+    bench.offer("s", at(30), wave(30) + 9)
+    [disputed] = bench.run(1)
+    assert (disputed.value, disputed.reason) == (near(wave(80)), "reference_disagrees")
+    assert disputed.upper >= wave(80) + 9
+    bench.command("reference", "s", "--sampled", iso(at(30)), "--withdraw")
+    assert bench.run(1)[0].quality == "good"
+
+
+def test_accept_takes_the_result_that_was_held_back(bench, model):
+    bench.start(s=model({"a": 1}, **STRICT_LAB))
+    bench.run(30, a=wave)
+    bench.offer("s", at(10), wave(10))
+    assert "held back" in bench.enter("s", wave(20) + 12, at(20)).output
+    bench.command("correction", "s", "--accept")
+    [accepted] = bench.run(1)
+    assert (accepted.value, accepted.quality) == (near(wave(30) + 12), "good")
+
+
+def test_a_reset_during_a_reload_stays(bench, model):
+    bench.start(s=model({"a": 1}, **LAB))
+    bench.run(20, a=100)
+    bench.offer("s", at(10), 108.0)
+    bench.begin_reload(5, s=model({"a": 1}, offset=1, **LAB))
+    bench.run(2)
+    assert bench.command("correction", "s", "--reset").exit_code == 0
+    assert bench.run(20)[-1].value == 101
+
+
+@pytest.mark.parametrize("noise", [0.02, 0.002])
+def test_a_held_result_with_noise_on_it_counts_once(bench, model, noise):
+    jitter = np.random.default_rng(0).normal(0, noise, 300)
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **LAB))
+    bench.run(100, a=wave, y=lambda tick: jitter[tick] + (1.5 if tick < 100 else wave(100) + 3))
+    assert bench.run(200)[-1].value == near(wave(299) + 3)
+    assert standing(bench, "s")["applied"] == 1
+    bench.command("export", "s", "-o", bench.folder / "x.csv")
+    assert pl.read_csv(bench.folder / "x.csv")["y"].drop_nulls().cast(float).to_list() == [
+        near(wave(100) + 3)
+    ]
+
+
+@pytest.mark.parametrize("retrained", [False, True])
+def test_sensors_that_exchange_names_keep_their_own_results(bench, model, retrained):
+    left, right = model({"a": 1}, **LAB), model({"b": 1}, **LAB)
+    bench.start(one=left, two=right)
+    bench.run(20, a=10, b=20)
+    bench.offer("one", at(10), 13.0)
+    bench.offer("two", at(10), 19.0)
+    if retrained:
+        left, right = model({"a": 1}, offset=1, **LAB), model({"b": 1}, offset=1, **LAB)
+    bench.reload(one=right, two=left)
+    bench.run(12)
+    assert bench.published[-1].value == [near(19), near(13)]
+
+
+def test_turning_the_record_off_deletes_nothing(bench, model):
+    bench.start(s=model({"a": 1}, **LAB))
+    bench.run(40, a=1)
+    bench.offer("s", at(10), 3.0)
+    bench.run(3)
+    bench.config["record"] = {"size_mb": 0}
+    bench.reload()
+    assert bench.run(20)[-1].value == near(3)
+    assert "43 ticks" in bench.command("export", "s", "-o", bench.folder / "x.csv").output
+    assert pl.read_csv(bench.folder / "x.csv")["y"].drop_nulls().to_list() == [3]
+
+
+@pytest.fixture
+def checked(bench, model):
+    """A renamed sensor that a spot check has corrected from 1 to 2, and that has been stopped."""
+    file = model({"a": 1}, half_width=3.0)
+    bench.start(old=file)
+    bench.run(40, a=1)
+    bench.enter("old", 3, at(10))
+    bench.reload(s=file)
+    assert [(each.value, each.quality) for each in bench.run(1)] == [(near(2), "good")]
+    bench.stop()
+    return bench.folder / "state"
+
+
+@pytest.mark.parametrize("name", ["journal.sqlite", "checkpoints.sqlite", "record/*", "models/*"])
+@pytest.mark.parametrize("damage", ["garbage", "cut", "gone"])
+def test_no_one_damaged_file_loses_a_correction(bench, checked, name, damage):
+    for path in checked.glob(name):
+        data = path.read_bytes()
+        path.unlink() if damage == "gone" else path.write_bytes(
+            data[::-1] if damage == "garbage" else data[:2100]
+        )
+    for _ in range(2):
+        bench.start()
+        assert [(each.value, each.quality) for each in bench.run(1)] == [(near(2), "good")]
+        assert not bench.journal.problems
+        bench.stop()
+
+
+def test_a_sensor_that_has_lost_everything_is_uncertain_until_it_is_accepted(bench, checked):
+    for path in checked.glob("*.sqlite"):
+        path.write_bytes(path.read_bytes()[::-1])
+    for _ in range(2):
+        bench.start()
+        assert {each.reason for each in bench.run(3)} == {"state_lost"}
+        bench.kill()
+    bench.command("correction", "--all", "--accept")
+    bench.start()
+    assert bench.run(1)[0].quality == "good"
+
+
+def test_a_boot_with_the_clock_a_year_behind_loses_no_correction(bench, checked):
+    bench.machine.clock_error = -365 * 86400
+    bench.seconds += 600
+    bench.start()
+    assert [each.value for each in bench.run(5)] == [near(2)] * 5
+    bench.machine.clock_error = 0
+    assert [(each.value, each.quality) for each in bench.run(5)] == [(near(2), "good")] * 5
+    assert bench.published[-1].time == at(bench.tick - 1)
+    assert bench.enter("s", 1, at(10)).exit_code == 0
+    assert bench.run(1)[0].value == near(1)
+
+
+def test_explain_answers_an_auditor_though_the_model_has_been_archived(bench, model):
+    old = model({"a": 2}, unit="%", **LAB)
+    bench.start(s=old)
+    bench.run(20, a=float)
+    bench.enter("s", 23, at(10))
+    then = bench.run(10)[5]
+    bench.enter("s", 57, at(27))
+    bench.run(10, a=None)
+    bench.reload(s=model({"a": 1}, unit="%", **LAB))
+    old.unlink()
+    bench.stop()
+    bench.start()
+
+    told = json.loads(bench.command("explain", "s", "--at", iso(at(25)), "--json").output)
+    given = [told[key] for key in ("value", "lower", "upper", "quality", "model", "inputs")]
+    assert given == [
+        *map(approx, (then.value, then.lower, then.upper)),
+        "good",
+        then.channels.model,
+        {"a": 25},
+    ]
+    assert (told["reference"]["value"], told["reference"]["sampled"]) == (23, iso(at(10)))
+    assert told["parts"]["a"] == approx(2)
+    bad = bench.command("explain", "s", "--at", iso(at(39)))
+    assert (bad.exit_code, "bad: unavailable:a" in bad.output, "57, sampled at" in bad.output) == (
+        0,
+        True,
+        True,
+    )
+    assert "names no zone" in bench.command("explain", "s", "--at", "2026-01-05 00:04").output
+
+
+def test_a_result_is_a_check_on_an_analyser_that_works(bench, model):
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(80, a=wave, y=lambda tick: wave(tick) + 0.5)
+    agreeing = bench.enter("s", wave(20) + 0.6, at(20))
+    assert (agreeing.exit_code, "agrees with it" in agreeing.output) == (0, True)
+    assert bench.run(1)[0].quality == "good"
+    assert "disagrees with it" in bench.enter("s", wave(40) + 5, at(40)).output
+    bench.reload(s=model({"a": 1}, offset=0.1, **ANALYSER))
+    disputed = bench.run(30)[-1]
+    assert (disputed.value, disputed.reason) == (near(wave(110) + 0.5), "reference_disagrees")
+    told = json.loads(bench.command("explain", "s", "--at", iso(at(110)), "--json").output)
+    assert (told["reference"]["sampled"], told["reference"]["value"]) == (
+        iso(at(109)),
+        approx(wave(109) + 0.5),
+    )
+    bench.command("correction", "s", "--accept")
+    assert bench.run(1)[0].quality == "good"
+    assert [result.verdict for result in bench.lookback.references("s")] == ["checked", "disputed"]
+
+
+def test_a_typing_error_is_in_no_figure(bench, model):
+    file, rival = (model({"a": 1}, offset=offset, **STRICT_LAB) for offset in (0, 0.1))
+    bench.start(s={"model": file, "candidate": str(rival)})
+    bench.run(60, a=wave)
+    for tick, error in [(10, 0.2), (20, 0.2), (40, 0.2), (30, 300), (50, 400)]:
+        bench.offer("s", at(tick), wave(tick) + error)
+    status = bench.status()
+    assert (status.health["week"].references, status.health["week"].rmse_before) == (3, approx(0.2))
+    assert status.candidate.health.rmse_before == approx(0.1)
+    assert status.reference.time * 10**6 == at(40)
+    assert len(bench.gateway._sinks.overview.past.trend("s", 3600, 100).references) == 3
+
+
+def test_a_reload_by_order_names_its_user_and_its_refusal(bench, model):
+    bench.start(s=model({"a": 1}))
+    bench.run(3, a=1)
+    bench.configure({"s": model({"a": 2})})
+    assert not send(bench.folder / "state", Order("reload", user="engineer", note="new catalyst")).refusal
+    signed = [(line["event"], line["user"], line["note"]) for line in bench.audit[-2:]]
+    assert signed == [("reload", "engineer", "new catalyst"), ("model", "engineer", "new catalyst")]
+    bench.configure({"s": model({"nowhere": 1})})
+    assert "needs a node" in send(bench.folder / "state", Order("reload")).refusal
