@@ -98,7 +98,7 @@ def _laid_out(source: Source, recipe: Recipe, frame: Any) -> Source:
     for layout, names in () if isinstance(frame, History) else layouts.values():
         with suppress(InputError):
             history = read_history([replace(source, **layout)], usual_map=names, frame=frame)
-            if any(map(history.find, (recipe.target, *(recipe.inputs or ())))):
+            if set(map(fold, history.tags)) & set(map(fold, (recipe.target, *(recipe.inputs or ())))):
                 return replace(source, **layout)
     return source
 

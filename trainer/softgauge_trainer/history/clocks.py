@@ -20,6 +20,7 @@ from softgauge_trainer.history.dates import (
     read_dates,
     wall_of,
 )
+from softgauge_trainer.history.numbers import as_numbers
 from softgauge_trainer.history.source import DateOrder
 from softgauge_trainer.history.table import Column, Table, share_matching
 from softgauge_trainer.history.vocabulary import CALENDAR, END, EQUIPMENT, START, TAG, TIME, says
@@ -91,7 +92,7 @@ def find_clocks(table: Table, sample: pl.DataFrame, wanted: str | Sequence[str] 
     if not clocks or (clocks[0].kind == "clock" and not chosen):
         for index in among:
             cells = sample[:300, index].drop_nulls()
-            text = cells.dtype == pl.String and _numbers(cells).null_count() > len(cells) / 2
+            text = cells.dtype == pl.String and as_numbers(cells).null_count() > len(cells) / 2
             timely = index in chosen or (text and (index in named or share_matching(cells, r"\d:\d\d") > 0.5))
             if timely and not any(index in clock.used for clock in clocks):
                 example = repr(cells[0]) if len(cells) else "nothing"
@@ -125,12 +126,6 @@ def _as_interval(
     )
 
 
-def _numbers(cells: pl.Series) -> pl.Series:
-    if cells.dtype == pl.String:
-        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
-    return cells.cast(pl.Float64, strict=False)
-
-
 def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Clock | None:
     cells = cells.drop_nulls()
     if cells.dtype in (pl.Datetime, pl.Date):
@@ -139,7 +134,7 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     plain = cells.dtype != pl.String or cells.cast(pl.Float64, strict=False).count() > len(cells) / 2
     if (plain and not (named or index == 0)) or not len(cells):
         return None
-    numbers = _numbers(cells).to_numpy()
+    numbers = as_numbers(cells).to_numpy()
     numbers = numbers[np.isfinite(numbers)]
     if len(numbers) <= len(cells) / 2:
         if share_matching(cells, f"{DATE}|{DATE_AND_MORE}") >= 0.5:
@@ -174,7 +169,7 @@ def has_time_of_day(clock: Clock, cells: pl.Series) -> bool:
     days = cells.head(5000).cast(pl.String).drop_nulls()
     timed = days.str.contains(r"\d:\d|[时点]|\d[ T]\d\d?[.h]\d\d|^\d{10}") & ~days.str.contains(_MIDNIGHT)
     return bool(
-        clock.kind == "epoch" or timed.any() or (clock.kind == "serial" and (_numbers(days) % 1 > 0).any())
+        clock.kind == "epoch" or timed.any() or (clock.kind == "serial" and (as_numbers(days) % 1 > 0).any())
     )
 
 
@@ -188,7 +183,7 @@ def _with_time_of_day(
         cells = sample[:300, other].drop_nulls()
         if share_matching(cells, CLOCK) >= 0.5:
             return clock._replace(beside=other, scale=0)
-        numbers = _numbers(cells).drop_nulls().to_numpy()
+        numbers = as_numbers(cells).drop_nulls().to_numpy()
         if (periods := _periods_of_day(sample[:, index], sample[:, other])) and not columns[other].says(
             TAG, EQUIPMENT
         ):
@@ -207,7 +202,7 @@ def _with_time_of_day(
 
 def _periods_of_day(days: pl.Series, cells: pl.Series) -> int:
     """How many, if the cells number the hours, half-hours or quarters of each day. Else 0."""
-    numbers = _numbers(cells).drop_nulls().unique().sort().to_numpy()
+    numbers = as_numbers(cells).drop_nulls().unique().sort().to_numpy()
     tiling = len(numbers) in (24, 48, 96) and numbers[0] in (0, 1) and (np.diff(numbers) == 1).all()
     return len(numbers) if tiling and len(days) > 12 * days.n_unique() else 0
 
@@ -244,11 +239,11 @@ def read_clock(
             + (clock.hours or _time_of_day(clock, written[clock.used[len(clock.columns)]]))
         )
     elif clock.kind == "calendar":
-        parts = [_numbers(written[i]).cast(pl.Int64, strict=False) for i in clock.columns[3:]]
+        parts = [as_numbers(written[i]).cast(pl.Int64, strict=False) for i in clock.columns[3:]]
         parts += [pl.zeros(len(text), pl.Int64, eager=True)] * (3 - len(parts))
         text = pl.select(pl.format("{} {}:{}:{}", as_days(clock, written), *parts)).to_series()
     elif clock.kind != "date":
-        return _counted(clock, _numbers(text).to_numpy(), notes)
+        return _counted(clock, as_numbers(text).to_numpy(), notes)
     elif text.dtype.is_temporal() and clock.end is None:
         zoned = getattr(text.dtype, "time_zone", None) is not None
         return Stamps(wall_of(text), np.full(len(text), 0.0 if zoned else np.nan))
@@ -262,10 +257,10 @@ def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
     """Dates that have no time of day, as text. Where many are blank, they are under merged cells."""
     days = written[clock.columns[0]]
     if clock.kind == "calendar":
-        parts = (_numbers(written[index]).cast(pl.Int64, strict=False) for index in clock.columns[:3])
+        parts = (as_numbers(written[index]).cast(pl.Int64, strict=False) for index in clock.columns[:3])
         days = pl.select(pl.format("{}-{}-{}", *parts)).to_series()
     elif clock.kind == "serial":
-        days = (_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
+        days = (as_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
     days = days.cast(pl.String).str.replace(_MIDNIGHT, "").str.strip_chars()
     days = days.set(days == "", None)
     return days.forward_fill() if days.null_count() > len(days) / 3 else days
@@ -273,7 +268,7 @@ def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
 
 def _time_of_day(clock: Clock, times: pl.Series) -> pl.Series:
     if clock.scale:
-        seconds = (_numbers(times) * clock.scale).round().cast(pl.Int64, strict=False)
+        seconds = (as_numbers(times) * clock.scale).round().cast(pl.Int64, strict=False)
         times = pl.select(
             pl.format("{}:{}:{}", seconds // 3600, seconds // 60 % 60, seconds % 60)
         ).to_series()

@@ -33,13 +33,15 @@ class Sheet:
         self.words: Counter[str] = Counter()
         others = [index for index in range(first.width) if index not in timing]
         worded = set(_worded(first, {index: self.columns[index] for index in others}))
-        for key in COLUMN_KEYS:
-            declared = table.indices(getattr(source, key) or (), key)
-            if both := set(declared) & set(timing) if key != "skip_columns" else None:
-                raise InputError(f"{listed(table.names(both))} holds the times, and cannot be in `{key}`.")
-            worded |= set(declared) - set(timing)
+        skipped, *declared = (table.indices(getattr(source, key) or (), key) for key in COLUMN_KEYS)
+        worded.update(*declared)
+        if both := worded & set(timing):
+            raise InputError(f"{listed(table.names(both))} holds the times, and cannot be declared as more.")
+        unread = set(skipped) - worded - set(timing)
         check_characters(first.head(200), table.names(range(first.width)))
-        self.styles = self._styles({i: first[:20_000, i] for i in others if i not in worded})
+        self.styles = self._styles(
+            {i: first[:20_000, i] for i in others if i not in worded and i not in unread}
+        )
 
         parts: dict[int, list[Cells]] = {index: [] for index in self.styles}
         pieces: dict[int, list[pl.Series]] = {index: [] for index in (*timing, *worded)}
@@ -62,6 +64,7 @@ class Sheet:
                 )
         self.summary = np.concatenate(summaries)
         self.written = {index: pl.concat(kept) for index, kept in pieces.items()}
+        self.written |= dict.fromkeys(unread, pl.repeat(None, len(self.summary), dtype=pl.String, eager=True))
         # Each column's chunks are let go as it is joined, so that a table is never in memory twice.
         self._cells = {i: Cells(*map(np.concatenate, zip(*parts.pop(i), strict=True))) for i in self.styles}
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
 from softgauge_trainer.history.dates import CLOCK, DATE
 from softgauge_trainer.history.names import is_unit, split_unit, unpadded
-from softgauge_trainer.history.numbers import tidy
+from softgauge_trainer.history.numbers import as_numbers, tidy
 from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import Column, MisfitError, NoDataError, check_size
+from softgauge_trainer.history.table import Column, NoDataError, check_size
 from softgauge_trainer.history.vocabulary import says
 
 HEAD_ROWS = 2000
@@ -103,7 +103,7 @@ class _Top:
         if not len(bearing):
             raise NoDataError("It has no rows of numbers. Check that the export finished.")
         if bearing[-1] < known:
-            raise MisfitError(f"Its first {len(head):,} rows have no numbers below row {known}.")
+            raise InputError(f"Its first {len(head):,} rows have no numbers below row {known}.")
         self.floor = _settings_end(self.kinds, bearing)
         bearing = bearing[bearing >= max(self.floor, known)]
         self._body = bearing[len(bearing) // 3 :]
@@ -157,7 +157,8 @@ class _Top:
         if len(places) <= self.numeric.sum() / 2 or self._numbers_columns(index) or _timely(self.rows[index]):
             return False
         own, *below = (
-            _as_numbers([self.rows[row][at] for at in places]) for row in (index, *self._body[:50])
+            as_numbers(pl.Series([self.rows[row][at] for at in places])).to_numpy()
+            for row in (index, *self._body[:50])
         )
         low, high = np.fmin.reduce(below), np.fmax.reduce(below)
         margin = np.maximum(high - low, np.abs(high) / 2)
@@ -273,10 +274,6 @@ class _Top:
 
 def _timely(row: Row) -> bool:
     return any(says(words.TIME, cell) for cell in row)
-
-
-def _as_numbers(cells: Sequence[str]) -> Floats:
-    return pl.Series(cells).str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).to_numpy()
 
 
 def _settings_end(kinds: Ints, bearing: Ints) -> int:

@@ -59,7 +59,9 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
             block.stamps = read_clock(block.clock, sheet.written, source.date_order, sheet.notes)
             block.stamps.wall[sheet.summary] = NO_TIME
             table.found["date_order"] = block.stamps.order or table.found.get("date_order")
-            if source.series_columns is None:
+            if by_hours and number:
+                block.series = blocks[0].series
+            elif source.series_columns is None:
                 block.series = find_series(sheet, block.stamps.wall, own(labels), list(block.values))
         kept = [index for index in block.values if index not in block.series]
         if block.series and source.skip_columns is None:
@@ -75,12 +77,15 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
         "unit_columns": [index for block in blocks for index in block.units],
     }
     unused = sorted(set(range(len(columns))).difference(values, judges, *roles.values()))
-    roles["skip_columns"] = unused = [index for index in unused if sheet.entries(index).count()]
+    unused = [i for i in unused if i in skipped or sheet.holds_values(i) or sheet.entries(i).count()]
+    roles["skip_columns"] = unused
     table.found |= {key: table.names(dict.fromkeys(indices)) for key, indices in roles.items()}
     table.found["quality"] = _judge(sheet, judges, values, source)
     if unused:
         sheet.notes.append(f"Columns left out, as they are no values: {listed(table.names(unused))}.")
-    for index in [i for i in free if i in sheet.written and i not in roles["series_columns"]][:2]:
+    for index in [i for i in sorted({*unused, *values}) if i in sheet.written and sheet.written[i].count()][
+        :2
+    ]:
         # In a column of remarks, "max load test" is no label. One on most rows names the kind of export.
         summary = is_summary(sheet.written[index].cast(pl.String), most_spaces=0 if index else 3)
         sheet.summary |= summary & (summary.mean() < 0.5)

@@ -51,7 +51,7 @@ def _load_sheets(path: Path, source: Source) -> list[Recording]:
             skipped[sheet] = str(error)
         except InputError as error:
             choice = " Or choose another sheet with --sheet." if len(sheets) > 1 else ""
-            raise type(error)(f"Sheet {sheet!r}: {error}{choice}") from error
+            raise InputError(f"Sheet {sheet!r}: {error}{choice}") from error
     if not found:
         raise InputError(" ".join(f"Sheet {sheet!r}: {reason}" for sheet, reason in skipped.items()))
     largest = max(found, key=lambda sheet: sum(track.count for track in found[sheet].tracks))
@@ -75,4 +75,4 @@ def _naming(name: str) -> Iterator[None]:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name} cannot be read: {cause}. Save it as a plain CSV table.") from error
     except InputError as error:
-        raise type(error)(f"{name}: {error}") from error
+        raise InputError(f"{name}: {error}") from error

@@ -61,6 +61,14 @@ def tidy(text: pl.Series) -> pl.Series:
     return plain.str.replace_all("[−–]", "-").str.replace(r"^([-+]) +(\d)", "${1}${2}")
 
 
+def as_numbers(cells: pl.Series) -> pl.Series:
+    """The cells that are plain finite numbers, with either decimal mark. The others are null."""
+    if cells.dtype == pl.String:
+        cells = cells.str.strip_chars().str.replace(",", ".", literal=True)
+    numbers = cells.cast(pl.Float64, strict=False)
+    return numbers.set(~(numbers.abs() < 1e100).fill_null(True), None)
+
+
 def check_characters(sample: pl.DataFrame, names: Sequence[str]) -> None:
     """Numbers with a garbled minus sign or space would pass for junk, and only the other values be read."""
     pattern = r"^[^\x00-\x7f]{2,3}[0-9]+[.,][0-9]+$|^[0-9]{1,3}[^\x00-\x7f’]{1,2}[0-9]{3}[0-9.,]*$"

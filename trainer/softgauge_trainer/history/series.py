@@ -4,6 +4,7 @@ A column of labels may name series, as a tag or a sampling point does, or only r
 a mode does. The rows show which: series share times, or take turns with levels or schedules of their own.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 from unicodedata import normalize
@@ -32,13 +33,10 @@ class Series(NamedTuple):
     numbers: Ints
 
     def split(self, cells: pl.Series) -> "Series":
-        """By one more column. Case and padding are ignored."""
+        """By one more column."""
         spellings, which = spellings_of(_unmerged(cells))
         _check_count(len(spellings))
-        entries: dict[str, str] = {}
-        cleaned = [unpadded(spelling).removesuffix(".0") for spelling in spellings]
-        cleaned = [entries.setdefault(normalize("NFKC", entry).casefold(), entry) for entry in cleaned]
-        parts, own = spellings_of(pl.Series(cleaned))
+        parts, own = spellings_of(pl.Series(_without_slips(spellings, np.bincount(which))))
         codes = self.numbers * len(parts) + own[which]
         found = pl.Series(codes).unique().sort().to_numpy()
         _check_count(len(found))
@@ -48,6 +46,17 @@ class Series(NamedTuple):
     def moments(self, times: Ints) -> int:
         """The rows that there would be, if no series repeated a time."""
         return pl.DataFrame({"series": self.numbers, "time": times}).filter(times != NO_TIME).n_unique()
+
+
+def _without_slips(spellings: pl.Series, counts: Ints) -> list[str]:
+    """A rare spelling that differs from a usual one in case or a full stop is that one. Co and CO are two."""
+    entries = [re.sub(r"^(\d+)\.0$", r"\1", unpadded(spelling)) for spelling in spellings]
+    usual: dict[str, int] = {}
+    for index in np.argsort(-counts, kind="stable").tolist():
+        like = usual.setdefault(normalize("NFKC", entries[index]).casefold().rstrip("."), index)
+        if counts[index] < counts[like] / 4:
+            entries[index] = entries[like]
+    return entries
 
 
 def _unmerged(cells: pl.Series) -> pl.Series:
@@ -89,7 +98,9 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
         levels = [sheet.cells(other).values for other in values if other not in (index, *used)][:5]
         turns = _Turns(series, finer, times, levels)
         if index in codes:
-            return turns.of_numbers(named, moments, np.nanmin(sheet.cells(index).values) == 1), turns.moments
+            return turns.of_numbers(
+                named, moments, np.fmin.reduce(sheet.cells(index).values) == 1
+            ), turns.moments
         return turns.of_words(named), turns.moments
 
     # Stepwise selection, since a unit or a method tells tags apart too, until their names are in.

@@ -70,13 +70,9 @@ class Table:
         indices = []
         for name in names:
             if (index := places.get(name, places.get(fold(name)))) is None:
-                raise MisfitError(f"There is no column {name!r} for `{key}`.{suggest(name, known)}")
+                raise InputError(f"There is no column {name!r} for `{key}`.{suggest(name, known)}")
             indices.append(index)
-        return indices
-
-
-class MisfitError(InputError):
-    """The declaration is not of this table."""
+        return list(dict.fromkeys(indices))
 
 
 class NoDataError(InputError):
