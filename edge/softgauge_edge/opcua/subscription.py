@@ -81,7 +81,7 @@ class Subscription:
             return None
         try:
             return await self._add_part()
-        except uaerrors.BadTooManySubscriptions:
+        except ua.UaStatusCodeError:  # Whatever it gives as its reason, the other parts go on.
             return None
 
     async def change_interval(self, interval: float) -> None:

@@ -29,10 +29,9 @@ MOST_CONNECTIONS = 64
 LARGEST_BACKLOG = 2**23
 """Bytes that a client may leave unread."""
 LARGEST_CHUNK = 2**16
+PIECE = 2**11
 BEFORE_SESSION = 2**16
 """Bytes that a client may send in all, and leave unread, until it has a session. Anyone can connect."""
-WAITING_BEFORE_SESSION = 8
-"""Requests. Each step towards a session needs the answer to the last."""
 MOST_UNFINISHED = 2 * LARGEST_REQUEST
 """Bytes of requests that have come in part, over all connections."""
 
@@ -150,9 +149,11 @@ class Connection(OPCUAProtocol):
         if self._allowance < 0:
             self.transport.abort()
             return
-        super().data_received(data)
-        hasty = not self.in_session and self.messages.qsize() > WAITING_BEFORE_SESSION
-        if hasty or len(self._buffer) > LARGEST_CHUNK:
+        # With each request that it queues, asyncua keeps a copy of all the bytes that came behind it.
+        for start in range(0, len(data), PIECE):
+            if not self.transport.is_closing():
+                super().data_received(data[start : start + PIECE])
+        if len(self._buffer) > LARGEST_CHUNK:
             self.transport.abort()
 
     def connection_lost(self, error: BaseException | None) -> None:
