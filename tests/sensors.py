@@ -29,7 +29,7 @@ def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe)
     return Input(name=name, probes=probes, median=median, ride_through=ride_through, low=low, high=high)
 
 
-def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gain=0.0, **fields):
+def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gain=0.0, noise=None, **fields):
     """An input about 0 with a range of ±10, which moves by 0.1 in a tick and by 8 in the end."""
     wander = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0)
     doubt = Doubt(
@@ -39,6 +39,7 @@ def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gai
         scales=(Scale(lag=2, floor=floor),) if floor else (),
         leaps=tuple(leap + 2 * (size - wander[0]) for size in wander) if leap else (),
         least_gain=least_gain,
+        noise=noise,
     )
     input = plain_input(name, **{"low": -10.0, "high": 10.0, **fields})
     return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0), relations=tuple(relations))

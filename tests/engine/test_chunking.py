@@ -33,10 +33,12 @@ def bindings():
     smooth = Relation(
         terms=(Term(input="a", weights=(0.5, 0.2, 0.3, 0)), Term(input="b", weights=(-1, 0, 0, 0.01))),
         limit=5.0,
+        tilt=0.05,
+        effect=1.0,
     )
     doubted = [
         sized_input("a", median=3, leap=2.5, floor=0.3, relations=[smooth, equal_to("a", "y", limit=4.0)]),
-        sized_input("b", leap=1.5, floor=0.5, least_gain=0.5),
+        sized_input("b", leap=1.5, floor=0.5, least_gain=0.5, noise=0.02),
     ]
     watching = {"witnesses": (Witness(name="y", frozen=3),), "recent": 2.0}
     moving = Difficulty(terms=(Term(input="a", weights=(1, 0, -1, 0)),), variance=0.3, two_sided=True)

@@ -37,6 +37,14 @@ def test_a_tag_that_sticks_with_its_noise_on_is_frozen_whatever_the_others_do_an
     assert (set(found[:110]), set(found[130:250]), set(found[260:])) == ({"ok"}, {"frozen:a"}, {"ok"})
 
 
+def test_a_tag_that_becomes_noisy_is_doubted_and_one_that_moves_more_briskly_is_not():
+    noisy = biased(SLOW, 60 * NOISE[50:200], slice(50, 200))
+    estimates = run(alone(noise=0.1, leap=5.0), a=noisy)
+    assert (set(reasons(estimates)[90:200]), set(reasons(estimates)[240:])) == ({"noisy:a"}, {"ok"})
+    assert np.mean((np.abs(noisy - SLOW) < half_widths(estimates))[90:200]) > 0.85
+    assert set(reasons(run(alone(noise=0.1), a=MOVING))) == {"ok"}
+
+
 def test_a_stuck_tag_is_off_by_what_its_witnesses_say():
     stuck = with_fault(MOVING, FROM_100, NOISE[100:])
     estimates = run(witnessed(floor=0.5), a=stuck, b=MOVING, c=MOVING)
@@ -62,6 +70,12 @@ def test_a_creep_is_doubted_from_its_limit_until_it_is_within_half_of_that():
         "outside_envelope:a",
         pytest.approx(10**0.5),
     )
+
+
+def test_a_residual_on_its_way_to_the_limit_widens_the_interval_with_no_flag():
+    estimates = run(witnessed(replace(equal_to("a", "b"), effect=4.0)), a=[0.2, 0.8], b=0, c=0)
+    assert estimates.flags[:, 0].tolist() == [(), ()]
+    assert half_widths(estimates)[0] == pytest.approx(1) and half_widths(estimates)[1] > 1.5
 
 
 @pytest.mark.parametrize("fault", [nan, 0.0, 1e30])

@@ -1,7 +1,7 @@
 """Is each reading true, and if not, how far off may it be? `weighing` then says whether that matters.
 
-A reading is tested against itself (`stillness`, `jumps`, its range) and against its `witnesses`. It may be
-off by the witnesses' residual where there is one, and otherwise by its variogram or the sum of its jumps.
+A reading is tested against itself (`stillness`, `noise`, `jumps`, its range) and against its `witnesses`. It
+may be off by the witnesses' residual where there is one, or else by its variogram or the sum of its jumps.
 
 There are two sorts of finding. A *fault* is a reading that does not follow the process: held, frozen, wildly
 off. An *excursion* may well be true, but the model has not learned it. References can settle an excursion,
@@ -20,6 +20,7 @@ from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.filters import Cleaned, clip_limits
 from softgauge_edge.engine.jumps import Jumps
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.noise import Noise
 from softgauge_edge.engine.readings import Reading, numbers
 from softgauge_edge.engine.stillness import Standstill
 from softgauge_edge.engine.witnesses import AGREED, Testimony, Witnesses
@@ -39,6 +40,8 @@ class Findings(NamedTuple):
     excursions: list[Finding]
     excess: Floats | None
     """How far each input is beyond its range, where nothing has taught the model."""
+    strain: Floats
+    """Ticks x sensors: the half-width that residuals short of their limits add to the model's own."""
     lapsed: Bools | None
     """Where an offset is so old that the input could have wandered as far by now."""
 
@@ -52,6 +55,7 @@ class Doubts:
         self._in_range = Hold(memory.about(channels.names), "in range", owners, np.nan)
         self._standstill = Standstill(memory, owners, inputs)
         self._jumps, self._witnesses = Jumps(memory, channels), Witnesses(memory, channels)
+        self._noise = Noise(memory, owners, inputs, channels.names)
         self._rests = np.array([bool(input.doubt and input.doubt.rests) for input in inputs])
         self._spans = indices([2 ** len(input.doubt.wander) if input.doubt else 0 for input in inputs])
         self._heard = channels.needed | (channels.analyser & ~channels.unknown)
@@ -65,14 +69,18 @@ class Doubts:
         unfit = np.where(false_witness | (seen != seen), LONG_AGO, cleaned.silent)
         contradicted = self._witnesses(regressors, unfit)
         testify = cache(self._witnesses.testimony)
-        stood = self._standstill(seen, live, cleaned.age)
-        jumped = self._jumps(
-            first, np.where(live, seen, np.nan), None if stood is None else stood > 0, testify
-        )
+        values = np.where(live, seen, np.nan)
+        stood, noise = self._standstill(seen, live, cleaned.age), self._noise(values)
 
         faults, excursions, lapsed = self._unread(reading, cleaned), [], None
+        unsteady = None
         if stood is not None or np.count_nonzero(reading.repeats):
             faults.append(self._frozen(reading, stood, testify()))
+            unsteady = faults[-1].where
+        if noise is not None:
+            faults.append(Finding("noisy", noise > 0, noise))
+            unsteady = noise > 0 if unsteady is None else unsteady | (noise > 0)
+        jumped = self._jumps(first, values, unsteady, testify)
         if jumped:
             excursions.append(Finding("jumped", jumped.size > 0, jumped.size))
             lapsed = (jumped.size > 0) & (jumped.age > self._spans)
@@ -95,10 +103,11 @@ class Doubts:
         if np.count_nonzero(restarted := refilling & (cleaned.age == 0) & ~channels.unknown):
             # The buffers hold the first value, in place of ones that were never seen.
             excursions.append(Finding("refilling", restarted, channels.wander.at(channels.refills)))
-        return Findings(faults, excursions, excess, lapsed)
+        strain = np.maximum.reduceat(self._witnesses.strains(contradicted), channels.starts, axis=1)
+        return Findings(faults, excursions, excess, strain, lapsed)
 
     def accept(self, owner: int) -> None:
-        for test in (self._standstill, self._jumps, self._witnesses):
+        for test in (self._standstill, self._noise, self._jumps, self._witnesses):
             test.accept(owner)
 
     def _unread(self, reading: Reading, cleaned: Cleaned) -> list[Finding]:

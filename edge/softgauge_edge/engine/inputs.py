@@ -18,6 +18,7 @@ from softgauge_edge.engine.readings import Reading, Readings
 from softgauge_edge.engine.terms import Regressors
 from softgauge_edge.engine.weighing import InputDoubts, Weighing
 from softgauge_edge.sensor.inference import Model
+from softgauge_edge.sensor.spec import NORMAL_90
 
 
 class Prepared(NamedTuple):
@@ -27,7 +28,7 @@ class Prepared(NamedTuple):
     riding: Bools
     """An analyser among the inputs is out."""
     difficulty: Floats
-    """The variance that the operating point and the inputs' movement add to the model's error."""
+    """The variance that the operating point, movement and strain add to the model's error."""
     doubts: InputDoubts
 
 
@@ -62,7 +63,8 @@ class Inputs:
         riding, regressors = self._riding(cleaned, ledger), self._regressors(seen, cleaned.age)
         findings = self._doubts(block.first, reading, cleaned, regressors, ledger)
         doubts = self.weighing(findings, features, cleaned.age, riding, ledger)
-        return Prepared(features, riding, self._difficulties(regressors), doubts)
+        difficulty = self._difficulties(regressors) + (findings.strain / NORMAL_90) ** 2
+        return Prepared(features, riding, difficulty, doubts)
 
     def features(self, block: Block) -> Floats:
         """With no thought for faults."""

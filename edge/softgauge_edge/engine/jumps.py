@@ -1,6 +1,6 @@
 """Is a reading true, by itself? Moves beyond any in training: a spike, a substitute, a knocked transmitter.
 
-A reading is *settled* while it moves as usual. One that leaps, repeats, stands still or is missing is not,
+A reading is *settled* while it moves as usual. One that leaps, repeats, is stuck, noisy or missing is not,
 and is judged from the last settled one. When it settles again, it is either where the process could have
 gone meanwhile, or it has jumped. Jumps add up to an offset, which ends only on evidence: the tag steps back,
 its witnesses rule the offset out, or the true value would be outside the tag's range.
@@ -55,7 +55,7 @@ class Jumps:
         self._offset, self._next_tick = facts.keep("offset", owners, 0.0), facts.keep("next tick", owners, 0)
 
     def __call__(
-        self, first: int, values: Floats, standing: Bools | None, testify: Callable[[], Testimony]
+        self, first: int, values: Floats, unsteady: Bools | None, testify: Callable[[], Testimony]
     ) -> Jumped | None:
         """`values` are NaN where there is no live reading. None if nothing is in doubt."""
         self._skip_to(first, len(values))
@@ -68,8 +68,8 @@ class Jumps:
             leaps[large], large[large] = shares > 1, shares > LARGE
         since_large, since_leap = self._since_large(large), self._since_leap(leaps)
         settled = changed & (since_large >= CALM)
-        if standing is not None:
-            settled &= ~standing
+        if unsteady is not None:
+            settled &= ~unsteady
         anchor, ago = self._settled(np.where(settled, values, np.nan))
         if not stepped and not np.count_nonzero((since_large < ago) | (self._offset != 0)):
             return None

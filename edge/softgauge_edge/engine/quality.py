@@ -36,6 +36,7 @@ REASONS = {
     "jumped": Reason(
         14, UNCERTAIN, "The tag has leapt further than it ever did in training, and not come back."
     ),
+    "noisy": Reason(17, UNCERTAIN, "The tag is far noisier than it ever was in training."),
     "probes_disagree": Reason(7, UNCERTAIN, "The input's probes differ by more than their limit."),
     "frozen": Reason(8, UNCERTAIN, "The tag moves far less than it ever did in training."),
     "input_uncertain": Reason(9, UNCERTAIN, "The server marks the tag Uncertain."),

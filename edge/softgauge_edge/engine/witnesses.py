@@ -3,6 +3,9 @@
 An input has up to three such relations, on different witnesses. Any of them may accuse it. Another one
 acquits it by showing that the gap is not the input's, and so is a witness's. The doubt is a latch: it rises
 at a relation's limit, and falls only when a relation that could have seen it is within half of its own.
+
+A fault that creeps in is wrong long before it reaches the limit. A residual on its way there is a *strain*,
+which widens the model's own interval by its usual effect. That needs no run of the model, and raises no flag.
 """
 
 from typing import NamedTuple
@@ -14,11 +17,13 @@ from softgauge_edge.engine.buffers import Hold, Since
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.terms import Sums
-from softgauge_edge.sensor.spec import MOST_RELATIONS
+from softgauge_edge.sensor.spec import MOST_RELATIONS, TILTED
 
 AGREED = 0.5
 DECISIVE = 0.75
 """Shares of a relation's limit: within which it agrees, and by which it must rule a gap out."""
+SLACK, TAUT = 0.35, 0.7
+"""Shares of the limit, between which a strain goes from counting for nothing to counting in full."""
 BRIEF = 2
 """Ticks of a gap that leave the filters fit for use."""
 FILLED_AFTER_TAUS = 2
@@ -51,6 +56,12 @@ class Witnesses:
         self._cells = indices([at * MOST_RELATIONS + rank for at, rank, _ in found])
         self._sums = Sums([(relation, channels.places[channels.owners[at]]) for at, _, relation in found])
         self._limits = np.array([relation.limit for _, _, relation in found])
+        self._tilts = np.array([relation.tilt for _, _, relation in found])
+        means = np.array([input.doubt.mean if input.doubt else 0.0 for input in channels.inputs])
+        self._untilted = 1 - self._tilts * means[self._judged]
+        self._gains = np.array([relation.effect / relation.limit for _, _, relation in found])
+        self._ranks = indices([rank for _, rank, _ in found])
+        self._strained, self._starts = np.unique(self._judged, return_index=True)
         self._filling = FILLED_AFTER_TAUS * channels.recent
         self._since_unfit = Since(memory, "unfit witness", channels.owners)
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
@@ -77,6 +88,24 @@ class Witnesses:
         standing = self._latch(np.where(share > 1, 1.0, np.where(able & (share < AGREED), 0.0, np.nan)))
         return standing * np.abs(np.where(able, residual, accused))
 
+    def strains(self, contradicted: Floats | None) -> Floats:
+        """Ticks x channels, for the block that was heard last: the half-width that each adds."""
+        strains = np.zeros((self._ticks, self._width))
+        if len(self._judged):
+            sizes = np.abs(self._residuals)
+            shares = sizes / self._present_limits
+            weights = np.minimum(np.maximum((shares - SLACK) / (TAUT - SLACK), 0), 1) * (shares <= 1)
+            # The relations come tightest first, and the first that has its witnesses speaks.
+            each = self._gains * sizes * weights
+            own = each.take(self._starts, axis=1)
+            for rank in range(1, MOST_RELATIONS):
+                if not np.count_nonzero(own != own):
+                    break
+                later = np.fmax.reduceat(np.where(self._ranks == rank, each, np.nan), self._starts, axis=1)
+                own = np.where(own == own, own, later)
+            strains[:, self._strained] = np.fmax(own, 0)
+        return strains if contradicted is None else strains * (contradicted == 0)
+
     def testimony(self) -> Testimony:
         """For the block that was heard last."""
         residuals, limits = self._upheld()
@@ -95,7 +124,11 @@ class Witnesses:
         self._ticks = len(unfit)
         if not len(self._judged):
             return
-        residuals, limits = self._sums(regressors), self._limits[None]
+        factors = self._untilted + self._tilts * regressors[:, self._judged, 0]
+        residuals, limits = (
+            self._sums(regressors),
+            self._limits * np.fmin(np.fmax(factors, TILTED[0]), TILTED[1]),
+        )
         fit_for = self._since_unfit(unfit > BRIEF)
         if np.count_nonzero(unfit):
             residuals[self._sums.least(-unfit) < 0] = np.nan

@@ -22,6 +22,8 @@ MAX_PERIOD = 366 * 86400
 CONFIDENCE = 0.9
 NORMAL_90 = 1.645
 MOST_RELATIONS = 3
+TILTED = (0.6, 1.6)
+"""The least and the most that a relation's `tilt` multiplies its limit by."""
 
 Ticks = Annotated[int, Meta(ge=0, le=MAX_TICKS)]
 Positive = Annotated[float, Meta(gt=0)]
@@ -81,6 +83,10 @@ class Relation(Sum, frozen=True, kw_only=True):
     """The sum is a residual: the input, which is the first term, less what its witnesses imply."""
 
     limit: Positive
+    tilt: float = 0.0
+    """The limit grows by this share for each unit of the input above its mean, as a flow's error does."""
+    effect: NonNegative = 0.0
+    """How far the estimate usually moves if the input is off by the limit."""
 
 
 class Difficulty(Sum, frozen=True, kw_only=True):
@@ -107,6 +113,8 @@ class Doubt(Part, frozen=True, kw_only=True):
     loss: NonNegative
     """What a long loss of the input adds to the interval at a usual operating point, in quadrature."""
     scales: Annotated[tuple[Scale, ...], Meta(max_length=8)] = ()
+    noise: Positive | None = None
+    """The most that the variance of its noise has been."""
     leaps: Annotated[tuple[Positive, ...], Meta(max_length=32)] = ()
     """A move beyond these, in 1, 2, 4, 8... ticks, may be none of the process."""
     rests: bool = False

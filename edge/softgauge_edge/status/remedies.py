@@ -18,6 +18,7 @@ BY_REASON = {
     "probes_disagree": "Clean or calibrate the probes.",
     "jumped": "Look for a spike, a substitute value or a new calibration. If the tag is right, run "
     "`softgauge-edge correction --accept`.",
+    "noisy": "Check the transmitter's wiring, its impulse lines and its damping.",
     "frozen": "Check the transmitter, and any deadband on the server.",
     "input_uncertain": "Mend the tag at its source, or the link if its values come late.",
     "held": _LOOK_AT_TAG,

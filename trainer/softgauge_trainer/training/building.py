@@ -1,6 +1,7 @@
 """A fitted model, and everything that the gateway needs around it, put into one sensor file."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,7 @@ from softgauge_trainer.training.correction import (
     tune_correction,
 )
 from softgauge_trainer.training.difficulty import learn_difficulties
-from softgauge_trainer.training.doubts import sensitivities
+from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
 from softgauge_trainer.training.watching import Watch
@@ -96,7 +97,7 @@ class SensorBuilder:
         gains = sensitivities(model, rows)
         for name, gain in fallback.sensitivities.items() if fallback else ():
             gains[name] = max(gains[name], gain)
-        inputs, witnesses = watch.learn(gains, half_width)
+        inputs, witnesses = watch.learn(gains, partial(usual_effect, model, rows), half_width)
         difficulties = self._learn_difficulties(watch)
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
@@ -139,8 +140,11 @@ class SensorBuilder:
         """They join the errors' noise, on which the correction and the interval are then calibrated."""
         errors = self._errors
         left = left_by_references(errors, self._dataset.timing)
-        difficulties, added = learn_difficulties(watch.table(errors.ticks), left, errors.noise)
-        self._errors = errors._replace(noise=errors.noise + added, explained=float(added.mean()))
+        # References take out much of the error that the members' disagreement foretells.
+        share = float(np.mean(left**2)) / errors.square
+        self._disagreement, known = DISAGREEMENT * share * ("spread" in self.heads), errors.noise * share
+        difficulties, added = learn_difficulties(watch.table(errors.ticks), left, known)
+        self._errors = errors._replace(noise=known + added, explained=float(added.mean()))
         return difficulties
 
     def _budget(self, difficulties: tuple[Difficulty, ...], half_width: float) -> Budget:
@@ -158,7 +162,7 @@ class SensorBuilder:
         return Budget(
             negligible=min(NEGLIGIBLE * guess, (recipe.tolerance or np.inf) / 2),
             worthless=max(WORTHLESS * guess, half_width),
-            disagreement=DISAGREEMENT * ("spread" in self.heads),
+            disagreement=self._disagreement,
             difficulties=difficulties,
             unknown=max(guess, 2 * half_width),
             patient=True,

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.references.bias_filter import (
+    ROBUST,
     Records,
     forecast,
     prior,
@@ -26,6 +27,7 @@ from softgauge_trainer.preparation.timing import Timing
 MOST_REFERENCES = 1200
 MOST_JUDGED = 3000
 TRIALS, ROUNDS = 40, 4
+LIKELIHOOD = 0.5
 LIMIT_SPREADS = 4.0
 DRIFT_ERRORS = {True: 4.0, False: 10.0}
 """By whether an instrument gives the references. It can go wrong for good, where results that keep saying
@@ -169,7 +171,12 @@ def tune_correction(
     for _ in range(ROUNDS):
         draws = random.normal(size=(TRIALS // 2, len(USUAL)))
         logs = centre + spread * np.r_[draws, -draws]
-        misfit = np.log(np.mean(rehearsal.run(settings(*map(filter_of, logs)))[0] ** 2, axis=1) + 1e-300)
+        trials = settings(*map(filter_of, logs))
+        trials["pace"] = 0
+        left, sizes, _ = rehearsal.run(trials)
+        # The likelihood too, so that the filter's own variance is the size of what it leaves.
+        unlikely = np.mean(np.log(sizes**2) + np.minimum((left / sizes) ** 2, ROBUST**2), axis=1)
+        misfit = np.log(np.mean(left**2, axis=1) + 1e-300) + LIKELIHOOD * unlikely
         cost = rehearsal.evidence * misfit + (((logs - USUAL) / DOUBT) ** 2).sum(axis=1)
         best = logs[np.argsort(cost)[: TRIALS // 5]]
         centre, spread = best.mean(axis=0), (best.std(axis=0) + spread) / 2

@@ -17,8 +17,8 @@ from softgauge_trainer.training.regressors import FAST_MOVE, LEVEL, SLOW_MOVE, T
 STRETCHES = 4
 FEWEST_ROWS = 200
 MOST_PARTS, SHORTLIST = 5, 6
-GAIN = 0.01
-"""Of the mean log likelihood."""
+GAIN, MOST_GAIN = 0.01, 0.15
+"""In the mean log likelihood: what a part must bring, and the most that one stretch counts for."""
 REWEIGHTINGS = 3
 LEAST_CONSTANT = 0.2
 """Of the mean square, so that no operating point is taken to be perfect."""
@@ -66,9 +66,9 @@ def learn_difficulties(table: Table, errors: Floats, known: Floats) -> tuple[tup
         tried = {
             at: _likelihood(shares[[*chosen, at]], squares, known) for at in np.argsort(-promise)[:SHORTLIST]
         }
-        added = max(tried, key=lambda at: tried[at].mean())
-        gains = tried[added] - best
-        if gains.mean() < GAIN or np.median(gains) <= 0:
+        gains = {at: np.clip(each - best, -MOST_GAIN, MOST_GAIN) for at, each in tried.items()}
+        added = max(gains, key=lambda at: gains[at].mean())
+        if gains[added].mean() < GAIN or np.median(gains[added]) <= 0:
             break
         best = tried[added]
         chosen.append(added)

@@ -1,5 +1,6 @@
 """What the engine needs to judge an input by itself: how it moves, and what its loss would cost."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.ndimage import median_filter
 from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.noise import LOUDEST, PACE, SMOOTHEST
 from softgauge_edge.engine.stillness import BRISK, SPAN
 from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Scale
 from softgauge_trainer.models.regressor import evenly
@@ -20,7 +22,7 @@ LIVELY = 0.5
 SHORTEST_LAG, SCALES = 3, 3
 FEWEST_SPANS = 40
 """Of a scale's level, which the history must cover for its least to mean anything."""
-FLOOR_HALVINGS = 8
+HALVINGS = 8
 STRETCHES = 5
 LEAP_MARGIN = 1.25
 
@@ -45,6 +47,14 @@ def sensitivities(model: Any, rows: Rows) -> dict[str, float]:
     return found
 
 
+def usual_effect(model: Any, rows: Rows, name: str, offset: float) -> float:
+    """The root mean square of the estimate's move when the input is off by `offset`."""
+    points = rows.X[evenly(len(rows), POINTS)]
+    shift = offset * (rows.groups == rows.inputs.index(name)) * np.resize([1, -1], (len(points), 1))
+    own, moved = model.predict(np.r_[points, points + shift]).reshape(2, -1)
+    return float(np.sqrt(np.mean((moved - own) ** 2)))
+
+
 def memory_of(values: Floats) -> int:
     """In ticks. `values` may have gaps."""
     stride, known = len(values) // MOST_VALUES + 1, values[np.isfinite(values)]
@@ -63,6 +73,7 @@ def learn_doubt(values: Floats, sensitivity: float, may_stick: bool, may_jump: b
         mean=float(known.mean()),
         loss=float(sensitivity * lost),
         scales=_scales(values) if lively and may_stick else (),
+        noise=_noise(values) if lively and may_jump else None,
         leaps=_rounded(_leaps(values, len(wander))) if lively and may_jump else (),
     )
 
@@ -121,17 +132,37 @@ def _floor(values: Floats, lag: int) -> float:
 
 
 def _least_movement(squares: Floats, lag: int) -> float:
-    """The largest floor at which the engine's level never fell under one, by bisection. Zero if none is."""
-    keep = np.exp(-1 / (SPAN * lag))
+    """The largest floor at which the engine's level never fell under one. Zero if there is none."""
+    pace = 1 - np.exp(-1 / (SPAN * lag))
 
     def holds(floor: float) -> bool:
-        lull = lfilter([1 - keep], [1, -keep], np.maximum(BRISK - squares / floor, 0))
-        return bool(BRISK - lull.max() >= 1)
+        return BRISK - _highest_ewma(np.maximum(BRISK - squares / floor, 0), pace) >= 1
 
-    high = float(np.mean(squares)) if len(squares) else 0.0
-    if not high or not holds(low := 1e-6 * high):
-        return 0.0
-    for _ in range(FLOOR_HALVINGS):
-        middle = np.sqrt(low * high)
-        low, high = (middle, high) if holds(middle) else (low, middle)
-    return float(low)
+    usual = float(np.mean(squares)) if len(squares) else 0.0
+    return _bisect(holds, 1e-6 * usual, usual) if usual and holds(1e-6 * usual) else 0.0
+
+
+def _noise(values: Floats) -> float | None:
+    """The least variance in units of which the engine's level never passed one."""
+    steps = np.diff(values)
+    reversals = -steps[1:] * steps[:-1]
+    reversals = reversals[np.isfinite(reversals)]
+    if len(reversals) < FEWEST_SPANS / 4 / PACE or not (usual := float(np.mean(np.abs(reversals)))):
+        return None
+
+    def holds(variance: float) -> bool:
+        return _highest_ewma((reversals / variance).clip(SMOOTHEST, LOUDEST), PACE) <= 1
+
+    return float(f"{_bisect(holds, float(np.abs(reversals).max()), usual / 4):.4g}")
+
+
+def _highest_ewma(values: Floats, pace: float) -> float:
+    return float(lfilter([pace], [1, pace - 1], values).max())
+
+
+def _bisect(holds: Callable[[float], bool], safe: float, bold: float) -> float:
+    """The nearest to `bold` that holds, on a logarithmic scale."""
+    for _ in range(HALVINGS):
+        middle = float(np.sqrt(safe * bold))
+        safe, bold = (middle, bold) if holds(middle) else (safe, middle)
+    return safe

@@ -1,6 +1,6 @@
 """A sensor's inputs, with all that the engine needs to doubt them, and the tags that witness them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
@@ -59,8 +59,9 @@ class Watch:
         return Table.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
 
     def learn(
-        self, sensitivities: Mapping[str, float], half_width: float
+        self, sensitivities: Mapping[str, float], effect: Callable[[str, float], float], half_width: float
     ) -> tuple[tuple[Input, ...], tuple[Witness, ...]]:
+        """`effect` is how far the estimate usually moves if that input is off by so much."""
         inputs, (others, readings) = self._inputs, self._others()
         names = [*(input.name for input in inputs), *(witness.name for witness in others)]
         values = np.column_stack(
@@ -79,6 +80,7 @@ class Watch:
             if input.name in sensitivities and input.name != self._recipe.target:
                 offered = [*self._peers(input), *(w.name for w in others if w.name not in tags_of([input]))]
                 relations = learn_relations(table, input.name, offered, names[: len(inputs)])
+                relations = [replace(each, effect=effect(input.name, each.limit)) for each in relations]
                 input = replace(input, relations=tuple(relations))
             found.append(input)
         heard = {term.input for input in found for relation in input.relations for term in relation.terms}

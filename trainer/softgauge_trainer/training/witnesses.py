@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.sensor.spec import Relation, Term
-from softgauge_trainer.training.regressors import Table
+from softgauge_edge.sensor.spec import TILTED, Relation, Term
+from softgauge_trainer.training.regressors import LEVEL, Table
 
 STRETCHES = 5
 FEWEST_ROWS = 100
@@ -27,7 +27,10 @@ COPIED = 0.01
 """Tags that leave less than this share of an input's very noise are computed from it, and lie with it."""
 DEVIATIONS, INSIDE, MARGIN = 3.6, 0.998, 1.15
 """A limit is so many of the residual's standard deviations, and this much beyond that share of it."""
-DRIFTING = 1.0
+BY_CHANCE, DRIFTING = 0.45, 2.0
+"""The share of a residual that shows in its stretches' means by chance, and how more widens the limit."""
+SLACK = 0.08
+"""Of a witness's standard deviation: how far it may drift in a healthy plant."""
 RIDGE = 1e-7
 OUTLYING = 6.0
 
@@ -40,9 +43,14 @@ class _Fit:
     """Each from the fit to the other stretches. NaN where a tag is missing."""
 
     @property
+    def frailty(self) -> float:
+        """What the witnesses' own drifts may add, where large weights that offset each other magnify them."""
+        return SLACK * float(np.sqrt(max(np.sum(self.weights[3::4] ** 2) - 1, 0)))
+
+    @property
     def size(self) -> float:
         """The mean absolute residual, which a few faults in the history do not rule."""
-        return float(np.nanmean(np.abs(self.residuals)))
+        return float(np.hypot(np.nanmean(np.abs(self.residuals)), self.frailty / 2))
 
 
 def learn_relations(
@@ -58,11 +66,11 @@ def learn_relations(
     if not any(chosen and all(table.names[each] in inputs for each in chosen) for chosen in choices):
         choices.append(_select(few, judged, [each for each in candidates if table.names[each] in inputs]))
     relations = (_relation(table, judged, chosen) for chosen in choices if chosen)
-    return [relation for relation in relations if relation]
+    return sorted(filter(None, relations), key=lambda relation: relation.limit)
 
 
 def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
-    levels, chosen, left = np.nan_to_num(table.columns[:, :, 0]), list[int](), list(candidates)
+    levels, chosen, left = np.nan_to_num(table.columns[:, :, LEVEL]), list[int](), list(candidates)
     if not (alone := _fit(table, judged, [])):
         return []
     best = alone
@@ -103,7 +111,7 @@ def _design(table: Table, judged: int, witnesses: list[int]) -> Floats:
 
 
 def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None = None) -> _Fit | None:
-    design, target = _design(table, judged, witnesses), table.columns[:, judged, 0]
+    design, target = _design(table, judged, witnesses), table.columns[:, judged, LEVEL]
     complete = np.isfinite(design.sum(axis=1) + target)
     if complete.sum() < FEWEST_ROWS:
         return None
@@ -132,8 +140,25 @@ def _relation(table: Table, judged: int, witnesses: list[int]) -> Relation | Non
         term, constant = table.term(column, weights * scale)
         terms.append(term)
         intercept += constant / scale
-    limit = _limit(fit.residuals[np.isfinite(fit.residuals)])
-    return Relation(terms=tuple(terms), intercept=float(intercept * scale), limit=float(limit * scale))
+    known = np.isfinite(fit.residuals)
+    residuals, levels = fit.residuals[known], table.columns[known, judged, LEVEL]
+    tilt = _tilt(residuals, levels)
+    limit = np.hypot(_limit(residuals / (1 + tilt * levels).clip(*TILTED)), DEVIATIONS * fit.frailty)
+    return Relation(
+        terms=tuple(terms),
+        intercept=float(intercept * scale),
+        limit=float(limit * scale),
+        tilt=float(tilt / scale),
+    )
+
+
+def _tilt(residuals: Floats, levels: Floats) -> float:
+    """How the residual's size grows with the input's level. Zero unless it does in most stretches."""
+    sizes = np.abs(residuals) / (np.mean(np.abs(residuals)) or 1.0)
+    parts = zip(np.array_split(sizes, STRETCHES), np.array_split(levels, STRETCHES), strict=True)
+    if sum(np.cov(size, level)[0, 1] > 0 for size, level in parts) < STRETCHES - 1:
+        return 0.0
+    return max(float(np.cov(sizes, levels)[0, 1]), 0.0)
 
 
 def _limit(residuals: Floats) -> float:
@@ -145,4 +170,4 @@ def _limit(residuals: Floats) -> float:
         DEVIATIONS * min(spread, 1.5 * np.mean(np.abs(residuals))),
         MARGIN * np.quantile(np.abs(residuals), INSIDE),
     )
-    return float(max(usual * (1 + DRIFTING * max(drifted - 0.3, 0)), 1e-3))
+    return float(max(usual * (1 + DRIFTING * max(drifted - BY_CHANCE, 0)), 1e-3))
