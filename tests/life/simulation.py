@@ -4,6 +4,7 @@ They are Replay, No amnesia, Acknowledged is kept and Any order, as docs/archite
 Hypothesis draws the lives, shrinks one that fails, and prints it as a program. All the data is simulated.
 """
 
+import json
 import logging
 import math
 import shutil
@@ -13,8 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from pytest import approx
 
 from softgauge_edge.durations import iso, to_ns
@@ -31,7 +40,7 @@ from tests.life.twin import PAST, Tick, Told, Twin
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, budgeted, linear_graph, sized_input
 
-PERIOD = 10
+PERIOD, STEPS = 10, 10
 TAGS = ("a", "b", "c", "y")
 SIDES = {"lab": "a", "gas": "b", "spot": "c"}
 """A sensor with lab results, one with an analyser and one with spot checks, and the tag that each reads."""
@@ -40,7 +49,11 @@ OFFSETS = (0.0, 0.0, 0.4)
 NUMBERS = ("value", "lower", "upper")
 YEAR = 365 * 86400
 
-sides, variants = st.sampled_from(list(SIDES)), st.sampled_from(range(len(OFFSETS)))
+PLANTS = [["lab"], ["gas"], ["spot"], ["lab", "spot"], ["gas", "lab"]]
+
+sides = st.runner().flatmap(lambda life: st.sampled_from(list(life.wanted)))
+variants, spans = st.sampled_from(range(len(OFFSETS))), st.sampled_from([1, 2, 4, 7, 12, 35])
+ages = st.sampled_from([0, 2, 20, 45])
 errors = st.sampled_from([0.0, 0.4, -0.7, 2.9, 12.0])
 
 
@@ -86,14 +99,17 @@ class Life(RuleBasedStateMachine):
         self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
         self.patch.setattr(deployment, "load_sensor", lambda path: opened(path.read_bytes()))
         logging.disable(logging.WARNING)
-        self.wanted = {side: {"name": side, "model": 0, "candidate": None} for side in SIDES}
         self.running, self.reloading = None, None
         self.faults, self.swapped, self.damaged = {}, set(), ""
         bench.values = {tag: lambda tick, tag=tag: self.reading(tag, tick) for tag in TAGS}
+
+    @initialize(plant=st.sampled_from(PLANTS))
+    def commission(self, plant):
+        self.wanted = {side: {"name": side, "model": 0, "candidate": None} for side in plant}
         columns = {tag: column for column, tag in enumerate(TAGS)}
         models = {
             (side, OFFSETS[v]): (opened(graph(side, v)), columns, columns if side == "gas" else {})
-            for side in SIDES
+            for side in plant
             for v in (0, 2)
         }
         self.twin = Twin(models, START // PERIOD)
@@ -101,7 +117,7 @@ class Life(RuleBasedStateMachine):
         """The true tick and the time of each tick that can be named; results; and what is to check."""
         self.batches = {}
         self.boot()
-        bench.run(8)
+        self.run(6)
 
     def teardown(self):
         try:
@@ -124,13 +140,13 @@ class Life(RuleBasedStateMachine):
     @rule(
         tag=st.sampled_from(TAGS),
         kind=st.sampled_from(["step", "frozen", "lost", ""]),
-        ticks=st.integers(1, 30),
+        ticks=spans,
     )
     def fault(self, tag, kind, ticks):
         self.faults[tag] = kind, self.bench.tick
         self.run(ticks)
 
-    @rule(ticks=st.integers(1, 40))
+    @rule(ticks=spans)
     def run(self, ticks):
         self.bench.run(ticks)
         self.bench.settle()
@@ -138,7 +154,7 @@ class Life(RuleBasedStateMachine):
     # People
 
     @precondition(lambda self: self.labels)
-    @rule(side=sides, age=st.sampled_from([0, 2, 20, 45, 90]), error=errors, by_hand=st.booleans())
+    @rule(side=sides, age=ages, error=errors, by_hand=st.booleans())
     def result(self, side, age, error, by_hand):
         numbers = [number for number in self.labels if number > self.next_number() - PAST + 100]
         if numbers:
@@ -157,6 +173,29 @@ class Life(RuleBasedStateMachine):
         result = self.bench.command("correction", self.running[side]["name"], f"--{action}")
         assert result.exit_code == 0, result.output
         self.twin.add(Told(number, side, action))
+        if action == "accept":
+            corrector = self.corrector(side)
+            assert not corrector.standing().alarm
+            assert "implausible" not in [result.verdict for result in corrector.book[-1:]]
+
+    @precondition(lambda self: self.labels and not self.damaged)
+    @rule(side=sides, age=ages)
+    def explain(self, side, age):
+        number = list(self.labels)[-1 - age % len(self.labels)]
+        batch, names = self.batches[number]
+        result = self.bench.command(
+            "explain", self.running[side]["name"], "--json", "--at", iso(self.labels[number][1])
+        )
+        assert result.exit_code == 0, result.output
+        told, place = (
+            json.loads(result.output),
+            [channel.name for channel in batch.channels].index(names[side]["name"]),
+        )
+        assert (told["model"], told["quality"]) == (batch.channels[place].model, batch.quality[place])
+        assert (told["value"] is None and math.isnan(batch.value[place])) or told["value"] == approx(
+            batch.value[place]
+        )
+        assert "no copy" not in " ".join(told["notes"])
 
     def enter(self, side, number, error, by_hand):
         (tick, time), name = self.labels[number], self.running[side]["name"]
@@ -179,7 +218,7 @@ class Life(RuleBasedStateMachine):
     # The configuration
 
     @precondition(lambda self: not self.reloading and self.damaged != "record")
-    @rule(side=sides, model=variants, candidate=st.none() | variants, ticks=st.sampled_from([0, 0, 3, 15]))
+    @rule(side=sides, model=variants, candidate=st.none() | variants, ticks=st.sampled_from([0, 0, 3]))
     def swap(self, side, model, candidate, ticks):
         self.wanted[side] |= {"model": model, "candidate": candidate}
         self.reload(ticks)
@@ -192,6 +231,15 @@ class Life(RuleBasedStateMachine):
         one["name"], two["name"] = (two["name"], one["name"]) if side != other else [one["name"] + "'"] * 2
         self.reload(0)
 
+    @precondition(lambda self: not self.reloading)
+    @rule()
+    def turn_the_record_off_and_on(self):
+        self.patch.setattr(gateway, "HEARTBEAT", PERIOD / 3)
+        for size in (0, 512):
+            self.bench.config["record"] = {"size_mb": size}
+            self.bench.reload()
+        self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
+
     def reload(self, ticks):
         """It is still being prepared during the steps of the next so many ticks."""
         self.configure()
@@ -200,7 +248,10 @@ class Life(RuleBasedStateMachine):
             self.run(1)
 
     def configure(self):
+        """Model files that are no longer named are archived."""
         tables = []
+        for path in self.folder.glob("*.onnx"):
+            path.unlink()
         for side, wanted in self.wanted.items():
             table = {"name": wanted["name"], "tags": {"y": node("y")} if side == "gas" else {}}
             for key in ("model", "candidate"):
@@ -257,7 +308,7 @@ class Life(RuleBasedStateMachine):
         self.restart(True, 0, self.bench.machine.clock_error, "")
 
     @precondition(lambda self: not self.reloading)
-    @rule(ticks=st.integers(1, 12), killed=st.booleans())
+    @rule(ticks=st.sampled_from([1, 7]), killed=st.booleans())
     def full_disk(self, ticks, killed):
         with self.bench.machine.full_disk():
             self.run(ticks)
@@ -308,7 +359,7 @@ class Life(RuleBasedStateMachine):
         number, tick = self.next_number() - 1, self.bench.tick - 1
         self.twin.add(Tick(number, tuple(self.reading(tag, tick) for tag in TAGS)))
         self.labels[number] = tick, batch.time // to_ns(PERIOD) * to_ns(PERIOD)
-        self.batches[number] = batch
+        self.batches[number] = batch, self.running
         self.unchecked.append((number, batch, self.running, set(self.swapped)))
 
     def next_number(self):
@@ -381,7 +432,7 @@ class Life(RuleBasedStateMachine):
             for row, at in np.ndindex(estimates.value.shape):
                 name, number = origins[at].subject.name, estimates.first + row
                 if number >= max(origins[at].tick, first or 0):
-                    batch = self.batches[number]
+                    batch, _ = self.batches[number]
                     place = [channel.name for channel in batch.channels].index(name)
                     again = [getattr(estimates, field)[row, at] for field in NUMBERS]
                     given = [getattr(batch, field)[place] for field in NUMBERS]
@@ -394,3 +445,17 @@ def checkpoint_of_last_change(journal, subject):
     change = journal.log.shelf.find(lineage=subject.lineage, kind="Change")[-1]
     keys = journal.checkpoints.shelf.find(change.id - 1, lineage=subject.lineage, kind=subject.run.identity)
     return next(each for each in map(journal.checkpoints.shelf.read, keys) if each.entry >= change.id)
+
+
+def live(lives, number, shrink=True):
+    """Runs so many lives from the seed `number`, and raises the first failure."""
+    options = settings(
+        max_examples=lives,
+        stateful_step_count=STEPS,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+        phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
+    )
+    run_state_machine_as_test(seed(number)(lambda: Life()), settings=options)

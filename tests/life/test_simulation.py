@@ -1,23 +1,10 @@
-"""A few hundred random lives. `python -m benchmarks.lives` runs ten thousand."""
+"""Two hundred random lives. `python -m benchmarks.lives` runs ten thousand, and puts old faults back."""
 
-from hypothesis import HealthCheck, seed, settings
-from hypothesis.stateful import run_state_machine_as_test
+import pytest
 
-from tests.life.simulation import Life
-
-
-def live(lives, number, **more):
-    options = settings(
-        max_examples=lives,
-        stateful_step_count=12,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-        report_multiple_bugs=False,
-        **more,
-    )
-    run_state_machine_as_test(seed(number)(lambda: Life()), settings=options)
+from tests.life.simulation import live
 
 
-def test_no_life_breaks_an_invariant():
-    live(30, 0)
+@pytest.mark.parametrize("seed", range(2))
+def test_no_life_breaks_an_invariant(seed):
+    live(100, seed)

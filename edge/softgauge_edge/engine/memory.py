@@ -50,6 +50,10 @@ class _Kept:
         order = np.argsort(self.owners, kind="stable")
         return self.owners[order], (np.cumsum(self.sizes) - self.sizes)[order], self.sizes[order]
 
+    @cached_property
+    def _one_cell_each(self) -> bool:
+        return bool((self.sizes == 1).all())
+
     def decode(self, data: bytes) -> NDArray[Any]:
         return np.frombuffer(data, self.cells.dtype)
 
@@ -58,6 +62,8 @@ class _Kept:
         owners, starts, sizes = self._by_owner
         first, last = owners.searchsorted(sensors), owners.searchsorted(sensors, "right")
         mine = slice(first, last) if isinstance(sensors, int) else _runs(first, last - first)
+        if self._one_cell_each:
+            return starts[mine]
         return _runs(starts[mine], sizes[mine])
 
 
