@@ -126,6 +126,18 @@ def test_inspect_says_first_what_it_dropped_and_its_declaration_can_be_edited(tm
     assert "Did you mean 'NOx valid'" in softgauge("inspect", path, "--quality", "NOx vald=Y", code=2)
 
 
+def test_a_tag_whose_rows_are_dropped_is_named_first(tmp_path):
+    rows = [[time, tag, 1.5] for time in TIMES for tag in "abc"] + [["late", "ash", 2.5]] * 4
+    content = text([["time", "tag", "value"], *rows])
+    assert "'ash' (4 of 4)" in load(tmp_path, content).warnings[0]
+    assert "4 lines" in load(tmp_path, content.replace("late,ash,2.5", f"{TIMES[0]},ash,2,5")).warnings[0]
+
+
+def test_a_table_without_times_keeps_its_tags_apart(tmp_path):
+    history = load(tmp_path, text([["tag", "value"], *(["ab"[n % 2], n + 0.5] for n in range(8))]))
+    assert (history.tags, history.rows, history.samples("b").values[1]) == (("a", "b"), 4, 3.5)
+
+
 def test_a_sensor_reads_later_files_by_its_declared_layout_where_that_fits(tmp_path):
     frame = unit()
     plain = frame.to_csv()

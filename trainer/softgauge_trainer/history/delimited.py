@@ -60,9 +60,10 @@ def read_delimited(path: Path, source: Source) -> Table:
     check_size(length, width)
     check_memory(length * (width * CELL_BYTES + ROW_BYTES))
     rest = chain([first.split("\n", skipped)[-1]], blocks)
-    chunks = _chunks(rest, separator, width, skipped + 1, header.notes)
+    warnings: list[str] = []
+    chunks = _chunks(rest, separator, width, skipped + 1, header.notes, warnings)
     found = {"encoding": encoding, "separator": separator, **header.found}
-    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found)
+    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found, warnings)
 
 
 def _encoding_of(path: Path) -> str:
@@ -150,7 +151,7 @@ def _split_spaces(lines: list[str]) -> tuple[list[list[str]], list[int]]:
 
 
 def _chunks(
-    blocks: Iterator[str], separator: str, width: int, line: int, notes: list[str]
+    blocks: Iterator[str], separator: str, width: int, line: int, notes: list[str], warnings: list[str]
 ) -> Iterator[pl.DataFrame]:
     """A row whose cells cannot be matched to the columns is left empty, so that line numbers stay right."""
     misfits: list[int] = []
@@ -173,7 +174,8 @@ def _chunks(
             )
         yield frame
     if misfits:
-        notes.append(
+        # Several such lines may be all those of one tag.
+        (warnings if len(misfits) > 3 else notes).append(
             f"Dropped {len(misfits):,} lines that do not have {width} cells, the first at line {misfits[0]}."
         )
 

@@ -14,7 +14,7 @@ from softgauge_trainer.history.dates import NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Sheet, is_summary
 from softgauge_trainer.history.names import listed, stem_of
 from softgauge_trainer.history.quality import good_entries, is_quality, quality_stem, rejected
-from softgauge_trainer.history.series import find_series, holds_units
+from softgauge_trainer.history.series import find_series, holds_units, named_series
 from softgauge_trainer.history.shifts import Shifts
 from softgauge_trainer.history.source import COLUMN_KEYS, Source
 
@@ -63,6 +63,8 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
                 block.series = blocks[0].series
             elif source.series_columns is None:
                 block.series = find_series(sheet, block.stamps.wall, own(labels), list(block.values))
+        elif source.series_columns is None:
+            block.series = named_series(sheet, labels)
         kept = [index for index in block.values if index not in block.series]
         if block.series and source.skip_columns is None:
             # Beside its value, a long table has limits and other spellings of the time.

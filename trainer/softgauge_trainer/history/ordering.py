@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.durations import format_duration
@@ -31,7 +32,8 @@ def in_order(sheet: Sheet, block: Block, series: Ints, zone: str | None) -> Orde
     if clock is None or stamps is None:
         notes.append("There is no time column, so the rows are taken in their order.")
         rows = np.flatnonzero(valued | (filled >= min(2, len(block.values))))
-        return Ordered(rows, np.arange(1, len(rows) + 1))
+        numbers = pl.DataFrame({"series": series[rows]}).select(pl.int_range(pl.len()).over("series") + 1)
+        return Ordered(rows, numbers.to_series().to_numpy())
 
     written = [sheet.written[index] for index in clock.used]
     stamps.wall[sheet.summary | ((filled == 0) & written[-1].is_null().to_numpy())] = NO_TIME

@@ -53,12 +53,15 @@ def record(table: Table, source: Source, name: str) -> Recording:
             f"{repeats:,} rows repeat the time of another. All are kept, and an input takes the last. "
             "Seconds may have been cut off, or the clocks went back and --timezone is needed."
         )
+    if repeats > len(sheet.summary) / 2:
+        table.warnings.append("Most rows repeat the time of another, and an input takes only the last.")
     if sheet.words:
         common = ", ".join(f"{word[:30]!r} ({count:,})" for word, count in sheet.words.most_common(8))
         notes.append(f"{sheet.words.total():,} cells hold no value and count as invalid: {common}.")
-    lost = "; ".join(reader.mostly_lost[:8])
-    if len(reader.mostly_lost) > 8:
-        lost += f"; and {len(reader.mostly_lost) - 8} more tags"
+    if reader.mostly_lost:
+        more = f"; and {len(reader.mostly_lost) - 8} more tags" if len(reader.mostly_lost) > 8 else ""
+        lost = "; ".join(reader.mostly_lost[:8]) + more
+        table.warnings.append(f"Most values are dropped, of {lost}. `softgauge inspect` says why.")
     return Recording(
         name,
         msgspec.structs.replace(source, **{key: v for key, v in table.found.items() if v is not None}),
@@ -69,7 +72,7 @@ def record(table: Table, source: Source, name: str) -> Recording:
         repeats=repeats,
         stops=np.concatenate(reader.stops),
         notes=list(dict.fromkeys(notes)),
-        warnings=[f"Most values are dropped, of {lost}. `softgauge inspect` says why."] if lost else [],
+        warnings=table.warnings,
     )
 
 
@@ -86,20 +89,18 @@ class _Reader:
         zone = zone_named(self.source.timezone) if self.source.timezone else None
         ordered = in_order(self.sheet, block, series.numbers, zone)
         self.zones.add(ordered.zone)
-        order = np.argsort(series.numbers[ordered.rows].astype(np.int16), kind="stable")
-        ends = np.cumsum(np.bincount(series.numbers[ordered.rows], minlength=len(series.names)))
+        count = len(series.names)
+        kept, written = _groups(series.numbers[ordered.rows], count), _groups(series.numbers, count)
         tags = list(dict.fromkeys([*block.values.values(), *(parts[0] for parts in series.names if parts)]))
         shorter, labels = dict(zip(tags, short_names(tags), strict=True)), self._constant_labels(block)
-        for parts, own in zip(series.names, np.split(order, ends[:-1]), strict=True):
-            if not len(own):
-                continue
+        for parts, own, all_rows in zip(series.names, kept, written, strict=True):
             if parts and parts[0].startswith("$RT_"):  # WinCC's marks for a stopped runtime or a lost link
                 if parts[0] != "$RT_COUNT$":
                     self.stops.append(ordered.times[own])
                     self.sheet.notes.append(f"{len(own)} {parts[0]} markers end every tag's hold.")
                 continue
             rows = ordered._replace(rows=ordered.rows[own], times=ordered.times[own])
-            for track in self._of_series(block, parts, rows, shorter):
+            for track in self._of_series(block, parts, rows, all_rows, shorter):
                 track.labels |= labels
                 for label in track.labels.values():  # the names that it would have beside another file's
                     track.aliases += (f"{track.name}.{label}", f"{label}.{track.name}")
@@ -108,15 +109,20 @@ class _Reader:
                 yield track
 
     def _of_series(
-        self, block: Block, parts: tuple[str, ...], own: Ordered, shorter: dict[str, str]
+        self, block: Block, parts: tuple[str, ...], own: Ordered, all_rows: Ints, shorter: dict[str, str]
     ) -> Iterator[Track]:
-        """A track for each column. The one series of a wide table has no `parts`."""
+        """A track for each column. The one series of a wide table has no `parts`.
+
+        `all_rows` includes those that are dropped.
+        """
         sheet, rows = self.sheet, own.rows
         as_written = bool((np.diff(rows) > 0).all())
         picked = slice(None) if as_written and len(rows) == len(sheet.summary) else rows
         series = ".".join(filter(None, [shorter[parts[0]], *parts[1:]])) if parts else ""
         unit = self._unit_of(series, block, rows) or split_unit("".join(parts[:1]))[1]
-        used = [index for index in block.values if not sheet.cells(index).blank[picked].all()]
+        every = picked if len(all_rows) == len(rows) else all_rows
+        given = {index: int(np.sum(~sheet.cells(index).blank[every])) for index in block.values}
+        used = [index for index in block.values if given[index]]
         # A long table may have a column for each type of value.
         typed = len(used) == 1 and all(sheet.columns[index].says(VALUE) for index in block.values)
         for index in used:
@@ -141,8 +147,8 @@ class _Reader:
                 track.aliases = tuple(filter(None, described))
                 if column.header not in ("", tag) and tag == column.name:
                     sheet.notes.append(f"A name is repeated, so the later column is called {tag!r}.")
-            if (valid := int(np.sum(~np.isnan(values)))) < (given := int(np.sum(~blank))) / 2:
-                self.mostly_lost.append(f"{track.name!r} ({given - valid:,} of {given:,})")
+            if (lost := given[index] - int(np.sum(~np.isnan(values)))) > given[index] / 2:
+                self.mostly_lost.append(f"{track.name!r} ({lost:,} of {given[index]:,})")
             if (
                 not as_written
                 and self.source.series_columns is None
@@ -153,7 +159,8 @@ class _Reader:
                     "same time. Put each in a file of its own, or give --series with the column that tells "
                     "them apart, or with none."
                 )
-            yield track
+            if not blank.all():
+                yield track
 
     def _constant_labels(self, block: Block) -> dict[str, str]:
         """The unit or sampling point that the whole table is of. Another file may be of another."""
@@ -173,3 +180,9 @@ class _Reader:
         if len(units) > 1:
             raise InputError(f"{name!r} comes in {listed(sorted(units.values()))}. Export it in one unit.")
         return next(iter(units.values()), None)
+
+
+def _groups(numbers: Ints, count: int) -> list[Ints]:
+    """The places of each number, in order. Short integers are sorted in linear time."""
+    order = np.argsort(numbers.astype(np.int16), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(numbers, minlength=count))[:-1])

@@ -135,14 +135,24 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
     return used
 
 
+def named_series(sheet: Sheet, labels: Sequence[int]) -> list[int]:
+    """Without times, only a header can tell, if the entries under it come again."""
+    named = [index for index in labels if _names_series(sheet, index)]
+    return [
+        index for index in named if 1 < sheet.entries(index).drop_nulls().n_unique() <= len(sheet.summary) / 3
+    ]
+
+
 def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, width: int) -> bool:
     """Whole numbers may number boilers or channels. A wide table has too many to try without cause."""
     if width == 1 or sheet.columns[index].says(words.VALUE, *words.CALENDAR) or not sheet.is_whole(index):
         return False
     if _names_series(sheet, index):
         return True
-    worth_trying = (width <= 5 or rows_at_a_time > 1.4) and not sheet.cells(index).state.any()
-    return worth_trying and sheet.entries(index).n_unique() <= max(FEW_NUMBERS, 2 * rows_at_a_time)
+    values, _, state = sheet.cells(index)
+    restless = np.count_nonzero(np.diff(values[:100])) > len(values[:100]) / 2
+    worth_trying = (width <= 5 or rows_at_a_time > 1.4 or restless) and not state.any()
+    return bool(worth_trying) and sheet.entries(index).n_unique() <= max(FEW_NUMBERS, 2 * rows_at_a_time)
 
 
 def holds_units(sheet: Sheet, index: int) -> bool:

@@ -48,6 +48,7 @@ class Table:
     first_line: int = 1
     notes: list[str] = field(default_factory=list)
     found: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         written, taken = {column.header for column in self.columns}, set()
