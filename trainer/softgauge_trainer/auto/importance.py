@@ -6,6 +6,8 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.scaling import with_squares
+from softgauge_trainer.numerics.series import CHANCE, USUAL_DRIFT, autocorrelation_time, changes
 from softgauge_trainer.preparation.rows import Rows
 
 
@@ -15,3 +17,18 @@ def input_swings(model: Any, rows: Rows, count: int) -> Floats:
     others, own = np.random.default_rng(0).permutation(points), model.predict(points)
     swapped = (np.where(groups == group, others, points) for group in range(len(rows.inputs)))
     return np.array([np.std(model.predict(X) - own) for X in swapped])
+
+
+def missed_curves(model: Any, rows: Rows) -> Floats:
+    """The swing of each input's square, where that explains the model's errors beyond chance.
+
+    Among many inputs a model finds its way by their slopes, and an effect that has an optimum has none.
+    """
+    errors = changes(rows.y - model.predict(rows.X), USUAL_DRIFT)
+    squares = changes(with_squares(rows.X)[:, len(rows.features) :], USUAL_DRIFT)
+    links = errors @ squares
+    slopes = links / np.maximum(np.sum(squares**2, axis=0), 1e-300)
+    believed = slopes * links > CHANCE * np.mean(errors**2) * autocorrelation_time(errors)
+    swings = np.zeros(len(rows.inputs))
+    np.maximum.at(swings, rows.groups, np.sqrt(2) * np.abs(slopes) * believed)
+    return swings

@@ -17,14 +17,13 @@ from softgauge_trainer.models.scaled import spread
 from softgauge_trainer.models.stack import Stack, Stacked
 from softgauge_trainer.numerics.folds import Fold
 from softgauge_trainer.numerics.parallel import in_parallel
-from softgauge_trainer.numerics.series import changes, level
+from softgauge_trainer.numerics.series import USUAL_DRIFT, changes, level
 from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.recipe import Member, MemberKind, Scope
 
 FEWEST_FOR_CURVES = 60
-USUAL_DRIFT = 3
 OUTPUT_MARGIN = 1.0
 """The share of the target's range in training by which an estimate may pass it."""
 MOST_ROWS = 12_000

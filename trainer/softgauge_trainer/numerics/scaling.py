@@ -14,3 +14,9 @@ def standardised(values: Floats) -> Floats:
     # What rounding leaves of a constant is no signal.
     varies = spread > 1e-12 * np.where(known, np.abs(values), 0).max(axis=0, initial=0)
     return centred * varies / np.where(varies, spread, 1)
+
+
+def with_squares(values: Floats) -> Floats:
+    """Standardised columns, then their squares, in which a line can see an effect that has an optimum."""
+    scores = standardised(values).clip(-5, 5)
+    return np.hstack([scores, standardised(scores**2)])

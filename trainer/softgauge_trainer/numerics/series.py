@@ -10,6 +10,9 @@ from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
 
+CHANCE = 16
+"""The best of many effects is believed if its squared correlation is this many times what chance gives."""
+USUAL_DRIFT = 3
 LEVEL_SHARE = 0.75
 """How much of the moving level is taken away. The rest keeps some hold on the slowest effects."""
 
@@ -32,11 +35,14 @@ def changes(values: Floats, drift: float) -> Floats:
     ]
 
 
+def autocorrelation(values: Floats, lags: int) -> Floats:
+    """Of values about zero, at lags from 0 up to `lags`, which is left out. Zeros if all the values are."""
+    size = next_fast_len(len(values) + lags, real=True)
+    products = irfft(np.abs(rfft(values, size)) ** 2, size)[:lags]
+    return products / max(products[0], 1e-300)
+
+
 def autocorrelation_time(errors: Floats) -> float:
     """How many neighbouring rows tell no more than one, by the errors' integrated autocorrelation."""
-    size = next_fast_len(len(errors) * 3 // 2, real=True)
-    products = irfft(np.abs(rfft(errors - errors.mean(), size)) ** 2, size)[: len(errors) // 2]
-    if products[0] <= 0:
-        return 1.0
-    correlations = products[1:] / products[0]
+    correlations = autocorrelation(errors - errors.mean(), max(len(errors) // 2, 1))[1:]
     return float(1 + 2 * correlations[: np.argmax(np.r_[correlations, 0] < 0.05)].sum())

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,11 +24,12 @@ from softgauge_trainer.preparation.labels import Measured, measure
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE, find_leaks, of_the_same_sample
 from softgauge_trainer.preparation.purges import with_found_flags
 from softgauge_trainer.preparation.repeats import first_of_each
-from softgauge_trainer.preparation.screening import screen
+from softgauge_trainer.preparation.screening import TWIN, screen
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_faulty
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_period, plan_timing
+from softgauge_trainer.preparation.wide import MOST_CANDIDATES, PASSED_OVER, most_telling
 from softgauge_trainer.preparation.wiring import Wiring, resolve_names
 from softgauge_trainer.recipe import Recipe, TagRules, sources_of
 
@@ -90,6 +91,17 @@ class Dataset:
 
 
 def prepare(history: History, recipe: Recipe) -> Dataset:
+    """A leak explains the target away, so the first cut of a wide export is made again without it."""
+    misleading: set[str] = set()
+    while True:
+        dataset = _unvetted(history, recipe, misleading)
+        found = {*dataset.leaks, *(name for name, why in dataset.unfit.items() if why == TWIN)}
+        if found <= misleading or PASSED_OVER not in dataset.unfit.values():
+            return vetted(dataset, recipe.refit)
+        misleading |= found
+
+
+def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> Dataset:
     low, high = recipe.minimum, recipe.maximum
     if low is not None and high is not None and not low < high:
         raise InputError(f"The minimum must be below the maximum, and they are {low:g} and {high:g}.")
@@ -104,22 +116,30 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         )
     recipe = replace(recipe, period=Duration(period) if history.timed else None)
     wiring, averaged = Wiring(recipe, timing), recipe.aggregate == "mean"
-    candidates = wiring.candidates(history)
-    others = [*recipe.states, *(recipe.watch or ()), *([recipe.steady.tag] if recipe.steady else [])]
-    inputs = [wiring.input(name) for name in dict.fromkeys([*candidates, *others]) if name != recipe.target]
     switch = [running_input(recipe.running)] if recipe.running else []
     target = wiring.target()
-    feed = Feed(history, period, tags_of([*inputs, *switch, target]), target, averaged)
+    feed = Feed(history, period, tags_of([*switch, target]), target, averaged)
     blocks = list(feed.blocks())
-
     measured = measure(target, feed, blocks, averaged, wiring.rules(recipe.target).find_faults)
     running = running_ticks(switch, feed, blocks, timing)
+    labels, removed = label(measured, running, timing, recipe)
+
+    candidates, passed_over = wiring.candidates(history), []
+    if recipe.inputs is None and len(candidates) > MOST_CANDIDATES:
+        kept = {*recipe.tags, *misleading}
+        unjudged = [wiring.input(name) for name in candidates if name not in kept]
+        train = labels[: _training_rows(labels, recipe, removed)]
+        kept.update(most_telling(history, timing, unjudged, running, train.ticks, train.values))
+        candidates, passed_over = ([n for n in candidates if (n in kept) == keep] for keep in (True, False))
+    others = [*recipe.states, *(recipe.watch or ()), *([recipe.steady.tag] if recipe.steady else [])]
+    inputs = [wiring.input(name) for name in dict.fromkeys([*candidates, *others]) if name != recipe.target]
     if recipe.target_lags or recipe.target in (recipe.inputs or ()):
         inputs.append(wiring.past_target(measured.input))
     if not inputs:
         raise InputError("No tag is left to use as an input. Check --inputs and --exclude.")
 
-    labels, removed = label(measured, running, timing, recipe)
+    feed = Feed(history, period, tags_of(inputs), None, averaged)
+    blocks = list(feed.blocks())
     readings = read(blocks, inputs, feed.columns, averaged)
     table = np.column_stack([readings[labels.ticks, : len(candidates)], labels.values])
     labels = sift(labels, removed, REPEATED, first_of_each(table, history.timed))
@@ -158,7 +178,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         raise InputError(f"No tag is left to use as an input.{reasons or ' Check --inputs and --exclude.'}")
 
     signals = with_ranges(signals, train)
-    dataset = Dataset(
+    return Dataset(
         recipe,
         history,
         timing,
@@ -166,7 +186,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         measured,
         signals,
         tuple(candidates),
-        unfit,
+        unfit | dict.fromkeys(passed_over, PASSED_OVER),
         train,
         labels[split:],
         removed,
@@ -175,7 +195,6 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
         [],
         signals,
     )
-    return vetted(dataset, recipe.refit)
 
 
 def vetted(dataset: Dataset, with_test: bool) -> Dataset:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from softgauge_edge.arrays import Bools, Floats
+from softgauge_trainer.numerics.series import autocorrelation
 
 MOST_VALUES = 200_000
 ENVELOPE_MARGINS = (0.1, 0.4)
@@ -43,8 +44,7 @@ def usual_range(values: Floats) -> tuple[float, float]:
 
 def memory(values: Floats) -> int:
     """The rows over which values about zero stay correlated with themselves."""
-    products = np.fft.irfft(np.abs(np.fft.rfft(values, 2 * len(values))) ** 2)[: len(values)]
-    return max(int(np.argmax(products <= products[0] / math.e)), 1)
+    return max(int(np.argmax(autocorrelation(values, len(values)) <= 1 / math.e)), 1)
 
 
 def envelope_margin(values: Floats) -> float:

@@ -7,10 +7,10 @@ Averaging, where a search would take the best, is what keeps chance patterns out
 """
 
 import numpy as np
-from scipy.signal import fftconvolve
 from scipy.special import logsumexp
 
 from softgauge_edge.arrays import Floats
+from softgauge_trainer.numerics.series import autocorrelation
 
 _BINS = 32
 _SLOPE_VARIANCE = 0.25
@@ -32,7 +32,7 @@ class BayesFactorTest:
         known = np.column_stack([np.ones(rows), given, *bends])
         self._basis = _orthonormal(known)
         self._residual = _beyond(self._basis, _evened(_beyond(self._basis, residual), self._basis))
-        self._likeness = autocorrelation(self._residual)[1 : memory(self._residual) + 1]
+        self._likeness = likeness(self._residual)
         if len(self._likeness):
             self._change_basis = _orthonormal(self._changes(known))
             self._change = _beyond(self._change_basis, self._changes(self._residual))
@@ -47,8 +47,7 @@ class BayesFactorTest:
         if len(self._likeness):
             # Slow signals hold few independent levels but many independent changes.
             new = _beyond(self._change_basis, self._changes(candidate))
-            likeness = autocorrelation(self._change)[1 : memory(self._change) + 1]
-            straight = max(straight, _straight(new, self._change, free * _worth(likeness, new)))
+            straight = max(straight, _straight(new, self._change, free * _worth(likeness(self._change), new)))
         thresholds = self._thresholds(candidate, free, min(worth, _worth(self._likeness, candidate)))
         if not thresholds.size:
             return straight
@@ -89,16 +88,10 @@ class BayesFactorTest:
         return -free * worth * np.log(left) - np.linalg.slogdet(precision)[1]
 
 
-def autocorrelation(values: Floats) -> Floats:
-    centred = values - values.mean()
-    products = fftconvolve(centred, centred[::-1])[len(values) - 1 :]
-    return products / max(products[0], 1e-300)
-
-
-def memory(values: Floats) -> int:
-    """For how many rows a series stays like itself: 0 for independent samples."""
-    alike = autocorrelation(values)[1 : len(values) // 10 + 1] > max(0.1, 3 / np.sqrt(len(values)))
-    return int(alike.cumprod().sum())
+def likeness(values: Floats) -> Floats:
+    """The autocorrelations from lag 1, for as long as they stand out: none for independent samples."""
+    found = autocorrelation(values - values.mean(), len(values) // 10 + 1)[1:]
+    return found[: (found > max(0.1, 3 / np.sqrt(len(values)))).cumprod().sum()]
 
 
 def _evened(residual: Floats, basis: Floats) -> Floats:
@@ -117,11 +110,10 @@ def _evened(residual: Floats, basis: Floats) -> Floats:
     return np.clip(even, -cap, cap)
 
 
-def _worth(likeness: Floats, values: Floats) -> float:
+def _worth(correlations: Floats, values: Floats) -> float:
     """What one row is worth beside an independent one: `1 / (1 + 2 Σ ρ_residual ρ_values)` (Bartlett)."""
-    if not len(likeness):
-        return 1.0
-    return 1 / max(1 + 2 * float(likeness @ autocorrelation(values)[1 : len(likeness) + 1]), 1)
+    own = autocorrelation(values - values.mean(), len(correlations) + 1)[1:]
+    return 1 / max(1 + 2 * float(correlations @ own), 1)
 
 
 def _straight(new: Floats, residual: Floats, rows: float) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_trainer.numerics.information import normal_scores, score_information
-from softgauge_trainer.selection.evidence import BayesFactorTest, memory
+from softgauge_trainer.selection.evidence import BayesFactorTest, likeness
 from softgauge_trainer.selection.smoothers import distant_taylor, kernel_mean, local_taylor
 from softgauge_trainer.settings.selection import SelectionSettings, Step
 
@@ -39,7 +39,7 @@ class ForwardSearch:
         self._scores = [normal_scores(column) for column in X.T]
         self._aic = settings.stop == "aic"
         self._local = settings.method == "ipmi" and settings.slope == "local"
-        self._gap = 0 if self._aic else memory(self._y)
+        self._gap = 0 if self._aic else len(likeness(self._y))
         self._widths = [_STRAIGHT, *(factor * len(y) ** -0.2 for factor in (3.0, 1.2) if self._local)]
         self._most = min(settings.max_inputs or _MOST_INPUTS, len(y) // 4)
         # The more candidates, the better the luckiest looks. This admits one by chance in about 2 % of runs.

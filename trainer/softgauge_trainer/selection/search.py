@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.importance import input_swings
+from softgauge_trainer.auto.importance import input_swings, missed_curves
 from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
-from softgauge_trainer.auto.members import USUAL_DRIFT, Members, can_curve, held_out_members, in_scope
+from softgauge_trainer.auto.members import Members, can_curve, held_out_members, in_scope
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import rmse
+from softgauge_trainer.numerics.series import USUAL_DRIFT
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import spikiness
 from softgauge_trainer.preparation.rows import Rows, gather
@@ -233,7 +234,10 @@ class _Search:
 
     def _importance(self, rows: Rows, scope: Scope) -> dict[str, float]:
         """An input with a declared sign comes first, since the engineer wants its effect."""
-        swings = input_swings(self._fitter(rows).blend(self._members(scope)), rows, 600)
+        model = self._fitter(rows).blend(self._members(scope))
+        swings = input_swings(model, rows, 600)
+        if self._kind == "kernel":
+            swings = np.hypot(swings, missed_curves(model, rows))
         return dict(zip(rows.inputs, swings.tolist(), strict=True)) | dict.fromkeys(
             set(self._signed) & set(rows.inputs), np.inf
         )

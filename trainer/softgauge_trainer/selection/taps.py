@@ -4,7 +4,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.numerics.series import autocorrelation_time, changes
+from softgauge_trainer.numerics.series import CHANCE, autocorrelation_time, changes
 from softgauge_trainer.preparation.signals import Signals
 
 LONGEST_SECONDS, LONGEST_TICKS = 7200, (48, 2048)
@@ -12,8 +12,6 @@ HISTORIES = 12
 """The training data must be this many times longer than an effect that it is to show."""
 SCANNED_LAGS = 256
 ANALYSER_LAGS = 20
-CHANCE = 16
-"""A tap is believed if its squared correlation is this many times what chance would give."""
 
 
 def longest_reach(span: int, period: float) -> int:

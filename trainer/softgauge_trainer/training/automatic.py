@@ -11,7 +11,6 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
 from softgauge_trainer.auto.members import (
-    USUAL_DRIFT,
     Members,
     can_curve,
     fit_blend,
@@ -20,6 +19,7 @@ from softgauge_trainer.auto.members import (
 )
 from softgauge_trainer.models.stack import disagreement
 from softgauge_trainer.numerics.figures import rmse
+from softgauge_trainer.numerics.series import USUAL_DRIFT
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.timing import Timing
