@@ -183,7 +183,7 @@ def test_a_bad_stretch_is_not_learned_and_its_omission_is_proposed():
     assert gains["inlet"] == pytest.approx(0.2, rel=0.05)
     (lines,) = (check.lines for check in sensor.report.verdict.checks if check.lines)
     (omit,) = tomllib.loads(lines)["omit"]
-    assert (omit["from"], omit["to"]) == ("2026-03-01 08:00", "2026-03-01 13:00")
+    assert (omit["from"], omit["to"]) == ("2026-03-01 08:00+00:00", "2026-03-01 13:00+00:00")
     assert not softgauge_trainer.train(table, "nox", omit=[omit], **LINEAR).training.dataset.stretches
 
 
