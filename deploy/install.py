@@ -25,9 +25,17 @@ NO_32_BIT = (
     "Put a 64-bit Linux on the gateway (a Raspberry Pi 3 or later can run one)."
 )
 
+GROUP, COMMAND = "softgauge-engineers", "usr/local/bin/softgauge-edge"
 # It names its own release, not the `current` link, so a running gateway never mixes two releases.
+# An engineer's command runs as the service's user, which alone can open the state folder.
 LAUNCHER = """#!{python} -IS
-import os, sys
+import grp, os, sys
+try:
+    engineer = os.geteuid() != 0 and grp.getgrnam("{group}").gr_gid in os.getgroups()
+except KeyError:
+    engineer = False
+if engineer and os.path.exists("/usr/bin/sudo"):
+    os.execv("/usr/bin/sudo", ["sudo", "-n", "-u", "softgauge", "/{command}", *sys.argv[1:]])
 sys.path.append(os.path.join(os.path.dirname(os.path.dirname(os.path.realpath(__file__))), "lib"))
 from softgauge_edge.cli import main
 main()
@@ -40,9 +48,12 @@ import softgauge_edge
 for module in pkgutil.walk_packages(softgauge_edge.__path__, "softgauge_edge."):
     importlib.import_module(module.name)
 """
-USER = 'u softgauge - "softgauge soft sensors" /var/lib/softgauge'
-FOLDERS = "d /etc/softgauge 0750 root softgauge\nd /var/lib/softgauge 0750 softgauge softgauge\n"
-FIRST_STEPS = """Next:
+USER = f'u softgauge - "softgauge soft sensors" /var/lib/softgauge\ng {GROUP}'
+SUDOERS = f"%{GROUP} ALL=(softgauge) NOPASSWD: /{COMMAND}\n"
+FOLDERS = "d /etc/softgauge 0770 root softgauge\nd /var/lib/softgauge 0750 softgauge softgauge\n"
+FIRST_STEPS = f"""To set it up from the workbench:
+  sudo usermod -aG {GROUP} YOUR-USER && sudo systemctl enable --now softgauge
+Or from here:
   1. Copy your sensor files to /etc/softgauge, and edit /etc/softgauge/gateway.toml.
   2. sudo -u softgauge softgauge-edge trust /etc/softgauge/gateway.toml
   3. sudo -u softgauge softgauge-edge check /etc/softgauge/gateway.toml
@@ -173,7 +184,9 @@ class Installation:
                     zipfile.ZipFile(io.BytesIO(data)).extractall(staging / "lib")
                 else:
                     (staging / member.replace("__main__", "install")).write_bytes(data)
-            (staging / "bin/softgauge-edge").write_text(LAUNCHER.format(python=python))
+            (staging / "bin/softgauge-edge").write_text(
+                LAUNCHER.format(python=python, group=GROUP, command=COMMAND)
+            )
             (staging / "bin/softgauge-edge").chmod(0o755)
             problem = run(python, "-IS", "-c", TRIAL, str(staging / "lib"))
             if problem:
@@ -193,6 +206,15 @@ class Installation:
                 problem = run(*program.split(), f"--root={self.root}", "-", given=lines)
                 if problem:
                     raise Refusal(f"Cannot set up the user softgauge and its folders: {problem}")
+            self.admit_engineers()
+
+    def admit_engineers(self) -> None:
+        """sudo passes over a file with a dot in its name, so it never reads half of this one."""
+        rule = self.root / "etc/sudoers.d/softgauge"
+        rule.parent.mkdir(mode=0o750, exist_ok=True)
+        rule.with_suffix(".new").write_text(SUDOERS)
+        rule.with_suffix(".new").chmod(0o440)
+        rule.with_suffix(".new").replace(rule)
 
     def activate(self, name: str) -> None:
         """Switch to a release. A service that was running and does not start on it gets its old one back."""
@@ -220,7 +242,7 @@ class Installation:
         unit.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(self.home / name / unit.name, unit.with_suffix(".new"))
         unit.with_suffix(".new").replace(unit)
-        point(self.root / "usr/local/bin/softgauge-edge", "/opt/softgauge/current/bin/softgauge-edge")
+        point(self.root / COMMAND, "/opt/softgauge/current/bin/softgauge-edge")
         point(self.home / "current", name)
         self.flush()
         if self.has_systemd:

@@ -24,6 +24,7 @@ EXTRA_OF_MODULE: Mapping[str, str] = {
         "train",
     ),
     **dict.fromkeys(["openpyxl", "psutil", "threadpoolctl", "tomli_w", "tomlkit"], "train"),
+    **dict.fromkeys(["flask", "paramiko", "waitress"], "train"),
 }
 
 

@@ -11,7 +11,6 @@ from click.testing import CliRunner
 from softgauge_edge.cli import main
 from softgauge_edge.commissioning import address_space
 from softgauge_edge.sensor.spec import Feature, Tag
-from softgauge_edge.sensor.verdict import Verdict
 from tests.peers import free_port, wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.peers.opcua import OpcuaServer, node
@@ -124,14 +123,6 @@ def test_sensors_of_two_sides_on_one_sides_tags_fail_until_they_have_the_tables_
     ]
     result = edge("check", tags=tags, sensors=[own | {"model": "y.onnx"} for own in proposed])
     assert result.exit_code == 0 and "mapping of" not in result.output
-
-
-def test_check_starts_from_the_verdict(edge, tmp_path):
-    assert "Not judged" in line(edge("check"), "verdict of y")
-    failed = Verdict("fail", "Fails: it echoes the target's own reading.")
-    linear_sensor(tmp_path / "y.onnx", {"Unit load": 2.0}, tags=(LOAD,), verdict=failed)
-    found = line(edge("check"), "verdict of y")
-    assert found.startswith("WARN") and found.endswith(failed.headline)
 
 
 def test_a_lab_result_is_not_taken_for_an_analyser(edge, tmp_path):

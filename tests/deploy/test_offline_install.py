@@ -102,7 +102,11 @@ def test_real_archive_installs_a_working_gateway_without_pip(root, tmp_path):
     if os.geteuid() == 0:
         (user,) = (root / "etc/passwd").read_text().splitlines()
         assert (root / "var/lib/softgauge").stat().st_uid == int(user.split(":")[2]) != 0
-        assert (root / "etc/softgauge").stat().st_mode & 0o777 == 0o750
+        assert (root / "etc/softgauge").stat().st_mode & 0o777 == 0o770
+        assert "softgauge-engineers:" in (root / "etc/group").read_text()
+        assert (
+            (root / "etc/sudoers.d/softgauge").read_text().startswith("%softgauge-engineers ALL=(softgauge) ")
+        )
 
 
 def test_upgrade_and_roll_back_keep_configuration_and_state(root, release):

@@ -36,7 +36,7 @@ class Past:
     def review(self, name):
         return self.reviews[name]
 
-    def trend(self, name, seconds, points):
+    def trend(self, name, seconds, points, until):
         return self.trends[name]
 
     def explain(self, name, at, since):

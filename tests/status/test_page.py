@@ -109,6 +109,15 @@ def test_a_sensors_own_view_has_its_health_its_candidate_and_why_it_changed(scen
     shows(scene, "#explained tr", "Unit load500 → 510+29.0")
 
 
+def test_a_tap_on_a_mean_fetches_its_ticks_and_explains_nothing(scene):
+    stage(scene, [NOX], tick(29), trends={"nox": replace(ramp(600), step=600_000)})
+    scene.page.select_option("#span", label="Day")
+    scene.page.click(".sensor h3 a")
+    with scene.page.expect_request("**/trends.json?*until=*") as asked:
+        scene.page.locator(".alone .trend:has(polyline)").tap()
+    assert f"seconds={60 * NOX.period:.0f}&" in asked.value.url and scene.page.inner_text("#explained") == ""
+
+
 def test_a_gateway_with_no_estimate_is_not_called_healthy(scene):
     stage(scene, many(1), tags=TAGS[:1])
     shows(scene, "#health", "No estimate yet")

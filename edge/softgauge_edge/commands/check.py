@@ -1,5 +1,6 @@
 """`softgauge-edge check`."""
 
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -9,7 +10,8 @@ import click
 @click.command("check")
 @click.argument("config", type=click.Path(path_type=Path))
 @click.option("--quiet", "-q", is_flag=True, help="Print only warnings and failures.")
-def command(config: Path, quiet: bool) -> None:
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def command(config: Path, quiet: bool, as_json: bool) -> None:
     """Try the configuration, sensors, links and tags, publishing nothing.
 
     Prints a line for each item, with a remedy where one is needed, and exits with 1 if any failed. It is safe
@@ -22,9 +24,14 @@ def command(config: Path, quiet: bool) -> None:
 
     marks = {Level.OK: ("ok  ", "green"), Level.WARN: ("WARN", "yellow"), Level.FAIL: ("FAIL", "red")}
     counts: Counter[Level] = Counter()
+    listed = []
     for level, subject, text in checklist(load_config(config)):
         counts[level] += 1
-        if level > Level.OK or not quiet:
+        if quiet and level == Level.OK:
+            continue
+        listed.append({"level": level.name.lower(), "subject": subject, "text": text})
+        if not as_json:
             click.echo(f"{click.style(*marks[level])}  {printable(f'{subject}: {text}')}")
-    click.echo(f"{counts[Level.OK]} ok, {counts[Level.WARN]} to look at, {counts[Level.FAIL]} failed.")
+    total = f"{counts[Level.OK]} ok, {counts[Level.WARN]} to look at, {counts[Level.FAIL]} failed."
+    click.echo(json.dumps(listed, indent=2) if as_json else total)
     raise SystemExit(1 if counts[Level.FAIL] else 0)

@@ -13,10 +13,14 @@ from softgauge_edge.service.orders import Order, Reply, send
 from softgauge_edge.statedir import FolderInUse, holding
 
 
+def signed(order: Order) -> Order:
+    return msgspec.structs.replace(order, user=os.environ.get("SUDO_USER") or getpass.getuser())
+
+
 def give(path: Path, order: Order) -> tuple[Reply, bool]:
     """The reply, and whether a running gateway gave it. Otherwise the order is carried out on its state."""
     config = load_config(path)
-    order = msgspec.structs.replace(order, user=os.environ.get("SUDO_USER") or getpass.getuser())
+    order = signed(order)
     try:
         with holding(config.state_dir):
             reply, running = _while_stopped(path, config, order), False

@@ -39,7 +39,6 @@ def checklist(config: Config) -> Iterator[Finding]:
             for sensor in assign(roles, deploy_sensor(config, settings, load), others=names):
                 sensors.append(sensor)
                 yield _check_sensor(config, sensor)
-                yield _check_verdict(sensor)
                 yield from _check_witnesses(sensor)
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
@@ -79,14 +78,6 @@ def _check_sensor(config: Config, sensor: Deployment) -> Finding:
     if laboratory.takes_lab_results(spec) and spec.target in sensor.reference_tags:
         warning = f"Under [tags], a lab result counts as sampled when it arrives. {laboratory.ADVICE}"
     return Finding(Level.WARN, subject, f"{text} {warning}") if warning else Finding(Level.OK, subject, text)
-
-
-def _check_verdict(sensor: Deployment) -> Finding:
-    verdict = sensor.file.spec.verdict
-    doubted = any(check.headline and check.outcome in ("fail", "caution") for check in verdict.checks)
-    return Finding(
-        Level.WARN if verdict.failed or doubted else Level.OK, f"verdict of {sensor.name}", verdict.headline
-    )
 
 
 def _check_witnesses(sensor: Deployment) -> Iterator[Finding]:

@@ -1,10 +1,10 @@
 """What `browse` prints: a `[tags]` table for the configured sensors, or the variables that a search finds."""
 
 import functools
-import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from softgauge_edge.commissioning import laboratory
+from softgauge_edge.commissioning.editing import quoted
 from softgauge_edge.commissioning.matching import Match, Matcher, Variable, search, words
 from softgauge_edge.commissioning.observation import Observation
 from softgauge_edge.commissioning.survey import observe_variables, survey
@@ -42,7 +42,7 @@ async def propose_tags(config: Config, sources: Sequence[str], under: str) -> li
     seen = await observe_variables(config, dict.fromkeys([*shown, *filter(None, picks.values())]))
 
     def mapped(name: str, variable: Variable) -> str:
-        return f"{_quoted(name)} = {_place(variable)}  # {describe(variable, seen)}"
+        return f"{quoted(name)} = {_place(variable)}  # {describe(variable, seen)}"
 
     lines = ["[tags]", *_entries(config.tags)]
     chosen = [name for name in wanted if len(match(name).same) == 1 and name not in labs]
@@ -55,7 +55,7 @@ async def propose_tags(config: Config, sources: Sequence[str], under: str) -> li
         if settings.name not in own:
             continue
         lines += ["", "# Other sensors have the same tags. Add this [sensors.tags] to the sensor's table."]
-        lines += ["[[sensors]]", f"name = {_quoted(settings.name)}", "[sensors.tags]"]
+        lines += ["[[sensors]]", f"name = {quoted(settings.name)}", "[sensors.tags]"]
         lines += _entries(settings.tags)
         for name, tag in own[settings.name].items():
             pick = picks[settings.name, name]
@@ -115,7 +115,7 @@ def _unmapped_tags(
 
 
 def _entries(table: Mapping[str, str | TagMapping]) -> list[str]:
-    return [f"{_quoted(name)} = {_entry(entry)}" for name, entry in table.items()]
+    return [f"{quoted(name)} = {_entry(entry)}" for name, entry in table.items()]
 
 
 def _lab_nodes(name: str, match: Match, seen: Mapping[Variable, Observation]) -> Iterator[str]:
@@ -136,7 +136,7 @@ def _choice(tag: Tag, optional: bool, match: Match, seen: Mapping[Variable, Obse
     role = ", a witness" if isinstance(tag, Witness) else ", for the reference"
     yield f"# {tag.name}{trained}{role if optional else ''}: {advice}"
     for variable in match.candidates:
-        yield f"# {_quoted(tag.name)} = {_place(variable)}  # {describe(variable, seen)}"
+        yield f"# {quoted(tag.name)} = {_place(variable)}  # {describe(variable, seen)}"
     if (more := match.found - len(match.candidates)) > 0:
         yield f"# and {more} more."
 
@@ -154,15 +154,9 @@ def _place(variable: Variable) -> str:
 
 def _entry(entry: str | TagMapping) -> str:
     if isinstance(entry, str):
-        return _quoted(entry)
-    keys = {"source": _quoted(entry.source)} if entry.source != DEFAULT_SOURCE else {}
-    keys["node"] = _quoted(entry.node)
+        return quoted(entry)
+    keys = {"source": quoted(entry.source)} if entry.source != DEFAULT_SOURCE else {}
+    keys["node"] = quoted(entry.node)
     if (entry.scale, entry.offset) != (1, 0):
         keys |= {"scale": str(entry.scale), "offset": str(entry.offset)}
     return f"{{ {', '.join(f'{key} = {value}' for key, value in keys.items())} }}"
-
-
-def _quoted(text: str) -> str:
-    """A TOML string that is safe to print."""
-    quoted = json.dumps(text, ensure_ascii=False)
-    return "".join(c if c.isprintable() else f"\\U{ord(c):08X}" for c in quoted)

@@ -9,11 +9,13 @@ import click
 from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA1
 
+from softgauge_edge.commissioning.inventory import Certificate
+from softgauge_edge.config import Config
 from softgauge_edge.errors import InputError
 from softgauge_edge.opcua import certificates
 from softgauge_edge.opcua.connection import certificate_of, discover
 from softgauge_edge.opcua.settings import Server
-from softgauge_edge.opcua_server.trust import Clients
+from softgauge_edge.opcua_server.trust import Clients, server_identity
 from softgauge_edge.printing import printable
 
 TRUSTED = "Trusted. A running gateway needs no restart."
@@ -132,6 +134,35 @@ def show(heading: str, certificate: x509.Certificate) -> None:
     click.echo(f"  Valid    {start:%Y-%m-%d} to {end:%Y-%m-%d}")
     for algorithm, digest in _fingerprints(certificate).items():
         click.echo(f"  {algorithm:8} {digest}")
+
+
+def list_certificates(config: Config) -> list[Certificate]:
+    """Of every connection that has security. Nothing is pinned."""
+    state_dir, listed = config.state_dir, []
+    sources = {
+        name: each for name, each in config.inputs.items() if each.security != "none" or each.has_password
+    }
+    servers = [server for name, each in sources.items() for server in each.servers(name)]
+    for server, offered in zip(servers, asyncio.run(_offers(servers)), strict=True):
+        if isinstance(offered, InputError):
+            listed.append(Certificate("server", server.endpoint, problem=str(offered)))
+        else:
+            listed.append(_listed("server", server.endpoint, offered, offered == _pinned(server, state_dir)))
+    identities = [certificates.client_identity(each, state_dir) for each in sources.values()]
+    if config.opcua_server and config.opcua_server.security != "none":
+        clients = Clients(state_dir)
+        listed += [_listed("client", "", certificate, True) for certificate in clients.trusted()]
+        listed += [_listed("client", "", certificate, False) for certificate in clients.refused()]
+        identities.append(server_identity(config.opcua_server, state_dir))
+    own = {identity.path: identity.certificate for identity in identities}
+    return listed + [_listed("own", str(path), certificate, True) for path, certificate in own.items()]
+
+
+def _listed(role: str, of: str, certificate: x509.Certificate, trusted: bool) -> Certificate:
+    digests = _fingerprints(certificate)
+    return Certificate(
+        role, of, certificate.subject.rfc4514_string(), digests["SHA-256"], digests["SHA-1"], trusted
+    )
 
 
 async def _offers(servers: Sequence[Server]) -> list[x509.Certificate | InputError]:

@@ -39,7 +39,7 @@ def _overlap(sensor: Deployment, other: Deployment) -> Finding | None:
     if _of_one_unit([sensor, other]):
         return None
     subject, target = f"mapping of {sensor.name}", sensor.file.spec.target
-    inputs = sensor.tags.keys() & other.tags.keys()
+    inputs = {tag.name for tag in sensor.file.spec.tags} & sensor.tags.keys() & other.tags.keys()
     if inputs and all(sensor.tags[tag] == other.tags[tag] for tag in inputs):
         same = f"It reads the same nodes as {other.name}, so both would show one unit's {target}."
         # Nodes that are written out for the sensor itself may be meant.

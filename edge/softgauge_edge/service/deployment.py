@@ -183,9 +183,16 @@ def deploy_sensor(
     specs = [spec, *(candidate.file.spec for candidate in candidates)]
     known = [tag.name for each in specs for tag in (*each.tags, *each.witnesses, *each.reference_tags)]
     known += [*config.record.tags, spec.target]
-    for tag in settings.tags:
-        if tag not in known:
-            raise InputError(f"Sensor {settings.name!r} has no tag {tag!r}.{suggest(tag, known)}")
+    # The table may hold the tags of the model before, to go back to. A mistyped one, though, would leave the
+    # tag that was meant to [tags], and so perhaps to another unit.
+    shared = [tag for tag in known if tag not in settings.tags]
+    spare = [tag for tag in settings.tags if tag not in known]
+    for tag in spare:
+        if hint := suggest(tag, shared):
+            raise InputError(
+                f"Sensor {settings.name!r} has no tag {tag!r}.{hint} If not, give that a node of its own too."
+            )
+    known += spare
     unread = [t for t in known if t not in sensor.nodes and not (settings.reference and t in sensor.measured)]
     kept = {tag: node for tag in unread if sensor.recorded and (node := config.mapping(settings, tag))}
     return [dataclasses.replace(sensor, kept=kept), *candidates]

@@ -219,6 +219,8 @@ class Gateway:
             self._journal.recorder.once_written(
                 lambda: self._journal.once_written(lambda _: answer(orders.Reply()))
             )
+        elif order.action == "trial":
+            answer(orders.Reply(trial=self._lookback.trial(order.sensors[0])))
         elif order.action == "reload":
             self._reloads.append((order, answer))
             self._reload_now.set()

@@ -19,7 +19,9 @@ from softgauge_edge.record.trends import Trend, trend
 from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.explaining import explain_change
+from softgauge_edge.service.orders import CandidateNow
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.status.trial import present
 from softgauge_edge.turns import short_turns
 
 
@@ -75,6 +77,14 @@ class Lookback:
     def latest(self, sensor: Deployment) -> Batch | None:
         """The last tick of its period, candidates included."""
         return self._sensors.group_of[sensor.name].latest
+
+    def trial(self, name: str) -> CandidateNow | None:
+        """None for a sensor without a candidate."""
+        if candidate_name(name) not in self._sensors.group_of:
+            return None
+        candidate = self.sensor(name, candidate=True)
+        _, quality, reason = present(candidate.name, self.latest(candidate))
+        return CandidateNow(candidate.file.id, quality, reason)
 
     def contest(self, name: str) -> Contest | None:
         """None for a sensor without a candidate."""

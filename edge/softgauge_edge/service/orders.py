@@ -19,7 +19,7 @@ from softgauge_edge.statedir import write_private
 
 PATIENCE, WORKING = 20.0, 100.0
 
-Action = Literal["flush", "reload", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
+Action = Literal["flush", "reload", "trial", "reference", "show", "freeze", "unfreeze", "reset", "accept"]
 
 
 class Order(Struct, frozen=True):
@@ -57,12 +57,21 @@ class Receipt(Struct, frozen=True):
     effective: bool
 
 
+class CandidateNow(Struct, frozen=True):
+    """A candidate with its latest estimate."""
+
+    model: str
+    quality: str
+    reason: str
+
+
 class Reply(Struct, frozen=True):
     standings: tuple[Standing, ...] = ()
     refusal: str = ""
     receipt: Receipt | None = None
     again_at: int = 0
     """For a reference whose tick has not run yet: when it will have."""
+    trial: CandidateNow | None = None
 
 
 Answer = Callable[[Reply], None]

@@ -40,8 +40,8 @@ class RecordedPast:
             Verdict(sensor.file.spec.verdict.outcome, sensor.file.spec.verdict.headline),
         )
 
-    def trend(self, name: str, seconds: float, points: int) -> TrendView:
-        end = self._lookback.now
+    def trend(self, name: str, seconds: float, points: int, until: int | None = None) -> TrendView:
+        end = min(until or self._lookback.now, self._lookback.now)
         start = end - to_ns(seconds)
         references = list(map(_report, self._lookback.references(name, start)))
         trend = self._lookback.trend(name, start, end, points)

@@ -38,7 +38,8 @@ class Past(Protocol):
 
     def review(self, name: str) -> Review: ...
 
-    def trend(self, name: str, seconds: float, points: int) -> TrendView: ...
+    def trend(self, name: str, seconds: float, points: int, until: int | None = None) -> TrendView:
+        """Of so many seconds up to a time in UTC nanoseconds, or up to now."""
 
     def explain(self, name: str, at: int, since: int | None) -> "Explanation":
         """Between two times in UTC nanoseconds."""

@@ -92,9 +92,10 @@ class Routes:
     def _trends(self, names: list[str], asked: Mapping[str, str]) -> Answer:
         seconds = min(_whole(asked, "seconds", 3600) or 1, LONGEST_TREND)
         points, trends = min(_whole(asked, "points", 600) or 1, MOST_POINTS), {}
+        until = _whole(asked, "until", 0) * 10**6 or None
         for name in names:
             with suppress(KeyError):
-                trends[name] = self._overview.past.trend(name, seconds, points)
+                trends[name] = self._overview.past.trend(name, seconds, points, until)
         return _json(trends)
 
     def _explain(self, asked: Mapping[str, str]) -> Answer:

@@ -17,7 +17,7 @@ def standing(
     latest: Batch | None,
 ) -> CandidateReport:
     """Each pair is the model's and the candidate's, on the same references. `name` is its own in `latest`."""
-    value, quality, reason = _present(name, latest)
+    value, quality, reason = present(name, latest)
     verdict, unfit = candidate.spec.verdict, []
     if verdict.failed:
         unfit.append(f"The candidate failed its verdict: {verdict.headline.removeprefix('Fails: ')}")
@@ -37,7 +37,7 @@ def standing(
     return CandidateReport(candidate.id, since, ahead, *health, " ".join(sentences), value, quality, reason)
 
 
-def _present(name: str, latest: Batch | None) -> tuple[float | None, str, str]:
+def present(name: str, latest: Batch | None) -> tuple[float | None, str, str]:
     names = [channel.name for channel in latest.channels] if latest else []
     if latest is None or name not in names:
         return None, "waiting", ""

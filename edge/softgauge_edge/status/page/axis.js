@@ -171,7 +171,7 @@ class TimeAxis extends EventTarget {
     const ends = ["Show from", "Show up to"].map((ariaLabel) => make("input", { ariaLabel, className: "end" }));
     const say = () => [this.from, this.to].forEach((at, place) => {
       if (ends[place] === document.activeElement) return;
-      ends[place].value = this.text(this.round(at, 0.001));
+      ends[place].value = this.text(this.round(at, this.to - this.from < 10 * MINUTE ? 0.02 : 0.002));
       ends[place].setCustomValidity("");
     });
     for (const end of ends) {

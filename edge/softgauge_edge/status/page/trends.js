@@ -46,7 +46,7 @@ export class Trends {
   wanted(sensor) {
     const axis = this.plots.get(sensor.name)?.axis, points = this.alone ? 600 : 200;
     if (!axis?.zoomed) return { seconds: this.span(sensor), points };
-    return { seconds: Math.ceil((this.now - axis.from) / 60e3) * 60, points: 1000 };
+    return { seconds: Math.ceil((axis.to - axis.from) / 1000), until: Math.ceil(axis.to), points };
   }
 
   // One at a time, and resting for longer than it took, which leaves a slow link to the latest values.

@@ -1,0 +1,128 @@
+"""`softgauge-edge workbench`: what the workbench runs on a gateway, beside the ordinary commands.
+
+Files pass through standard input and output, so the SSH user needs no access of their own to any.
+"""
+
+import shutil
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+
+from softgauge_edge.commands.changing import config_argument, put_in_force
+from softgauge_edge.errors import InputError
+
+
+@click.group("workbench")
+def command() -> None:
+    """What the workbench asks of a gateway, in JSON."""
+
+
+def _answer(content: object) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(content))
+
+
+@command.command()
+@config_argument
+def describe(config: Path) -> None:
+    """Print the configuration, and what its sensor files say of themselves."""
+    from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.commissioning.inventory import inventory
+
+    present = Configuration(config)
+    _answer(inventory(present.config, present.text, present.digest))
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+def store(config: Path, name: str) -> None:
+    """Keep the sensor file on standard input, and print its path."""
+    from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.sensor.file import MAX_BYTES
+
+    _answer(Configuration(config).keep_copy(name, sys.stdin.buffer.read(MAX_BYTES + 1), "That")[0])
+
+
+@command.command()
+@config_argument
+@click.option("--was", required=True, metavar="SHA-256", help="Of the configuration that was edited.")
+@click.option("--note", default="", help="For the audit log.")
+def configure(config: Path, was: str, note: str) -> None:
+    """Put the configuration on standard input in force."""
+    from softgauge_edge.commissioning.configuration import Configuration
+
+    present = Configuration(config)
+    if present.digest != was:
+        raise InputError(f"{config} was edited meanwhile, so nothing has changed. Look at it again.")
+    put_in_force(present, sys.stdin.buffer.read().decode(), note, "The configuration is changed.")
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+@click.argument("tags", nargs=-1)
+def match(config: Path, name: str, tags: tuple[str, ...]) -> None:
+    """Print the variables that each tag of a sensor of this name could be."""
+    import asyncio
+
+    from softgauge_edge.commissioning.offers import offers
+    from softgauge_edge.config import load_config
+
+    _answer(asyncio.run(offers(load_config(config), name, tags)))
+
+
+@command.command()
+@config_argument
+@click.argument("words")
+def search(config: Path, words: str) -> None:
+    """Print the first variables that have all these words."""
+    import asyncio
+
+    from softgauge_edge.commissioning.offers import found
+    from softgauge_edge.config import load_config
+
+    _answer(asyncio.run(found(load_config(config), words)))
+
+
+@command.command()
+@config_argument
+def certificates(config: Path) -> None:
+    """Print the certificates of the servers, of the clients and of the gateway."""
+    from softgauge_edge.commissioning.trusting import list_certificates
+    from softgauge_edge.config import load_config
+
+    _answer(list_certificates(load_config(config)))
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+def model(config: Path, name: str) -> None:
+    """Write a sensor's file to standard output."""
+    from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.sensor.file import load_sensor
+
+    path = Configuration(config).sensor(name).model
+    load_sensor(path)
+    sys.stdout.buffer.write(path.read_bytes())
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+@click.pass_context
+def record(context: click.Context, config: Path, name: str) -> None:
+    """Write what `export` gives to standard output."""
+    import tempfile
+    from contextlib import redirect_stdout
+
+    from softgauge_edge.commands import export
+
+    with tempfile.TemporaryDirectory() as folder:
+        output = Path(folder, "record.csv")
+        with redirect_stdout(sys.stderr):
+            context.invoke(export.command, config=config, name=name, output=output)
+        with output.open("rb") as file:
+            shutil.copyfileobj(file, sys.stdout.buffer)

@@ -1,0 +1,69 @@
+"""Which model a sensor ran before its present one, as the audit log tells, and where that file is."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from softgauge_edge.commissioning.configuration import MODELS, Configuration
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.file import MAX_BYTES, file_id
+
+
+class Earlier(NamedTuple):
+    id: str
+    file: Path
+    until: str
+    """When it was replaced. Empty if the gateway has not yet taken up its successor."""
+
+
+class _Line(msgspec.Struct):
+    time: str
+    event: str
+    sensor: str = ""
+    model: str = ""
+    previous: str = ""
+
+
+def earlier_model(present: Configuration, name: str) -> Earlier:
+    """However it was replaced: by `promote`, by an edit, or by a file copied over it."""
+    settings, state_dir = present.sensor(name), present.config.state_dir
+    running = _id_of(settings.model)
+    for line in _lines_about(state_dir, name):
+        if line.event not in ("added", "model"):
+            continue
+        model, until = (line.previous, line.time) if line.model == running else (line.model, "")
+        if not model:
+            break
+        folders = [present.path.parent, present.path.parent / MODELS, settings.model.parent]
+        kept = [path for folder in folders for path in sorted(folder.glob("*.onnx"))]
+        for path in [*kept, state_dir / "models" / f"{model}.onnx"]:
+            if _id_of(path) == model:
+                return Earlier(model, path, until)
+        raise InputError(
+            f"Before this, {name} ran model {model}, and no copy of it is left. Try its file anew."
+        )
+    raise InputError(f"{name} has run no other model on this gateway, so there is none to go back to.")
+
+
+def _lines_about(state_dir: Path, name: str) -> Iterator[_Line]:
+    """The newest first, under whatever name the sensor then had."""
+    for path in sorted((state_dir / "audit").glob("*.jsonl"), reverse=True):
+        try:
+            texts = path.read_bytes().splitlines()
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}. Run as the service's user.") from error
+        for text in reversed(texts):
+            with suppress(msgspec.DecodeError):
+                if (line := msgspec.json.decode(text, type=_Line)).sensor == name:
+                    yield line
+                    name = line.previous if line.event == "renamed" else name
+
+
+def _id_of(path: Path) -> str:
+    with suppress(OSError):
+        if path.stat().st_size <= MAX_BYTES:
+            return file_id(path.read_bytes())
+    return ""

@@ -1,0 +1,102 @@
+"""A gateway's sensors, tags and certificates as plain data, for the workbench to show."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec import Struct
+
+from softgauge_edge.commissioning import laboratory
+from softgauge_edge.config import Config, SensorSettings, TagMapping
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.file import SensorFile, load_sensor
+from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.sensor.verdict import Verdict
+
+
+class Model(Struct, frozen=True):
+    id: str
+    target: str
+    unit: str
+    verdict: Verdict
+    needed: tuple[Tag, ...]
+    optional: tuple[Tag, ...]
+    """The tags without which it runs. A lab result is none of them, since it needs its sampling time."""
+
+    @staticmethod
+    def of(file: SensorFile) -> "Model":
+        spec = file.spec
+        apart = {tag.name for tag in spec.tags}
+        if laboratory.takes_lab_results(spec):
+            apart.add(spec.target)
+        # The target is read for the record and for `check`, even where the sensor has no use for it.
+        measured = spec.reference_tags or (Tag(name=spec.target, unit=spec.unit),)
+        optional = tuple(tag for tag in (*measured, *spec.witnesses) if tag.name not in apart)
+        verdict = Verdict(spec.verdict.outcome, spec.verdict.headline)
+        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional)
+
+
+class Placed(Struct, frozen=True):
+    """A sensor of the configuration."""
+
+    name: str
+    register: int | None
+    tags: dict[str, TagMapping]
+    """Its own table."""
+    model: Model | None = None
+    candidate: Model | None = None
+    problem: str = ""
+
+
+class Inventory(Struct, frozen=True):
+    text: str
+    digest: str
+    """The configuration, and its SHA-256."""
+    sources: list[str]
+    tags: dict[str, TagMapping]
+    sensors: list[Placed]
+
+
+class Node(Struct, frozen=True):
+    """A server's variable."""
+
+    node: str
+    source: str
+    about: str
+
+
+class Offer(Struct, frozen=True):
+    """The variables that a tag could be."""
+
+    chosen: Node | None
+    candidates: list[Node]
+
+
+class Certificate(Struct, frozen=True):
+    role: str
+    """`server`, `client`, or `own` for one of the gateway's."""
+    of: str
+    subject: str = ""
+    fingerprint: str = ""
+    sha1: str = ""
+    trusted: bool = False
+    problem: str = ""
+
+
+def inventory(config: Config, text: str, digest: str) -> Inventory:
+    load = functools.cache(lambda path: Model.of(load_sensor(path)))
+    sensors = [_placed(settings, load) for settings in config.sensors]
+    return Inventory(text, digest, list(config.inputs), _mappings(config.tags), sensors)
+
+
+def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
+    known = settings.name, settings.register, _mappings(settings.tags)
+    try:
+        model, candidate = load(settings.model), load(settings.candidate or settings.model)
+    except InputError as error:
+        return Placed(*known, problem=str(error))
+    return Placed(*known, model, None if candidate.id == model.id else candidate)
+
+
+def _mappings(table: dict[str, str | TagMapping]) -> dict[str, TagMapping]:
+    return {tag: TagMapping(node=entry) if isinstance(entry, str) else entry for tag, entry in table.items()}
