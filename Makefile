@@ -15,7 +15,7 @@ GATEWAY_PYTHON ?= 3.11
 .PHONY: demo test environment peers lint archive pins
 
 demo: .venv-demo/ready
-	.venv-demo/bin/softgauge demo $(ARGS)
+	.venv-demo/bin/softgauge demo --workbench $(ARGS)
 
 test: | .venv/bin/pip
 	@$(MAKE) --no-print-directory --jobs 2 lint peers

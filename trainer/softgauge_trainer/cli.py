@@ -6,6 +6,7 @@ main = Program(
     "softgauge",
     "softgauge_trainer.commands",
     [
+        "workbench",
         "demo",
         "inspect",
         "select",

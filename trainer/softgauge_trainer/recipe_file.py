@@ -27,7 +27,12 @@ _HEADER = "# Every choice behind this sensor. Edit it and run `softgauge train` 
 
 def read_recipes(path: Path) -> dict[str, Recipe]:
     """The file's recipe, or one for each combination in its `for_each`, by its name in messages."""
-    table, recipes = read_table(path), {}
+    return recipes_in(read_table(path), path)
+
+
+def recipes_in(whole: dict[str, Any], path: Path) -> dict[str, Recipe]:
+    """The same for what a file at that path would hold."""
+    table, recipes = dict(whole), {}
     for values in _combinations(table.pop("for_each", {}), path):
         recipe = convert_file(_filled(table, values, path) if values else table, Recipe, path)
         if not recipe.data:

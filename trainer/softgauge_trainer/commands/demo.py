@@ -8,7 +8,8 @@ import click
 @click.command("demo")
 @click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop N seconds after all five run.")
 @click.option("--folder", type=click.Path(path_type=Path), help="For its files.  [default: softgauge-demo]")
-def command(seconds: float | None, folder: Path | None) -> None:
+@click.option("--workbench", is_flag=True, help="Open the workbench on it, once all five run.")
+def command(seconds: float | None, folder: Path | None, workbench: bool) -> None:
     """Train five sensors on a simulated coal unit, and run them live.
 
     Runs the real gateway on loopback, serving MQTT, OPC UA and Modbus, and shows what an MQTT subscriber
@@ -18,4 +19,4 @@ def command(seconds: float | None, folder: Path | None) -> None:
     from softgauge_trainer.plant.demo.workspace import choose_folder
     from softgauge_trainer.plant.stopping import run_until_stopped
 
-    run_until_stopped(run_demo(choose_folder(folder), seconds))
+    run_until_stopped(run_demo(choose_folder(folder), seconds, workbench))

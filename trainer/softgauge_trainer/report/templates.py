@@ -8,18 +8,13 @@ from markupsafe import Markup
 
 from softgauge_trainer.report import words
 
-_PAGES = jinja2.Environment(
-    loader=jinja2.ChoiceLoader(
-        [
-            jinja2.PackageLoader(package, "page")
-            for package in ("softgauge_trainer.report", "softgauge_edge.status")
-        ]
-    ),
-    autoescape=True,
-    undefined=jinja2.StrictUndefined,
-    lstrip_blocks=True,
+PAGE_FILES = jinja2.ChoiceLoader(
+    [
+        jinja2.PackageLoader(package, "page")
+        for package in ("softgauge_trainer.report", "softgauge_edge.status")
+    ]
 )
-_PAGES.filters |= {
+FILTERS: dict[str, Any] = {
     "number": words.number,
     "limit": lambda value: words.number(value and round(value, 8), 4),
     "mean_error": words.mean_error,
@@ -33,6 +28,10 @@ _PAGES.filters |= {
     "reversal_words": words.reversal_words,
     "zone_name": words.zone_name,
 }
+_PAGES = jinja2.Environment(
+    loader=PAGE_FILES, autoescape=True, undefined=jinja2.StrictUndefined, lstrip_blocks=True
+)
+_PAGES.filters |= FILTERS
 _PAGES.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
 
 

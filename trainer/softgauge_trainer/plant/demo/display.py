@@ -16,6 +16,7 @@ class Display:
     def __init__(self, status_url: str) -> None:
         self.targets: dict[str, str] = {}
         """The tag that each sensor estimates."""
+        self.silent = False
         self._status_url = status_url
         self._truths: list[tuple[float, Row]] = []
         self._lines = 0
@@ -38,7 +39,7 @@ class Display:
         tick = datetime.fromisoformat(estimate["time"])
         truths = [truth for time, truth in self._truths if time <= tick.timestamp()]
         self._flowing |= estimate["value"] is not None
-        if not truths or not self._flowing:
+        if self.silent or not truths or not self._flowing:
             return
         self._heard.add(estimate["sensor"])
         if self._lines % LINES_PER_HEADING == 0:

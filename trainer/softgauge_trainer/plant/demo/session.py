@@ -6,7 +6,7 @@ import sys
 import time
 from asyncio.subprocess import Process
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -22,6 +22,7 @@ from softgauge_trainer.plant.demo.workspace import (
     describe_outputs,
     write_configuration,
     write_recipes,
+    write_site,
 )
 from softgauge_trainer.plant.exports import write_exports
 from softgauge_trainer.plant.instruments import UNITS
@@ -37,19 +38,21 @@ LAB_EVERY = HOUR
 HISTORY_ROWS = round(HISTORY / PERIOD)
 
 
-async def run_demo(folder: Path, seconds: float | None) -> None:
+async def run_demo(folder: Path, seconds: float | None, workbench: bool) -> None:
     click.echo(f"1. Simulating two days of a 1000 MW coal unit, into {folder}")
     write_exports(simulate_unit(HISTORY, PERIOD, lab_every=LAB_EVERY), folder)
     try:
         recipes = write_recipes(folder)
         click.echo(f"2. Training {len(recipes)} sensors: softgauge train {folder / '*.toml'}")
         async with _command("softgauge_trainer", "train", *recipes) as training:
-            await _run_live(folder, recipes, training, seconds)
+            await _run_live(folder, recipes, training, seconds, workbench)
     finally:
         click.echo(f"\nStopped. The history, recipes, sensors, reports and gateway.toml are in {folder}")
 
 
-async def _run_live(folder: Path, recipes: list[Path], training: Process, seconds: float | None) -> None:
+async def _run_live(
+    folder: Path, recipes: list[Path], training: Process, seconds: float | None, workbench: bool
+) -> None:
     """The gateway starts with the first sensors that are trained, and reloads bring in the rest."""
     run = simulate_unit(HISTORY + LIVE, PERIOD, lab_every=LAB_EVERY)
     servers, log = Servers(*(f"127.0.0.1:{port}" for port in free_ports(3))), folder / "gateway.log"
@@ -76,7 +79,13 @@ async def _run_live(folder: Path, recipes: list[Path], training: Process, second
             gateway.send_signal(signal.SIGHUP)
             await display.heard_from_all()
         await training.wait()
-        await asyncio.sleep(LIVE if seconds is None else seconds)
+        async with AsyncExitStack() as stack:
+            if workbench:
+                display.silent = True
+                click.echo("\n4. Opening the workbench.")
+                write_site(folder)
+                await stack.enter_async_context(_command("softgauge_trainer", "workbench", folder))
+            await asyncio.sleep(LIVE if seconds is None else seconds)
 
     async with (
         serve(UNITS | {SAMPLE_TIME: ""}, 0) as player,

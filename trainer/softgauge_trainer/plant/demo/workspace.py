@@ -82,6 +82,12 @@ def write_configuration(
     return path
 
 
+def write_site(folder: Path) -> None:
+    """What the workbench would otherwise ask for."""
+    site = {"timezone": "UTC", "gateways": [{"name": "Simulated unit", "config": "gateway.toml"}]}
+    (folder / "workbench.toml").write_text(tomli_w.dumps(site), encoding="utf-8")
+
+
 def describe_outputs(recipes: Sequence[Path], broker: str, servers: Servers) -> str:
     registers = ", ".join(f"{name} {register}" for name, register in _registers(recipes).items())
     return (

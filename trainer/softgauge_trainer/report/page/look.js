@@ -167,7 +167,7 @@ function choose(from, to, own) {
 function retype(event) {
   omitted.span = timeline.typed([$("from"), $("to")], event.target) ?? omitted.span;
   writeLines();
-  redraw();
+  timeline.show(Math.min(timeline.from, omitted.span[0]), Math.max(timeline.to, omitted.span[1]));
 }
 
 // Each time has its offset, so it means the same under any zone. A JSON string is also a TOML one.

@@ -46,7 +46,7 @@ function traces(trend, columns, timeline) {
     if (rows.length > STRETCHES) return [];
     const x = rows.flatMap((row) => [time[row] - trend.window, time[row], null]);
     const across = (name, tone) => ({ x, y: rows.flatMap((row) => [columns[name][row], columns[name][row], null]), ...line(tone, 2) });
-    return [across("scored", "line"), across("measured", "measured")];
+    return [across("scored", "ink"), across("measured", "measured")];
   }
 
   const main = [series("measured", "Measured", "measured", 1.1), series("estimate", "Estimate", "estimate", 1.3)];
@@ -86,7 +86,7 @@ function readout(trend, columns, timeline, row) {
     entry("measured", trend.dots.includes("measured") ? "dot" : "", "Measured", own.measured),
     entry("estimate", "", "Estimate", own.estimate),
   ];
-  if (columns.scored) parts.push(entry("line", "", "Its mean over the sample", own.scored));
+  if (columns.scored) parts.push(entry("ink", "", "Its mean over the sample", own.scored));
   if (columns.reason) parts.push(entry("band", "area", "90 % interval", own.estimate - own.below, own.estimate + own.above));
   if (row === undefined) {
     return [...parts, ...Object.entries(columns.reason ? QUALITIES : {}).map(([name, tone]) => key(tone, "area", name))];

@@ -1,0 +1,128 @@
+"""Who is let in, where files may lie, and what an edit keeps. Without a browser."""
+
+import io
+import tomllib
+
+import pytest
+
+from softgauge_trainer.workbench.bench import Bench
+from softgauge_trainer.workbench.conditions import Condition
+from softgauge_trainer.workbench.documents import digest
+from softgauge_trainer.workbench.server import application
+
+HOME = "http://127.0.0.1:8123"
+EXPORT = b"time,A load,A NOx,B load,B NOx,Purge\n" + b"".join(
+    b"2026-01-05 00:%02d,%d,%d,5,6,0\n" % (minute, minute, 2 * minute) for minute in range(30)
+)
+RECIPE = """# Side A.
+target = "A NOx"
+running = 'Purge < 1 and "A load" > 3'  # as agreed
+data = [{ path = "dcs.csv" }]
+
+[tags]
+"A load" = { median = 3, valid_when = "not Purge" }
+"""
+
+
+class Browser:
+    def __init__(self, folder):
+        self.client = application(Bench(folder), "secret").test_client()
+        self.get("/?token=secret")
+
+    def get(self, path, **headers):
+        return self.client.get(path, base_url=HOME, headers=headers)
+
+    def post(self, path, form, origin=HOME):
+        return self.client.post(path, base_url=HOME, data=form, headers={"Origin": origin})
+
+
+@pytest.fixture
+def folder(tmp_path):
+    folder = tmp_path / "work"
+    folder.mkdir()
+    (folder / "dcs.csv").write_bytes(EXPORT)
+    (folder / "nox-A.toml").write_text(RECIPE)
+    return folder
+
+
+def test_only_the_browser_with_the_token_is_let_in_and_only_from_its_own_pages(folder):
+    browser = Browser(folder)
+    assert browser.get("/data").status_code == 200
+    assert browser.get("/data", Host="plant.example:8123").status_code == 403
+    assert browser.post("/data/zone", {"zone": "UTC"}, origin="http://127.0.0.1:9").status_code == 403
+    browser.client.delete_cookie("softgauge-8123", domain="127.0.0.1")
+    assert [browser.get(path).status_code for path in ("/data", "/?token=wrong", "/static/forms.js")] == [
+        403
+    ] * 3
+    assert not (folder / "workbench.toml").exists()
+
+
+def test_no_path_leads_out_of_the_folder(folder):
+    browser, outside = Browser(folder), folder.parent / "private.html"
+    outside.write_text("kept from the workbench")
+    (folder / "link.html").symlink_to(outside)
+    for name in ("../private.html", outside, "link.html"):
+        assert "is outside the workbench" in browser.get(f"/page?file={name}").text
+    edit = {"text": f'output = "../nox.onnx"\n{RECIPE}', "was": digest(RECIPE)}
+    assert "is outside" in browser.post("/sensors/settings?sensor=nox-A", edit).json["problem"]
+    browser.post("/data", {"files": (io.BytesIO(b"a,b\n"), "../up.csv")})
+    assert (folder / "up.csv").exists() and sorted(folder.parent.iterdir()) == [outside, folder]
+
+
+def test_a_file_of_the_same_name_replaces_none(folder):
+    browser = Browser(folder)
+    for content in (EXPORT, b"other"):
+        browser.post("/data", {"files": (io.BytesIO(content), "dcs.csv")})
+    assert {path.name: path.read_bytes() for path in folder.glob("*.csv")} == {
+        "dcs.csv": EXPORT,
+        "dcs-2.csv": b"other",
+    }
+
+
+def form(**changes):
+    """As the page has it for `RECIPE`."""
+    running = Condition.of(tomllib.loads(RECIPE)["running"])
+    conditions = {"running": running, "valid": Condition("Purge", "off"), "automatic": Condition()}
+    fields = {
+        f"{name}.{key}": value for name, own in conditions.items() for key, value in own._asdict().items()
+    }
+    moved = {"tag": "", "sign": "-", "setpoint": ""}
+    return (
+        fields
+        | {"was": digest(RECIPE), "data": "dcs.csv", "purged": "A load", "settle": ""}
+        | moved
+        | changes
+    )
+
+
+def test_the_form_changes_only_what_was_changed_in_it(folder):
+    browser, path = Browser(folder), folder / "nox-A.toml"
+    assert "go" in browser.post("/sensors/settings?sensor=nox-A", form()).json
+    assert path.read_text() == RECIPE
+    assert "1,5" in browser.post("/sensors/settings?sensor=nox-A", form(tolerance="1,5")).json["problem"]
+    changed = form(
+        tolerance="1.5", settle="70s", tag="B load", sign="+", setpoint="", **{"reference.every": "8h"}
+    )
+    browser.post("/sensors/settings?sensor=nox-A", changed)
+    assert tomllib.loads(path.read_text()) == tomllib.loads(RECIPE) | {
+        "tolerance": 1.5,
+        "reference": {"every": "8h"},
+        "tags": {
+            "A load": {"median": 3, "valid_when": "not Purge", "settle": "70s"},
+            "B load": {"sign": "+"},
+        },
+    }
+    assert "# Side A." in path.read_text() and "# as agreed" in path.read_text()
+
+
+def test_a_reading_and_an_omission_reach_the_recipes_of_that_file_and_can_be_taken_back(folder):
+    browser, path = Browser(folder), folder / "nox-A.toml"
+    assert "problem" in browser.post("/data/reading?file=dcs.csv", {"time_column": "When"}).json
+    browser.post("/data/reading?file=dcs.csv", {"timezone": "europe/berlin"})
+    stretch = {"stretch": '{"from": "2026-01-05 00:05+01:00", "to": "2026-01-05 00:09+01:00"}'}
+    browser.post("/data/omit?file=dcs.csv", stretch)
+    recipe = tomllib.loads(path.read_text())
+    assert recipe["data"] == [{"path": "dcs.csv", "timezone": "Europe/Berlin"}] and len(recipe["omit"]) == 1
+    assert browser.get("/data/trends?file=dcs.csv").text.count("Put it back") == 1
+    browser.post("/data/restore?file=dcs.csv", stretch)
+    assert not any(tomllib.loads(own.read_text()).get("omit") for own in folder.glob("*.toml"))

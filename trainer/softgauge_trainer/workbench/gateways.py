@@ -1,0 +1,129 @@
+"""A gateway, as its own commands show and change it."""
+
+import io
+import threading
+import time
+from pathlib import Path
+from typing import IO, TypeVar
+
+import msgspec
+
+from softgauge_edge.commissioning.inventory import Inventory, Placed
+from softgauge_edge.errors import InputError
+from softgauge_edge.files import replacing
+from softgauge_edge.status.snapshot import Snapshot
+from softgauge_trainer.workbench.folder import Folder
+from softgauge_trainer.workbench.links import Link, LocalLink, SshLink
+from softgauge_trainer.workbench.site import Address, SiteFile
+
+Shape = TypeVar("Shape")
+
+FRESH, RECENT = 60.0, 5.0
+"""Seconds for which a page may show the configuration without asking again, and a form be filled from it."""
+
+
+class Gateway:
+    def __init__(self, address: Address, folder: Path, password: str | None = None) -> None:
+        self.address, self.name = address, address.name
+        self._link: Link = SshLink(address, password) if address.host else LocalLink(folder)
+        self._inventory: Inventory | None = None
+        self._asked, self._asking = 0.0, threading.Lock()
+
+    def say(self, command: str, *words: str, given: bytes = b"", **options: str | bool) -> str:
+        """What a command prints. It raises that instead, if the command fails."""
+        output = io.BytesIO()
+        status, errors = self._run(command, words, options, given, output)
+        printed = output.getvalue().decode(errors="replace").strip()
+        if status:
+            raise InputError(printed or errors)
+        return printed
+
+    def ask(
+        self, shape: type[Shape], command: str, *words: str, given: bytes = b"", **options: str | bool
+    ) -> Shape:
+        """What a command prints as JSON, even one that then exits with 1 for what it found."""
+        output = io.BytesIO()
+        _, errors = self._run(command, words, options, given, output)
+        try:
+            return msgspec.json.decode(output.getvalue(), type=shape)
+        except msgspec.DecodeError as error:
+            other = f"{self.name} gave an answer that cannot be read ({error}). Give it this softgauge."
+            raise InputError(errors or other) from error
+
+    def fetch(self, command: str, sensor: str, path: Path) -> None:
+        with replacing(path) as partial, partial.open("wb") as file:
+            status, errors = self._run(command, (sensor,), {}, b"", file)
+            if status:
+                raise InputError(errors)
+
+    def inventory(self, within: float = FRESH) -> Inventory:
+        """One that is no more than so many seconds old. A change made from an old one is refused."""
+        with self._asking:
+            if self._inventory is None or time.monotonic() - self._asked >= within:
+                self._inventory, self._asked = self.ask(Inventory, "workbench describe"), time.monotonic()
+            return self._inventory
+
+    def sensor(self, name: str, within: float = FRESH) -> Placed:
+        for sensor in self.inventory(within).sensors:
+            if sensor.name == name:
+                return sensor
+        raise InputError(f"{self.name} has no sensor {name!r}.")
+
+    def status(self) -> Snapshot:
+        return self.ask(Snapshot, "status", json=True)
+
+    def change(self, command: str, *words: str, given: bytes = b"", **options: str | bool) -> str:
+        """As `say`, for a command that edits the configuration."""
+        try:
+            return self.say(command, *words, given=given, **options)
+        finally:
+            with self._asking:
+                self._inventory = None
+
+    def _run(
+        self,
+        command: str,
+        words: tuple[str, ...],
+        options: dict[str, str | bool],
+        given: bytes,
+        output: IO[bytes],
+    ) -> tuple[int, str]:
+        """A value is joined to its option, and the words follow `--`, so none is taken for an option."""
+        given_options = {f"--{key.replace('_', '-')}": value for key, value in options.items() if value}
+        flags = [flag if value is True else f"{flag}={value}" for flag, value in given_options.items()]
+        arguments = [*command.split(), *flags, "--", self.address.config, *words]
+        if any("\0" in argument for argument in arguments):
+            raise InputError("A name cannot hold a NUL character.")
+        status, errors = self._link.run(arguments, given, output)
+        if "No such command" in errors:
+            raise InputError(f"{self.name} runs an older softgauge, which lacks that command. Upgrade it.")
+        return status, errors.rpartition("Error: ")[2].strip() if status else ""
+
+
+class Gateways:
+    """Those of `workbench.toml`. Each keeps its connection for as long as its address stays the same."""
+
+    def __init__(self, folder: Folder, site: SiteFile) -> None:
+        self._folder, self._site = folder, site
+        self._open: dict[Address, Gateway] = {}
+
+    def addresses(self) -> tuple[Address, ...]:
+        return self._site.read().gateways
+
+    def named(self, name: str) -> Gateway:
+        address = self.address(name)
+        if address not in self._open:
+            self._open[address] = Gateway(address, self._folder.root)
+        return self._open[address]
+
+    def address(self, name: str) -> Address:
+        for address in self.addresses():
+            if address.name == name:
+                return address
+        raise InputError(f"There is no gateway {name!r}.")
+
+    def connect(self, address: Address, password: str | None) -> None:
+        """Raises unless its commands answer."""
+        gateway = Gateway(address, self._folder.root, password)
+        gateway.inventory()
+        self._open[address] = gateway

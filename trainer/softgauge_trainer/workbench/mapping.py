@@ -1,0 +1,96 @@
+"""A sensor's tags and their nodes, as the rows of a form and as the text of a gateway's configuration."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import tomlkit
+
+from softgauge_edge.commissioning.inventory import Inventory, Model, Offer, Placed
+from softgauge_edge.config import TagMapping
+from softgauge_edge.modbus.settings import BLOCK
+from softgauge_edge.sensor.spec import Tag
+from softgauge_trainer.workbench.documents import Table, assign, plain
+
+FIRST_REGISTER = 100
+
+
+class Row(NamedTuple):
+    tag: Tag
+    needed: bool
+    mapping: TagMapping | None = None
+    origin: str = ""
+    """Where the node came from, if it is only proposed."""
+    offer: Offer = Offer(None, [])
+
+
+def tags_of(*models: Model | None) -> list[Row]:
+    needed = {tag.name: tag for model in models if model for tag in model.needed}
+    optional = {tag.name: tag for model in models if model for tag in model.optional}
+    return [Row(tag, name in needed) for name, tag in (needed | optional | needed).items()]
+
+
+def in_force(inventory: Inventory, sensor: Placed) -> dict[str, TagMapping]:
+    return inventory.tags | sensor.tags
+
+
+def copied(inventory: Inventory, other: Placed, old: str, new: str) -> dict[str, TagMapping]:
+    """Another sensor's nodes with `new` for `old`, by its names for the tags and by those names respelt."""
+
+    def respelt(text: str) -> str:
+        return text.replace(old, new) if old else text
+
+    nodes = {
+        tag: TagMapping(node=respelt(one.node), scale=one.scale, offset=one.offset, source=one.source)
+        for tag, one in in_force(inventory, other).items()
+    }
+    return nodes | {respelt(tag): mapping for tag, mapping in nodes.items() if respelt(tag) != tag}
+
+
+def filled(
+    rows: list[Row], known: Mapping[str, TagMapping], origin: str, offers: Mapping[str, Offer]
+) -> Iterator[Row]:
+    for row in rows:
+        offer = offers.get(row.tag.name, row.offer)
+        if row.tag.name in known:
+            yield row._replace(mapping=known[row.tag.name], origin=origin, offer=offer)
+        elif offer.chosen:
+            found = TagMapping(node=offer.chosen.node, source=offer.chosen.source)
+            yield row._replace(mapping=found, origin="Matched by name", offer=offer)
+        else:
+            yield row._replace(offer=offer)
+
+
+def twins(inventory: Inventory, name: str, model: Model) -> list[Placed]:
+    """The other sensors of its target, whose nodes must not be taken for its own."""
+    others = (sensor for sensor in inventory.sensors if sensor.name != name)
+    return [sensor for sensor in others if sensor.model and sensor.model.target == model.target]
+
+
+def write(sensor: Table, inventory: Inventory, chosen: Mapping[str, TagMapping | None], apart: bool) -> None:
+    """Into the sensor's own table: what `[tags]` does not already say, or all if it is to stand `apart`."""
+    own = next((one.tags for one in inventory.sensors if one.name == sensor["name"]), {})
+    for tag, mapping in chosen.items():
+        if mapping == own.get(tag) or (tag not in own and mapping == inventory.tags.get(tag) and not apart):
+            continue
+        assign(sensor, ("tags", tag), mapping and _entry(mapping))
+
+
+def table_of(document: tomlkit.TOMLDocument, name: str) -> Table:
+    return next(table for table in document.get("sensors", []) if table["name"] == name)
+
+
+def give_registers(document: tomlkit.TOMLDocument) -> list[str]:
+    """To each sensor that Modbus would not serve, after all that are taken. Returns what was done."""
+    sensors, told = document.get("sensors", []) if "modbus" in document else [], []
+    for table in sensors:
+        if "register" not in table:
+            taken = [one["register"] + BLOCK for one in sensors if "register" in one]
+            table["register"] = first = max(taken, default=FIRST_REGISTER)
+            told.append(f"Modbus serves {table['name']} from register {first}.")
+    return told
+
+
+def _entry(mapping: TagMapping) -> str | dict[str, Any]:
+    usual = plain(TagMapping(node=mapping.node))
+    unusual = {key: value for key, value in plain(mapping).items() if value != usual[key]}
+    return {"node": mapping.node} | unusual if unusual else mapping.node

@@ -1,0 +1,140 @@
+"""A sensor on a gateway: its state, its candidate, its lab results, and what it said at some time."""
+
+import re
+from typing import Any
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from softgauge_edge.durations import iso
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history.zones import read_instant
+from softgauge_trainer.workbench.fields import number
+from softgauge_trainer.workbench.gateways import FRESH
+from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed, show
+from softgauge_trainer.workbench.pages.gateways import ask_to_configure, configuration, configure, gateway
+from softgauge_trainer.workbench.pages.wording import clock
+from softgauge_trainer.workbench.survey import survey
+
+_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::[\d.]*\d)?(?:Z|[+-]\d\d:\d\d)")
+
+pages = Blueprint("placed", __name__, url_prefix="/gateways/sensor")
+
+
+@pages.get("")
+def sensor() -> str:
+    return render_template("placed.html", gateway=gateway(), name=asked("name"))
+
+
+@pages.get("/now")
+def now() -> str:
+    seen = survey(gateway())
+    own = [standing for standing in seen.sensors if standing.placed.name == asked("name")]
+    if not own:
+        raise InputError(seen.problem or f"{seen.name} has no sensor {asked('name')!r}.")
+    return render_template("placed_now.html", seen=seen, standing=own[0])
+
+
+@pages.get("/versions")
+def versions() -> str:
+    placed = gateway().sensor(asked("name"))
+    return render_template(
+        "placed_versions.html", gateway=gateway(), placed=placed, was=gateway().inventory().digest
+    )
+
+
+@pages.post("/promote")
+def promote() -> ResponseReturnValue:
+    placed = gateway().sensor(asked("name"), within=0 if agreed() else FRESH)
+    if not (placed.model and placed.candidate) or placed.candidate.id != asked("candidate"):
+        raise InputError("The candidate has changed meanwhile. Load the page again.")
+    if not agreed():
+        sentences = [
+            f"SCADA gets {placed.name} from {placed.candidate.id} in place of {placed.model.id}.",
+            f"Its verdict: {placed.candidate.verdict.headline}",
+            "The value moves over gradually, and you can roll back.",
+        ]
+        return ask("Promote the candidate", sentences)
+    return _back(gateway().change("promote", placed.name, despite=asked("despite")))
+
+
+@pages.post("/rollback")
+def rollback() -> ResponseReturnValue:
+    plan = gateway().say("rollback", asked("name"), dry_run=True)
+    if not agreed():
+        return ask("Roll back", [in_plant_time(plan)], plan=plan)
+    if plan != asked("plan"):
+        raise InputError("The sensor has changed meanwhile. Load the page again.")
+    return _back(gateway().change("rollback", asked("name")))
+
+
+@pages.post("/remove")
+def remove() -> ResponseReturnValue:
+    """The sensor, or its candidate alone."""
+    document, name = configuration(), gateway().sensor(asked("name")).name
+    tables = document.get("sensors", [])
+    place = [table["name"] for table in tables].index(name)
+    if asked("what") == "candidate":
+        tables[place].pop("candidate", None)
+        title, sentence = "End the trial", f"The candidate stops. What {name} publishes does not change."
+    else:
+        del tables[place]
+        title, sentence = (
+            "Remove the sensor",
+            f"The gateway stops publishing {name}, and SCADA gets no more of it.",
+        )
+    if not agreed():
+        return ask_to_configure(title, [sentence], document.as_string())
+    said = configure(document.as_string(), f"{title.lower()} {name}")
+    return (
+        _back(said) if asked("what") == "candidate" else go("gateways.overview", said, gateway=gateway().name)
+    )
+
+
+@pages.post("/result")
+def enter_result() -> ResponseReturnValue:
+    placed, withdraw = gateway().sensor(asked("name")), asked("do") == "withdraw"
+    sampled = _instant(needed("sampled", "the time at which the sample was taken"))
+    value = [] if withdraw else [str(number(needed("value", "the result")))]
+    if not agreed():
+        when, unit = in_plant_time(sampled), placed.model.unit if placed.model else ""
+        if withdraw:
+            return ask(
+                "Withdraw the result", [f"{placed.name} unlearns the result that was sampled at {when}."]
+            )
+        sentences = [
+            f"{placed.name} takes {value[0]} {unit} for the truth at {when}, and is corrected by it.",
+            "It replaces any result that was sampled at that very time.",
+        ]
+        return ask("Enter the result", sentences)
+    try:
+        said = gateway().say("reference", placed.name, *value, sampled=sampled, withdraw=withdraw)
+    except InputError as error:
+        raise InputError(in_plant_time(str(error))) from error
+    return show("said.html", text=in_plant_time(said))
+
+
+@pages.post("/explain")
+def explain() -> ResponseReturnValue:
+    at, since = (asked(key) and _instant(asked(key)) for key in ("at", "since"))
+    try:
+        answer = gateway().ask(
+            dict[str, Any], "explain", asked("name"), json=True, at=at or "now", since=since
+        )
+    except InputError as error:
+        raise InputError(in_plant_time(str(error))) from error
+    return show("placed_explained.html", answer=answer, in_plant_time=in_plant_time)
+
+
+def in_plant_time(text: str) -> str:
+    zone = bench().zone
+    return _INSTANT.sub(lambda time: clock(read_instant(time[0], zone) / 1e9, zone, exact=True), text)
+
+
+def _instant(text: str) -> str:
+    """With its offset, so that the gateway's own zone does not matter."""
+    return iso(read_instant(text, bench().zone))
+
+
+def _back(said: str) -> ResponseReturnValue:
+    return go("placed.sensor", in_plant_time(said), gateway=gateway().name, name=asked("name"))

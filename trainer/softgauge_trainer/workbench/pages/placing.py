@@ -1,0 +1,186 @@
+"""Putting a trained sensor on a gateway, as a new one or as a candidate, and mapping a sensor's tags."""
+
+from typing import NamedTuple
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from softgauge_edge.batch import check_name
+from softgauge_edge.commissioning.configuration import copy_name
+from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed
+from softgauge_edge.config import TagMapping
+from softgauge_edge.errors import InputError
+from softgauge_trainer.workbench import mapping
+from softgauge_trainer.workbench.catalogue import Version
+from softgauge_trainer.workbench.documents import append
+from softgauge_trainer.workbench.fields import number
+from softgauge_trainer.workbench.gateways import RECENT
+from softgauge_trainer.workbench.pages.answers import agreed, asked, bench, go, needed, show
+from softgauge_trainer.workbench.pages.gateways import ask_to_configure, configuration, configure, gateway
+
+pages = Blueprint("placing", __name__, url_prefix="/gateways")
+
+
+class Subject(NamedTuple):
+    """The sensor `name` on the gateway, which is `placed` there or new, and any `version` to put there."""
+
+    name: str
+    placed: Placed | None
+    version: Version | None
+    model: Model
+    rows: list[mapping.Row]
+
+
+def _subject(inventory: Inventory) -> Subject:
+    name = needed("name", "the name that SCADA is to know it by")
+    placed = next((sensor for sensor in inventory.sensors if sensor.name == name), None)
+    version = bench().catalogue.entry(asked("sensor")).trained() if asked("sensor") else None
+    running = placed.model if placed else None
+    if not (model := version.model if version else running):
+        raise InputError(placed.problem if placed else f"There is no trained sensor to run as {name}.")
+    if version and running and running.target != model.target:
+        raise InputError(f"{name} is the name of a sensor of {running.target}. Give this one another.")
+    if version and running and running.id == model.id:
+        raise InputError(f"{name} runs this very version already.")
+    rival = model if version or not placed else placed.candidate
+    return Subject(name, placed, version, model, mapping.tags_of(running, rival))
+
+
+@pages.get("/choose")
+def choose() -> str:
+    """Which sensor, or which gateway, whichever is not yet known."""
+    trained = ((entry, entry.trained()) for entry in bench().catalogue.entries())
+    entries = [
+        entry for entry, version in trained if version and asked("target") in ("", version.spec.target)
+    ]
+    names = [a.name for a in bench().gateways.addresses() if asked("gateway") in ("", a.name)]
+    own = bench().catalogue.entry(asked("sensor")) if asked("sensor") else None
+    return render_template("place_choose.html", entry=own, entries=entries, names=names)
+
+
+@pages.get("/choose/role")
+def role() -> str:
+    own = bench().catalogue.entry(asked("sensor"))
+    if not (version := own.trained()):
+        raise InputError(f"Train {own.name} first.")
+    alike = mapping.twins(gateway().inventory(), "", version.model)
+    return render_template("place_role.html", gateway=gateway(), entry=own, version=version, alike=alike)
+
+
+@pages.get("/map")
+def tags() -> str:
+    return render_template(
+        "place_map.html", gateway=gateway(), name=asked("name"), asked=request.args.to_dict()
+    )
+
+
+@pages.get("/map/form")
+def tag_form() -> str:
+    inventory = gateway().inventory(within=RECENT)
+    subject, problem = _subject(inventory), ""
+    known, origin = mapping.in_force(inventory, subject.placed) if subject.placed else inventory.tags, ""
+    if mapping.twins(inventory, subject.name, subject.model) and not subject.placed:
+        known = {}
+    if other := asked("copy"):
+        try:
+            known = mapping.copied(inventory, gateway().sensor(other), asked("old"), asked("new"))
+        except ValueError as error:
+            raise InputError(f"{error}.") from error
+        origin = f"Copied from {other}"
+    try:
+        names = [row.tag.name for row in subject.rows]
+        offers = gateway().ask(dict[str, Offer], "workbench match", subject.name, *names)
+    except InputError as error:
+        offers, problem = {}, str(error)
+    return render_template(
+        "place_map_form.html",
+        gateway=gateway(),
+        inventory=inventory,
+        subject=subject,
+        rows=list(mapping.filled(subject.rows, known, origin, offers)),
+        problem=problem,
+        asked=request.args.to_dict(),
+    )
+
+
+@pages.post("/map/search")
+def search() -> ResponseReturnValue:
+    found = gateway().ask(list[Node], "workbench search", needed("words", "a word to search for"))
+    return show("place_found.html", found=found)
+
+
+@pages.post("/map")
+def place() -> ResponseReturnValue:
+    document, inventory = configuration(), gateway().inventory()
+    name, placed, version, model, rows = subject = _subject(inventory)
+    if version and version.model.id != asked("id"):
+        raise InputError("The sensor was trained again meanwhile. Load the page again.")
+    chosen = {row.tag.name: _chosen(row, place) for place, row in enumerate(rows)}
+    twins = mapping.twins(inventory, name, model)
+    copy = copy_name(name, model.id)
+    table = mapping.table_of(document, name) if placed else append(document, "sensors", _new(name, copy))
+    mapping.write(table, inventory, chosen, apart=bool(twins) and not placed)
+    # Where no node changes, a candidate is what `try` makes it.
+    only_tried = bool(placed and placed.model and version) and document.as_string() == inventory.text
+    if placed and version:
+        table["candidate" if placed.model else "model"] = copy
+    sentences = [
+        *_consequences(subject),
+        *_shared(inventory, twins, chosen, model),
+        *mapping.give_registers(document),
+    ]
+    if not agreed():
+        title = "Change the nodes" if not version else "Try it" if placed and placed.model else "Start it"
+        return ask_to_configure(title, sentences, document.as_string())
+    if version and only_tried:
+        said = gateway().change("try", name, "-", given=version.path.read_bytes())
+    else:
+        if version:
+            gateway().say("workbench store", name, given=version.path.read_bytes())
+        said = configure(document.as_string(), f"place {name}" if version else f"map {name}")
+    return go("placed.sensor", said, gateway=gateway().name, name=name)
+
+
+def _new(name: str, copy: str) -> dict[str, str]:
+    try:
+        check_name(name)
+    except ValueError as error:
+        raise InputError(f"{str(error).capitalize()}.") from error
+    return {"name": name, "model": copy}
+
+
+def _chosen(row: mapping.Row, place: int) -> TagMapping | None:
+    node, source, scale, offset = (asked(f"{key}.{place}") for key in ("node", "source", "scale", "offset"))
+    if not node and row.needed:
+        raise InputError(f"Choose a node for {row.tag.name}.")
+    try:
+        scaling = {"scale": float(number(scale or "1")), "offset": float(number(offset or "0"))}
+        return TagMapping(node=node, source=source, **scaling) if node else None
+    except ValueError as error:
+        raise InputError(f"{row.tag.name}: {error}.") from error
+
+
+def _consequences(subject: Subject) -> list[str]:
+    name, placed, version, model, _ = subject
+    if not version:
+        return [f"{name} reads other nodes from now on. If an input changes, its correction starts afresh."]
+    if not (placed and placed.model):
+        told = [f"The gateway starts to publish {model.target} as {name}."]
+    else:
+        told = [f"This version runs beside {name} and is scored. Nothing that is published changes."]
+        if placed.candidate:
+            told.append(f"It takes the place of the candidate {placed.candidate.id}.")
+    return [*told, f"Its verdict: {model.verdict.headline}"]
+
+
+def _shared(
+    inventory: Inventory, twins: list[Placed], chosen: dict[str, TagMapping | None], model: Model
+) -> list[str]:
+    told = []
+    for twin in twins:
+        theirs = mapping.in_force(inventory, twin)
+        if all(theirs.get(tag.name) == chosen[tag.name] for tag in model.needed):
+            told.append(
+                f"Take care: these are the nodes of {twin.name}, so both would show one unit's value."
+            )
+    return told

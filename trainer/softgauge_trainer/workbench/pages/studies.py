@@ -1,0 +1,100 @@
+"""The Sensor pages that use a trained one on data: comparing versions, what if, and the loop study."""
+
+from pathlib import Path
+
+from flask import Blueprint, render_template, request
+from flask.typing import ResponseReturnValue
+
+from softgauge_edge.errors import InputError
+from softgauge_trainer.history import Source
+from softgauge_trainer.report.words import zone_name
+from softgauge_trainer.workbench import tasks
+from softgauge_trainer.workbench.catalogue import Entry, Version, same
+from softgauge_trainer.workbench.exports import read
+from softgauge_trainer.workbench.fields import changes, number
+from softgauge_trainer.workbench.loop_form import LOOP
+from softgauge_trainer.workbench.pages.answers import asked, bench, go, needed
+from softgauge_trainer.workbench.pages.sensors import entry, export_choices, ticked_exports
+
+pages = Blueprint("studies", __name__, url_prefix="/sensors")
+
+
+@pages.get("/versions")
+def versions() -> str:
+    own = entry()
+    target = _trained(own).spec.target
+    others = (other.trained() for other in bench().catalogue.entries() if other.name != own.name)
+    rivals = [version for version in others if version and version.spec.target == target]
+    return _page("sensor_versions.html", own, versions=own.versions(), rivals=rivals)
+
+
+@pages.post("/versions")
+def compare() -> ResponseReturnValue:
+    own, paths = entry(), [bench().folder.existing(name) for name in request.form.getlist("version")]
+    if len(paths) < 2:
+        raise InputError("Tick two or more versions.")
+    named = {bench().folder.name(path): path for path in reversed(paths)}
+    given = named, _data(own), asked("from") or None, _beside(own, "comparison")
+    bench().jobs.start("Comparison", f"compare {own.name}", lambda job: job.apart(tasks.compare, *given))
+    return go("studies.versions", sensor=own.name)
+
+
+@pages.get("/whatif")
+def whatif() -> str:
+    own = entry()
+    spec = _trained(own).spec
+    moved = own.recipe.signs if own.recipe else {}
+    inputs = sorted((one.name for one in spec.inputs), key=lambda name: name not in moved)
+    return _page("sensor_whatif.html", own, inputs=inputs)
+
+
+@pages.post("/whatif")
+def ask_whatif() -> ResponseReturnValue:
+    own, amount = entry(), number(needed("amount", "the change, or the value to aim for"))
+    data, tag = _data(own), needed("tag", "the input to move")
+    history = read(data[0]).history
+    at = asked("at") or history.stamp(history.end)
+    given = own.output, data, at, tag, *((None, amount) if asked("how") == "aim" else (amount, None))
+    bench().jobs.start(f"Moving {tag}", f"whatif {own.name}", lambda job: job.apart(tasks.what_if, *given))
+    return go("studies.whatif", sensor=own.name)
+
+
+@pages.get("/loop")
+def loop() -> str:
+    own = entry()
+    return _page("sensor_loop.html", own, fields=LOOP, moved=_trained(own).spec.recipe.get("tags", {}))
+
+
+@pages.post("/loop")
+def study_loop() -> ResponseReturnValue:
+    own = entry()
+    needed("limit", "the limit")
+    given = own.output, _data(own), changes(LOOP, {}, request.form), _beside(own, "loop")
+    bench().jobs.start("Loop study", f"loop {own.name}", lambda job: job.apart(tasks.loop, *given))
+    return go("studies.loop", sensor=own.name)
+
+
+def _page(template: str, own: Entry, **values: object) -> str:
+    zone = own.data[0].timezone if own.data else bench().zone
+    values["data_zone"] = zone_name(zone) if zone else "as the data has it"
+    return render_template(
+        template, entry=own, trained=_trained(own), exports=export_choices(own.data), **values
+    )
+
+
+def _trained(own: Entry) -> Version:
+    if not (trained := own.trained()):
+        raise InputError(f"Train {own.name} first.")
+    return trained
+
+
+def _data(own: Entry) -> list[Source]:
+    """Each ticked file as the sensor's recipe reads it, or else as the Data page does."""
+    if not (paths := ticked_exports()):
+        raise InputError("Tick at least one file.")
+    declared = {path: [source for source in own.data if same(source.path, path)] for path in paths}
+    return [source for path in paths for source in declared[path] or [bench().exports.source(path)]]
+
+
+def _beside(own: Entry, study: str) -> Path:
+    return own.output.with_name(f"{own.output.stem}.{study}.html")

@@ -1,0 +1,3 @@
+import "./controls.js";
+import "./forms.js";
+import "./parts.js";
