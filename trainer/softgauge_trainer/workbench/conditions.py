@@ -37,13 +37,13 @@ class Condition(NamedTuple):
                 return Condition(tag, "off")
             case ast.Compare(
                 ast.Name(tag) | ast.Constant(str(tag)),
-                [ast.Gt() | ast.Lt() as test],
+                [ast.Gt() | ast.Lt() as operator],
                 [
                     ast.Constant(int() | float())
                     | ast.UnaryOp(ast.USub(), ast.Constant(int() | float())) as limit
                 ],
             ):
-                return Condition(tag, ">" if isinstance(test, ast.Gt) else "<", ast.unparse(limit))
+                return Condition(tag, ">" if isinstance(operator, ast.Gt) else "<", ast.unparse(limit))
         return Condition(text=expression or "")
 
     @property
