@@ -186,6 +186,11 @@ def test_described_tags_go_by_their_code(tmp_path):
     assert history.unit("AI_NOX") == "mg/Nm3"
 
 
+def test_a_repeated_described_tag_still_goes_by_its_code(tmp_path):
+    names = ["AI_MW:负荷(MW)", "AI_MW:负荷(MW)__dup2", "Flow"]
+    assert_is_the_table(load(tmp_path, text([["time", *names], *rows()])), ["AI_MW", "AI_MW_2", "Flow"])
+
+
 def test_names_are_found_loosely_but_never_guessed(tmp_path):
     history = load(tmp_path, text([["time", "Gross Load [MW]", "CO (ppm)", "CO (mg/m3)"], *rows()]))
     assert history.find("gross_load") == "Gross Load [MW]"

@@ -194,7 +194,7 @@ class _Top:
         return -1
 
     def name_rows(self, covering: dict[int, list[str]], above: dict[int, list[str]]) -> list[int]:
-        """The likeliest row, with those next to it for as long as they tell more columns apart."""
+        """The likeliest row, with those near it for as long as they tell more columns apart."""
         if not covering:
             return []
 
@@ -204,15 +204,14 @@ class _Top:
         def told_apart(rows: list[int]) -> int:
             return len(set(compress(self._joined(rows), wanted)) - {""})
 
-        others = [index for index, row in above.items() if any(row[1:]) and not self.measures(index)]
         rows = [max(covering, key=lambda index: self._merit(index, covering[index]))]
-        while True:
-            later, earlier = [at for at in others if at > rows[-1]], [at for at in others if at < rows[0]]
-            wider = [rows + later[:1], earlier[-1:] + rows]
-            best = max([rows, *wider], key=told_apart)
-            if best is rows:
-                return rows
+        others = [index for index, row in above.items() if any(row[1:]) and not self.measures(index)]
+        others = sorted(others, key=lambda index: (abs(index - rows[0]), index < rows[0]))[:5]
+        while (
+            best := max([rows, *(sorted({*rows, other}) for other in others)], key=told_apart)
+        ) is not rows:
             rows = best
+        return rows
 
     def _merit(self, index: int, row: Row) -> tuple[float, ...]:
         """How likely a row is to hold the names. Of equals, the first is taken."""

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 _BRACKETED = re.compile(r"(.*?)\s*[(\[（【]([^()\[\]（）【】]{1,20})[)\]）】]")
@@ -71,15 +70,17 @@ def before_colon(header: str) -> str:
 
 
 def short_names(headers: Sequence[str]) -> list[str]:
-    """`TAG:description(unit)` is called TAG. `UNIT1:NOX` has no description, and stays whole."""
-    own = {re.sub(r"_\d+$", "", header): None for header in headers}
-    counts, names = Counter(map(before_colon, own)), []
+    """`TAG:description(unit)` is called TAG, and a repeat of it TAG_2. `UNIT1:NOX` stays whole."""
+    alike: dict[str, list[str]] = {}
     for header in headers:
-        tag = before_colon(header)
-        described = re.search(r"[^!-~]", header[len(tag) + 1 :]) or split_unit(header)[1]
+        alike.setdefault(before_colon(header), []).append(header)
+    names: dict[str, str] = {}
+    for tag, (first, *later) in alike.items():
+        described = re.search(r"[^!-~]", first[len(tag) + 1 :]) or split_unit(first)[1]
         coded = re.fullmatch(r"[!-~]+", tag) and not re.fullmatch(r"[A-Z]?[a-z]+", tag)
-        names.append(tag if described and coded and counts[tag] == 1 and tag not in names else header)
-    return names
+        if described and coded and all(header.startswith(first) for header in later):
+            names |= {first: tag} | {header: f"{tag}_{number}" for number, header in enumerate(later, 2)}
+    return [names.get(header, header) for header in headers]
 
 
 def short_forms(name: str) -> Iterator[str]:
