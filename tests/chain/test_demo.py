@@ -14,7 +14,7 @@ from asyncua.sync import Client
 from tests.peers.mbpoll import mbpoll
 from tests.plant.examples import softgauge
 
-SENSORS = {"fly-ash", "nox-steady", "nox-transient", "o2", "ph"}
+SENSORS = {"fly-ash", "nox-steady", "nox-transient", "o2", "ph", "scr-inlet"}
 WITHOUT_TORCH = """
 from softgauge_trainer.cli import main
 from softgauge_trainer.plant.demo import workspace

@@ -83,6 +83,8 @@ class Scope(Table, frozen=True, kw_only=True):
     """Periods beyond each input's first lag."""
     strongest: bool = False
     """Only the one lag or filter of each input that explains most."""
+    ratios: bool = False
+    """Also the few ratios and products of two inputs that explain most."""
 
 
 class Member(Scope, frozen=True, kw_only=True):

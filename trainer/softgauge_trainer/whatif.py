@@ -20,6 +20,7 @@ from softgauge_edge.explanation import Point
 from softgauge_edge.printing import printable
 from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.spec import Feature, Sensor
+from softgauge_edge.sensor.tags import tags_of
 from softgauge_trainer.explaining import points_at, tick_at
 from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.gains.steps import step_shapes
@@ -209,6 +210,9 @@ def _known_gain(spec: Sensor, gains: Gains, name: str) -> Gain:
         raise InputError(
             f"The sensor records no gain for {name}. Train it again, with a `sign` for {name} in its recipe."
         )
+    derived = [i.name for i in spec.inputs if i.name in names and i.name != name and name in tags_of([i])]
+    if derived and not gain.features:
+        raise InputError(f"{name} also acts through {derived[0]}, so it cannot be changed alone.")
     if gain.doubt == "feedback":
         why = (
             f"{gain.results[0]} follows it" if gain.results else "it answers the target, as in a closed loop"

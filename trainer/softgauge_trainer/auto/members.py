@@ -1,7 +1,9 @@
 """The models that `auto` blends, fitted to rows."""
 
+import dataclasses
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,9 @@ from scipy.stats import trim_mean
 from sklearn.frozen import FrozenEstimator
 
 from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
+from softgauge_trainer.models.ratios import Ratio, find_ratios, with_ratios
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.ridge import Mean
 from softgauge_trainer.models.scaled import spread
@@ -46,6 +50,8 @@ class Members:
         self._rows = rows if len(rows) <= MOST_ROWS else rows[evenly(len(rows), MOST_ROWS)]
         self._signs, self._seed, self._quick, self._share = signs, seed, quick, len(self._rows) / len(rows)
         self._limits = widened(rows.y.min(), rows.y.max(), OUTPUT_MARGIN)
+        self.ratios: list[Ratio] = []
+        """What the last columns of the rows are made of."""
         self._stacked: dict[tuple[str, float], Stacked] = {}
         self._parts: dict[tuple[object, ...], tuple[Ints, Members]] = {}
 
@@ -58,15 +64,23 @@ class Members:
 
         distinct = dict.fromkeys(part for _, part in parts)
         fitted = dict(ChainMap(*in_parallel(fit_all, distinct)))
+        ratios: list[Ratio] = []
+        places = {}
+        for part, columns in {part: columns for columns, part in parts}.items():
+            ratios = [ratio.among(columns) for ratio in part.ratios] + ratios
+            places[part] = np.r_[columns, np.arange(len(part.ratios)) - len(ratios)]
         stacked = [
-            Stacked(fitted[at].model, columns[fitted[at].columns], fitted[at].offset)
-            for at, (columns, _) in enumerate(parts)
+            Stacked(fitted[at].model, places[part][fitted[at].columns], fitted[at].offset)
+            for at, (_, part) in enumerate(parts)
         ]
         weights = np.array([member.weight for member in members])
-        return Stack(stacked, weights / weights.sum(), len(self._rows.features), *self._limits)
+        return Stack(stacked, weights / weights.sum(), len(self._rows.features), *self._limits, ratios)
 
     def within(self, scope: Scope) -> tuple[Ints, "Members"]:
         """The columns in `scope`, and a fitter for them."""
+        if scope.ratios:
+            columns, part = self.within(replace(scope, ratios=False))
+            return columns, part._with_ratios
         key, rows = (scope.inputs, scope.reach, scope.strongest), self._rows
         if key not in self._parts:
             named = np.isin(rows.inputs, scope.inputs or [])[rows.groups]
@@ -87,6 +101,20 @@ class Members:
         rows, linear = self._rows, self._model("dynamic", USUAL_DRIFT)
         weights = linear.coef_[:, None] * (rows.groups[:, None] == np.arange(len(rows.inputs)))
         return (rows.y - linear.predict(rows.X))[:, None] + rows.X @ weights
+
+    @cached_property
+    def _with_ratios(self) -> "Members":
+        """Each is one more input, made of the strongest features of two. One with a sign is in none."""
+        rows, weights = self._rows, self.relevance("dynamic", USUAL_DRIFT)
+        free = np.flatnonzero(self._strongest() & [f.input not in self._signs for f in rows.features])
+        ranked = free[np.argsort(-np.bincount(rows.groups, weights)[rows.groups[free]], kind="stable")]
+        if not (ratios := find_ratios(rows.X, rows.y, ranked, USUAL_DRIFT)):
+            return self
+        features = [Feature(input=ratio.name(rows.features)) for ratio in ratios]
+        wider = dataclasses.replace(rows, features=(*rows.features, *features), X=with_ratios(rows.X, ratios))
+        part = Members(wider, self._signs, self._seed, self._quick)
+        part.ratios = ratios
+        return part
 
     def _strongest(self) -> Bools:
         groups = self._rows.groups

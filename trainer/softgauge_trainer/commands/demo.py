@@ -6,11 +6,11 @@ import click
 
 
 @click.command("demo")
-@click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop N seconds after all five run.")
+@click.option("--seconds", type=click.FloatRange(0), metavar="N", help="Stop N seconds after all six run.")
 @click.option("--folder", type=click.Path(path_type=Path), help="For its files.  [default: softgauge-demo]")
-@click.option("--workbench", is_flag=True, help="Open the workbench on it, once all five run.")
+@click.option("--workbench", is_flag=True, help="Open the workbench on it, once all six run.")
 def command(seconds: float | None, folder: Path | None, workbench: bool) -> None:
-    """Train five sensors on a simulated coal unit, and run them live.
+    """Train six sensors on a simulated coal unit, and run them live.
 
     Runs the real gateway on loopback, serving MQTT, OPC UA and Modbus, and shows what an MQTT subscriber
     receives beside the true values. The files stay, for you to copy from.

@@ -9,6 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
 from softgauge_trainer.models.metric_kernel import MetricKernel
+from softgauge_trainer.models.ratios import Ratio, with_ratios, with_ratios_in
 from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.trees import BoostedTrees, add_trees
 
@@ -31,12 +32,20 @@ class Stack:
     """The weighted mean of `members`, for rows of `width` features. `weights` sum to 1.
 
     Each member is held between `low` and `high`, so that inputs which disagree cannot give a wild estimate.
+    The `ratios` are further columns, which members count from the end.
     """
 
     def __init__(
-        self, members: Sequence[Stacked], weights: Floats, width: int, low: float, high: float
+        self,
+        members: Sequence[Stacked],
+        weights: Floats,
+        width: int,
+        low: float,
+        high: float,
+        ratios: Sequence[Ratio] = (),
     ) -> None:
         self.members, self.weights, self.width, self.low, self.high = members, weights, width, low, high
+        self.ratios = ratios
 
     @property
     def disagreement(self) -> "Disagreement":
@@ -44,7 +53,8 @@ class Stack:
 
     def estimates(self, X: Floats) -> Floats:
         """Each member's, [N, members]."""
-        blocks = np.array_split(np.asarray(X, dtype=np.float64), len(X) // BLOCK_ROWS + 1)
+        X = with_ratios(np.asarray(X, dtype=np.float64), self.ratios)
+        blocks = np.array_split(X, len(X) // BLOCK_ROWS + 1)
         parts = [np.column_stack([member.predict(block) for member in self.members]) for block in blocks]
         return np.concatenate(parts).clip(self.low, self.high)
 
@@ -57,19 +67,27 @@ class Stack:
     def estimates_in(self, graph: Graph, x: Value) -> str:
         """The tensor of `estimates`, which the graph holds once for all its outputs."""
         if (self, x) not in graph.shared:
-            rows = graph.exact(x)
+            rows = with_ratios_in(graph, graph.exact(x), self.ratios)
             total = self._trees(graph, rows, self._kernels(graph, rows, self._lines(graph, rows)))
             graph.shared[self, x] = graph.op(
                 "Clip", total, np.array(float(self.low)), np.array(float(self.high))
             )
         return graph.shared[self, x]
 
+    @property
+    def _columns(self) -> int:
+        return self.width + len(self.ratios)
+
     def _of(self, *kinds: type) -> list[tuple[int, Any, Ints]]:
         """The place, model and columns of each member of these kinds."""
-        return [(at, m.model, m.columns) for at, m in enumerate(self.members) if isinstance(m.model, kinds)]
+        return [
+            (at, m.model, m.columns % self._columns)
+            for at, m in enumerate(self.members)
+            if isinstance(m.model, kinds)
+        ]
 
     def _lines(self, graph: Graph, rows: str) -> str:
-        slopes = np.zeros((self.width, len(self.members)))
+        slopes = np.zeros((self._columns, len(self.members)))
         for at, model, columns in self._of(Linear, MetricKernel):
             slopes[columns, at] = model.coef_
         return graph.op("Gemm", rows, slopes, np.array([m.model.intercept_ + m.offset for m in self.members]))
@@ -79,7 +97,7 @@ class Stack:
         if not (kernels := self._of(MetricKernel)):
             return total
         count, directions = np.max([model.process_.centres_.shape for _, model, _ in kernels], axis=0)
-        projections = np.zeros((len(kernels), self.width, directions + 1))
+        projections = np.zeros((len(kernels), self._columns, directions + 1))
         origins = np.zeros((len(kernels), 1, directions + 1))
         centres = np.zeros((len(kernels), directions + 1, count), graph.dtype)
         weights = np.zeros((len(kernels), count, 1), graph.dtype)

@@ -30,7 +30,7 @@ from softgauge_trainer.training.features import FeatureSet
 from softgauge_trainer.training.fitted import Candidate, FittedModel
 
 SLOW_DRIFT = 30
-TREE_SCOPES = 2
+TREE_SCOPES = RATIO_SCOPES = 2
 NAMES = {
     "mean": "the mean",
     "dynamic": "linear dynamics",
@@ -51,10 +51,14 @@ def fit_auto(
         raise InputError("Every [[blend]] weight is 0. Give one a weight, or remove them all.")
 
     fitter = partial(Members, signs=signs, seed=recipe.seed)
+    whole = fitter(rows)
+    if not recipe.blend:
+        members = [member for member in members if not member.ratios or whole.within(member)[1].ratios]
     progress("Comparing models", 0)
     estimates = held_out_members(members, rows, rows.folds(), fitter, partial(progress, "Comparing models"))
-    whole, alone = fitter(rows), [replace(member, weight=1) for member in members]
+    alone = [replace(member, weight=1) for member in members]
     every = whole.blend(alone)
+    ratios = [[ratio.name(rows.features) for ratio in whole.blend([member]).ratios] for member in alone]
     wrong = [wrong_signs(whole.blend([member]), rows, signs) if signs else [] for member in alone]
 
     def weighed(errors: Floats, ticks: Ints) -> tuple[Floats, tuple[Member, ...], tuple[Candidate, ...]]:
@@ -66,7 +70,10 @@ def fit_auto(
             weights[~allowed], weights[allowed] = 0, stacking_weights(errors[:, allowed]).round(3)
         chosen = tuple(replace(m, weight=float(w)) for m, w in zip(members, weights, strict=True) if w)
         weights /= weights.sum()
-        remarks = [f"wrong sign for {', '.join(names)}" * bool(names) for names in wrong]
+        remarks = [
+            f"wrong sign for {', '.join(names)}" if names else ", ".join(own)
+            for names, own in zip(wrong, ratios, strict=True)
+        ]
         compared = map(Candidate, map(_name, members), map(rmse, errors.T), weights.tolist(), remarks)
         return weights, chosen, (*compared, Candidate("the blend", rmse(errors @ weights), 1.0))
 
@@ -110,6 +117,8 @@ def _line_up(rows: Rows, feature_set: FeatureSet, timing: Timing) -> Sequence[Me
     for place, scope in enumerate(feature_set.scopes):
         drifts = [0, USUAL_DRIFT, *[SLOW_DRIFT] * (place == 0 and len(rows) > 4 * SLOW_DRIFT)]
         members += [in_scope(scope, kind, drift) for kind in kinds for drift in drifts]
+        if "kernel" in kinds and place < RATIO_SCOPES:
+            members += [in_scope(replace(scope, ratios=True), "dynamic", drift) for drift in drifts[:2]]
         if "kernel" in kinds and place < TREE_SCOPES:
             members.append(in_scope(scope, "trees", drifts[-1] if len(drifts) > 2 else 0))
     return members
@@ -121,6 +130,7 @@ def _name(member: Member) -> str:
         f"on {len(member.inputs or ())} of the inputs": member.inputs,
         f"looking back {member.reach} periods" if member.reach else "without lags": member.reach is not None,
         "with one lag of each input": member.strongest,
+        "with ratios and products": member.ratios,
         f"allowing for drift over {member.drift:g} rows": member.drift,
     }
     return ", ".join(part for part, applies in parts.items() if applies)

@@ -23,7 +23,7 @@ from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, Recipe
+from softgauge_trainer.recipe import Member, Recipe, sources_of
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
 from softgauge_trainer.training.fitted import FittedModel
@@ -98,7 +98,10 @@ class _Holding:
             usable &= sound
         gone = {name for gain in self._gains for name in (gain.input, *gain.results)}
         gone |= {tag for gain in self._gains for tag in loop_tags(gain.setpoint, gain.automatic)}
-        names = tuple(name for name in dataset.candidates if name not in gone)
+        # A derived tag, such as ammonia over gas, would bring a moved input back in.
+        names = tuple(
+            name for name in dataset.candidates if gone.isdisjoint([name, *sources_of(recipe, name)])
+        )
         if not names:
             names, mean = (self._gains[0].input,), (Member(kind="mean", weight=1),)
             recipe = replace(recipe, inputs=names, blend=mean, selection=None, lags=(0,), tags={})

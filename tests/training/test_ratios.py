@@ -1,0 +1,34 @@
+"""Ratios and products in the default model."""
+
+import numpy as np
+import polars as pl
+
+import softgauge_trainer
+from softgauge_trainer.models.ratios import find_ratios
+
+
+def boiler(low, high, seed):
+    random = np.random.default_rng(seed)
+    fuel, excess = random.uniform(low, high, 300), random.uniform(1.15, 1.4, 300)
+    oxygen = 21 * (1 - 1 / excess) + random.normal(0, 0.03, 300)
+    return pl.DataFrame(
+        {"fuel": fuel, "air": 9 * fuel * excess, "idle": random.uniform(5, 6, 300), "o2": oxygen}
+    )
+
+
+def test_oxygen_follows_fuel_over_air_even_at_loads_that_training_never_saw():
+    sensor, later = softgauge_trainer.train(boiler(150, 300, 0), "o2"), boiler(125, 150, 1)
+    assert any(
+        "fuel ÷ air" in candidate.remark and candidate.weight
+        for candidate in sensor.training.model.candidates
+    )
+    assert (sensor.predict(later)["value"] - later["o2"]).abs().mean() < 0.08
+
+
+def test_a_product_is_found_and_a_plain_sum_gets_none():
+    random = np.random.default_rng(0)
+    X, noise = random.uniform(1, 3, (400, 4)), random.normal(0, 0.05, 400)
+    (product,) = find_ratios(X, X[:, 1] * X[:, 3] + X[:, 0] + noise, np.arange(4), 0)
+    assert product[:3] == (1, 3, 1)
+    assert not find_ratios(X - 2, X[:, 1] * X[:, 3], np.arange(4), 0)
+    assert not find_ratios(X, 5 * X[:, 0] + X[:, 2] / 2 + noise, np.arange(4), 0)
