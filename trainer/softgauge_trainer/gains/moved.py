@@ -18,7 +18,7 @@ from softgauge_trainer.selection.taps import longest_reach
 
 FEWEST_ROWS, MOST_ROWS = 30, 24_000
 LEAST_FREEDOM = 0.02
-EVIDENT, CONFIRMED = 3.5, 1.5
+EVIDENT, CONFIRMED = 3.5, 2.5
 """Standard deviations by which a result follows the instruments: any tag, and one that is suspected."""
 OLDER = (0.5, 1.0)
 """In mean delays of the response."""

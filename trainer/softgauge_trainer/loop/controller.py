@@ -15,6 +15,7 @@ from softgauge_trainer.preparation.signals import Signals
 FED_FORWARD = ((0, 0.0), (1, 0.0), (2, 1.0), (3, 4.0), (6, 15.0), (6, 60.0))
 VALVES = ((1, 1.0), (1, 0.0), (0, 0.0), (1, 3.0), (2, 3.0), (2, 8.0))
 """Dead times and time constants in ticks. The first stands unless another fits evidently better."""
+OLDER = ((3, 3.0), (5, 10.0), (8, 30.0))
 EVIDENT = 10.0
 MOST_ROWS, ROWS_PER_WEIGHT, ROUNDS = 30_000, 10, 3
 PROPORTIONAL_OFF, INTEGRAL_OFF = 1.5, 2.5
@@ -75,7 +76,8 @@ def trim_terms(recorded: Recorded, sign: float) -> Floats:
 def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> ControllerFit:
     """The moved input, as the trim's two terms beside a feed-forward from the `disturbances`.
 
-    It is a prediction-error fit. The feed-forward may grow with the flow, as the gain's schedule says.
+    The controller scans more often than the historian, and so never saw the very noise that was recorded. The
+    terms' older values are therefore their instruments. The feed-forward may grow with the flow.
     """
     rows = np.flatnonzero(recorded.counted)[-MOST_ROWS:]
     taps = [
@@ -90,18 +92,22 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
     terms = [Input(name=name, probes=(Probe(source=name),)) for name in ("P", "I")]
     trims = Signals.clean(terms, trim_terms(recorded, sign), 0, recorded.closed)
     through = [Feature(input=term.name, lag=lag, tau=tau) for lag, tau in VALVES for term in terms]
-    table = np.column_stack([trims.features(through, rows), recorded.moved[rows]])
+    older = [Feature(input=term.name, lag=lag, tau=tau) for lag, tau in OLDER for term in terms]
+    table = np.column_stack([trims.features([*through, *older], rows), recorded.moved[rows]])
     table, noise = table - table.mean(axis=0), NoiseModel(rows, timed=True)
     for _ in range(ROUNDS):
         known, whitened = np.column_stack([noise.whiten(forward), noise.past]), noise.whiten(table)
         shares = solve(known, whitened)
         cleared = whitened - known @ shares
-        options, moved = np.hsplit(cleared[:, :-1], len(VALVES)), cleared[:, -1]
-        squares = np.array([np.sum((moved - own @ solve(own, moved)) ** 2) for own in options])
-        best = int(squares.argmin()) if squares[0] > squares.min() * (1 + EVIDENT / len(rows)) else 0
-        weights = solve(options[best], moved)
+        options, moved = np.hsplit(cleared[:, : len(through)], len(VALVES)), cleared[:, -1]
+        instruments = cleared[:, len(through) : -1]
+        seen = [instruments @ solve(instruments, own) for own in options]
+        evidence = np.array([np.sum((own @ solve(own, moved)) ** 2) for own in seen]) / (moved.var() + 1e-300)
+        best = int(evidence.argmax()) if evidence.max() > evidence[0] + EVIDENT else 0
+        explained = seen[best]
+        weights = solve(explained, moved)
         left = (table - forward @ shares[: forward.shape[1]])[:, [2 * best, 2 * best + 1, -1]]
         noise.fit(left @ np.r_[-weights, 1])
-    errors = standard_errors(options[best], moved - options[best] @ weights, np.eye(2))
+    errors = standard_errors(explained, moved - options[best] @ weights, np.eye(2))
     proportional, integral = map(Term, weights.tolist(), errors.tolist())
     return ControllerFit(proportional, integral, through[2 * best])
