@@ -69,6 +69,8 @@ class LoopStudy(Page):
             return f"At the changeover, the spread went from {spreads}."
         assert self.proposal
         spreads = f"{number(self.proposal.now.sd)} to {amount(self.proposal.sensor.sd, unit)}"
+        if self.proposal.sensor.sd >= self.proposal.now.sd:
+            return f"Keep today's loop: on the sensor, the spread would go from {spreads}."
         return f"On the sensor, the spread would go from {spreads}."
 
     @property

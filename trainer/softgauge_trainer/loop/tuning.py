@@ -20,7 +20,7 @@ LATER = 0.1
 """The share of the loop's dead times by which the plant may answer later, and at least a tick."""
 NEARLY = 1.01
 """Of the tunings whose spread is within this of the least, the one that moves the input least is taken."""
-BACKED_OFF = (1.0, 0.7, 0.45)
+BACKED_OFF = (1.0, 0.7, 0.45, 0.25, 0.12, 0.06)
 TUNED_TICKS = 30_000
 _DELAY = np.exp(-1j * np.geomspace(1e-6, np.pi, 700))
 """One tick's delay, at each frequency."""
@@ -40,7 +40,7 @@ def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
     """The robust tuning that holds the target closest, and keeps the input within its range."""
     delay = max(lag + tap.tau for lag, tap in zip(plant.lags, plant.gain.features, strict=True))
     gains, plants, tunings = np.geomspace(0.01, 300, 64) / abs(plant.gain.value), _plants(plant, True), []
-    for ti in np.geomspace(3, max(4 * delay, 30), 10):
+    for ti in np.geomspace(3, max(8 * delay, 30), 9):
         robust = [_sensitivity(_controller(PI(kp, ti)) * plants) <= MOST_SENSITIVITY for kp in gains]
         if any(robust):
             tunings += [(share * gains[robust].max(), ti) for share in BACKED_OFF]
