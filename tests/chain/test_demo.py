@@ -24,7 +24,7 @@ main()
 ESTIMATE = re.compile(r"softgauge/demo/value/(\S+) +([\d.]+) +([\d.]+) ")
 
 
-def test_the_demo_runs_five_sensors_stops_cleanly_and_leaves_its_files(tmp_path):
+def test_the_demo_runs_six_sensors_stops_cleanly_and_leaves_its_files(tmp_path):
     command = [sys.executable, "-c", WITHOUT_TORCH, "demo", "--seconds", "120"]
     output, estimates = "", {}
     with subprocess.Popen(
