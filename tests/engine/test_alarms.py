@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.sensor.spec import Ageing, Correction, Fallback, Liveness
+from softgauge_edge.sensor.spec import Ageing, Correction, Fallback, Liveness, Witness
 from tests.engine.driving import COLUMNS, bind, block, nan, reasons, run
 from tests.engine.test_budget import half_widths, with_fault
-from tests.sensors import bias_reference, budgeted, plain_input, sized_input
+from tests.sensors import bias_reference, budgeted, equal_to, plain_input, sized_input
 
 SECOND = 10**9
 WEIGHTS = {"a": 1.0}
@@ -277,3 +277,20 @@ def test_a_fallbacks_error_is_followed_while_it_lasts_and_raises_no_alarm():
     estimates = run(binding, a=with_fault(rising, slice(100, 160), nan), b=0, y=rising + NOISE[:300])
     assert np.abs(estimates.value[:, 0] - rising).max() < 1
     assert set(reasons(estimates)[160:]) == {"ok"}
+
+
+def test_an_analyser_that_leaps_beyond_the_limit_and_straight_back_costs_little_more_than_that():
+    reference = bias_reference(1, 1, ride_through=30, correction=replace(FILTER, limit=20.0))
+    reading = with_fault(TRUTH, slice(100, 115), 40.0) + NOISE
+    found = reasons(run(bind(WEIGHTS, reference=reference, **budgeted(WEIGHTS)), a=TRUTH, y=reading))
+    assert "ok" not in found[101:116] and set(found[155:]) == {"ok"}
+
+
+def test_witnesses_make_no_estimate_uncertain_that_an_analyser_keeps_right():
+    inputs = [sized_input("a", relations=[equal_to("a", "b")])]
+    reference = bias_reference(1, 4, ride_through=30, correction=FILTER)
+    binding = bind(
+        WEIGHTS, reference=reference, witnesses=(Witness(name="b"),), **budgeted(WEIGHTS, inputs=inputs)
+    )
+    estimates = run(binding, a=TRUTH, b=TRUTH + np.arange(600) / 100, y=TRUTH + NOISE)
+    assert (set(reasons(estimates)[10:]), estimates.flags[-1, 0]) == ({"ok"}, ("outside_envelope:a",))

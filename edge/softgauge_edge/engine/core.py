@@ -242,12 +242,12 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
-        correction, own, unsettled, riding = self._references.correct(
+        correction, own, unsettled, riding, checked = self._references.correct(
             block, prepared, outputs, unaided, ledger
         )
         uncorrected, value = outputs.value, outputs.value + correction
         if excursions := prepared.doubts.excursions:
-            self._inputs.weighing.enter(excursions, unsettled, ledger)
+            self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, self._accuracy)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)

@@ -41,7 +41,7 @@ class Findings(NamedTuple):
     excess: Floats | None
     """How far each input is beyond its range, where nothing has taught the model."""
     strain: Floats
-    """Ticks x sensors: the half-width that residuals short of their limits add to the model's own."""
+    """Ticks x sensors: the variance that the witnesses' residuals add to the model's own error."""
     lapsed: Bools | None
     """Where an offset is so old that the input could have wandered as far by now."""
 
@@ -103,8 +103,7 @@ class Doubts:
         if np.count_nonzero(restarted := refilling & (cleaned.age == 0) & ~channels.unknown):
             # The buffers hold the first value, in place of ones that were never seen.
             excursions.append(Finding("refilling", restarted, channels.wander.at(channels.refills)))
-        strain = np.maximum.reduceat(self._witnesses.strains(contradicted), channels.starts, axis=1)
-        return Findings(faults, excursions, excess, strain, lapsed)
+        return Findings(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
 
     def accept(self, owner: int) -> None:
         for test in (self._standstill, self._noise, self._jumps, self._witnesses):

@@ -18,7 +18,6 @@ from softgauge_edge.engine.readings import Reading, Readings
 from softgauge_edge.engine.terms import Regressors
 from softgauge_edge.engine.weighing import InputDoubts, Weighing
 from softgauge_edge.sensor.inference import Model
-from softgauge_edge.sensor.spec import NORMAL_90
 
 
 class Prepared(NamedTuple):
@@ -63,7 +62,7 @@ class Inputs:
         riding, regressors = self._riding(cleaned, ledger), self._regressors(seen, cleaned.age)
         findings = self._doubts(block.first, reading, cleaned, regressors, ledger)
         doubts = self.weighing(findings, features, cleaned.age, riding, ledger)
-        difficulty = self._difficulties(regressors) + (findings.strain / NORMAL_90) ** 2
+        difficulty = self._difficulties(regressors) + findings.strain
         return Prepared(features, riding, difficulty, doubts)
 
     def features(self, block: Block) -> Floats:

@@ -119,7 +119,7 @@ class Weighing:
         fault, excursion, excursions = np.zeros(riding.shape), np.zeros(riding.shape), None
         if passed := self._faults(findings.faults, age):
             faults = self._weigh(passed, features, riding, ledger.bad, swinging=True)
-            self.enter(faults, 1.0, ledger)
+            self._enter(faults, faults.doubt > 0, ledger)
             fault = self._total(np.where(faults.unknown, np.inf, faults.doubt))
         if passed := self._excursions(findings.excursions, age):
             refilling = (passed.codes == CODES["refilling"])[:, self._behind]
@@ -134,11 +134,22 @@ class Weighing:
         lasted = self._since_calm(fault + excursion + riding == 0)
         return InputDoubts(fault, excursion, lasted, excursions, self._channels)
 
-    def enter(self, lingering: Lingering, share: Floats | float, ledger: Ledger) -> None:
-        """`share` is how much of each sensor's doubts counts."""
+    def enter_excursions(
+        self, excursions: Lingering, unsettled: Floats, checked: Bools, ledger: Ledger
+    ) -> None:
+        """`unsettled` is the share of each sensor's that counts.
+
+        While an analyser has `checked` the estimate all along, what witnesses say only widens the interval.
+        """
+        owners, (doubt, codes, unknown, lapsed) = self._channels.owners, excursions
+        overruled = checked[:, owners] & (codes == CODES["outside_envelope"])
+        self._enter(
+            Lingering(doubt * unsettled[:, owners], codes, unknown, lapsed | overruled), doubt > 0, ledger
+        )
+
+    def _enter(self, lingering: Lingering, where: Bools, ledger: Ledger) -> None:
         channels, (doubt, codes, unknown, lapsed) = self._channels, lingering
-        counted = doubt * (share if isinstance(share, float) else share[:, channels.owners])
-        ledger.enter(codes, (doubt > 0) | unknown, channels.owners, channels.tags, counted, unknown, lapsed)
+        ledger.enter(codes, where | unknown, channels.owners, channels.tags, doubt, unknown, lapsed)
 
     def _weigh(
         self, passed: Passed, features: Floats, riding: Bools, bad: Bools, swinging: bool

@@ -5,7 +5,8 @@ acquits it by showing that the gap is not the input's, and so is a witness's. Th
 at a relation's limit, and falls only when a relation that could have seen it is within half of its own.
 
 A fault that creeps in is wrong long before it reaches the limit. A residual on its way there is a *strain*,
-which widens the model's own interval by its usual effect. That needs no run of the model, and raises no flag.
+which widens the model's own interval by its usual effect, and by the chance that the plant has changed. That
+needs no run of the model, and raises no flag.
 """
 
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from softgauge_edge.engine.buffers import Hold, Since
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.terms import Sums
-from softgauge_edge.sensor.spec import MOST_RELATIONS, TILTED
+from softgauge_edge.sensor.spec import MOST_RELATIONS, NORMAL_90, TILTED
 
 AGREED = 0.5
 DECISIVE = 0.75
@@ -35,6 +36,10 @@ def rules_out(residual: Floats, limit: Floats, gap: Floats) -> Bools:
     """Whether a relation with this residual shows that the input is not off by `gap`."""
     missed = np.abs(residual - gap)
     return (missed > DECISIVE * limit) & (missed > 2 * np.abs(residual))
+
+
+def _ramp(values: Floats, start: float, stop: float) -> Floats:
+    return np.minimum(np.maximum((values - start) / (stop - start), 0), 1)
 
 
 class Testimony(NamedTuple):
@@ -59,9 +64,12 @@ class Witnesses:
         self._tilts = np.array([relation.tilt for _, _, relation in found])
         means = np.array([input.doubt.mean if input.doubt else 0.0 for input in channels.inputs])
         self._untilted = 1 - self._tilts * means[self._judged]
-        self._gains = np.array([relation.effect / relation.limit for _, _, relation in found])
+        self._gains = np.array([relation.effect / relation.limit / NORMAL_90 for _, _, relation in found])
         self._ranks = indices([rank for _, rank, _ in found])
-        self._strained, self._starts = np.unique(self._judged, return_index=True)
+        self._firsts, self._sensors = np.flatnonzero(self._ranks == 0), len(channels.specs)
+        owners = channels.owners[self._judged]
+        self._strained, self._starts = np.unique(owners[self._firsts], return_index=True)
+        self._remoteness = np.array([spec.budget.remoteness for spec in channels.specs])[owners]
         self._filling = FILLED_AFTER_TAUS * channels.recent
         self._since_unfit = Since(memory, "unfit witness", channels.owners)
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
@@ -88,23 +96,25 @@ class Witnesses:
         standing = self._latch(np.where(share > 1, 1.0, np.where(able & (share < AGREED), 0.0, np.nan)))
         return standing * np.abs(np.where(able, residual, accused))
 
-    def strains(self, contradicted: Floats | None) -> Floats:
-        """Ticks x channels, for the block that was heard last: the half-width that each adds."""
-        strains = np.zeros((self._ticks, self._width))
-        if len(self._judged):
-            sizes = np.abs(self._residuals)
-            shares = sizes / self._present_limits
-            weights = np.minimum(np.maximum((shares - SLACK) / (TAUT - SLACK), 0), 1) * (shares <= 1)
-            # The relations come tightest first, and the first that has its witnesses speaks.
-            each = self._gains * sizes * weights
-            own = each.take(self._starts, axis=1)
+    def strain(self, contradicted: Floats | None) -> Floats:
+        """Ticks x sensors, for the block that was heard last: the variance that the worst strain adds."""
+        variances = np.zeros((self._ticks, self._sensors))
+        if not len(self._judged):
+            return variances
+        sizes = np.abs(self._residuals)
+        shares = sizes / self._present_limits
+        # Beyond the limit the doubt itself takes over.
+        short = shares <= 1 if contradicted is None else (shares <= 1) & (contradicted[:, self._judged] == 0)
+        creeping = self._gains * sizes * _ramp(shares, SLACK, TAUT) * short
+        each = creeping * creeping + self._remoteness * _ramp(shares, AGREED, 1)
+        # An input's relations come tightest first, and the first that has its witnesses speaks.
+        own = each.take(self._firsts, axis=1)
+        if np.count_nonzero(own != own):
             for rank in range(1, MOST_RELATIONS):
-                if not np.count_nonzero(own != own):
-                    break
-                later = np.fmax.reduceat(np.where(self._ranks == rank, each, np.nan), self._starts, axis=1)
+                later = np.fmax.reduceat(np.where(self._ranks == rank, each, np.nan), self._firsts, axis=1)
                 own = np.where(own == own, own, later)
-            strains[:, self._strained] = np.fmax(own, 0)
-        return strains if contradicted is None else strains * (contradicted == 0)
+        variances[:, self._strained] = np.maximum.reduceat(np.fmax(own, 0), self._starts, axis=1)
+        return variances
 
     def testimony(self) -> Testimony:
         """For the block that was heard last."""

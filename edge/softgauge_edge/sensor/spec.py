@@ -244,6 +244,8 @@ class Budget(Part, frozen=True, kw_only=True):
     """The error's variance grows by this times the square of the graph's `spread`."""
     difficulties: Annotated[tuple[Difficulty, ...], Meta(max_length=64)] = ()
     """And by each of these."""
+    remoteness: NonNegative = 0.0
+    """And by up to this as the inputs part from their witnesses, since the plant may then have changed."""
     unknown: NonNegative = 0.0
     """The most that an effect which the model could not learn is taken to add."""
     patient: bool = False

@@ -17,8 +17,8 @@ from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.training.correction import Errors
 
 STRETCHES = 8
-LEVEL, GAIN = 0.7, 0.25
-"""The variances that the level and the gain end at, in units of `Wander`."""
+LEVEL, GAIN, REMOTE = 0.7, 0.25, 2.0
+"""The variances that the level and the gain end at, and that of a changed plant, in units of `Wander`."""
 PACE = 0.6
 """Their time constant, as a share of the time that the held-out errors span."""
 WEAR = 0.15

@@ -32,7 +32,7 @@ from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipe import Recipe
 from softgauge_trainer.recipe_file import as_table
-from softgauge_trainer.training.ageing import find_trend, find_wander, learn_ageing
+from softgauge_trainer.training.ageing import REMOTE, find_trend, find_wander, learn_ageing
 from softgauge_trainer.training.correction import (
     INSTRUMENT_SECONDS,
     Errors,
@@ -164,6 +164,7 @@ class SensorBuilder:
             worthless=max(WORTHLESS * guess, half_width),
             disagreement=self._disagreement,
             difficulties=difficulties,
+            remoteness=0.0 if dataset.timing.every else REMOTE * wander.reach,
             unknown=max(guess, 2 * half_width),
             patient=True,
             accuracy=recipe.reference.accuracy or 0.0,

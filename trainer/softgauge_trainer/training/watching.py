@@ -77,7 +77,9 @@ class Watch:
         for at, input in enumerate(inputs):
             if input.name not in self._recipe.states:
                 input = self._doubted(input, values[:, at], sensitivities.get(input.name, 0.0), half_width)
-            if input.name in sensitivities and input.name != self._recipe.target:
+            # What implies a moved input is its controller's habit. An analyser shows a bias of it anyway.
+            steered = input.name in self._recipe.signs and self._dataset.timing.online
+            if input.name in sensitivities and input.name != self._recipe.target and not steered:
                 offered = [*self._peers(input), *(w.name for w in others if w.name not in tags_of([input]))]
                 relations = learn_relations(table, input.name, offered, names[: len(inputs)])
                 relations = [replace(each, effect=effect(input.name, each.limit)) for each in relations]

@@ -36,6 +36,8 @@ SCALE_LIMITS = (0.3, 20.0)
 EWMA_PACE = 0.1
 EWMA_LIMIT = 1.5 * math.sqrt(EWMA_PACE / (2 - EWMA_PACE))
 """One and a half standard deviations of the EWMA of independent innovations."""
+EXCUSED = 4.0
+"""Standard deviations of a hard moment's own error that raise no alarm."""
 LEAP_CALM = 10
 """After a leap that has not been taken back, the alarm needs this many times as long to clear."""
 EXCURSION_GAPS = 30
@@ -117,7 +119,7 @@ def sample_type(size: int, features: int = 0) -> np.dtype[Any]:
 
 
 def settings_of(correction: Correction, kind: str, gap: float) -> Records:
-    """`kind` is a key of `HABITS`, and `gap` the usual ticks between references."""
+    """`kind` is a key of `HABITS`, and `gap` the usual ticks from one sample until the next is known."""
     settings = np.zeros((), settings_type(len(correction.variances) + 1))
     settings["variances"] = (*correction.variances, 0)
     settings["rates"] = 1 / np.array([*correction.time_constants, EXCURSION_GAPS * gap])
@@ -227,7 +229,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
     state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
     state["ewma"], state["innovation"] = ewma, innovation
-    _latch(settings, state, correction - weights[..., -1] + settings["accepted"], taken)
+    _latch(settings, state, correction - weights[..., -1] + settings["accepted"], sample["noise"], taken)
     state["taken"] += 1 if taken is None else taken
     for mine, its in (("heard", "tick"), ("reading", "reading"), ("estimate", "estimate")):
         state[mine] = sample[its] if taken is None else np.where(taken, sample[its], state[mine])
@@ -274,12 +276,12 @@ def beyond_accepted(settings: Records, correction: Floats) -> Floats:
     return np.maximum(np.abs(correction - half) - np.abs(half), 0)
 
 
-def _latch(settings: Records, state: Records, correction: Floats, taken: Any) -> None:
+def _latch(settings: Records, state: Records, correction: Floats, noise: Floats, taken: Any) -> None:
     """The alarm rises at `drift`, and falls once enough references in a row are within half of that.
 
-    After a leap of the reference alone, it rises at that half.
+    After a leap of the reference alone, it rises at that half. It is higher where the model is known to err.
     """
-    gap = beyond_accepted(settings, correction) / settings["drift"]
+    gap = beyond_accepted(settings, correction) / np.sqrt(settings["drift"] ** 2 + EXCUSED**2 * noise)
     alarm, leapt = state["alarm"], state["leapt"] != 0
     wary = (alarm > 0) | leapt
     if not np.count_nonzero((gap > 1) | wary):

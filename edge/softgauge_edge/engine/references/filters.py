@@ -24,7 +24,12 @@ class Filters:
         """As `Block.skew`."""
         self.schedules = schedules = [schedule_of(sensor.spec) for sensor in sensors]
         self.owners = indices([sensor.owner for sensor in sensors])
-        self.settings = np.stack([settings_of(s.ageing.correction, s.kind, s.every) for s in schedules])
+        self.settings = np.stack(
+            [
+                settings_of(s.ageing.correction, s.kind, s.every + s.delay + sensor.spec.lead)
+                for s, sensor in zip(schedules, sensors, strict=True)
+            ]
+        )
         self.size = self.settings["variances"].shape[1]
         self.states = np.zeros(len(sensors), state_type(self.size))
         self.corrections = np.zeros(len(sensors))

@@ -39,6 +39,8 @@ class Corrected(NamedTuple):
     """The share of the excursions' doubt that references have not settled."""
     riding: Bools
     """The sensor rides through the loss of its analyser."""
+    checked: Bools
+    """Its analyser works, and corrects it."""
 
 
 class References:
@@ -95,7 +97,9 @@ class References:
         }
         if taken:
             fields |= {"reading": taken.readings, "allowed": taken.allowed}
-        corrected = Corrected(np.zeros(shape), np.empty(shape), np.ones(shape), np.zeros(shape, dtype=bool))
+        corrected = Corrected(
+            np.zeros(shape), np.empty(shape), np.ones(shape), *np.zeros((2, *shape), dtype=bool)
+        )
         self._samples = []
         for bank in self.banks:
             samples = np.zeros((len(block), len(bank.owners)), bank.kind)
@@ -165,6 +169,7 @@ class References:
             ledger.enter("reference_overdue", overdue, owners, decisive=decisive)
             online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
             corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
+            corrected.checked[:, owners] = online & ~out & ~stuck
             ledger.enter("riding_through", out, owners, self._tags[owners])
             ledger.enter("analyser_lost", lost, owners, self._tags[owners])
 
