@@ -138,6 +138,17 @@ def test_a_table_without_times_keeps_its_tags_apart(tmp_path):
     assert (history.tags, history.rows, history.samples("b").values[1]) == (("a", "b"), 4, 3.5)
 
 
+@pytest.mark.parametrize("header", ["machine_status", "Mode"])
+def test_the_plants_state_neither_judges_nor_splits_where_seconds_were_cut_off(tmp_path, header):
+    states = ["Normal" if n % 100 < 90 else "Purge" for n in range(400)]
+    rows = [
+        [datetime(2025, 3, 13) + timedelta(minutes=n // 6), state, n + 0.5] for n, state in enumerate(states)
+    ]
+    assert (
+        np.isfinite(load(tmp_path, text([["time", header, "NOx"], *rows])).samples("NOx").values).sum() == 400
+    )
+
+
 def test_a_sensor_reads_later_files_by_its_declared_layout_where_that_fits(tmp_path):
     frame = unit()
     plain = frame.to_csv()

@@ -1,5 +1,7 @@
 """`softgauge train`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -108,8 +110,18 @@ def command(
         recipe = replace(recipe, output=options["output"] or recipe.output)
         output = check_products(recipe.output, recipe.data, force)
         history = read_history(recipe.data, recipe.period)
-        products = produce(replace(recipe, **_lists(options, history)), history, progress)
+        with _warning_first(history):
+            products = produce(replace(recipe, **_lists(options, history)), history, progress)
     click.echo(products.describe(products.write(check_products(output, recipe.data, force))))
+
+
+@contextmanager
+def _warning_first(history: "History") -> Iterator[None]:
+    """What the reading dropped or renamed is often why a training stops."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError("\n".join([*history.warnings, str(error)])) from error
 
 
 def _given(options: dict[str, Any]) -> dict[str, str]:
@@ -144,8 +156,9 @@ def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> N
     with shown() as progress:
         changes = _table(options)
         history = read_again(spec, data, changes)
-        plan = plan_retraining(spec, history, data, changes | _lists(options, history))
-        training = train_tailored(plan.history, plan.recipe, progress, plan.asked)
+        with _warning_first(history):
+            plan = plan_retraining(spec, history, data, changes | _lists(options, history))
+            training = train_tailored(plan.history, plan.recipe, progress, plan.asked)
         products = Products.of(training)
     if further := sorted(tags_read(training.sensor.spec) - tags_read(spec)):
         plan.notes.append(

@@ -140,11 +140,11 @@ def _judge(
 
 
 def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
-    """A header that ends like `Scan No` over numbers that count, or like `Sample ID` over any that rise."""
+    """Numbers that count, before the times or under the like of `Scan No`; or any that rise, under an ID."""
     column = sheet.columns[index]
     last_word = "".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|[^\W_]+", column.header)[-1:])
     rising = last_word.lower() == "id" or (not timed and column.says(words.TIME))
-    if not (rising or (words.says(words.ROW_NUMBER, last_word) if last_word else index == 0)):
+    if not (rising or words.says(words.ROW_NUMBER, last_word) or (index == 0 and (timed or not last_word))):
         return False
     values = sheet.cells(index).values
     steps = np.diff(values[~np.isnan(values)])

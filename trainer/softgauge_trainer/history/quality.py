@@ -43,10 +43,12 @@ def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
     stem = quality_stem(header)
     entries = [entry for entry in tidy(cells.drop_nulls().unique().head(200).cast(pl.String)) if entry]
     judging = sum(bool(re.match(f"{GOOD}|{NOT_GOOD}", entry)) for entry in entries)
+    if judging > 0.8 * len(entries) and any(entry.startswith(("good", "好")) for entry in entries):
+        return True
     if stem is None:
-        return judging > 0.8 * len(entries) and any(entry.startswith(("good", "好")) for entry in entries)
+        return False
     codes = [code for code in map(_code, entries) if code is not None]
-    if judging and len(codes) <= MOST_CODES:
+    if judging and len(codes) <= MOST_CODES and (sure or not stem[0]):
         return True
     if not 0 < len(entries) <= MOST_CODES or any(code % 1 for code in codes):
         return False

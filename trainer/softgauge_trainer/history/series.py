@@ -80,7 +80,9 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
     codes = [index for index in values if _may_be_codes(sheet, index, rows / moments, len(values))]
     counts = {index: sheet.entries(index).drop_nulls().n_unique() for index in (*labels, *codes)}
     # A name on each row, never the same, is a sample's.
-    candidates = [i for i in counts if 0 < counts[i] < max(rows, 4) and not columns[i].says(words.CREW)]
+    candidates = [
+        i for i in counts if 0 < counts[i] < max(rows, 4) and not columns[i].says(words.CREW, *words.CALENDAR)
+    ]
     nameless = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
     tags = [
         index for index in candidates if columns[index].says(words.TAG) and (nameless or len(values) == 1)
@@ -145,7 +147,7 @@ def named_series(sheet: Sheet, labels: Sequence[int]) -> list[int]:
 
 def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, width: int) -> bool:
     """Whole numbers may number boilers or channels. A wide table has too many to try without cause."""
-    if width == 1 or sheet.columns[index].says(words.VALUE, *words.CALENDAR) or not sheet.is_whole(index):
+    if width == 1 or sheet.columns[index].says(words.VALUE) or not sheet.is_whole(index):
         return False
     if _names_series(sheet, index):
         return True
@@ -192,7 +194,9 @@ class _Turns:
 
         self.entries = len(sizes) / max(rows["series"].n_unique(), 1)
         self.size = float(np.median(sizes["size"])) if others > 1 else 0.0
-        self.share_times = total - rows.n_unique(["series", "time"]) > others / 2
+        # Where seconds were cut off, a mode shares the time at which it changes, and no other.
+        shared = total - rows.n_unique(["series", "time"])
+        self.share_times = shared > others / 2 and (shared > total / 5 or len(rows) < 1.5 * total)
         self.come_back, self.often = turns > len(sizes), turns > max(others / 2, 4)
         self.stacked = self.come_back and turns > 3 * turns_as_written
         weekdays = (step, own_step) == (DAY, 7 * DAY)
@@ -214,7 +218,7 @@ class _Turns:
             return "remark"
         if self.share_times or self.stacked or (self.often and self.own_levels):
             return "series"
-        if named and (self.own_levels or not self.one_schedule):
+        if named and not self.one_schedule:
             return "series"
         return "unclear" if self.unexplained or self.multiplexed else "remark"
 
@@ -226,7 +230,9 @@ class _Turns:
             return "series"
         if self.entries > FEW_NUMBERS:
             return "remark"
-        if self.bursts or (self.rota and self.own_levels) or (named and not self.one_schedule):
+        if self.bursts or (self.rota and self.own_levels):
+            return "series"
+        if named and not self.one_schedule and (self.often or not self.come_back):
             return "series"
         return (
             "unclear" if self.unexplained and self.size >= 8 and (from_one or self.own_levels) else "remark"

@@ -54,10 +54,10 @@ SHIFT_NAME = _any_of(
     r"|noite|mattina|pomeriggio|notte|ochtend|middag|ночь|день|утро|вечер|ночная|дневная|[日夜]勤|[주야]간"
 )
 CREW = _any_of(
-    rf"{SHIFT.pattern}|crew|team|operator|analyst|.*(?:by|tech|technician|user|[员人])|班组|值别|值次"
+    rf"{SHIFT.pattern}|(?:crew|team)(?:no|id)?|operator|analyst|.*(?:by|tech|technician|user|[员人])|班组|值别|值次"
 )
 EQUIPMENT = _any_of(
-    r"(?:unit|boiler|device|facility|station|plant|site|stack|side|line|train|mill|stream|tank|product|material|location|(?:sampl(?:e|ing))point)"
+    r"(?:unit|boiler|device|facility|station|plant|site|stack|side|line|train|mill|stream|tank|location|(?:sampl(?:e|ing))point)"
     r"(?:id|no|number|name|code)?|anlage|block|seite|机组号?|炉号|侧别?|位置|[取采]样点"
 )
 ROW_NUMBER = _any_of(r"id|no|nr|num|number|index|idx|row|rec(?:ord)?|scan|seq(?:uence)?|0|.*号")
