@@ -25,7 +25,7 @@ from tests.life.simulation import Life, live
 
 BATCH = 100
 """Lives from one seed."""
-MOST_FOR_A_FAULT = 1000
+MOST_FOR_A_FAULT = 500
 
 
 def changed(owner, name, change):

@@ -86,7 +86,7 @@ def fill(gateway, seconds, decimals=None, lot=300):
                 recorder.once_written(int).result()
         own += time.process_time() - began
         engine.outcomes()
-        if engine.tick - saved >= keeper.TICKS:
+        if engine.tick - saved >= keeper.MOST_TICKS:
             saved = engine.tick
             sensors.save(sensors.deployments)
             journal.once_written(str).result()

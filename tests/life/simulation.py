@@ -94,8 +94,10 @@ class Life(RuleBasedStateMachine):
         self.folder, self.patch = Path(tempfile.mkdtemp()), pytest.MonkeyPatch()
         self.bench = bench = Bench(self.folder, self.patch, PERIOD, on_publish=self.published)
         # Short spans, so that a short life meets checkpoints and warm starts.
-        self.patch.setattr(keeper, "TICKS", 30)
-        self.patch.setattr(rebuild, "FREQUENT_TICKS", 30)
+        self.patch.setattr(keeper, "FEWEST_TICKS", 9)
+        self.patch.setattr(keeper, "MOST_TICKS", 9)
+        self.patch.setattr(rebuild, "FREQUENT_TICKS", 10)
+        self.patch.setattr(rebuild, "FREQUENT_REFERENCES", 10)
         self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
         self.patch.setattr(deployment, "load_sensor", lambda path: opened(path.read_bytes()))
         logging.disable(logging.WARNING)
@@ -134,7 +136,13 @@ class Life(RuleBasedStateMachine):
     def reading(self, tag, tick):
         kind, since = self.faults.get(tag, ("", 0))
         healthy = true_target("gas", tick) + 0.05 * math.sin(tick**2) if tag == "y" else process(tag, tick)
-        faulty = {"": healthy, "step": healthy + 6, "lost": math.nan, "frozen": round(math.sin(since), 2)}
+        faulty = {
+            "": healthy,
+            "step": healthy + 6,
+            "nudge": healthy + 2.4,
+            "lost": math.nan,
+            "frozen": round(math.sin(since), 2),
+        }
         return round(faulty[kind], 3)
 
     @rule(
@@ -150,6 +158,11 @@ class Life(RuleBasedStateMachine):
     def run(self, ticks):
         self.bench.run(ticks)
         self.bench.settle()
+
+    @precondition(lambda self: "gas" in self.wanted and "y" not in self.faults)
+    @rule()
+    def analyser_lies_a_little_for_long(self):
+        self.fault("y", "nudge", 60)
 
     # People
 

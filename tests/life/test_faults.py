@@ -58,7 +58,7 @@ def test_a_ramp_from_an_uncertain_value_is_not_good(bench, model):
 @pytest.mark.parametrize("new_tag", [False, True])
 def test_a_swap_keeps_an_alarm_whose_cause_is_long_past(bench, model, monkeypatch, new_tag):
     monkeypatch.setattr("softgauge_edge.journal.rebuild.FREQUENT_TICKS", 20)
-    monkeypatch.setattr("softgauge_edge.service.keeper.TICKS", 20)
+    monkeypatch.setattr("softgauge_edge.service.keeper.LONGEST", 200)
     bench.config["tags"]["y"] = node("y")
     bench.start(s=model({"a": 1}, **ANALYSER))
     bench.run(30, a=wave, b=wave, y=wave)

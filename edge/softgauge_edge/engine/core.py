@@ -153,6 +153,15 @@ class Engine:
         self._move_to(block.first + len(block))
         return self._inputs.features(block)
 
+    @np.errstate(all="ignore")
+    def fill(self, block: Block) -> None:
+        """As `run`, but only to fill the delay lines. A snapshot must then bring all the rest."""
+        self.skip_to(block.first)
+        self._move_to(block.first + len(block))
+        ledger = Ledger(len(block), len(self.bindings))
+        ledger.bad[:] = True  # So no model is run.
+        self._inputs(block, ledger)
+
     def ramp(self, name: str, value: float, own: float = np.nan) -> None:
         """The sensor's next estimates go from this value over to its own. See `Ramp.start`."""
         self._ramp.start(self._index[name], value, own)
@@ -180,17 +189,17 @@ class Engine:
             shape = (1 if self._row_by_row else min(tick - self.tick, _BLANK_ROWS), self._width)
             self._step(Block(self.tick, np.full(shape, np.nan), np.zeros(shape, dtype=bool)))
 
-    def snapshot(self, name: str) -> State:
+    def snapshot(self, name: str, delay_lines: bool = True) -> State:
         owner = self._index[name]
         sensor, jit = self.bindings[owner].sensor, self._models[owner].jit
-        memories = {part: memory.save(owner) for part, memory in self._memories.items()}
+        memories = {part: memory.save(owner, delay_lines) for part, memory in self._memories.items()}
         correction = saving.save(self.correctors[name])
         return State(
             sensor.id, sensor.spec.period, self.tick, memories, correction, jit.snapshot() if jit else None
         )
 
-    def restore(self, name: str, state: State) -> None:
-        """Takes up a snapshot of the same model at this tick."""
+    def restore(self, name: str, state: State, delay_lines: bool = True) -> None:
+        """Takes up a snapshot of the same model and tick. Without `delay_lines`, they stay as they are."""
         owner = self._index[name]
         if (state.model, state.tick) != (self.bindings[owner].sensor.id, self.tick):
             raise ValueError("the snapshot is of another model or another tick")
@@ -198,7 +207,10 @@ class Engine:
         if (jit := self._models[owner].jit) and state.library:
             jit.restore(state.library)
         for part, memory in self._memories.items():
-            memory.load(owner, state.memories.get(part, SavedCells({}, {})))
+            memory.load(owner, state.memories.get(part, SavedCells({}, {})), delay_lines)
+
+    def restart_buffers(self, name: str) -> None:
+        self._memory.forget(self._index[name])
 
     def inherit(self, name: str, state: State, void: Collection[str] | None) -> None:
         """Takes up what another model knew of the target, and of the tags that are not in `void`.

@@ -85,7 +85,9 @@ class Dynamics:
         owners = owners[self._channels]
         self._filters = Recurrence(memory, f"{prefix}filter", owners[self._filtered])
         tapped = indices([lines[channel, tau] for channel, _, tau in features])
-        self._taps = Taps(memory, f"{prefix}lag", owners, tapped, indices([lag for _, lag, _ in features]))
+        self._taps = Taps(
+            memory.for_delay_lines(), f"{prefix}lag", owners, tapped, indices([lag for _, lag, _ in features])
+        )
 
     def __call__(self, values: Floats, age: Ints) -> Floats:
         lines, young = values.take(self._channels, axis=1), _if_young(age, self._reach)

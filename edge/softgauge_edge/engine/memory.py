@@ -44,6 +44,7 @@ class _Kept:
     owners: Ints
     sizes: Ints
     subjects: Sequence[str] | None
+    delay_line: bool
 
     @cached_property
     def _by_owner(self) -> tuple[Ints, Ints, Ints]:
@@ -73,6 +74,7 @@ class Memory:
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}
         self._subjects: Sequence[str] | None = None
+        self._delay_lines = False
 
     def about(self, subjects: Sequence[str]) -> "Memory":
         """The same memory, for arrays of facts: a cell for each subject, which is an input or a tag.
@@ -83,35 +85,45 @@ class Memory:
         facts._subjects = subjects
         return facts
 
+    def for_delay_lines(self) -> "Memory":
+        """The same memory, for the lags of features and doubts. No test of an input depends on these.
+
+        They are nearly all of a sensor's state, and running its last ticks again fills them.
+        """
+        lines = copy.copy(self)
+        lines._delay_lines = True
+        return lines
+
     def keep(self, name: str, owners: Ints, initial: float, sizes: Ints | None = None) -> NDArray[Any]:
         """An array to update in place, with one cell (or `sizes` cells) for each entry of `owners`."""
         sizes = np.ones_like(owners) if sizes is None else sizes
         cells = np.full(sizes.sum(), initial, dtype="<i8" if isinstance(initial, int) else "<f8")
         assert self._subjects is None or len(self._subjects) == len(cells)
         if len(cells):
-            self._kept[name] = _Kept(cells, initial, owners, sizes, self._subjects)
+            self._kept[name] = _Kept(cells, initial, owners, sizes, self._subjects, self._delay_lines)
         return cells
 
-    def forget(self) -> None:
+    def forget(self, sensor: int | None = None) -> None:
         for name, kept in self._kept.items():
             if not self._lasts(name):
-                kept.cells[:] = kept.initial
+                kept.cells[slice(None) if sensor is None else kept.owned_by(sensor)] = kept.initial
 
-    def save(self, sensor: int) -> SavedCells:
+    def save(self, sensor: int, delay_lines: bool = True) -> SavedCells:
         saved = SavedCells({}, {})
         for name, kept in self._kept.items():
-            if len(cells := kept.owned_by(sensor)):
+            if (delay_lines or not kept.delay_line) and len(cells := kept.owned_by(sensor)):
                 saved.cells[name] = kept.cells[cells].tobytes()
                 if kept.subjects is not None:
                     saved.subjects[name] = [kept.subjects[cell] for cell in cells.tolist()]
         return saved
 
-    def load(self, sensor: int, saved: SavedCells) -> None:
+    def load(self, sensor: int, saved: SavedCells, delay_lines: bool = True) -> None:
         """Of the same model. Buffers of another layout restart, as any unsaved do, and the facts stay."""
-        places = {name: kept.owned_by(sensor) for name, kept in self._kept.items()}
+        loaded = {name: kept for name, kept in self._kept.items() if delay_lines or not kept.delay_line}
+        places = {name: kept.owned_by(sensor) for name, kept in loaded.items()}
         shared = places.keys() & saved.cells.keys()
         fit = all(len(places[name]) * _CELL == len(saved.cells[name]) for name in shared)
-        for name, kept in self._kept.items():
+        for name, kept in loaded.items():
             found = fit and name in shared
             kept.cells[places[name]] = kept.decode(saved.cells[name]) if found else kept.initial
         if not fit:

@@ -21,6 +21,10 @@ def settling_ticks(spec: Sensor) -> int:
     return min(dynamics + cleaning, LONGEST)
 
 
+def longest_lag(spec: Sensor) -> int:
+    return max(feature.lag for feature in spec.features)
+
+
 def watching_ticks(spec: Sensor) -> int:
     """After so many more, it also knows of an input that has stuck with its noise on."""
     lags = [scale.lag for input in spec.inputs if input.doubt for scale in input.doubt.scales]

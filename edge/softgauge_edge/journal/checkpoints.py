@@ -22,6 +22,8 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     entry: int
     """The last entry that is in the state."""
     state: State
+    light: bool = False
+    """It lacks the delay lines, which the ticks since the checkpoint before it fill."""
 
     @property
     def position(self) -> int:
@@ -33,7 +35,7 @@ class Checkpoints:
     """A search skips the damaged. Without an `identity`, it is for whichever model was published."""
 
     def __init__(self, state_dir: Path) -> None:
-        self.shelf = Shelf[Checkpoint](state_dir / "checkpoints.sqlite", Checkpoint)
+        self.shelf = Shelf[Checkpoint](state_dir / "checkpoints.sqlite", Checkpoint, bulky=True)
         self._last_id = self.shelf.last_id()
 
     def add(self, checkpoint: Checkpoint) -> None:

@@ -21,7 +21,7 @@ from softgauge_edge.turns import short_turns
 
 SHARE, LEAST_ROOM = 1 / 8, 16_000_000
 """Of the record's size, for the checkpoints and again for the entries, which have so much in any case."""
-FEWEST_ENTRIES, FEWEST_CHECKPOINTS = 200, 2
+FEWEST_ENTRIES, FEWEST_CHECKPOINTS = 200, 3
 """Of each sensor and each kind or model, however little room there is."""
 CHANGES_KEPT = 10
 PRUNING = 60.0

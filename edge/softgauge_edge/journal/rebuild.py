@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block, tick_of
-from softgauge_edge.engine.settling import settling_ticks, watching_ticks
+from softgauge_edge.engine.settling import longest_lag, settling_ticks, watching_ticks
 from softgauge_edge.journal.checkpoints import Checkpoint
 from softgauge_edge.journal.effects import apply, tick_for
 from softgauge_edge.journal.entries import Run
@@ -23,6 +23,9 @@ from softgauge_edge.sensor.tags import source_tags
 FREQUENT_TICKS, FREQUENT_REFERENCES = 1000, 20
 """Of frequent references, a new model learns from whichever is the longer."""
 LONGEST_WARM_UP = 250_000
+LONGEST_LEAD_IN = 20_000
+MOST_CELLS = 1_000_000
+"""Ticks times features that are run at once, which bounds the memory."""
 
 
 class Subject(NamedTuple):
@@ -97,7 +100,11 @@ class Rebuild:
         self._period = self.subjects[0].file.spec.period
         self.columns: dict[Series, int] = {}
         bindings = [self._bind(subject, matching) for subject in self.subjects]
-        self.engine = Engine(bindings, min(origin.tick for origin in origins))
+        lead_ins = [lead_in for origin in origins if (lead_in := _lead_in(journal, origin))]
+        self._begins = min(origin.tick for origin in origins)
+        self.engine = Engine(bindings, min([self._begins, *(lead_in.tick for lead_in in lead_ins)]))
+        self._unbroken_since = self.engine.tick
+        self._rows = max(MOST_CELLS // sum(len(subject.file.spec.features) for subject in self.subjects), 1)
         self.last: Estimates | None = None
         self.skew = 0
         """These two are of the latest ticks that have been run."""
@@ -105,6 +112,7 @@ class Rebuild:
         self._reached = {origin.subject.name: origin.tick for origin in origins}
         """For each subject, its latest entry and the tick of that."""
         self._steps = [step for origin in origins for step in self._beginning(origin)]
+        self._steps += [_Step(each.tick, 0, partial(self._lead_in, each)) for each in lead_ins]
 
     def replay(self, stop: int) -> Iterator[Estimates]:
         """Goes through the journal as far as it reaches before this tick."""
@@ -113,9 +121,17 @@ class Rebuild:
             while len(block):
                 self._take_steps(block.first)
                 rows = self._steps[0].tick - block.first if self._steps else len(block)
-                self.last, self.skew = self.engine.run(block.part(0, rows)), block.skew
-                yield self.last
-                block = block.part(rows, len(block))
+                part, block = (
+                    block.part(0, min(rows, self._rows)),
+                    block.part(min(rows, self._rows), len(block)),
+                )
+                if part.first > self.engine.tick:
+                    self._unbroken_since = part.first
+                if part.first < self._begins:
+                    self.engine.fill(part)
+                else:
+                    self.last, self.skew = self.engine.run(part), part.skew
+                    yield self.last
         self._take_steps(stop)
         self.engine.outcomes()
 
@@ -156,14 +172,26 @@ class Rebuild:
     def _begin(self, origin: Origin) -> None:
         """Other subjects may have begun sooner, and what this one has made of those ticks is dropped."""
         name, own = origin.subject.name, origin.own
-        self.engine.skip_to(max(origin.tick, self.engine.tick))
+        self._skip_to(origin.tick)
         if not own:
             self.engine.correctors[name].forget()
             return
         state = own.state
         if state.tick != self.engine.tick:
             state = replace(state, tick=self.engine.tick, memories={})
-        self.engine.restore(name, state)
+        self.engine.restore(name, state, delay_lines=not own.light)
+        if own.light and self.engine.tick - self._unbroken_since < longest_lag(origin.subject.file.spec):
+            self.engine.restart_buffers(name)
+
+    def _lead_in(self, lead_in: Origin) -> None:
+        self._skip_to(lead_in.tick)
+        if lead_in.own:
+            self.engine.restore(lead_in.subject.name, lead_in.own.state)
+
+    def _skip_to(self, tick: int) -> None:
+        if tick > self.engine.tick:
+            self.engine.skip_to(tick)
+            self._unbroken_since = tick
 
     def _read_entries(self) -> None:
         """A subject takes its entries in their order, and none before its beginning."""
@@ -180,6 +208,17 @@ class Rebuild:
     def _take_steps(self, until: float) -> None:
         while self._steps and self._steps[0].tick <= until:
             self._steps.pop(0).take()
+
+
+def _lead_in(journal: Journal, origin: Origin) -> Origin | None:
+    """Where to begin, in order to fill the delay lines that a light checkpoint lacks."""
+    subject, own = origin.subject, origin.own
+    if not own or not own.light or own.state.tick != origin.tick:
+        return None
+    before = journal.checkpoints.latest(subject.lineage, own.position - 1, subject.run.identity)
+    if before and origin.tick - before.state.tick <= LONGEST_LEAD_IN:
+        return Origin(subject, before.state.tick, before)
+    return Origin(subject, origin.tick - settling_ticks(subject.file.spec), None)
 
 
 def _remapped(subject: Subject, checkpoint: Checkpoint) -> set[str]:

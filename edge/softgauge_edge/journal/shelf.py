@@ -21,7 +21,7 @@ Item = TypeVar("Item")
 # Small pages halve what a small commit writes to flash.
 _SETUP = """
 PRAGMA page_size = 1024;
-PRAGMA journal_mode = WAL;
+PRAGMA journal_mode = {mode};
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
 PRAGMA journal_size_limit = 2000000;
@@ -47,7 +47,9 @@ class Key(NamedTuple):
 class Shelf(Generic[Item]):
     """No fault of the disk is raised. One thread adds, and one commits and prunes."""
 
-    def __init__(self, path: Path, kind: Any) -> None:
+    def __init__(self, path: Path, kind: Any, bulky: bool = False) -> None:
+        """A write-ahead log suits small items. It would write `bulky` ones to flash twice."""
+        self._setup = _SETUP.format(mode="TRUNCATE" if bulky else "WAL")
         self.path, self.problem = path, ""
         self.damaged = False
         """Something that was stored could not be read."""
@@ -171,7 +173,7 @@ class Shelf(Generic[Item]):
                 self._disconnect()
                 append_private(self.path, b"")
                 writer = sqlite3.connect(self.path, check_same_thread=False)
-                writer.executescript(_SETUP)
+                writer.executescript(self._setup)
                 self._writer = writer
         with self._writer:
             self._writer.executemany("INSERT OR REPLACE INTO items VALUES (?, ?, ?, ?, ?)", rows)
@@ -182,7 +184,7 @@ class Shelf(Generic[Item]):
             self._disconnect()
             rows = list(self._readable())
             self.path.replace(self.path.with_suffix(".damaged"))
-            for ending in ("-wal", "-shm"):
+            for ending in ("-wal", "-shm", "-journal"):
                 Path(f"{self.path}{ending}").unlink(missing_ok=True)
             self._corrupt = False
         self._insert(rows)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.core import Estimates
 from softgauge_edge.engine.quality import GOOD
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.journal import Journal
@@ -74,7 +75,7 @@ class Admission:
 
     def given(self, name: str) -> Given | None:
         rebuild, at = self._places[name]
-        if not (last := rebuild.last):
+        if not (last := self._last(name)):
             return None
         period = rebuild.subjects[at].file.spec.period
         # Inherited results have been matched since.
@@ -88,10 +89,15 @@ class Admission:
     def is_filled(self, name: str, tick: int) -> bool:
         """Whether its buffers have no gap before this tick."""
         rebuild, at = self._places[name]
-        if not (last := rebuild.last):
+        if not (last := self._last(name)):
             return self.origins[name].tick == tick and self.has_past(name)
         refilling = any(flag.startswith("refilling") for flag in last.flags[-1, at])
         return rebuild.engine.tick == tick and math.isfinite(last.value[-1, at]) and not refilling
+
+    def _last(self, name: str) -> Estimates | None:
+        """Those of its engine, unless they are from before its own beginning."""
+        last = self._places[name][0].last
+        return last if last and last.first >= self.origins[name].tick else None
 
     def _origin(self, subject: Subject, tick: int) -> Origin:
         origin = find_origin(self._journal, subject, tick, latest=True)

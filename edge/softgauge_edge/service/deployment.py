@@ -14,6 +14,7 @@ from softgauge_edge.batch import Channel
 from softgauge_edge.config import Config, SensorSettings, TagMapping
 from softgauge_edge.durations import format_duration
 from softgauge_edge.engine.channels import refill_ticks
+from softgauge_edge.engine.settling import longest_lag
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.files import file_signature
 from softgauge_edge.journal.entries import Run
@@ -64,6 +65,10 @@ class Deployment:
     @cached_property
     def frequent(self) -> bool:
         return schedule_of(self.file.spec).frequent
+
+    @cached_property
+    def lag(self) -> int:
+        return longest_lag(self.file.spec)
 
     @cached_property
     def subject(self) -> Subject:

@@ -1,5 +1,6 @@
 """The sensors of one period: their engine, and what becomes of a tick that is late or comes twice."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from softgauge_edge.batch import Batch
@@ -50,6 +51,8 @@ class Group:
         self.cold: set[str] = set()
         self.refilling: set[str] = set()
         """Sensors whose buffers have a gap that the server's history could fill, and is filling."""
+        self.recorded_since = math.inf
+        """The tick from which the record has all of its ticks."""
         self.restored_until = 0
         """The tick by which values that were read before a restart have left the buffers."""
 
@@ -67,6 +70,7 @@ class Group:
         if admission and not running:
             reaches = (self.sensors[name].reach for name in admission.origins if admission.has_past(name))
             self.restored_until = max((tick + reach for reach in reaches), default=0)
+        self.recorded_since = tick
         for engine, names in givers:
             engine.skip_to(tick)
             self.engine.take_over(names, engine)
@@ -75,6 +79,8 @@ class Group:
             self.cold |= {name for name, old in staying.items() if old in running.cold | running.refilling}
 
     def run(self, block: Block, journal: Journal) -> list[Batch]:
+        if block.first > self.engine.tick or journal.recorder.problem:
+            self.recorded_since = block.first + len(block)
         estimates = self.engine.run(block)
         rows = range(len(block))
         batches = []

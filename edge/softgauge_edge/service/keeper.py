@@ -9,11 +9,13 @@ from softgauge_edge.journal.journal import Journal
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 
-TICKS, JIT_TICKS, LONGEST = 3600, 600, 6 * 3600.0
-"""Between a sensor's checkpoints, and in seconds at the most. A start after a kill replays that much."""
+REPLAYED, FEWEST_TICKS, MOST_TICKS = 60_000, 300, 3600
+"""Ticks that a start after a kill may have to replay: of all the sensors together, and of each."""
+LONGEST = 6 * 3600.0
+"""Seconds between checkpoints."""
 UNRECORDED, SLOW_PERIOD = 60.0, 10.0
 """Seconds between them where no record makes up for the rest, for sensors that learn or are this slow."""
-PER_ROUND, LOOK = 20, 5.0
+PER_ROUND, LOOK = 50, 5.0
 """Checkpoints between two ticks, and seconds between rounds while none is due."""
 PASSING = {
     *("refilling", "held", "unavailable", "unverified", "input_uncertain", "not_running"),
@@ -46,7 +48,7 @@ class Keeper:
         self._look_at = 0.0
         self._early_writes, self._early_checkpoints = _Allowance(), _Allowance()
 
-    def save(self, group: Group, name: str) -> None:
+    def save(self, group: Group, name: str, light: bool = False) -> None:
         """The ticks that have led to a checkpoint are written with it."""
         sensor, journal = group.sensors[name], self._journal
         journal.recorder.flush()
@@ -58,7 +60,8 @@ class Keeper:
                 role=role,
                 skew=journal.timeline.skew,
                 entry=journal.log.last_id,
-                state=group.engine.snapshot(name),
+                state=group.engine.snapshot(name, delay_lines=not light),
+                light=light,
             )
             journal.checkpoints.add(checkpoint)
         self._saved[sensor.key] = group.engine.tick, steady()
@@ -91,7 +94,10 @@ class Keeper:
             for name, sensor in group.sensors.items():
                 tick, taken = self._saved.get(sensor.key, (None, -LONGEST))
                 if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach):
-                    self.save(group, name)
+                    filled = (
+                        tick is not None and group.recorded_since <= tick <= group.engine.tick - sensor.lag
+                    )
+                    self.save(group, name, light=filled and record_reach > 4 * (now - taken))
                     if not (left := left - 1):
                         return
         self._look_at = now + LOOK
@@ -102,7 +108,9 @@ def _stands(flag: str) -> bool:
 
 
 def _interval(group: Group, sensor: Deployment, record_reach: float) -> float:
-    usual = min((JIT_TICKS if sensor.file.spec.library else TICKS) * group.period, LONGEST)
+    # A just-in-time model is slow to run.
+    ticks = FEWEST_TICKS if sensor.file.spec.library else min(REPLAYED // len(group.sensors), MOST_TICKS)
+    usual = min(max(ticks, FEWEST_TICKS, sensor.lag + LOOK) * group.period, LONGEST)
     if record_reach > 2 * usual:
         return usual
     if record_reach or group.period >= SLOW_PERIOD or group.engine.correctors[sensor.name].in_use:

@@ -113,6 +113,7 @@ def _enter(sensors: Sensors, sensor: Deployment, rebuild: Rebuild, group: Group)
     buffers = rebuild.engine.snapshot(sensor.name).memories["inputs"]
     entry = sensors.stamp(Refilled(lineage=sensor.lineage, identity=sensor.identity, buffers=buffers))
     sensors.enact(sensors.journal.append(entry), [sensor])
+    sensors.save([sensor])
 
 
 def _listed(names: list[str]) -> str:
