@@ -47,6 +47,26 @@ def test_a_restart_clears_no_doubt_of_an_input(bench, model, killed, gap, fault,
     assert {(each.quality, reason in each.flags) for each in bench.run(5)} == {("uncertain", True)}
 
 
+@pytest.mark.parametrize("size_mb", [0, 512])
+@pytest.mark.parametrize(("ticks", "gap"), [(1, 200), (10, 200), (10, 5000)])
+def test_a_kill_soon_after_a_jump_keeps_it(bench, model, size_mb, ticks, gap):
+    bench.config["record"] = {"size_mb": size_mb}
+    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", leap=3.0)])))
+    bench.run(30, a=lambda tick: wave(tick) / 4)
+    assert bench.run(ticks, a=lambda tick: wave(tick) / 4 + 6)[-1].reason == "jumped:a"
+    bench.kill()
+    bench.seconds += gap
+    bench.start()
+    assert all("jumped:a" in each.flags and each.lower < 1 for each in bench.run(10))
+
+
+def test_an_absurd_result_is_invalid(bench, model):
+    bench.start(s=model({"a": 1}, **LAB))
+    bench.run(5, a=1)
+    assert "invalid" in bench.enter("s", 1e308, at(3)).output
+    assert bench.run(1)[0].value == 1
+
+
 def test_a_ramp_from_an_uncertain_value_is_not_good(bench, model):
     bench.start(s=model({"a": 1}, inputs=[plain_input("a", low=-10, high=10)]))
     assert bench.run(10, a=94, b=0)[-1].quality == "uncertain"
@@ -170,8 +190,9 @@ def test_no_one_damaged_file_loses_a_correction(bench, checked, name, damage):
         bench.stop()
 
 
-def test_a_sensor_that_has_lost_everything_is_uncertain_until_it_is_accepted(bench, checked):
-    for path in checked.glob("*.sqlite"):
+@pytest.mark.parametrize("other", ["journal.sqlite", "record/*"])
+def test_a_sensor_that_has_lost_too_much_is_uncertain_until_it_is_accepted(bench, checked, other):
+    for path in [checked / "checkpoints.sqlite", *checked.glob(other)]:
         path.write_bytes(path.read_bytes()[::-1])
     for _ in range(2):
         bench.start()
@@ -242,9 +263,14 @@ def test_a_result_is_a_check_on_an_analyser_that_works(bench, model):
         iso(at(109)),
         approx(wave(109) + 0.5),
     )
+    bench.run(10, y=None)
+    assert "applied" in bench.enter("s", wave(118) + 0.9, at(118)).output
+    assert bench.run(20, y=lambda tick: wave(tick) + 0.5)[-1].reason == "reference_disagrees"
+    bench.command("export", "s", "-o", bench.folder / "x.csv")
+    assert pl.read_csv(bench.folder / "x.csv")["y"][40] == approx(wave(40) + 0.5)
     bench.command("correction", "s", "--accept")
     assert bench.run(1)[0].quality == "good"
-    assert [result.verdict for result in bench.lookback.references("s")] == ["checked", "disputed"]
+    assert [result.verdict for result in bench.lookback.references("s")] == ["checked", "applied"]
 
 
 def test_a_typing_error_is_in_no_figure(bench, model):

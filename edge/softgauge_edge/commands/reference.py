@@ -13,7 +13,8 @@ from softgauge_edge.errors import InputError
 _RETRIES = 5
 _REMEDIES = {
     "implausible": "If it is a slip, enter the right value with the same --sampled, or --withdraw it.",
-    "unmatched": "Check the time and its zone. The sensor must have been running, and not bad, at that time.",
+    "unmatched": "Check the time and its zone. The sensor must have been running, and not bad, at that time. "
+    "A kill or a power cut also takes the last minute before it.",
     "future": "Check the time and its zone.",
     "invalid": "It lies beyond the sensor's limits, or was sampled when its `valid_when` did not hold.",
     "frozen": "Run `softgauge-edge correction` with --unfreeze first.",

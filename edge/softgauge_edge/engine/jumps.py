@@ -51,6 +51,7 @@ class Jumps:
         self._since_large = Since(facts, "large step age", owners, LONG_AGO)
         self._since_leap = Since(facts, "leap age", owners, LONG_AGO)
         self._since_jump = Since(facts, "offset age", owners)
+        self._since_missing = Since(memory, "missing", owners)
         self._step = Hold(facts, "large step", owners)
         self._offset, self._next_tick = facts.keep("offset", owners, 0.0), facts.keep("next tick", owners, 0)
 
@@ -77,7 +78,9 @@ class Jumps:
         step, net, leapt = self._step(np.where(large, steps, np.nan)), values - anchor, since_leap < ago
         ended = settled & (since_large < ago)
         # A lone step that has lasted is known better than the whole move since the last settled reading.
-        lone = ended & (since_large <= 2 * CALM) & (np.abs(net - step) < np.abs(step) / 2)
+        # One that a gap in the readings has followed is judged when they return.
+        fresh = (since_large <= 2 * CALM) | (self._since_missing(values != values) <= CALM)
+        lone = ended & fresh & (np.abs(net - step) < np.abs(step) / 2)
         jumped = lone & leapt
         jumped[ended] |= np.abs(net[ended]) > self._limits.at(ago[ended], ended.nonzero()[1])
         unsettled = leapt & ~settled & (net == net)

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from softgauge_edge.durations import iso
-from softgauge_edge.engine.references import HEEDED
+from softgauge_edge.engine.references import EFFECTIVE
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.entries import Change, Entry, Note, Ordered, Ruling
 from softgauge_edge.statedir import append_private, make_folder
@@ -84,7 +84,7 @@ def _audit_lines(entry: Entry) -> Iterator[Line]:
             "correction": entry.correction,
             "step": entry.step,
         }
-    elif _is_news(entry) and isinstance(entry, Ruling) and entry.verdict in (*HEEDED, "withdrawn"):
+    elif _is_news(entry) and isinstance(entry, Ruling) and entry.verdict in EFFECTIVE:
         result = {"sampled": iso(entry.sampled), "value": entry.value, "user": entry.user or None}
         yield {
             "event": entry.verdict,

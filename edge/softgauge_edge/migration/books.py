@@ -51,13 +51,15 @@ def add_earlier(state: State, earlier: State, same_model: bool, since: Sequence[
     if "reset" in actions:
         return
     saved.reset_at = round(old.reset_at * ratio)
-    known = {result.time for result in old.results}
+    entered = {event.sampled for event in since if isinstance(event, Reported)}
+    kept = [result for result in old.results if result.time not in entered]
+    known = {result.time for result in kept}
     first = max(saved.reset_at, round(old.absorbed * ratio) + 1)
     results = [result for result in saved.results if result.time not in known and result.tick >= first]
     if same_model:
-        results += old.results
+        results += kept
     else:
-        results += [_for_another(result, state.period) for result in old.results]
+        results += [_for_another(result, state.period) for result in kept]
     saved.results = sorted(results, key=lambda result: (result.tick, result.time))
     if same_model and (not saved.base or integer(saved.base, "heard") < earlier.tick):
         saved.base, saved.base_accepted, saved.absorbed = old.base, old.base_accepted, old.absorbed

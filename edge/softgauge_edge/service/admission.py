@@ -52,7 +52,7 @@ class Admission:
         self._places = {s.name: (each, at) for each in self.rebuilds for at, s in enumerate(each.subjects)}
         for origin in self.origins.values():
             if not origin.own and not origin.predecessors and self._has_lost_state(origin.subject):
-                self._mark_lost(origin.subject.name)
+                self._mark_lost(origin.subject.name, stop)
 
     def advance(self, stop: int) -> None:
         """Goes on to this tick, and matches the results that the models have inherited."""
@@ -135,12 +135,12 @@ class Admission:
             return subject.lineage in self._journal.roles or self._journal.damaged
         return not _agrees(self.given(subject.name), published)
 
-    def _mark_lost(self, name: str) -> None:
+    def _mark_lost(self, name: str, tick: int) -> None:
         log.warning(
             "Sensor %r has lost its state, and is uncertain until a reference or an order comes.", name
         )
         rebuild, _ = self._places[name]
-        rebuild.engine.correctors[name].lose(rebuild.engine.tick)
+        rebuild.engine.correctors[name].lose(tick)
 
 
 def _agrees(given: Given | None, published: Published) -> bool:

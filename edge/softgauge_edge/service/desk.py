@@ -13,7 +13,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from softgauge_edge.durations import iso, to_ns
-from softgauge_edge.engine.references import HEEDED, VERDICTS, Corrector, Outcome
+from softgauge_edge.engine.references import EFFECTIVE, VERDICTS, Corrector, Outcome
 from softgauge_edge.engine.references.bias_filter import Records
 from softgauge_edge.engine.references.corrector import CLOCK_TOLERANCE
 from softgauge_edge.errors import suggest
@@ -175,7 +175,7 @@ class Desk:
         if sensor.candidate or not outcome.user:
             return
         value = outcome.value if math.isfinite(outcome.value) else None
-        effective = outcome.verdict in (*HEEDED, "withdrawn")
+        effective = outcome.verdict in EFFECTIVE
         receipt = Receipt(
             outcome.verdict, VERDICTS[outcome.verdict], value, outcome.estimate, step, effective
         )

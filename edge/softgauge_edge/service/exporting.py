@@ -19,8 +19,8 @@ from softgauge_edge.journal.results import standing
 from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Table
 from softgauge_edge.service.deployment import Deployment
 
-VOID = ("withdrawn", "refuted", "invalid", "future", "frozen")
-"""The verdicts on values that no later model should learn from."""
+EXPORTED = ("applied", "amended", "confirmed", "input_fault", "unmatched")
+"""The verdicts on results that a later model may learn from. A check would replace a reading."""
 
 
 class Written(NamedTuple):
@@ -40,7 +40,7 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
     spec, tags = sensor.file.spec, sensor.series
     rulings = standing(journal.log.of(Ruling, lineage=sensor.lineage))
     span = range(start - to_ns(sensor.period), end + 1)
-    results = [r for r in rulings if r.user is not None and r.sampled in span and r.verdict not in VOID]
+    results = [r for r in rulings if r.user is not None and r.sampled in span and r.verdict in EXPORTED]
     if spec.target in sensor.tags:
         results = []  # The column is an input too, and has to stay as the sensor read it.
     plain = bool(results) or any(tag.name == spec.target for tag in spec.reference_tags)

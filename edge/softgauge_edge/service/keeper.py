@@ -1,6 +1,6 @@
 """When the journal goes to the disk ahead of its time, and when checkpoints are taken."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
@@ -17,6 +17,8 @@ UNRECORDED, SLOW_PERIOD = 60.0, 10.0
 """Seconds between them where no record makes up for the rest, for sensors that learn or are this slow."""
 PER_ROUND, LOOK = 50, 5.0
 """Checkpoints between two ticks, and seconds between rounds while none is due."""
+SETTLING = 8
+"""Ticks after which a new doubt is saved once more, since its size is known by then."""
 PASSING = {
     *("refilling", "held", "unavailable", "unverified", "input_uncertain", "not_running"),
     *("riding_through", "analyser_lost", "aged", "reference_overdue"),
@@ -46,6 +48,8 @@ class Keeper:
         self._saved: dict[tuple[str, str], tuple[int, float]] = {}
         """The tick of each model's last checkpoint, and when it was taken."""
         self._look_at = 0.0
+        self._settling: list[tuple[Group, str, int]] = []
+        """Each model with a new doubt, and the tick at which to save it again."""
         self._early_writes, self._early_checkpoints = _Allowance(), _Allowance()
 
     def save(self, group: Group, name: str, light: bool = False) -> None:
@@ -82,11 +86,18 @@ class Keeper:
         if (flagged or worse) and not saved and self._early_writes.take():
             self._journal.recorder.flush()
         for at in saved:
-            self.save(group, latest.channels[at].name)
+            self.save(group, name := latest.channels[at].name)
+            self._settling.append((group, name, group.engine.tick + SETTLING))
         self._journal.write()
 
-    def save_due(self, groups: Iterable[Group], record_reach: float) -> None:
+    def save_due(self, groups: Collection[Group], record_reach: float) -> None:
         """`record_reach` is how many seconds of ticks the record can be trusted to hold."""
+        settling, self._settling = self._settling, []
+        for group, name, due in (each for each in settling if each[0] in groups):
+            if group.engine.tick < due:
+                self._settling.append((group, name, due))
+            else:
+                self.save(group, name)
         now, left = steady(), PER_ROUND
         if now < self._look_at:
             return

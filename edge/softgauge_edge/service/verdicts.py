@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from softgauge_edge.clock import steady
 from softgauge_edge.durations import iso
-from softgauge_edge.engine.references import HEEDED, VERDICTS, Outcome
+from softgauge_edge.engine.references import EFFECTIVE, HEEDED, VERDICTS, Outcome
 from softgauge_edge.engine.references.saving import fields_of
 from softgauge_edge.journal.entries import Note, Ruling
 from softgauge_edge.service.deployment import Deployment
@@ -95,7 +95,7 @@ class Verdicts:
     def _log(self, sensor: Deployment, outcome: Outcome, by_hand: bool) -> None:
         correction = self._before[sensor.lineage] = self._correction(sensor)
         log.log(
-            logging.INFO if outcome.verdict in (*HEEDED, "withdrawn") else logging.WARNING,
+            logging.INFO if outcome.verdict in EFFECTIVE else logging.WARNING,
             "Sensor %r: reference %.6g of %s: %s. The correction is %+.4g.",
             *(sensor.name, outcome.value, iso(outcome.time), VERDICTS[outcome.verdict], correction),
         )

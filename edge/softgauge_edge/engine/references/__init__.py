@@ -20,6 +20,6 @@ Time that passes without a reference lets the filter's weights wander. That is t
 """
 
 from softgauge_edge.engine.references.corrector import WINDOW_COVERAGE, Corrector, Standing
-from softgauge_edge.engine.references.outcomes import HEEDED, VERDICTS, Outcome
+from softgauge_edge.engine.references.outcomes import EFFECTIVE, HEEDED, VERDICTS, Outcome
 
-__all__ = ["HEEDED", "VERDICTS", "WINDOW_COVERAGE", "Corrector", "Outcome", "Standing"]
+__all__ = ["EFFECTIVE", "HEEDED", "VERDICTS", "WINDOW_COVERAGE", "Corrector", "Outcome", "Standing"]

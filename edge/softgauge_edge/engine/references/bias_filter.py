@@ -27,6 +27,8 @@ Records = NDArray[Any]
 """An array with named fields."""
 
 NEVER = -(10**15)
+ABSURD = 1e18
+"""No reference is this large. The squares of larger ones would overflow."""
 ROBUST = 3.0
 """An innovation beyond this many standard deviations moves the weights no further than one at it (Huber).
 What the update leaves of it stays in the error budget until the next reference."""

@@ -8,7 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
-from softgauge_edge.engine.references.bias_filter import NEVER, ROBUST, Records, clear_alarm, forecast, prior
+from softgauge_edge.engine.references.bias_filter import (
+    ABSURD,
+    NEVER,
+    ROBUST,
+    Records,
+    clear_alarm,
+    forecast,
+    prior,
+)
 from softgauge_edge.engine.references.book import LEARNED, Result, accept, learn
 from softgauge_edge.engine.references.filters import NOT_DUE, Filters
 from softgauge_edge.engine.references.outcomes import Outcome
@@ -343,7 +351,7 @@ class Corrector:
         """A result that may not correct the estimate can still show it to be wrong, until a later one."""
         gap = 0.0
         for result in reversed(self.book):
-            if result.accepted or result.verdict in (*LEARNED, "superseded"):
+            if result.accepted or (result.verdict in LEARNED and not self.sensor.streamed):
                 break
             if result.verdict in ("frozen", "checked", "disputed"):
                 gap = result.gap = self._gap(result)
@@ -415,7 +423,7 @@ class Corrector:
         probes = spec.reference.input.probes if spec.reference else ()
         floor, ceiling = (probes[0].floor, probes[0].ceiling) if len(probes) == 1 else (None, None)
         return not (
-            not np.isfinite(value)
+            not abs(value) < ABSURD
             or (spec.minimum is not None and value < spec.minimum)
             or (spec.maximum is not None and value > spec.maximum)
             or (floor is not None and value <= floor)

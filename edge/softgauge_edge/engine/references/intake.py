@@ -10,6 +10,7 @@ from softgauge_edge.engine.buffers import LONG_AGO, Latch, Previous, Since
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire, numbers
+from softgauge_edge.engine.references.bias_filter import ABSURD
 from softgauge_edge.engine.references.held import HeldResults
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.stillness import Stuck
@@ -59,7 +60,8 @@ class Intake:
     def __call__(self, block: Block, sound: Floats) -> Taken:
         """`sound` is every sensor's estimate, or NaN while its inputs are in doubt."""
         reading = self._readings(block)
-        trusted = np.where(reading.doubtful | (reading.disagreement > 0), np.nan, reading.values)
+        unsound = reading.doubtful | (reading.disagreement > 0) | (np.abs(reading.values) >= ABSURD)
+        trusted = np.where(unsound, np.nan, reading.values)
         last, silent = self._last(trusted)
         before = self._previous(last)
         fresh = (trusted != before) | ~self._on_change

@@ -23,8 +23,10 @@ VERDICTS = {
     "frozen": "ignored, since the correction is frozen",
     "unknown": "not withdrawn, since no result of that time can still be changed",
 }
-HEEDED = ("applied", "amended", "confirmed", "checked", "disputed")
+HEEDED = ("applied", "amended", "confirmed", "checked")
 """The verdicts on the references that stand. No other is in any figure."""
+EFFECTIVE = (*HEEDED, "disputed", "withdrawn")
+"""Those that have changed something."""
 
 
 class Outcome(NamedTuple):
