@@ -1,5 +1,7 @@
 """A sensor's occasional results as they now stand: a view of the journal's rulings."""
 
+from msgspec.structs import replace
+
 from softgauge_edge.engine.references import HEEDED
 from softgauge_edge.journal.entries import Reported, Ruling
 from softgauge_edge.journal.log import Log
@@ -41,7 +43,8 @@ class Results:
         read, last, rulings = self._read.get(lineage, (-1, 0, []))
         if read != version:
             keys = self._log.shelf.find(last, lineage=lineage, kind=Ruling.__name__)[-KEPT:]
-            rulings = [*rulings, *filter(None, map(self._log.shelf.read, keys))][-KEPT:]
+            new = (replace(ruling, match=None) for ruling in map(self._log.shelf.read, keys) if ruling)
+            rulings = [*rulings, *new][-KEPT:]
             self._read[lineage] = version, keys[-1].id if keys else last, rulings
         return standing(rulings, model)
 

@@ -1,6 +1,7 @@
 """Numbered items in an SQLite file, which any thread can read whether or not they are on the disk yet."""
 
 import logging
+import os
 import sqlite3
 import threading
 import zlib
@@ -61,7 +62,7 @@ class Shelf(Generic[Item]):
 
     @property
     def size(self) -> int:
-        return self.path.stat().st_size if self.path.is_file() else 0
+        return self.path.stat().st_size if self._is_there() else 0
 
     @property
     def behind(self) -> int:
@@ -140,9 +141,13 @@ class Shelf(Generic[Item]):
         with self._reading:
             self._disconnect()
 
+    def _is_there(self) -> bool:
+        """False also for a user who may not look, where `Path.exists` would raise."""
+        return os.access(self.path, os.F_OK)
+
     def _query(self, statement: str, *values: object) -> list[Any]:
         with self._reading:
-            if not self._reader and not self.path.exists():
+            if not self._reader and not self._is_there():
                 return []
             try:
                 self._reader = self._reader or self._connect_reader()

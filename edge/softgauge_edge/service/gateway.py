@@ -105,10 +105,14 @@ class Gateway:
                     task.cancel()
             await end([self._refill_task] if self._refill_task else [])
             await self._sources.close()
-            self._save()
         finally:
-            self._sinks.close()
-            self._journal.close()
+            try:
+                # Results may come until the outputs have closed, and each is taken by this loop.
+                await asyncio.to_thread(self._sinks.close)
+                if self._stop.is_set():
+                    self._save()
+            finally:
+                self._journal.close()
         log.info("Stopped.")
 
     async def _tick(self) -> None:

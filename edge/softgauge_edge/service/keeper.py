@@ -1,6 +1,10 @@
 """When the journal goes to the disk ahead of its time, and when checkpoints are taken."""
 
+import math
 from collections.abc import Collection
+from typing import NamedTuple
+
+import msgspec
 
 from softgauge_edge.batch import Batch
 from softgauge_edge.clock import steady
@@ -15,6 +19,8 @@ LONGEST = 6 * 3600.0
 """Seconds between checkpoints."""
 UNRECORDED, SLOW_PERIOD = 60.0, 10.0
 """Seconds between them where no record makes up for the rest, for sensors that learn or are this slow."""
+BYTES_PER_SECOND = 2000
+"""There, a large state is saved less often, to spare flash storage."""
 PER_ROUND, LOOK = 50, 5.0
 """Checkpoints between two ticks, and seconds between rounds while none is due."""
 SETTLING = 8
@@ -24,6 +30,14 @@ PASSING = {
     *("riding_through", "analyser_lost", "aged", "reference_overdue"),
 }
 """Codes that a sensor finds again by itself after a restart."""
+
+
+class _Taken(NamedTuple):
+    """A model's last checkpoint."""
+
+    tick: int | None = None
+    time: float = -math.inf
+    size: int = 0
 
 
 class _Allowance:
@@ -45,8 +59,7 @@ class _Allowance:
 class Keeper:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._saved: dict[tuple[str, str], tuple[int, float]] = {}
-        """The tick of each model's last checkpoint, and when it was taken."""
+        self._saved: dict[tuple[str, str], _Taken] = {}
         self._look_at = 0.0
         self._settling: list[tuple[Group, str, int]] = []
         """Each model with a new doubt, and the tick at which to save it again."""
@@ -57,6 +70,7 @@ class Keeper:
         sensor, journal = group.sensors[name], self._journal
         journal.recorder.flush()
         role = journal.roles.get(sensor.lineage)
+        state = group.engine.snapshot(name, delay_lines=not light)
         if role and sensor.identity in role.runs:
             checkpoint = Checkpoint(
                 lineage=sensor.lineage,
@@ -64,11 +78,11 @@ class Keeper:
                 role=role,
                 skew=journal.timeline.skew,
                 entry=journal.log.last_id,
-                state=group.engine.snapshot(name, delay_lines=not light),
+                state=state,
                 light=light,
             )
             journal.checkpoints.add(checkpoint)
-        self._saved[sensor.key] = group.engine.tick, steady()
+        self._saved[sensor.key] = _Taken(state.tick, steady(), len(msgspec.msgpack.encode(state)))
 
     def watch(self, group: Group, before: Batch | None) -> None:
         """After a tick. A new doubt is written at once, or a kill would take the evidence for it."""
@@ -103,8 +117,8 @@ class Keeper:
             return
         for group in groups:
             for name, sensor in group.sensors.items():
-                tick, taken = self._saved.get(sensor.key, (None, -LONGEST))
-                if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach):
+                tick, taken, size = self._saved.get(sensor.key, _Taken())
+                if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach, size):
                     filled = (
                         tick is not None and group.recorded_since <= tick <= group.engine.tick - sensor.lag
                     )
@@ -118,12 +132,12 @@ def _stands(flag: str) -> bool:
     return bool(flag) and flag.partition(":")[0] not in PASSING
 
 
-def _interval(group: Group, sensor: Deployment, record_reach: float) -> float:
+def _interval(group: Group, sensor: Deployment, record_reach: float, size: int) -> float:
     # A just-in-time model is slow to run.
     ticks = FEWEST_TICKS if sensor.file.spec.library else min(REPLAYED // len(group.sensors), MOST_TICKS)
     usual = min(max(ticks, FEWEST_TICKS, sensor.lag + LOOK) * group.period, LONGEST)
     if record_reach > 2 * usual:
         return usual
     if record_reach or group.period >= SLOW_PERIOD or group.engine.correctors[sensor.name].in_use:
-        return max(record_reach / 2, UNRECORDED)
+        return max(record_reach / 2, UNRECORDED, size / BYTES_PER_SECOND)
     return usual

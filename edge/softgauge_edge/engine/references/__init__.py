@@ -19,7 +19,8 @@ state is a function. So one can be amended, withdrawn or slotted in late, and an
 Time that passes without a reference lets the filter's weights wander. That is the sensor's ageing.
 """
 
-from softgauge_edge.engine.references.corrector import WINDOW_COVERAGE, Corrector, Standing
+from softgauge_edge.engine.references.corrector import Corrector, Standing
+from softgauge_edge.engine.references.matching import WINDOW_COVERAGE
 from softgauge_edge.engine.references.outcomes import EFFECTIVE, HEEDED, VERDICTS, Outcome
 
 __all__ = ["EFFECTIVE", "HEEDED", "VERDICTS", "WINDOW_COVERAGE", "Corrector", "Outcome", "Standing"]

@@ -9,7 +9,6 @@ import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.references.bias_filter import (
-    ABSURD,
     NEVER,
     ROBUST,
     Records,
@@ -19,6 +18,7 @@ from softgauge_edge.engine.references.bias_filter import (
 )
 from softgauge_edge.engine.references.book import LEARNED, Result, accept, learn
 from softgauge_edge.engine.references.filters import NOT_DUE, Filters
+from softgauge_edge.engine.references.matching import OwnPast, is_possible
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.sensor.spec import NORMAL_90
@@ -26,8 +26,6 @@ from softgauge_edge.sensor.spec import NORMAL_90
 AMENDABLE = 100
 """How many of the latest results can be amended, or have an earlier one slotted in before them."""
 CLOCK_TOLERANCE = 300.0
-WINDOW_COVERAGE = 0.7
-"""The share of a composite sample's window that must have estimates."""
 MAX_OFFERS = 1000
 
 _DUE, _PLACE = attrgetter("due"), attrgetter("place")
@@ -63,6 +61,7 @@ class Corrector:
         self.settings, self.state = filters.settings[own], filters.states[own]
         self._tolerable = max(sensor.spec.half_width, sensor.spec.budget.worthless) / NORMAL_90
         """A lesser fault counts as noise on the reference, or a dead minor input would silence them all."""
+        self._past = OwnPast(filters, member, sensor)
         self.waiting: list[Waiting] = []
         self.book: list[Result] = []
         self.reset_at = NEVER
@@ -141,7 +140,7 @@ class Corrector:
 
     def match(self, tick: int) -> Records | None:
         """What the engine saw for a result of this tick."""
-        return self._match(tick) if self._remembers(tick, self.filters.tick - 1) else None
+        return self._past.match(tick) if self._past.remembers(tick, self.filters.tick - 1) else None
 
     def freeze(self, frozen: bool, now: int = NEVER) -> None:
         if frozen == self.frozen:
@@ -160,7 +159,7 @@ class Corrector:
         if not self.base["taken"][0]:
             clear_alarm(self.base)
         if self.sensor.streamed or not any(result.verdict in LEARNED for result in self.book):
-            accept(self.settings, self.state, self._latest_sample())
+            accept(self.settings, self.state, self._past.latest(self.book, self.filters.tick))
             self._absorb(self.filters.tick - 1 if self.sensor.streamed else self.absorbed)
         self._relearn()
         self._refresh()
@@ -251,8 +250,8 @@ class Corrector:
             result.verdict = "withdrawn"
         elif known := next((each for each in same if each.sample is not None), None):
             self._judge(result, known.sample)
-        elif self._remembers(result.tick, last):
-            self._judge(result, self._match(result.tick))
+        elif self._past.remembers(result.tick, last):
+            self._judge(result, self._past.match(result.tick))
         elif not self.sensor.recorded:
             self._judge(result, None)
 
@@ -260,7 +259,7 @@ class Corrector:
         """Why it does not enter the book."""
         if earlier and earlier.value == result.value and len(same) == 1:
             return "duplicate"
-        if result.value is not None and not self._possible(result.value):
+        if result.value is not None and not is_possible(self.sensor.spec, result.value):
             return "invalid"
         if self.frozen and result.user is None and self.schedule.kind == "analyser":
             return "frozen"
@@ -375,60 +374,11 @@ class Corrector:
     def _refresh(self) -> None:
         """Between ticks: the correction as the next tick will have it."""
         if not self.frozen:
-            wanted = forecast(self.settings, self.state, self._latest_sample()).correction[0]
+            wanted = forecast(
+                self.settings, self.state, self._past.latest(self.book, self.filters.tick)
+            ).correction[0]
             limit = self.settings["limit"][0]
             self.filters.corrections[self.member] = np.clip(wanted, -limit, limit)
-
-    def _latest_sample(self) -> Records:
-        past = self.filters.past
-        booked = [result.sample for result in self.book[-1:] if result.sample is not None]
-        seen = np.concatenate([*booked, past.of(self.member)])
-        if (known := np.isfinite(seen["estimate"])).any():
-            return seen[known][-1:]
-        usual = past.blank.reshape(1).copy()
-        usual["tick"], usual["h"][0, 0] = self.filters.tick, 1
-        return usual
-
-    def _remembers(self, tick: int, last: int) -> bool:
-        return bool(tick - self.sensor.reach >= last - self.filters.past.depths[self.member])
-
-    def _match(self, tick: int) -> Records | None:
-        past, window = self.filters.past, self.schedule.window
-        estimated = tick - self.sensor.spec.lead
-        samples = past.at(np.arange(estimated - window, estimated) + 1, self.member)
-        samples = samples.compress(np.isfinite(samples["estimate"]))
-        if len(samples) < WINDOW_COVERAGE * window:
-            return None
-        match = samples[-1:].copy()
-        if window > 1:
-            for field in (
-                "estimate",
-                "noise",
-                "fault",
-                "excursion",
-                "h",
-                "features",
-                "published",
-                "half_width",
-            ):
-                match[field] = samples[field].mean(axis=0, dtype=np.float64)
-        recent = past.at(tick - np.arange(self.schedule.every if self.sensor.streamed else 1), self.member)
-        readings = recent["reading"][np.isfinite(recent["reading"])]
-        match["tick"], match["allowed"] = estimated, recent["allowed"][0]
-        match["reading"] = readings[0] if len(readings) and self.sensor.streamed else np.nan
-        return match
-
-    def _possible(self, value: float) -> bool:
-        spec = self.sensor.spec
-        probes = spec.reference.input.probes if spec.reference else ()
-        floor, ceiling = (probes[0].floor, probes[0].ceiling) if len(probes) == 1 else (None, None)
-        return not (
-            not abs(value) < ABSURD
-            or (spec.minimum is not None and value < spec.minimum)
-            or (spec.maximum is not None and value > spec.maximum)
-            or (floor is not None and value <= floor)
-            or (ceiling is not None and value >= ceiling)
-        )
 
     def _tell_change(self, result: Result, replaced: list[Result]) -> None:
         former = next((each for each in replaced if each.value is not None), None)
