@@ -12,7 +12,7 @@ WORKERS ?= 3
 ARCH ?= aarch64
 GATEWAY_PYTHON ?= 3.11
 
-.PHONY: demo test environment peers lint archive pins
+.PHONY: demo test interop environment peers lint archive pins
 
 demo: .venv-demo/ready
 	.venv-demo/bin/softgauge demo --workbench $(ARGS)
@@ -20,6 +20,10 @@ demo: .venv-demo/ready
 test: | .venv/bin/pip
 	@$(MAKE) --no-print-directory --jobs 2 lint peers
 	.venv/bin/pytest --numprocesses $(WORKERS) --dist loadfile -ra $(ARGS)
+
+interop: .venv/ready peers
+	@scripts/get-interop
+	CI=true .venv/bin/pytest interop -ra $(ARGS)
 
 environment: .venv/ready
 
