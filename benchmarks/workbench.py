@@ -12,8 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import tomli_w
+from click.testing import CliRunner
 
 import softgauge_trainer
+from softgauge_edge.cli import main as edge
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.server import application
 
@@ -45,6 +48,9 @@ def fill(folder: Path) -> None:
         (folder / f"s{n}.toml").write_text('target = "t0"\ndata = [{ path = "month.csv" }]\n')
         if n:
             shutil.copy(folder / "s0.onnx", folder / f"s{n}.onnx")
+    tables = [{"name": f"s{n}", "model": f"s{n}.onnx"} for n in range(SENSORS)]
+    links = {"opcua": {"endpoint": "opc.tcp://127.0.0.1:1"}, "mqtt": {"url": "mqtt://127.0.0.1:1"}}
+    (folder / "gateway.toml").write_text(tomli_w.dumps({"state_dir": "state", "sensors": tables} | links))
 
 
 def main() -> None:
@@ -61,6 +67,10 @@ def main() -> None:
                 seconds.append(time.process_time() - began)
                 assert answer.status_code == 200 and 'class="problem"' not in answer.text, answer.text
             print(f"{address:40}{seconds[0]:8.2f}{seconds[1]:8.2f}")
+        began = time.process_time()
+        described = CliRunner().invoke(edge, ["workbench", "describe", str(Path(name, "gateway.toml"))])
+        assert described.exit_code == 0, described.output
+        print(f"{'On the gateway, describing its sensors':40}{time.process_time() - began:8.2f}")
 
 
 if __name__ == "__main__":

@@ -8,8 +8,10 @@ import pytest
 from click.testing import CliRunner
 
 from softgauge_edge.cli import main
+from softgauge_edge.commands import changing
 from softgauge_edge.sensor.file import file_id
 from softgauge_edge.sensor.verdict import Verdict
+from softgauge_edge.service import orders
 from tests.peers import wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto, Subscriber
@@ -111,3 +113,14 @@ def test_a_sound_candidate_is_promoted_once_it_gives_values(site):
     site.run("try", "y", sound := site.model("sound", {"a": 2.5}))
     wait_for(lambda: site.run("promote", "y").exit_code == 0, "its promotion")
     site.runs(sound)
+
+
+def test_a_service_that_fails_to_start_again_and_again_counts_as_stopped(tmp_path, monkeypatch):
+    gateway = Gateway(tmp_path, "opc.tcp://127.0.0.1:1", "mqtt://127.0.0.1:1", {"y": "first.onnx"}, ["a"])
+    site = Site(gateway, None)
+    site.model("first", {"a": 2.0})
+    attempts = iter([True, False])
+    monkeypatch.setattr(changing, "in_use", lambda folder: next(attempts))
+    monkeypatch.setattr(orders, "PATIENCE", 0.1)
+    tried = site.run("try", "y", site.model("second", {"a": 3.0}))
+    assert tried.exit_code == 0 and "not running" in tried.output and "candidate" in gateway.path.read_text()

@@ -21,6 +21,13 @@ LOOP = [
     Field("ti", "Today's integral time", "None", "Such as 300s.", duration),
     Field("price", "The reagent's price", "Not counted", "Of a tonne or a cubic metre.", number),
     Field("setpoint", "The set point", "As in training", "A value, or a tag.", _number_or_tag),
+    Field(
+        "analyser_lag",
+        "The analyser's lag",
+        "A fifth of its delay",
+        "Its T90 over 2.3, such as 15s.",
+        duration,
+    ),
     Field("input", "The moved input", "The only one"),
     Field("changeover", "Changed over on", "Not yet", "Such as 2026-01-31, to compare before and after."),
 ]

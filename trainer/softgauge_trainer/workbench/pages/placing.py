@@ -10,6 +10,7 @@ from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed
 from softgauge_edge.config import TagMapping
 from softgauge_edge.errors import InputError
+from softgauge_trainer.report.words import listed
 from softgauge_trainer.workbench import mapping
 from softgauge_trainer.workbench.catalogue import Version
 from softgauge_trainer.workbench.documents import append
@@ -92,6 +93,11 @@ def tag_form() -> str:
         offers = gateway().ask(dict[str, Offer], "workbench match", subject.name, *names)
     except InputError as error:
         offers, problem = {}, str(error)
+    if subject.placed and subject.version:
+        # A trial is to leave the running sensor as it is, so what that does without is not filled in unasked.
+        unused = {row.tag.name for row in mapping.tags_of(subject.placed.model)}
+        unused -= {tag.name for tag in subject.model.needed}
+        offers |= {tag: Offer(None, offers[tag].candidates) for tag in unused & offers.keys()}
     return render_template(
         "place_map_form.html",
         gateway=gateway(),
@@ -125,9 +131,10 @@ def place() -> ResponseReturnValue:
     if placed and version:
         table["candidate" if placed.model else "model"] = copy
     sentences = [
-        *_consequences(subject),
+        *_consequences(subject, inventory, chosen),
         *_shared(inventory, twins, chosen, model),
         *mapping.give_registers(document),
+        *_hindrances(inventory, name),
     ]
     if not agreed():
         title = "Change the nodes" if not version else "Try it" if placed and placed.model else "Start it"
@@ -160,17 +167,29 @@ def _chosen(row: mapping.Row, place: int) -> TagMapping | None:
         raise InputError(f"{row.tag.name}: {error}.") from error
 
 
-def _consequences(subject: Subject) -> list[str]:
+def _consequences(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
     name, placed, version, model, _ = subject
-    if not version:
-        return [f"{name} reads other nodes from now on. If an input changes, its correction starts afresh."]
+    verdict = f"Its verdict: {model.verdict.headline}"
     if not (placed and placed.model):
-        told = [f"The gateway starts to publish {model.target} as {name}."]
-    else:
-        told = [f"This version runs beside {name} and is scored. Nothing that is published changes."]
-        if placed.candidate:
-            told.append(f"It takes the place of the candidate {placed.candidate.id}.")
-    return [*told, f"Its verdict: {model.verdict.headline}"]
+        return [f"The gateway starts to publish {model.target} as {name}.", verdict]
+    told, before = [], mapping.in_force(inventory, placed)
+    running = [row.tag.name for row in mapping.tags_of(placed.model)]
+    if moved := [tag for tag in running if chosen[tag] != before.get(tag)]:
+        told.append(
+            f"The running {name} reads {listed(moved)} differently, and its correction may start afresh."
+        )
+    if version:
+        unchanged = "" if moved else " Nothing that is published changes."
+        told += [f"This version runs beside {name} and is scored.{unchanged}", verdict]
+    if version and placed.candidate:
+        told.append(f"It takes the place of the candidate {placed.candidate.id}.")
+    return told
+
+
+def _hindrances(inventory: Inventory, name: str) -> list[str]:
+    """Such as the sample's sensor, on a gateway that has just been installed."""
+    broken = [sensor for sensor in inventory.sensors if sensor.problem and sensor.name != name]
+    return [f"The gateway cannot run until {one.name} is removed or mended. {one.problem}" for one in broken]
 
 
 def _shared(

@@ -37,8 +37,8 @@ function markLost() {
 }
 
 // When the last job that a part shows has ended, the page is loaded again for what the job made.
-async function follow(part) {
-  for (let busy = false; ; ) {
+async function follow(part, busy) {
+  for (;;) {
     const still = part.querySelector("[data-busy]");
     if (busy && !still) return location.reload();
     busy = Boolean(still);
@@ -52,8 +52,9 @@ async function follow(part) {
 // Those that take turns leave the browser its few connections for the next click.
 let turn = Promise.resolve();
 for (const part of document.querySelectorAll("[data-part]")) {
+  const busy = Boolean(part.querySelector("[data-busy]"));
   const loaded = "turn" in part.dataset ? (turn = turn.then(() => load(part))) : load(part);
-  loaded.then(() => follow(part));
+  loaded.then(() => follow(part, busy));
 }
 setInterval(markLost, 1000);
 document.addEventListener("visibilitychange", markLost);
