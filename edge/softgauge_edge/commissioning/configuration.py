@@ -32,6 +32,8 @@ class Configuration:
     def __init__(self, path: Path) -> None:
         self.path, self.config = path, load_config(path)
         self.text = path.read_bytes().decode()
+        if re.search("\r(?!\n)", self.text):
+            raise InputError(f"{path} has lines that end in a bare CR. Save it with LF or CRLF.")
 
     @property
     def digest(self) -> str:
