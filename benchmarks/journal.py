@@ -6,9 +6,9 @@ and started again.
 """
 
 import argparse
-import os
 import tempfile
 import time
+from collections import deque
 from pathlib import Path
 
 import psutil
@@ -25,11 +25,8 @@ SHORT_OF_A_CHECKPOINT = 20
 
 def measure(folder, units, sensors):
     with pytest.MonkeyPatch.context() as patch:
-        fsync, last = os.fsync, []
-        bench = Bench(
-            folder, patch, period=1, on_publish=lambda batch: last.__setitem__(slice(None), [batch])
-        )
-        patch.setattr(os, "fsync", fsync)
+        last = deque(maxlen=1)
+        bench = Bench(folder, patch, period=1, on_publish=last.append, syncing=True)
         patch.setattr(gateway, "HEARTBEAT", 1.0)
         bench.config["tags"] = {}
         for tag, readings in units.readings.items():
@@ -48,6 +45,7 @@ def measure(folder, units, sensors):
         bench.settle()
         bench.run(SHORT_OF_A_CHECKPOINT)
         ticks = max(min(keeper.REPLAYED // len(sensors), keeper.MOST_TICKS), keeper.FEWEST_TICKS)
+        ticks = max(ticks, bench.lookback.sensor(sensors[0].name).lag + round(keeper.LOOK))
         before = process.io_counters().write_bytes
         bench.run(2 * ticks)
         written = (process.io_counters().write_bytes - before) / (2 * ticks)

@@ -67,9 +67,9 @@ class Plant:
 
 
 class Bench:
-    def __init__(self, folder, monkeypatch, period=10, on_publish=None):
+    def __init__(self, folder, monkeypatch, period=10, on_publish=None, syncing=False):
         self.folder, self.path, self.period = folder, folder / "gateway.toml", period
-        self.machine = Machine(monkeypatch, START - period / 2)
+        self.machine = Machine(monkeypatch, START - period / 2, syncing)
         self.values, self.published, self.gateway, self.history = {}, [], None, None
         self.config = {
             "state_dir": "state",

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from softgauge_edge import clock
-from softgauge_edge.journal import journal
+from softgauge_edge.journal import journal, shelf
 from softgauge_edge.journal.shelf import Shelf
 from softgauge_edge.record import recorder
 from softgauge_edge.service import desk
@@ -70,7 +70,7 @@ class Loop(asyncio.SelectorEventLoop):
 
 
 class Machine:
-    def __init__(self, monkeypatch, seconds):
+    def __init__(self, monkeypatch, seconds, syncing):
         self.seconds, self.clock_error = seconds, 0
         """The true time, and how far the machine's clock is ahead of it."""
         self.loop, self.threads, self.lag = None, [], 0.01
@@ -88,7 +88,11 @@ class Machine:
         for module in (journal, recorder, desk):
             monkeypatch.setattr(module, "ThreadPoolExecutor", lambda *_: Thread(self))
         monkeypatch.setattr(desk, "wait", lambda _: self.settle())
-        monkeypatch.setattr(os, "fsync", lambda _: None)
+        if not syncing:
+            monkeypatch.setattr(os, "fsync", lambda _: None)
+            monkeypatch.setattr(
+                shelf, "_SETUP", shelf._SETUP.replace("synchronous = FULL", "synchronous = OFF")
+            )
         self._unless_full(os, "open", OSError(errno.ENOSPC, "No space left on device"), lambda a: a[1] & 3)
         self._unless_full(Shelf, "_insert", sqlite3.OperationalError("database or disk is full"), bool)
 

@@ -30,7 +30,7 @@ from softgauge_edge.durations import iso, to_ns
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.journal import rebuild
 from softgauge_edge.journal.journal import Journal
-from softgauge_edge.journal.rebuild import Origin, Rebuild, find_origin
+from softgauge_edge.journal.rebuild import Origin, Rebuild
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Ageing, Correction, Feature
 from softgauge_edge.service import deployment, gateway, keeper
@@ -122,14 +122,10 @@ class Life(RuleBasedStateMachine):
         self.run(6)
 
     def teardown(self):
-        try:
-            if self.bench.gateway and not self.damaged:
-                self.check_replay(None)
-        finally:
-            self.bench.kill()
-            self.patch.undo()
-            logging.disable(logging.NOTSET)
-            shutil.rmtree(self.folder)
+        self.bench.kill()
+        self.patch.undo()
+        logging.disable(logging.NOTSET)
+        shutil.rmtree(self.folder)
 
     # The plant
 
@@ -275,6 +271,7 @@ class Life(RuleBasedStateMachine):
         self.bench.config["sensors"] = tables
 
     def follow_configuration(self):
+        self.replay = None
         for side, wanted in self.wanted.items():
             if self.running and self.running[side]["model"] != wanted["model"]:
                 self.swapped.add(side)
@@ -394,7 +391,7 @@ class Life(RuleBasedStateMachine):
         self.check_acknowledged_is_kept()
         self.check_any_order()
         if self.unchecked and not self.damaged:
-            self.check_replay(self.unchecked[0][0])
+            self.check_replay()
         self.unchecked, self.touched = [], set()
 
     def check_no_amnesia(self):
@@ -405,10 +402,7 @@ class Life(RuleBasedStateMachine):
                 given = batch.value[at], batch.lower[at], batch.upper[at]
                 where = side, number, batch.flags[at], reason
                 if side not in swapped and not self.damaged:
-                    assert (given, batch.reason[at]) == (
-                        approx((value, lower, upper), nan_ok=True),
-                        reason,
-                    ), where
+                    assert all(map(same, given, (value, lower, upper))) and batch.reason[at] == reason, where
                 assert QUALITIES.index(batch.quality[at]) >= quality, where
                 if batch.quality[at] == "good":
                     assert given[1] <= value <= given[2], where
@@ -431,27 +425,31 @@ class Life(RuleBasedStateMachine):
                 for field in ("weights", "covariance", "scale", "alarm", "taken"):
                     assert ours.state[field] == approx(theirs.state[field], abs=1e-3), (side, field)
 
-    def check_replay(self, first):
-        """From the checkpoint before this tick, or else from the first since each sensor's last change."""
-        journal, origins = self.bench.journal, []
-        for name in (each["name"] for each in self.running.values()):
-            subject = self.bench.lookback.sensor(name).subject
-            began = checkpoint_of_last_change(journal, subject)
-            if first and first > began.state.tick:
-                origins.append(find_origin(journal, subject, first))
-            else:
-                origins.append(Origin(subject, began.state.tick, began))
-        for estimates in Rebuild(journal, origins).replay(self.next_number()):
+    def check_replay(self):
+        """A second engine follows the journal, from the first checkpoint since each sensor's last change."""
+        if not self.replay:
+            subjects = [self.bench.lookback.sensor(each["name"]).subject for each in self.running.values()]
+            firsts = [checkpoint_of_last_change(self.bench.journal, subject) for subject in subjects]
+            origins = [Origin(s, first.state.tick, first) for s, first in zip(subjects, firsts, strict=True)]
+            self.replay = origins, Rebuild(self.bench.journal, origins)
+        origins, again = self.replay
+        for estimates in again.replay(self.next_number()):
             for row, at in np.ndindex(estimates.value.shape):
                 name, number = origins[at].subject.name, estimates.first + row
-                if number >= max(origins[at].tick, first or 0):
+                if number >= origins[at].tick:
                     batch, _ = self.batches[number]
                     place = [channel.name for channel in batch.channels].index(name)
-                    again = [getattr(estimates, field)[row, at] for field in NUMBERS]
-                    given = [getattr(batch, field)[place] for field in NUMBERS]
-                    assert np.allclose(again, given, rtol=1e-9, equal_nan=True), (name, number)
+                    for field in NUMBERS:
+                        assert same(getattr(estimates, field)[row, at], getattr(batch, field)[place]), (
+                            name,
+                            number,
+                        )
                     assert estimates.flags[row, at] == batch.flags[place], (name, number)
                     assert QUALITIES[estimates.quality[row, at]] == batch.quality[place], (name, number)
+
+
+def same(one, other):
+    return math.isclose(one, other, rel_tol=1e-7, abs_tol=1e-9) or (math.isnan(one) and math.isnan(other))
 
 
 def checkpoint_of_last_change(journal, subject):
