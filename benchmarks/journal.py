@@ -8,7 +8,6 @@ and started again.
 import argparse
 import tempfile
 import time
-from collections import deque
 from pathlib import Path
 
 import psutil
@@ -19,14 +18,13 @@ from softgauge_edge.service import gateway, keeper
 from tests.life.bench import Bench
 from tests.peers.opcua import node
 
-SHORT_OF_A_CHECKPOINT = 20
-"""Ticks."""
+ROUND = 30
+"""Ticks in which a round of checkpoints is over."""
 
 
 def measure(folder, units, sensors):
     with pytest.MonkeyPatch.context() as patch:
-        last = deque(maxlen=1)
-        bench = Bench(folder, patch, period=1, on_publish=last.append, syncing=True)
+        bench = Bench(folder, patch, period=1, on_publish=id, syncing=True)
         patch.setattr(gateway, "HEARTBEAT", 1.0)
         bench.config["tags"] = {}
         for tag, readings in units.readings.items():
@@ -43,19 +41,18 @@ def measure(folder, units, sensors):
         process = psutil.Process()
         bench.start(**tables)
         bench.settle()
-        bench.run(SHORT_OF_A_CHECKPOINT)
-        ticks = max(min(keeper.REPLAYED // len(sensors), keeper.MOST_TICKS), keeper.FEWEST_TICKS)
-        ticks = max(ticks, bench.lookback.sensor(sensors[0].name).lag + round(keeper.LOOK))
+        bench.run(ROUND)
+        ticks = keeper.usual_ticks(bench.lookback.sensor(sensors[0].name), len(sensors))
         before = process.io_counters().write_bytes
         bench.run(2 * ticks)
         written = (process.io_counters().write_bytes - before) / (2 * ticks)
-        bench.run(ticks - 2 * SHORT_OF_A_CHECKPOINT)
+        bench.run(ticks - ROUND - 1)
         bench.kill()
         began = time.process_time()
         bench.start()
         bench.run(1)
-        seconds, good = time.process_time() - began, last[0].quality.count("good")
-        print(f"| {len(sensors)} | {written * 86400 / 1e6:.0f} | {seconds:.1f} | {good} |", flush=True)
+        seconds = time.process_time() - began
+        print(f"| {len(sensors)} | {written * 86400 / 1e6:.0f} | {seconds:.1f} |", flush=True)
         bench.kill()
 
 
@@ -64,7 +61,7 @@ def main():
     parser.add_argument("--sensors", type=int, default=200)
     with tempfile.TemporaryDirectory() as temporary:
         units = write_units(Path(temporary), parser.parse_args().sensors)
-        print("| Sensors | MB written a day | CPU seconds to the first estimates | Good |\n|---|---|---|---|")
+        print("| Sensors | MB written a day | CPU seconds to the first estimates |\n|---|---|---|")
         for count in (1, len(units.sensors)):
             (folder := Path(temporary) / str(count)).mkdir()
             measure(folder, units, units.sensors[:count])

@@ -43,7 +43,7 @@ class _Taken(NamedTuple):
 class _Allowance:
     """A token bucket, so that a flickering fault cannot wear the disk out."""
 
-    BURST, SECONDS_EACH = 50, 120.0
+    BURST, SECONDS_EACH = 50, 300.0
 
     def __init__(self) -> None:
         self._full_at = 0.0
@@ -120,7 +120,7 @@ class Keeper:
                 tick, taken, size = self._saved.get(sensor.key, _Taken())
                 if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach, size):
                     filled = (
-                        tick is not None and group.recorded_since <= tick <= group.engine.tick - sensor.lag
+                        tick is not None and max(tick, group.recorded_since) + sensor.lag <= group.engine.tick
                     )
                     self.save(group, name, light=filled and record_reach > 4 * (now - taken))
                     if not (left := left - 1):
@@ -128,14 +128,19 @@ class Keeper:
         self._look_at = now + LOOK
 
 
+def usual_ticks(sensor: Deployment, among: int) -> int:
+    """Between its checkpoints. They are far enough apart for the ticks between them to fill its lags."""
+    # A just-in-time model is slow to run.
+    ticks = FEWEST_TICKS if sensor.file.spec.library else min(REPLAYED // among, MOST_TICKS)
+    return max(ticks, FEWEST_TICKS, round(1.1 * sensor.lag))
+
+
 def _stands(flag: str) -> bool:
     return bool(flag) and flag.partition(":")[0] not in PASSING
 
 
 def _interval(group: Group, sensor: Deployment, record_reach: float, size: int) -> float:
-    # A just-in-time model is slow to run.
-    ticks = FEWEST_TICKS if sensor.file.spec.library else min(REPLAYED // len(group.sensors), MOST_TICKS)
-    usual = min(max(ticks, FEWEST_TICKS, sensor.lag + LOOK) * group.period, LONGEST)
+    usual = min(usual_ticks(sensor, len(group.sensors)) * group.period, LONGEST)
     if record_reach > 2 * usual:
         return usual
     if record_reach or group.period >= SLOW_PERIOD or group.engine.correctors[sensor.name].in_use:
