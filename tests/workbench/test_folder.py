@@ -5,10 +5,14 @@ import tomllib
 
 import pytest
 
+from softgauge_edge.sensor.file import file_id
+from softgauge_edge.sensor.verdict import Check, Verdict
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.conditions import Condition
 from softgauge_trainer.workbench.documents import digest
 from softgauge_trainer.workbench.server import application
+from tests.docs.manual import CHECKOUT
+from tests.sensors import linear_sensor
 
 HOME = "http://127.0.0.1:8123"
 EXPORT = b"time,A load,A NOx,B load,B NOx,Purge\n" + b"".join(
@@ -126,3 +130,31 @@ def test_a_reading_and_an_omission_reach_the_recipes_of_that_file_and_can_be_tak
     assert browser.get("/data/trends?file=dcs.csv").text.count("Put it back") == 1
     browser.post("/data/restore?file=dcs.csv", stretch)
     assert not any(tomllib.loads(own.read_text()).get("omit") for own in folder.glob("*.toml"))
+
+
+def test_a_stretch_that_the_verdict_doubts_is_omitted_by_a_button(folder):
+    lines = '[[omit]]\nfrom = "2026-01-05 00:05"\nto = "2026-01-05 00:09"'
+    verdict = Verdict("caution", "Passes.", checks=(Check("caution", "It differs then.", lines=lines),))
+    linear_sensor(folder / "nox-A.onnx", {"A load": 2.0}, verdict=verdict)
+    browser = Browser(folder)
+    assert "omit it" in browser.get("/sensors/result?sensor=nox-A").text
+    browser.post("/sensors/omit?sensor=nox-A", {"finding": "It differs then."})
+    assert tomllib.loads((folder / "nox-A.toml").read_text()) == tomllib.loads(RECIPE) | tomllib.loads(lines)
+    assert "omit it" not in browser.get("/sensors/result?sensor=nox-A").text
+
+
+def test_a_fresh_gateway_on_this_computer_takes_its_first_sensor_in_place_of_the_samples(folder):
+    sample = (CHECKOUT / "deploy/gateway.toml").read_text().replace("/var/lib/softgauge", "state")
+    (folder / "gateway.toml").write_text(sample)
+    model = file_id(linear_sensor(folder / "nox-A.onnx", {"A load": 2.0}).read_bytes())
+    browser = Browser(folder)
+    browser.post("/gateways", {"where": "here", "name": "g", "local_config": "gateway.toml"})
+    mapped = {"was": digest(sample), "id": model, "node.0": "ns=2;s=Load", "source.0": "opcua"}
+    address = "/gateways/map?gateway=g&sensor=nox-A&name="
+    assert "cannot run until nox is removed" in browser.post(f"{address}other", mapped).json["ask"]
+    assert (folder / "gateway.toml").read_text() == sample
+    assert "not running" in browser.post(f"{address}nox", mapped | {"agreed": "yes"}).json["said"]
+    text = (folder / "gateway.toml").read_text()
+    [sensor] = tomllib.loads(text)["sensors"]
+    assert sensor == {"name": "nox", "model": f"models/nox-{model}.onnx", "tags": {"A load": "ns=2;s=Load"}}
+    assert text.count("#") == sample.count("#")
