@@ -27,6 +27,7 @@ INPUTS = [f"x{number}" for number in range(8)]
 WARM_UP = MEDIAN + LAGS - 2
 """Ticks before the first whole row of features."""
 LEVEL, SWING = 100.0, 5.0
+STRETCHES = 40
 ROWS, NOISE = 1100, 0.2
 C, WIDTH, EPSILON = 1.0, 5.0, 0.02
 
@@ -78,7 +79,9 @@ class Sensor:
 def write_sensors(folder: Path, count: int, for_script: int) -> list[Sensor]:
     """The first `for_script` of them are also written for the baseline."""
     random = np.random.default_rng(0)
-    readings = signals(np.arange(len(INPUTS)), np.arange(20_000.0))
+    # The history has tags of every speed, so that no sensor finds its own too slow or too quick.
+    groups = np.arange(STRETCHES * len(INPUTS)).reshape(STRETCHES, -1)
+    readings = np.concatenate([signals(tags, np.arange(20_000 / STRETCHES)) for tags in groups])
     target = _target(readings, random)
     spec = softgauge_trainer.train(
         pl.DataFrame({**dict(zip(INPUTS, readings.T, strict=True)), "y": target}),

@@ -113,3 +113,40 @@ def test_predict_thins_a_dense_target_unless_told_not_to_and_leaves_sparse_resul
     new.write_csv(tmp_path / "new.csv")
     said = command("predict", tmp_path / "y.onnx", tmp_path / "new.csv", "-o", tmp_path / "out.csv")
     assert "590 values of y were left out" in said
+
+
+def test_a_tag_that_is_no_input_witnesses_a_creep_but_a_copy_of_the_input_does_not(tmp_path):
+    def export(rows, seed, start=0):
+        table, noise = plant(rows, seed, start), np.random.default_rng(seed + 9).normal(0, 0.1, rows)
+        return table.with_columns(steam=3 * pl.col("a") + noise, a_in_kg=(1000 * pl.col("a")).round())
+
+    sensor, new = softgauge.train(export(2000, 0), "y", **CHEAP), export(600, 1, 2000)
+    assert [witness.name for witness in sensor.spec.witnesses] == ["steam"]
+    creeping = new.with_columns(pl.col("a") + pl.int_range(600) / 600)
+    assert (
+        set(sensor.predict(new)["quality"]) == set(sensor.predict(new.drop("steam"))["quality"]) == {"good"}
+    )
+    assert set(sensor.predict(creeping)["reason"][200:]) == {"outside_envelope:a"}
+    sensor.report.save(tmp_path / "report.html")
+    assert "No tag can vouch for b and minor" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_lost_input_matters_only_where_it_acts():
+    table = plant(3000, 0).with_columns(
+        y=pl.col("y") + 4 * (pl.col("minor") - 50) * (49 - pl.col("a")).clip(0)
+    )
+    sensor = softgauge.train(
+        table[:2400], "y", **CHEAP | {"model": {"kind": "svr", "C": 30, "width": 3, "epsilon": 0.02}}
+    )
+    estimates = sensor.predict(after(table[2400:], 1, minor=pl.lit(None)))[100:]
+    level = table["a"][2500:]
+    assert set(estimates["quality"].filter(level < 48.3)) == {"uncertain"}
+    assert (estimates["quality"].filter(level > 49.7) == "good").mean() > 0.9
+
+
+def test_a_drift_that_ran_through_the_history_is_taken_to_go_on():
+    drifting = plant(2000, 0).with_columns(pl.col("y") + pl.int_range(2000) / 1000)
+    sensor = softgauge.train(drifting, "y", tolerance=4, **CHEAP)
+    soon, late = (sensor.predict(plant(5, 1, 2000 + ticks)) for ticks in (0, 20_000))
+    assert (set(soon["quality"]), set(late["reason"])) == ({"good"}, {"aged"})
+    assert half_width(late)[0] > 20

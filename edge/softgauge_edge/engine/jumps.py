@@ -106,28 +106,24 @@ class Jumps:
         self, values: Floats, moves: Floats, jumped: Bools, settled: Bools, heard: Bools, said: Testimony
     ) -> Floats:
         """The sum of the jumps at each tick. Between two moves it can only shrink."""
-        offsets = np.zeros(values.shape)
-        for channel in np.flatnonzero(jumped.any(axis=0) | (self._offset != 0)).tolist():
-            offset, starts = self._offset[channel], np.flatnonzero(moves[:, channel]).tolist()
-            for start, stop in pairwise(sorted({0, *starts, len(values)})):
-                offset = self._moved(offset, moves[start, channel], jumped[start, channel], channel)
-                if not offset:
-                    continue
-                cells = slice(start, stop), channel
-                room = (
-                    values[cells] - self._low[channel] if offset > 0 else self._high[channel] - values[cells]
-                )
-                size = np.minimum.accumulate(np.fmin(np.where(settled[cells], room, np.nan), abs(offset)))
-                shrunk = np.copysign(size, offset)
-                refuted = heard[cells] & rules_out(said.residual[cells], said.limit[cells], shrunk)
-                over = refuted | (size < LARGE * self._limits.first[channel])
-                offsets[cells] = np.where(np.logical_or.accumulate(over), 0, shrunk)
-                offset = offsets[stop - 1, channel]
-            self._offset[channel] = offset
+        offsets, open_ = np.zeros(values.shape), np.flatnonzero(jumped.any(axis=0) | (self._offset != 0))
+        offset, limits = self._offset[open_], self._limits.first[open_]
+        starts = np.flatnonzero(moves[:, open_].any(axis=1)).tolist()
+        for start, stop in pairwise(sorted({0, *starts, len(values)})):
+            offset = _moved(offset, moves[start, open_], jumped[start, open_], limits)
+            cells = slice(start, stop), open_
+            # The true value is the reading less the offset, and lies within the range.
+            room = np.where(offset > 0, values[cells] - self._low[open_], self._high[open_] - values[cells])
+            size = np.minimum.accumulate(np.fmin(np.where(settled[cells], room, np.nan), np.abs(offset)))
+            shrunk = np.copysign(size, offset)
+            refuted = heard[cells] & rules_out(said.residual[cells], said.limit[cells], shrunk)
+            offsets[cells] = np.where(np.logical_or.accumulate(refuted | (size < LARGE * limits)), 0, shrunk)
+            offset = offsets[stop - 1, open_]
+        self._offset[open_] = offset
         return offsets
 
-    def _moved(self, offset: float, move: float, jumped: bool, channel: int) -> float:
-        left = abs(offset + move)
-        if left < BACK * abs(offset) or (jumped and offset and left < self._limits.first[channel]):
-            return 0.0
-        return offset + move if jumped else offset
+
+def _moved(offset: Floats, move: Floats, jumped: Bools, limits: Floats) -> Floats:
+    left = np.abs(offset + move)
+    back = (left < BACK * np.abs(offset)) | (jumped & (offset != 0) & (left < limits))
+    return np.where(back, 0, offset + move * jumped)

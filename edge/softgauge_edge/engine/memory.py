@@ -29,9 +29,9 @@ class SavedCells(Struct, array_like=True):
     subjects: dict[str, list[str]]
 
 
-def _runs(starts: Ints, sizes: Ints) -> Ints:
+def ranges(starts: Ints, sizes: Ints) -> Ints:
     """
-    >>> _runs(np.array([7, 0]), np.array([2, 3]))
+    >>> ranges(np.array([7, 0]), np.array([2, 3]))
     array([7, 8, 0, 1, 2])
     """
     return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
@@ -62,10 +62,10 @@ class _Kept:
         """The cells of each sensor in turn."""
         owners, starts, sizes = self._by_owner
         first, last = owners.searchsorted(sensors), owners.searchsorted(sensors, "right")
-        mine = slice(first, last) if isinstance(sensors, int) else _runs(first, last - first)
+        mine = slice(first, last) if isinstance(sensors, int) else ranges(first, last - first)
         if self._one_cell_each:
             return starts[mine]
-        return _runs(starts[mine], sizes[mine])
+        return ranges(starts[mine], sizes[mine])
 
 
 class Memory:

@@ -4,6 +4,7 @@ The doubt first passes through the input's own lags and filters, so it counts fo
 does. None of this runs while nothing is in doubt.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from softgauge_edge.engine.buffers import LONG_AGO, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.doubts import Finding, Findings
 from softgauge_edge.engine.filters import Dynamics, clip_limits
-from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.memory import Memory, indices, ranges
 from softgauge_edge.engine.quality import CODES
 from softgauge_edge.sensor.inference import Model
 
@@ -23,7 +24,11 @@ GONE_AFTER_TAUS = 30
 NOTICEABLE = 0.03
 """Of the model's half-width, or of a fault whose effect is unknown. What lingers below this is dropped."""
 FAINT = 0.003
-"""Of a doubt. The model is not run for less."""
+"""Of a doubt. Less than this counts as gone from a feature."""
+_ESTIMATES = ("value", "fallback")
+
+Cells = tuple[Ints, Ints]
+"""Rows, and the channels that are in doubt at them."""
 
 
 class Passed(NamedTuple):
@@ -69,7 +74,8 @@ class _Line:
     """Doubts on their way through the lags and filters. It does no work while they are empty."""
 
     def __init__(self, memory: Memory, name: str, channels: Channels) -> None:
-        self._medians, tapped = channels.medians, indices([at for at, _, _ in channels.features])
+        self._medians = channels.medians
+        self._tapped = tapped = indices([at for at, _, _ in channels.features])
         self._dynamics = Dynamics(memory, channels.owners, channels.features, f"{name} ")
         self._reach = channels.medians.copy()
         reaches = indices([lag + GONE_AFTER_TAUS * tau for _, lag, tau in channels.features])
@@ -91,7 +97,8 @@ class _Line:
         self._size[:], self._code[:] = size[-1], codes[-1]
         # A median filter may give out a doubtful reading until its window has passed.
         shifts = self._dynamics(np.where(since < np.minimum(self._medians, age + 1), size, 0), age)
-        return Passed(shifts, size, codes)
+        shifts *= shifts > FAINT * size.take(self._tapped, axis=1)
+        return Passed(shifts, size, codes) if findings or np.count_nonzero(shifts) else None
 
 
 class Weighing:
@@ -100,6 +107,9 @@ class Weighing:
         self._faults, self._excursions = (_Line(memory, name, channels) for name in ("fault", "excursion"))
         self._since_calm = Since(memory, "calm", np.arange(len(channels.specs)))
         self._behind = behind = indices([at for at, _, _ in channels.features])
+        self._first_features = indices([span.start for span in channels.spans])
+        self._widths = indices([span.stop - span.start for span in channels.spans])
+        self._counts = np.maximum(np.bincount(behind, minlength=len(inputs)), 1)
         self._order = np.argsort(behind, kind="stable")
         self._tapped, self._starts = np.unique(behind[self._order], return_index=True)
         self._low, self._high = clip_limits(inputs)[:, behind]
@@ -155,45 +165,52 @@ class Weighing:
         self, passed: Passed, features: Floats, riding: Bools, bad: Bools, swinging: bool
     ) -> Lingering:
         channels, shift = self._channels, np.zeros(passed.size.shape)
-        shift[:, self._tapped] = np.maximum.reduceat(passed.shifts[:, self._order], self._starts, axis=1)
-        doubt = np.minimum(self._least_gains * shift, self._most_unknown)
-        open_ = (shift > FAINT * passed.size) & ~channels.unknown & ~bad[:, channels.owners]
-        for owner in np.unique(channels.owners[open_.any(axis=0)]).tolist():
-            rows, doubted = (open_ & (channels.owners == owner)).nonzero()
-            effects = self._effects(owner, rows, doubted, features, passed.shifts, riding, swinging)
-            doubt[rows, doubted] = np.fmax(doubt[rows, doubted], effects)
+        shift[:, self._tapped] = np.add.reduceat(passed.shifts[:, self._order], self._starts, axis=1)
+        doubt = np.minimum(self._least_gains * shift / self._counts, self._most_unknown)
+        open_ = (shift > 0) & ~channels.unknown & ~bad[:, channels.owners]
+        if np.count_nonzero(open_):
+            rows, doubted = open_.nonzero()
+            by_owner = np.argsort(channels.owners[doubted], kind="stable")
+            cells = rows[by_owner], doubted[by_owner]
+            points = self._points(cells, features, passed.shifts, swinging)
+            doubt[cells] = np.fmax(doubt[cells], self._effects(cells, points, riding))
         doubt[doubt <= self._floor] = 0
         return Lingering(doubt, passed.codes, channels.unknown & (shift > NOTICEABLE * passed.size))
 
-    def _effects(
-        self,
-        owner: int,
-        rows: Ints,
-        doubted: Ints,
-        features: Floats,
-        shifts: Floats,
-        riding: Bools,
-        swinging: bool,
-    ) -> Floats:
-        """The most that the estimate moves, at each of `rows`, with that one of `doubted` at an end.
+    def _points(self, cells: Cells, features: Floats, shifts: Floats, swinging: bool) -> Floats:
+        """Each cell's features, end to end: a row as they are, and a row for each end of its doubt.
 
         A `swinging` input may also have taken another course, which moves its early and late features apart.
         """
-        span = self._channels.spans[owner]
-        shift = shifts[rows, span] * (self._behind[span] == doubted[:, None])
+        owners = self._channels.owners[cells[1]]
+        columns = ranges(self._first_features[owners], self._widths[owners])
+        rows, doubted = (each.repeat(self._widths[owners]) for each in cells)
+        shift = shifts[rows, columns] * (self._behind[columns] == doubted)
         moves = [0 * shift, shift, -shift]
         if swinging:
-            moves.append(self._swings[span].clip(-shift, shift))
-        points = (features[rows, None, span] + np.stack(moves, axis=1)).clip(
-            self._low[span], self._high[span]
-        )
-        try:
-            outputs = self._models[owner].untaught(points.reshape(-1, shift.shape[1]))
-        except Exception:  # ONNX Runtime's errors share no narrower base.
-            return self._most_unknown[doubted]
-        own = outputs["value"].reshape(-1, len(moves))
-        values = np.where(riding[rows, owner, None], outputs.get("fallback", own).reshape(own.shape), own)
-        return np.abs(values[:, 1:] - values[:, :1]).max(axis=1)
+            moves.append(self._swings[columns].clip(-shift, shift))
+        return (features[rows, columns] + np.array(moves)).clip(self._low[columns], self._high[columns])
+
+    def _effects(self, cells: Cells, points: Floats, riding: Bools) -> Floats:
+        """For each cell, the most that the estimate moves. Each sensor's model is run once for all of its."""
+        owners = self._channels.owners[cells[1]]
+        estimates = np.full((len(owners), len(points)), np.nan)
+        fallbacks = estimates.copy()
+        first = column = 0
+        for owner, count in Counter(owners.tolist()).items():
+            mine, stop = slice(first, first + count), column + count * self._widths[owner]
+            # In the order of time, so that later ticks do not change how an earlier one is rounded.
+            table = points[:, column:stop].reshape(len(points), count, -1).swapaxes(0, 1)
+            first, column = mine.stop, stop
+            try:
+                outputs = self._models[owner].untaught(table.reshape(count * len(points), -1), _ESTIMATES)
+            except Exception:  # ONNX Runtime's errors share no narrower base.
+                continue
+            estimates[mine].flat[:] = outputs["value"]
+            fallbacks[mine].flat[:] = outputs.get("fallback", outputs["value"])
+        used = np.where(riding[cells[0], owners, None], fallbacks, estimates)
+        effects = np.abs(used[:, 1:] - used[:, :1]).max(axis=1)
+        return np.where(np.isfinite(effects), effects, self._most_unknown[cells[1]])
 
     def _share_blame(self, excursions: Lingering) -> None:
         """Inputs that contradict each other have one fault between them, so together they add the largest."""

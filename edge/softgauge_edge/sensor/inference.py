@@ -1,6 +1,6 @@
 """Running a sensor's graph in ONNX Runtime."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -67,11 +67,12 @@ class Model:
         """The model as it is in the file, whatever a just-in-time library has learned since."""
         return Model(self.session, self._spec) if self.jit else self
 
-    def __call__(self, features: Floats) -> dict[str, Floats]:
+    def __call__(self, features: Floats, only: Collection[str] | None = None) -> dict[str, Floats]:
         if self.jit:
             return self.jit.outputs(features)
+        names = self._outputs if only is None else [name for name in self._outputs if name in only]
         if len(features) > BATCH:
-            parts = [self(features[start : start + BATCH]) for start in range(0, len(features), BATCH)]
-            return {name: np.concatenate([part[name] for part in parts]) for name in self._outputs}
-        results = self.session.run(self._outputs, {"features": np.ascontiguousarray(features)})
-        return dict(zip(self._outputs, results, strict=True))
+            parts = [self(features[start : start + BATCH], only) for start in range(0, len(features), BATCH)]
+            return {name: np.concatenate([part[name] for part in parts]) for name in names}
+        results = self.session.run(names, {"features": np.ascontiguousarray(features)})
+        return dict(zip(names, results, strict=True))

@@ -27,7 +27,8 @@ from softgauge_trainer.preparation.timing import Timing
 MOST_REFERENCES = 1200
 MOST_JUDGED = 3000
 TRIALS, ROUNDS = 40, 4
-LIKELIHOOD = 0.5
+LIKELIHOOD = {"analyser": 0.5, "laboratory": 0.0}
+"""Its weight beside the error. A laboratory's results are too few to size the filter's variance by."""
 LIMIT_SPREADS = 4.0
 DRIFT_ERRORS = {True: 4.0, False: 10.0}
 """By whether an instrument gives the references. It can go wrong for good, where results that keep saying
@@ -176,7 +177,7 @@ def tune_correction(
         left, sizes, _ = rehearsal.run(trials)
         # The likelihood too, so that the filter's own variance is the size of what it leaves.
         unlikely = np.mean(np.log(sizes**2) + np.minimum((left / sizes) ** 2, ROBUST**2), axis=1)
-        misfit = np.log(np.mean(left**2, axis=1) + 1e-300) + LIKELIHOOD * unlikely
+        misfit = np.log(np.mean(left**2, axis=1) + 1e-300) + LIKELIHOOD[kind] * unlikely
         cost = rehearsal.evidence * misfit + (((logs - USUAL) / DOUBT) ** 2).sum(axis=1)
         best = logs[np.argsort(cost)[: TRIALS // 5]]
         centre, spread = best.mean(axis=0), (best.std(axis=0) + spread) / 2

@@ -17,8 +17,9 @@ from softgauge_trainer.training.regressors import FAST_MOVE, LEVEL, SLOW_MOVE, T
 STRETCHES = 4
 FEWEST_ROWS = 200
 MOST_PARTS, SHORTLIST = 5, 6
-GAIN, MOST_GAIN = 0.01, 0.15
-"""In the mean log likelihood: what a part must bring, and the most that one stretch counts for."""
+MOVE_GAIN, LEVEL_GAIN, MOST_GAIN = 0.003, 0.025, 0.15
+"""In the mean log likelihood: what a part must bring, and the most that one stretch counts for. Transients
+are brief and many, while an end of a range may be one episode, in which the model erred anyway."""
 REWEIGHTINGS = 3
 LEAST_CONSTANT = 0.2
 """Of the mean square, so that no operating point is taken to be perfect."""
@@ -35,6 +36,10 @@ class _Part:
     column: int
     start: float
     whole: float
+
+    @property
+    def price(self) -> float:
+        return LEVEL_GAIN if self.column == LEVEL else MOVE_GAIN
 
     def shares(self, table: Table) -> Floats:
         share = (table.columns[:, self.tag, self.column] - self.start) / (self.whole - self.start)
@@ -67,9 +72,10 @@ def learn_difficulties(table: Table, errors: Floats, known: Floats) -> tuple[tup
             at: _likelihood(shares[[*chosen, at]], squares, known) for at in np.argsort(-promise)[:SHORTLIST]
         }
         gains = {at: np.clip(each - best, -MOST_GAIN, MOST_GAIN) for at, each in tried.items()}
-        added = max(gains, key=lambda at: gains[at].mean())
-        if gains[added].mean() < GAIN or np.median(gains[added]) <= 0:
+        worthy = [at for at in gains if gains[at].mean() > parts[at].price and np.median(gains[at]) > 0]
+        if not worthy:
             break
+        added = max(worthy, key=lambda at: gains[at].mean())
         best = tried[added]
         chosen.append(added)
     variances = _fit(shares[chosen], squares, known)[1:] * unit

@@ -24,6 +24,8 @@ FEWEST_SPANS = 40
 """Of a scale's level, which the history must cover for its least to mean anything."""
 HALVINGS = 8
 STRETCHES = 5
+QUIETEST = 0.25
+"""The least share of the quietest stretch's floor that is kept."""
 LEAP_MARGIN = 1.25
 
 
@@ -128,7 +130,7 @@ def _scales(values: Floats) -> tuple[Scale, ...]:
 def _floor(values: Floats, lag: int) -> float:
     """The further the quietest stretch is from the usual one, the quieter the next may be."""
     floors = [_least_movement(part**2, lag) for part in np.array_split(_steps(values, lag), STRETCHES)]
-    return min(floors) and min(floors) ** 2 / float(np.median(floors))
+    return min(floors) and min(floors) * max(min(floors) / float(np.median(floors)), QUIETEST)
 
 
 def _least_movement(squares: Floats, lag: int) -> float:
