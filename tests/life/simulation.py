@@ -96,8 +96,7 @@ class Life(RuleBasedStateMachine):
         # Short spans, so that a short life meets checkpoints and warm starts.
         self.patch.setattr(keeper, "FEWEST_TICKS", 9)
         self.patch.setattr(keeper, "MOST_TICKS", 9)
-        self.patch.setattr(rebuild, "FREQUENT_TICKS", 10)
-        self.patch.setattr(rebuild, "FREQUENT_REFERENCES", 10)
+        self.patch.setattr(rebuild, "LONGEST_WARM_UP", 40)
         self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
         self.patch.setattr(deployment, "load_sensor", lambda path: opened(path.read_bytes()))
         logging.disable(logging.WARNING)
