@@ -105,9 +105,9 @@ def test_before_and_after_are_compared_at_matched_loads():
 
 def test_the_margins_of_a_pure_delay_are_the_textbooks():
     gain = Gain(input="u", value=2, lower=2, upper=2.5, features=(Feature(input="u", lag=20),), weights=(2,))
-    found = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, np.inf), on_sensor=False)
+    found = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, np.inf))
     assert found.gain == pytest.approx(4, rel=0.01) and found.sensitivity == pytest.approx(4 / 3, rel=0.01)
-    assert margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1), False).sensitivity == np.inf
+    assert margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1)).sensitivity == np.inf
 
 
 @pytest.mark.parametrize(

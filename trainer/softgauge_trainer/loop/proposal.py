@@ -13,7 +13,7 @@ from softgauge_trainer.loop.controller import PI, ControllerFit
 from softgauge_trainer.loop.outcome import Limit, Outcome
 from softgauge_trainer.loop.recorded import Recorded
 from softgauge_trainer.loop.simulation import Plant, play
-from softgauge_trainer.loop.tuning import margins, tune
+from softgauge_trainer.loop.tuning import correction, margins, tune
 from softgauge_trainer.report.words import number
 
 LEAST_USED = 0.5
@@ -82,7 +82,7 @@ def propose(
         more, share, ends = 0 * more, 0.0, [0.0, share]
 
     def tuned(outcome: Outcome, tuning: PI, on_sensor: bool) -> Outcome:
-        found = margins(plant, tuning, on_sensor)
+        found = margins(plant, tuning, correction(recorded, plant) if on_sensor else None)
         return replace(
             outcome,
             kp=float(tuning.kp),

@@ -38,6 +38,8 @@ class Recorded:
     """The analyser's, at the tick at which it came. NaN while it is out."""
     estimate: Floats
     """The sensor's. NaN while the watchdog would fall back."""
+    uncorrected: Floats
+    """The model's value, before references."""
     process: Floats
     """What the target really was, as well as the two tell."""
     setpoint: Floats
@@ -90,6 +92,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float) -> Recorded:
         ticks=feed.span.start + every,
         reading=reading,
         estimate=np.where(_proven(estimates, timing.ticks(PROVING_SECONDS)), value, np.nan),
+        uncorrected=estimates.uncorrected[:, 0],
         process=_sharpened(np.where(np.isfinite(shown), shown, value), lag),
         setpoint=wanted,
         closed=closed & running,

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import nnls
+from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
@@ -21,6 +23,7 @@ LATER = 0.1
 NEARLY = 1.01
 """Of the tunings whose spread is within this of the least, the one that moves the input least is taken."""
 BACKED_OFF = (1.0, 0.7, 0.45, 0.25, 0.12, 0.06)
+CORRECTION_TICKS = (0.1, 2.0, 8.0, 40.0, 200.0)
 TUNED_TICKS = 30_000
 _DELAY = np.exp(-1j * np.geomspace(1e-6, np.pi, 700))
 """One tick's delay, at each frequency."""
@@ -39,11 +42,10 @@ class Margins(NamedTuple):
 def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
     """The robust tuning that holds the target closest, and keeps the input within its range."""
     delay = max(lag + tap.tau for lag, tap in zip(plant.lags, plant.gain.features, strict=True))
-    gains, plants, tunings = np.geomspace(0.01, 300, 64) / abs(plant.gain.value), _plants(plant, True), []
+    plants, tunings = _plants(plant, correction(recorded, plant)), []
     for ti in np.geomspace(3, max(8 * delay, 30), 9):
-        robust = [_sensitivity(_controller(PI(kp, ti)) * plants) <= MOST_SENSITIVITY for kp in gains]
-        if any(robust):
-            tunings += [(share * gains[robust].max(), ti) for share in BACKED_OFF]
+        if most := _briskest(plants, ti, 1 / abs(plant.gain.value)):
+            tunings += [(share * most, ti) for share in BACKED_OFF]
     if not tunings:
         raise InputError("No PI tuning is robust for the whole interval of the gain. Make a step test.")
     kp, ti = np.array([[float(f"{number:.2g}"), ticks] for number, ticks in tunings]).T
@@ -59,8 +61,22 @@ def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
     return PI(float(kp[best]), float(ti[best]))
 
 
-def margins(plant: Plant, tuning: PI, on_sensor: bool) -> Margins:
-    loops = _controller(tuning) * _plants(plant, on_sensor)
+def correction(recorded: Recorded, plant: Plant) -> Response:
+    """How the sensor's correction follows its error, as the analyser shows that: a fit to the history."""
+    late = plant.analyser_delay
+    errors = recorded.reading[late:] - recorded.uncorrected[: len(recorded.reading) - late]
+    made = (recorded.estimate - recorded.uncorrected)[late:]
+    known, every = np.isfinite(errors + made), np.arange(len(errors))
+    errors = np.interp(every, every[known], errors[known])
+    keeps = np.exp(-1 / np.array(CORRECTION_TICKS))
+    X = np.column_stack([lfilter([1 - keep], [1, -keep], errors) for keep in keeps])
+    shares = nnls(X[known], made[known])[0]
+    return np.asarray(np.array([_lagged(late, keep) for keep in keeps]).T @ (shares / max(shares.sum(), 1)))
+
+
+def margins(plant: Plant, tuning: PI, correction: Response | None = None) -> Margins:
+    """Of a loop on the sensor that has this `correction`, or else on the analyser."""
+    loops = _controller(tuning) * _plants(plant, correction)
     size, phase = np.abs(loops), np.unwrap(np.angle(loops))
     crossing = (loops.imag[:, 1:] * loops.imag[:, :-1] <= 0) & (loops.real[:, 1:] < 0)
     gain = 1 / max(size[:, 1:][crossing].max(initial=0), 1e-3)
@@ -69,15 +85,25 @@ def margins(plant: Plant, tuning: PI, on_sensor: bool) -> Margins:
     return Margins(float(gain), float(180 - np.degrees(lag)), _sensitivity(loops))
 
 
+def _briskest(plants: Response, ti: float, unit: float) -> float:
+    """The largest robust kp, to within 4 %, or 0 if there is none."""
+
+    def robust(kp: float) -> bool:
+        return _sensitivity(_controller(PI(kp, ti)) * plants) <= MOST_SENSITIVITY
+
+    coarse = next(filter(robust, unit * np.geomspace(300, 0.01, 30)), 0.0)
+    return float(next(filter(robust, coarse * np.geomspace(1.4, 1, 10)))) if coarse else 0.0
+
+
 def _controller(tuning: PI) -> Response:
     return np.asarray(tuning.kp * (1 + 1 / tuning.ti / (1 - _DELAY)))
 
 
-def _plants(plant: Plant, on_sensor: bool) -> Response:
+def _plants(plant: Plant, correction: Response | None) -> Response:
     """Cases x frequencies: from the trim to what the controller is shown, at the corners of what is unsure.
 
     The sensor answers a move at once with its own response. What that misses comes back through its
-    correction, as in a Smith predictor: at the earliest after the analyser's delay.
+    correction, as in a Smith predictor.
     """
     gain, schedule = plant.gain, plant.gain.schedule
     own = sum(
@@ -89,7 +115,7 @@ def _plants(plant: Plant, on_sensor: bool) -> Response:
     analyser, cases = _DELAY**plant.analyser_delay, []
     for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
         true = own * abs(end / gain.value) * _DELAY**delay
-        cases.append(factor * (own + analyser * (true - own) if on_sensor else analyser * true))
+        cases.append(factor * (analyser * true if correction is None else own + correction * (true - own)))
     return np.array(cases)
 
 
