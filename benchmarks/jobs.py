@@ -1,6 +1,6 @@
-"""The three example jobs on the simulated unit, judged against its true values.
+"""The four example jobs on the simulated unit, judged against its true values.
 
-python -m benchmarks.jobs [--quick] [nox] [horizon] [fly-ash] [ph] [signs]
+python -m benchmarks.jobs [--quick] [nox] [inlet] [horizon] [fly-ash] [ph] [signs]
 
 Each sensor is trained on the first part of a run, and judged on the days that follow it. An estimate that is
 `bad` counts as the baseline's value, so that a sensor gains nothing by keeping silent.
@@ -44,6 +44,14 @@ def nox(seed, days, folder):
     compare("NOx in outlet purges, against the frozen reading", estimates, reading, truth, outlet, "≤ 0.33")
     compare("NOx in inlet purges, against the late reading", estimates, reading, truth, inlet, "no target")
     compare("NOx otherwise, against the late reading", estimates, reading, truth, ~inlet & ~outlet, "< 1")
+
+
+def inlet(seed, days, folder):
+    sensor, run = trained(example("jobs/inlet-nox"), seed, days, folder)
+    estimates, reading, truth = replay(sensor, run), run.readings["Inlet NOx"], run.truth["Inlet NOx"]
+    purge = run.readings["Inlet NOx purge"] == 1
+    compare("Inlet NOx in purges, against the frozen reading", estimates, reading, truth, purge, "< 1")
+    compare("Inlet NOx otherwise, against the late reading", estimates, reading, truth, ~purge, "< 1")
 
 
 def horizon(seed, days, folder):
@@ -101,7 +109,7 @@ def signs(seed, days, folder):
         )
 
 
-JOBS = {"nox": nox, "horizon": horizon, "fly-ash": fly_ash, "ph": ph, "signs": signs}
+JOBS = {"nox": nox, "inlet": inlet, "horizon": horizon, "fly-ash": fly_ash, "ph": ph, "signs": signs}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)

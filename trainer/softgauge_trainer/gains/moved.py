@@ -23,7 +23,7 @@ EVIDENT, CONFIRMED = 3.5, 2.5
 OLDER = (0.5, 1.0)
 """In mean delays of the response."""
 AGREED = 0.35
-"""Fits agree if all lie within this share of the gain."""
+"""A gain is stated only if its interval lies within this share of it."""
 UNSETTLED = 0.25
 """A response outlasts the moves if its mean delay is over this share of the longest that is tried."""
 
@@ -54,7 +54,7 @@ class MovedInput:
         self._others = [other for other in self._others if other not in self.results]
         fit = self._fit(data, moves, 0)
         gain = replace(fit.gain(), source="moves")
-        if not gain.vague and fit.delay < UNSETTLED * data.reach:
+        if _is_close(gain) and fit.delay < UNSETTLED * data.reach:
             return gain
         value, error = fit.rescaled(0)
         known = NORMAL_90 * error < AGREED * abs(value) and fit.delay >= UNSETTLED * data.reach
@@ -80,9 +80,8 @@ class MovedInput:
         lower = min(gain.lower, *(value - error for value, error in forms))
         upper = max(gain.upper, *(value + error for value, error in forms))
         gain = replace(gain, lower=lower, upper=upper, source="fits")
-        agreed = max(upper - gain.value, gain.value - lower) < AGREED * abs(gain.value)
         free = causality.freedom(column, sign) >= LEAST_FREEDOM
-        return gain if agreed and free else replace(gain, doubt="still")
+        return gain if _is_close(gain) and free else replace(gain, doubt="still")
 
     def _fit(self, data: Measurements, moves: Floats, prompt: int) -> ResponseFit:
         """The sensor must know its gain even while its analysers are out."""
@@ -101,6 +100,10 @@ class MovedInput:
             return None
         reach = longest_reach(int(np.ptp(ticks)), timing.period) * self._dataset.history.timed
         return Measurements(signals, ticks[usable], labels.values[usable], timing.window, reach)
+
+
+def _is_close(gain: Gain) -> bool:
+    return max(gain.upper - gain.value, gain.value - gain.lower) < AGREED * abs(gain.value)
 
 
 def as_given(found: Gain, value: float) -> Gain:

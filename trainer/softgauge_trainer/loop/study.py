@@ -13,7 +13,7 @@ from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.sensor.tags import tags_of
 from softgauge_edge.tomlfile import Duration
-from softgauge_trainer.gains.again import Again, identify_again
+from softgauge_trainer.gains.again import identify_again
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.history import History
@@ -24,7 +24,8 @@ from softgauge_trainer.loop.outcome import Limit, Reagent
 from softgauge_trainer.loop.proposal import propose, reproduce
 from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
-from softgauge_trainer.new_data import for_testing, misfits
+from softgauge_trainer.new_data import for_testing, misfits, recipe_of
+from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.replay import Replay
 from softgauge_trainer.report.words import listed, number, span
@@ -61,57 +62,44 @@ def study_loop(
     sensor: SensorFile, history: History, settings: LoopSettings, progress: Progress = quiet
 ) -> LoopStudy:
     """With a changeover, the tuning is that before it, and is studied on that part alone."""
-    spec, (history, recipe) = sensor.spec, for_testing(sensor.spec, history)
+    spec, history = sensor.spec, for_testing(sensor.spec, history)[0]
     if not (spec.timed and history.timed) or spec.horizon:
         raise InputError("A loop study needs data with times, and a sensor that has a period and no horizon.")
-    gain = _moved_input(spec, settings)
+    gain, notes = _moved_input(spec, settings), list(misfits(spec, history))
+    if spec.verdict.outcome == "fail":
+        notes.insert(0, "The sensor failed its verdict in training. Close no loop on it.")
     unit = history.unit(gain.input) if history.find(gain.input) else None
     reagent = Reagent.of(gain.input, unit or "", settings.price is not None)
-    notes = list(misfits(spec, history))
+    if not unit:
+        notes.append(f"The data gives no unit for {gain.input}, so it is taken to be kg/h.")
+    changed = history.instant(settings.changeover) if settings.changeover else None
+    load = _load(history, gain, settings) if changed is not None else ""
+
     with threadpool_limits(1):
         progress("Estimating", 0)
         replay = Replay(sensor, history)
         recorded, setpoint = _recorded(replay, gain, settings, notes)
-        end, proposal, changeover = len(recorded.ticks), None, None
-        if settings.changeover:
-            end = int(
-                np.searchsorted(recorded.ticks * to_ns(replay.period), history.instant(settings.changeover))
-            )
-        sides = [_with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])]
-        sides[0].check_length("The data before the changeover" if settings.changeover else "The data")
-        limit = _limit(sides[0], settings.limit)
-        if settings.changeover:
-            sides[1].check_length("The data after the changeover")
-            name = _load(spec, history, gain, settings)
-            loads = np.split(as_read(replay, [name]).values[:, 0], [end])
-            at = history.clock(history.instant(settings.changeover))
-            changeover = compare((sides[0], sides[1]), loads, limit, name, at)
-        other = sides[1]
+        end = int(np.sum(recorded.ticks * to_ns(replay.period) < (math.inf if changed is None else changed)))
+        first, second = _with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])
+        first.check_length("The data" if changed is None else "The data before the changeover")
+        limit, proposal, changeover = _limit(first, settings.limit), None, None
+        if changed is not None:
+            second.check_length("The data after the changeover")
+            loads = np.split(as_read(replay, [load]).values[:, 0], [end])
+            changeover = compare((first, second), loads, limit, load, history.clock(changed))
         if settings.kp is not None:
             progress("Reproducing the history", 0)
             today = PI(settings.kp, (settings.ti or math.inf) / replay.period)
-            read = {feature.input for feature in spec.features} - {gain.input, spec.target}
-            tags = [*filter(None, [setpoint]), *tags_of([i for i in spec.inputs if i.name in read])]
-            disturbances = as_read(
-                replay, [tag for tag in dict.fromkeys(tags) if tag != gain.input and history.find(tag)]
-            )
-            fit = fit_controller(sides[0], math.copysign(1, gain.value), disturbances)
+            fit = fit_controller(first, math.copysign(1, gain.value), _fed_forward(replay, gain, setpoint))
             reproduction = reproduce(fit, today, replay.period, gain.input)
-            if not _is_training_data(spec, history):
-                _check_gain(gain, identify_again(history, recipe, gain), notes)
-            else:
-                notes.append("The sensor was trained on this data, so later it will err a little more.")
+            _check_gain(spec, history, gain, notes)
             progress("Tuning", 0)
             plant = Plant(fit.valve, gain, spec.analyser_delay)
-            proposal, process = propose(sides[0], plant, today, limit, replay.period, reproduction)
+            proposal, process = propose(first, plant, today, limit, replay.period, reproduction)
             if not changeover:
-                other = dataclasses.replace(sides[0], process=process)
-    if reagent and not unit:
-        notes.append(f"The data gives no unit for {gain.input}, so it is taken to be kg/h.")
-    if spec.verdict.outcome == "fail":
-        notes.insert(0, "The sensor failed its verdict in training. Close no loop on it.")
+                second = dataclasses.replace(first, process=process)
     return LoopStudy(
-        sensor, history, gain, limit, (sides[0], other), proposal, changeover, reagent, settings.price, notes
+        sensor, history, gain, limit, (first, second), proposal, changeover, reagent, settings.price, notes
     )
 
 
@@ -192,7 +180,7 @@ def _limit(recorded: Recorded, value: float) -> Limit:
     return Limit(value, math.copysign(1, value - wanted.mean()))
 
 
-def _load(spec: Sensor, history: History, gain: Gain, settings: LoopSettings) -> str:
+def _load(history: History, gain: Gain, settings: LoopSettings) -> str:
     if settings.load:
         return history.resolve(settings.load)
     if gain.schedule and history.find(gain.schedule.feature.input):
@@ -200,14 +188,20 @@ def _load(spec: Sensor, history: History, gain: Gain, settings: LoopSettings) ->
     raise InputError("Say with --load by which tag to match before and after, such as the unit's load.")
 
 
-def _is_training_data(spec: Sensor, history: History) -> bool:
-    """For the most part."""
+def _fed_forward(replay: Replay, gain: Gain, setpoint: str) -> Signals:
+    """What a feed-forward may follow. A held sensor reads none of the moved input's results."""
+    spec = replay.sensor.spec
+    read = {feature.input for feature in spec.features} - {gain.input, spec.target}
+    tags = dict.fromkeys([setpoint, *tags_of([input for input in spec.inputs if input.name in read])])
+    return as_read(replay, [tag for tag in tags if tag and replay.history.find(tag)])
+
+
+def _check_gain(spec: Sensor, history: History, trained: Gain, notes: list[str]) -> None:
+    """On data that is mostly new to the sensor, the gain is identified again."""
     first, last = (1e9 * (spec.figures.get(key) or 0) for key in ("trained_from", "trained_until"))
-    return min(last, history.end) - max(first, history.start) > (history.end - history.start) / 2
-
-
-def _check_gain(trained: Gain, again: Again | None, notes: list[str]) -> None:
-    if again is None:
+    if min(last, history.end) - max(first, history.start) > (history.end - history.start) / 2:
+        notes.append("The sensor was trained on this data, so later it will err a little more.")
+    elif (again := identify_again(history, recipe_of(spec), trained)) is None:
         notes.append("The gain is that of the training data. This data cannot confirm it.")
     elif not again.agrees:
         raise InputError(
