@@ -150,6 +150,20 @@ def test_sensors_that_exchange_names_keep_their_own_results(bench, model, retrai
     assert bench.published[-1].value == [near(19), near(13)]
 
 
+@pytest.mark.parametrize("tag", ["a", "b"])
+@pytest.mark.parametrize("other_stays", [False, True])
+def test_a_sensor_that_is_given_anothers_model_stays_itself(bench, model, tag, other_stays):
+    own, others, third = model({"a": 1}, **LAB), *(model({tag: 1}, offset=n, **LAB) for n in (1, 2))
+    bench.start(nox=own, trial=others)
+    bench.run(20, a=10, b=10)
+    bench.offer("nox", at(10), 14.0)
+    bench.offer("trial", at(10), 8.0)
+    bench.command("correction", "nox", "--freeze")
+    bench.reload(nox=others, **({"trial": third} if other_stays else {}))
+    assert (bench.run(12)[-1].value, standing(bench, "nox")["frozen"]) == (near(14), True)
+    assert "renamed" not in [line["event"] for line in bench.audit]
+
+
 def test_turning_the_record_off_deletes_nothing(bench, model):
     bench.start(s=model({"a": 1}, **LAB))
     bench.run(40, a=1)

@@ -146,4 +146,4 @@ class Admission:
 def _agrees(given: Given | None, published: Published) -> bool:
     if not given or given.time != published.time or (given.good and published.quality != "good"):
         return False
-    return abs(given.value - published.value) <= (published.upper - published.lower) / 4
+    return abs(given.value - published.value) <= (published.upper - published.lower) / 20

@@ -21,15 +21,15 @@ Roles = Mapping[str, Role]
 
 class _Likeness(NamedTuple):
     marks: Callable[[Role], Hashable]
-    among_known_names: bool = False
+    exchange: bool = False
+    """It counts only among sensors that have all taken each other's names."""
 
 
 _LIKENESSES = (
     _Likeness(lambda role: (role.name, role.model.identity, role.wiring)),
-    # A name that now has another sensor's model or nodes has been exchanged with that one's.
-    _Likeness(lambda role: (role.model.identity, role.wiring), among_known_names=True),
+    _Likeness(lambda role: (role.model.identity, role.wiring), exchange=True),
     _Likeness(lambda role: (role.name, role.wiring)),
-    _Likeness(lambda role: (role.target, role.wiring), among_known_names=True),
+    _Likeness(lambda role: (role.target, role.wiring), exchange=True),
     _Likeness(lambda role: role.name),
     _Likeness(lambda role: (role.model.identity, role.wiring)),
     _Likeness(lambda role: role.model.identity),
@@ -49,16 +49,20 @@ def assign(roles: Roles, deployments: Sequence[Deployment], others: Collection[s
         _check(roles[active[name]], sensors[name])
     left = {lineage for name, lineage in active.items() if name in sensors or name not in others}
     lineages: dict[str, str] = {}
-    for marks, among_known_names in _LIKENESSES:
+    for marks, exchange in _LIKENESSES:
         alike = defaultdict(list)
         for lineage in left:
             alike[marks(roles[lineage])].append(lineage)
-        for name, sensor in sensors.items():
-            if name not in lineages and (name in active or not among_known_names):
-                found = alike[marks(_role(sensor, None))]
-                if len(found) == 1 and found[0] in left:
-                    lineages[name] = found[0]
-                    left.remove(found[0])
+        found = {
+            name: alike[marks(_role(sensor, None))]
+            for name, sensor in sensors.items()
+            if name not in lineages
+        }
+        claims = {name: own[0] for name, own in found.items() if len(own) == 1}
+        for name, lineage in (_in_rings(claims, roles) if exchange else claims).items():
+            if lineage in left:
+                lineages[name] = lineage
+                left.remove(lineage)
     for name in [name for name in sensors if name not in lineages]:
         lineages[name] = _returning_or_new(roles, sensors[name], set(lineages.values()))
     return [dataclasses.replace(each, lineage=lineages[each.settings.name]) for each in deployments]
@@ -83,6 +87,19 @@ def changed_roles(roles: Roles, deployments: Sequence[Deployment], now: int) -> 
         role = _role(sensor, candidates.get(lineage), before, now)
         if role != before:
             yield lineage, role
+
+
+def _in_rings(claims: Mapping[str, str], roles: Roles) -> dict[str, str]:
+    """Those by which names go round. A sensor that is merely given another's model or nodes stays itself."""
+    rings = {}
+    for name, lineage in claims.items():
+        seen, former = {name}, roles[lineage].name
+        while former in claims and former not in seen:
+            seen.add(former)
+            former = roles[claims[former]].name
+        if former == name:
+            rings[name] = lineage
+    return rings
 
 
 def _role(sensor: Deployment, candidate: Deployment | None, before: Role | None = None, now: int = 0) -> Role:
