@@ -17,7 +17,7 @@ from softgauge_trainer.training.regressors import FAST_MOVE, LEVEL, SLOW_MOVE, T
 STRETCHES = 4
 FEWEST_ROWS = 200
 MOST_PARTS, SHORTLIST = 5, 6
-MOVE_GAIN, LEVEL_GAIN, MOST_GAIN = 0.003, 0.025, 0.15
+MOVE_GAIN, LEVEL_GAIN, MOST_GAIN = 0.003, 0.01, 0.15
 """In the mean log likelihood: what a part must bring, and the most that one stretch counts for. Transients
 are brief and many, while an end of a range may be one episode, in which the model erred anyway."""
 REWEIGHTINGS = 3
