@@ -14,16 +14,28 @@ from softgauge_trainer.history.dates import (
     DATE,
     DATES,
     DAY,
+    HOUR,
     NO_TIME,
     SECOND,
     Stamps,
     read_dates,
     wall_of,
 )
+from softgauge_trainer.history.daytime import (
+    HALF_DAY,
+    days_late,
+    find_day_start,
+    holds_zones,
+    in_half_days,
+    read_day_start,
+    read_endings,
+    written_out,
+)
 from softgauge_trainer.history.numbers import as_numbers
-from softgauge_trainer.history.source import DateOrder
+from softgauge_trainer.history.source import DateOrder, Source
 from softgauge_trainer.history.table import Column, Table, share_matching
-from softgauge_trainer.history.vocabulary import CALENDAR, END, EQUIPMENT, START, TAG, TIME, says
+from softgauge_trainer.history.vocabulary import CALENDAR, END, EQUIPMENT, START, TAG, TIME, ZONE, says
+from softgauge_trainer.history.zones import offset_in_header
 
 DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
 Kind = Literal["date", "clock", "calendar", "serial", "epoch", "elapsed"]
@@ -47,7 +59,8 @@ _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\
 class Clock(NamedTuple):
     """`scale` is the seconds in one unit of a number. An interval may have a column for its `end`.
 
-    A date's time of day is in the column `beside` it, or is the same `hours` on every row.
+    A date's time of day is in the column `beside` it, or is the same `hours` on every row. Further columns
+    may have its `half` of the day, am or pm, and its `zone`.
     """
 
     kind: Kind
@@ -56,14 +69,21 @@ class Clock(NamedTuple):
     beside: int | None = None
     end: int | None = None
     hours: str = ""
+    half: int | None = None
+    zone: int | None = None
 
     @property
     def used(self) -> tuple[int, ...]:
         return tuple(index for index in (*self.columns, self.beside, self.end) if index is not None)
 
+    @property
+    def with_endings(self) -> tuple[int, ...]:
+        return (*self.used, *(index for index in (self.half, self.zone) if index is not None))
 
-def find_clocks(table: Table, sample: pl.DataFrame, wanted: str | Sequence[str] | None) -> list[Clock]:
-    """From left to right. `sample` is the first rows, and `wanted` the declared column or columns."""
+
+def find_clocks(table: Table, sample: pl.DataFrame, source: Source) -> list[Clock]:
+    """From left to right. `sample` is the first rows."""
+    wanted: str | Sequence[str] | None = source.time_column
     columns, alone = table.columns, isinstance(wanted, str)
     if isinstance(wanted, str):
         wanted = (
@@ -100,7 +120,52 @@ def find_clocks(table: Table, sample: pl.DataFrame, wanted: str | Sequence[str] 
                     f"Column {columns[index].name!r} holds {example}, which is not a date and time. "
                     "Write times like 2024-01-31 13:30:00, or ignore them with --time-column none."
                 )
-    return _as_interval(clocks, columns, sample, among, len(chosen) > 1) or clocks
+    clocks = _as_interval(clocks, columns, sample, among, len(chosen) > 1) or clocks
+    heads = {
+        i: sample[:300, i]
+        for i in among
+        if any(abs(i - j) < 7 for clock in clocks for j in clock.used) or columns[i].says(ZONE)
+    }
+    halves = [i for i, cells in heads.items() if share_matching(cells, HALF_DAY) > 0.9]
+    zones = [i for i, cells in heads.items() if holds_zones(columns[i], cells)]
+    for index in [i for i in zones if np.isnan(read_endings(heads[i].drop_nulls()).ahead).any()]:
+        zones.remove(index)
+        if not source.timezone and any(_lacks_zone(clock, table, sample) for clock in clocks):
+            raise InputError(
+                f"Column {columns[index].name!r} gives the times' zone as {heads[index].drop_nulls()[0]!r}, "
+                "which is no offset such as +08:00. Give the zone with --timezone."
+            )
+    return [_with_endings(clock, table, sample, halves, zones) for clock in clocks]
+
+
+def _with_endings(
+    clock: Clock, table: Table, sample: pl.DataFrame, halves: list[int], zones: list[int]
+) -> Clock:
+    """With the nearest column of am and pm if it has a 12-hour clock, and of zones if it names none."""
+    last = clock.used[-1]
+    hours = sample[:, clock.columns[3] if clock.columns[3:] else last]
+    timed = (
+        clock.beside is not None
+        or clock.kind == "clock"
+        or clock.columns[3:]
+        or has_time_of_day(clock, hours)
+    )
+    if not timed:
+        return clock
+    if halves and not share_matching(hours, r"(?:^|[ t])(?:1[3-9]|2\d)(?::|(?:[.,]\d+)?$)|[ap]\.? ?m\.?$|午"):
+        clock = clock._replace(half=min(halves, key=lambda index: abs(index - last - 0.5)))
+    if zones and _lacks_zone(clock, table, sample):
+        clock = clock._replace(zone=min(zones, key=lambda index: abs(index - last - 0.5)))
+    return clock
+
+
+def _lacks_zone(clock: Clock, table: Table, sample: pl.DataFrame) -> bool:
+    in_header = not np.isnan(offset_in_header(" ".join(table.names(clock.used))))
+    return not (in_header or clock.kind in ("epoch", "elapsed") or is_zoned(sample[:, clock.used[-1]]))
+
+
+def is_zoned(cells: pl.Series) -> bool:
+    return cells.head(20).cast(pl.String).str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)$").any()
 
 
 def _as_interval(
@@ -191,7 +256,7 @@ def _with_time_of_day(
         if len(numbers) and (other in named or columns[other].says(CALENDAR[3])):
             whole = (numbers % 1 == 0).all()
             if numbers.min() >= 0 and numbers.max() <= 24:
-                return clock._replace(beside=other, scale=3600 if whole or numbers.max() > 1 else 86_400)
+                return clock._replace(beside=other, scale=3600)
             if whole and numbers.max() <= 240_000 and columns[other].says(TIME, CALENDAR[3]):
                 raise InputError(
                     f"Column {columns[other].name!r} holds times of day such as {cells[-1]!r}. "
@@ -218,20 +283,48 @@ def _calendar(columns: Sequence[Column], chosen: Sequence[int]) -> list[Clock]:
     return [Clock("calendar", tuple(parts))] if len(parts) >= 3 else []
 
 
-def read_clock(
-    clock: Clock, written: Mapping[int, pl.Series], order: DateOrder | None, notes: list[str]
+def read_clock(clock: Clock, written: Mapping[int, pl.Series], table: Table, source: Source) -> Stamps:
+    day = None
+    if clock.kind == "clock":
+        named = re.fullmatch(
+            "|".join(DATES), table.found.get("sheet", "").strip().rstrip("日"), re.IGNORECASE
+        )
+        day = named[0] if named else "1970-01-01"
+        table.notes.append(
+            f"The times have no dates. They start on {day}, and a new day begins at each midnight."
+        )
+    stamps = _read_cells(clock, written, day, source.date_order, table.notes)
+    if clock.half is not None:
+        in_half_days(stamps, written[clock.half])
+    if clock.zone is not None:
+        stamps.ahead[:] = read_endings(written[clock.zone]).ahead
+    known = stamps.wall != NO_TIME
+    if day:
+        stamps.wall[known] = np.unwrap(stamps.wall[known] // 1000, period=DAY // 1000) * 1000
+    elif (clock.hours or clock.beside is not None or clock.columns[3:]) and known.any():
+        dates = read_dates(as_days(clock, written), stamps.order).wall[known]
+        lengths = 0 if stamps.length is None else stamps.length[known]
+        times, start = stamps.wall[known] - lengths - dates, source.day_start
+        # The order in which a day's shifts are listed says nothing of their dates.
+        if start is None and np.median(lengths) < 6 * HOUR:
+            start = find_day_start(dates, times, table.names(clock.used))
+        if start and (late := days_late(times, read_day_start(start))).any():
+            stamps.wall[known] += DAY * late
+            table.found["day_start"] = start
+            table.notes.append(
+                f"Each date's day begins at {start}, so {np.sum(late != 0):,} rows move by a day."
+            )
+    return stamps
+
+
+def _read_cells(
+    clock: Clock, written: Mapping[int, pl.Series], day: str | None, order: DateOrder | None, notes: list[str]
 ) -> Stamps:
     text = written[clock.columns[0]]
     if text.null_count() > len(text) / 3:  # a merged cell, over the rows of one time
         text = text.fill_null(strategy="forward", limit=MOST_MERGED)
-    if clock.kind == "clock":
-        notes.append(
-            "The times have no dates. They start on 1970-01-01, and a new day begins at each midnight."
-        )
-        stamps = read_dates("1970-01-01 " + text.cast(pl.String), None)
-        known = stamps.wall != NO_TIME
-        stamps.wall[known] = np.unwrap(stamps.wall[known] // 1000, period=DAY // 1000) * 1000
-        return stamps
+    if day:
+        return read_dates(f"{day} " + text.cast(pl.String), order)
     if clock.hours or clock.beside is not None:
         text = (
             as_days(clock, written)
@@ -267,12 +360,7 @@ def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
 
 
 def _time_of_day(clock: Clock, times: pl.Series) -> pl.Series:
-    if clock.scale:
-        seconds = (as_numbers(times) * clock.scale).round().cast(pl.Int64, strict=False)
-        times = pl.select(
-            pl.format("{}:{}:{}", seconds // 3600, seconds // 60 % 60, seconds % 60)
-        ).to_series()
-    return times.cast(pl.String).str.strip_chars()
+    return written_out(times, clock.scale) if clock.scale else times.cast(pl.String).str.strip_chars()
 
 
 def _counted(clock: Clock, numbers: Floats, notes: list[str]) -> Stamps:

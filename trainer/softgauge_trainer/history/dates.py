@@ -12,7 +12,7 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.history.source import DateOrder
 from softgauge_trainer.history.table import spellings_of
 
-SECOND, DAY = 10**9, 86_400 * 10**9
+SECOND, HOUR, DAY = 10**9, 3600 * 10**9, 86_400 * 10**9
 NO_TIME = np.iinfo(np.int64).min
 
 # How the months begin in English, French, German, Italian, Portuguese and Spanish.

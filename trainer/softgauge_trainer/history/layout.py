@@ -2,18 +2,20 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 import polars as pl
 
+from softgauge_edge.arrays import Ints
+from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.clocks import Clock, read_clock
-from softgauge_trainer.history.dates import NO_TIME, Stamps
+from softgauge_trainer.history.clocks import Clock, is_zoned, read_clock
+from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Sheet, is_summary
-from softgauge_trainer.history.names import listed, stem_of
-from softgauge_trainer.history.quality import good_entries, is_quality, quality_stem, rejected
+from softgauge_trainer.history.names import begins_with, listed, stem_of
+from softgauge_trainer.history.quality import good_entries, holds_signs, is_quality, quality_stem, rejected
 from softgauge_trainer.history.series import find_series, holds_units, named_series
 from softgauge_trainer.history.shifts import Shifts
 from softgauge_trainer.history.source import COLUMN_KEYS, Source
@@ -34,11 +36,17 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
     """Also makes invalid the values whose quality is not good, and fills in the table's declaration."""
     table, columns = sheet.table, sheet.columns
     skipped, series, units, judges = (table.indices(getattr(source, key) or (), key) for key in COLUMN_KEYS)
-    spoken_for = {*skipped, *series, *judges, *(index for clock in clocks for index in clock.used)}
+    spoken_for = {*skipped, *series, *judges, *(index for clock in clocks for index in clock.with_endings)}
     free = [index for index in range(len(columns)) if index not in spoken_for]
     shifts = Shifts(sheet, source.shifts or {}) if clocks and source.shifts != {} else None
     if shifts:
         clocks = [shifts.by_rows(clocks[0], list(filter(sheet.is_whole, free))), *clocks[1:]]
+    if isinstance(source.time_column, tuple):
+        timing = {index for clock in clocks for index in clock.with_endings}
+        if idle := set(table.indices(source.time_column, "time_column")) - timing:
+            raise InputError(
+                f"{listed(table.names(idle))} cannot be read as part of a time. Take it out of `time_column`."
+            )
     if source.quality is None:
         judges = _quality_columns(sheet, free)
     if source.unit_columns is None:
@@ -51,12 +59,12 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
 
     by_hours = shifts.by_columns(clocks[0], values) if shifts else {}
     blocks = [Block(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours.items()]
-    blocks = blocks or _side_by_side(sheet, clocks, values)
+    blocks = blocks or _side_by_side(sheet, clocks, values, source)
     for number, block in enumerate(blocks):
         own = partial(_own, sheet, number, len(blocks))
         block.series = own(series)
         if block.clock:
-            block.stamps = read_clock(block.clock, sheet.written, source.date_order, sheet.notes)
+            block.stamps = read_clock(block.clock, sheet.written, table, source)
             block.stamps.wall[sheet.summary] = NO_TIME
             table.found["date_order"] = block.stamps.order or table.found.get("date_order")
             if by_hours and number:
@@ -74,7 +82,7 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
 
     values = [index for block in blocks for index in block.values]
     roles = {
-        "time_column": [index for block in blocks if block.clock for index in block.clock.used],
+        "time_column": [index for block in blocks if block.clock for index in block.clock.with_endings],
         "series_columns": [index for block in blocks for index in block.series],
         "unit_columns": [index for block in blocks for index in block.units],
     }
@@ -104,6 +112,8 @@ def _quality_columns(sheet: Sheet, free: Sequence[int]) -> list[int]:
         if (stem or index in sheet.written) and sheet.is_whole(index):
             # A bare `Quality` is one if the table is long, or if it comes again after each tag.
             sure = bool(stem and (stem[0] in stems if stem[0] else long or headers.count(headers[index]) > 1))
+            if stem and words.says(words.FLAG, stem[1]) and not sheet.holds_values(index):
+                sure |= not stem[0] or any(begins_with(headers[i], stem[0]) for i in free if i != index)
             if is_quality(headers[index], sheet.entries(index), sure):
                 judges.append(index)
     # With nothing to judge, a `state` is the value.
@@ -113,19 +123,12 @@ def _quality_columns(sheet: Sheet, free: Sequence[int]) -> list[int]:
 def _judge(
     sheet: Sheet, judges: list[int], values: list[int], source: Source
 ) -> dict[str, tuple[str | int, ...]]:
-    """A quality column judges the column that it is named after, or else the nearest on its left, or all."""
-    stems = {stem_of(sheet.columns[index].header): index for index in values}
     given = dict(zip(judges, (source.quality or {}).values(), strict=False))
+    stems = {index: stem_of(sheet.columns[index].header) for index in values}
     quality = {}
     for judge in judges if values else ():
         column, entries = sheet.columns[judge], sheet.entries(judge)
-        stem = (quality_stem(column.header) or ("", ""))[0]
-        if stem and stem in stems:
-            judged = [stems[stem]]
-        elif stem or any(min(judges) < index < max(judges) for index in values):
-            judged = [index for index in values if index < judge][-1:] or values[:1]
-        else:
-            judged = values
+        judged = _judged_by(sheet, judge, judges, stems)
         good = (
             given[judge] if judge in given else good_entries(column, entries, sheet.cells(judged[0]).values)
         )
@@ -135,8 +138,27 @@ def _judge(
             cells.values[bad], cells.blank[bad] = np.nan, False
         if count:
             accepted = " or ".join(map(str, good)) or "blank"
-            sheet.notes.append(f"{count:,} values count as invalid, as {column.name!r} is not {accepted}.")
+            of = f" of {listed(sheet.table.names(judged))}" if judged != values else ""
+            sheet.notes.append(
+                f"{count:,} values{of} count as invalid, as {column.name!r} is not {accepted}."
+            )
     return quality
+
+
+def _judged_by(sheet: Sheet, judge: int, judges: list[int], stems: dict[int, str]) -> list[int]:
+    """The columns that a quality is named after, or else its neighbour, or all. `stems` are the values'."""
+    values, signs = list(stems), holds_signs(sheet.entries(judge))
+    stem = (quality_stem(sheet.columns[judge].header) or ("", ""))[0]
+    if stem and (same := [index for index in values if stems[index] == stem]):
+        return same[-1:]
+    if stem and (kin := [index for index in values if begins_with(sheet.columns[index].header, stem)]):
+        return kin
+    if not (stem or signs or any(min(judges) < index < max(judges) for index in values)):
+        return values
+    # Qualities stand before their values if the table begins with one and ends with a value.
+    if max(judges) < max(values) and (signs or min(judges) < min(values)):
+        return [min(index for index in values if index > judge)]
+    return [index for index in values if index < judge][-1:] or values[:1]
 
 
 def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
@@ -153,7 +175,7 @@ def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
     )
 
 
-def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int]) -> list[Block]:
+def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: Source) -> list[Block]:
     """Each column of values belongs to the nearest times on its left, or on its right if times come last."""
     if not clocks or not values:
         return [Block(None, {index: sheet.columns[index].name for index in values})]
@@ -166,27 +188,43 @@ def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int]) -> list[
     clocks = [clock for clock in clocks if variety[clock] >= max(variety.values()) / 5]
     clocks = [clock for clock in clocks if moments[clock].n_unique() > 1 or len(moments[clock]) < 3] or clocks
     side = -1 if values[0] < clocks[0].columns[0] and values[-1] < clocks[-1].columns[0] else 1
+    # Times with no values between them stand for the same values, and so do those left over at the end.
+    groups: dict[int, list[Clock]] = {}
+    for clock in clocks[::side]:
+        first = min((side * i for i in values if side * i > side * clock.columns[0]), default=None)
+        groups.setdefault(max(groups, default=0) if first is None else first, []).append(clock)
+    chosen = {first: _of_sampling(sheet, group, source) for first, group in groups.items()}
     blocks: dict[Clock, Block] = {}
     for index in values:
-        before = [clock for clock in clocks[::side] if side * clock.columns[0] < side * index] or clocks[:1]
-        # Of times side by side, such as those of sampling and of reporting, the first with a zone is used.
-        previous = max(
-            (side * other for other in values if side * other < side * before[-1].columns[0]), default=-np.inf
-        )
-        beside = [clock for clock in before if side * clock.columns[0] > previous]
-        clock = (
-            max(beside, key=lambda clock: _zoned(sheet.written[clock.columns[0]]))
-            if beside[1:]
-            else before[-1]
-        )
+        clock = chosen[max((first for first in chosen if first <= side * index), default=min(chosen))]
         blocks.setdefault(clock, Block(clock, {})).values[index] = sheet.columns[index].name
     return list(blocks.values())
 
 
-def _zoned(cells: pl.Series) -> bool:
-    return bool(
-        cells.head(20).cast(pl.String).str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|[-+]\d\d:?\d\d)$").any()
-    )
+def _of_sampling(sheet: Sheet, clocks: list[Clock], source: Source) -> Clock:
+    """Of several times for the same values: by its header, or the first with a zone, if none is earlier."""
+    clocks = [clock for clock in clocks if sheet.columns[clock.columns[0]].says(words.SAMPLED)] or clocks
+    chosen = max(clocks, key=lambda clock: is_zoned(sheet.written[clock.columns[0]]))
+
+    def first_times(clock: Clock) -> Ints:
+        head = {index: sheet.written[index].head(2000) for index in clock.with_endings}
+        try:
+            return read_clock(clock, head, replace(sheet.table, notes=[], found={}), source).wall
+        except InputError:
+            return np.array([NO_TIME])
+
+    for other in (clock for clock in clocks if clock != chosen):
+        ours, theirs = np.broadcast_arrays(first_times(chosen), first_times(other))
+        minutes = (ours - theirs)[(ours != NO_TIME) & (theirs != NO_TIME)] // (HOUR // 60)
+        # The same time in another zone is a steady few hours away, and a bare date has no hour.
+        same = len(np.unique(minutes)) < 3 or not (theirs[theirs != NO_TIME] % DAY).any()
+        if len(minutes) and np.median(minutes) >= (24 * 60 if same else 2):
+            late, early = sheet.table.names([chosen.columns[0], other.columns[0]])
+            raise InputError(
+                f"Column {early!r} has earlier times than {late!r}. Name the one at which the values were "
+                f'sampled, as in --time-column "{early}".'
+            )
+    return chosen
 
 
 def _own(sheet: Sheet, number: int, count: int, indices: Sequence[int]) -> list[int]:

@@ -65,6 +65,15 @@ def stem_of(header: str) -> str:
     return fold(re.sub(r"(?i)[\W_]+(?:valuey?|val|pv)$", "", split_unit(header)[0]))
 
 
+def begins_with(header: str, stem: str) -> bool:
+    """Whether the header's first words, folded, are the stem.
+
+    >>> begins_with("CO raw", "co"), begins_with("CO实测值", "co"), begins_with("CO2 raw", "co")
+    (True, True, False)
+    """
+    return any(fold(header[: edge.start()]) == stem for edge in re.finditer("[^A-Za-z0-9]", header))
+
+
 def before_colon(header: str) -> str:
     return re.split("[:：]", header, maxsplit=1)[0].strip()
 

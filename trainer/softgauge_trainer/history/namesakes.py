@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.names import fold, listed
 from softgauge_trainer.history.track import Recording, Track
@@ -23,6 +24,13 @@ def keep_apart(tags: Sequence[Parts]) -> list[str]:
     rivals: set[Recording] = set()
     for (one, ours), (other, theirs) in (pair for parts in alike for pair in combinations(parts, 2)):
         if not {one, other} <= rivals and _disagree(ours, theirs):
+            if one.crew and other.crew and one.crew.isdisjoint(other.crew) and _interleave(ours, theirs):
+                continue
+            if abs(one.times[0]) < to_ns(86_400):  # 1970-01-01
+                raise InputError(
+                    f"{one.name} and {other.name} both have {ours.name!r}, at times without a date. Add a "
+                    "column of dates, or if they are different series, give each a `suffix` in [[data]]."
+                )
             if not one.overlaps(other) or one.name == other.name:
                 raise InputError(
                     f"{one.name} and {other.name} give {ours.name!r} other values at the same time. "
@@ -70,6 +78,14 @@ def _disagree(one: Track, other: Track) -> bool:
     theirs = _nearest(sparser.times[near], denser.times[known], denser.values[known])
     differing = ~np.isclose(sparser.values[near], theirs, 1e-3, np.std(denser.values[known]) / 20)
     return bool(differing.sum() > max(2, near.sum() / 5))
+
+
+def _interleave(one: Track, other: Track) -> bool:
+    """Whether they are at one level, and hardly ever at the same time."""
+    ours, theirs = one.samples(), other.samples()
+    shared = np.isin(ours.times, theirs.times).sum() > min(len(ours.times), len(theirs.times)) / 5
+    apart = abs(np.nanmedian(ours.values) - np.nanmedian(theirs.values))
+    return bool(not shared and apart <= max(np.nanstd(ours.values), np.nanstd(theirs.values)))
 
 
 def _nearest(wanted: Ints, times: Ints, values: Ints | Floats) -> Ints | Floats:

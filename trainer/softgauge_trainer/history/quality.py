@@ -29,10 +29,18 @@ def quality_stem(name: str) -> tuple[str, str] | None:
     """
     if says(QUALITY, name) or says(STATUS, name):
         return "", name
-    match = re.fullmatch(r"(.+?)(?:[\W_]+([^\W_]+)\W*|(Quality|Status|质量码?|品质|状态))", name)
+    match = re.fullmatch(
+        r"(.+?)(?:[\W_]+([^\W_]+)\W*|(Quality|Status|质量码?|品质|状态|Flag|(?:数据)?标[记识志]))", name
+    )
     if match and (says(QUALITY, word := match[2] or match[3]) or says(STATUS, word)):
         return fold(match[1]), word
     return None
+
+
+def holds_signs(cells: pl.Series) -> bool:
+    """A laboratory may put the < of a result below its limit in a column of its own, among other marks."""
+    entries = tidy(cells.drop_nulls().unique().head(200).cast(pl.String))
+    return entries.str.contains("^[<>≤≥]=?$").any() and entries.str.contains(r"^\D{0,3}$").all()
 
 
 def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
@@ -44,6 +52,8 @@ def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
     entries = [entry for entry in tidy(cells.drop_nulls().unique().head(200).cast(pl.String)) if entry]
     judging = sum(bool(re.match(f"{GOOD}|{NOT_GOOD}", entry)) for entry in entries)
     if judging > 0.8 * len(entries) and any(entry.startswith(("good", "好")) for entry in entries):
+        return True
+    if holds_signs(cells):
         return True
     if stem is None:
         return False
@@ -73,6 +83,8 @@ def good_entries(column: Column, cells: pl.Series, values: Floats) -> tuple[str,
     """By a standard's codes or by their words. Else the usual one, if the `values` that they judge agree."""
     spellings, which = spellings_of(cells)
     plain = {entry: tidied for entry, tidied in zip(spellings, tidy(spellings), strict=True) if tidied}
+    if holds_signs(cells):
+        return ()  # a bare = is tidied to a blank
     codes = {entry: code for entry, tidied in plain.items() if (code := _code(tidied)) is not None}
     good = [entry for entry, tidied in plain.items() if re.match(GOOD, tidied) or tidied == "g"]
     word = (quality_stem(column.header) or ("", column.header))[1].lower()

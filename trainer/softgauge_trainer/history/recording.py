@@ -17,7 +17,7 @@ from softgauge_trainer.history.series import holds_units, series_by
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import NoDataError, Table, check_memory
 from softgauge_trainer.history.track import Recording, Track, distinct
-from softgauge_trainer.history.vocabulary import EQUIPMENT, TAG, VALUE
+from softgauge_trainer.history.vocabulary import CREW, EQUIPMENT, TAG, VALUE
 from softgauge_trainer.history.zones import zone_named
 
 TRACK_BYTES = 2000
@@ -27,8 +27,8 @@ def record(table: Table, source: Source, name: str) -> Recording:
     first = next(table.chunks, None)
     if first is None or first.is_empty():
         raise NoDataError("It has no rows.")
-    clocks = find_clocks(table, first.head(5000), source.time_column)
-    sheet = Sheet(table, first, [index for clock in clocks for index in clock.used], source)
+    clocks = find_clocks(table, first.head(5000), source)
+    sheet = Sheet(table, first, [index for clock in clocks for index in clock.with_endings], source)
     blocks, notes = find_blocks(sheet, clocks, source), table.notes
     if sheet.summary.any():
         notes.append(f"Dropped {sheet.rows(sheet.summary)}: summaries or repeated headers.")
@@ -62,6 +62,7 @@ def record(table: Table, source: Source, name: str) -> Recording:
         more = f"; and {len(reader.mostly_lost) - 8} more tags" if len(reader.mostly_lost) > 8 else ""
         lost = "; ".join(reader.mostly_lost[:8]) + more
         table.warnings.append(f"Most values are dropped, of {lost}. `softgauge inspect` says why.")
+    crews = [index for index in sheet.written if sheet.columns[index].says(CREW)]
     return Recording(
         name,
         msgspec.structs.replace(source, **{key: v for key, v in table.found.items() if v is not None}),
@@ -73,6 +74,7 @@ def record(table: Table, source: Source, name: str) -> Recording:
         stops=np.concatenate(reader.stops),
         notes=list(dict.fromkeys(notes)),
         warnings=table.warnings,
+        crew=frozenset(entry for index in crews for entry in sheet.entries(index).drop_nulls().unique()),
     )
 
 

@@ -15,7 +15,7 @@ import polars as pl
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.dates import DAY, NO_TIME
+from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME
 from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.names import is_unit, listed, unpadded
 from softgauge_trainer.history.table import MOST_COLUMNS, spellings_of
@@ -146,15 +146,18 @@ def named_series(sheet: Sheet, labels: Sequence[int]) -> list[int]:
 
 
 def _may_be_codes(sheet: Sheet, index: int, rows_at_a_time: float, width: int) -> bool:
-    """Whole numbers may number boilers or channels. A wide table has too many to try without cause."""
-    if width == 1 or sheet.columns[index].says(words.VALUE) or not sheet.is_whole(index):
+    """A few numbers may be boilers, depths or sieves. A wide table has too many to try without cause."""
+    if width == 1 or sheet.columns[index].says(words.VALUE):
         return False
-    if _names_series(sheet, index):
+    if _names_series(sheet, index) and sheet.is_whole(index):
         return True
     values, _, state = sheet.cells(index)
+    few = max(FEW_NUMBERS, 2 * rows_at_a_time)
+    if len(np.unique(values[:200])) > few:
+        return False
     restless = np.count_nonzero(np.diff(values[:100])) > len(values[:100]) / 2
     worth_trying = (width <= 5 or rows_at_a_time > 1.4 or restless) and not state.any()
-    return bool(worth_trying) and sheet.entries(index).n_unique() <= max(FEW_NUMBERS, 2 * rows_at_a_time)
+    return bool(worth_trying) and sheet.entries(index).n_unique() <= few
 
 
 def holds_units(sheet: Sheet, index: int) -> bool:
@@ -204,21 +207,26 @@ class _Turns:
         # On one schedule, with a row at each tick, a label says which mill or mode is in use.
         self.one_schedule = bool(step) and self.come_back and not self.rota
         nearer = _nearer_its_own(rows.filter("turn").drop_nulls("own_last"), values)
-        self.own_levels = self.come_back and nearer > OWN_LEVEL
+        # A mode or an alarm moves one tag, and the others go on. Another series has other values of all.
+        self.own_levels = self.come_back and (np.median if self.rota else np.min)(nearer) > OWN_LEVEL
         # Values that run on smoothly from one entry to the next are of one series.
-        smooth = self.one_schedule or (nearer < 0.7 and turns > 30)
+        smooth = self.one_schedule or (np.median(nearer) < 0.7 and turns > 30)
         self.unexplained = self.rota or (self.often and not smooth)
         self.bursts = self.rota and not step
         # A mode with a level of its own is the exception. Streams through one analyser share its time.
-        self.multiplexed = self.own_levels and turns > 8 and others > total / 3
+        brief = self.often or total * step < turns * 2 * HOUR
+        self.multiplexed = self.own_levels and turns > 8 and others > total / 3 and brief
+        self.grades = self.often and not self.rota and any(_are_bands(rows, column) for column in values)
         self.moments = finer.moments(times)
 
     def of_words(self, named: bool) -> Role:
         if self.size < 2:
             return "remark"
-        if self.share_times or self.stacked or (self.often and self.own_levels):
+        if self.share_times or self.stacked or (named and not self.one_schedule):
             return "series"
-        if named and not self.one_schedule:
+        if self.grades:
+            return "remark"
+        if self.often and self.own_levels and (named or not self.one_schedule):
             return "series"
         return "unclear" if self.unexplained or self.multiplexed else "remark"
 
@@ -246,8 +254,8 @@ def _schedule(steps: pl.Series) -> int:
     return usual if usual and np.mean(np.abs(lengths - usual) <= usual / 4) >= 0.75 else 0
 
 
-def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> float:
-    """The step from the last value, over that from the entry's own last: its geometric mean at the turns."""
+def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> Floats:
+    """Each tag's step from the last value, over that from the entry's own last: its geometric mean."""
     ratios = []
     for column in values:
         now, last, own_last = (column[turns[name].to_numpy()] for name in ("row", "last", "own_last"))
@@ -256,7 +264,17 @@ def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> float:
         if steps.any():
             across, within = np.log(steps + steps.mean() / 100)
             ratios.append(np.mean(across - within))
-    return float(np.exp(np.median(ratios))) if ratios else 1.0
+    return np.exp(ratios or [0.0])
+
+
+def _are_bands(rows: pl.DataFrame, values: Floats) -> bool:
+    """Whether the entries cut one range of values into bands that touch, as grades and verdicts do."""
+    value = pl.col("value")
+    rows = rows.with_columns(value=values[rows["row"].to_numpy()]).drop_nans("value")
+    rows = rows.with_columns(value / value.std().over("series"))
+    bands = rows.group_by("series", "entry").agg(low=value.min(), high=value.max()).sort("low")
+    gaps = bands.select(pl.col("low") - pl.col("high").shift().over("series")).to_series().drop_nulls()
+    return len(gaps) > 0 and gaps.is_between(0, 0.25).all()
 
 
 def _check_count(count: int) -> None:

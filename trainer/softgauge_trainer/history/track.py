@@ -92,6 +92,8 @@ class Recording:
     stops: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    crew: frozenset[str] = frozenset()
+    """The analysts or shifts that its rows name."""
 
     def overlaps(self, other: "Recording") -> bool:
         """Whether over half of the shorter one is of the same time as the other."""

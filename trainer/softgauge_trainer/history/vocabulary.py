@@ -27,6 +27,8 @@ TIME = _any_of(
     r"|xvalue|datum|zeit|uhrzeit|zeitstempel|datumzeit|fecha|hora|fechahora|heure|horodatage|дата|время|датавремя"
     r"|(?:采样|取样|采集|记录|数据|监测|化验)?(?:日期|时间|日期时间|时间戳|时刻)"
 )
+SAMPLED = _any_of(r".*(?:sampl|collect|taken|probe|entnahme|muestr|prélèv|отбор|[采取]样).*")
+ZONE = _any_of(r"(?:utc|gmt|tz|timezone)offset|offset(?:from|to)?(?:utc|gmt)|timezone|tz|zeitzone|时区")
 CALENDAR = [
     _any_of(part)
     for part in ("year|yr|年", "month|mo|月", "day|日", "hour|hr|时|小时", "minute|min|分", "second|sec|秒")
@@ -44,7 +46,8 @@ QUALITY = _any_of(
     r"(?:opc|data)?(?:quality|qual|q|qc|validity|valid|isgood|good|questionable|integrity|qualität)(?:code|flag)?"
     r"|(?:数据)?(?:质量|品质)(?:码|戳|位)?"
 )
-STATUS = _any_of(r"(?:status|state|flags?)(?:code)?|状态码?|标记|标识")
+FLAG = _any_of(r"(?:flags?|qualifier)(?:code)?|(?:数据)?标[记识志]")
+STATUS = _any_of(rf"(?:status|state)(?:code)?|状态码?|{FLAG.pattern}")
 SHIFT = _any_of(
     r"shift(?:no|number|name)?|schicht|turno|poste|quart|ploeg|zmiana|směna|vardiya|skift|vuoro|смена|зміна"
     r"|班次|班别|班|交替|교대|シフト|勤務"

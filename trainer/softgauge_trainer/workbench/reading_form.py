@@ -46,6 +46,7 @@ LAYOUT = [
         "With their good entries: Status = Good, 192",
         fields.pairs(fields.several()),
     ),
+    Field("day_start", "A date's day begins at", FOUND, "For a production day, such as 08:00."),
     Field("unit_columns", "Columns that give the unit", FOUND, read=fields.several()),
     Field("skip_columns", "Columns to leave out", "None", read=fields.several()),
     Field("suffix", "Add to each tag's name", "Nothing", "To keep two units' tags apart."),
