@@ -98,6 +98,7 @@ def test_before_and_after_are_compared_at_matched_loads():
     later = after.run()[0].with_columns(pl.col("time") + timedelta(minutes=ROWS))
     table, at = pl.concat([before.run()[0], later]), START + timedelta(minutes=ROWS)
     found = dosing_sensor(LATE).loop(table, 115, changeover=at, load="load").changeover
+    assert found.spread_interval[0] < 1.05 and found.spread_interval[1] > 0.95
     assert later["dose"].mean() > table["dose"][:ROWS].mean()
     assert found.after.setpoint - found.before.setpoint == pytest.approx(6)
     assert found.saving_interval[0] > 0 and found.saving == pytest.approx(3 / 57, rel=0.25)

@@ -8,8 +8,9 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.loop.outcome import Limit, Outcome
 from softgauge_trainer.loop.recorded import Recorded
 
-BANDS, FEWEST_TICKS, LEAST_SHARED = 10, 30, 0.25
+BANDS, FEWEST_TICKS, FEWEST_VISITS, LEAST_SHARED = 10, 10, 4, 0.25
 BLOCKS, RESAMPLINGS = 20, 200
+ENDS = (0.05, 0.95)
 
 
 class Changeover(Struct, frozen=True, kw_only=True):
@@ -23,6 +24,8 @@ class Changeover(Struct, frozen=True, kw_only=True):
     saving: float
     saving_interval: tuple[float, float]
     """The share of the reagent, and its 90 % interval by a block bootstrap."""
+    spread_interval: tuple[float, float]
+    """The same for the spread after, over that before."""
 
 
 def compare(
@@ -33,10 +36,11 @@ def compare(
     loads = [load[own] for load, own in zip(loads, rows, strict=True)]
     edges = np.quantile(np.concatenate(loads), np.linspace(0, 1, BANDS + 1)[1:-1])
     bands = [edges.searchsorted(load) for load in loads]
-    counts = np.array([np.bincount(band, minlength=BANDS) for band in bands])
-    shares = (counts / counts.sum(axis=1, keepdims=True).clip(1)).min(axis=0) * (counts >= FEWEST_TICKS).all(
-        axis=0
-    )
+    by_block = np.array([_by_block(band) for band in bands])
+    counts = by_block.sum(axis=1)
+    # One visit to a load is an anecdote, and the bootstrap would not show it as one.
+    recurring = ((by_block >= FEWEST_TICKS).sum(axis=1) >= FEWEST_VISITS).all(axis=0)
+    shares = (counts / counts.sum(axis=1, keepdims=True).clip(1)).min(axis=0) * recurring
     if shares.sum() < LEAST_SHARED:
         raise InputError(
             f"Before and after {at}, {name} was alike for only {shares.sum():.0%} of the time, so "
@@ -47,11 +51,18 @@ def compare(
         for side, own, band, count in zip(sides, rows, bands, counts, strict=True)
     )
     random = np.random.default_rng(0)
-    uses = [
-        _resampled_use(side.moved[own], band, random) @ shares
-        for side, own, band in zip(sides, rows, bands, strict=True)
-    ]
-    low, high = np.quantile(1 - uses[1] / uses[0], [0.05, 0.95]).tolist()
+    uses, squares = (
+        [
+            _resampled(values[own], band, random) @ shares
+            for values, own, band in zip(quantity, rows, bands, strict=True)
+        ]
+        for quantity in (
+            [side.moved for side in sides],
+            [(side.process - side.setpoint) ** 2 for side in sides],
+        )
+    )
+    low, high = np.quantile(1 - uses[1] / uses[0], ENDS).tolist()
+    least, most = np.quantile(np.sqrt(squares[1] / squares[0]), ENDS).tolist()
     return Changeover(
         at=at,
         load=name,
@@ -60,12 +71,18 @@ def compare(
         after=after,
         saving=1 - after.use / before.use,
         saving_interval=(low, high),
+        spread_interval=(least, most),
     )
 
 
-def _resampled_use(moved: Floats, bands: Ints, random: np.random.Generator) -> Floats:
+def _resampled(values: Floats, bands: Ints, random: np.random.Generator) -> Floats:
     """Resamplings x bands: the mean in each band, with blocks of time given random weights."""
-    cells = np.arange(len(moved)) * BLOCKS // len(moved) * BANDS + bands
-    sums, counts = (np.bincount(cells, own, BLOCKS * BANDS).reshape(BLOCKS, BANDS) for own in (moved, None))
+    sums, counts = _by_block(bands, values), _by_block(bands)
     weights = random.exponential(size=(RESAMPLINGS, BLOCKS))
     return weights @ sums / (weights @ counts + 1e-300)
+
+
+def _by_block(bands: Ints, values: Floats | None = None) -> Floats:
+    """Blocks of time x bands: the sum of the values, or the count."""
+    cells = np.arange(len(bands)) * BLOCKS // max(len(bands), 1) * BANDS + bands
+    return np.bincount(cells, values, BLOCKS * BANDS).reshape(BLOCKS, BANDS).astype(float)

@@ -66,7 +66,9 @@ class LoopStudy(Page):
         unit = self.sensor.spec.unit
         if found := self.changeover:
             spreads = f"{number(found.before.sd)} to {amount(found.after.sd, unit)}"
-            return f"At the changeover, the spread went from {spreads}."
+            least, most = found.spread_interval
+            chance = ", which could be chance" if least <= 1 <= most else ""
+            return f"At the changeover, the spread went from {spreads}{chance}."
         assert self.proposal
         spreads = f"{number(self.proposal.now.sd)} to {amount(self.proposal.sensor.sd, unit)}"
         if self.proposal.sensor.sd >= self.proposal.now.sd:
@@ -161,7 +163,9 @@ class LoopStudy(Page):
 
     def _observed(self, found: Changeover) -> str:
         worth = self._worth(found.before, found.after, found.saving, found.saving_interval)
-        return f"Since {found.at}, at the same {found.load}, the loop has taken {worth}."
+        least, most = (number(end, 2) for end in found.spread_interval)
+        spread = f"With 90 % confidence, its spread is {least} to {most} of what it was."
+        return f"Since {found.at}, at the same {found.load}, the loop has taken {worth}. {spread}"
 
     def _worth(self, old: Outcome, new: Outcome, saving: float, interval: tuple[float, float]) -> str:
         side = 1 if saving >= 0 else -1
