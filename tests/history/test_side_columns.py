@@ -133,6 +133,7 @@ def test_a_column_of_zones(tmp_path):
 
     for offset in ("+08:00", "8", "UTC+8"):
         assert_times(tmp_path, zoned(offset), moments)
+    assert_times(tmp_path, zoned("+01:00"), moments, skip_columns=("UTC offset",), timezone="UTC+8")
     for unclear in ("480", "Asia/Shanghai"):
         assert "'UTC offset'" in refusal(tmp_path, zoned(unclear))
     assert_times(tmp_path, zoned("Asia/Shanghai"), moments, timezone="Asia/Shanghai")
@@ -168,6 +169,7 @@ def test_the_time_of_sampling_is_taken_or_asked_for(tmp_path):
         return f"{moment + timedelta(minutes=100 + moment.day)},{moment}"
 
     assert_times(tmp_path, timed("Report date,Sample date", both, moments), moments)
+    assert_times(tmp_path, timed("Time,Sample date", lambda t: f"{t},{t:%F}", moments), moments)
     assert '--time-column "Wzięto"' in refusal(tmp_path, timed("Raport,Wzięto", both, moments))
 
 

@@ -126,6 +126,8 @@ def find_clocks(table: Table, sample: pl.DataFrame, source: Source) -> list[Cloc
         for i in among
         if any(abs(i - j) < 7 for clock in clocks for j in clock.used) or columns[i].says(ZONE)
     }
+    for index in table.indices(source.skip_columns or (), "skip_columns"):
+        heads.pop(index, None)
     halves = [i for i, cells in heads.items() if share_matching(cells, HALF_DAY) > 0.9]
     zones = [i for i, cells in heads.items() if holds_zones(columns[i], cells)]
     for index in [i for i in zones if np.isnan(read_endings(heads[i].drop_nulls()).ahead).any()]:

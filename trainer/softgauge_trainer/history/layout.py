@@ -203,7 +203,9 @@ def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: 
 
 def _of_sampling(sheet: Sheet, clocks: list[Clock], source: Source) -> Clock:
     """Of several times for the same values: by its header, or the first with a zone, if none is earlier."""
-    clocks = [clock for clock in clocks if sheet.columns[clock.columns[0]].says(words.SAMPLED)] or clocks
+    named = [clock for clock in clocks if sheet.columns[clock.columns[0]].says(words.SAMPLED, words.TIME)]
+    if any(sheet.columns[clock.columns[0]].says(words.SAMPLED) for clock in named):
+        clocks = named
     chosen = max(clocks, key=lambda clock: is_zoned(sheet.written[clock.columns[0]]))
 
     def first_times(clock: Clock) -> Ints:
