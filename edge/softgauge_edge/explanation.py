@@ -95,9 +95,10 @@ def explain(
         raise InputError(f"The inputs at {after.time} are not on record.")
     # An analyser that is out has no features, and the model then does without it.
     model, riding = Model(sensor.session, spec), bool(spec.fallback and np.isnan([start, end]).any())
-    start, end = np.where(np.isnan(start), end, start), np.where(np.isnan(end), start, end)
     names = list(dict.fromkeys(feature.input for feature in spec.features))
     owners = np.array([names.index(feature.input) for feature in spec.features])
+    unread = [names[owner] for owner in np.unique(owners[np.isnan(start)])]
+    start, end = np.where(np.isnan(start), end, start), np.where(np.isnan(end), start, end)
     moved = np.unique(owners[start != end])
 
     def worth(coalitions: Bools) -> Floats:
@@ -128,6 +129,8 @@ def explain(
     notes = [f"At {p.time} the estimate was {p.quality}: {p.reason}." for p in (before, after) if p.reason]
     if swapped:
         notes.append(f"Model {before.model} was replaced by {after.model} in between.")
+        if unread:
+            notes.append(f"{', '.join(unread)} was not read before, so its part is counted under `model`.")
     return Explanation(
         since=before.time,
         at=after.time,

@@ -261,6 +261,25 @@ def test_explain_answers_an_auditor_though_the_model_has_been_archived(bench, mo
     assert "names no zone" in bench.command("explain", "s", "--at", "2026-01-05 00:04").output
 
 
+def test_explain_reads_each_time_by_the_mapping_that_then_held(bench, model):
+    bench.start(s=model({"a": 2}))
+    bench.run(20, a=5)
+    bench.config["tags"]["a"] = {"node": node("a"), "offset": 10}
+    bench.reload(s=model({"a": 2}, offset=0.5))
+    bench.run(20)
+    bench.config["tags"]["b"] = node("b")
+    bench.reload(s=model({"a": 2, "b": 1}))
+    bench.run(20, b=3)
+
+    def told(tick):
+        asked = bench.command("explain", "s", "--since", iso(at(10)), "--at", iso(at(tick)), "--json")
+        return json.loads(asked.output)
+
+    assert told(35)["parts"] == approx({"a": 20, "model": 0.5, "correction": 0})
+    assert told(35)["readings"] == {"a": [5, 15]}
+    assert told(55)["notes"][-1].startswith("b was not read before")
+
+
 def test_a_result_is_a_check_on_an_analyser_that_works(bench, model):
     bench.config["tags"]["y"] = node("y")
     bench.start(s=model({"a": 1}, **ANALYSER))

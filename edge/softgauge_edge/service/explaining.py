@@ -1,7 +1,5 @@
 """Why a published estimate changed: from the journal, with the model that then ran."""
 
-from functools import partial
-
 from softgauge_edge.durations import iso, to_ns
 from softgauge_edge.errors import InputError
 from softgauge_edge.explanation import Explanation, Point, Seen, explain, seen_at
@@ -19,8 +17,11 @@ def explain_change(journal: Journal, lineage: str, at: int, since: int | None) -
     after = estimate_at(journal, lineage, at)
     before = estimate_at(journal, lineage, after.time - 1 if since is None else since)
     subject = _subject(journal, lineage, after)
-    points = (_point(estimate, after.period) for estimate in (before, after))
-    return explain(subject.file, partial(_inputs_at, journal, subject), *points)
+    earlier, later = (_point(estimate, after.period) for estimate in (before, after))
+    # A tag may have been mapped otherwise at the earlier time.
+    then = subject._replace(inputs={tag: before.tags.get(tag, now) for tag, now in subject.inputs.items()})
+    subjects = {earlier.tick: then, later.tick: subject}
+    return explain(subject.file, lambda tick: _inputs_at(journal, subjects[tick], tick), earlier, later)
 
 
 def reference_at(journal: Journal, lineage: str, estimate: Published) -> tuple[int, float] | None:
