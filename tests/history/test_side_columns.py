@@ -145,6 +145,10 @@ def test_a_declared_time_column_is_never_ignored(tmp_path):
     assert "'Note'" in refusal(tmp_path, content, time_column=("Time", "Note"))
 
 
+def test_fractions_do_not_number_rows(tmp_path):
+    assert load(tmp_path, text([["Load", "Time"], *([n + 0.5, at(n)] for n in range(9))])).tags == ("Load",)
+
+
 def production_days(start, moments):
     return timed("Date,Time", lambda t: f"{t - timedelta(hours=start):%F},{t:%H:%M}", moments)
 

@@ -168,6 +168,8 @@ def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
     rising = last_word.lower() == "id" or (not timed and column.says(words.TIME))
     if not (rising or words.says(words.ROW_NUMBER, last_word) or (index == 0 and (timed or not last_word))):
         return False
+    if not (rising or sheet.is_whole(index)):
+        return False
     values = sheet.cells(index).values
     steps = np.diff(values[~np.isnan(values)])
     return len(steps) > 1 and bool(
