@@ -1,15 +1,23 @@
 """Who is let in, where files may lie, and what an edit keeps. Without a browser."""
 
+import html
 import io
+import os
+import re
 import tomllib
 
 import pytest
 
+from softgauge_edge.commands.reference import _REMEDIES
 from softgauge_edge.sensor.file import file_id
 from softgauge_edge.sensor.verdict import Check, Verdict
+from softgauge_edge.status.remedies import BY_REASON
+from softgauge_trainer.products import Products
+from softgauge_trainer.recipe_file import read_recipes
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.conditions import Condition
 from softgauge_trainer.workbench.documents import digest
+from softgauge_trainer.workbench.pages.wording import in_form_words
 from softgauge_trainer.workbench.server import application
 from tests.docs.manual import CHECKOUT
 from tests.sensors import linear_sensor
@@ -158,3 +166,63 @@ def test_a_fresh_gateway_on_this_computer_takes_its_first_sensor_in_place_of_the
     [sensor] = tomllib.loads(text)["sensors"]
     assert sensor == {"name": "nox", "model": f"models/nox-{model}.onnx", "tags": {"A load": "ns=2;s=Load"}}
     assert text.count("#") == sample.count("#")
+
+
+def train(folder, weight, minute):
+    """Leaves what a training would at that minute of 1970. Returns the model's id."""
+    onnx = linear_sensor(folder.parent / "made.onnx", {"A load": weight}).read_bytes()
+    [recipe] = read_recipes(folder / "nox-A.toml").values()
+    Products(onnx, b"", recipe, "").write(folder / "nox-A.onnx")
+    os.utime(folder / "nox-A.onnx", (60 * minute, 60 * minute))
+    return file_id(onnx)
+
+
+def test_versions_are_dated_when_they_were_trained(folder):
+    for minute in (35, 37, 40):
+        train(folder, float(minute), minute)
+    page = Browser(folder).get("/sensors/versions?sensor=nox-A").text
+    assert re.findall(r"<td>1970-01-01 (.*)</td>", page) == ["00:40", "00:37", "00:35"]
+
+
+def with_gateway(folder, sensors=""):
+    (folder / "gateway.toml").write_text(
+        'state_dir = "state"\nopcua = { endpoint = "opc.tcp://127.0.0.1:1" }\n'
+        f'mqtt = {{ url = "mqtt://127.0.0.1:1" }}\n{sensors}'
+    )
+    browser = Browser(folder)
+    browser.post("/gateways", {"where": "here", "name": "g", "local_config": "gateway.toml"})
+    return browser
+
+
+def test_an_earlier_version_is_put_on_a_gateway(folder):
+    earlier, latest = train(folder, 2.0, 1), train(folder, 3.0, 2)
+    browser = with_gateway(folder)
+
+    def follow(page, pattern):
+        return browser.get(html.unescape(re.search(pattern, page)[1])).text
+
+    for address in ("/gateways/choose?gateway=g&target=y", "/gateways/choose/role?gateway=g&sensor=nox-A"):
+        assert f"version={earlier}" in browser.get(address).text
+    page = browser.get("/sensors/versions?sensor=nox-A").text
+    page = follow(follow(page, f'href="([^"]*version={earlier})"'), 'data-part="([^"]*role[^"]*)"')
+    assert f'name="version" value="{earlier}"' in page and f"version={latest}" in page
+    page = browser.get(f"/gateways/map/form?gateway=g&sensor=nox-A&version={earlier}&name=nox").text
+    address = html.unescape(re.search(r'method="post" action="(/gateways/map\?[^"]*)"', page)[1])
+    mapped = {"id": earlier, "node.0": "ns=2;s=Load", "source.0": "opcua", "agreed": "yes"}
+    browser.post(address, mapped | {"was": digest((folder / "gateway.toml").read_text())})
+    [sensor] = tomllib.loads((folder / "gateway.toml").read_text())["sensors"]
+    assert file_id((folder / sensor["model"]).read_bytes()) == earlier
+
+
+@pytest.mark.parametrize(
+    ("method", "address", "message", "words"),
+    [
+        ("POST", "/gateways/sensor/result", _REMEDIES["implausible"], "“Sampled at”, or use “Withdraw the"),
+        ("POST", "/data/reading", "Give --sampled.", "Give “An empty cell is”."),
+        ("GET", "/gateways/sensor/now", BY_REASON["reference_overdue"], "enter one with the form below."),
+        ("GET", "/gateways/sensor/now", "Mend `encoding` or `limit`.", "Mend `encoding` or `limit`."),
+    ],
+)
+def test_an_option_is_named_only_by_a_field_of_its_own_form(folder, method, address, message, words):
+    with application(Bench(folder), "secret").test_request_context(address, method=method):
+        assert words in in_form_words(message)

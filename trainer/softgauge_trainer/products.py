@@ -64,7 +64,7 @@ class Products:
 
 
 def _keep(sensor: Path, report: Path) -> None:
-    """As `nox.replaced/nox-1.onnx`, `nox-2.onnx` and so on."""
+    """As `nox.replaced/nox-1.onnx`, `nox-2.onnx` and so on, still dated when they were trained."""
     folder = sensor.with_suffix(".replaced")
     folder.mkdir(exist_ok=True)
     pattern = re.compile(rf"{re.escape(sensor.stem)}-([0-9]+)\.(?:onnx|html)")
@@ -72,6 +72,6 @@ def _keep(sensor: Path, report: Path) -> None:
     number = max(earlier.values(), default=0) + 1
     for path in filter(Path.exists, (sensor, report)):
         with replacing(folder / f"{sensor.stem}-{number}{path.suffix.lower()}") as partial:
-            shutil.copyfile(path, partial)
+            shutil.copy2(path, partial)
     for path in (path for path, own in earlier.items() if own <= number - KEPT):
         path.unlink()

@@ -64,6 +64,13 @@ class Entry:
         found = (_version(path, file_signature(path)) for path in [self.output, *reversed(kept)])
         return [version for version in found if version]
 
+    def version(self, model: str) -> Version:
+        """By its model's id, or the latest without one."""
+        for version in self.versions() if model else [self.trained()]:
+            if version and model in ("", version.model.id):
+                return version
+        raise InputError(f"{self.name} has no version {model}." if model else f"Train {self.name} first.")
+
     @property
     def outdated(self) -> bool:
         """Its recipe has changed since it was trained."""

@@ -16,6 +16,8 @@ from softgauge_edge.errors import InputError
 
 KEPT = 500
 """Jobs that have ended."""
+GRACE = 10
+"""Seconds for a process to end in good order."""
 
 
 class Outcome(NamedTuple):
@@ -80,6 +82,8 @@ class Job:
             raise InputError("Its process was ended, perhaps for want of memory.") from None
         finally:
             process.terminate()
+            process.join(GRACE)
+            process.kill()
             process.join()
             hearing.close()
 
@@ -128,10 +132,14 @@ def _work(telling: Any, task: Callable[..., Outcome], arguments: tuple[Any, ...]
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Unwinding clears away a file that is half written.
     signal.signal(signal.SIGTERM, _unwind)
+    ending: Outcome | InputError
     try:
-        telling.send(task(lambda step, share: telling.send((step, share)), *arguments))
+        ending = task(lambda step, share: telling.send((step, share)), *arguments)
     except Exception as error:
-        telling.send(_explained(error))
+        ending = _explained(error)
+    # The process now ends by itself, and Python's own clearing up is not to be interrupted.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    telling.send(ending)
 
 
 def _unwind(number: int, frame: object) -> None:

@@ -35,7 +35,7 @@ class Subject(NamedTuple):
 def _subject(inventory: Inventory) -> Subject:
     name = needed("name", "the name that SCADA is to know it by")
     placed = next((sensor for sensor in inventory.sensors if sensor.name == name), None)
-    version = bench().catalogue.entry(asked("sensor")).trained() if asked("sensor") else None
+    version = bench().catalogue.entry(asked("sensor")).version(asked("version")) if asked("sensor") else None
     running = placed.model if placed else None
     if not (model := version.model if version else running):
         raise InputError(placed.problem if placed else f"There is no trained sensor to run as {name}.")
@@ -49,7 +49,7 @@ def _subject(inventory: Inventory) -> Subject:
 
 @pages.get("/choose")
 def choose() -> str:
-    """Which sensor, or which gateway, whichever is not yet known."""
+    """Which sensor and version, or which gateway, whichever is not yet known."""
     trained = ((entry, entry.trained()) for entry in bench().catalogue.entries())
     entries = [
         entry for entry, version in trained if version and asked("target") in ("", version.spec.target)
@@ -62,8 +62,7 @@ def choose() -> str:
 @pages.get("/choose/role")
 def role() -> str:
     own = bench().catalogue.entry(asked("sensor"))
-    if not (version := own.trained()):
-        raise InputError(f"Train {own.name} first.")
+    version = own.version(asked("version"))
     alike = mapping.twins(gateway().inventory(), "", version.model)
     return render_template("place_role.html", gateway=gateway(), entry=own, version=version, alike=alike)
 

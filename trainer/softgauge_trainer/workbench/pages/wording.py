@@ -6,11 +6,14 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from flask import request
+
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.status.snapshot import SensorReport
 from softgauge_trainer.history.zones import zone_named
 from softgauge_trainer.report.words import zone_name
+from softgauge_trainer.workbench.fields import Field
 from softgauge_trainer.workbench.loop_form import LOOP
 from softgauge_trainer.workbench.reading_form import LAYOUT, READING
 
@@ -23,30 +26,49 @@ _VERDICTS = {
     "note": ("note", "No tolerance"),
     "unjudged": ("note", "Not judged"),
 }
-_IN_FORMS = {
-    r"--since": "“Compared with”",
-    r"--at\b": "“At”",
+
+
+def _labels(fields: list[Field]) -> dict[str, str]:
+    return {rf"--{one.name.replace('_', '-')}\b|`{one.name}`": f"“{one.label}”" for one in fields}
+
+
+_READING = {
     r"--date-order \w+ or --date-order \w+": "“Order of dates”",
     r"--missing": "“Stands for no value” as",
     r"--shift\b": "“Hours of shifts”",
     r"--change-only|--sampled": "“An empty cell is”",
-    **{
-        rf"--{one.name.replace('_', '-')}\b|`{one.name}`": f"“{one.label}”"
-        for one in [*READING, *LAYOUT, *LOOP]
-    },
+    **_labels([*READING, *LAYOUT]),
     r" (?:in|under) (?:the recipe's )?`?\[\[data\]\]`?": "",
-    r'--despite(?: "why")?': "a reason under “Overrule a refusal”",
+}
+_STUDIES = _READING | _labels(LOOP) | {r"--at\b": "“At”"}
+_OPTIONS = {
+    "data": _READING,
+    "sensors": _READING,
+    "studies": _STUDIES,
+    "jobs": _STUDIES,
+    "placed.now": {r"`softgauge-edge reference`": "the form below"},
+    "placed.explain": {r"--since": "“Compared with”", r"--at\b": "“At”"},
+    "placed.promote": {r'--despite(?: "why")?': "a reason under “Overrule a refusal”"},
+    "placed.enter_result": {
+        r"--sampled": "“Sampled at”",
+        r"--withdraw it": "use “Withdraw the result of that time”",
+    },
+}
+"""By page, or by group of pages. Two commands can mean different things by one option's name."""
+_COMMANDS = {
+    r"`softgauge-edge reference`": "the form on the sensor's page",
     r"`?softgauge-edge trust[^`.]*`?": "the Certificates page",
     r"`?softgauge-edge browse[^`.]*`?": "the page of the sensor's tags",
     r"`?softgauge-edge check[^`.]*`?": "the Check page",
     r"Remove `security` from \[\w+\]": "Switch its security on",
     r"Start it with: .*": "Its service is stopped, or waits for a configuration that can run.",
 }
-"""The commands' messages name options and other commands, for which the workbench has fields and pages."""
 
 
 def in_form_words(message: str) -> str:
-    for pattern, words in _IN_FORMS.items():
+    """A command's message names options and other commands, for which the workbench has fields and pages."""
+    options = _OPTIONS.get(request.endpoint or "") or _OPTIONS.get(request.blueprint or "", {})
+    for pattern, words in [*options.items(), *_COMMANDS.items()]:
         message = re.sub(pattern, words, message)
     return re.sub(r"\brun the (?=\w+ page|page)", "open the ", message.replace("Run the ", "Open the "))
 
