@@ -2,12 +2,15 @@
 
 import html
 import io
+import json
 import os
 import re
 import tomllib
 
 import pytest
+from click.testing import CliRunner
 
+from softgauge_edge.cli import main
 from softgauge_edge.commands.reference import _REMEDIES
 from softgauge_edge.sensor.file import file_id
 from softgauge_edge.sensor.verdict import Check, Verdict
@@ -226,3 +229,47 @@ def test_an_earlier_version_is_put_on_a_gateway(folder):
 def test_an_option_is_named_only_by_a_field_of_its_own_form(folder, method, address, message, words):
     with application(Bench(folder), "secret").test_request_context(address, method=method):
         assert words in in_form_words(message)
+
+
+def test_a_model_gets_back_the_mapping_that_a_trial_changed(folder):
+    old, new, config = train(folder, 2.0, 1), train(folder, 3.0, 2), folder / "gateway.toml"
+    linear_sensor(folder / "first.onnx", {"A load": 2.0})
+    table = 'name = "nox"\nmodel = "first.onnx"\ntags = { "A load" = "ns=2;s=Load" }\n'
+    browser = with_gateway(folder, f"[[sensors]]\n{table}")
+
+    def post(address, **form):
+        return browser.post(
+            f"/gateways/{address}gateway=g&name=nox", form | {"was": digest(config.read_text())}
+        )
+
+    def run(command, *options):
+        return CliRunner().invoke(main, [command, str(config), "nox", *options])
+
+    def state():
+        [sensor] = tomllib.loads(config.read_text())["sensors"]
+        return file_id((folder / sensor["model"]).read_bytes()), sensor["tags"]["A load"]
+
+    def start_trial():
+        mapped = {"node.0": "ns=2;s=Load", "source.0": "opcua", "offset.0": "10"}
+        post("map?sensor=nox-A&", id=new, agreed="yes", **mapped)
+        assert state() == (old, {"node": "ns=2;s=Load", "offset": 10})
+
+    start_trial()
+    assert "go" in post("sensor/remove?what=candidate&", agreed="yes").json
+    assert state() == (old, "ns=2;s=Load")
+
+    start_trial()
+    assert run("promote", "--despite", "it is stopped").exit_code == 0
+    swap = {"time": "2026-01-05T00:00:00Z", "event": "model", "sensor": "nox", "model": new, "previous": old}
+    (folder / "state/audit").mkdir(parents=True, exist_ok=True)
+    (folder / "state/audit/2026-01.jsonl").write_text(json.dumps(swap))
+    difference = "A load from ns=2;s=Load in place of ns=2;s=Load plus 10"
+    assert difference in run("rollback").output and state()[0] == new
+
+    browser = Browser(folder)
+    question = post("sensor/rollback?").json
+    assert difference in question["ask"]
+    post("sensor/rollback?", agreed="yes", **question["carried"])
+    assert state() == (old, "ns=2;s=Load")
+    assert "Load plus 10 in place of" in run("rollback").output
+    assert run("rollback", "--keep-tags").exit_code == 0 and state() == (new, "ns=2;s=Load")

@@ -47,6 +47,32 @@ def store(config: Path, name: str) -> None:
 
 @command.command()
 @config_argument
+@click.argument("name", metavar="SENSOR")
+def earlier(config: Path, name: str) -> None:
+    """Keep a copy of the model that a sensor ran before, and print what going back to it takes."""
+    from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.commissioning.earlier import earlier_model, rollback_to
+
+    present = Configuration(config)
+    found = earlier_model(present, name)
+    present.keep_copy(name, found.file.read_bytes(), str(found.file))
+    _answer(rollback_to(present, name, found))
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+def displaced(config: Path, name: str) -> None:
+    """Print the mappings that a sensor's model had until a trial changed them."""
+    from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.sensor.file import load_sensor
+
+    present = Configuration(config)
+    _answer(present.displaced(name, load_sensor(present.sensor(name).model)))
+
+
+@command.command()
+@config_argument
 @click.option("--was", required=True, metavar="SHA-256", help="Of the configuration that was edited.")
 @click.option("--note", default="", help="For the audit log.")
 def configure(config: Path, was: str, note: str) -> None:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import msgspec
 
-from softgauge_edge.commissioning.configuration import MODELS, Configuration
+from softgauge_edge.commissioning.configuration import MODELS, Configuration, id_of
+from softgauge_edge.commissioning.displaced import Mappings
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.file import MAX_BYTES, file_id
+from softgauge_edge.sensor.file import load_sensor
 
 
 class Earlier(NamedTuple):
@@ -17,6 +18,13 @@ class Earlier(NamedTuple):
     file: Path
     until: str
     """When it was replaced. Empty if the gateway has not yet taken up its successor."""
+
+
+class Rollback(msgspec.Struct, frozen=True):
+    told: str
+    model: str
+    tags: Mappings
+    """Those that the model had, where they are now otherwise."""
 
 
 class _Line(msgspec.Struct):
@@ -30,7 +38,7 @@ class _Line(msgspec.Struct):
 def earlier_model(present: Configuration, name: str) -> Earlier:
     """However it was replaced: by `promote`, by an edit, or by a file copied over it."""
     settings, state_dir = present.sensor(name), present.config.state_dir
-    running = _id_of(settings.model)
+    running = id_of(settings.model)
     for line in _lines_about(state_dir, name):
         if line.event not in ("added", "model"):
             continue
@@ -40,12 +48,18 @@ def earlier_model(present: Configuration, name: str) -> Earlier:
         folders = [present.path.parent, present.path.parent / MODELS, settings.model.parent]
         kept = [path for folder in folders for path in sorted(folder.glob("*.onnx"))]
         for path in [*kept, state_dir / "models" / f"{model}.onnx"]:
-            if _id_of(path) == model:
+            if id_of(path) == model:
                 return Earlier(model, path, until)
         raise InputError(
             f"Before this, {name} ran model {model}, and no copy of it is left. Try its file anew."
         )
     raise InputError(f"{name} has run no other model on this gateway, so there is none to go back to.")
+
+
+def rollback_to(present: Configuration, name: str, earlier: Earlier) -> Rollback:
+    file, until = load_sensor(earlier.file), f", which it ran until {earlier.until}" if earlier.until else ""
+    told = f"{name} goes back to the model {earlier.id}{until}. {file.spec.verdict.headline}"
+    return Rollback(told, earlier.id, present.displaced(name, file))
 
 
 def _lines_about(state_dir: Path, name: str) -> Iterator[_Line]:
@@ -60,10 +74,3 @@ def _lines_about(state_dir: Path, name: str) -> Iterator[_Line]:
                 if (line := msgspec.json.decode(text, type=_Line)).sensor == name:
                     yield line
                     name = line.previous if line.event == "renamed" else name
-
-
-def _id_of(path: Path) -> str:
-    with suppress(OSError):
-        if path.stat().st_size <= MAX_BYTES:
-            return file_id(path.read_bytes())
-    return ""

@@ -86,11 +86,11 @@ class Certificate(Struct, frozen=True):
 def inventory(config: Config, text: str, digest: str) -> Inventory:
     load = functools.cache(lambda path: Model.of(load_sensor(path)))
     sensors = [_placed(settings, load) for settings in config.sensors]
-    return Inventory(text, digest, list(config.inputs), _mappings(config.tags), sensors)
+    return Inventory(text, digest, list(config.inputs), mappings(config.tags), sensors)
 
 
 def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
-    known = settings.name, settings.register, _mappings(settings.tags)
+    known = settings.name, settings.register, mappings(settings.tags)
     try:
         model, candidate = load(settings.model), load(settings.candidate or settings.model)
     except InputError as error:
@@ -98,5 +98,5 @@ def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
     return Placed(*known, model, None if candidate.id == model.id else candidate)
 
 
-def _mappings(table: dict[str, str | TagMapping]) -> dict[str, TagMapping]:
+def mappings(table: dict[str, str | TagMapping]) -> dict[str, TagMapping]:
     return {tag: TagMapping(node=entry) if isinstance(entry, str) else entry for tag, entry in table.items()}

@@ -6,9 +6,14 @@ from typing import Any
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
+from softgauge_edge.commissioning.configuration import copy_name
+from softgauge_edge.commissioning.displaced import Mappings, differences
+from softgauge_edge.commissioning.earlier import Rollback
 from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history.zones import read_instant
+from softgauge_trainer.workbench import mapping
+from softgauge_trainer.workbench.documents import Table
 from softgauge_trainer.workbench.fields import number
 from softgauge_trainer.workbench.gateways import FRESH
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed, show
@@ -60,12 +65,30 @@ def promote() -> ResponseReturnValue:
 
 @pages.post("/rollback")
 def rollback() -> ResponseReturnValue:
-    plan = gateway().say("rollback", asked("name"), dry_run=True)
-    if not agreed():
-        return ask("Roll back", [in_plant_time(plan)], plan=plan)
-    if plan != asked("plan"):
+    name = asked("name")
+    plan = gateway().ask(Rollback, "workbench earlier", name)
+    if agreed() and plan.told != asked("plan"):
         raise InputError("The sensor has changed meanwhile. Load the page again.")
-    return _back(gateway().change("rollback", asked("name")))
+    if not plan.tags:
+        if not agreed():
+            return ask("Roll back", [in_plant_time(plan.told)], plan=plan.told)
+        return _back(gateway().change("rollback", name))
+    document = configuration()
+    table = mapping.table_of(document, name)
+    table["model"] = copy_name(name, plan.model)
+    sentences = [in_plant_time(plan.told), *_restore(table, plan.tags)]
+    if not agreed():
+        return ask("Roll back", sentences, gateway().inventory().text, document.as_string(), plan=plan.told)
+    said = configure(document.as_string(), "rollback")
+    return _back(f"{name} has the model {plan.model} again, with the tags that it had. {said}")
+
+
+def _restore(table: Table, tags: Mappings) -> list[str]:
+    """Into a sensor's table. Returns what that changes."""
+    inventory = gateway().inventory()
+    present = mapping.in_force(inventory, gateway().sensor(table["name"]))
+    mapping.write(table, inventory, tags, apart=False)
+    return [f"It again reads {change}." for change in differences(tags, present)]
 
 
 @pages.post("/remove")
@@ -76,15 +99,15 @@ def remove() -> ResponseReturnValue:
     place = [table["name"] for table in tables].index(name)
     if asked("what") == "candidate":
         tables[place].pop("candidate", None)
-        title, sentence = "End the trial", f"The candidate stops. What {name} publishes does not change."
+        restored = _restore(tables[place], gateway().ask(Mappings, "workbench displaced", name))
+        title = "End the trial"
+        sentences = ["The candidate stops.", *(restored or [f"What {name} publishes does not change."])]
     else:
         del tables[place]
-        title, sentence = (
-            "Remove the sensor",
-            f"The gateway stops publishing {name}, and SCADA gets no more of it.",
-        )
+        title = "Remove the sensor"
+        sentences = [f"The gateway stops publishing {name}, and SCADA gets no more of it."]
     if not agreed():
-        return ask_to_configure(title, [sentence], document.as_string())
+        return ask_to_configure(title, sentences, document.as_string())
     said = configure(document.as_string(), f"{title.lower()} {name}")
     return (
         _back(said) if asked("what") == "candidate" else go("gateways.overview", said, gateway=gateway().name)
