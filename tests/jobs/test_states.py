@@ -41,6 +41,11 @@ def test_a_declared_state_that_never_changed_in_training_is_watched(tmp_path):
     assert np.isfinite(estimates["value"]).all()
 
 
+def test_a_mill_that_starts_once_does_not_split_the_file(tmp_path):
+    sensor = Sensor(tmp_path, history()[0] | {"mill": during(1500, (700, 1500))})
+    assert sensor.tags >= {"a", "b"}
+
+
 def with_probes(columns, tag, count):
     probes = {f"{tag}{n}": noisy(columns[tag], n) for n in range(1, count + 1)}
     return {name: values for name, values in columns.items() if name != tag} | probes

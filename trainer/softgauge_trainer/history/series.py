@@ -100,9 +100,8 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
         levels = [sheet.cells(other).values for other in values if other not in (index, *used)][:5]
         turns = _Turns(series, finer, times, levels)
         if index in codes:
-            return turns.of_numbers(
-                named, moments, np.fmin.reduce(sheet.cells(index).values) == 1
-            ), turns.moments
+            least = np.fmin.reduce(sheet.cells(index).values)
+            return turns.of_numbers(named, moments, least), turns.moments
         return turns.of_words(named), turns.moments
 
     # Stepwise selection, since a unit or a method tells tags apart too, until their names are in.
@@ -230,7 +229,7 @@ class _Turns:
             return "series"
         return "unclear" if self.unexplained or self.multiplexed else "remark"
 
-    def of_numbers(self, named: bool, moments: int, from_one: bool) -> Role:
+    def of_numbers(self, named: bool, moments: int, least: float) -> Role:
         """They are a measurement unless they show otherwise."""
         if self.size < 2:
             return "remark"
@@ -240,10 +239,11 @@ class _Turns:
             return "remark"
         if self.bursts or (self.rota and self.own_levels):
             return "series"
-        if named and not self.one_schedule and (self.often or not self.come_back):
+        # Equipment is not numbered from 0, so such a column says whether it runs.
+        if named and not self.one_schedule and (self.often or (least > 0 and not self.come_back)):
             return "series"
         return (
-            "unclear" if self.unexplained and self.size >= 8 and (from_one or self.own_levels) else "remark"
+            "unclear" if self.unexplained and self.size >= 8 and (least == 1 or self.own_levels) else "remark"
         )
 
 
