@@ -137,3 +137,9 @@ def test_the_written_recipe_gives_the_same_sensor_without_torch(tmp_path):
         assert b" sklearn\n" in done.stderr and b" torch\n" not in done.stderr
     first, second = (softgauge_trainer.load(tmp_path / name).predict(FUTURE) for name in ("a.onnx", "b.onnx"))
     assert (first["value"] - second["value"]).abs().max() < 1e-3
+
+
+def test_one_outage_of_an_input_does_not_rule_it_out():
+    history = changed(process(ROWS), "fuel", slice(400, 480), lambda _: np.nan)
+    sensor = softgauge_trainer.train(history, "nox", refit=False)
+    assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Bools, Floats
 
 TWIN = "it looks like a twin of the target. Name it in --inputs to use it all the same"
 AVAILABLE = 0.97
@@ -28,7 +28,7 @@ def screen(values: Floats, target: Floats, names: Sequence[str], target_name: st
             unfit[name] = "it has no values"
         elif np.mean(known != np.median(known)) < 0.002:
             unfit[name] = "it is constant"
-        elif share < needed:
+        elif share < needed and not _was_mended(valid, needed):
             unfit[name] = f"it is missing {1 - share:.0%} of the time"
         elif len(known) > 20 and (steps > 0).mean() > 0.5 and (steps >= 0).all() and not _rising(target):
             unfit[name] = "it only counts up"
@@ -37,6 +37,15 @@ def screen(values: Floats, target: Floats, names: Sequence[str], target_name: st
         elif is_twin(known, target[valid], name, target_name):
             unfit[name] = TWIN
     return unfit
+
+
+def _was_mended(valid: Bools, needed: float) -> bool:
+    """Whether the tag is there enough, but for one short outage before the last quarter of the rows."""
+    rows, bounds = len(valid), np.flatnonzero(np.r_[True, valid, True])
+    longest = np.diff(bounds).argmax()
+    start, stop = bounds[longest], bounds[longest + 1] - 1
+    others, recent = np.delete(valid, slice(start, stop)), valid[rows * 3 // 4 :]
+    return bool(stop - start <= rows / 10 and min(others.mean(), recent.mean()) >= needed)
 
 
 def likeness(values: Floats, target: Floats) -> tuple[float, bool]:
