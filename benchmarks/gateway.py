@@ -107,7 +107,7 @@ def scale(folder: Path, sensors: list[Sensor], seconds: int) -> None:
 
 
 def default(folder: Path, seconds: int) -> None:
-    """A sensor's state is saved every five minutes, so the window should be a multiple of that."""
+    """The 200 are checkpointed every five minutes, so the window should be a multiple of that."""
     units = write_units(folder, SENSORS["default"])
     heading(
         f"default: sensors with analysers, on {units.tags} tags at 1 Hz, in json",

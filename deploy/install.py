@@ -173,6 +173,7 @@ class Installation:
             raise Refusal(f"There is no earlier release in {self.home} to go back to.")
         self.activate(name)
         print(f"softgauge is back at {name}. Roll back again to undo this.")
+        print("An older release may start without corrections and freezes. See `softgauge-edge correction`.")
 
     def unpack(self, files: Any, python: str, name: str) -> None:
         staging = self.home / "unpacking"
