@@ -7,7 +7,6 @@ number of ticks, and not their usual seconds, and a trial's stretches are of a s
 
 import json
 import shlex
-import tomllib
 from urllib.request import urlopen
 
 import numpy as np
@@ -68,14 +67,9 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
         wait_for(lambda: len(scada.json("plant/value/nox")) >= wanted, seconds=120)
         return scada.json("plant/value/nox")
 
-    def reload(text):
-        gateway.config |= tomllib.loads(text)
-        assert gateway.reload(), gateway.log
-
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(building, "REJOIN_SECONDS", 0)
-    notice, export, retrain = "".join(blocks("maintenance.md", "sh")).splitlines()
-    trial, promotion, rollback = blocks("maintenance.md", "toml")
+    notice, export, retrain, trial, promotion, rollback = "".join(blocks("maintenance.md", "sh")).splitlines()
     softgauge_trainer.train(rows(800, seed=0), "Outlet NOx", **RECIPE).save("nox.onnx")
     rows(3000, seed=1, catalyst_age=650 * DAY).write_csv("aged.csv")
     listen, nodes = f"127.0.0.1:{free_port()}", {tag: node_of(tag) for tag in [*TAGS, "True NOx"]}
@@ -95,13 +89,13 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
             assert wait_for(lambda: page()["retrain"]) in " ".join(run(notice).split())
             run(export)
             run(retrain)
-            reload(trial)
+            run(trial)
             estimates(50)
             wait_for(lambda: page()["candidate"]["ahead"] == "candidate")
-            reload(promotion)
+            run(promotion)
             estimates(40)
             assert not page()["retrain"]
-            reload(rollback)
+            run(rollback)
             sent = pl.DataFrame(estimates(40), infer_schema_length=None)
     run(export)
 
