@@ -23,7 +23,7 @@ REASONS = {
     "": Reason(0, GOOD, "No fault or excursion adds materially to the estimate's error."),
     "imprecise": Reason(15, UNCERTAIN, "The model's own interval is wider than the tolerance here."),
     "aged": Reason(12, UNCERTAIN, "The interval has grown past the tolerance since the last check."),
-    "reference_overdue": Reason(1, UNCERTAIN, "No reference has been applied yet, or for unusually long."),
+    "reference_overdue": Reason(1, UNCERTAIN, "This correction has had no reference, or none for very long."),
     "reference_disagrees": Reason(13, UNCERTAIN, "The last reference was far from the estimate."),
     "drift": Reason(2, UNCERTAIN, "References keep disagreeing with the model by more than in training."),
     "state_lost": Reason(16, UNCERTAIN, "The gateway could not recover what it had learned of this sensor."),
