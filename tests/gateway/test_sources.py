@@ -56,8 +56,8 @@ def plant(gateway, sensor, tags):
     def make(a, b, cems, **tables):
         nox = tags.add(nox={"value": 40, "history": [[THEN, 30]]})["nox"]
         sensors = {
-            "dcs": sensor({"load": 1}),
-            "cems": sensor({"nox": 1}),
+            "dcs": sensor({"load": 1}, target="dcs"),
+            "cems": sensor({"nox": 1}, target="cems"),
             "both": sensor({"load": 1, "nox": 1}),
         }
         running = gateway(
