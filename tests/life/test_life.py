@@ -1,6 +1,6 @@
-"""One sensor of the simulated unit through its life, by the commands of docs/maintenance.md.
+"""One sensor of a simulated duct through its life, by the commands of docs/maintenance.md.
 
-A row of 3 min passes in 40 ms. The server, which keeps no history, also serves the true value, and the record
+A row passes in 40 ms. The server, which keeps no history, also serves the true value, and the record
 keeps that beside each tick, so a busy machine cannot put the two out of step. Transfers take their least
 number of ticks, and not their usual seconds, and a trial's stretches are of a second.
 """
@@ -17,16 +17,16 @@ import softgauge_trainer
 from softgauge_edge.cli import main as edge
 from softgauge_trainer.cli import main as trainer
 from softgauge_trainer.plant.server import node_of
-from softgauge_trainer.plant.timeline import DAY
-from softgauge_trainer.plant.unit import START, simulate_unit, table
+from softgauge_trainer.plant.unit import START, table
 from softgauge_trainer.training import building
 from tests.docs.manual import blocks
+from tests.jobs.small_plant import during, held
 from tests.peers import free_port, wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.plant.serving import serving
 
-INPUTS = ["Inlet NOx", "Ammonia flow", "Ammonia slip", "Unit load"]
+INPUTS = ["Inlet NOx", "Ammonia flow", "Unit load"]
 TAGS = [*INPUTS, "Outlet NOx", "Outlet NOx purge"]
 RECIPE = {
     "inputs": INPUTS,
@@ -44,9 +44,22 @@ ramp.RAMP_SECONDS, recorder.AT_RISK, recorder.INTERVAL, lookback.INTERVAL = 0, 0
 """
 
 
-def rows(count, **options):
-    run = simulate_unit(180 * count, 180, spikes=False, **options)
-    columns = {tag: run.readings[tag] for tag in TAGS} | {"True NOx": run.truth["Outlet NOx"]}
+def rows(count, seed, activity=1.0):
+    """An aged catalyst has less `activity`. The analyser holds its reading while it is purged."""
+    random = np.random.default_rng(seed)
+    turns = np.arange(count) / np.array([[53], [89], [37]]) + random.random((3, 1))
+    inlet, ammonia, load = np.sin(2 * np.pi * turns) + random.normal(0, 0.01, turns.shape)
+    truth = 50 + 10 * inlet - 10 * activity * ammonia + 4 * load + 10 * (1 - activity)
+    # The purges are over before any swap, since an analyser's return moves the estimate too.
+    purge = during(count, (77, 80), (157, 160), (237, 240))
+    columns = {
+        "Inlet NOx": 300 + 40 * inlet,
+        "Ammonia flow": 100 + 20 * ammonia,
+        "Unit load": 500 + 100 * load,
+        "Outlet NOx": held(truth + random.normal(0, 0.5, count), purge),
+        "Outlet NOx purge": purge,
+        "True NOx": truth,
+    }
     return table(START + 40 * 10**6 * np.arange(count), columns)
 
 
@@ -71,7 +84,7 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
     monkeypatch.setattr(building, "REJOIN_SECONDS", 0)
     notice, export, retrain, trial, promotion, rollback = "".join(blocks("maintenance.md", "sh")).splitlines()
     softgauge_trainer.train(rows(800, seed=0), "Outlet NOx", **RECIPE).save("nox.onnx")
-    rows(3000, seed=1, catalyst_age=650 * DAY).write_csv("aged.csv")
+    rows(3000, seed=1, activity=0.6).write_csv("aged.csv")
     listen, nodes = f"127.0.0.1:{free_port()}", {tag: node_of(tag) for tag in [*TAGS, "True NOx"]}
     with (
         serving("aged.csv", "--period", "40ms", "--wait") as (_, endpoint),
