@@ -12,14 +12,21 @@ WORKERS ?= 3
 ARCH ?= aarch64
 GATEWAY_PYTHON ?= 3.11
 
-.PHONY: demo test interop environment peers lint archive pins
+# Together these take several minutes, which `test` does not have.
+LONG := tests/chain tests/gains tests/docs/test_tutorial.py tests/life/test_life.py \
+	tests/workbench/test_life.py tests/deploy/test_packaging.py tests/preparation/test_wide.py
+
+.PHONY: demo test test-long interop environment peers lint archive pins
 
 demo: .venv-demo/ready
 	.venv-demo/bin/softgauge demo --workbench $(ARGS)
 
 test: | .venv/bin/pip
 	@$(MAKE) --no-print-directory --jobs 2 lint peers
-	.venv/bin/pytest --numprocesses $(WORKERS) --dist loadfile -ra $(ARGS)
+	.venv/bin/pytest --numprocesses $(WORKERS) --dist loadfile -ra $(LONG:%=--ignore=%) $(ARGS)
+
+test-long: .venv/ready peers
+	.venv/bin/pytest --numprocesses $(WORKERS) --dist loadfile -ra $(LONG) $(ARGS)
 
 interop: .venv/ready peers
 	@scripts/get-interop
