@@ -20,8 +20,8 @@ from statistics import median
 import psutil
 
 from benchmarks.outputs import cpu_seconds
-from softgauge_edge.opcua.certificates import read_certificate
-from softgauge_edge.opcua_server.trust import Clients
+from softgauge_edge.sinks.opcua_server.trust import Clients
+from softgauge_edge.sources.opcua.certificates import read_certificate
 from tests.peers import free_port, wait_for
 from tests.peers.gateway import PROGRAM, Gateway
 from tests.peers.mosquitto import Mosquitto, Subscriber

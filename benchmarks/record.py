@@ -18,11 +18,10 @@ from unittest.mock import patch
 import numpy as np
 import psutil
 
-from softgauge_edge.clock import utc_offset
 from softgauge_edge.config import load_config
-from softgauge_edge.durations import iso, to_ns
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.journal.journal import Journal
+from softgauge_edge.scheduling.clock import utc_offset
 from softgauge_edge.sensor.spec import Feature
 from softgauge_edge.service import clockwork, keeper
 from softgauge_edge.service.deployment import SensorFiles
@@ -30,7 +29,8 @@ from softgauge_edge.service.lookback import Lookback
 from softgauge_edge.service.orders import Order, send
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.succession import commit
-from softgauge_edge.tags import TagTable
+from softgauge_edge.settings.durations import iso, to_ns
+from softgauge_edge.sources.tags import TagTable
 from tests.peers import wait_for
 from tests.peers.gateway import PROGRAM, Gateway
 from tests.peers.mosquitto import Mosquitto, Subscriber

@@ -36,7 +36,7 @@ from benchmarks.soak_plant import (
     write_sensors,
 )
 from benchmarks.soak_witness import Tap, in_outbox
-from softgauge_edge.batch import GRACE
+from softgauge_edge.sinks.batch import GRACE
 from tests.peers import free_port, wait_for
 from tests.peers.gateway import Gateway
 from tests.peers.mosquitto import Mosquitto

@@ -10,7 +10,7 @@ import time
 from contextlib import closing, suppress
 from datetime import datetime
 
-from softgauge_edge.mqtt.outbox import FILE_NAME, unpack
+from softgauge_edge.sinks.mqtt.outbox import FILE_NAME, unpack
 
 PUBLISH, PUBACK = 3, 4
 

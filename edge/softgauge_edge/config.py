@@ -8,17 +8,17 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
-from softgauge_edge.batch import check_name
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.listening import check_apart
-from softgauge_edge.modbus.settings import ModbusSettings, check_registers
-from softgauge_edge.mqtt.settings import MqttSettings
-from softgauge_edge.opcua.settings import OpcuaSettings, parse_node
-from softgauge_edge.opcua_server.settings import OpcuaServerSettings
 from softgauge_edge.record.settings import RecordSettings
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.settings.listening import check_apart
+from softgauge_edge.settings.tomlfile import Duration, read_toml
+from softgauge_edge.sinks.batch import check_name
+from softgauge_edge.sinks.modbus.settings import ModbusSettings, check_registers
+from softgauge_edge.sinks.mqtt.settings import MqttSettings
+from softgauge_edge.sinks.opcua_server.settings import OpcuaServerSettings
+from softgauge_edge.sources.opcua.settings import OpcuaSettings, parse_node
+from softgauge_edge.sources.source import DEFAULT_SOURCE
 from softgauge_edge.status.settings import StatusSettings
-from softgauge_edge.tomlfile import Duration, read_toml
 
 OutputSettings = MqttSettings | OpcuaServerSettings | ModbusSettings
 

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from softgauge_edge.durations import parse_duration, to_ns
+from softgauge_edge.settings.durations import parse_duration, to_ns
 from softgauge_trainer.commands.train import KINDS
 from softgauge_trainer.plant.server import next_slot
 from softgauge_trainer.plant.timeline import HOUR, MINUTE

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import softgauge_trainer as api
+from softgauge_edge.disk.files import HISTORY, check_output, write_receipt
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import HISTORY, check_output, write_receipt
-from softgauge_trainer.products import Products
+from softgauge_trainer.jobs.products import Products
 from tests.data.unit import QUICK, QUICKLY, softgauge, unit
 from tests.peers import wait_for
 

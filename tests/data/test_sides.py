@@ -5,7 +5,7 @@ import pytest
 
 import softgauge_trainer as api
 from softgauge_trainer.history import Source, read_history
-from softgauge_trainer.recipe_file import read_recipes
+from softgauge_trainer.recipes.file import read_recipes
 from tests.data.unit import QUICK, QUICKLY, error_of, softgauge, unit
 
 

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from softgauge_edge.config import Config, SensorSettings, load_config
-from softgauge_edge.modbus.settings import ModbusSettings
-from softgauge_edge.mqtt.settings import MqttSettings
-from softgauge_edge.opcua.settings import OpcuaSettings
-from softgauge_edge.opcua_server.settings import OpcuaServerSettings
+from softgauge_edge.sinks.modbus.settings import ModbusSettings
+from softgauge_edge.sinks.mqtt.settings import MqttSettings
+from softgauge_edge.sinks.opcua_server.settings import OpcuaServerSettings
+from softgauge_edge.sources.opcua.settings import OpcuaSettings
 from softgauge_edge.status.settings import StatusSettings
 from tests.peers import require
 

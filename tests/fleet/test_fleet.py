@@ -12,8 +12,8 @@ from click.testing import CliRunner
 from distributed import Client
 
 import softgauge_trainer
-from softgauge_trainer import fleet
 from softgauge_trainer.cli import main
+from softgauge_trainer.jobs import fleet
 from tests.peers import free_port, wait_for
 
 PROGRAMS = Path(sys.executable).parent

@@ -22,7 +22,7 @@ from softgauge_trainer.history import from_frame
 from softgauge_trainer.plant.timeline import DAY
 from softgauge_trainer.plant.unit import simulate_unit
 from softgauge_trainer.preparation.dataset import prepare
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipes.recipe import Recipe, TagRules
 from tests.gains.dosing import DEAD_TIME, GAIN, LINEAR, ROWS, Dosing, dosing_sensor, loop
 from tests.training.process import START
 

@@ -12,11 +12,11 @@ from click.testing import CliRunner
 
 from softgauge_edge import config
 from softgauge_edge.cli import main
-from softgauge_edge.durations import parse_duration
 from softgauge_edge.errors import InputError
 from softgauge_edge.service import logs
 from softgauge_edge.service.deployment import SensorFiles
-from softgauge_edge.tomlfile import Duration
+from softgauge_edge.settings.durations import parse_duration
+from softgauge_edge.settings.tomlfile import Duration
 from tests.sensors import linear_sensor
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")

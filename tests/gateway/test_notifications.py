@@ -12,10 +12,10 @@ from asyncua.ua.ua_binary import struct_from_binary, struct_to_binary
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softgauge_edge.opcua.internals import request_bytes
-from softgauge_edge.opcua.notifications import decode_publish, decode_read, decode_republish
-from softgauge_edge.opcua.subscription import acknowledgements
-from softgauge_edge.opcua.values import number, status_of
+from softgauge_edge.sources.opcua.internals import request_bytes
+from softgauge_edge.sources.opcua.notifications import decode_publish, decode_read, decode_republish
+from softgauge_edge.sources.opcua.subscription import acknowledgements
+from softgauge_edge.sources.opcua.values import number, status_of
 
 Type = ua.VariantType
 SEEDED = settings(derandomize=True, deadline=None, database=None, max_examples=150)

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from softgauge_edge.engine.grid import Grid
 from softgauge_edge.service.sampler import Sampler
-from softgauge_edge.tags import Samples
+from softgauge_edge.sources.tags import Samples
 
 SECOND = 10**9
 

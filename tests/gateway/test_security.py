@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from softgauge_edge.cli import main
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates, nodes
-from softgauge_edge.opcua.connection import LinkError, certificate_of, connect, discover
-from softgauge_edge.opcua.settings import OpcuaSettings, Server
-from softgauge_edge.opcua.values import reading
+from softgauge_edge.sources.opcua import certificates, nodes
+from softgauge_edge.sources.opcua.connection import LinkError, certificate_of, connect, discover
+from softgauge_edge.sources.opcua.settings import OpcuaSettings, Server
+from softgauge_edge.sources.opcua.values import reading
 from tests.peers.opcua import OpcuaServer, node
 from tests.peers.proxy import Proxy
 

@@ -7,10 +7,10 @@ import pytest
 from click.testing import CliRunner
 
 from softgauge_edge.cli import main
-from softgauge_edge.opcua import nodes
-from softgauge_edge.opcua.connection import connect
-from softgauge_edge.opcua.history import read_pages
-from softgauge_edge.opcua.settings import OpcuaSettings, Server
+from softgauge_edge.sources.opcua import nodes
+from softgauge_edge.sources.opcua.connection import connect
+from softgauge_edge.sources.opcua.history import read_pages
+from softgauge_edge.sources.opcua.settings import OpcuaSettings, Server
 from tests.peers.opcua import OpcuaServer, node
 from tests.peers.proxy import Proxy
 

@@ -1,7 +1,7 @@
 import asyncio
 from contextlib import suppress
 
-from softgauge_edge.tasks import race
+from softgauge_edge.scheduling.tasks import race
 
 
 def test_a_cancellation_ends_a_retrying_loop_though_it_meets_a_fault_and_a_job_that_drops_one():

@@ -10,7 +10,7 @@ import pytest
 import softgauge_trainer as api
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import read_history
-from softgauge_trainer.recipe_file import read_sources
+from softgauge_trainer.recipes.file import read_sources
 from tests.data.unit import QUICK, softgauge, unit
 from tests.history.exports import TIMES, load, ns, refusal, source, text
 from tests.history.generated import generate

@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from softgauge_trainer import pulling
 from softgauge_trainer.cli import main
-from softgauge_trainer.history import Source, read_history
+from softgauge_trainer.history import Source, pulling, read_history
 from tests.history.exports import assert_samples, ns
 from tests.peers import free_port
 from tests.peers.opcua import OpcuaServer, node

@@ -3,7 +3,7 @@
 import pytest
 
 from softgauge_edge.errors import InputError
-from softgauge_trainer.recipe_file import read_recipes
+from softgauge_trainer.recipes.file import read_recipes
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import Source, delimited, read_history, table
-from softgauge_trainer.summary import summarise
+from softgauge_trainer.inspection.summary import summarise
 from tests.history.exports import (
     COLUMNS,
     assert_is_the_table,

@@ -8,9 +8,9 @@ import msgspec
 import pytest
 
 from softgauge_edge.config import load_config
-from softgauge_edge.tomlfile import convert
-from softgauge_trainer import recipe
+from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.commands.train import command
+from softgauge_trainer.recipes import recipe
 from tests.plant.examples import EXAMPLES, example, examples_in
 
 DOCS = Path(__file__).parents[2] / "docs"

@@ -11,13 +11,13 @@ from click.testing import CliRunner
 
 from softgauge_edge.cli import main
 from softgauge_edge.config import load_config
-from softgauge_edge.durations import iso
+from softgauge_edge.disk.statedir import holding
 from softgauge_edge.errors import InputError
 from softgauge_edge.service import gateway, orders, sinks, sources
-from softgauge_edge.sink import SinkReport
-from softgauge_edge.source import Delay, SourceReport
-from softgauge_edge.statedir import holding
-from softgauge_edge.tags import BAD, Changes
+from softgauge_edge.settings.durations import iso
+from softgauge_edge.sinks.sink import SinkReport
+from softgauge_edge.sources.source import Delay, SourceReport
+from softgauge_edge.sources.tags import BAD, Changes
 from tests.life.machine import SECOND, START, Machine
 from tests.peers.gateway import sensor_table
 from tests.peers.opcua import node

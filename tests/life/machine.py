@@ -10,10 +10,10 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from softgauge_edge import clock
 from softgauge_edge.journal import journal, shelf
 from softgauge_edge.journal.shelf import Shelf
 from softgauge_edge.record import recorder
+from softgauge_edge.scheduling import clock
 from softgauge_edge.service import desk
 
 START = 1_767_571_200

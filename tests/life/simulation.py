@@ -26,7 +26,6 @@ from hypothesis.stateful import (
 )
 from pytest import approx
 
-from softgauge_edge.durations import iso, to_ns
 from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.journal import rebuild
 from softgauge_edge.journal.journal import Journal
@@ -34,6 +33,7 @@ from softgauge_edge.journal.rebuild import Origin, Rebuild
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Ageing, Correction, Feature
 from softgauge_edge.service import deployment, gateway, keeper
+from softgauge_edge.settings.durations import iso, to_ns
 from tests.life.bench import Bench
 from tests.life.machine import START
 from tests.life.twin import PAST, Tick, Told, Twin

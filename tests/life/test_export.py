@@ -6,9 +6,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 import softgauge_trainer
-from softgauge_edge.durations import iso
 from softgauge_edge.migration import last_roles
 from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, plain_input

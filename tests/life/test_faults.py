@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from softgauge_edge.durations import iso
 from softgauge_edge.sensor.spec import Correction
 from softgauge_edge.service.orders import Order, send
+from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, budgeted, plain_input, sized_input

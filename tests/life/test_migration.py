@@ -18,8 +18,8 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
 from tests.life.machine import START
 

@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from softgauge_edge.durations import iso
 from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
 from tests.life.machine import SECOND
 from tests.sensors import bias_reference

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_edge.service.reviewing import RecordedPast
-from softgauge_edge.source import Page
+from softgauge_edge.settings.durations import iso
+from softgauge_edge.sources.source import Page
 from tests.life.bench import at
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, budgeted, plain_input

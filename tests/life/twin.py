@@ -8,10 +8,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.references import filters
+from softgauge_edge.settings.durations import to_ns
 
 PAST = 2000
 """Ticks for which it can match a result."""

@@ -14,14 +14,14 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.adapters import check_sink, open_sink
-from softgauge_edge.commissioning.findings import Level
 from softgauge_edge.config import Config
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.errors import InputError
-from softgauge_edge.modbus import registers, server
-from softgauge_edge.modbus.settings import ModbusSettings
-from softgauge_edge.sink import Site
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
+from softgauge_edge.sinks.modbus import registers, server
+from softgauge_edge.sinks.modbus.settings import ModbusSettings
+from softgauge_edge.sinks.sink import Site
+from softgauge_edge.terminal.findings import Level
 from tests.docs.manual import page
 from tests.mqtt.ticks import NOX, O2, many, tick
 from tests.peers import free_port, wait_for
@@ -221,4 +221,4 @@ def test_check_prints_the_map_and_fails_a_taken_port(tmp_path):
 def test_service_loads_no_output_that_is_not_configured():
     program = "import sys, softgauge_edge.service.gateway; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert not {"paho", "pymodbus", "softgauge_edge.mqtt.publisher"} & set(loaded)
+    assert not {"paho", "pymodbus", "softgauge_edge.sinks.mqtt.publisher"} & set(loaded)

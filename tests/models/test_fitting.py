@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import scale
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.settings.kinds import KINDS
 from softgauge_trainer.tuning import ModelSettings, fit_model, forward_folds
 from tests.models.plants import plant_rows, rmse

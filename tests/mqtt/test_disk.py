@@ -11,7 +11,7 @@ from random import Random
 
 import pytest
 
-from softgauge_edge.mqtt.outbox import FILE_NAME, Outbox
+from softgauge_edge.sinks.mqtt.outbox import FILE_NAME, Outbox
 from tests.mqtt.ticks import many, publishing, store, tick, values, wait_until_empty
 from tests.peers import free_port, wait_for
 

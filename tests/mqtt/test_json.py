@@ -4,7 +4,7 @@ from contextlib import closing
 
 import pytest
 
-from softgauge_edge.mqtt.outbox import FILE_NAME
+from softgauge_edge.sinks.mqtt.outbox import FILE_NAME
 from tests.mqtt.ticks import NOX, O2, many, probe, publishing, settings, store, tick, values, wait_until_empty
 from tests.peers import wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from paho.mqtt.client import CallbackAPIVersion, Client, MQTTv5, MQTTv311
 
-from softgauge_edge.mqtt.packets import ANSWERS, Packets, read_answer
-from softgauge_edge.mqtt.wire import PacketSocket
+from softgauge_edge.sinks.mqtt.packets import ANSWERS, Packets, read_answer
+from softgauge_edge.sinks.mqtt.wire import PacketSocket
 
 seeded = settings(max_examples=60, deadline=None, derandomize=True)
 SIZES = [0, 1, 110, 120, 127, 16_370, 16_384, 2_097_152]

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from softgauge_edge.mqtt.references import read_reference
+from softgauge_edge.sinks.mqtt.references import read_reference
 from tests.mqtt.ticks import publishing, tick, wait_until_empty
 from tests.peers import wait_for
 

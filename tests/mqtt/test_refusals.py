@@ -6,8 +6,8 @@ from functools import partial
 
 import pytest
 
-from softgauge_edge.commissioning.findings import Level
-from softgauge_edge.mqtt import echoes, suspects
+from softgauge_edge.sinks.mqtt import echoes, suspects
+from softgauge_edge.terminal.findings import Level
 from tests.mqtt.ticks import (
     many,
     probe,

@@ -7,9 +7,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from softgauge_edge.commissioning.findings import Level
 from softgauge_edge.errors import InputError
-from softgauge_edge.mqtt.publisher import Publisher
+from softgauge_edge.sinks.mqtt.publisher import Publisher
+from softgauge_edge.terminal.findings import Level
 from tests.mqtt.ticks import many, probe, publishing, settings, tick, wait_for_problem
 from tests.peers import wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber, program

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from softgauge_edge.adapters import check_sink
-from softgauge_edge.batch import Batch, Channel
-from softgauge_edge.mqtt.outbox import FILE_NAME, Outbox
-from softgauge_edge.mqtt.publisher import Publisher
-from softgauge_edge.mqtt.settings import MqttSettings
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
+from softgauge_edge.sinks.batch import Batch, Channel
+from softgauge_edge.sinks.mqtt.outbox import FILE_NAME, Outbox
+from softgauge_edge.sinks.mqtt.publisher import Publisher
+from softgauge_edge.sinks.mqtt.settings import MqttSettings
 from tests.peers import wait_for
 
 START = 1_700_000_000 * 10**9

@@ -13,15 +13,15 @@ import pytest
 from asyncua import Client, ua
 from click.testing import CliRunner
 
-from softgauge_edge import latest
 from softgauge_edge.adapters import check_sink, open_sink
-from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.cli import main
 from softgauge_edge.config import load_config
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates
-from softgauge_edge.opcua_server import door, trust
-from softgauge_edge.sink import Site
+from softgauge_edge.sinks import latest
+from softgauge_edge.sinks.batch import Batch, Channel
+from softgauge_edge.sinks.opcua_server import door, trust
+from softgauge_edge.sinks.sink import Site
+from softgauge_edge.sources.opcua import certificates
 from tests.peers import free_port, wait_for
 from tests.peers.mosquitto import program
 from tests.peers.opcua import PeerError

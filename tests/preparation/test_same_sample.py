@@ -7,8 +7,8 @@ import pytest
 import softgauge_trainer
 from softgauge_trainer.history import Source, read_history
 from softgauge_trainer.preparation.leaks import of_the_same_sample
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.tailoring import with_results
+from softgauge_trainer.preparation.tailoring import with_results
+from softgauge_trainer.recipes.recipe import Recipe
 
 ROWS = 2400
 RANDOM = np.random.default_rng(0)

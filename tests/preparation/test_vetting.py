@@ -15,7 +15,7 @@ from softgauge_trainer.preparation.dataset import prepare
 from softgauge_trainer.preparation.faults import SHORTEST_FREEZE_TICKS, still_limit
 from softgauge_trainer.preparation.leaks import find_leaks
 from softgauge_trainer.preparation.repeats import first_of_each
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 from tests.training.process import START, changed
 
 ROWS = 1500

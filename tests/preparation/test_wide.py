@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 import softgauge_trainer
 from softgauge_trainer.history import from_frame
 from softgauge_trainer.preparation import dataset, wide
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 
 
 def export(tags, rows=900):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from pytest import approx
 
 import softgauge_trainer
-from softgauge_edge.explanation import shapley_values
+from softgauge_edge.engine.explanation import shapley_values
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.cli import main
 from tests.sensors import bias_reference, linear_sensor

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from softgauge_edge.explanation import Explanation
-from softgauge_edge.sink import OutboxReport, SinkReport
-from softgauge_edge.source import SourceReport
+from softgauge_edge.engine.explanation import Explanation
+from softgauge_edge.sinks.sink import OutboxReport, SinkReport
+from softgauge_edge.sources.source import SourceReport
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.past import TrendView
 from softgauge_edge.status.server import StatusServer

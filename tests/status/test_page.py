@@ -5,11 +5,11 @@ import time
 import pytest
 from msgspec.structs import replace
 
-from softgauge_edge.batch import Channel
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.engine.references import VERDICTS
 from softgauge_edge.sensor.signed_off import SPANS
 from softgauge_edge.sensor.verdict import Verdict
+from softgauge_edge.sinks.batch import Channel
 from softgauge_edge.status.past import Review
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport, TagReport
 from tests.mqtt.ticks import NOX, O2, many, tick

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.sensor.verdict import NOT_JUDGED, Verdict
+from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.status.snapshot import Health
 from softgauge_edge.status.trial import standing
 

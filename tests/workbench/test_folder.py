@@ -15,8 +15,8 @@ from softgauge_edge.commands.reference import _REMEDIES
 from softgauge_edge.sensor.file import file_id
 from softgauge_edge.sensor.verdict import Check, Verdict
 from softgauge_edge.status.remedies import BY_REASON
-from softgauge_trainer.products import Products
-from softgauge_trainer.recipe_file import read_recipes
+from softgauge_trainer.jobs.products import Products
+from softgauge_trainer.recipes.file import read_recipes
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.conditions import Condition
 from softgauge_trainer.workbench.documents import digest

@@ -9,23 +9,23 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 from msgspec.structs import replace
 
+from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.errors import InputError
-from softgauge_edge.explanation import Explanation
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Sensor
-from softgauge_edge.tomlfile import convert
-from softgauge_trainer.description import as_text, describe
-from softgauge_trainer.explaining import explain_replayed
+from softgauge_edge.settings.tomlfile import convert
+from softgauge_trainer.gains.whatif import WhatIf, what_if
 from softgauge_trainer.history import History, Source, read_history
-from softgauge_trainer.new_data import misfits, read_for_each, read_new
-from softgauge_trainer.products import Products, check_products
+from softgauge_trainer.inspection.description import as_text, describe
+from softgauge_trainer.jobs.making import train_tailored
+from softgauge_trainer.jobs.products import Products, check_products
+from softgauge_trainer.jobs.retraining import plan_retraining, read_again
+from softgauge_trainer.preparation.new_data import misfits, read_for_each, read_new
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.replay import Replay
-from softgauge_trainer.retraining import plan_retraining, read_again
-from softgauge_trainer.streaming import Stream
-from softgauge_trainer.tailoring import train_tailored
-from softgauge_trainer.whatif import WhatIf, what_if
+from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.replaying.explaining import explain_replayed
+from softgauge_trainer.replaying.replay import Replay
+from softgauge_trainer.replaying.streaming import Stream
 
 if TYPE_CHECKING:
     from softgauge_trainer.loop.document import LoopStudy

@@ -1,6 +1,6 @@
 """The `softgauge` command."""
 
-from softgauge_edge.commandline import Program
+from softgauge_edge.terminal.commandline import Program
 
 main = Program(
     "softgauge",

@@ -24,8 +24,8 @@ def command(config: Path, words: tuple[str, ...], source: str | None, under: str
 
     from softgauge_edge.commissioning.proposal import list_variables, propose_tags
     from softgauge_edge.config import load_config
-    from softgauge_edge.opcua.settings import parse_node
-    from softgauge_edge.printing import printable
+    from softgauge_edge.sources.opcua.settings import parse_node
+    from softgauge_edge.terminal.printing import printable
 
     try:
         parse_node(under)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import click
 
+from softgauge_edge.disk.statedir import in_use
 from softgauge_edge.errors import InputError
-from softgauge_edge.printing import printable
-from softgauge_edge.statedir import in_use
+from softgauge_edge.terminal.printing import printable
 
 if TYPE_CHECKING:
     from softgauge_edge.commissioning.configuration import Configuration

@@ -18,9 +18,9 @@ def command(config: Path, quiet: bool, as_json: bool) -> None:
     beside a running gateway.
     """
     from softgauge_edge.commissioning.checklist import checklist
-    from softgauge_edge.commissioning.findings import Level
     from softgauge_edge.config import load_config
-    from softgauge_edge.printing import printable
+    from softgauge_edge.terminal.findings import Level
+    from softgauge_edge.terminal.printing import printable
 
     marks = {Level.OK: ("ok  ", "green"), Level.WARN: ("WARN", "yellow"), Level.FAIL: ("FAIL", "red")}
     counts: Counter[Level] = Counter()

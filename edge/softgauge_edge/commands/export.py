@@ -5,10 +5,10 @@ from pathlib import Path
 
 import click
 
-from softgauge_edge.commandline import force_option
 from softgauge_edge.commands.recorded import reading_journal, time_option
+from softgauge_edge.disk.files import ESTIMATES, HISTORY, check_output, replacing, write_receipt
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import ESTIMATES, HISTORY, check_output, replacing, write_receipt
+from softgauge_edge.terminal.commandline import force_option
 
 
 @click.command("export")

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from softgauge_edge.config import Config, load_config
+from softgauge_edge.disk.statedir import FolderInUse, holding
 from softgauge_edge.errors import InputError
 from softgauge_edge.service.orders import Order, Reply, send
-from softgauge_edge.statedir import FolderInUse, holding
 
 
 def signed(order: Order) -> Order:
@@ -37,7 +37,7 @@ def _while_stopped(path: Path, config: Config, order: Order) -> Reply:
     from softgauge_edge.service.desk import Desk
     from softgauge_edge.service.lineage import as_last_run
     from softgauge_edge.service.sensors import Sensors
-    from softgauge_edge.tags import TagTable
+    from softgauge_edge.sources.tags import TagTable
 
     if order.action == "reload":
         raise InputError(f"No gateway is running on {config.state_dir}. It will read {path} when it starts.")

@@ -46,8 +46,8 @@ def command(config: Path, name: str, despite: str) -> None:
 
 def _trouble(state_dir: Path, name: str, model: str) -> str:
     """Why the candidate has no value now, or nothing."""
+    from softgauge_edge.disk.statedir import in_use
     from softgauge_edge.service.orders import Order, send
-    from softgauge_edge.statedir import in_use
 
     if not in_use(state_dir):
         return "the gateway is not running"

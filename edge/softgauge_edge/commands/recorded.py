@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from softgauge_edge.durations import instant
 from softgauge_edge.errors import InputError, suggest
+from softgauge_edge.settings.durations import instant
 
 if TYPE_CHECKING:
     from softgauge_edge.config import Config
@@ -43,10 +43,10 @@ def time_option(*names: str, **settings: Any) -> Callable[[Command], Command]:
 def reading_journal(path: Path, name: str) -> Iterator[tuple["Journal", "Config", str]]:
     """With the sensor's lineage. A running gateway is first asked to write what it has in hand."""
     from softgauge_edge.config import load_config
+    from softgauge_edge.disk.statedir import in_use
     from softgauge_edge.journal.journal import Journal
     from softgauge_edge.migration import migrate_if_idle
     from softgauge_edge.service.orders import Order, send
-    from softgauge_edge.statedir import in_use
 
     config = load_config(path)
     if in_use(config.state_dir):

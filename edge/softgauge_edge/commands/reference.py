@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from softgauge_edge.commands.recorded import time_option
-from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import iso
 
 _RETRIES = 5
 _REMEDIES = {

@@ -16,7 +16,7 @@ def command(config: Path) -> None:
     Exits with 1 and the cause if it refuses. It then runs on as before.
     """
     from softgauge_edge.config import load_config
-    from softgauge_edge.statedir import in_use
+    from softgauge_edge.disk.statedir import in_use
 
     try:
         state_dir = load_config(config).state_dir

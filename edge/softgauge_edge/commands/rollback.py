@@ -6,7 +6,7 @@ import click
 
 from softgauge_edge.commands.changing import config_argument, put_in_force
 from softgauge_edge.errors import InputError
-from softgauge_edge.printing import printable
+from softgauge_edge.terminal.printing import printable
 
 
 @click.command("rollback")

@@ -24,8 +24,8 @@ def command(config: Path) -> None:
     import asyncio
 
     from softgauge_edge.config import load_config
+    from softgauge_edge.disk.statedir import holding
     from softgauge_edge.service.logs import start_logging
-    from softgauge_edge.statedir import holding
 
     settings = load_config(config)
 

@@ -10,7 +10,7 @@ from softgauge_edge.errors import InputError
 
 if TYPE_CHECKING:
     from softgauge_edge.commissioning.trusting import Consent
-    from softgauge_edge.opcua.settings import OpcuaSettings
+    from softgauge_edge.sources.opcua.settings import OpcuaSettings
 
 
 @click.command("trust")
@@ -51,8 +51,8 @@ def command(
     """
     from softgauge_edge.commissioning import trusting
     from softgauge_edge.config import load_config
-    from softgauge_edge.opcua.certificates import read_certificate
-    from softgauge_edge.opcua_server.trust import Clients, server_identity
+    from softgauge_edge.sinks.opcua_server.trust import Clients, server_identity
+    from softgauge_edge.sources.opcua.certificates import read_certificate
 
     settings, consent = load_config(config), trusting.Consent(fingerprint, yes)
     server, state_dir = settings.opcua_server, settings.state_dir
@@ -105,7 +105,7 @@ def _for_sources(
     files: Sequence[Path],
 ) -> None:
     from softgauge_edge.commissioning import trusting
-    from softgauge_edge.opcua.certificates import client_identity
+    from softgauge_edge.sources.opcua.certificates import client_identity
 
     servers = [server for name, each in sources.items() for server in each.servers(name)]
     if files:

@@ -6,8 +6,8 @@ from asyncua import ua
 
 from softgauge_edge.commissioning.matching import Variable
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua.calls import LARGEST_CALL, Client, fitting, in_chunks
-from softgauge_edge.opcua.nodes import node_text, read, resolve
+from softgauge_edge.sources.opcua.calls import LARGEST_CALL, Client, fitting, in_chunks
+from softgauge_edge.sources.opcua.nodes import node_text, read, resolve
 
 MAX_NODES = 500_000
 LONGEST_PAGE = 2000

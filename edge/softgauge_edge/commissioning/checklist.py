@@ -7,13 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from softgauge_edge.adapters import check_sink
 from softgauge_edge.commissioning import host_checks, laboratory
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
 from softgauge_edge.commissioning.trial import Trial, check_estimates
 from softgauge_edge.commissioning.twins import check_twins
 from softgauge_edge.config import Config, TagMapping
-from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.migration import last_roles
 from softgauge_edge.sensor.file import load_sensor
@@ -21,6 +19,8 @@ from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sensor.vouching import cost_of_absence
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
 from softgauge_edge.service.lineage import assign
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.terminal.findings import Finding, Level
 
 
 def checklist(config: Config) -> Iterator[Finding]:

@@ -14,11 +14,11 @@ import msgspec
 from softgauge_edge.commissioning.displaced import Mappings, Setup, displaced, notes_after
 from softgauge_edge.commissioning.inventory import Model, mappings
 from softgauge_edge.config import Config, SensorSettings, load_config
+from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.files import replacing
 from softgauge_edge.sensor.file import MAX_BYTES, SensorFile, file_id, open_sensor
 from softgauge_edge.service.deployment import SensorFiles
-from softgauge_edge.tomlfile import convert_file
+from softgauge_edge.settings.tomlfile import convert_file
 
 MODELS = "models"
 """The folder beside the configuration that holds the copies of sensor files."""

@@ -11,7 +11,7 @@ import msgspec
 
 from softgauge_edge.config import TagMapping
 from softgauge_edge.errors import InputError
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.sources.source import DEFAULT_SOURCE
 
 Mappings = dict[str, TagMapping]
 

@@ -4,10 +4,10 @@ import os
 import shutil
 import socket
 
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.config import Config
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.terminal import fetch
+from softgauge_edge.terminal.findings import Finding, Level
 
 
 def check_state_folder(config: Config) -> Finding:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.sources.source import DEFAULT_SOURCE
 
 MOST_CANDIDATES = 6
 NEAR = 0.5

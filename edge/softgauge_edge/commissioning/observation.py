@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from asyncua import ua
 
-from softgauge_edge.opcua.calls import Client, in_chunks
-from softgauge_edge.opcua.nodes import read, resolve
-from softgauge_edge.opcua.values import reading, status_name, status_of
+from softgauge_edge.sources.opcua.calls import Client, in_chunks
+from softgauge_edge.sources.opcua.nodes import read, resolve
+from softgauge_edge.sources.opcua.values import reading, status_name, status_of
 
 _PATH_LIMIT = ua.ObjectIds.Server_ServerCapabilities_OperationLimits_MaxNodesPerTranslateBrowsePathsToNodeIds
 

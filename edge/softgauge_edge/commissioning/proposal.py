@@ -14,7 +14,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Tag, Witness
 from softgauge_edge.service.deployment import Deployment, deploy_sensor
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.sources.source import DEFAULT_SOURCE
 
 
 async def list_variables(

@@ -9,26 +9,26 @@ from typing import NamedTuple
 
 from asyncua import ua
 
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.observation import MISSING, Observation, observe
 from softgauge_edge.config import Config
-from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates
-from softgauge_edge.opcua.calls import Client
-from softgauge_edge.opcua.connection import connect
-from softgauge_edge.opcua.items import Items
-from softgauge_edge.opcua.redundancy import HEALTHY, NO_DATA, describe_level, service_level
-from softgauge_edge.opcua.settings import Server
-from softgauge_edge.opcua.subscription import Subscription
-from softgauge_edge.opcua.values import status_name
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.rates import rates
-from softgauge_edge.source import DEFAULT_SOURCE
-from softgauge_edge.tags import TagTable
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.sources.opcua import certificates
+from softgauge_edge.sources.opcua.calls import Client
+from softgauge_edge.sources.opcua.connection import connect
+from softgauge_edge.sources.opcua.items import Items
+from softgauge_edge.sources.opcua.redundancy import HEALTHY, NO_DATA, describe_level, service_level
+from softgauge_edge.sources.opcua.settings import Server
+from softgauge_edge.sources.opcua.subscription import Subscription
+from softgauge_edge.sources.opcua.values import status_name
+from softgauge_edge.sources.source import DEFAULT_SOURCE
+from softgauge_edge.sources.tags import TagTable
+from softgauge_edge.terminal.findings import Finding, Level
 
 # What a trial subscription would log is given as findings.
-logging.getLogger("softgauge_edge.opcua").addHandler(logging.NullHandler())
+logging.getLogger("softgauge_edge.sources.opcua").addHandler(logging.NullHandler())
 
 CLOCK_TOLERANCE = 10.0
 _SERVER_TIME = f"i={ua.ObjectIds.Server_ServerStatus_CurrentTime}"

@@ -8,7 +8,7 @@ from softgauge_edge.commissioning.matching import Variable
 from softgauge_edge.commissioning.observation import Observation, observe
 from softgauge_edge.config import Config
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua.redundancy import connect_best
+from softgauge_edge.sources.opcua.redundancy import connect_best
 
 
 async def survey(config: Config, sources: Sequence[str], under: str) -> tuple[list[Variable], list[str]]:

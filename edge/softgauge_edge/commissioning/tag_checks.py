@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.commissioning.observation import MISSING, NO_ACCESS, NO_SUCH_NODE, Observation
 from softgauge_edge.commissioning.units import conversion
 from softgauge_edge.config import ReferenceSettings, TagMapping
-from softgauge_edge.durations import moment
-from softgauge_edge.opcua.values import as_reading
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.lab import sample_time
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.settings.durations import moment
+from softgauge_edge.sources.opcua.values import as_reading
+from softgauge_edge.sources.source import DEFAULT_SOURCE
+from softgauge_edge.terminal.findings import Finding, Level
 
 Concern = tuple[Level, str]
 

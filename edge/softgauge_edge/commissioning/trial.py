@@ -9,7 +9,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory
@@ -18,6 +17,7 @@ from softgauge_edge.engine.readings import Readings, Wire
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.status.remedies import BY_REASON
+from softgauge_edge.terminal.findings import Finding, Level
 
 MARGIN = 2
 """Half-widths of the 90 % interval. One alone would warn at every tenth check of a sound sensor."""

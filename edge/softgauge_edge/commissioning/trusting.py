@@ -12,11 +12,11 @@ from cryptography.hazmat.primitives.hashes import SHA1
 from softgauge_edge.commissioning.inventory import Certificate
 from softgauge_edge.config import Config
 from softgauge_edge.errors import InputError
-from softgauge_edge.opcua import certificates
-from softgauge_edge.opcua.connection import certificate_of, discover
-from softgauge_edge.opcua.settings import Server
-from softgauge_edge.opcua_server.trust import Clients, server_identity
-from softgauge_edge.printing import printable
+from softgauge_edge.sinks.opcua_server.trust import Clients, server_identity
+from softgauge_edge.sources.opcua import certificates
+from softgauge_edge.sources.opcua.connection import certificate_of, discover
+from softgauge_edge.sources.opcua.settings import Server
+from softgauge_edge.terminal.printing import printable
 
 TRUSTED = "Trusted. A running gateway needs no restart."
 

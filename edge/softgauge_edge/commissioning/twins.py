@@ -5,8 +5,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from softgauge_edge.commissioning.findings import Finding, Level
 from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.terminal.findings import Finding, Level
 
 _REMEDY = "Give each a `tags` table of its own, which `softgauge-edge browse` proposes."
 

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.buffers import Since, carry_forward
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.settings.durations import to_ns
 
 _Samples = tuple[Ints, Ints, Floats, Bools]
 """Columns, times, values, and which are doubtful."""

@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from softgauge_edge.durations import iso
+from softgauge_edge.disk.statedir import append_private, make_folder
 from softgauge_edge.engine.references import EFFECTIVE
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.entries import Change, Entry, Note, Ordered, Ruling
-from softgauge_edge.statedir import append_private, make_folder
+from softgauge_edge.settings.durations import iso
 
 log = logging.getLogger(__name__)
 

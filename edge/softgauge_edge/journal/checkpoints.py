@@ -5,10 +5,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import State
 from softgauge_edge.journal.entries import Role
 from softgauge_edge.journal.shelf import Key, Shelf
+from softgauge_edge.settings.durations import to_ns
 
 _CANDIDATE = " as candidate"
 

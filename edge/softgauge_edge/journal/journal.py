@@ -7,7 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from softgauge_edge.clock import steady
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.audit import Audit
 from softgauge_edge.journal.checkpoints import Checkpoints
@@ -17,7 +16,8 @@ from softgauge_edge.journal.models import drop_models
 from softgauge_edge.journal.results import Results
 from softgauge_edge.journal.timeline import Timeline
 from softgauge_edge.record.recorder import Recorder
-from softgauge_edge.turns import short_turns
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.scheduling.turns import short_turns
 
 SHARE, LEAST_ROOM = 1 / 8, 16_000_000
 """Of the record's size, for the checkpoints and again for the entries, which have so much in any case."""

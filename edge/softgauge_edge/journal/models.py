@@ -5,9 +5,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from softgauge_edge.disk.statedir import write_private
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import MAX_BYTES, file_id
-from softgauge_edge.statedir import write_private
 
 log = logging.getLogger(__name__)
 

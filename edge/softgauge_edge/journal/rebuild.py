@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block, tick_of
 from softgauge_edge.engine.settling import longest_lag, settling_ticks, watching_ticks
@@ -19,6 +18,7 @@ from softgauge_edge.record.tables import Series
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.tags import source_tags
+from softgauge_edge.settings.durations import to_ns
 
 FREQUENT_TICKS, FREQUENT_REFERENCES = 1000, 20
 """Of frequent references, a new model learns from whichever is the longer."""

@@ -4,12 +4,12 @@ import logging
 
 import numpy as np
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.references.bias_filter import Records
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild, Subject, find_origin
+from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.sensor.schedule import schedule_of
-from softgauge_edge.turns import short_turns
+from softgauge_edge.settings.durations import to_ns
 
 log = logging.getLogger(__name__)
 

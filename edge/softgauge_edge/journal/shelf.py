@@ -12,8 +12,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from softgauge_edge.disk.statedir import append_private, make_folder
 from softgauge_edge.errors import InputError
-from softgauge_edge.statedir import append_private, make_folder
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ No time passes in such a step, so buffers and corrections go on as if there had 
 
 from collections.abc import Sequence
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.journal.entries import ClockSet
+from softgauge_edge.settings.durations import to_ns
 
 
 def in_ticks(skew: int, period: float) -> int:

@@ -13,11 +13,11 @@ from itertools import count
 from pathlib import Path
 
 from softgauge_edge.config import Config
+from softgauge_edge.disk.files import file_hash
+from softgauge_edge.disk.statedir import FolderInUse, holding, make_folder
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import file_hash
 from softgauge_edge.journal.entries import Note, Role
 from softgauge_edge.journal.journal import Journal
-from softgauge_edge.statedir import FolderInUse, holding, make_folder
 
 log = logging.getLogger(__name__)
 

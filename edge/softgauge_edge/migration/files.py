@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from softgauge_edge.durations import instant
 from softgauge_edge.journal.entries import ACTIONS, Ordered, Reported, Role, Ruling, Run
 from softgauge_edge.record.segments import frames, list_segments
+from softgauge_edge.settings.durations import instant
 
 log = logging.getLogger(__name__)
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from softgauge_edge.config import Config
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import State
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.checkpoints import Checkpoint
@@ -22,6 +21,7 @@ from softgauge_edge.migration.files import Event, OldState
 from softgauge_edge.migration.snapshots import completed, convert
 from softgauge_edge.sensor.file import MAX_BYTES, file_id
 from softgauge_edge.service.deployment import Deployment, SensorFiles
+from softgauge_edge.settings.durations import to_ns
 
 log = logging.getLogger(__name__)
 

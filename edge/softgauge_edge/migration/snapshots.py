@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, State
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.memory import SavedCells
@@ -14,6 +13,7 @@ from softgauge_edge.engine.references.filters import NOT_DUE
 from softgauge_edge.engine.references.saving import Fields, SavedCorrection, SavedResult
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.schedule import schedule_of
+from softgauge_edge.settings.durations import to_ns
 
 _NO_ROWS = {"tick": b""}
 

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Series
+from softgauge_edge.settings.durations import to_ns
 
 REACHES = (60, 3600, 86400)
 """Seconds to look back, in turn."""

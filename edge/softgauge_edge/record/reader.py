@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block, tick_of
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.segments import EARLIEST, LATEST, Segment, Stream, frames, list_segments
 from softgauge_edge.record.tables import Layout, Series, Table, joined
+from softgauge_edge.settings.durations import to_ns
 
 CELLS = 20_000
 BLOCK_TICKS = 2048

@@ -12,9 +12,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.batch import Batch
-from softgauge_edge.clock import steady
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.references import HEEDED, Outcome
 from softgauge_edge.errors import InputError
@@ -23,7 +20,10 @@ from softgauge_edge.record.segments import Frame, Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
 from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
 from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
-from softgauge_edge.turns import short_turns
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.scheduling.turns import short_turns
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sinks.batch import Batch
 
 log = logging.getLogger(__name__)
 

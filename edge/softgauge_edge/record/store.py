@@ -9,10 +9,10 @@ from typing import get_args
 
 import numpy as np
 
-from softgauge_edge.durations import to_ns
+from softgauge_edge.disk.statedir import append_private, make_folder, write_private
 from softgauge_edge.record.segments import Frame, Segment, Stream, frames, list_segments
 from softgauge_edge.record.tables import Layout, Table, joined
-from softgauge_edge.statedir import append_private, make_folder, write_private
+from softgauge_edge.settings.durations import to_ns
 
 MOST_FRAMES, MOST_BYTES, FEWEST_SEGMENTS = 512, 4_000_000, 32
 SMALL_FRAME, COMPACTED_CELLS = 16_000, 120_000

@@ -9,13 +9,13 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.clock import steady
-from softgauge_edge.durations import to_ns
 from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.summaries import SCORES, Summary, score
 from softgauge_edge.record.tables import Layout
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.sensor.batch_means import Errors
-from softgauge_edge.turns import short_turns
+from softgauge_edge.settings.durations import to_ns
 
 HOUR = to_ns(3600)
 HOURS = 31 * 24 + 1

@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.durations import to_ns
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.summaries import INTERVAL, Summary, merge, summarise
+from softgauge_edge.settings.durations import to_ns
 
 MOST_TICKS = 20_000
 """A span with more is drawn from the summaries."""

@@ -1,6 +1,6 @@
 """The fields of onnx.proto that the gateway reads. The parser keeps the others as they are."""
 
-from softgauge_edge.protoschema import message_classes
+from softgauge_edge.sensor.protoschema import message_classes
 
 FLOAT, INT64, DOUBLE = 1, 7, 11
 

@@ -6,16 +6,16 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from softgauge_edge.durations import iso, to_ns
+from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.engine.references import HEEDED
 from softgauge_edge.errors import InputError
-from softgauge_edge.explanation import Explanation
 from softgauge_edge.journal.entries import Change, Ruling
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.results import standing
-from softgauge_edge.printing import printable
 from softgauge_edge.record.published import Published
 from softgauge_edge.service.explaining import estimate_at, explain_change, reference_at
+from softgauge_edge.settings.durations import iso, to_ns
+from softgauge_edge.terminal.printing import printable
 
 
 class LastReference(Struct, frozen=True):

@@ -6,8 +6,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from softgauge_edge.clock import steady
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Estimates
 from softgauge_edge.engine.quality import GOOD
 from softgauge_edge.errors import InputError
@@ -15,6 +13,8 @@ from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild, Subject, find_origin, warm_up_ticks
 from softgauge_edge.journal.recall import recall
 from softgauge_edge.record.published import Published, last_published
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.settings.durations import to_ns
 
 log = logging.getLogger(__name__)
 

@@ -2,9 +2,9 @@
 
 import logging
 
-from softgauge_edge.clock import steady, utc_offset
 from softgauge_edge.journal.entries import ClockSet
 from softgauge_edge.journal.journal import Journal
+from softgauge_edge.scheduling.clock import steady, utc_offset
 
 log = logging.getLogger(__name__)
 

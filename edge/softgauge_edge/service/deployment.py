@@ -10,13 +10,11 @@ from typing import Protocol
 
 import msgspec
 
-from softgauge_edge.batch import Channel
 from softgauge_edge.config import Config, SensorSettings, TagMapping
-from softgauge_edge.durations import format_duration
+from softgauge_edge.disk.files import file_signature
 from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.engine.settling import longest_lag
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.files import file_signature
 from softgauge_edge.journal.entries import Run
 from softgauge_edge.journal.models import keep_model
 from softgauge_edge.journal.rebuild import Subject
@@ -24,7 +22,9 @@ from softgauge_edge.record.tables import Series
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.tags import source_tags
-from softgauge_edge.source import DEFAULT_SOURCE
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.sinks.batch import Channel
+from softgauge_edge.sources.source import DEFAULT_SOURCE
 
 
 def candidate_name(name: str) -> str:

@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from softgauge_edge.durations import iso, to_ns
 from softgauge_edge.engine.references import EFFECTIVE, VERDICTS, Corrector, Outcome
 from softgauge_edge.engine.references.bias_filter import Records
 from softgauge_edge.engine.references.corrector import CLOCK_TOLERANCE
@@ -25,6 +24,7 @@ from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, Standing
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.verdicts import Show, Verdicts
+from softgauge_edge.settings.durations import iso, to_ns
 
 log = logging.getLogger(__name__)
 

@@ -1,8 +1,7 @@
 """Why a published estimate changed: from the journal, with the model that then ran."""
 
-from softgauge_edge.durations import iso, to_ns
+from softgauge_edge.engine.explanation import Explanation, Point, Seen, explain, seen_at
 from softgauge_edge.errors import InputError
-from softgauge_edge.explanation import Explanation, Point, Seen, explain, seen_at
 from softgauge_edge.journal.entries import Change, Run
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.models import model_path
@@ -10,6 +9,7 @@ from softgauge_edge.journal.rebuild import Rebuild, Subject, find_origin
 from softgauge_edge.record.published import Published, published_at
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.service.deployment import at_period
+from softgauge_edge.settings.durations import iso, to_ns
 
 
 def explain_change(journal: Journal, lineage: str, at: int, since: int | None) -> Explanation:

@@ -9,7 +9,6 @@ import msgspec
 import numpy as np
 
 from softgauge_edge.arrays import Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.references.held import HeldResults
@@ -18,6 +17,7 @@ from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.results import standing
 from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Table
 from softgauge_edge.service.deployment import Deployment
+from softgauge_edge.settings.durations import to_ns
 
 EXPORTED = ("applied", "amended", "confirmed", "input_fault", "unmatched")
 """The verdicts on results that a later model may learn from. A check would replace a reading."""

@@ -10,12 +10,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from softgauge_edge.clock import pause, steady
 from softgauge_edge.config import Config, load_config
+from softgauge_edge.disk.files import file_hash
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import file_hash
 from softgauge_edge.journal.entries import Note
 from softgauge_edge.migration import open_journal
+from softgauge_edge.scheduling.clock import pause, steady
+from softgauge_edge.scheduling.tasks import end, race
+from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.service import health, orders, succession
 from softgauge_edge.service.deployment import SensorFiles
 from softgauge_edge.service.desk import Desk
@@ -28,10 +30,8 @@ from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sinks import Outputs, Sinks
 from softgauge_edge.service.sources import Inputs, Sources, prepare
 from softgauge_edge.service.systemd import Notifier
+from softgauge_edge.sources.tags import TagTable
 from softgauge_edge.status.snapshot import PlantReport
-from softgauge_edge.tags import TagTable
-from softgauge_edge.tasks import end, race
-from softgauge_edge.turns import short_turns
 
 log = logging.getLogger(__name__)
 

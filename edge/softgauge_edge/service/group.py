@@ -3,8 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from softgauge_edge.batch import Batch
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding, Engine, Estimates
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.quality import QUALITIES
@@ -12,7 +10,9 @@ from softgauge_edge.journal.journal import Journal
 from softgauge_edge.record.recorder import Tape
 from softgauge_edge.service.admission import Admission, Given
 from softgauge_edge.service.deployment import Deployment
-from softgauge_edge.tags import TagTable
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sinks.batch import Batch
+from softgauge_edge.sources.tags import TagTable
 
 MOST_AT_ONCE = 2
 """Ticks that may be published together. After a longer delay only the newest is."""

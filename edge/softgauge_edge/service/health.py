@@ -3,12 +3,12 @@
 import math
 from collections import defaultdict
 
-from softgauge_edge.clock import steady
+from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.service.deployment import candidate_name
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sources import Sources
+from softgauge_edge.sources.tags import BAD, UNCERTAIN, TagTable
 from softgauge_edge.status.snapshot import CorrectionReport, TagReport
-from softgauge_edge.tags import BAD, UNCERTAIN, TagTable
 
 
 def tag_reports(sensors: Sensors, table: TagTable, sources: Sources) -> list[TagReport]:

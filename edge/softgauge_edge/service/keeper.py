@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from softgauge_edge.batch import Batch
-from softgauge_edge.clock import steady
 from softgauge_edge.journal.checkpoints import Checkpoint
 from softgauge_edge.journal.journal import Journal
+from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
+from softgauge_edge.sinks.batch import Batch
 
 REPLAYED, FEWEST_TICKS, MOST_TICKS = 60_000, 300, 3600
 """Ticks that a start after a kill may have to replay: of all the sensors together, and of each."""

@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from softgauge_edge.clock import steady
 from softgauge_edge.config import ReferenceSettings
-from softgauge_edge.durations import instant
-from softgauge_edge.source import NodeValue, Source
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.settings.durations import instant
+from softgauge_edge.sources.source import NodeValue, Source
 
 log = logging.getLogger(__name__)
 

@@ -7,22 +7,22 @@ import time
 
 from msgspec import Struct
 
-from softgauge_edge.batch import Batch
-from softgauge_edge.clock import steady
-from softgauge_edge.durations import to_ns
-from softgauge_edge.explanation import Explanation
+from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.record.segments import EARLIEST, LATEST
 from softgauge_edge.record.summaries import INTERVAL
 from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, Trial, side_by_side
 from softgauge_edge.record.trends import Trend, trend
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.sensor.batch_means import Errors
 from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.explaining import explain_change
 from softgauge_edge.service.orders import CandidateNow
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sinks.batch import Batch
 from softgauge_edge.status.trial import present
-from softgauge_edge.turns import short_turns
 
 
 class Contest(Struct, frozen=True, kw_only=True):

@@ -14,8 +14,8 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from softgauge_edge.disk.statedir import write_private
 from softgauge_edge.errors import InputError
-from softgauge_edge.statedir import write_private
 
 PATIENCE, WORKING = 20.0, 100.0
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from softgauge_edge.config import TagMapping
 from softgauge_edge.service.deployment import Deployment
-from softgauge_edge.source import SourceSettings
+from softgauge_edge.sources.source import SourceSettings
 
 SAMPLES_PER_PERIOD = 10
 

@@ -6,7 +6,7 @@ from softgauge_edge.engine.memory import indices
 from softgauge_edge.record.recorder import Tape
 from softgauge_edge.record.tables import FIELDS, Layout, Member, Series
 from softgauge_edge.service.deployment import Deployment
-from softgauge_edge.tags import TagTable
+from softgauge_edge.sources.tags import TagTable
 
 
 def tape_for(sensors: Sequence[Deployment], table: TagTable) -> Tape:

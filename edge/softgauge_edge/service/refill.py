@@ -7,7 +7,6 @@ import logging
 import numpy as np
 
 from softgauge_edge.config import TagMapping
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Grid
 from softgauge_edge.engine.quality import BAD
 from softgauge_edge.journal.entries import Refilled
@@ -18,7 +17,8 @@ from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sources import Sources
-from softgauge_edge.source import Page
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sources.source import Page
 
 log = logging.getLogger(__name__)
 

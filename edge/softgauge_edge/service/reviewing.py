@@ -2,14 +2,14 @@
 
 import msgspec
 
-from softgauge_edge.durations import to_ns
+from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.engine.references import VERDICTS
-from softgauge_edge.explanation import Explanation
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.record.tallies import Tally
 from softgauge_edge.sensor.signed_off import SPANS, figures_of
 from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.service.lookback import Lookback
+from softgauge_edge.settings.durations import to_ns
 from softgauge_edge.status.past import Review, TrendView
 from softgauge_edge.status.retraining import advice, signed_off
 from softgauge_edge.status.snapshot import Health, ReferenceReport

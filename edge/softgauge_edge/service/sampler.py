@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import Block, Grid, tick_of
-from softgauge_edge.tags import Samples
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sources.tags import Samples
 
 STEP = to_ns(10)
 LONGEST_CATCH_UP = 64

@@ -10,8 +10,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.batch import Batch, Channel
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.journal.effects import apply
@@ -28,8 +26,10 @@ from softgauge_edge.service.lineage import assign
 from softgauge_edge.service.rates import rates
 from softgauge_edge.service.recording import tape_for
 from softgauge_edge.service.sampler import Sampler
-from softgauge_edge.source import SourceSettings
-from softgauge_edge.tags import TagTable
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sinks.batch import Batch, Channel
+from softgauge_edge.sources.source import SourceSettings
+from softgauge_edge.sources.tags import TagTable
 
 log = logging.getLogger(__name__)
 

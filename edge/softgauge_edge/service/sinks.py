@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from softgauge_edge.adapters import open_sink
-from softgauge_edge.batch import Batch, Channel
 from softgauge_edge.config import Config
-from softgauge_edge.sink import OnReference, Sink, SinkReport, SinkSettings, Site
+from softgauge_edge.sinks.batch import Batch, Channel
+from softgauge_edge.sinks.sink import OnReference, Sink, SinkReport, SinkSettings, Site
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.past import Past
 from softgauge_edge.status.server import StatusServer

@@ -8,12 +8,12 @@ import numpy as np
 
 from softgauge_edge.adapters import open_source
 from softgauge_edge.arrays import Floats
-from softgauge_edge.clock import steady
 from softgauge_edge.config import Config, TagMapping
+from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.rates import SAMPLES_PER_PERIOD
-from softgauge_edge.source import Page, Source, SourceReport, SourceSettings, source_table
-from softgauge_edge.tags import TagTable
+from softgauge_edge.sources.source import Page, Source, SourceReport, SourceSettings, source_table
+from softgauge_edge.sources.tags import TagTable
 
 Rates = Callable[[str, SourceSettings], tuple[Mapping[int, float], float]]
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.entries import Change, Ordered, Ramped, Reported, Role
 from softgauge_edge.journal.timeline import tick_at
@@ -14,6 +13,7 @@ from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.lineage import changed_roles
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.settings.durations import to_ns
 
 RECENT = 120.0
 """Seconds. After a longer stop there is no value to ramp from."""

@@ -5,7 +5,7 @@ import socket
 import time
 from contextlib import suppress
 
-from softgauge_edge.clock import steady
+from softgauge_edge.scheduling.clock import steady
 
 
 class Notifier:

@@ -4,14 +4,14 @@ import logging
 import math
 from collections.abc import Callable, Sequence
 
-from softgauge_edge.clock import steady
-from softgauge_edge.durations import iso
 from softgauge_edge.engine.references import EFFECTIVE, HEEDED, VERDICTS, Outcome
 from softgauge_edge.engine.references.saving import fields_of
 from softgauge_edge.journal.entries import Note, Ruling
+from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 from softgauge_edge.service.sensors import Sensors
+from softgauge_edge.settings.durations import iso
 
 log = logging.getLogger(__name__)
 

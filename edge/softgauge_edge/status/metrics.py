@@ -8,8 +8,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from softgauge_edge.engine.quality import QUALITIES
-from softgauge_edge.sink import SinkReport
-from softgauge_edge.source import SourceReport
+from softgauge_edge.sinks.sink import SinkReport
+from softgauge_edge.sources.source import SourceReport
 from softgauge_edge.status.snapshot import SensorReport, Snapshot
 
 

@@ -8,10 +8,10 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from softgauge_edge.batch import GRACE, Batch, Channel
 from softgauge_edge.engine.quality import REASONS
 from softgauge_edge.engine.references import VERDICTS
-from softgauge_edge.sink import SinkReport
+from softgauge_edge.sinks.batch import GRACE, Batch, Channel
+from softgauge_edge.sinks.sink import SinkReport
 from softgauge_edge.status import remedies
 from softgauge_edge.status.listing import some_of
 from softgauge_edge.status.past import Past, Review

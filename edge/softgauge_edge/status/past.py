@@ -8,7 +8,7 @@ from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.status.snapshot import CandidateReport, Health, ReferenceReport
 
 if TYPE_CHECKING:
-    from softgauge_edge.explanation import Explanation
+    from softgauge_edge.engine.explanation import Explanation
 
 
 class Review(Struct, frozen=True):

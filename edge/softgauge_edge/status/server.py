@@ -13,7 +13,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.listening import is_loopback
+from softgauge_edge.settings.listening import is_loopback
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.routes import OF_THE_PAST, Answer, Routes
 from softgauge_edge.status.settings import StatusSettings

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from softgauge_edge.listening import local_host, parse_listen
+from softgauge_edge.settings.listening import local_host, parse_listen
 
 
 class StatusSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

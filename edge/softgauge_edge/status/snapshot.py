@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 
 from softgauge_edge.sensor.verdict import Verdict
-from softgauge_edge.sink import SinkReport
-from softgauge_edge.source import DEFAULT_SOURCE, SourceReport
+from softgauge_edge.sinks.sink import SinkReport
+from softgauge_edge.sources.source import DEFAULT_SOURCE, SourceReport
 
 
 class TagReport(Struct, frozen=True):

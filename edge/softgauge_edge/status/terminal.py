@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from softgauge_edge.durations import format_duration
-from softgauge_edge.printing import printable
-from softgauge_edge.sink import SinkReport
-from softgauge_edge.source import SourceReport
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.sinks.sink import SinkReport
+from softgauge_edge.sources.source import SourceReport
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.snapshot import Health, SensorReport, Snapshot, TagReport
+from softgauge_edge.terminal.printing import printable
 
 TIMEOUT = 10.0
 MOST_TAGS = 20

@@ -2,9 +2,9 @@
 
 import math
 
-from softgauge_edge.batch import Batch
 from softgauge_edge.sensor.batch_means import Errors, lead
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.sinks.batch import Batch
 from softgauge_edge.status.snapshot import CandidateReport, Health
 
 

@@ -25,7 +25,7 @@ from softgauge_trainer.numerics.series import USUAL_DRIFT, changes, level
 from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.recipe import Member, MemberKind, Scope
+from softgauge_trainer.recipes.recipe import Member, MemberKind, Scope
 
 FEWEST_FOR_CURVES = 60
 OUTPUT_MARGIN = 1.0

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
-from softgauge_edge.commandline import force_option
+from softgauge_edge.disk.files import PAGE, check_output
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import PAGE, check_output
+from softgauge_edge.terminal.commandline import force_option
 from softgauge_trainer.commands.reading import is_sensor, reading_options, sources
 
 
@@ -21,7 +21,7 @@ from softgauge_trainer.commands.reading import is_sensor, reading_options, sourc
 def command(files: tuple[str, ...], output: Path | None, as_json: bool, force: bool, **reading: Any) -> None:
     """Score sensors on the same measurements, and say whether one is better by more than chance."""
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.new_data import read_for_each
+    from softgauge_trainer.preparation.new_data import read_for_each
     from softgauge_trainer.progress import shown
 
     names, data = list(filter(is_sensor, files)), [file for file in files if not is_sensor(file)]

@@ -20,9 +20,9 @@ def command(
 ) -> None:
     """Split a change in the estimate among the inputs and the correction."""
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.explaining import explain_replayed
-    from softgauge_trainer.new_data import misfits
-    from softgauge_trainer.replay import Replay
+    from softgauge_trainer.preparation.new_data import misfits
+    from softgauge_trainer.replaying.explaining import explain_replayed
+    from softgauge_trainer.replaying.replay import Replay
 
     file = load_sensor(sensor)
     history = read_for(file.spec, data, **reading)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import duration_option, force_option
-from softgauge_edge.durations import format_duration
+from softgauge_edge.disk.files import PAGE, check_output, replacing
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import PAGE, check_output, replacing
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.terminal.commandline import duration_option, force_option
 from softgauge_trainer.commands.reading import is_sensor, read_data, reading_options
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def command(
     **reading: Any,
 ) -> None:
     """Show how historian exports are read, and what is dropped. Or describe a sensor file."""
-    from softgauge_trainer.summary import summarise
+    from softgauge_trainer.inspection.summary import summarise
 
     if any(map(is_sensor, data)):
         if len(data) > 1 or output:
@@ -76,8 +76,8 @@ def command(
 def _prepared(history: "History", target: str) -> "Dataset":
     """As `train` with no other option would have it."""
     from softgauge_trainer.preparation.dataset import prepare
-    from softgauge_trainer.recipe import Recipe
-    from softgauge_trainer.tailoring import with_results, with_window
+    from softgauge_trainer.preparation.tailoring import with_results, with_window
+    from softgauge_trainer.recipes.recipe import Recipe
 
     recipe = Recipe(target=target)
     return prepare(with_results(history, recipe), with_window(recipe, history))
@@ -85,14 +85,14 @@ def _prepared(history: "History", target: str) -> "Dataset":
 
 def _describe(path: Path, as_json: bool) -> None:
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.description import as_text, describe
+    from softgauge_trainer.inspection.description import as_text, describe
 
     about = describe(load_sensor(path))
     click.echo(json.dumps(about, indent=2) if as_json else as_text(about))
 
 
 def _overview(history: "History") -> str:
-    from softgauge_trainer.summary import plant_time
+    from softgauge_trainer.inspection.summary import plant_time
 
     size = f"{history.rows:,} rows, {len(history.tags):,} tags"
     if not history.timed:

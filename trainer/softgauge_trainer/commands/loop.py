@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from softgauge_edge.commandline import duration_option, force_option
-from softgauge_edge.files import PAGE, check_output
+from softgauge_edge.disk.files import PAGE, check_output
+from softgauge_edge.terminal.commandline import duration_option, force_option
 from softgauge_trainer.commands.reading import read_for, reading_options
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
-from softgauge_edge.commandline import force_option
-from softgauge_edge.files import ESTIMATES, check_output
+from softgauge_edge.disk.files import ESTIMATES, check_output
+from softgauge_edge.terminal.commandline import force_option
 from softgauge_trainer.commands.reading import read_for, reading_options
 
 
@@ -22,9 +22,9 @@ def command(
 ) -> None:
     """Write the estimates that a gateway would have given for this data."""
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.new_data import misfits
+    from softgauge_trainer.preparation.new_data import misfits
     from softgauge_trainer.progress import shown
-    from softgauge_trainer.replay import Replay
+    from softgauge_trainer.replaying.replay import Replay
 
     check_output(output, ESTIMATES, [sensor, *data], force)
     file = load_sensor(sensor)

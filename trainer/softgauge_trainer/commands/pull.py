@@ -4,9 +4,9 @@ from pathlib import Path
 
 import click
 
-from softgauge_edge.commandline import force_option
+from softgauge_edge.disk.files import HISTORY, check_output, write_receipt
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import HISTORY, check_output, write_receipt
+from softgauge_edge.terminal.commandline import force_option
 
 
 @click.command("pull")
@@ -38,7 +38,7 @@ def command(
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
     from softgauge_edge.config import load_config
-    from softgauge_trainer import pulling
+    from softgauge_trainer.history import pulling
     from softgauge_trainer.history.table import MOST_ROWS
     from softgauge_trainer.history.zones import read_instant
 

@@ -111,7 +111,7 @@ def read_data(paths: Iterable[str | Path], period: float | None = None, **readin
 
 def read_for(spec: "Sensor", paths: Iterable[str | Path], **reading: Any) -> "History":
     """As the sensor's training data was read."""
-    from softgauge_trainer.new_data import read_new
+    from softgauge_trainer.preparation.new_data import read_new
 
     return read_new(spec, sources(paths, **reading), reading["start"], reading["end"])
 
@@ -121,7 +121,7 @@ def sources(paths: Iterable[str | Path], **options: Any) -> list["Source"]:
     from msgspec.structs import replace
 
     from softgauge_trainer.history import Source
-    from softgauge_trainer.recipe_file import read_sources
+    from softgauge_trainer.recipes.file import read_sources
 
     given = {key: options[key] for key in Source.__struct_fields__ if options.get(key) is not None}
     given = {key: value for key, value in given.items() if value or key != "missing"}

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import duration_option
+from softgauge_edge.terminal.commandline import duration_option
 from softgauge_trainer.commands.reading import read_data, reading_options
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ def command(
 
     import msgspec
 
-    from softgauge_trainer.recipe import Recipe
+    from softgauge_trainer.preparation.tailoring import with_results
+    from softgauge_trainer.recipes.recipe import Recipe
     from softgauge_trainer.selection import SelectionSettings
     from softgauge_trainer.selection.tags import select_tags
-    from softgauge_trainer.tailoring import with_results
 
     history = with_results(read_data(data, period, **reading), Recipe(target=target))
     for note in (*history.warnings, *history.recovered.values()):

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import duration_option, force_option
-from softgauge_edge.durations import format_duration
+from softgauge_edge.disk.files import Kind, check_output, write_receipt
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import Kind, check_output, write_receipt
+from softgauge_edge.settings.durations import format_duration
+from softgauge_edge.terminal.commandline import duration_option, force_option
 from softgauge_trainer.commands.reading import Command, read_data, reading_options
 
 if TYPE_CHECKING:

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.commandline import Refusal, duration_option, force_option
 from softgauge_edge.errors import InputError
+from softgauge_edge.terminal.commandline import Refusal, duration_option, force_option
 from softgauge_trainer.commands.reading import is_sensor, reading_options, sources
 from softgauge_trainer.settings.kinds import KINDS
 
 if TYPE_CHECKING:
     from softgauge_trainer.history import History
-    from softgauge_trainer.recipe import Recipe
+    from softgauge_trainer.recipes.recipe import Recipe
 
 
 DURATIONS = ["period", "horizon", "analyser_delay"]
@@ -85,11 +85,11 @@ def command(
     """
     from msgspec.structs import replace
 
-    from softgauge_trainer.fleet import produce
     from softgauge_trainer.history import read_history
-    from softgauge_trainer.products import check_products
+    from softgauge_trainer.jobs.fleet import produce
+    from softgauge_trainer.jobs.products import check_products
     from softgauge_trainer.progress import shown
-    from softgauge_trainer.recipe_file import is_recipe, read_recipes
+    from softgauge_trainer.recipes.file import is_recipe, read_recipes
 
     if written := any(map(is_recipe, files)):
         recipes = list(read_recipes(files[0]).values()) if len(files) == 1 else []
@@ -131,7 +131,7 @@ def _given(options: dict[str, Any]) -> dict[str, str]:
 
 
 def _train_many(files: tuple[Path, ...], jobs: int | None, cluster: str | None, force: bool) -> None:
-    from softgauge_trainer.fleet import train_fleet
+    from softgauge_trainer.jobs.fleet import train_fleet
 
     ends = []
     for end in train_fleet(files, jobs, cluster, force):
@@ -143,10 +143,11 @@ def _train_many(files: tuple[Path, ...], jobs: int | None, cluster: str | None, 
 
 def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> None:
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.products import Products, check_products
+    from softgauge_trainer.jobs.making import train_tailored
+    from softgauge_trainer.jobs.products import Products, check_products
+    from softgauge_trainer.jobs.retraining import plan_retraining, read_again
+    from softgauge_trainer.preparation.tailoring import tags_read
     from softgauge_trainer.progress import shown
-    from softgauge_trainer.retraining import plan_retraining, read_again
-    from softgauge_trainer.tailoring import tags_read, train_tailored
 
     sensors, data = list(filter(is_sensor, files)), sources([f for f in files if not is_sensor(f)], **options)
     if len(sensors) > 1 or not data:
@@ -171,7 +172,7 @@ def _retrain(files: tuple[Path, ...], options: dict[str, Any], force: bool) -> N
 
 def _table(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were given, as a recipe's keys. Lists of tags need the data, and come later."""
-    from softgauge_edge.tomlfile import Duration
+    from softgauge_edge.settings.tomlfile import Duration
 
     def durations(names: list[str], prefix: str = "") -> dict[str, Duration]:
         return {
@@ -192,9 +193,9 @@ def _table(options: dict[str, Any]) -> dict[str, Any]:
 def _recipe_from(files: tuple[Path, ...], options: dict[str, Any]) -> "Recipe":
     from msgspec.structs import replace
 
-    from softgauge_edge.tomlfile import convert
-    from softgauge_trainer.recipe import Recipe
-    from softgauge_trainer.recipe_file import file_name
+    from softgauge_edge.settings.tomlfile import convert
+    from softgauge_trainer.recipes.file import file_name
+    from softgauge_trainer.recipes.recipe import Recipe
 
     if options["target"] is None:
         raise InputError("Name the tag to estimate with --target. `softgauge inspect` lists the tags.")

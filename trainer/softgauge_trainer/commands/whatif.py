@@ -40,9 +40,9 @@ def command(
 ) -> None:
     """Show what a change of an input would do, or find the setting that meets a target."""
     from softgauge_edge.sensor.file import load_sensor
-    from softgauge_trainer.new_data import misfits
-    from softgauge_trainer.replay import Replay
-    from softgauge_trainer.whatif import what_if
+    from softgauge_trainer.gains.whatif import what_if
+    from softgauge_trainer.preparation.new_data import misfits
+    from softgauge_trainer.replaying.replay import Replay
 
     if len(change) + (solve is not None) != 1 or (solve is None) != (aim is None):
         raise click.UsageError("Give one --change TAG=+10, or --solve TAG with --for VALUE.")

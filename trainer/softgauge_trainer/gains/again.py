@@ -10,7 +10,7 @@ from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.gains.study import identify_moved
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import prepare
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 
 
 class Again(NamedTuple):

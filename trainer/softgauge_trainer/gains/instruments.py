@@ -11,13 +11,13 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.expression import Expression
 from softgauge_edge.sensor.spec import Feature, Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
-from softgauge_trainer.feed import Feed, tick_span
 from softgauge_trainer.gains.measurements import Measurements
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.signals import Signals, read
+from softgauge_trainer.replaying.feed import Feed, tick_span
 
 FEWEST_MOVES = 4
 RESTING = 0.8

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from softgauge_edge.tomlfile import Moment
+from softgauge_edge.settings.tomlfile import Moment
 from softgauge_trainer.history.track import Samples
 
 

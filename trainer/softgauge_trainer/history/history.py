@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history.cuts import Cut, interrupted, outside, resumed, within
 from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.lookup import Lookup, absent

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from softgauge_edge.arrays import Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history.history import History
 from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.names import fold, split_unit

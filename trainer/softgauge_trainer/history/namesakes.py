@@ -6,8 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history.names import fold, listed
 from softgauge_trainer.history.track import Recording, Track
 

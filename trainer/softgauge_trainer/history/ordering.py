@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.layout import Block

@@ -9,9 +9,9 @@ import msgspec
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.durations import to_ns
-from softgauge_edge.printing import printable
 from softgauge_edge.sensor.file import SensorFile
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.terminal.printing import printable
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.history import History
 from softgauge_trainer.loop.changeover import Changeover

@@ -14,16 +14,16 @@ from softgauge_edge.engine.quality import GOOD
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
-from softgauge_trainer.feed import Feed
 from softgauge_trainer.gains.instruments import loop_signals
 from softgauge_trainer.gains.record import Gain
-from softgauge_trainer.new_data import recipe_of
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import running_ticks
+from softgauge_trainer.preparation.new_data import recipe_of
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
-from softgauge_trainer.replay import Replay
+from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.replay import Replay
 
 FEWEST_TICKS, MOST_TICKS = 500, 1_000_000
 PROVING_SECONDS = 60

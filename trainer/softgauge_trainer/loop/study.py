@@ -7,12 +7,12 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.sensor.tags import tags_of
-from softgauge_edge.tomlfile import Duration
+from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.settings.tomlfile import Duration
 from softgauge_trainer.gains.again import identify_again
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain, Gains
@@ -24,10 +24,10 @@ from softgauge_trainer.loop.outcome import Limit, Reagent
 from softgauge_trainer.loop.proposal import propose, reproduce
 from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
-from softgauge_trainer.new_data import for_testing, misfits, recipe_of
+from softgauge_trainer.preparation.new_data import for_testing, misfits, recipe_of
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.replay import Replay
+from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import listed, number, span
 
 LAG_SHARE = 0.2

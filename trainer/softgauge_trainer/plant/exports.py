@@ -5,8 +5,8 @@ from pathlib import Path
 from openpyxl import Workbook
 
 from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import replacing
 from softgauge_trainer.plant.instruments import UNITS
 from softgauge_trainer.plant.lab import LAB_TAG, LAB_UNIT
 from softgauge_trainer.plant.unit import Run, table

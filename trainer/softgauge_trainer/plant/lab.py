@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.durations import to_ns
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.plant.timeline import HOUR, Timeline
 
 LAB_TAG, LAB_UNIT = "Fly ash carbon", "%"

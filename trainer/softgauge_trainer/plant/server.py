@@ -10,8 +10,8 @@ from datetime import datetime
 
 from asyncua import Server, ua
 
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.plant.playback import SAMPLE_TIME, Row, as_datetime
 
 NAMESPACE = "urn:softgauge"

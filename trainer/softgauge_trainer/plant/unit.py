@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import format_duration, to_ns
 from softgauge_trainer.plant.absorber import run_absorber
 from softgauge_trainer.plant.boiler import run_boiler
 from softgauge_trainer.plant.dispatch import load_demand, mills_running

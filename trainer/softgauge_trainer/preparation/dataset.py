@@ -9,13 +9,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import format_duration, to_ns
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Input
 from softgauge_edge.sensor.tags import running_input, tags_of
-from softgauge_edge.tomlfile import Duration
-from softgauge_trainer.feed import Feed, tick_span
+from softgauge_edge.settings.durations import format_duration, to_ns
+from softgauge_edge.settings.tomlfile import Duration
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation import ranges
@@ -31,7 +30,8 @@ from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_period, plan_timing
 from softgauge_trainer.preparation.wide import MOST_CANDIDATES, PASSED_OVER, most_telling
 from softgauge_trainer.preparation.wiring import Wiring, resolve_names
-from softgauge_trainer.recipe import Recipe, TagRules, sources_of
+from softgauge_trainer.recipes.recipe import Recipe, TagRules, sources_of
+from softgauge_trainer.replaying.feed import Feed, tick_span
 
 FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.durations import format_duration
+from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.history.track import Samples, cadence_of
 from softgauge_trainer.preparation.compression import rounding_of
 

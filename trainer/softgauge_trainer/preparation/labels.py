@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.sensor.spec import Input, Probe
-from softgauge_trainer.feed import Feed
 from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, natural_repeats
 from softgauge_trainer.preparation.signals import read
+from softgauge_trainer.replaying.feed import Feed
 
 
 @dataclass(frozen=True)

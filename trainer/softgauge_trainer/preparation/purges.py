@@ -9,10 +9,10 @@ import re
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.tomlfile import Duration
+from softgauge_edge.settings.tomlfile import Duration
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.ranges import widened
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipes.recipe import Recipe, TagRules
 
 SERVICE = re.compile(
     r"purg|flush|rins|wash|calib|blow.?back|back.?blow|maint|spül|kalibr|"

@@ -14,7 +14,7 @@ from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import Readings, Wire
 from softgauge_edge.engine.references import WINDOW_COVERAGE
 from softgauge_edge.sensor.spec import Feature, Input
-from softgauge_trainer.feed import BLOCK_TICKS
+from softgauge_trainer.replaying.feed import BLOCK_TICKS
 
 
 def read(

@@ -6,11 +6,11 @@ from zoneinfo import ZoneInfo
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.preparation.steady import steady_rows
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.recipe import SteadySettings
+from softgauge_trainer.recipes.recipe import SteadySettings
 
 
 def steady_ticks(

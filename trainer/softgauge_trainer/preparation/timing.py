@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softgauge_edge.durations import format_duration, parse_duration
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import MAX_LAG, MAX_PERIOD, MAX_REFERENCE_TICKS, MAX_TICKS
+from softgauge_edge.settings.durations import format_duration, parse_duration
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.schedule import on_schedule
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 
 MAX_CELLS = 200_000_000
 """Ticks x candidate tags."""

@@ -11,7 +11,6 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import Feature, Input
 from softgauge_edge.sensor.tags import tags_of
-from softgauge_trainer.feed import Feed
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.scaling import standardised, with_squares
@@ -19,6 +18,7 @@ from softgauge_trainer.numerics.series import USUAL_DRIFT, changes
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.stretches import TAPS
 from softgauge_trainer.preparation.timing import Timing
+from softgauge_trainer.replaying.feed import Feed
 
 MOST_CANDIDATES = 250
 PASSED_OVER = f"it is not among the {MOST_CANDIDATES} tags that tell most of the target"

@@ -8,7 +8,7 @@ from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.sensor.tags import source_tags, tags_of
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipes.recipe import Recipe, TagRules
 
 RIDE_THROUGH_SECONDS, RIDE_THROUGH_TICKS = 1800, 24
 

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import format_duration
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.batch_means import STRETCHES, Errors, lead, stretch_rmses
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.verdict import Outcome
+from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.history import History
 from softgauge_trainer.history.names import fold, split_unit
-from softgauge_trainer.new_data import misfits
 from softgauge_trainer.numerics.figures import accuracy, rmse
+from softgauge_trainer.preparation.new_data import misfits
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.recipe import sources_of
+from softgauge_trainer.recipes.recipe import sources_of
 from softgauge_trainer.report.document import Page, Report
 from softgauge_trainer.report.evaluation import evaluate, seen_before
 from softgauge_trainer.report.evidence import Evidence, dated

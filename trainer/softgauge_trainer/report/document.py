@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from softgauge_edge.files import PAGE, REPORT, check_output, replacing
+from softgauge_edge.disk.files import PAGE, REPORT, check_output, replacing
 from softgauge_trainer.report.bands import operating_range
 from softgauge_trainer.report.baselines import compare
 from softgauge_trainer.report.evidence import Evidence

@@ -7,17 +7,15 @@ from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_edge.sensor.verdict import NOT_JUDGED
-from softgauge_trainer.feed import Feed, tick_span
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
-from softgauge_trainer.new_data import for_testing, misfits
 from softgauge_trainer.preparation.dataset import (
     LEAK_ROWS,
     UNSTEADY,
@@ -29,14 +27,16 @@ from softgauge_trainer.preparation.dataset import (
     tally,
 )
 from softgauge_trainer.preparation.labels import measure
+from softgauge_trainer.preparation.new_data import for_testing, misfits
 from softgauge_trainer.preparation.rows import MOST_CELLS, Rows
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.replay import Replay
+from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.replaying.feed import Feed, tick_span
+from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.document import Report
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.words import percent

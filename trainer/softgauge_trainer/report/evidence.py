@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Labels
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.timeline import wall_clock
 from softgauge_trainer.training.baselines import reads_target
 from softgauge_trainer.training.effects import Effect

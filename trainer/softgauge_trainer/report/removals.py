@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from softgauge_edge.durations import to_ns
-from softgauge_trainer.feed import tick_span
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import Samples
 from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.replaying.feed import tick_span
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import counted
 

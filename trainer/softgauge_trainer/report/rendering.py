@@ -7,7 +7,7 @@ import tomli_w
 from softgauge_edge.sensor.verdict import Verdict
 from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.numerics.figures import accuracy
-from softgauge_trainer.recipe_file import as_table
+from softgauge_trainer.recipes.file import as_table
 from softgauge_trainer.report import charts
 from softgauge_trainer.report.bands import Banding
 from softgauge_trainer.report.baselines import Baseline

@@ -22,7 +22,7 @@ from softgauge_trainer.preparation.ranges import spikiness
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, MemberKind, Scope, TagRules
+from softgauge_trainer.recipes.recipe import Member, MemberKind, Scope, TagRules
 from softgauge_trainer.selection.taps import bank, best_tap, furthest_reach, longest_reach, without_long_lags
 
 MOST_INPUTS, MOST_SCOPES = 24, 5

@@ -24,7 +24,7 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, MemberKind, Scope
+from softgauge_trainer.recipes.recipe import Member, MemberKind, Scope
 from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.features import FeatureSet
 from softgauge_trainer.training.fitted import Candidate, FittedModel

@@ -9,7 +9,6 @@ import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.durations import to_ns
 from softgauge_edge.sensor.spec import (
     FORMAT,
     NORMAL_90,
@@ -22,6 +21,7 @@ from softgauge_edge.sensor.spec import (
     reference_kind,
 )
 from softgauge_edge.sensor.tags import running_input, tags_of
+from softgauge_edge.settings.durations import to_ns
 from softgauge_export import export_sensor
 from softgauge_trainer.gains.held import Held
 from softgauge_trainer.models.regressor import evenly
@@ -30,8 +30,8 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.recipe_file import as_table
+from softgauge_trainer.recipes.file import as_table
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.training.ageing import REMOTE, find_trend, find_wander, learn_ageing
 from softgauge_trainer.training.correction import (
     INSTRUMENT_SECONDS,

@@ -9,12 +9,12 @@ from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import MAX_LAG, Feature
-from softgauge_edge.tomlfile import Duration
+from softgauge_edge.settings.tomlfile import Duration
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.dead_time import dead_times
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Filter, Recipe, Scope, TagRules
+from softgauge_trainer.recipes.recipe import Filter, Recipe, Scope, TagRules
 from softgauge_trainer.selection import select
 from softgauge_trainer.selection.search import search_inputs
 from softgauge_trainer.selection.taps import bank

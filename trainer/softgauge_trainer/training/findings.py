@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softgauge_edge.durations import format_duration
+from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.preparation.compression import resolution_of
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.purges import recovery

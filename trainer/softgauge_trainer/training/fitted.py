@@ -9,7 +9,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.preparation.rows import FOLDS, Rows
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 
 Fit = Callable[[Rows], Any]
 """Fits a model that has `predict` and `to_graph`, with no more tuning."""

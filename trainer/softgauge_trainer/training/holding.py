@@ -23,7 +23,7 @@ from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Member, Recipe, sources_of
+from softgauge_trainer.recipes.recipe import Member, Recipe, sources_of
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
 from softgauge_trainer.training.fitted import FittedModel

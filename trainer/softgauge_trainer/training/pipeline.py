@@ -25,8 +25,8 @@ from softgauge_trainer.preparation.dataset import Dataset, prepare, vetted, with
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.stretches import in_faulty
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.replay import Replay
+from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.training.automatic import fit_auto
 from softgauge_trainer.training.baselines import answers, linear, on_the_same_rows, present, unaided_output
 from softgauge_trainer.training.building import SensorBuilder

@@ -9,8 +9,8 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.terms import Regressors
 from softgauge_edge.sensor.spec import Term
-from softgauge_trainer.feed import BLOCK_TICKS
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.replaying.feed import BLOCK_TICKS
 
 LEVEL, FAST_MOVE, SLOW_MOVE, SQUARE = range(4)
 

@@ -15,7 +15,7 @@ from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
-from softgauge_trainer.recipe import Member, Recipe
+from softgauge_trainer.recipes.recipe import Member, Recipe
 from softgauge_trainer.training.correction import DRIFT_ERRORS
 from softgauge_trainer.training.doubts import sensitivities
 from softgauge_trainer.training.effects import wrong_signs

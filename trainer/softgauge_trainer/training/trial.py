@@ -13,7 +13,7 @@ from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.preparation.signals import window_means
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.replay import Replay
+from softgauge_trainer.replaying.replay import Replay
 
 
 @dataclass(frozen=True)

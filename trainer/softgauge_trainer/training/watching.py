@@ -9,7 +9,6 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.filters import clip_limits
 from softgauge_edge.sensor.spec import Input, Probe, Witness
 from softgauge_edge.sensor.tags import tags_of, witness_input
-from softgauge_trainer.feed import Feed
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.faults import frozen_stretches, still_limit
@@ -17,7 +16,8 @@ from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.screening import TWIN
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import MAX_CELLS
-from softgauge_trainer.recipe import Recipe, TagRules
+from softgauge_trainer.recipes.recipe import Recipe, TagRules
+from softgauge_trainer.replaying.feed import Feed
 from softgauge_trainer.training.doubts import learn_doubt, memory_of
 from softgauge_trainer.training.regressors import Table
 from softgauge_trainer.training.witnesses import learn_relations

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from softgauge_edge.commissioning.inventory import Model
+from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import file_signature
 from softgauge_edge.sensor.file import load_sensor
 from softgauge_edge.sensor.spec import Sensor
-from softgauge_edge.tomlfile import read_table
+from softgauge_edge.settings.tomlfile import read_table
 from softgauge_trainer.history import Source
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.recipe_file import is_unedited, read_recipes
+from softgauge_trainer.recipes.file import is_unedited, read_recipes
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench import site
 from softgauge_trainer.workbench.folder import Folder
 

@@ -12,8 +12,8 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 from tomlkit.items import AoT, Array, InlineTable
 
+from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import replacing
 
 Table = MutableMapping[str, Any]
 

@@ -14,12 +14,12 @@ from typing import IO, Any
 
 from msgspec.structs import replace
 
+from softgauge_edge.disk.files import file_signature, replacing
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import file_signature, replacing
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source, read_history
+from softgauge_trainer.inspection.summary import summarise
 from softgauge_trainer.report.tag_trend import TagTrend
-from softgauge_trainer.summary import summarise
 from softgauge_trainer.workbench.catalogue import Catalogue, same
 from softgauge_trainer.workbench.documents import Table, append, assign, editing, plain
 from softgauge_trainer.workbench.folder import Folder

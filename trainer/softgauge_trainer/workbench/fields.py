@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from softgauge_edge.durations import parse_duration
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import parse_duration
 from softgauge_trainer.workbench.documents import Table, assign
 
 

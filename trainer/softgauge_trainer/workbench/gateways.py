@@ -9,8 +9,8 @@ from typing import IO, TypeVar
 import msgspec
 
 from softgauge_edge.commissioning.inventory import Inventory, Placed
+from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
-from softgauge_edge.files import replacing
 from softgauge_edge.status.snapshot import Snapshot
 from softgauge_trainer.workbench.folder import Folder
 from softgauge_trainer.workbench.links import Link, LocalLink, SshLink

@@ -7,8 +7,8 @@ import tomlkit
 
 from softgauge_edge.commissioning.inventory import Inventory, Model, Offer, Placed
 from softgauge_edge.config import TagMapping
-from softgauge_edge.modbus.settings import BLOCK
 from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.sinks.modbus.settings import BLOCK
 from softgauge_trainer.workbench.documents import Table, assign, plain
 
 FIRST_REGISTER = 100

@@ -9,8 +9,8 @@ import tomli_w
 import tomlkit
 
 from softgauge_edge.errors import InputError
-from softgauge_trainer.recipe import Recipe
-from softgauge_trainer.recipe_file import file_name, recipes_in
+from softgauge_trainer.recipes.file import file_name, recipes_in
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.catalogue import Entry, same
 from softgauge_trainer.workbench.documents import Table, append, digest, parse, plain, save, text_of

@@ -7,7 +7,7 @@ from pathlib import Path
 import tomlkit
 from msgspec import Struct
 
-from softgauge_edge.tomlfile import convert_file, read_toml
+from softgauge_edge.settings.tomlfile import convert_file, read_toml
 from softgauge_trainer.history import Omission, Source
 from softgauge_trainer.workbench.documents import editing
 from softgauge_trainer.workbench.folder import Folder

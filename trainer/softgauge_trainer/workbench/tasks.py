@@ -7,13 +7,13 @@ from typing import Any
 
 from softgauge_trainer.history import Source, read_history
 from softgauge_trainer.progress import Progress
-from softgauge_trainer.recipe import Recipe
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench.jobs import Outcome
 
 
 def train(progress: Progress, recipe: Recipe) -> Outcome:
-    from softgauge_trainer.fleet import produce
-    from softgauge_trainer.products import check_products
+    from softgauge_trainer.jobs.fleet import produce
+    from softgauge_trainer.jobs.products import check_products
 
     output = check_products(recipe.output, recipe.data)
     progress("Reading the data", 0)

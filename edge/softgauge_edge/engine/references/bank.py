@@ -7,7 +7,6 @@ from itertools import repeat
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Ints
-from softgauge_edge.durations import to_ns
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.references.bias_filter import Records, update
@@ -16,6 +15,7 @@ from softgauge_edge.engine.references.corrector import Corrector, Waiting
 from softgauge_edge.engine.references.filters import NOT_DUE, Filters
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
+from softgauge_edge.settings.durations import to_ns
 
 _STREAM_VERDICTS = np.array(["applied", "implausible", "input_fault", "unmatched", "frozen"], dtype=object)
 _APPLIED, _IMPLAUSIBLE, _INPUT_FAULT, _UNMATCHED, _FROZEN = range(len(_STREAM_VERDICTS))

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import tomli_w
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.modbus.settings import BLOCK
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.sinks.modbus.settings import BLOCK
 from softgauge_trainer.plant.server import node_of
 
 TOPIC_PREFIX = "softgauge/demo"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Ints
-from softgauge_edge.durations import to_ns
+from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, recover
 

@@ -11,7 +11,7 @@ from flask import Blueprint, Response, redirect, render_template, request, url_f
 from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source
 from softgauge_trainer.history.zones import zone_named
 from softgauge_trainer.report.look import whole_timeline

@@ -9,7 +9,7 @@ from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import Source
-from softgauge_trainer.recipe_file import file_name
+from softgauge_trainer.recipes.file import file_name
 from softgauge_trainer.workbench import tasks
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.gateways import Gateway

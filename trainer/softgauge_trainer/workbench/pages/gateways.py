@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.tomlfile import convert
+from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.workbench.documents import append, parse, plain
 from softgauge_trainer.workbench.fields import number
 from softgauge_trainer.workbench.gateways import Gateway

@@ -9,8 +9,8 @@ from flask.typing import ResponseReturnValue
 from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.displaced import Mappings, differences
 from softgauge_edge.commissioning.earlier import Rollback
-from softgauge_edge.durations import iso
 from softgauge_edge.errors import InputError
+from softgauge_edge.settings.durations import iso
 from softgauge_trainer.history.zones import read_instant
 from softgauge_trainer.workbench import mapping
 from softgauge_trainer.workbench.documents import Table

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
-from softgauge_edge.batch import check_name
 from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed
 from softgauge_edge.config import TagMapping
 from softgauge_edge.errors import InputError
+from softgauge_edge.sinks.batch import check_name
 from softgauge_trainer.report.words import listed
 from softgauge_trainer.workbench import mapping
 from softgauge_trainer.workbench.catalogue import Version

@@ -1,0 +1,1 @@
+"""How any table of a TOML file is read, and the kinds of value that several tables share."""

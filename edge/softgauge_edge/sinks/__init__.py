@@ -1,0 +1,1 @@
+"""Estimates out. `sink` is what the service asks of an output, and each protocol has a folder."""

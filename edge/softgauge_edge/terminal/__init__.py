@@ -1,0 +1,1 @@
+"""How both programs read their command line, and what they print."""

@@ -1,0 +1,1 @@
+"""What `inspect` says about a history and about a sensor file."""

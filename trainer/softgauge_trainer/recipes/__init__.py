@@ -1,0 +1,1 @@
+"""What an engineer says about a sensor, and the file that holds it."""
