@@ -81,6 +81,25 @@ def test_a_result_that_is_held_back_puts_the_next_shift_in_doubt():
     assert covers(estimates, truth, slice(102, None))
 
 
+@pytest.mark.parametrize(
+    ("reference", "frozen", "widest"), [(True, False, 4), (True, True, 51), (False, False, 4)]
+)
+def test_a_typing_error_makes_the_estimate_uncertain_but_does_not_size_its_interval(
+    reference, frozen, widest
+):
+    checked = bind(WEIGHTS, **budgeted(WEIGHTS, ageing=Ageing(correction=STEADY)))
+    widths = []
+    for typed in (776.0, 7760.0):
+        engine = Engine([laboratory() if reference else checked], 0)
+        engine.run(block(a=np.zeros(5), y=[0.0, nan, nan, nan, nan]))
+        engine.correctors["s"].freeze(frozen)
+        engine.correctors["s"].offer(3 * SECOND, typed)
+        estimates = engine.run(block(5, a=np.zeros(5)))
+        assert set(reasons(estimates)) == {"reference_disagrees"} and abs(estimates.value[-1, 0]) < 0.1
+        widths.append(half_widths(estimates)[-1])
+    assert widths[0] == pytest.approx(widths[1], rel=0.01) and widths[0] < widest
+
+
 def test_an_amended_typing_error_leaves_no_trace():
     engines = [Engine([laboratory()], 0) for _ in range(2)]
     for engine, values in zip(engines, ([70.0, 0.5], [0.5, 0.5]), strict=True):

@@ -44,7 +44,8 @@ class Bank(Filters):
         shape = len(ledger.bad), len(self.owners)
         if np.count_nonzero(self.disputes):
             disputed = np.broadcast_to(self.disputes > 0, shape)
-            ledger.enter("reference_disagrees", disputed, self.owners, 0, self.disputes, False)
+            doubt = np.minimum(self.disputes, self.settings["limit"])  # The result may be a slip of any size.
+            ledger.enter("reference_disagrees", disputed, self.owners, 0, doubt, False)
         if np.count_nonzero(lost := states["heard"] < self.lost_at):
             ledger.enter("state_lost", np.broadcast_to(lost, shape), self.owners)
 

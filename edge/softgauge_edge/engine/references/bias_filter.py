@@ -59,7 +59,7 @@ HABITS = {
     # An analyser's readings are many, and its spikes can span a few of them.
     "analyser": Habits(0.03, 3, 30),
     "laboratory": Habits(0.15, 1, 2),
-    # The next check may be months away, so each is believed as it comes.
+    # The next check may be months away, so each is believed as it comes, if a correction can reach it.
     "check": Habits(0.15, 0, 1),
 }
 
@@ -253,7 +253,7 @@ def _gate(
 ) -> tuple[Bools, Bools]:
     """Which references are implausible, and which are taken. Counts the strikes."""
     needed, strikes = settings["confirmations"], state["strikes"]
-    believed = needed == 0
+    believed = (needed == 0) & (np.abs(innovation) <= settings["limit"])
     implausible = score > np.where(believed, ROBUST, IMPLAUSIBLE * _heaviness(settings))
     like_the_last = np.abs(innovation - state["innovation"]) < np.abs(innovation) / 2
     confirmed = implausible & (believed | ((strikes >= needed) & like_the_last))

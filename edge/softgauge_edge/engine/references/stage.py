@@ -174,16 +174,18 @@ class References:
             ledger.enter("analyser_lost", lost, owners, self._tags[owners])
 
         strikes, left = states["strikes"], states["unexplained"]
-        alarmed = (
-            (states["alarm"] > 0) | (correction != wanted) | (strikes > settings["confirmations"]) | stuck
-        )
+        erratic = strikes > np.maximum(settings["confirmations"], 1)
+        alarmed = (states["alarm"] > 0) | (correction != wanted) | erratic | stuck
         if np.count_nonzero(alarmed) or np.count_nonzero(left):
             # Either may be right, so the interval reaches over the reference's and over the model's own.
             disputed = np.broadcast_to((strikes > 0) | (left > 0) & ~self._analyser[owners], ticks.shape)
-            to_model = beyond_accepted(settings, correction) + self._half_widths[owners]
-            to_reference = np.maximum(left * disputed, np.abs(wanted - correction)) + half_width
-            doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
             held = np.broadcast_to(strikes > 0, ticks.shape)
+            to_model = beyond_accepted(settings, correction) + self._half_widths[owners]
+            # A reference that is held back may be a slip of any size, so it does not size the interval.
+            reach = np.where(held & ~self._analyser[owners], settings["drift"], settings["limit"])
+            to_reference = np.maximum(np.minimum(left * disputed, reach), np.abs(wanted - correction))
+            to_reference += half_width
+            doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
             ledger.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
             culprits = CODES["drift"] + self._culprits(owners, states, prepared, corrected)
             ledger.enter(
