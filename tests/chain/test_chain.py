@@ -94,11 +94,8 @@ def chain(tmp_path_factory):
         wait_for(lambda: received(scada, "row")["value"][-1] == len(rows) - 1, "the last row")
 
     seen = received(scada, "row").select("time", row=pl.col("value").round().cast(pl.UInt32))
-    # A gateway is rebuilt through the time before its start, in which this one read nothing.
-    unread = pl.DataFrame({"time": seen["time"][0] - to_ns(PERIOD) * np.arange(200, 0, -1)})
-    lived = pl.concat([unread, seen], how="diagonal_relaxed")
-    log = lived.join(rows, on="row", how="left", maintain_order="left").drop("time")
-    table(lived["time"].to_numpy(), log.cast(pl.Float64).fill_null(np.nan).to_dict()).write_parquet(
+    log = seen.join(rows, on="row", how="left", maintain_order="left").drop("time")
+    table(seen["time"].to_numpy(), log.cast(pl.Float64).fill_null(np.nan).to_dict()).write_parquet(
         folder / "served.parquet"
     )
     ticks = {

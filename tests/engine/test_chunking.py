@@ -22,7 +22,7 @@ from tests.engine.driving import bind, block, in_chunks, reasons
 from tests.sensors import bias_reference, budgeted, equal_to, plain_input, sized_input
 
 TICKS = 160
-seeded = settings(max_examples=15, deadline=None, derandomize=True, phases=[Phase.generate])
+seeded = settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
 seeds, cuts = st.integers(0, 2**32 - 1), st.sets(st.integers(1, TICKS - 1), max_size=60)
 
 
@@ -114,6 +114,15 @@ def test_any_chunking_gives_the_same_estimates(bindings, seed, cuts):
 def test_one_tick_at_a_time_gives_the_same_estimates(bindings):
     history = rough_history(1)
     assert_same(Engine(bindings, 0).run(history), in_chunks(Engine(bindings, 0), history, range(TICKS)))
+
+
+@seeded
+@given(seeds, st.integers(1, 300))
+def test_the_time_before_the_first_reading_changes_nothing(bindings, seed, blank):
+    history = rough_history(seed)
+    history.values[: seed % 12, seed % 3] = np.nan
+    early = Engine(bindings, -blank)
+    assert_same(Engine(bindings, 0).run(history), early.run(history))
 
 
 @seeded

@@ -35,7 +35,8 @@ class Cleaned(NamedTuple):
 class Cleaner:
     """Holds each input for `holds` ticks, then takes its median over the last `medians` ticks.
 
-    An input that has not had a value yet takes its number in `standins`, unless that is NaN.
+    An input that has not had a value yet takes its number in `standins`, unless that is NaN. It is silent
+    only from when another of its sensor's has had one, so how long the engine ran before that changes nothing.
 
     >>> cleaner = Cleaner(Memory(), np.array([0]), holds=np.array([1]), medians=np.array([3]))
     >>> cleaner(np.array([[1, 9, 2, np.nan, np.nan, 7]]).T).values.ravel()
@@ -47,7 +48,8 @@ class Cleaner:
     ) -> None:
         self._holds, self._standins = holds, standins
         self._latch = Latch(memory, "held", owners)
-        self._since_gap = Since(memory, "gap", owners)
+        self._since_gap, self._awaited = Since(memory, "gap", owners), Since(memory, "awaited", owners)
+        _, self._starts, self._sensors = np.unique(owners, return_index=True, return_inverse=True)
         self._groups = [(int(size), np.flatnonzero(medians == size)) for size in set(medians.tolist()) - {1}]
         nothing = np.empty(0, dtype=np.int64)
         channels = np.concatenate([nothing, *(np.repeat(members, size) for size, members in self._groups)])
@@ -57,9 +59,12 @@ class Cleaner:
     def __call__(self, readings: Floats) -> Cleaned:
         held, silent = self._latch(readings)
         values = np.where(silent <= self._holds, held, np.nan)
-        if self._standins is not None and np.count_nonzero(absent := np.isnan(held)):
-            absent &= ~np.isnan(self._standins)
-            values, silent = np.where(absent, self._standins, values), np.where(absent, LONG_AGO, silent)
+        if np.count_nonzero(absent := np.isnan(held)):
+            begun = np.logical_or.reduceat(~absent, self._starts, axis=1).take(self._sensors, axis=1)
+            silent = np.where(absent, np.maximum(self._awaited(~(absent & begun)), 1), silent)
+            if self._standins is not None:
+                absent &= begun & ~np.isnan(self._standins)
+                values, silent = np.where(absent, self._standins, values), np.where(absent, LONG_AGO, silent)
         age = np.maximum(self._since_gap(np.isnan(values)) - 1, 0)
         windows, start = self._windows(values, _if_young(age, self._longest)), 0
         for size, members in self._groups:

@@ -73,6 +73,7 @@ class Readings:
         self._gates = [_Formula(probe.valid_when, wire) for wire, probe in probes if probe.valid_when]
         self._settle = indices([probes[at][1].settle for at in self._gated])
         self._since_closed = Since(memory, f"{name} gate", owners[self._gated], LONG_AGO)
+        self._last_gate = Hold(memory, f"{name} last gate", owners[self._gated], np.nan)
 
         self._watched = indices([at for at, (_, probe) in enumerate(probes) if probe.frozen is not None])
         self._repeats = indices([probe.frozen for _, probe in probes if probe.frozen is not None])
@@ -96,8 +97,10 @@ class Readings:
         present = values == values
         repeats, allowed = np.zeros(values.shape, dtype=np.int64), np.ones(values.shape, dtype=bool)
         if self._gates:
-            open_ = np.abs(np.column_stack([gate(last) for gate in self._gates])) > 0
-            allowed[:, self._gated] = self._since_closed(~open_) > self._settle
+            gates = np.abs(np.column_stack([gate(last) for gate in self._gates]))
+            # A gate that is unknown may have closed, unless it has yet to be read at all.
+            open_, unread = gates > 0, np.isnan(self._last_gate(gates))
+            allowed[:, self._gated] = open_ & (self._since_closed(~(open_ | unread)) > self._settle)
         if len(self._watched):
             changed = self._changes(values.take(self._watched, axis=1))
             since = self._since_change(changed)
