@@ -37,6 +37,11 @@ def test_a_tag_that_sticks_with_its_noise_on_is_frozen_whatever_the_others_do_an
     assert (set(found[:110]), set(found[130:250]), set(found[260:])) == ({"ok"}, {"frozen:a"}, {"ok"})
 
 
+def test_a_tag_that_moves_far_beyond_its_range_is_out_of_range_and_not_frozen():
+    flags = run(alone(floor=0.5), a=biased(MOVING, 100)).flags[110:, 0]
+    assert set(flags) == {("out_of_range:a",)}
+
+
 def test_a_tag_that_becomes_noisy_is_doubted_and_one_that_moves_more_briskly_is_not():
     noisy = biased(SLOW, 60 * NOISE[50:200], slice(50, 200))
     estimates = run(alone(noise=0.1, leap=5.0), a=noisy)

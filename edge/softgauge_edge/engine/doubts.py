@@ -70,7 +70,7 @@ class Doubts:
         contradicted = self._witnesses(regressors, unfit)
         testify = cache(self._witnesses.testimony)
         values = np.where(live, seen, np.nan)
-        stood, noise = self._standstill(seen, live, cleaned.age), self._noise(values)
+        stood, noise = self._standstill(cleaned.values, live, cleaned.age), self._noise(values)
 
         faults, excursions, lapsed = self._unread(reading, cleaned), [], None
         unsteady = None

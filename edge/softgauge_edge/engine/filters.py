@@ -36,7 +36,7 @@ class Cleaner:
     """Holds each input for `holds` ticks, then takes its median over the last `medians` ticks.
 
     An input that has not had a value yet takes its number in `standins`, unless that is NaN. It is silent
-    only from when another of its sensor's has had one, so how long the engine ran before that changes nothing.
+    only from when another of its sensor's has had one, so the time before that changes nothing.
 
     >>> cleaner = Cleaner(Memory(), np.array([0]), holds=np.array([1]), medians=np.array([3]))
     >>> cleaner(np.array([[1, 9, 2, np.nan, np.nan, 7]]).T).values.ravel()
