@@ -3,6 +3,7 @@
 import getpass
 import json
 import tomllib
+from datetime import datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
@@ -79,7 +80,7 @@ def test_what_cannot_run_or_does_not_exist_changes_nothing(site):
     configure = ["workbench", "configure", str(site.gateway.path), "--was"]
     assert "edited meanwhile" in CliRunner().invoke(main, [*configure, "0"], input="").output
     digest = json.loads(CliRunner().invoke(main, ["workbench", "describe", configure[2]]).output)["digest"]
-    moved = text.replace('"off"', '"127.0.0.1:0"')
+    moved = json.dumps({"text": text.replace('"off"', '"127.0.0.1:0"')})
     assert "needs a restart" in CliRunner().invoke(main, [*configure, digest], input=moved).output
     assert site.gateway.path.read_text() == text
 
@@ -113,6 +114,20 @@ def test_a_sound_candidate_is_promoted_once_it_gives_values(site):
     site.run("try", "y", sound := site.model("sound", {"a": 2.5}))
     wait_for(lambda: site.run("promote", "y").exit_code == 0, "its promotion")
     site.runs(sound)
+
+
+def test_an_estimate_stands_until_the_first_of_a_slower_model(site):
+    slow = linear_sensor(site.folder / "slow.onnx", {"b": 1.0}, period=2.0)
+    site.run("try", "y", slow)
+    assert site.run("promote", "y", "--despite", "it has yet to tick").exit_code == 0
+    site.runs(slow)
+    estimates = site.scada.json("plant/value/y")
+    swap = [estimate["model"] for estimate in estimates].index(file_id(slow.read_bytes()))
+    last, first = estimates[swap - 1 : swap + 1]
+    between = datetime.fromisoformat(first["time"]) - timedelta(milliseconds=1)
+    told = json.loads(site.run("explain", "y", "--at", between.isoformat(), "--json").output)
+    assert (told["at"], told["value"]) == (last["time"], pytest.approx(last["value"]))
+    assert site.run("explain", "y", "--at", first["time"], "--since", between.isoformat()).exit_code == 0
 
 
 def test_a_service_that_fails_to_start_again_and_again_counts_as_stopped(tmp_path, monkeypatch):

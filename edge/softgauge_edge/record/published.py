@@ -5,6 +5,7 @@ from typing import NamedTuple
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Series
 from softgauge_edge.settings.durations import to_ns
+from softgauge_edge.sinks.batch import GRACE
 
 REACHES = (60, 3600, 86400)
 """Seconds to look back, in turn."""
@@ -29,7 +30,7 @@ class Published(NamedTuple):
 
 
 def published_at(record: Record, lineage: str, time: int) -> Published | None:
-    """The estimate that then stood."""
+    """The estimate that then stood: until the next, which a new period can put off, or until it expired."""
     for reach in REACHES:
         if found := list(record.of_sensor("ticks", lineage, time - to_ns(reach), time)):
             break
@@ -37,7 +38,7 @@ def published_at(record: Record, lineage: str, time: int) -> Published | None:
         return None
     layout, table = found[-1]
     made = int(table.times[-1])
-    if made + to_ns(layout.period) <= time:
+    if made + to_ns(layout.period + GRACE) <= time:
         return None
     table = table.between(made, made)
     member = layout.members[layout.published[lineage]]
