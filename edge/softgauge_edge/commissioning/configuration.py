@@ -11,6 +11,7 @@ from pathlib import Path
 
 import msgspec
 
+from softgauge_edge.commissioning.audited import earlier_names
 from softgauge_edge.commissioning.displaced import Mappings, Setup, displaced, notes_after
 from softgauge_edge.commissioning.inventory import Model, mappings
 from softgauge_edge.config import Config, SensorSettings, load_config
@@ -74,7 +75,16 @@ class Configuration:
         return {tag: own for tag, own in noted.items() if tag in read}
 
     def _note(self, sensor: str, model: str) -> Path:
-        return (self.path.parent / copy_name(sensor, model)).with_suffix(".tags.json")
+        """It keeps the name that the sensor had when the note was first written."""
+
+        def under(name: str) -> Path:
+            return (self.path.parent / copy_name(name, model)).with_suffix(".tags.json")
+
+        own = under(sensor)
+        if own.exists() or not any(own.parent.glob(f"*-{model}.tags.json")):
+            return own
+        earlier = map(under, earlier_names(self.config.state_dir, sensor))
+        return next((note for note in earlier if note.exists()), own)
 
     def _notes_after(self, config: Config) -> dict[Path, Mappings]:
         def setup(whole: Config, sensor: SensorSettings) -> Setup:

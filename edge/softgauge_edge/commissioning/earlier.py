@@ -1,12 +1,11 @@
 """Which model a sensor ran before its present one, as the audit log tells, and where that file is."""
 
-from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from softgauge_edge.commissioning.audited import lines_about
 from softgauge_edge.commissioning.configuration import MODELS, Configuration, id_of
 from softgauge_edge.commissioning.displaced import Mappings
 from softgauge_edge.errors import InputError
@@ -27,19 +26,11 @@ class Rollback(msgspec.Struct, frozen=True):
     """Those that the model had, where they are now otherwise."""
 
 
-class _Line(msgspec.Struct):
-    time: str
-    event: str
-    sensor: str = ""
-    model: str = ""
-    previous: str = ""
-
-
 def earlier_model(present: Configuration, name: str) -> Earlier:
     """However it was replaced: by `promote`, by an edit, or by a file copied over it."""
     settings, state_dir = present.sensor(name), present.config.state_dir
     running = id_of(settings.model)
-    for line in _lines_about(state_dir, name):
+    for line in lines_about(state_dir, name):
         if line.event not in ("added", "model"):
             continue
         model, until = (line.previous, line.time) if line.model == running else (line.model, "")
@@ -60,17 +51,3 @@ def rollback_to(present: Configuration, name: str, earlier: Earlier) -> Rollback
     file, until = load_sensor(earlier.file), f", which it ran until {earlier.until}" if earlier.until else ""
     told = f"{name} goes back to the model {earlier.id}{until}. {file.spec.verdict.headline}"
     return Rollback(told, earlier.id, present.displaced(name, file))
-
-
-def _lines_about(state_dir: Path, name: str) -> Iterator[_Line]:
-    """The newest first, under whatever name the sensor then had."""
-    for path in sorted((state_dir / "audit").glob("*.jsonl"), reverse=True):
-        try:
-            texts = path.read_bytes().splitlines()
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}. Run as the service's user.") from error
-        for text in reversed(texts):
-            with suppress(msgspec.DecodeError):
-                if (line := msgspec.json.decode(text, type=_Line)).sensor == name:
-                    yield line
-                    name = line.previous if line.event == "renamed" else name
