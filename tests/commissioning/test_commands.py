@@ -223,7 +223,12 @@ def test_check_judges_a_tag_by_type_unit_and_value(edge, mapping, level, says):
             "ok",
             "no valid reading",
         ),
-        ("Analyser", {"inputs": [plain_input("Unit load", high=250)]}, "WARN", "out_of_range:Unit load"),
+        (
+            "Analyser",
+            {"inputs": [plain_input("Unit load", high=250)]},
+            "WARN",
+            "Unit load: The tag is, or just was, outside its range",
+        ),
         ("Analyser", {"running": '"Unit load" > 350'}, "WARN", "Check again under load"),
     ],
 )

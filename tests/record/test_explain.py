@@ -68,7 +68,7 @@ def test_python_gives_the_same_and_it_adds_up_to_what_predict_gives(files):
 @pytest.mark.parametrize(
     ("at", "since", "message"),
     [
-        ("03:59", None, "was bad (unavailable:c)"),
+        ("03:59", None, "was bad, and has no value to explain. c: The tag has been unavailable"),
         ("05:00", None, "runs from 2026-01-05 03:00 to 2026-01-05 03:59"),
         ("03:00", None, "first tick"),
         ("03:10", "03:20", "--since must be an earlier tick"),

@@ -54,6 +54,8 @@ def test_sensor_shows_its_value_trend_references_and_reason(scene):
     shows(scene, ".sensor.good", "21.5, sampled 8 h in the future: ignored, since its time is in the future")
     shows(scene, ".sensor.good", "90 % interval 28.0 to 31.0")
     shows(scene, ".sensor.uncertain", f"Unit load: {REASONS['frozen'].meaning} Check the transmitter")
+    assert scene.page.locator(".sensor .badge").all_inner_texts() == ["Use", "Use with care"]
+    assert "frozen" not in scene.page.inner_text(".sensor.uncertain")
     shows(scene, "tr", "给煤量Bad BadSensorFailure")
     nox = scene.page.locator(".sensor.good")
     nox.locator(".shade.bad").wait_for()

@@ -45,7 +45,7 @@ def test_the_figures_that_decided_are_quoted(after, before, ahead, figures):
 def test_a_candidate_that_gives_no_value_is_not_ahead():
     report = tried(0.5, 2, np.nan, "bad", "unavailable:O2")
     assert (report.ahead, report.value, report.quality) == ("", None, "bad")
-    assert report.summary.startswith("The candidate gives no value (unavailable:O2).")
+    assert report.summary.startswith("The candidate gives no value. O2: The tag has been unavailable")
 
 
 def test_a_candidate_that_failed_its_verdict_is_not_ahead():

@@ -32,7 +32,7 @@ def command(config: Path, name: str, despite: str) -> None:
     if candidate.spec.verdict.failed:
         objections.append(f"It failed its verdict. {candidate.spec.verdict.headline}")
     if trouble := _trouble(present.config.state_dir, name, candidate.id):
-        objections.append(f"It is not giving values: {trouble}.")
+        objections.append(f"It is not giving values: {trouble}")
     if objections and not despite.strip():
         raise click.ClickException(
             f"The candidate of {name} is not promoted. {' '.join(objections)} "
@@ -47,13 +47,14 @@ def command(config: Path, name: str, despite: str) -> None:
 def _trouble(state_dir: Path, name: str, model: str) -> str:
     """Why the candidate has no value now, or nothing."""
     from softgauge_edge.disk.statedir import in_use
+    from softgauge_edge.engine.quality import meaning
     from softgauge_edge.service.orders import Order, send
 
     if not in_use(state_dir):
-        return "the gateway is not running"
+        return "the gateway is not running."
     trial = send(state_dir, Order("trial", (name,))).trial
     if trial is None or trial.model != model:
-        return "the gateway has not loaded it, so reload first"
+        return "the gateway has not loaded it, so reload first."
     if trial.quality == "waiting":
-        return "it has made no estimate yet"
-    return f"its estimate is bad ({trial.reason})" if trial.quality == "bad" else ""
+        return "it has made no estimate yet."
+    return f"its estimate is bad. {meaning(trial.reason)}" if trial.quality == "bad" else ""

@@ -2,6 +2,8 @@
 
 from softgauge_edge.sensor.spec import Sensor
 
+MARGIN = 2
+"""Half-widths of the 90 % interval, past which a measurement disagrees. One alone would at every tenth."""
 ADVICE = "Give the sensor a `reference` with a `node` and a `time_node`, or send results by MQTT."
 
 

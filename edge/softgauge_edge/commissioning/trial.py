@@ -9,18 +9,16 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import structs
 
+from softgauge_edge.commissioning.laboratory import MARGIN
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.memory import Memory
-from softgauge_edge.engine.quality import BAD, GOOD
+from softgauge_edge.engine.quality import BAD, GOOD, meaning
 from softgauge_edge.engine.readings import Readings, Wire
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.status.remedies import BY_REASON
 from softgauge_edge.terminal.findings import Finding, Level
-
-MARGIN = 2
-"""Half-widths of the 90 % interval. One alone would warn at every tenth check of a sound sensor."""
 
 
 class Trial(NamedTuple):
@@ -58,9 +56,9 @@ def _judge(
 ) -> Finding:
     spec, subject = trial.file.spec, f"estimate {trial.name}"
     if reason == "not_running":
-        return Finding(Level.WARN, subject, f"None, since `{spec.running}` is false. Check again under load.")
+        return Finding(Level.WARN, subject, f"None, since {spec.running} is false. Check again under load.")
     if quality == BAD:
-        return Finding(Level.FAIL, subject, f"None ({reason}). Check that input and its validity rules.")
+        return Finding(Level.FAIL, subject, f"None. {meaning(reason)} Check it and its validity rules.")
     text = f"{value:.5g} {spec.unit}".rstrip() + f" ± {spec.half_width:.2g}"
     advice = []
     if spec.target in trial.live or (spec.reference and spec.reference.kind == "analyser"):
@@ -81,5 +79,5 @@ def _judge(
     if quality != GOOD and not reason.startswith("refilling"):
         code, _, tag = reason.partition(":")
         remedy = f"Check {tag}, or train on data like today's." if tag else BY_REASON[code]
-        advice.append(f"It would be uncertain ({reason}). {remedy}")
+        advice.append(f"It would be uncertain. {meaning(reason)} {remedy}")
     return Finding(Level.WARN if advice else Level.OK, subject, " ".join([f"{text}.", *advice]))

@@ -16,6 +16,7 @@ from msgspec import Struct
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.quality import meaning
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
@@ -88,7 +89,7 @@ def explain(
     for point in (before, after):
         if math.isnan(point.value):
             raise InputError(
-                f"The estimate at {point.time} was bad ({point.reason}), and has no value to explain."
+                f"The estimate at {point.time} was bad, and has no value to explain. {meaning(point.reason)}"
             )
     (start, old), (end, new) = inputs_at(before.tick), inputs_at(after.tick)
     if np.isnan(end).all():
@@ -126,7 +127,9 @@ def explain(
     others["correction"] = correction if abs(correction) > 1e-9 * (abs(after.value) + abs(change)) else 0.0
     for name, part in others.items():
         parts[name] = parts.get(name, 0.0) + part
-    notes = [f"At {p.time} the estimate was {p.quality}: {p.reason}." for p in (before, after) if p.reason]
+    notes = [
+        f"At {p.time} the estimate was {p.quality}. {meaning(p.reason)}" for p in (before, after) if p.reason
+    ]
     if swapped:
         notes.append(f"Model {before.model} was replaced by {after.model} in between.")
         if unread:

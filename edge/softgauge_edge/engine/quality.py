@@ -57,6 +57,13 @@ CODES = {code: rank << _TAG_BITS for rank, code in enumerate(_CODES)}
 """A reason is known inside the engine by its code's number here, plus its tag's from `Reasons.tags`."""
 
 
+def meaning(reason: str) -> str:
+    """Of a `code` or a `code:tag`, in a sentence."""
+    code, _, tag = reason.partition(":")
+    sentence = REASONS[code].meaning if code in REASONS else code
+    return f"{tag}: {sentence}" if tag else sentence
+
+
 def quality_of(reasons: Ints) -> Ints:
     return _QUALITY_OF_RANK[reasons >> _TAG_BITS]
 

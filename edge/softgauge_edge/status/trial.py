@@ -2,6 +2,7 @@
 
 import math
 
+from softgauge_edge.engine.quality import meaning
 from softgauge_edge.sensor.batch_means import Errors, lead
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sinks.batch import Batch
@@ -22,7 +23,7 @@ def standing(
     if verdict.failed:
         unfit.append(f"The candidate failed its verdict: {verdict.headline.removeprefix('Fails: ')}")
     if value is None:
-        unfit.append(f"The candidate gives no value ({reason or quality}).")
+        unfit.append(f"The candidate gives no value. {meaning(reason) if reason else 'It has yet to start.'}")
 
     if by := lead(*errors):
         ahead, sentences = "model", ["The model is ahead of its candidate.", *unfit]
@@ -33,7 +34,9 @@ def standing(
     sentences.append(_figures(*health, by))
     if value is not None:
         reading = f"{value:.6g} {candidate.spec.unit}".strip()
-        sentences.append(f"It now gives {reading}, which is {quality}{f' ({reason})' if reason else ''}.")
+        sentences.append(f"It now gives {reading}, which is {quality}.")
+        if reason:
+            sentences.append(meaning(reason))
     return CandidateReport(candidate.id, since, ahead, *health, " ".join(sentences), value, quality, reason)
 
 

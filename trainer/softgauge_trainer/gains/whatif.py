@@ -14,6 +14,7 @@ from scipy.optimize import brentq
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.explanation import Point
+from softgauge_edge.engine.quality import meaning
 from softgauge_edge.engine.settling import settling_ticks
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.inference import Model
@@ -126,7 +127,11 @@ def what_if(
     within(spec.target, state.value + moved, low, high)
     ticks, shapes = step_shapes(features)
     ends = moved + step * factor * (np.array([gain.lower, gain.upper]) - gain.value)
-    notes = [f"The estimate was {state.point.quality}: {state.point.reason}."] * bool(state.point.reason)
+    notes = (
+        [f"The estimate was {state.point.quality}. {meaning(state.point.reason)}"]
+        if state.point.reason
+        else []
+    )
     if not gain.features and input.kind == "tag":
         notes.append(
             f"This is the model's response. If {name} is moved to control the target, give it a `sign`."
@@ -160,7 +165,9 @@ class _State:
         self.point: Point = points_at(replay, [tick])[tick]
         time, reason = self.point.time, self.point.reason
         if math.isnan(self.point.value) or reason.partition(":")[0] in UNFAMILIAR:
-            raise InputError(f"At {time} the estimate was {self.point.quality} ({reason}). Try another time.")
+            raise InputError(
+                f"At {time} the estimate was {self.point.quality}. {meaning(reason)} Try another time."
+            )
         self.inputs = _present(replay, tick)
         if lost := [name for name, value in self.inputs.items() if math.isnan(value)]:
             raise InputError(f"At {time}, {lost[0]} had no valid reading. Try another time.")

@@ -129,7 +129,7 @@ def _signs(evidence: Evidence) -> Iterator[Check]:
 def _tolerance(evidence: Evidence) -> Iterator[Check]:
     tolerance, within = evidence.recipe.tolerance, evidence.figures["within"]
     if tolerance is None or within is None:
-        yield Check("note", "Give --tolerance, the error that you accept, to have the accuracy judged.")
+        yield Check("note", "Give a tolerance, the error that you accept, to have the accuracy judged.")
         return
     limit = f"±{tolerance:g} {evidence.spec.unit}".strip()
     yield Check(

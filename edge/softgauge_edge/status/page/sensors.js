@@ -5,6 +5,7 @@ import { ago, brief, capital, clock, count, decimals, fixed, inPageWords, percen
 
 const HEALTH = ["References", "RMSE", "Before correction", "Inside the interval", "Good"];
 const SPANS = { day: "Last day", week: "Last week", month: "Last month", signed_off: "Signed off" };
+const ADVICE = { good: "Use", uncertain: "Use with care" };
 const MOST_REFERENCES = 12;
 
 const keyed = (key, look, ...children) => element("p", { class: look, "data-key": key }, ...children);
@@ -13,15 +14,14 @@ const figures = own => [count(own.references), brief(own.rmse_after, 3), brief(o
 
 // Why it is not good, or is about not to be, and what to do.
 function trouble({ reason, explanation, remedy, faults, flags, quality }) {
-  const [code, tag] = reason.split(/:(.*)/s), others = flags.filter(flag => flag !== reason);
+  const [, tag] = reason.split(/:(.*)/s);
   const faulty = fault => keyed(`fault ${fault.tag}`, `why ${fault.state}`, link("tag", fault.tag), ` is ${fault.state} now (${fault.detail}). `,
     quality === "good" && !flags.some(flag => flag.endsWith(`:${fault.tag}`)) && "The next estimate will show what that costs. ", element("span", "remedy", ...prose(fault.remedy)));
   const explained = faults.some(fault => fault.tag === tag);
   return [
-    keyed("why", "why", reason && element("code", "", code), tag && link("tag", tag), tag && ": ", explanation,
+    keyed("why", "why", tag && link("tag", tag), tag && ": ", explanation,
       remedy && !explained && element("span", "remedy", " ", ...prose(remedy))),
     ...faults.slice(0, faults[0]?.detail === "no link" ? 1 : undefined).map(faulty),
-    others.length > 0 && keyed("flags", "note", `Flags: ${others.join(", ")}`),
   ];
 }
 
@@ -34,7 +34,7 @@ export function card(sensor, status, live, alone) {
   const own = { "data-own": "" };
   return element("article", { class: `panel sensor ${sensor.quality}`, "data-key": name },
     element("div", "title", element("h3", "", ...(alone ? breakable(name) : [link("sensor", name)])),
-      element("span", "badges", sensor.retrain && badge("uncertain", "Retrain"), badge(sensor.quality))),
+      element("span", "badges", sensor.retrain && badge("uncertain", "Retrain"), badge(sensor.quality, ADVICE[sensor.quality] ?? "Fall back"))),
     keyed("reading", "reading", element("span", "value", fixed(value, places)), element("span", "unit", unit),
       lower !== null && element("span", "interval", `90 % interval ${fixed(lower, places)} to ${fixed(upper, places)}`)),
     ...trouble(sensor),
@@ -56,6 +56,8 @@ export function card(sensor, status, live, alone) {
       `Every ${span(sensor.period_s)}`,
       sensor.horizon_s && `${span(sensor.horizon_s)} ahead`,
       `Model ${sensor.model}`,
+      alone && `Quality ${[sensor.quality, sensor.reason].filter(Boolean).join(", ")}`,
+      alone && sensor.flags.length > 0 && `Flags ${sensor.flags.join(", ")}`,
       !alone && link("sensor", name, "Details"),
     ]));
 }
@@ -78,7 +80,7 @@ export function panels({ health, retrain, candidate, unit, verdict }, references
       element("p", "contest", candidate.summary),
       table(["", ...HEALTH], [["Model", ...figures(candidate.model_health)], ["Candidate", ...figures(candidate.health)]]),
       element("p", "note", `Candidate ${candidate.model} has run beside it since ${clock(candidate.since, { date: true })}, unpublished. `,
-        ...prose("To promote it, make it the sensor's `model`, and reload."))),
+        ...prose("Promote it in the workbench, or with `softgauge-edge promote`."))),
     references.length > 0 && panel("References",
       table(["Sampled", "Value", "Estimate", "Came after", "It was"], references.slice(-MOST_REFERENCES).reverse().map(row)),
       references.length > MOST_REFERENCES && element("p", "note", `The last ${MOST_REFERENCES} of the trend's ${count(references.length)}.`)),
