@@ -54,7 +54,7 @@ class Hand:
         """To a question that says so."""
         self.page.locator("dialog[open]", has_text=words).wait_for()
         self.sees(words)
-        self.page.click("dialog .primary")
+        self.page.click("dialog [value=yes]")
 
     def _settle(self):
         """A person is never quicker than the page's scripts."""

@@ -20,10 +20,11 @@ from softgauge_trainer.recipes.file import read_recipes
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.conditions import Condition
 from softgauge_trainer.workbench.documents import digest
-from softgauge_trainer.workbench.pages.wording import in_form_words
+from softgauge_trainer.workbench.jobs import Jobs
+from softgauge_trainer.workbench.pages.messages import in_form_words
 from softgauge_trainer.workbench.server import application
 from tests.docs.manual import CHECKOUT
-from tests.sensors import linear_sensor
+from tests.sensors import bias_reference, linear_sensor
 
 HOME = "http://127.0.0.1:8123"
 EXPORT = b"time,A load,A NOx,B load,B NOx,Purge\n" + b"".join(
@@ -128,6 +129,19 @@ def test_the_form_changes_only_what_was_changed_in_it(folder):
         },
     }
     assert "# Side A." in path.read_text() and "# as agreed" in path.read_text()
+
+
+def test_a_linear_model_is_chosen_in_place_of_another_kind_and_given_up(folder):
+    browser, path = Browser(folder), folder / "nox-A.toml"
+    path.write_text('model = { kind = "svr", C = 3 }\n' + RECIPE)
+    for chosen, model in [
+        ("svr", {"kind": "svr", "C": 3}),
+        ("linear", {"kind": "linear"}),
+        ("", None),
+    ]:
+        edit = form(was=digest(path.read_text()), **{"model.kind": chosen})
+        assert "go" in browser.post("/sensors/settings?sensor=nox-A", edit).json
+        assert tomllib.loads(path.read_text()).get("model") == model
 
 
 def test_a_reading_and_an_omission_reach_the_recipes_of_that_file_and_can_be_taken_back(folder):
@@ -242,8 +256,8 @@ def test_a_model_gets_back_the_mapping_that_a_trial_changed(folder):
             f"/gateways/{address}gateway=g&name=nox", form | {"was": digest(config.read_text())}
         )
 
-    def run(command, *options):
-        return CliRunner().invoke(main, [command, str(config), "nox", *options])
+    def run(command, *options, name="nox"):
+        return CliRunner().invoke(main, [command, str(config), name, *options])
 
     def state():
         [sensor] = tomllib.loads(config.read_text())["sensors"]
@@ -272,4 +286,52 @@ def test_a_model_gets_back_the_mapping_that_a_trial_changed(folder):
     post("sensor/rollback?", agreed="yes", **question["carried"])
     assert state() == (old, "ns=2;s=Load")
     assert "Load plus 10 in place of" in run("rollback").output
-    assert run("rollback", "--keep-tags").exit_code == 0 and state() == (new, "ns=2;s=Load")
+
+    config.write_text(config.read_text().replace('name = "nox"', 'name = "stack"'))
+    rename = {"time": "2026-01-05T00:01:00Z", "event": "renamed", "sensor": "stack", "previous": "nox"}
+    (folder / "state/audit/2026-02.jsonl").write_text(json.dumps(rename))
+    assert "Load plus 10 in place of" in run("rollback", name="stack").output
+    assert run("rollback", "--keep-tags", name="stack").exit_code == 0 and state() == (new, "ns=2;s=Load")
+
+
+def test_a_gateway_that_runs_the_very_file_gets_a_copy_before_training_replaces_it(folder, monkeypatch):
+    model = train(folder, 2.0, 1)
+    table = 'name = "nox"\nmodel = "nox-A.onnx"\ntags = { "A load" = "ns=2;s=Load" }\n'
+    browser, started = with_gateway(folder, f"[[sensors]]\n{table}"), []
+    monkeypatch.setattr(Jobs, "start", lambda *job: started.append(job))
+    assert "would take the new one untried" in browser.post("/sensors/train?sensor=nox-A", {}).json["ask"]
+    assert not started
+    browser.post("/sensors/train?sensor=nox-A", {"agreed": "yes"})
+    [sensor] = tomllib.loads((folder / "gateway.toml").read_text())["sensors"]
+    assert started and sensor["model"] == f"models/nox-{model}.onnx"
+
+
+def test_a_password_goes_to_a_private_file_which_a_refused_change_does_not_replace(folder):
+    browser, config = with_gateway(folder), folder / "gateway.toml"
+
+    def change(**typed):
+        edit = {"opcua.endpoint": "opc.tcp://127.0.0.1:1", "mqtt.url": "mqtts://127.0.0.1:1", "part": "mqtt"}
+        edit |= {"was": digest(config.read_text()), "mqtt.username": "gauge", "agreed": "yes"}
+        answer = browser.post("/gateways/connections?gateway=g", edit | typed).json
+        [kept] = (folder / "state/uploads").iterdir()
+        assert folder / tomllib.loads(config.read_text())["mqtt"]["password_file"] == kept
+        assert kept.stat().st_mode & 0o077 == 0 and kept.read_text() not in config.read_text()
+        return "go" in answer, kept.read_text()
+
+    assert change(**{"mqtt.password_file": "first secret"}) == (True, "first secret")
+    assert change(**{"mqtt.password_file": "second secret", "mqtt.format": "xml"}) == (False, "first secret")
+    assert change(**{"mqtt.password_file": "third secret"}) == (True, "third secret")
+    assert change(**{"mqtt.topic_prefix": "plant"}) == (True, "third secret")
+
+
+def test_a_lab_result_is_mapped_with_its_sampling_time(folder):
+    model = linear_sensor(folder / "nox-A.onnx", {"A load": 2.0}, reference=bias_reference(every=28800))
+    browser, config = with_gateway(folder), folder / "gateway.toml"
+    mapped = {"id": file_id(model.read_bytes()), "was": digest(config.read_text()), "agreed": "yes"}
+    for row, node in {"0": "ns=2;s=Load", "lab": "ns=2;s=Lab", "sampled": ""}.items():
+        mapped |= {f"node.{row}": node, f"source.{row}": "opcua"}
+    address = "/gateways/map?gateway=g&sensor=nox-A&name=nox"
+    assert "its sampling time" in browser.post(address, mapped).json["problem"]
+    browser.post(address, mapped | {"node.sampled": "ns=2;s=When"})
+    [sensor] = tomllib.loads(config.read_text())["sensors"]
+    assert sensor["reference"] == {"node": "ns=2;s=Lab", "time_node": "ns=2;s=When"}

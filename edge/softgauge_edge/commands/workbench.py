@@ -76,13 +76,16 @@ def displaced(config: Path, name: str) -> None:
 @click.option("--was", required=True, metavar="SHA-256", help="Of the configuration that was edited.")
 @click.option("--note", default="", help="For the audit log.")
 def configure(config: Path, was: str, note: str) -> None:
-    """Put the configuration on standard input in force."""
+    """Put the configuration on standard input in force, with the files that come with it."""
     from softgauge_edge.commissioning.configuration import Configuration
+    from softgauge_edge.commissioning.uploads import Revision, uploading
 
     present = Configuration(config)
     if present.digest != was:
         raise InputError(f"{config} was edited meanwhile, so nothing has changed. Look at it again.")
-    put_in_force(present, sys.stdin.buffer.read().decode(), note, "The configuration is changed.")
+    revision = msgspec.json.decode(sys.stdin.buffer.read(), type=Revision)
+    with uploading(revision.files, present.config.state_dir, config):
+        put_in_force(present, revision.text, note, "The configuration is changed.")
 
 
 @command.command()
@@ -120,6 +123,22 @@ def certificates(config: Path) -> None:
     from softgauge_edge.config import load_config
 
     _answer(list_certificates(load_config(config)))
+
+
+@command.command()
+@config_argument
+@click.argument("endpoint")
+def pin(config: Path, endpoint: str) -> None:
+    """Trust the certificate on standard input for a server whose discovery is off."""
+    from softgauge_edge.config import load_config
+    from softgauge_edge.sources.opcua import certificates
+
+    settings, given = load_config(config), certificates.parse_certificate(sys.stdin.buffer.read(), "That")
+    servers = [server for name, each in settings.inputs.items() for server in each.servers(name)]
+    if not (own := [server for server in servers if server.endpoint == endpoint]):
+        raise InputError(f"The gateway reads no server at {endpoint}.")
+    for server in own:
+        certificates.pin(server, settings.state_dir, given)
 
 
 @command.command()

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from softgauge_edge.commissioning import laboratory
-from softgauge_edge.config import Config, SensorSettings, TagMapping
+from softgauge_edge.config import Config, ReferenceSettings, SensorSettings, TagMapping
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Tag
@@ -22,18 +22,20 @@ class Model(Struct, frozen=True):
     needed: tuple[Tag, ...]
     optional: tuple[Tag, ...]
     """The tags without which it runs. A lab result is none of them, since it needs its sampling time."""
+    laboratory: bool = False
+    """Its references are lab results."""
 
     @staticmethod
     def of(file: SensorFile) -> "Model":
         spec = file.spec
         apart = {tag.name for tag in spec.tags}
-        if laboratory.takes_lab_results(spec):
+        if from_lab := laboratory.takes_lab_results(spec):
             apart.add(spec.target)
         # The target is read for the record and for `check`, even where the sensor has no use for it.
         measured = spec.reference_tags or (Tag(name=spec.target, unit=spec.unit),)
         optional = tuple(tag for tag in (*measured, *spec.witnesses) if tag.name not in apart)
         verdict = Verdict(spec.verdict.outcome, spec.verdict.headline)
-        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional)
+        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional, from_lab)
 
 
 class Placed(Struct, frozen=True):
@@ -43,6 +45,7 @@ class Placed(Struct, frozen=True):
     register: int | None
     tags: dict[str, TagMapping]
     """Its own table."""
+    reference: ReferenceSettings | None
     model: Model | None = None
     candidate: Model | None = None
     problem: str = ""
@@ -74,12 +77,13 @@ class Offer(Struct, frozen=True):
 
 class Certificate(Struct, frozen=True):
     role: str
-    """`server`, `client`, or `own` for one of the gateway's."""
+    """`server` or `client`, or one of the gateway's own: `reading` or `serving`."""
     of: str
     subject: str = ""
     fingerprint: str = ""
     sha1: str = ""
     trusted: bool = False
+    pem: str = ""
     problem: str = ""
 
 
@@ -90,7 +94,7 @@ def inventory(config: Config, text: str, digest: str) -> Inventory:
 
 
 def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
-    known = settings.name, settings.register, mappings(settings.tags)
+    known = settings.name, settings.register, mappings(settings.tags), settings.reference
     try:
         model, candidate = load(settings.model), load(settings.candidate or settings.model)
     except InputError as error:

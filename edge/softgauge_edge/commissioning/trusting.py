@@ -8,6 +8,8 @@ from pathlib import Path
 import click
 from cryptography import x509
 from cryptography.hazmat.primitives.hashes import SHA1
+from cryptography.hazmat.primitives.serialization import Encoding
+from msgspec.structs import replace
 
 from softgauge_edge.commissioning.inventory import Certificate
 from softgauge_edge.config import Config
@@ -144,25 +146,28 @@ def list_certificates(config: Config) -> list[Certificate]:
     }
     servers = [server for name, each in sources.items() for server in each.servers(name)]
     for server, offered in zip(servers, asyncio.run(_offers(servers)), strict=True):
-        if isinstance(offered, InputError):
-            listed.append(Certificate("server", server.endpoint, problem=str(offered)))
+        pinned = _pinned(server, state_dir)
+        if not isinstance(offered, InputError):
+            listed.append(_listed("server", server.endpoint, offered, offered == pinned))
+        elif pinned:
+            listed.append(replace(_listed("server", server.endpoint, pinned, True), problem=str(offered)))
         else:
-            listed.append(_listed("server", server.endpoint, offered, offered == _pinned(server, state_dir)))
-    identities = [certificates.client_identity(each, state_dir) for each in sources.values()]
+            listed.append(Certificate("server", server.endpoint, problem=str(offered)))
+    identities = (certificates.client_identity(each, state_dir) for each in sources.values())
+    own = {identity.path: identity.certificate for identity in identities}
+    listed += [_listed("reading", str(path), certificate, True) for path, certificate in own.items()]
     if config.opcua_server and config.opcua_server.security != "none":
-        clients = Clients(state_dir)
+        clients, identity = Clients(state_dir), server_identity(config.opcua_server, state_dir)
         listed += [_listed("client", "", certificate, True) for certificate in clients.trusted()]
         listed += [_listed("client", "", certificate, False) for certificate in clients.refused()]
-        identities.append(server_identity(config.opcua_server, state_dir))
-    own = {identity.path: identity.certificate for identity in identities}
-    return listed + [_listed("own", str(path), certificate, True) for path, certificate in own.items()]
+        listed.append(_listed("serving", str(identity.path), identity.certificate, True))
+    return listed
 
 
 def _listed(role: str, of: str, certificate: x509.Certificate, trusted: bool) -> Certificate:
-    digests = _fingerprints(certificate)
-    return Certificate(
-        role, of, certificate.subject.rfc4514_string(), digests["SHA-256"], digests["SHA-1"], trusted
-    )
+    digests, pem = _fingerprints(certificate), certificate.public_bytes(Encoding.PEM).decode()
+    subject = certificate.subject.rfc4514_string()
+    return Certificate(role, of, subject, digests["SHA-256"], digests["SHA-1"], trusted, pem)
 
 
 async def _offers(servers: Sequence[Server]) -> list[x509.Certificate | InputError]:

@@ -6,7 +6,7 @@ A key is written only if its field was changed, so whatever a field cannot expre
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import parse_duration
@@ -62,12 +62,22 @@ class Field:
     hint: str = ""
     read: Callable[[str], Any] = str
     choices: Mapping[str, str] = field(default_factory=dict)
+    implied: str = "false"
+    """The choice that a file may spell out, though it is the default."""
+    upload: Literal["", "password", "file"] = ""
+    """What is typed or chosen goes into a file on the gateway, and the key names that file."""
 
     def shown(self, table: Mapping[str, Any]) -> str:
         value: Any = table
         for key in self.name.split("."):
             value = value.get(key) if isinstance(value, Mapping) else None
         return _text(value)
+
+    def offered(self, shown: str) -> dict[str, str]:
+        """Its choices after the default, with the present value whatever that is."""
+        if shown == self.implied:
+            return {shown: self.default, **self.choices}
+        return {"": self.default, **({shown: shown} if shown else {}), **self.choices}
 
     def value(self, text: str) -> Any:
         try:

@@ -4,14 +4,18 @@ import io
 import threading
 import time
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TypeVar, get_args
 
 import msgspec
 
+from softgauge_edge.commissioning.editing import Key, with_file
 from softgauge_edge.commissioning.inventory import Inventory, Placed
+from softgauge_edge.commissioning.uploads import Revision
+from softgauge_edge.config import load_config
 from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
 from softgauge_edge.status.snapshot import Snapshot
+from softgauge_trainer.workbench.catalogue import same
 from softgauge_trainer.workbench.folder import Folder
 from softgauge_trainer.workbench.links import Link, LocalLink, SshLink
 from softgauge_trainer.workbench.site import Address, SiteFile
@@ -24,7 +28,7 @@ FRESH, RECENT = 60.0, 5.0
 
 class Gateway:
     def __init__(self, address: Address, folder: Path, password: str | None = None) -> None:
-        self.address, self.name = address, address.name
+        self.address, self.name, self._folder = address, address.name, folder
         self._link: Link = SshLink(address, password) if address.host else LocalLink(folder)
         self._inventory: Inventory | None = None
         self._asked, self._asking = 0.0, threading.Lock()
@@ -80,6 +84,27 @@ class Gateway:
             with self._asking:
                 self._inventory = None
 
+    def running(self, file: Path) -> list[tuple[str, Key]]:
+        """The sensors whose model or candidate is that very file of this computer, and not a copy."""
+        if self.address.host or not (path := self._folder / self.address.config).exists():
+            return []
+        named = ((one, key) for one in load_config(path).sensors for key in get_args(Key))
+        return [(one.name, key) for one, key in named if (own := getattr(one, key)) and same(own, file)]
+
+    def give_copy(self, file: Path) -> None:
+        """To the sensors that are `running` it, so that the file can be replaced without their knowing."""
+        for sensor, key in self.running(file):
+            copy, present = (
+                self.ask(str, "workbench store", sensor, given=file.read_bytes()),
+                self.inventory(0),
+            )
+            self.configure(with_file(present.text, sensor, key, copy), present.digest, f"copy {sensor}")
+
+    def configure(self, text: str, was: str, note: str, files: dict[str, bytes] | None = None) -> str:
+        """`was` is the digest of the text that it replaces."""
+        revision = msgspec.json.encode(Revision(text, files or {}))
+        return self.change("workbench configure", given=revision, was=was, note=note)
+
     def _run(
         self,
         command: str,
@@ -115,6 +140,10 @@ class Gateways:
         if address not in self._open:
             self._open[address] = Gateway(address, self._folder.root)
         return self._open[address]
+
+    def running(self, file: Path) -> list[Gateway]:
+        local = (self.named(address.name) for address in self.addresses() if not address.host)
+        return [gateway for gateway in local if gateway.running(file)]
 
     def address(self, name: str) -> Address:
         for address in self.addresses():

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tomlkit
+from msgspec.structs import replace
 
 from softgauge_edge.commissioning.inventory import Inventory, Model, Offer, Placed
-from softgauge_edge.config import TagMapping
+from softgauge_edge.config import ReferenceSettings, TagMapping
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sinks.modbus.settings import BLOCK
 from softgauge_trainer.workbench.documents import Table, assign, plain
@@ -35,15 +36,13 @@ def in_force(inventory: Inventory, sensor: Placed) -> dict[str, TagMapping]:
 
 def copied(inventory: Inventory, other: Placed, old: str, new: str) -> dict[str, TagMapping]:
     """Another sensor's nodes with `new` for `old`, by its names for the tags and by those names respelt."""
+    theirs = in_force(inventory, other)
+    nodes = {tag: replace(one, node=_respelt(one.node, old, new)) for tag, one in theirs.items()}
+    return nodes | {name: nodes[tag] for tag in nodes if (name := _respelt(tag, old, new)) != tag}
 
-    def respelt(text: str) -> str:
-        return text.replace(old, new) if old else text
 
-    nodes = {
-        tag: TagMapping(node=respelt(one.node), scale=one.scale, offset=one.offset, source=one.source)
-        for tag, one in in_force(inventory, other).items()
-    }
-    return nodes | {respelt(tag): mapping for tag, mapping in nodes.items() if respelt(tag) != tag}
+def _respelt(text: str, old: str, new: str) -> str:
+    return text.replace(old, new) if old else text
 
 
 def filled(
@@ -75,6 +74,28 @@ def write(sensor: Table, inventory: Inventory, chosen: Mapping[str, TagMapping |
         assign(sensor, ("tags", tag), mapping and _entry(mapping))
 
 
+def takes_lab_nodes(placed: Placed | None, model: Model) -> bool:
+    return model.laboratory or bool(placed and placed.reference)
+
+
+def copied_lab(other: Placed, old: str, new: str) -> ReferenceSettings | None:
+    if not (lab := other.reference):
+        return None
+    return replace(lab, node=_respelt(lab.node, old, new), time_node=_respelt(lab.time_node, old, new))
+
+
+def write_lab(
+    sensor: Table, present: ReferenceSettings | None, chosen: ReferenceSettings | None
+) -> list[str]:
+    """Returns what was done."""
+    if chosen == present:
+        return []
+    assign(sensor, ("reference",), chosen and _table(chosen) | {"time_node": chosen.time_node})
+    if chosen is None:
+        return ["Lab results are no longer read from the server."]
+    return [f"Lab results are read from {chosen.node}, as sampled at the time in {chosen.time_node}."]
+
+
 def table_of(document: tomlkit.TOMLDocument, name: str) -> Table:
     return next(table for table in document.get("sensors", []) if table["name"] == name)
 
@@ -91,6 +112,10 @@ def give_registers(document: tomlkit.TOMLDocument) -> list[str]:
 
 
 def _entry(mapping: TagMapping) -> str | dict[str, Any]:
-    usual = plain(TagMapping(node=mapping.node))
-    unusual = {key: value for key, value in plain(mapping).items() if value != usual[key]}
-    return {"node": mapping.node} | unusual if unusual else mapping.node
+    return table if len(table := _table(mapping)) > 1 else mapping.node
+
+
+def _table(mapping: TagMapping) -> dict[str, Any]:
+    """Without the keys that have their defaults."""
+    usual, own = plain(TagMapping(node=mapping.node)), plain(mapping)
+    return {"node": mapping.node} | {key: own[key] for key in usual if own[key] != usual[key]}

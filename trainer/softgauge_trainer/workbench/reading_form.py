@@ -23,6 +23,7 @@ READING = [
         FOUND,
         read=fields.truth,
         choices={"true": "Unchanged", "false": "Missing"},
+        implied="",
     ),
     Field("encoding", "Text encoding", FOUND, "Such as gbk or cp1251."),
     Field("shifts", "Hours of shifts", FOUND, "Night = 00:00-08:00; Day = 08:00-16:00", fields.pairs()),

@@ -51,6 +51,14 @@ FURTHER = [
     Field("maximum", "It cannot be above", "No limit", read=number),
     Field("unit", "Its unit", "From the data"),
 ]
+MODEL = Field(
+    "model.kind",
+    "Kind of model",
+    "The best that is found",
+    "A linear one is a formula that you can read. It may be less accurate.",
+    choices={"linear": "Linear"},
+    implied="auto",
+)
 _SETTLE = Field("settle", "The time to settle", read=duration)
 
 Resolve = Callable[[str], str]
@@ -88,6 +96,10 @@ def moved(table: Mapping[str, Any]) -> list[Moved]:
 
 def apply(table: Table, form: MultiDict[str, str], resolve: Resolve) -> None:
     fields.apply([TOLERANCE, *REFERENCES, *FURTHER], table, form)
+    for kind in fields.changes([MODEL], table, form).values():
+        # The settings of one kind mean nothing to another.
+        table.pop("blend", None)
+        assign(table, ("model",), kind and {"kind": kind})
     [running] = _conditions(form, "running")
     _assign_condition(table, ("running",), Condition.of(table.get("running")), running, resolve)
     if set(excluded := form.getlist("exclude")) != set(table.get("exclude", ())):

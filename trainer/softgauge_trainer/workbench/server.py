@@ -30,6 +30,7 @@ from softgauge_trainer.workbench.pages import (
     studies,
 )
 from softgauge_trainer.workbench.pages.admission import admit_only
+from softgauge_trainer.workbench.pages.messages import in_form_words
 from softgauge_trainer.workbench.pages.wording import WORDS
 
 THREADS = 16
@@ -47,7 +48,7 @@ def application(bench: Bench, token: str) -> Flask:
     app.config |= {"MAX_FORM_MEMORY_SIZE": LARGEST_FORM, "MAX_FORM_PARTS": 100_000}
     app.jinja_options = {"lstrip_blocks": True, "undefined": jinja2.StrictUndefined}
     app.jinja_env.loader = jinja2.ChoiceLoader([app.create_global_jinja_loader(), PAGE_FILES])
-    app.jinja_env.filters |= FILTERS | WORDS
+    app.jinja_env.filters |= FILTERS | WORDS | {"in_form_words": in_form_words}
     app.jinja_env.globals["bench"] = bench
     admit_only(app, token)
     for pages in (data, sensors, studies, gateways, connections, placing, placed, fleet, jobs, files):

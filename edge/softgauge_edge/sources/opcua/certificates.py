@@ -84,12 +84,15 @@ def pin(server: Server, state_dir: Path, certificate: x509.Certificate) -> None:
 
 
 def read_certificate(path: Path) -> x509.Certificate:
-    data = _read(path)
+    return parse_certificate(_read(path), str(path))
+
+
+def parse_certificate(data: bytes, origin: str) -> x509.Certificate:
     load = x509.load_pem_x509_certificate if b"-----BEGIN" in data else x509.load_der_x509_certificate
     try:
         return load(data)
     except ValueError as error:
-        raise InputError(f"{path} is not a certificate, in PEM or DER.") from error
+        raise InputError(f"{origin} is not a certificate, in PEM or DER.") from error
 
 
 def fingerprint(certificate: x509.Certificate, algorithm: hashes.HashAlgorithm | None = None) -> str:

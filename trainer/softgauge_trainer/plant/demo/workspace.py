@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from importlib import resources
 from importlib.util import find_spec
@@ -10,6 +11,7 @@ from typing import NamedTuple
 
 import tomli_w
 
+from softgauge_edge.commissioning.configuration import MODELS
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.sinks.modbus.settings import BLOCK
@@ -72,8 +74,12 @@ def write_configuration(
         "# The demo's gateway. In a plant, leave out `security` and `version`, and use an mqtts:// broker:\n"
         "# the demo's servers use no certificates, and its broker does not speak MQTT 5.\n"
     )
+    # Copies, so that a sensor that is trained again reaches the gateway only through a trial.
+    (folder / MODELS).mkdir(exist_ok=True)
+    for name in sensors:
+        shutil.copyfile(folder / f"{name}.onnx", folder / MODELS / f"{name}.onnx")
     tables = "".join(
-        f'\n[[sensors]]\nname = "{name}"\nmodel = "{name}.onnx"\nregister = {register}\n'
+        f'\n[[sensors]]\nname = "{name}"\nmodel = "{MODELS}/{name}.onnx"\nregister = {register}\n'
         for name, register in _registers(recipes).items()
         if name in sensors
     )

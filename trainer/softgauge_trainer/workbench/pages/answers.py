@@ -15,7 +15,7 @@ from werkzeug.exceptions import HTTPException
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.workbench.bench import Bench
-from softgauge_trainer.workbench.pages.wording import in_form_words
+from softgauge_trainer.workbench.pages.messages import in_form_words
 
 
 def bench() -> Bench:
@@ -34,7 +34,7 @@ def needed(key: str, what: str) -> str:
 
 
 def go(endpoint: str, said: str = "", /, **values: Any) -> ResponseReturnValue:
-    return jsonify(go=url_for(endpoint, **values), said=said)
+    return jsonify(go=url_for(endpoint, **values), said=in_form_words(said))
 
 
 def show(template: str, **values: Any) -> ResponseReturnValue:
@@ -46,11 +46,13 @@ def agreed() -> bool:
 
 
 def ask(
-    title: str, sentences: Sequence[str], before: str = "", after: str = "", **carried: str
+    title: str, sentences: Sequence[str], before: str = "", after: str = "", warning: str = "", **carried: str
 ) -> ResponseReturnValue:
     """Says what will change. `carried` comes back with the agreement, to show what was agreed to."""
     lines = difflib.unified_diff(before.splitlines(), after.splitlines(), n=2, lineterm="")
-    question = render_template("question.html", title=title, sentences=sentences, lines=list(lines)[2:])
+    question = render_template(
+        "question.html", title=title, sentences=sentences, warning=warning, lines=list(lines)[2:]
+    )
     return jsonify(ask=question, carried=carried)
 
 

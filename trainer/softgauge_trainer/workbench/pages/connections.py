@@ -1,71 +1,20 @@
 """The Gateway pages for its servers and outputs: their settings, their certificates, and `check`."""
 
+import secrets
+
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from softgauge_edge.commissioning.inventory import Certificate
-from softgauge_trainer.workbench import fields, mapping
+from softgauge_edge.errors import InputError
+from softgauge_trainer.workbench import gateway_form, mapping
 from softgauge_trainer.workbench.documents import parse
-from softgauge_trainer.workbench.fields import Field
 from softgauge_trainer.workbench.gateways import RECENT
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, go, needed
 from softgauge_trainer.workbench.pages.gateways import ask_to_configure, configuration, configure, gateway
 
-_SECURITY = {"sign": "Signed only", "none": "None"}
-_ON_GATEWAY = "A file on the gateway."
-SERVER = [
-    Field(
-        "opcua.endpoint",
-        "Address",
-        "opc.tcp://plc:4840",
-        "Two, with a comma, for a redundant pair.",
-        fields.one_or_several,
-    ),
-    Field("opcua.security", "Security", "Signed and encrypted", choices=_SECURITY),
-    Field("opcua.username", "User", "Anonymous"),
-    Field("opcua.password_file", "Password file", "None", _ON_GATEWAY),
-]
-OUTPUTS = {
-    "mqtt": (
-        "MQTT",
-        [
-            Field("mqtt.url", "Broker", "mqtts://scada:8883"),
-            Field("mqtt.topic_prefix", "Topics start with", "softgauge"),
-            Field(
-                "mqtt.format",
-                "Format",
-                "JSON",
-                choices={"json-batch": "JSON, in batches", "sparkplug": "Sparkplug B"},
-            ),
-            Field("mqtt.group", "Sparkplug group", "None"),
-            Field("mqtt.node", "Sparkplug node", "None"),
-            Field("mqtt.username", "User", "Anonymous"),
-            Field("mqtt.password_file", "Password file", "None", _ON_GATEWAY),
-            Field("mqtt.ca_file", "Broker's authority", "The system's", _ON_GATEWAY),
-        ],
-    ),
-    "opcua_server": (
-        "OPC UA server",
-        [
-            Field("opcua_server.listen", "Listens at", "10.0.0.5:4841"),
-            Field("opcua_server.security", "Security", "Signed and encrypted", choices=_SECURITY),
-        ],
-    ),
-    "modbus": (
-        "Modbus TCP server",
-        [
-            Field("modbus.listen", "Listens at", "10.0.0.5:5020"),
-            Field(
-                "modbus.allow",
-                "Clients that may read",
-                "The gateway itself",
-                "Such as 10.0.0.9, 10.0.0.10.",
-                fields.several(),
-            ),
-            Field("modbus.word_order", "Word order", "High first", choices={"low-first": "Low first"}),
-        ],
-    ),
-}
+LARGEST_FILE = 2**20
+"""Of certificates or a key."""
 
 pages = Blueprint("connections", __name__, url_prefix="/gateways")
 
@@ -86,39 +35,37 @@ def settings_form() -> str:
         gateway=gateway(),
         inventory=inventory,
         table=table,
-        server=SERVER,
-        outputs=OUTPUTS,
+        form=gateway_form,
     )
 
 
 @pages.post("/connections")
 def save() -> ResponseReturnValue:
-    document, sentences = configuration(), []
+    document, mark = configuration(), asked("mark") or secrets.token_hex(4)
+    passwords = {key: text.encode() for key, text in request.form.items() if key.endswith(".password_file")}
+    chosen = {key: _content(key) for key in request.files}
+    edit = gateway_form.Edit(document, request.form, passwords | chosen, mark)
     if "text" in request.form:
         newline = "\r\n" if "\r\n" in document.as_string() else "\n"
         text = request.form["text"].replace("\r\n", newline)
     else:
-        before = document.unwrap()
-        fields.apply(SERVER, document, request.form)
-        if document.get("opcua") != before.get("opcua"):
-            sentences.append("The gateway connects to the plant afresh, and may lack its tags for a moment.")
-        for name, (title, own) in OUTPUTS.items():
-            if name not in request.form.getlist("output"):
-                if document.pop(name, None) is not None:
-                    sentences.append(
-                        f"{title} is switched off. Whatever reads estimates from it gets no more."
-                    )
-                continue
-            needed(own[0].name, f"the address for {title}")
-            fields.apply(own, document, request.form)
-            if document[name] != before.get(name):
-                effect = "changed, and its clients must reconnect" if name in before else "switched on"
-                sentences.append(f"{title} is {effect}.")
-        sentences += mapping.give_registers(document)
+        edit.apply(request.form.getlist("part"))
+        edit.sentences += mapping.give_registers(document)
         text = document.as_string()
+    if edit.files:
+        edit.sentences.append(
+            "Passwords and files are kept on the gateway, where only its service reads them."
+        )
     if not agreed():
-        return ask_to_configure("Change the configuration", sentences, text)
-    return go("connections.settings", configure(text, "connections"), gateway=gateway().name)
+        return ask_to_configure("Change the configuration", edit.sentences, text, mark=mark)
+    return go("connections.settings", configure(text, "connections", edit.files), gateway=gateway().name)
+
+
+def _content(key: str) -> bytes:
+    file = request.files[key]
+    if len(content := file.read(LARGEST_FILE + 1)) > LARGEST_FILE:
+        raise InputError(f"{file.filename} is too large for a certificate or a key.")
+    return content
 
 
 @pages.get("/trust")
@@ -141,16 +88,56 @@ def certificate_list() -> str:
 def trust() -> ResponseReturnValue:
     digest, client = needed("fingerprint", "its fingerprint"), asked("role") == "client"
     if not agreed():
-        effect = (
-            "let that client read every estimate" if client else "take that server's values for the plant's"
-        )
-        sentences = [
-            f"Go on only if it shows this fingerprint itself: {digest}",
-            f"The gateway will then {effect}.",
-        ]
-        return ask("Trust this certificate", sentences)
+        return _ask_to_trust(digest, client)
     gateway().say("trust", fingerprint=digest, clients=client)
-    return go("connections.certificates", "Trusted.", gateway=gateway().name)
+    return _back("Trusted.")
+
+
+@pages.post("/trust/file")
+def trust_file() -> ResponseReturnValue:
+    from softgauge_edge.sources.opcua.certificates import fingerprint, parse_certificate
+
+    content = _content("certificate")
+    certificate = parse_certificate(content, request.files["certificate"].filename or "That")
+    if not agreed():
+        return _ask_to_trust(fingerprint(certificate), client=False)
+    gateway().say("workbench pin", asked("endpoint"), given=content)
+    return _back("Trusted.")
+
+
+@pages.post("/trust/withdraw")
+def withdraw() -> ResponseReturnValue:
+    if not agreed():
+        return ask("Stop trusting this client", ["The gateway drops it, and it gets no more estimates."])
+    gateway().say("trust", withdraw=needed("fingerprint", "its fingerprint"))
+    return _back("It is no longer trusted.")
+
+
+@pages.post("/trust/renew")
+def renew() -> ResponseReturnValue:
+    serving = asked("role") == "serving"
+    others, start = ("clients", "restart") if serving else ("servers", "next change or restart")
+    if not agreed():
+        sentences = [
+            f"The gateway makes itself a new certificate, and uses it from its {start} on.",
+            f"Its {others} must trust the new one before then, or the link is lost.",
+        ]
+        return ask("Renew the certificate", sentences)
+    gateway().say("trust", renew=True, clients=serving)
+    return _back(f"Renewed. Now have its {others} trust it.")
+
+
+def _ask_to_trust(digest: str, client: bool) -> ResponseReturnValue:
+    effect = "let that client read every estimate" if client else "take that server's values for the plant's"
+    sentences = [
+        f"Go on only if it shows this fingerprint itself: {digest}",
+        f"The gateway will then {effect}.",
+    ]
+    return ask("Trust this certificate", sentences)
+
+
+def _back(said: str) -> ResponseReturnValue:
+    return go("connections.certificates", said, gateway=gateway().name)
 
 
 @pages.get("/check")

@@ -32,14 +32,14 @@ def configuration() -> tomlkit.TOMLDocument:
     return parse(inventory.text, "The gateway's configuration")
 
 
-def ask_to_configure(title: str, sentences: Sequence[str], text: str) -> ResponseReturnValue:
+def ask_to_configure(title: str, sentences: Sequence[str], text: str, **carried: str) -> ResponseReturnValue:
     if text == (present := gateway().inventory().text):
         raise InputError("Nothing is changed.")
-    return ask(title, sentences, present, text)
+    return ask(title, sentences, present, text, **carried)
 
 
-def configure(text: str, note: str) -> str:
-    return gateway().change("workbench configure", given=text.encode(), was=asked("was"), note=note)
+def configure(text: str, note: str, files: dict[str, bytes] | None = None) -> str:
+    return gateway().configure(text, asked("was"), note, files)
 
 
 @pages.get("")

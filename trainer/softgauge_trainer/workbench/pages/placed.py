@@ -1,14 +1,16 @@
 """A sensor on a gateway: its state, its candidate, its lab results, and what it said at some time."""
 
-import re
 from typing import Any
 
-from flask import Blueprint, render_template
+from flask import Blueprint, abort, render_template
 from flask.typing import ResponseReturnValue
 
 from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.displaced import Mappings, differences
 from softgauge_edge.commissioning.earlier import Rollback
+from softgauge_edge.commissioning.inventory import Placed
+from softgauge_edge.commissioning.laboratory import MARGIN
+from softgauge_edge.engine.quality import meaning
 from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import iso
 from softgauge_trainer.history.zones import read_instant
@@ -18,17 +20,25 @@ from softgauge_trainer.workbench.fields import number
 from softgauge_trainer.workbench.gateways import FRESH
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed, show
 from softgauge_trainer.workbench.pages.gateways import ask_to_configure, configuration, configure, gateway
-from softgauge_trainer.workbench.pages.wording import clock
 from softgauge_trainer.workbench.survey import survey
 
-_INSTANT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(?::[\d.]*\d)?(?:Z|[+-]\d\d:\d\d)")
+ORDERS = {
+    "accept": (
+        "Accept it as it is",
+        "takes its tags and its results for right. Its alarms clear, and its correction stays.",
+    ),
+    "reset": ("Reset the correction", "forgets every result so far, and its correction goes back to zero."),
+    "freeze": ("Freeze the correction", "keeps its correction where it is, and ignores results from now on."),
+    "unfreeze": ("Follow results again", "is corrected by its results again."),
+}
+"""The options of `softgauge-edge correction`, each with its button and its effect."""
 
 pages = Blueprint("placed", __name__, url_prefix="/gateways/sensor")
 
 
 @pages.get("")
 def sensor() -> str:
-    return render_template("placed.html", gateway=gateway(), name=asked("name"))
+    return render_template("placed.html", gateway=gateway(), name=asked("name"), orders=ORDERS)
 
 
 @pages.get("/now")
@@ -71,12 +81,12 @@ def rollback() -> ResponseReturnValue:
         raise InputError("The sensor has changed meanwhile. Load the page again.")
     if not plan.tags:
         if not agreed():
-            return ask("Roll back", [in_plant_time(plan.told)], plan=plan.told)
+            return ask("Roll back", [plan.told], plan=plan.told)
         return _back(gateway().change("rollback", name))
     document = configuration()
     table = mapping.table_of(document, name)
     table["model"] = copy_name(name, plan.model)
-    sentences = [in_plant_time(plan.told), *_restore(table, plan.tags)]
+    sentences = [plan.told, *_restore(table, plan.tags)]
     if not agreed():
         return ask("Roll back", sentences, gateway().inventory().text, document.as_string(), plan=plan.told)
     said = configure(document.as_string(), "rollback")
@@ -118,40 +128,60 @@ def remove() -> ResponseReturnValue:
 def enter_result() -> ResponseReturnValue:
     placed, withdraw = gateway().sensor(asked("name")), asked("do") == "withdraw"
     sampled = _instant(needed("sampled", "the time at which the sample was taken"))
-    value = [] if withdraw else [str(number(needed("value", "the result")))]
-    if not agreed():
-        when, unit = in_plant_time(sampled), placed.model.unit if placed.model else ""
-        if withdraw:
-            return ask(
-                "Withdraw the result", [f"{placed.name} unlearns the result that was sampled at {when}."]
-            )
-        sentences = [
-            f"{placed.name} takes {value[0]} {unit} for the truth at {when}, and is corrected by it.",
-            "It replaces any result that was sampled at that very time.",
-        ]
-        return ask("Enter the result", sentences)
+    value = [] if withdraw else [number(needed("value", "the result"))]
+    if agreed():
+        said = gateway().say("reference", placed.name, *map(str, value), sampled=sampled, withdraw=withdraw)
+        return show("said.html", text=said)
+    if withdraw:
+        return ask(
+            "Withdraw the result", [f"{placed.name} unlearns the result that was sampled at {sampled}."]
+        )
+    return _ask_to_enter(placed, value[0], sampled)
+
+
+def _ask_to_enter(placed: Placed, value: float, sampled: str) -> ResponseReturnValue:
+    """A slip of the finger or of the date shows against what the sensor gave at that time."""
+    unit = placed.model.unit if placed.model else ""
+    typed = f"{value} {unit}".strip()
+    sentences = [
+        f"{placed.name} takes {typed} for the truth at {sampled}, and is corrected by it.",
+        "It replaces any result that was sampled at that very time.",
+    ]
     try:
-        said = gateway().say("reference", placed.name, *value, sampled=sampled, withdraw=withdraw)
+        then = gateway().ask(dict[str, Any], "explain", placed.name, json=True, at=sampled)
     except InputError as error:
-        raise InputError(in_plant_time(str(error))) from error
-    return show("said.html", text=in_plant_time(said))
+        return ask("Enter it all the same", sentences, warning=f"Is the time right? {error}")
+    if then["value"] is None:
+        warning = f"Is the time right? The sensor gave no value then. {meaning(then['reason'])}"
+        return ask("Enter it all the same", sentences, warning=warning)
+    reach = (then["upper"] - then["lower"]) / 2
+    gave = f"For that time the sensor gave {then['value']:.4g} ± {f'{reach:.2g} {unit}'.strip()}."
+    if abs(value - then["value"]) <= MARGIN * reach:
+        return ask("Enter the result", [gave, *sentences])
+    return ask(
+        "Enter it all the same",
+        sentences,
+        warning=f"Is {value} a slip? {gave} Check the number and the time.",
+    )
+
+
+@pages.post("/correction")
+def correct() -> ResponseReturnValue:
+    name, order = gateway().sensor(asked("name")).name, asked("do")
+    if order not in ORDERS:
+        abort(400)
+    title, effect = ORDERS[order]
+    if not agreed():
+        return ask(title, [f"{name} {effect}"])
+    gateway().say("correction", name, given=b"", **{order: True})
+    return _back(f"Done. {name} {effect}")
 
 
 @pages.post("/explain")
 def explain() -> ResponseReturnValue:
     at, since = (asked(key) and _instant(asked(key)) for key in ("at", "since"))
-    try:
-        answer = gateway().ask(
-            dict[str, Any], "explain", asked("name"), json=True, at=at or "now", since=since
-        )
-    except InputError as error:
-        raise InputError(in_plant_time(str(error))) from error
-    return show("placed_explained.html", answer=answer, in_plant_time=in_plant_time)
-
-
-def in_plant_time(text: str) -> str:
-    zone = bench().zone
-    return _INSTANT.sub(lambda time: clock(read_instant(time[0], zone) / 1e9, zone, exact=True), text)
+    answer = gateway().ask(dict[str, Any], "explain", asked("name"), json=True, at=at or "now", since=since)
+    return show("placed_explained.html", answer=answer)
 
 
 def _instant(text: str) -> str:
@@ -160,4 +190,4 @@ def _instant(text: str) -> str:
 
 
 def _back(said: str) -> ResponseReturnValue:
-    return go("placed.sensor", in_plant_time(said), gateway=gateway().name, name=asked("name"))
+    return go("placed.sensor", said, gateway=gateway().name, name=asked("name"))

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
+from msgspec.structs import asdict
 
 from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed
-from softgauge_edge.config import TagMapping
+from softgauge_edge.config import ReferenceSettings, TagMapping
 from softgauge_edge.errors import InputError
 from softgauge_edge.sinks.batch import check_name
 from softgauge_trainer.report.words import listed
@@ -81,14 +82,16 @@ def tag_form() -> str:
     known, origin = mapping.in_force(inventory, subject.placed) if subject.placed else inventory.tags, ""
     if mapping.twins(inventory, subject.name, subject.model) and not subject.placed:
         known = {}
+    lab = subject.placed.reference if subject.placed else None
     if other := asked("copy"):
         try:
+            lab = mapping.copied_lab(gateway().sensor(other), asked("old"), asked("new"))
             known = mapping.copied(inventory, gateway().sensor(other), asked("old"), asked("new"))
         except ValueError as error:
             raise InputError(f"{error}.") from error
         origin = f"Copied from {other}"
     try:
-        names = [row.tag.name for row in subject.rows]
+        names = [row.tag.name for row in subject.rows] + [subject.model.target]
         offers = gateway().ask(dict[str, Offer], "workbench match", subject.name, *names)
     except InputError as error:
         offers, problem = {}, str(error)
@@ -103,6 +106,9 @@ def tag_form() -> str:
         inventory=inventory,
         subject=subject,
         rows=list(mapping.filled(subject.rows, known, origin, offers)),
+        takes_lab_nodes=mapping.takes_lab_nodes(subject.placed, subject.model),
+        lab=lab,
+        lab_offer=offers.get(subject.model.target, Offer(None, [])),
         problem=problem,
         asked=request.args.to_dict(),
     )
@@ -120,17 +126,19 @@ def place() -> ResponseReturnValue:
     name, placed, version, model, rows = subject = _subject(inventory)
     if version and version.model.id != asked("id"):
         raise InputError("The sensor was trained again meanwhile. Load the page again.")
-    chosen = {row.tag.name: _chosen(row, place) for place, row in enumerate(rows)}
+    chosen = {row.tag.name: _chosen(row.tag.name, str(place), row.needed) for place, row in enumerate(rows)}
     twins = mapping.twins(inventory, name, model)
     copy = copy_name(name, model.id)
     table = mapping.table_of(document, name) if placed else append(document, "sensors", _new(name, copy))
     mapping.write(table, inventory, chosen, apart=bool(twins) and not placed)
+    lab = mapping.write_lab(table, placed.reference if placed else None, _chosen_lab())
     # Where no node changes, a candidate is what `try` makes it.
     only_tried = bool(placed and placed.model and version) and document.as_string() == inventory.text
     if placed and version:
         table["candidate" if placed.model else "model"] = copy
     sentences = [
         *_consequences(subject, inventory, chosen),
+        *lab,
         *_shared(inventory, twins, chosen, model),
         *mapping.give_registers(document),
         *_hindrances(inventory, name),
@@ -155,15 +163,25 @@ def _new(name: str, copy: str) -> dict[str, str]:
     return {"name": name, "model": copy}
 
 
-def _chosen(row: mapping.Row, place: int) -> TagMapping | None:
+def _chosen(tag: str, place: str, required: bool) -> TagMapping | None:
     node, source, scale, offset = (asked(f"{key}.{place}") for key in ("node", "source", "scale", "offset"))
-    if not node and row.needed:
-        raise InputError(f"Choose a node for {row.tag.name}.")
+    if not node and required:
+        raise InputError(f"Choose a node for {tag}.")
     try:
         scaling = {"scale": float(number(scale or "1")), "offset": float(number(offset or "0"))}
         return TagMapping(node=node, source=source, **scaling) if node else None
     except ValueError as error:
-        raise InputError(f"{row.tag.name}: {error}.") from error
+        raise InputError(f"{tag}: {error}.") from error
+
+
+def _chosen_lab() -> ReferenceSettings | None:
+    result = _chosen("the lab result", "lab", required=bool(asked("node.sampled")))
+    time = _chosen("its sampling time", "sampled", required=result is not None)
+    if not (result and time):
+        return None
+    if time.source != result.source:
+        raise InputError("The lab result and its sampling time must come from one server.")
+    return ReferenceSettings(**asdict(result), time_node=time.node)
 
 
 def _consequences(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:

@@ -14,7 +14,7 @@ from softgauge_trainer.workbench.catalogue import Entry, same
 from softgauge_trainer.workbench.conditions import TESTS, Condition
 from softgauge_trainer.workbench.documents import append, digest, text_of
 from softgauge_trainer.workbench.exports import tags_of
-from softgauge_trainer.workbench.pages.answers import asked, bench, go, needed
+from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed
 
 pages = Blueprint("sensors", __name__, url_prefix="/sensors")
 
@@ -108,6 +108,8 @@ def save() -> ResponseReturnValue:
     own = entry()
     if own.recipe_path is None:
         raise InputError(f"{own.name} came without its recipe.")
+    if asked("do") == "train" and (question := _question_before_training(own)):
+        return question
     if "text" in request.form:
         text = request.form["text"].replace("\r\n", "\n")
     else:
@@ -126,7 +128,9 @@ def save() -> ResponseReturnValue:
 
 @pages.post("/train")
 def train() -> ResponseReturnValue:
-    _train(own := entry())
+    if question := _question_before_training(own := entry()):
+        return question
+    _train(own)
     return go("sensors.result", sensor=own.name)
 
 
@@ -172,10 +176,22 @@ def repeat_for() -> ResponseReturnValue:
     return go("sensors.listing", f"Training {listed([path.stem for path, _ in made])}.")
 
 
+def _question_before_training(own: Entry) -> ResponseReturnValue | None:
+    if agreed() or not (names := [gateway.name for gateway in bench().gateways.running(own.output)]):
+        return None
+    sentences = [
+        f"{listed(names)} runs the very file that training replaces, and would take the new one untried.",
+        "So it first gets a copy of the present one, and runs that. Nothing that is published changes.",
+    ]
+    return ask("Give the gateway a copy, and train", sentences)
+
+
 def _train(own: Entry) -> None:
     if not (recipe := own.recipe):
         raise InputError(own.problem or f"{own.name} came without its recipe.")
     recipes.confine(bench(), recipe)
+    for gateway in bench().gateways.running(own.output):
+        gateway.give_copy(own.output)
     bench().jobs.start(
         f"Training {own.name}", f"train {own.name}", lambda job: job.apart(tasks.train, recipe)
     )

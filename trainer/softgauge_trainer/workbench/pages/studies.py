@@ -76,7 +76,7 @@ def study_loop() -> ResponseReturnValue:
 
 def _page(template: str, own: Entry, **values: object) -> str:
     zone = own.data[0].timezone if own.data else bench().zone
-    values["data_zone"] = zone_name(zone) if zone else "as the data has it"
+    values["data_zone"] = zone_name(zone) if zone else "in the data's own time"
     return render_template(
         template, entry=own, trained=_trained(own), exports=export_choices(own.data), **values
     )

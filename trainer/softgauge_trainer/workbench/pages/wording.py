@@ -1,21 +1,17 @@
 """The pages' words for qualities, verdicts and times."""
 
-import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from flask import request
-
-from softgauge_edge.engine.quality import REASONS
+from softgauge_edge.engine.quality import meaning
 from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.status.snapshot import SensorReport
 from softgauge_trainer.history.zones import zone_named
-from softgauge_trainer.report.words import zone_name
-from softgauge_trainer.workbench.fields import Field
-from softgauge_trainer.workbench.loop_form import LOOP
-from softgauge_trainer.workbench.reading_form import LAYOUT, READING
+from softgauge_trainer.report.words import counted, zone_name
+from softgauge_trainer.workbench.survey import Standing
 
 _ADVICE = {"good": ("good", "Use"), "uncertain": ("uncertain", "Use with care")}
 _WITHOUT_REASON = {"waiting": "It has made no estimate yet.", "stale": "Its latest estimate is overdue."}
@@ -28,61 +24,21 @@ _VERDICTS = {
 }
 
 
-def _labels(fields: list[Field]) -> dict[str, str]:
-    return {rf"--{one.name.replace('_', '-')}\b|`{one.name}`": f"“{one.label}”" for one in fields}
-
-
-_READING = {
-    r"--date-order \w+ or --date-order \w+": "“Order of dates”",
-    r"--missing": "“Stands for no value” as",
-    r"--shift\b": "“Hours of shifts”",
-    r"--change-only|--sampled": "“An empty cell is”",
-    **_labels([*READING, *LAYOUT]),
-    r" (?:in|under) (?:the recipe's )?`?\[\[data\]\]`?": "",
-}
-_STUDIES = _READING | _labels(LOOP) | {r"--at\b": "“At”"}
-_OPTIONS = {
-    "data": _READING,
-    "sensors": _READING,
-    "studies": _STUDIES,
-    "jobs": _STUDIES,
-    "placed.now": {r"`softgauge-edge reference`": "the form below"},
-    "placed.explain": {r"--since": "“Compared with”", r"--at\b": "“At”"},
-    "placed.promote": {r'--despite(?: "why")?': "a reason under “Overrule a refusal”"},
-    "placed.enter_result": {
-        r"--sampled": "“Sampled at”",
-        r"--withdraw it": "use “Withdraw the result of that time”",
-    },
-}
-"""By page, or by group of pages. Two commands can mean different things by one option's name."""
-_COMMANDS = {
-    r"`softgauge-edge reference`": "the form on the sensor's page",
-    r"`?softgauge-edge trust[^`.]*`?": "the Certificates page",
-    r"`?softgauge-edge browse[^`.]*`?": "the page of the sensor's tags",
-    r"`?softgauge-edge check[^`.]*`?": "the Check page",
-    r"Remove `security` from \[\w+\]": "Switch its security on",
-    r"Start it with: .*": "Its service is stopped, or waits for a configuration that can run.",
-}
-
-
-def in_form_words(message: str) -> str:
-    """A command's message names options and other commands, for which the workbench has fields and pages."""
-    options = _OPTIONS.get(request.endpoint or "") or _OPTIONS.get(request.blueprint or "", {})
-    for pattern, words in [*options.items(), *_COMMANDS.items()]:
-        message = re.sub(pattern, words, message)
-    return re.sub(r"\brun the (?=\w+ page|page)", "open the ", message.replace("Run the ", "Open the "))
-
-
 def advice(quality: str) -> tuple[str, str]:
     """A tone, and what an operator is to do with the value."""
     return _ADVICE.get(quality, ("bad", "Fall back"))
 
 
-def meaning(reason: str) -> str:
-    """Of a `code` or a `code:tag`, in a sentence."""
-    code, _, tag = reason.partition(":")
-    sentence = REASONS[code].meaning if code in REASONS else code
-    return f"{tag}: {sentence}" if tag else sentence
+def tally(sensors: Sequence[Standing]) -> str:
+    """How many there are, and how many of them need a look."""
+    reports = [sensor.live for sensor in sensors if sensor.live]
+    tones = Counter(advice(report.quality)[0] for report in reports)
+    counts = {
+        "to use with care": tones["uncertain"],
+        "to fall back from": tones["bad"],
+        "aged": sum(bool(report.retrain) for report in reports),
+    }
+    return " · ".join([counted(len(sensors), "sensor"), *(f"{n} {what}" for what, n in counts.items() if n)])
 
 
 def cause(sensor: SensorReport) -> str:
@@ -102,9 +58,9 @@ def clock(seconds: float, zone: str | None, named: bool = True, exact: bool = Fa
 
 WORDS: dict[str, Callable[..., Any]] = {
     "advice": advice,
+    "tally": tally,
     "cause": cause,
     "meaning": meaning,
     "judged": judged,
     "clock": clock,
-    "in_form_words": in_form_words,
 }

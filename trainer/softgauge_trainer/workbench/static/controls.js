@@ -20,7 +20,7 @@ for (const input of each("[data-own-zone]")) input.value ||= Intl.DateTimeFormat
 function filter() {
   for (const box of each("[data-filter]")) {
     const words = box.value.toLowerCase().split(/\s+/);
-    for (const own of each(box.dataset.filter)) own.hidden = !words.every((word) => own.textContent.toLowerCase().includes(word));
+    for (const own of each(box.dataset.filter)) own.hidden = !words.every((word) => `${own.textContent} ${own.dataset.words ?? ""}`.toLowerCase().includes(word));
   }
 }
 document.addEventListener("swapped", filter);

@@ -3,7 +3,7 @@
 
 const key = (form) => `draft ${form.action} ${form.dataset.draft}`;
 const was = (form) => form.elements.was?.value ?? "";
-const controls = (form) => [...form.elements].filter((own) => own.name && !["hidden", "password", "submit"].includes(own.type));
+const controls = (form) => [...form.elements].filter((own) => own.name && !["file", "hidden", "password", "submit"].includes(own.type));
 
 // A list of rows always ends in an empty one.
 function grow(control) {
