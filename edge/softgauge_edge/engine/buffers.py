@@ -139,11 +139,13 @@ class Recurrence:
     def __call__(self, keep: Floats, add: Floats) -> Floats:
         total, span = add.copy(), 1
         total[0] += keep[0] * self.value
-        if len(total) > 1:
-            keep = np.broadcast_to(keep, total.shape).copy()
-        while span < len(total):
-            total[span:] += keep[span:] * total[:-span]
-            keep[span:] *= keep[:-span]
+        while span < len(total) and keep.any():
+            if len(keep) == 1:
+                total[span:] += keep * total[:-span]
+                keep = keep * keep
+            else:
+                total[span:] += keep[span:] * total[:-span]
+                keep = np.vstack([keep[:span], keep[span:] * keep[:-span]])
             keep[keep < 1e-100] = 0  # Subnormal numbers are slow.
             span *= 2
         self.value[:] = total[-1]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.models.kernel import KernelModel, rbf, usual_width
+from softgauge_trainer.models.kernel import KernelModel, rbf, rough_rbf, usual_width
 from softgauge_trainer.numerics.series import autocorrelation_time, changes
 
 PENALTIES = np.logspace(-5, 4, 37)[:, None]
@@ -36,7 +36,7 @@ class GaussianProcess(KernelModel):
         """`predict` then gives the kernel's part. The trend's is `slope_` times the trend."""
         self.width_, self.n_features_in_ = self.width or usual_width(Z), Z.shape[1]
         whitening = self._choose_centres(Z)
-        design = np.vstack([rbf(self.centres_, Z, self.width_), trend]).T
+        design = np.vstack([rough_rbf(self.centres_, Z, self.width_), trend]).T
         A, target = changes(design, self.drift), changes(y, self.drift)
         values, vectors = np.linalg.eigh(whitening @ (A.T @ A) @ whitening.T)
         values, vectors = np.maximum(values, 0), whitening.T @ vectors
@@ -59,7 +59,7 @@ class GaussianProcess(KernelModel):
         return float((misfit / repeats + complexity).min())
 
     def gradients(self, Z: Floats) -> Floats:
-        pulls = rbf(Z, self.centres_, self.width_) * self.weights_
+        pulls = rough_rbf(Z, self.centres_, self.width_) * self.weights_
         return (pulls @ self.centres_ - pulls.sum(axis=1)[:, None] * Z) / self.width_**2
 
     def _choose_centres(self, Z: Floats) -> Floats:
