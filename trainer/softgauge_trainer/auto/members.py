@@ -14,7 +14,7 @@ from sklearn.frozen import FrozenEstimator
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
-from softgauge_trainer.models.ratios import Ratio, find_ratios, with_ratios
+from softgauge_trainer.models.derived import Ratio, Switching, find_ratios, find_switchings, with_derived
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.ridge import Mean
 from softgauge_trainer.models.scaled import spread
@@ -50,6 +50,7 @@ class Members:
         self._rows = rows if len(rows) <= MOST_ROWS else rows[evenly(len(rows), MOST_ROWS)]
         self._signs, self._seed, self._quick, self._share = signs, seed, quick, len(self._rows) / len(rows)
         self._limits = widened(rows.y.min(), rows.y.max(), OUTPUT_MARGIN)
+        self.switchings: list[Switching] = []
         self.ratios: list[Ratio] = []
         """What the last columns of the rows are made of."""
         self._stacked: dict[tuple[str, float], Stacked] = {}
@@ -64,23 +65,22 @@ class Members:
 
         distinct = dict.fromkeys(part for _, part in parts)
         fitted = dict(ChainMap(*in_parallel(fit_all, distinct)))
-        ratios: list[Ratio] = []
-        places = {}
-        for part, columns in {part: columns for columns, part in parts}.items():
-            ratios = [ratio.among(columns) for ratio in part.ratios] + ratios
-            places[part] = np.r_[columns, np.arange(len(part.ratios)) - len(ratios)]
-        stacked = [
-            Stacked(fitted[at].model, places[part][fitted[at].columns], fitted[at].offset)
-            for at, (_, part) in enumerate(parts)
-        ]
+        switchings = list(dict.fromkeys(one.among(own) for own, part in parts for one in part.switchings))
+        ratios = list(dict.fromkeys(one.among(own) for own, part in parts for one in part.ratios))
+        width, derived, stacked = len(self._rows.features), [*switchings, *ratios], []
+        places = {one: place - len(derived) for place, one in enumerate(derived)}
+        for at, (own, part) in enumerate(parts):
+            columns = np.array([*own, *(places[one.among(own)] for one in (*part.switchings, *part.ratios))])
+            stacked.append(dataclasses.replace(fitted[at], columns=columns[fitted[at].columns]))
         weights = np.array([member.weight for member in members])
-        return Stack(stacked, weights / weights.sum(), len(self._rows.features), *self._limits, ratios)
+        return Stack(stacked, weights / weights.sum(), width, *self._limits, switchings, ratios)
 
     def within(self, scope: Scope) -> tuple[Ints, "Members"]:
-        """The columns in `scope`, and a fitter for them."""
-        if scope.ratios:
-            columns, part = self.within(replace(scope, ratios=False))
-            return columns, part._with_ratios
+        """The columns in `scope`, and a fitter for them and for what is derived from them."""
+        columns, part = self._part(scope)
+        return columns, part._with_ratios if scope.ratios else part._with_switchings
+
+    def _part(self, scope: Scope) -> tuple[Ints, "Members"]:
         key, rows = (scope.inputs, scope.reach, scope.strongest), self._rows
         if key not in self._parts:
             named = np.isin(rows.inputs, scope.inputs or [])[rows.groups]
@@ -94,7 +94,12 @@ class Members:
     def relevance(self, kind: str, drift: float) -> Floats:
         """Each feature's effect for a change of one standard deviation, as a share of the target's."""
         linear = np.abs(self._model("dynamic", drift).coef_) * self._rows.X.std(axis=0) / spread(self._rows.y)
-        return np.maximum(linear, self._model(kind, drift).relevance_) if kind == "kernel" else linear
+        sizes = np.maximum(linear, self._model(kind, drift).relevance_) if kind == "kernel" else linear
+        derived = [*self.switchings, *self.ratios]
+        width = len(sizes) - len(derived)
+        for one, size in zip(derived, sizes[width:], strict=True):
+            np.maximum.at(sizes, [one.first, one.second], size)
+        return sizes[:width]
 
     def own_effects(self) -> Floats:
         """Rows x inputs: what is left of the target when the other inputs' linear effects are taken away."""
@@ -103,17 +108,34 @@ class Members:
         return (rows.y - linear.predict(rows.X))[:, None] + rows.X @ weights
 
     @cached_property
+    def _with_switchings(self) -> "Members":
+        """Those of an input are one more input, whose relevance is its own. One with a sign has none."""
+        rows = self._rows
+        found = find_switchings(rows.X, rows.groups, rows.delays)
+        return self._wider([one for one in found if rows.features[one.first].input not in self._signs], [])
+
+    @cached_property
     def _with_ratios(self) -> "Members":
         """Each is one more input, made of the strongest features of two. One with a sign is in none."""
         rows, weights = self._rows, self.relevance("dynamic", USUAL_DRIFT)
         free = np.flatnonzero(self._strongest() & [f.input not in self._signs for f in rows.features])
         ranked = free[np.argsort(-np.bincount(rows.groups, weights)[rows.groups[free]], kind="stable")]
         if not (ratios := find_ratios(rows.X, rows.y, ranked, USUAL_DRIFT)):
+            return self._with_switchings
+        return self._wider(self._with_switchings.switchings, ratios)
+
+    def _wider(self, switchings: list[Switching], ratios: list[Ratio]) -> "Members":
+        if not switchings and not ratios:
             return self
-        features = [Feature(input=ratio.name(rows.features)) for ratio in ratios]
-        wider = dataclasses.replace(rows, features=(*rows.features, *features), X=with_ratios(rows.X, ratios))
+        rows = self._rows
+        features = (
+            *rows.features,
+            *(one.feature(rows.features) for one in switchings),
+            *(Feature(input=ratio.name(rows.features)) for ratio in ratios),
+        )
+        wider = dataclasses.replace(rows, features=features, X=with_derived(rows.X, switchings, ratios))
         part = Members(wider, self._signs, self._seed, self._quick)
-        part.ratios = ratios
+        part.switchings, part.ratios = switchings, ratios
         return part
 
     def _strongest(self) -> Bools:

@@ -8,8 +8,8 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
+from softgauge_trainer.models.derived import Ratio, Switching, with_derived, with_derived_in
 from softgauge_trainer.models.metric_kernel import MetricKernel
-from softgauge_trainer.models.ratios import Ratio, with_ratios, with_ratios_in
 from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.trees import BoostedTrees, add_trees
 
@@ -32,7 +32,7 @@ class Stack:
     """The weighted mean of `members`, for rows of `width` features. `weights` sum to 1.
 
     Each member is held between `low` and `high`, so that inputs which disagree cannot give a wild estimate.
-    The `ratios` are further columns, which members count from the end.
+    The `switchings`, and then the `ratios`, are further columns, which members count from the end.
     """
 
     def __init__(
@@ -42,10 +42,11 @@ class Stack:
         width: int,
         low: float,
         high: float,
+        switchings: Sequence[Switching] = (),
         ratios: Sequence[Ratio] = (),
     ) -> None:
         self.members, self.weights, self.width, self.low, self.high = members, weights, width, low, high
-        self.ratios = ratios
+        self.switchings, self.ratios = switchings, ratios
 
     @property
     def disagreement(self) -> "Disagreement":
@@ -53,7 +54,7 @@ class Stack:
 
     def estimates(self, X: Floats) -> Floats:
         """Each member's, [N, members]."""
-        X = with_ratios(np.asarray(X, dtype=np.float64), self.ratios)
+        X = with_derived(np.asarray(X, dtype=np.float64), self.switchings, self.ratios)
         blocks = np.array_split(X, len(X) // BLOCK_ROWS + 1)
         parts = [np.column_stack([member.predict(block) for member in self.members]) for block in blocks]
         return np.concatenate(parts).clip(self.low, self.high)
@@ -67,7 +68,7 @@ class Stack:
     def estimates_in(self, graph: Graph, x: Value) -> str:
         """The tensor of `estimates`, which the graph holds once for all its outputs."""
         if (self, x) not in graph.shared:
-            rows = with_ratios_in(graph, graph.exact(x), self.ratios)
+            rows = with_derived_in(graph, graph.exact(x), self.switchings, self.ratios)
             total = self._trees(graph, rows, self._kernels(graph, rows, self._lines(graph, rows)))
             graph.shared[self, x] = graph.op(
                 "Clip", total, np.array(float(self.low)), np.array(float(self.high))
@@ -76,7 +77,7 @@ class Stack:
 
     @property
     def _columns(self) -> int:
-        return self.width + len(self.ratios)
+        return self.width + len(self.switchings) + len(self.ratios)
 
     def _of(self, *kinds: type) -> list[tuple[int, Any, Ints]]:
         """The place, model and columns of each member of these kinds."""
