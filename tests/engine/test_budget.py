@@ -100,6 +100,13 @@ def test_the_references_own_accuracy_widens_the_interval():
     assert half_widths(run(sized({"a": 1.0}, accuracy=2.0), a=[0]))[0] == pytest.approx(np.hypot(1, 2))
 
 
+def test_the_interval_allows_for_the_analysers_timing_while_the_estimate_moves():
+    ramp = np.r_[np.zeros(20), np.arange(40) / 10, np.full(40, 4.0)]
+    resting, moving, settled = half_widths(run(sized({"a": 10.0}, timing=3.0), a=ramp))[[10, 55, -1]]
+    assert resting == pytest.approx(1) and settled == pytest.approx(1)
+    assert moving == pytest.approx(np.hypot(1, 2.5), rel=0.02)
+
+
 def test_a_fault_whose_effect_is_unknown_is_uncertain_until_it_has_left_the_filters():
     binding = bind({Feature(input="a", tau=10.0): 1.0}, inputs=[plain_input("a", low=-10.0)])
     found = reasons(run(binding, a=with_fault(np.zeros(200), slice(50, 60), -15)))

@@ -79,7 +79,7 @@ def bindings():
             **watching,
             **budgeted(sized, inputs=doubted),
         ),
-        bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized)),
+        bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized, timing=1.5)),
     ]
 
 

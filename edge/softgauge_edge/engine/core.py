@@ -22,6 +22,7 @@ from softgauge_edge.engine.references import Corrector, Outcome, saving
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, Fallback
+from softgauge_edge.engine.timing import Timing
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 
@@ -110,7 +111,7 @@ class Engine:
             Fallback(self._memory, self._reasons, specs),
             BumplessTransfer(self._memory, specs),
         )
-        self._ramp = Ramp(self._transfers, specs)
+        self._ramp, self._timing = Ramp(self._transfers, specs), Timing(self._memory, specs)
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -261,6 +262,7 @@ class Engine:
         if excursions := prepared.doubts.excursions:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, self._accuracy)
+        self._timing.widen(own, uncorrected)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
         value[ledger.bad] = uncorrected[ledger.bad] = np.nan

@@ -252,6 +252,8 @@ class Budget(Part, frozen=True, kw_only=True):
     """References that are overdue only widen the interval. Otherwise they make the estimate uncertain."""
     accuracy: NonNegative = 0.0
     """The reference's own error, which no comparison with it can show."""
+    timing: Annotated[float, Meta(ge=0, le=MAX_LAG)] = 0.0
+    """Ticks by which the process may be ahead of the estimate or behind it. No reference shows that."""
     tolerance: Positive | None = None
     ageing: Ageing | None = None
 

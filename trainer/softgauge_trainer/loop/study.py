@@ -26,12 +26,10 @@ from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
 from softgauge_trainer.preparation.new_data import for_testing, misfits, recipe_of
 from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.preparation.timing import LAG_SHARE
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import listed, number, span
-
-LAG_SHARE = 0.2
-"""Of an analyser's delay: the part that is usually the lag of its cell."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

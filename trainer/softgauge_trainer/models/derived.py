@@ -1,7 +1,7 @@
 """Columns that are made of two features, where a plant's physics is not linear in either.
 
-O2 follows air over fuel, and a load is a flow times a content: those are ratios and products. A mill upsets the
-furnace both when it starts and when it stops, which no linear response to its state can say: that takes a
+O2 follows air over fuel, and a load is a flow times a content: those are ratios and products. A mill upsets
+the furnace both when it starts and when it stops, which no linear response to its state can say. That takes a
 switching, which is 1 for a while after either.
 """
 

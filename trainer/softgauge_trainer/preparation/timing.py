@@ -12,6 +12,8 @@ from softgauge_trainer.history import History
 from softgauge_trainer.numerics.schedule import on_schedule
 from softgauge_trainer.recipes.recipe import Recipe
 
+LAG_SHARE = 0.2
+"""Of an analyser's delay: the part that is usually the lag of its cell."""
 MAX_CELLS = 200_000_000
 """Ticks x candidate tags."""
 COMFORTABLE_CELLS = 30_000_000

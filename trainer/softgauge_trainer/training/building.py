@@ -30,6 +30,7 @@ from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.preparation.timing import LAG_SHARE
 from softgauge_trainer.recipes.file import as_table
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.training.ageing import REMOTE, find_trend, find_wander, learn_ageing
@@ -168,6 +169,7 @@ class SensorBuilder:
             unknown=max(guess, 2 * half_width),
             patient=True,
             accuracy=recipe.reference.accuracy or 0.0,
+            timing=LAG_SHARE * dataset.timing.analyser_delay,
             tolerance=recipe.tolerance,
             ageing=ageing,
         )

@@ -1,10 +1,13 @@
-"""Ratios and products in the default model."""
+"""Ratios, products and switchings in the default model."""
+
+from datetime import timedelta
 
 import numpy as np
 import polars as pl
 
 import softgauge_trainer
-from softgauge_trainer.models.ratios import find_ratios
+from softgauge_trainer.models.derived import find_ratios
+from tests.training.process import START
 
 
 def boiler(low, high, seed):
@@ -29,6 +32,19 @@ def test_a_product_is_found_and_a_plain_sum_gets_none():
     random = np.random.default_rng(0)
     X, noise = random.uniform(1, 3, (400, 4)), random.normal(0, 0.05, 400)
     (product,) = find_ratios(X, X[:, 1] * X[:, 3] + X[:, 0] + noise, np.arange(4), 0)
-    assert product[:3] == (1, 3, 1)
+    assert (product.first, product.second, product.power) == (1, 3, 1)
     assert not find_ratios(X - 2, X[:, 1] * X[:, 3], np.arange(4), 0)
     assert not find_ratios(X, 5 * X[:, 0] + X[:, 2] / 2 + noise, np.arange(4), 0)
+
+
+def test_a_mill_upsets_the_target_whether_it_starts_or_stops():
+    random, rows = np.random.default_rng(0), 1200
+    mill = np.repeat(np.arange(rows) % 2, random.integers(20, 60, rows))[:rows]
+    upset = np.abs(mill - np.r_[np.zeros(3), mill[:-3]])
+    load, noise = random.normal(size=(2, rows))
+    time = [START + timedelta(minutes=row) for row in range(rows)]
+    table = pl.DataFrame({"time": time, "mill": mill, "load": load, "y": load + 2 * mill + 5 * upset})
+    linear = [{"kind": "dynamic", "weight": 1}]
+    noisy = table.with_columns(pl.col("y") + 0.1 * noise)
+    sensor = softgauge_trainer.train(noisy, "y", inputs=["mill", "load"], lags=[0, 1, 3, 6], blend=linear)
+    assert (sensor.predict(table)["value"] - table["y"])[10:].abs().max() < 0.3
