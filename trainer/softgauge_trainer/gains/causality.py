@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.numerics.scaling import standardised
 
 WINDOWS = ((1, 1), (2, 2), (3, 4), (5, 8), (9, 16), (17, 40))
@@ -45,14 +45,23 @@ class Causality:
         controller feeds forward goes the other way, even if its analyser is slow.
         """
         told, least = self._told, max(EVIDENT, share * self._told[column, -1])
-        own, targets = (
-            told[source] > np.maximum(least, LEADING * told[:, source]) for source in (column, -1)
-        )
+        own, targets = (self._following(source, least) for source in (column, -1))
         fed_forward = told[:, column] > np.maximum(told[column], EVIDENT)
-        precision = np.linalg.inv(self._correlations + 1e-6 * np.eye(len(told)))
-        twins = precision[column] ** 2 > TWIN * precision[column, column] * precision.diagonal()
-        found = own | ((targets | (twins & told.any())) & ~fed_forward)
+        found = own | ((targets | self._twins(column)) & ~fed_forward)
         return np.setdiff1d(np.flatnonzero(found[:-1]), column)
+
+    def follows(self, column: int, other: int) -> bool:
+        """Whether the `other` tag follows this one itself. A result that does not may be a cause after all:
+        one that is read late, and fed forward within a row."""
+        return bool((self._following(column, EVIDENT) | self._twins(column))[other])
+
+    def _twins(self, column: int) -> Bools:
+        precision = np.linalg.inv(self._correlations + 1e-6 * np.eye(len(self._told)))
+        alike = precision[column] ** 2 > TWIN * precision[column, column] * precision.diagonal()
+        return np.asarray(alike & self._told.any())
+
+    def _following(self, source: int, least: float) -> Bools:
+        return self._told[source] > np.maximum(least, LEADING * self._told[:, source])
 
     def led(self, column: int) -> bool:
         """Whether the tag answers anything, as a controller's output does with feedback or feed-forward."""

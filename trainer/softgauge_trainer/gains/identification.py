@@ -12,6 +12,7 @@ fits the weights, and then the noise. With the input's own past for an instrumen
 prediction-error method, which is free of the first bias alone.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -76,20 +77,35 @@ class ResponseFit:
         """The response's mean delay, in ticks."""
         return float(np.average(self._delays[self._chosen], weights=np.abs(self._weights) + 1e-300))
 
-    def gain(self) -> Gain:
-        """Its interval allows for every shape that fits nearly as well."""
+    @property
+    def strength(self) -> float:
+        """The first-stage F statistic. The fit keeps about 1 / F of the bias of plain least squares."""
+        response, basis = self._cleared(self._response()[:, None])[:, 0], orth(self._instruments)
+        explained = float(np.sum((response @ basis) ** 2))
+        left = (response @ response - explained) / max(np.count_nonzero(response) - self._known.shape[1], 1)
+        return explained / max(basis.shape[1], 1) / max(float(left), 1e-300)
+
+    def gain(self, horizon: float = np.inf) -> Gain:
+        """Its interval allows for every shape that fits nearly as well.
+
+        With a `horizon`, the interval is as wide in proportion as that of the response after so many ticks.
+        """
         value, error = self.rescaled(0)
         # One unit of χ², widened as the robust standard error widens the plain one.
-        explained = self._shapes.explained
-        unit = max(self._variance, explained.max() * (error / (abs(value) + 1e-300)) ** 2)
-        near = explained >= explained.max() - NORMAL_90**2 * unit
-        gains = self._shapes.weights.sum(axis=-1)[near]
+        explained = self._shapes.explained[self._chosen[0], self._chosen[-1]]
+        unit = max(self._variance, explained * (error / (abs(value) + 1e-300)) ** 2)
+        near = self._shapes.explained >= explained - NORMAL_90**2 * unit
+        reached = np.array([_reached(tap, horizon) for tap in self._taps])
+        first, second = self._shapes.weights.transpose(2, 0, 1)
+        responses = (first * reached[:, None] + second * reached)[near]
+        own = float(self._weights @ reached[self._chosen])
+        least, most = np.sort(value * np.array([responses.min(), responses.max()]) / own) if own else (0, 0)
         half = NORMAL_90 * np.hypot(error, MODEL_ERROR * value)
         return Gain(
             input=self._taps[0].input,
             value=value,
-            lower=value - float(np.hypot(half, value - gains.min())),
-            upper=value + float(np.hypot(half, value - gains.max())),
+            lower=value - float(np.hypot(half, value - least)),
+            upper=value + float(np.hypot(half, value - most)),
             features=tuple(self._taps[column] for column in self._chosen),
             weights=tuple(self._weights.tolist()),
             schedule=self._schedule,
@@ -196,7 +212,8 @@ class ResponseFit:
 class _Shapes:
     """Every tap, and every pair whose weights have one sign, fitted to `y`. Arrays are taps x taps.
 
-    A second tap that is much slower could as well be the disturbances' drift, and must explain more.
+    A second tap that is much slower could as well be the disturbances' drift, and must explain more to be
+    chosen. The gain's interval allows for it all the same.
     """
 
     def __init__(self, U: Floats, y: Floats, delays: Floats, variance: float) -> None:
@@ -206,14 +223,15 @@ class _Shapes:
         determinant = np.where(products - gram**2 > 1e-6 * products, products - gram**2, np.inf)
         first = (np.outer(link, sizes) - link * gram) / determinant
         self.weights = np.dstack([first + np.diag(link / sizes), first.T])
-        apart: Bools = np.maximum.outer(delays, delays) > APART * np.minimum.outer(delays, delays)
-        pairs = first * link[:, None] + first.T * link - np.where(apart, EVIDENT, 1) * variance
+        pairs = first * link[:, None] + first.T * link - variance
         self.explained = np.where(first * first.T > 0, pairs, -np.inf)
         np.fill_diagonal(self.explained, link**2 / sizes)
+        apart: Bools = np.maximum.outer(delays, delays) > APART * np.minimum.outer(delays, delays)
+        self._merit = self.explained - apart * EVIDENT * variance
 
     def best(self) -> tuple[Ints, Floats]:
         """The taps, and their weights."""
-        pair = np.unravel_index(self.explained.argmax(), self.explained.shape)
+        pair = np.unravel_index(self._merit.argmax(), self._merit.shape)
         count = len({*pair})
         return np.array(pair[:count]), self.weights[pair][:count]
 
@@ -224,6 +242,13 @@ def _possible_taps(name: str, reach: int) -> list[Feature]:
     lags = {*range(min(7, reach)), *np.geomspace(1, max(reach / 3, 1), 14).round().astype(int).tolist()}
     taus = [0.0, *np.geomspace(0.5, max(reach, 1), 15).round(2).tolist()]
     return [Feature(input=name, lag=lag, tau=tau) for lag in sorted(lags) for tau in taus]
+
+
+def _reached(tap: Feature, ticks: float) -> float:
+    """The share of a step that has come through the tap after so long."""
+    if ticks < tap.lag:
+        return 0.0
+    return 1 - math.exp((tap.lag - ticks - 1) / tap.tau) if tap.tau else 1.0
 
 
 def _curves(offset: Floats) -> Floats:

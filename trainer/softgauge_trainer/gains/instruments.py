@@ -1,6 +1,6 @@
 """Moves of an input that no disturbance caused: its controller's set point, and steps made by hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,7 @@ TRACKING, OFF_TRACK = 3.5, 0.4
 """The t statistic with which the target follows such a set point, and by what share it may be off."""
 STEP_TICKS, STEP_SIGMAS = 3, 5.0
 """A step is a change between the means of so many ticks, of so many times the usual change."""
+SUSPECT_SIGMAS, ROWS_PER_CAUSE = 2.5, 5
 LEAST_STEP = 0.3
 """Of the large steps."""
 BY_HAND = 0.8
@@ -60,22 +61,31 @@ def loop_tags(setpoint: str, automatic: str) -> set[str]:
     return {setpoint, *(Expression(automatic).tags if automatic else ())} - {""}
 
 
-def find_instruments(dataset: Dataset, labels: Labels, name: str, others: Sequence[str]) -> Instruments:
+def find_instruments(
+    dataset: Dataset, labels: Labels, name: str, others: Sequence[str], suspects: Sequence[str]
+) -> Instruments:
     """Those that the recipe declares for the input, or else those that the history shows.
 
-    `others` are the disturbances, which a feed-forward may follow even in manual.
+    A feed-forward may follow the `others` even in manual. Some of those are `suspects`, which may instead
+    follow the input.
     """
     rules, history, period = dataset.recipe.tags[name], dataset.history, dataset.timing.period
     setpoint, automatic = rules.setpoint or "", rules.automatic or ""
     if not history.timed:
         return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)), np.arange(0))
+
+    def steps_during(ticks: Bools) -> Floats:
+        """A result among the causes hides the steps, and so does a cause that is left out."""
+        causes = dict.fromkeys([tuple(tag for tag in others if tag not in suspects), tuple(others)])
+        return max((own_steps(dataset.unvetted, name, own, ticks) for own in causes), key=np.count_nonzero)
+
     if not setpoint and not automatic:
         tags = [tag for tag in dataset.candidates if tag != name]
         setpoint = _tracked(dataset.signals, [*tags, *dataset.unfit], labels)
-        automatic = _mode(dataset.unvetted, name, tags, others, labels.ticks[-1])
+        automatic = _mode(dataset.unvetted, tags, labels.ticks[-1], steps_during)
     wanted, closed = loop_signals(history, period, setpoint, automatic)
     changes = np.nan_to_num(np.diff(wanted, prepend=np.nan)) * closed
-    steps = own_steps(dataset.unvetted, name, others, ~closed)
+    steps = steps_during(~closed)
     # In manual a set point does nothing, and often tracks the reading.
     changes[1:] *= closed[:-1]
     moving = [moves for moves in (changes, steps) if np.count_nonzero(moves[: labels.ticks[-1]]) > 1]
@@ -115,7 +125,7 @@ def following(data: Measurements, moves: Floats, names: Sequence[str]) -> dict[s
     ):
         if len(np.unique(values)) <= FLAG_VALUES:
             continue
-        noise = NoiseModel(data.ticks, timed=True, weighted=False)
+        noise = NoiseModel(data.ticks, timed=True)
         noise.fit(values)
         causes, effect = np.hsplit(noise.whiten(np.column_stack([lagged, values])), [-1])
         correlations = irfft(rfft(causes, size, 0).conj() * rfft(effect, size, 0), size, 0)
@@ -143,11 +153,16 @@ def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools)
     changes = STEP_TICKS * uniform_filter1d(uniform_filter1d(changes, STEP_TICKS, axis=0), STEP_TICKS, axis=0)
     upstream = np.repeat(_upstream(changes[:, :: len(FED_FORWARD)], inside), len(FED_FORWARD))
     moved, causes = changes[inside, 0], standardised(changes[inside][:, upstream])
-    if len(moved) > 10 * causes.shape[1] > 0:
-        moved = moved - causes @ solve(causes, moved)
-    steps[inside] = moved
-    sizes, usual = np.abs(steps), np.median(np.abs(moved)) / 0.6745
-    peaks = (sizes > STEP_SIGMAS * usual) & (sizes == maximum_filter1d(sizes, 2 * STEP_TICKS + 1))
+    quiet = np.ones(len(moved), dtype=bool)
+    # Where rows are coarse, the steps fill many of them. So the second round learns from the others alone.
+    for sigmas in (SUSPECT_SIGMAS, STEP_SIGMAS):
+        steps[inside] = moved
+        if quiet.sum() > ROWS_PER_CAUSE * causes.shape[1] > 0:
+            steps[inside] -= causes @ solve(causes[quiet], moved[quiet])
+        sizes = np.abs(steps)
+        usual = np.median(sizes[inside][quiet]) / 0.6745
+        peaks = (sizes > sigmas * usual) & (sizes == maximum_filter1d(sizes, 2 * STEP_TICKS + 1))
+        quiet = ~maximum_filter1d(peaks, 2 * STEP_TICKS - 1)[inside]
     if peaks.any():
         peaks &= sizes > LEAST_STEP * np.quantile(sizes[peaks], 0.9)
     # A valve takes a while, so the step began before its steepest part.
@@ -159,7 +174,8 @@ def _upstream(changes: Floats, during: Bools) -> Bools:
     own = standardised(changes[during])
     twins = (own[:, 0] @ own / len(own)) ** 2 > TWIN
     later, earlier = (np.abs(own[:, 0] @ np.roll(own, shift, axis=0)) for shift in (-STEP_TICKS, STEP_TICKS))
-    return ~twins & (later - earlier < LATER * np.abs(own[:, 0] @ own))
+    chance = 2 * np.sqrt(STEP_TICKS * len(own))
+    return ~twins & (later - earlier < LATER * np.abs(own[:, 0] @ own) + chance)
 
 
 def _tracked(signals: Signals, names: Sequence[str], labels: Labels) -> str:
@@ -193,12 +209,12 @@ def _tracking(wanted: Floats, y: Floats) -> float:
     return float(weights[0] / (error + 1e-300)) if tracks else 0.0
 
 
-def _mode(signals: Signals, name: str, names: Sequence[str], others: Sequence[str], last: int) -> str:
+def _mode(signals: Signals, names: Sequence[str], last: int, steps_during: Callable[[Bools], Floats]) -> str:
     """The rule that is false in the rarer state of a flag, if the input makes its own steps just then."""
     flags = {tag: state for tag in names if (state := _rarer_state(signals, tag, last)) is not None}
     if not flags:
         return ""
-    steps: Ints = np.flatnonzero(own_steps(signals, name, others, np.arange(len(signals.values)) <= last))
+    steps: Ints = np.flatnonzero(steps_during(np.arange(len(signals.values)) <= last))
     for tag, state in flags.items():
         during = signals.values[:, signals.column(tag)] == state
         within = minimum_filter1d(during, 4 * STEP_TICKS + 1)[steps]

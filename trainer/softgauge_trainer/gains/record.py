@@ -57,6 +57,8 @@ class Gain(Part, frozen=True, kw_only=True):
     doubt: Literal["", "still", "sign", "feedback", "unsettled"] = ""
     """Why the gain is unknown: too little movement of its own, the wrong sign, a loop without a `sign`, or a
     response that is known only as far as it goes, since it outlasts the moves."""
+    known_for: int = 0
+    """The ticks for which an unsettled response is known. `lower` and `upper` are in proportion to that."""
 
     @property
     def responds(self) -> bool:

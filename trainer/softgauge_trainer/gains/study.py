@@ -51,23 +51,22 @@ def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequen
     recent = _sound(dataset, every)[-MOST_ROWS:]
     names = _most_related(dataset, recent, signed, recipe.inputs or ())
     causality, column = _causality(dataset, dataset.signals, names, recent), names.index(name)
-    results = [names[at] for at in causality.results(column, OF_MOVED) if names[at] not in signed]
-    ranked = (names[at] for at in np.argsort(-causality.relevance(column), kind="stable"))
-    others = [other for other in ranked if other != name and other not in results]
+    suspects = [names[at] for at in causality.results(column, OF_MOVED) if names[at] not in signed]
+    ranked = [names[at] for at in np.argsort(-causality.relevance(column), kind="stable") if at != column]
 
-    instruments = find_instruments(dataset, every, name, others)
+    instruments = find_instruments(dataset, every, name, ranked, suspects)
     dataset = _with_step_tests(dataset, instruments.by_hand)
-    moving = MovedInput(dataset, name, [tag for tag in others if tag not in instruments.tags], inputs)
+    others = [tag for tag in ranked if tag not in instruments.tags]
+    moving = MovedInput(dataset, name, others, [tag for tag in suspects if tag in others], inputs)
     gain = None
     if instruments.moves.size:
-        gain = moving.from_moves(_sound(dataset, every), instruments.moves, results)
+        gain = moving.from_moves(_sound(dataset, every), instruments.moves)
     if gain is None or gain.doubt == "still":
-        gain = moving.from_fits(recent, causality, column) or gain
+        gain = moving.from_fits(recent, causality, names) or gain
     if gain is None:
         return None
-    followers = set(moving.results if gain.source == "moves" else results) - instruments.tags
     gain = replace(gain, setpoint=instruments.setpoint, automatic=instruments.automatic)
-    gain = replace(gain, results=tuple(tag for tag in inputs if tag in followers))
+    gain = replace(gain, results=tuple(tag for tag in inputs if tag in gain.results))
     if (given := recipe.tags[name].gain) is not None:
         return as_given(gain, given)
     return replace(gain, doubt="sign") if gain.responds and gain.value * recipe.signs[name] < 0 else gain

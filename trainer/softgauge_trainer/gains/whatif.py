@@ -36,7 +36,7 @@ MARGIN = 0.15
 UNFAMILIAR = ("out_of_range", "outside_envelope", "frozen", "probes_disagree")
 UNTOLD = {
     "still": ", which moves too little by itself. Make a step test, and train again with that data included.",
-    "sign": ": its effect there is the opposite of its declared `sign`. Correct that, and train again.",
+    "sign": ": its effect there is the opposite of its declared `sign`. Correct that, or make a step test.",
     "unsettled": ", since the target never settles between moves. Hold the steps for longer.",
 }
 SHARES = (0.1, 0.3, 0.63, 0.9)

@@ -70,9 +70,12 @@ def _stated(evidence: Evidence, gain: Gain) -> str:
     name, value = gain.input, f"{number(gain.value)}{_per(evidence, gain.input)}"
     interval = f"between {number(gain.lower)} and {number(gain.upper)} with 90 % confidence"
     if gain.doubt == "unsettled":
-        hour = number(float(step_response(gain, int(3600 / evidence.spec.period))[-1]))
-        text = f"By {_moves(gain)}, the plant's response to {name} is {hour}{_per(evidence, name)} after an "
-        return text + "hour. It goes on for longer than the moves last, so where it settles is unknown."
+        early = f"{number(float(step_response(gain, gain.known_for)[-1]))}{_per(evidence, name)}"
+        return (
+            f"By {_moves(gain)}, the plant's response to {name} is {early} after "
+            f"{span(gain.known_for * evidence.spec.period)}, which is enough for tuning. It may go on for "
+            "longer than the moves last, so where it settles is unknown."
+        )
     text = {
         "moves": f"The plant's gain for {name} is {value}, and {interval}, by {_moves(gain)}.",
         "given": f"The gain for {name} is given as {value}.",
