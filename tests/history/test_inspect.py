@@ -51,18 +51,19 @@ def test_an_ordinary_extreme_is_no_sentinel():
     assert likely_sentinels(np.array([-200, -200, 1, 2, 3.0])) == {-200: 2}
 
 
-@pytest.mark.parametrize("decimals", [2, 4, 12])
+@pytest.mark.parametrize("decimals", [2, 3, 4, 12])
 def test_interpolation_is_told_from_smooth_and_from_coarse_signals(decimals):
     random, seconds = np.random.default_rng(0), np.arange(6000)
     columns = {
         "interpolated": np.interp(seconds, seconds[::20], random.normal(300, 10, 300)),
         "smooth": 300 + 50 * np.sin(seconds / 200),
+        "slow": 300 + 50 * np.sin(seconds / 500) + 9 * (seconds // 1700 % 2),
         "noisy": random.normal(300, 10, 6000),
         "stepped": np.cumsum(random.normal(0, 3, 6000)).round() * 1.1,
     }
     history = from_frame(pl.DataFrame({name: values.round(decimals) for name, values in columns.items()}), 5)
     assert resolution_of(history, "interpolated") == pytest.approx(100, rel=0.25)
-    assert [resolution_of(history, name) for name in ("smooth", "noisy", "stepped")] == [5, 5, 5]
+    assert [resolution_of(history, name) for name in ("smooth", "slow", "noisy", "stepped")] == [5] * 4
 
 
 def test_a_source_can_be_named_without_loading_polars():

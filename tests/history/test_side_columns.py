@@ -44,17 +44,43 @@ def timed(header, form, moments):
         ("Time,Alarm,Load,NOx", lambda n, a, b: ["High" if b > 0 else "Normal", 300 + a, a + 30 * (b > 0)]),
         ("Time,Mode,NOx", lambda n, a, b: ["Run", 30 + a] if n % 20 else ["Purge", a]),
         ("Time,Class,Ash", lambda n, a, b: ["ABC"[int(a > -0.4) + int(a > 0.6)], 20 + a]),
-        ("Time,Tariff,Power", lambda n, a, b: ["Peak", 100 + a] if 8 <= n % 24 < 20 else ["Low", 40 + a]),
+        ("Time,Tariff,Power,Air", lambda n, a, b: ["Peak", 99 + a, b] if n % 24 < 12 else ["Low", a, b]),
+        ("Time,Mill,Load,NOx", lambda n, a, b: ["AB"[n // 30 % 2], 300 + a, b]),
     ],
 )
 def test_a_remark_on_one_schedule_splits_nothing(tmp_path, header, cells):
     assert counts(load(tmp_path, table(header, cells))) == dict.fromkeys(header.split(",")[2:], 200)
 
 
-@pytest.mark.parametrize("second", [lambda n, b: n % 10 < 5, lambda n, b: b > 0])
-def test_streams_through_one_analyser_are_asked_about(tmp_path, second):
-    content = table("Time,Weg,NOx", lambda n, a, b: ["b", 90 + a] if second(n, b) else ["a", 30 + a], step=1)
-    assert '--series "Weg"' in refusal(tmp_path, content)
+@pytest.mark.parametrize("seed", range(24))
+def test_streams_on_one_schedule_are_never_merged(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    header, names = [("Weg", "abc"), ("Stack", "AB"), ("Weg", "12"), ("Stream", "123")][seed % 4]
+    run, step = random.choice([3, 12, 30, 40]), int(random.choice([1, 10, 60, 480]))
+    lengths = random.integers(run, run + random.choice([1, 4]), 200)
+    streams = np.repeat(np.arange(200), lengths) % len(names)
+    drift = np.cumsum(NOISE[:, 1]) * random.choice([0, 1])
+    content = table(
+        f"Time,{header},NOx", lambda n, a, b: [names[streams[n]], 15 * streams[n] + drift[n] + a], step
+    )
+    try:
+        history = load(tmp_path, content)
+    except InputError as error:
+        assert f'--series "{header}"' in str(error)
+        history = load(tmp_path, content, series_columns=(header,))
+    assert counts(history) == dict(zip(names, np.bincount(streams[:200]), strict=True))
+
+
+@pytest.mark.parametrize(("header", "first"), [("Mill", 0), ("Mill", 3), ("Unit", 1), ("Line no", 3)])
+def test_a_number_that_changes_once_splits_nothing_in_silence(tmp_path, header, first):
+    def content(jump):
+        def cells(n, a, b):
+            return [first, a, b] if n < 80 else [first + 1, a + jump, b + jump]
+
+        return table(f"Time,{header},Load,NOx", cells)
+
+    assert counts(load(tmp_path, content(0))) == {header: 200, "Load": 200, "NOx": 200}
+    assert f'--series "{header}"' in refusal(tmp_path, content(30))
 
 
 @pytest.mark.parametrize("apart", [0, 2])
@@ -149,21 +175,72 @@ def test_fractions_do_not_number_rows(tmp_path):
     assert load(tmp_path, text([["Load", "Time"], *([n + 0.5, at(n)] for n in range(9))])).tags == ("Load",)
 
 
-def production_days(start, moments):
-    return timed("Date,Time", lambda t: f"{t - timedelta(hours=start):%F},{t:%H:%M}", moments)
+def production_days(form, start, hours, moments):
+    """A table whose dates change `start` hours after midnight. Each value is the hours since START."""
+    days = {}
+    for moment in moments:
+        clock = f"{moment:%H:%M}" + (f"-{moment + timedelta(hours=hours):%H:%M}" if "shift" in form else "")
+        date = f"{moment - timedelta(hours=start):%F}"
+        days.setdefault(date, {})[clock] = (moment - START).total_seconds() / 3600 + 0.5
+    if "across" in form:
+        clocks = list(max(days.values(), key=len))
+        return text([["Date", *clocks], *([d, *(day.get(c, "") for c in clocks)] for d, day in days.items())])
+    between = " " if "cell" in form else ","
+    rows = [[f"{date}{between}{clock}", value] for date, day in days.items() for clock, value in day.items()]
+    if "tags" in form:
+        by_day = ([tag, *row] for date in days for tag in ("Value", "S") for row in rows if date in row[0])
+        return text([["Tag", "Date,Time", "Result"], *by_day])
+    return text([[f"Date{between}Time", "Value"], *rows])
 
 
-@pytest.mark.parametrize("order", [1, -1])
-@pytest.mark.parametrize("start", [0, 1, 6, 8])
-def test_a_production_day_runs_on_past_midnight(tmp_path, start, order):
-    moments = [at(60 * (start + n)) for n in range(5, 100)][::order]
-    assert_times(tmp_path, production_days(start, moments), moments)
+@pytest.mark.parametrize(("start", "order"), [(0, -1), (1, 1), (8, 1), (8, -1), (-2, 1), (-2, -1)])
+@pytest.mark.parametrize(
+    ("form", "hours"),
+    [("rows", 1), ("one cell", 4), ("across", 2), ("tags", 2), ("shifts", 8), ("shifts in one cell", 8),
+     ("shifts across", 8)],
+)  # fmt: skip
+def test_a_production_day_stands_at_its_true_times_or_is_asked_about(tmp_path, form, hours, start, order):
+    moments = [at(60 * (start + hours * n)) for n in range(1, 130 // hours)][::order]
+    content, declared = production_days(form, start, hours, moments), f"{'-' * (start < 0)}{abs(start):02}:00"
+    try:
+        history = load(tmp_path, content)
+        question = "".join(history.warnings)
+    except InputError as error:
+        question = str(error)
+    assert not question or start < 0 or (start == 8 and "shift" in form)
+    if question:
+        assert f"--day-start{'=' if start < 0 else ' '}{declared}" in question
+        history = load(tmp_path, content, day_start=declared)
+    for read in (history, read_history(history.sources)):
+        times, values = read.samples("Value")
+        assert len(times) == len(moments)
+        np.testing.assert_array_equal((times - ns(START)) / 3.6e12, values - 0.5 + hours * ("shift" in form))
 
 
-def test_a_day_that_begins_in_the_evening_is_asked_about(tmp_path):
-    moments = [at(120 * n - 120) for n in range(48)]
-    assert "day_start" in refusal(tmp_path, production_days(-2, moments))
-    assert_times(tmp_path, production_days(-2, moments), moments, day_start="-02:00")
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_that_are_merely_out_of_order_keep_their_dates(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    moments = [at([20, 180, 480][seed % 3] * n) for n in range(18, 60)]
+    written = list(moments)
+    for _ in range(random.choice([1, 2, 100])):
+        written.append(written.pop(random.integers(len(written))))
+    assert_times(tmp_path, timed("Time", str, written), moments)
+
+
+@pytest.mark.parametrize(
+    "spelled",
+    [lambda t: (t - datetime(1899, 12, 30)).days, lambda t: ns(t) / 864e11 + 25569, lambda t: f"{t:%Y%m%d}",
+     lambda t: ns(t) // 10**6],
+)  # fmt: skip
+def test_another_time_written_as_a_number_is_no_tag(tmp_path, spelled):
+    def content(days):
+        def cells(n, a, b):
+            return [spelled(at(480 * n + 1440 * days + n % 7)), 45_390 + a]
+
+        return table("Time,Rapport,Flow", cells, step=480)
+
+    assert load(tmp_path, content(2)).tags == ("Flow",)
+    assert '--time-column "Rapport"' in refusal(tmp_path, content(-2))
 
 
 def test_the_time_of_sampling_is_taken_or_asked_for(tmp_path):

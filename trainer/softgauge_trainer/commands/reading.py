@@ -1,5 +1,6 @@
 """The options of every command that reads data."""
 
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -39,6 +40,16 @@ def _columns(
     return () if [text.lower() for text in texts] == ["none"] else texts or None
 
 
+def _time_of_day(context: click.Context, option: click.Parameter, text: str | None) -> str | None:
+    if text is None:
+        return None
+    from softgauge_trainer.history.source import DAY_START
+
+    if not re.fullmatch(DAY_START, text):
+        raise click.BadParameter(f"write {text!r} as a time of day, such as 08:00.")
+    return text
+
+
 _OPTIONS = [
     click.option("--timezone", metavar="ZONE", help="Zone of times that name none, such as Asia/Shanghai."),
     click.option("--date-order", type=click.Choice(["dmy", "mdy", "ymd"]), help="How to read 01/02/2024."),
@@ -49,6 +60,12 @@ _OPTIONS = [
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="How to read 1,234 and 1.234."),
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook to read. Default: all with data."),
     click.option("--time-column", metavar="NAME", help="The column of times, or 'none'."),
+    click.option(
+        "--day-start",
+        metavar="HH:MM",
+        callback=_time_of_day,
+        help="When a date's day begins, such as 08:00, or -02:00 for the evening before.",
+    ),
     click.option(
         "--series",
         "series_columns",

@@ -14,7 +14,6 @@ from softgauge_trainer.history.dates import (
     DATE,
     DATES,
     DAY,
-    HOUR,
     NO_TIME,
     SECOND,
     Stamps,
@@ -23,11 +22,8 @@ from softgauge_trainer.history.dates import (
 )
 from softgauge_trainer.history.daytime import (
     HALF_DAY,
-    days_late,
-    find_day_start,
     holds_zones,
     in_half_days,
-    read_day_start,
     read_endings,
     written_out,
 )
@@ -40,6 +36,7 @@ from softgauge_trainer.history.zones import offset_in_header
 DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
 Kind = Literal["date", "clock", "calendar", "serial", "epoch", "elapsed"]
 MOST_MERGED = 12
+FIRST_SERIAL, LAST_SERIAL = 29_000, 73_000
 _SERIAL_OF_1970 = 25_569
 _SECONDS_IN = {
     "ms": 0.001,
@@ -98,7 +95,7 @@ def find_clocks(table: Table, sample: pl.DataFrame, source: Source) -> list[Cloc
         for i in among
         if i in chosen or any(says(TIME, t) for t in (columns[i].header, *columns[i].aliases))
     ]
-    found = [clock for i in among if (clock := _clock_of(i, columns[i], sample[:300, i], i in named))]
+    found = [clock for i in among if (clock := clock_of(i, columns[i], sample[:300, i], i in named))]
     dated = [clock for clock in found if clock.kind in ("date", "serial", "epoch")]
     clocks = [_with_time_of_day(clock, columns, sample, among, named) for clock in dated]
     clocks = [clock for clock in clocks if all(clock.columns[0] != other.beside for other in clocks)]
@@ -193,7 +190,7 @@ def _as_interval(
     )
 
 
-def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Clock | None:
+def clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Clock | None:
     cells = cells.drop_nulls()
     if cells.dtype in (pl.Datetime, pl.Date):
         return Clock("date", (index,))
@@ -227,7 +224,7 @@ def _clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Cloc
     counter = bool((steps % 1 == 0).all()) and not any(
         word in column.header.lower() for word in ("dat", "日")
     )
-    if low > 29_000 and high < 73_000 and not (counter and (not named or len(numbers) > 1000)):
+    if low > FIRST_SERIAL and high < LAST_SERIAL and not (counter and (not named or len(numbers) > 1000)):
         return Clock("serial", (index,), 86_400)
     return None
 
@@ -303,19 +300,6 @@ def read_clock(clock: Clock, written: Mapping[int, pl.Series], table: Table, sou
     known = stamps.wall != NO_TIME
     if day:
         stamps.wall[known] = np.unwrap(stamps.wall[known] // 1000, period=DAY // 1000) * 1000
-    elif (clock.hours or clock.beside is not None or clock.columns[3:]) and known.any():
-        dates = read_dates(as_days(clock, written), stamps.order).wall[known]
-        lengths = 0 if stamps.length is None else stamps.length[known]
-        times, start = stamps.wall[known] - lengths - dates, source.day_start
-        # The order in which a day's shifts are listed says nothing of their dates.
-        if start is None and np.median(lengths) < 6 * HOUR:
-            start = find_day_start(dates, times, table.names(clock.used))
-        if start and (late := days_late(times, read_day_start(start))).any():
-            stamps.wall[known] += DAY * late
-            table.found["day_start"] = start
-            table.notes.append(
-                f"Each date's day begins at {start}, so {np.sum(late != 0):,} rows move by a day."
-            )
     return stamps
 
 

@@ -67,12 +67,14 @@ class Stamps(NamedTuple):
     """Wall-clock nanoseconds, NO_TIME where unreadable, and seconds ahead of UTC, NaN where not stated.
 
     An interval stands at its end, and has a `length` in nanoseconds. `order` is set where dates need one.
+    `time_of_day` is that of a spelled time, or of an interval's start, as written: 24:00 is a whole day.
     """
 
     wall: Ints
     ahead: Floats
     length: Ints | None = None
     order: DateOrder | None = None
+    time_of_day: Ints | None = None
 
 
 class _Day(NamedTuple):
@@ -110,7 +112,9 @@ def read_dates(text: pl.Series, order: DateOrder | None) -> Stamps:
     length += SECOND * (length % (60 * SECOND) == 59 * SECOND)
     length += 60 * SECOND * (length % (1800 * SECOND) == 1740 * SECOND)
     sound = (start != NO_TIME) & (end != NO_TIME) & (length >= 0)
-    return Stamps(np.where(sound, start + length, NO_TIME), ahead, length, both.order)
+    assert both.time_of_day is not None
+    wall = np.where(sound, start + length, NO_TIME)
+    return Stamps(wall, ahead, length, both.order, both.time_of_day[: len(text)])
 
 
 def _read_iso(text: pl.Series) -> Stamps | None:
@@ -168,7 +172,7 @@ def _read_spelled(text: pl.Series, order: DateOrder | None) -> Stamps:
     ahead = np.array([day.ahead for day in days], float)[which]
     open_days = [day for day in days if day.readings and not day.fixed]
     if not open_days:
-        return Stamps(wall("ymd"), ahead)
+        return Stamps(wall("ymd"), ahead, time_of_day=clock)
     _check_half_converted(days, open_days)
     fitting = [
         fit for fit in ([order] if order else _POSITIONS) if all(fit in day.readings for day in open_days)
@@ -191,7 +195,7 @@ def _read_spelled(text: pl.Series, order: DateOrder | None) -> Stamps:
         first = next(day for day in open_days if len({day.readings[fit] for fit in fitting}) > 1)
         options = " or ".join(f"--date-order {fit}" for fit in fitting)
         raise InputError(f"The order of day and month in {example(first)!r} is ambiguous. Give {options}.")
-    return Stamps(walls[chosen], ahead, order=chosen)
+    return Stamps(walls[chosen], ahead, order=chosen, time_of_day=clock)
 
 
 def _settle(walls: dict[DateOrder, Ints]) -> DateOrder | None:

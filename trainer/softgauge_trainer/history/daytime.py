@@ -1,13 +1,10 @@
-"""What a time of day leaves open: how its number is meant, its half of the day, its zone and its date."""
-
-from collections.abc import Sequence
+"""What a time of day leaves open: how its number is meant, its half of the day and its zone."""
 
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError
-from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME, SECOND, Stamps, read_dates
+from softgauge_trainer.history.dates import DAY, NO_TIME, Stamps, read_dates
 from softgauge_trainer.history.numbers import as_numbers
 from softgauge_trainer.history.table import Column, share_matching
 from softgauge_trainer.history.vocabulary import ZONE
@@ -56,39 +53,5 @@ def in_half_days(stamps: Stamps, halves: pl.Series) -> None:
     wall, start = stamps.wall, read_endings(halves).wall
     known = (wall != NO_TIME) & (start != NO_TIME) & halves.is_not_null().to_numpy()
     wall[:] = np.where(known, wall - wall % DAY + start + wall % (DAY // 2), NO_TIME)
-
-
-def days_late(times: Ints, start: int) -> Ints:
-    """How many days after its date each time of day is, where a date's day begins at `start`."""
-    return np.where(times < start, 1, np.where(times > start + DAY - (start < 0), -1, 0))
-
-
-def read_day_start(text: str) -> int:
-    hours, minutes = map(int, text.lstrip("-").split(":"))
-    return (-1 if text[0] == "-" else 1) * (hours * 60 + minutes) * 60 * SECOND
-
-
-def find_day_start(dates: Ints, times: Ints, names: Sequence[str]) -> str | None:
-    """The time at which the dates change, if their rows run on past midnight and are in order only so."""
-    steps = np.diff(times)[np.diff(dates) == 0]
-    if dates[-1] <= dates[0] and np.sum(steps < 0) > np.sum(steps > 0):
-        dates, times = dates[::-1], times[::-1]
-    within = np.diff(dates) == 0
-
-    def steps_back(start: int) -> int:
-        return int(np.sum(np.diff(times + DAY * days_late(times, start))[within] < 0))
-
-    firsts = times[np.append(True, ~within)]
-    start = int(min(np.unique(np.quantile(firsts, np.linspace(0, 1, 9), method="nearest")), key=steps_back))
-    before, after = steps_back(0), steps_back(start)
-    if after >= before / 2 or before < min(2, len(firsts)):
-        return None
-    written = f"{start // HOUR:02}:{start // SECOND // 60 % 60:02}"
-    twelve_hours = times.min() >= HOUR and times.max() < 13 * HOUR
-    if twelve_hours or start > DAY / 2 or before - after < len(firsts) / 2:
-        raise InputError(
-            f"Column {names[-1]!r} goes back to an earlier hour under the same date. Declare in [[data]] "
-            f'when a date\'s day begins: day_start = "{written}", or "00:00", or "-02:00" for 22:00 on the '
-            "evening before. A 12-hour clock needs am and pm."
-        )
-    return written
+    if stamps.time_of_day is not None:
+        stamps.time_of_day[:] = wall % DAY

@@ -11,14 +11,18 @@ import polars as pl
 from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.clocks import Clock, is_zoned, read_clock
+from softgauge_trainer.history.clocks import FIRST_SERIAL, Clock, clock_of, is_zoned, read_clock
 from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Sheet, is_summary
 from softgauge_trainer.history.names import begins_with, listed, stem_of
+from softgauge_trainer.history.production_days import move_to_their_days
 from softgauge_trainer.history.quality import good_entries, holds_signs, is_quality, quality_stem, rejected
-from softgauge_trainer.history.series import find_series, holds_units, named_series
+from softgauge_trainer.history.series import find_series, holds_units, named_series, series_by
 from softgauge_trainer.history.shifts import Shifts
 from softgauge_trainer.history.source import COLUMN_KEYS, Source
+from softgauge_trainer.history.table import Column
+
+LATEST_REPORT_DAYS = 45
 
 
 @dataclass
@@ -67,6 +71,8 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
             block.stamps = read_clock(block.clock, sheet.written, table, source)
             block.stamps.wall[sheet.summary] = NO_TIME
             table.found["date_order"] = block.stamps.order or table.found.get("date_order")
+            if source.skip_columns is None:
+                _drop_other_times(sheet, block, source)
             if by_hours and number:
                 block.series = blocks[0].series
             elif source.series_columns is None:
@@ -79,6 +85,10 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
             kept = [index for index in kept if columns[index].says(words.VALUE)] or kept
         block.values = {index: block.values[index] for index in kept}
         block.units = own(units) if block.series or len(kept) == 1 else []
+    for across in [blocks] if by_hours else [[block] for block in blocks]:
+        clock, stamps = across[0].clock, [block.stamps for block in across if block.stamps]
+        if clock and clock.kind in ("date", "serial", "calendar"):
+            move_to_their_days(table, stamps, series_by(sheet, across[0].series).numbers, source.day_start)
 
     values = [index for block in blocks for index in block.values]
     roles = {
@@ -209,26 +219,54 @@ def _of_sampling(sheet: Sheet, clocks: list[Clock], source: Source) -> Clock:
     if any(sheet.columns[clock.columns[0]].says(words.SAMPLED) for clock in named):
         clocks = named
     chosen = max(clocks, key=lambda clock: is_zoned(sheet.written[clock.columns[0]]))
-
-    def first_times(clock: Clock) -> Ints:
-        head = {index: sheet.written[index].head(2000) for index in clock.with_endings}
-        try:
-            return read_clock(clock, head, replace(sheet.table, notes=[], found={}), source).wall
-        except InputError:
-            return np.array([NO_TIME])
-
     for other in (clock for clock in clocks if clock != chosen):
-        ours, theirs = np.broadcast_arrays(first_times(chosen), first_times(other))
-        minutes = (ours - theirs)[(ours != NO_TIME) & (theirs != NO_TIME)] // (HOUR // 60)
-        # The same time in another zone is a steady few hours away, and a bare date has no hour.
-        same = len(np.unique(minutes)) < 3 or not (theirs[theirs != NO_TIME] % DAY).any()
-        if len(minutes) and np.median(minutes) >= (24 * 60 if same else 2):
-            late, early = sheet.table.names([chosen.columns[0], other.columns[0]])
-            raise InputError(
-                f"Column {early!r} has earlier times than {late!r}. Name the one at which the values were "
-                f'sampled, as in --time-column "{early}".'
-            )
+        head = {index: sheet.written[index].head(2000) for index in chosen.with_endings + other.with_endings}
+        ours, theirs = _walls(sheet, chosen, head, source), _walls(sheet, other, head, source)
+        _check_not_earlier(sheet, chosen, ours, other, theirs)
     return chosen
+
+
+def _drop_other_times(sheet: Sheet, block: Block, source: Source) -> None:
+    """Numbers that, read as dates, keep close to the rows' own times are those of a report or the like."""
+    assert block.clock and block.stamps
+    rows = np.flatnonzero(block.stamps.wall != NO_TIME)
+    rows = rows[:: len(rows) // 300 + 1]
+    ours = block.stamps.wall[rows]
+    for index in [i for i in block.values if (sheet.cells(i).values[rows] > FIRST_SERIAL).any()]:
+        numbers = pl.Series(sheet.cells(index).values[rows], nan_to_null=True)
+        numbers = numbers.cast(pl.Int64, strict=False) if sheet.is_whole(index) else numbers
+        if not (other := clock_of(index, Column("date"), numbers, named=True)):
+            continue
+        theirs = _walls(sheet, other, {index: numbers}, source)
+        if not (both := theirs != NO_TIME).any():
+            continue
+        days, apart = ours[both] / DAY, (theirs[both] - ours[both]) / DAY
+        # A measurement of that size would not keep pace with the times.
+        in_step = apart.std() < days.std() / 2 or "dat" in sheet.columns[index].header.lower()
+        if in_step and np.median(np.abs(apart)) < LATEST_REPORT_DAYS:
+            if source.time_column is None:
+                _check_not_earlier(sheet, block.clock, ours, other, theirs)
+            del block.values[index]
+
+
+def _walls(sheet: Sheet, clock: Clock, written: dict[int, pl.Series], source: Source) -> Ints:
+    """Times that may go unused, and so cannot stop the reading."""
+    try:
+        return read_clock(clock, written, replace(sheet.table, notes=[]), source).wall
+    except InputError:
+        return np.full(len(written[clock.columns[0]]), NO_TIME)
+
+
+def _check_not_earlier(sheet: Sheet, chosen: Clock, ours: Ints, other: Clock, theirs: Ints) -> None:
+    minutes = (ours - theirs)[(ours != NO_TIME) & (theirs != NO_TIME)] // (HOUR // 60)
+    # The same time in another zone is a steady few hours away, and a bare date has no hour.
+    same = len(np.unique(minutes)) < 3 or not (theirs[theirs != NO_TIME] % DAY).any()
+    if len(minutes) and np.median(minutes) >= (24 * 60 if same else 2):
+        late, early = sheet.table.names([chosen.columns[0], other.columns[0]])
+        raise InputError(
+            f"Column {early!r} has earlier times than {late!r}. Name the one at which the values were "
+            f'sampled, as in --time-column "{early}".'
+        )
 
 
 def _own(sheet: Sheet, number: int, count: int, indices: Sequence[int]) -> list[int]:

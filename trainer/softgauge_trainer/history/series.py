@@ -12,10 +12,10 @@ from unicodedata import normalize
 import numpy as np
 import polars as pl
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME
+from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.names import is_unit, listed, unpadded
 from softgauge_trainer.history.table import MOST_COLUMNS, spellings_of
@@ -212,9 +212,11 @@ class _Turns:
         smooth = self.one_schedule or (np.median(nearer) < 0.7 and turns > 30)
         self.unexplained = self.rota or (self.often and not smooth)
         self.bursts = self.rota and not step
-        # A mode with a level of its own is the exception. Streams through one analyser share its time.
-        brief = self.often or total * step < turns * 2 * HOUR
-        self.multiplexed = self.own_levels and turns > 8 and others > total / 3 and brief
+        self.jumps = _jumps(rows, values)
+        self.unbroken = bool(step) and (rows.filter("turn")["step"] <= 2 * step).all()
+        # A purge or an alarm is the exception. Streams through one analyser share its time.
+        shared_span = self.come_back and others > total / 8
+        self.multiplexed = shared_span and (self.jumps.all() or (self.own_levels and turns > 8))
         self.grades = self.often and not self.rota and any(_are_bands(rows, column) for column in values)
         self.moments = finer.moments(times)
 
@@ -227,7 +229,9 @@ class _Turns:
             return "remark"
         if self.often and self.own_levels and (named or not self.one_schedule):
             return "series"
-        return "unclear" if self.unexplained or self.multiplexed else "remark"
+        # Beside its analyser, the table of several stacks may have a load that they all share.
+        stacks = named and self.come_back and self.jumps.any()
+        return "unclear" if self.unexplained or self.multiplexed or stacks else "remark"
 
     def of_numbers(self, named: bool, moments: int, least: float) -> Role:
         """They are a measurement unless they show otherwise."""
@@ -239,12 +243,15 @@ class _Turns:
             return "remark"
         if self.bursts or (self.rota and self.own_levels):
             return "series"
-        # Equipment is not numbered from 0, so such a column says whether it runs.
-        if named and not self.one_schedule and (self.often or (least > 0 and not self.come_back)):
+        if named and self.often and not self.one_schedule:
             return "series"
-        return (
-            "unclear" if self.unexplained and self.size >= 8 and (least == 1 or self.own_levels) else "remark"
-        )
+        # A count of mills, too, may go from 3 to 4, but then the table runs on as before.
+        if named and not self.come_back:
+            return "remark" if self.unbroken and not self.jumps.all() else "unclear"
+        # Streams are numbered, while a pump that stops and takes the flow with it goes to 0.
+        streams = self.multiplexed and least == 1
+        unexplained = self.unexplained and (least == 1 or self.own_levels)
+        return "unclear" if self.size >= 8 and (streams or unexplained) else "remark"
 
 
 def _schedule(steps: pl.Series) -> int:
@@ -265,6 +272,21 @@ def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> Floats:
             across, within = np.log(steps + steps.mean() / 100)
             ratios.append(np.mean(across - within))
     return np.exp(ratios or [0.0])
+
+
+def _jumps(rows: pl.DataFrame, values: Sequence[Floats]) -> Bools:
+    """For each tag that moves, whether it steps far more where the entry changes than on other rows.
+
+    The fewer the changes, the larger the step must be. Rows after a pause are no evidence.
+    """
+    rows = rows.drop_nulls("last").filter(pl.col("step") <= 2 * pl.col("step").median())
+    turn, jumps = rows["turn"].to_numpy().astype(bool), []
+    for column in values:
+        steps = np.abs(column[rows["row"].to_numpy()] - column[rows["last"].to_numpy()])
+        at_turns, others = (part[~np.isnan(part)] for part in (steps[turn], steps[~turn]))
+        if len(at_turns) and len(others) and (at_turns.any() or others.any()):
+            jumps.append(np.median(at_turns) > (2 + 4 / len(at_turns)) * others.mean())
+    return np.array(jumps or [False])
 
 
 def _are_bands(rows: pl.DataFrame, values: Floats) -> bool:

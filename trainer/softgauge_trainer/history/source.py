@@ -8,6 +8,7 @@ import msgspec
 DateOrder = Literal["dmy", "mdy", "ymd"]
 COLUMN_KEYS = ("skip_columns", "series_columns", "unit_columns", "quality")
 LAYOUT_KEYS = ("separator", "header_rows", "unit_row", "first_row", "time_column", "day_start", *COLUMN_KEYS)
+DAY_START = r"^-?(?:[01]?\d|2[0-3]):[0-5]\d$"
 RowNumber = Annotated[int, msgspec.Meta(ge=1)]
 
 
@@ -23,8 +24,8 @@ class Source(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defau
     decimal: Literal["point", "comma"] | None = None
     time_column: str | tuple[str, ...] | None = None
     """A list is exactly the columns that tell the time. One name may find its time of day beside it."""
-    day_start: Annotated[str, msgspec.Meta(pattern=r"^-?(?:[01]?\d|2[0-3]):[0-5]\d$")] | None = None
-    """When the day of a date begins, if the time of day is in another column. Negative is before midnight."""
+    day_start: Annotated[str, msgspec.Meta(pattern=DAY_START)] | None = None
+    """When the day of a date begins. Negative is before midnight."""
     change_only: bool | None = None
     map: dict[str, str] = {}
     """From the sensor's name for a tag to the file's."""

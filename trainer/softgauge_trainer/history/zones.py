@@ -79,7 +79,7 @@ def to_utc(
     stamps: Stamps, zone: str | None, series: Ints | None, notes: list[str]
 ) -> tuple[Ints, str | None]:
     """The instants, and the zone to show them in. `series` tells apart the tags of a long table."""
-    wall, ahead, length, _ = stamps
+    wall, ahead, length = stamps.wall, stamps.ahead, stamps.length
     readable = wall != NO_TIME
     stated, bare = readable & ~np.isnan(ahead), readable & np.isnan(ahead)
     times = np.where(stated, wall - np.nan_to_num(ahead).astype(np.int64) * SECOND, wall)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Bools, Floats
 from softgauge_trainer.history import History, Samples
 
 SENTINELS = (-200, -99, -99.9, -999, -999.9, -999.25, -9999, -99999, -32767, -32768, -327.68, -3276.8,
@@ -29,16 +29,34 @@ def straight_runs(samples: Samples) -> StraightRuns:
     off_line = np.abs(rises[:-1] - weight * (rises[:-1] + rises[1:]))
     rounding = rounding_of(values)
     sloping = np.minimum(np.abs(rises[:-1]), np.abs(rises[1:])) > 4 * rounding
-    straight = sloping & (off_line <= 1.01 * rounding)
+    corners = sloping & (off_line > 1.01 * rounding)
+    straight = _on_their_chords(sloping & ~corners, np.cumsum(np.r_[0, steps]), values, rounding)
     share = float(straight.mean())
-    corners = sloping & ~straight
-    # A smooth curve is also straight within its rounding, but it has no sharp corners.
+    # A smooth curve has short runs that are straight within its rounding, but no sharp corners.
     sharp = not corners.any() or np.median(off_line[corners]) > 3 * rounding
     if not sharp:
         return StraightRuns(0.0, None)
     if share < 0.2 or straight.sum() < 0.4 * sloping.sum() or not corners.any():
         return StraightRuns(share, None)
     return StraightRuns(share, float(np.median(steps) * round(sloping.sum() / corners.sum())))
+
+
+def _on_their_chords(inner: Bools, seconds: Floats, values: Floats, rounding: float) -> Bools:
+    """Of the runs marked among the `inner` samples, those that keep to the line between their ends.
+
+    Any three samples of a slow curve lie on a line, and a long run of them does not.
+    """
+    first, last = np.flatnonzero(np.diff(inner, prepend=False, append=False)).reshape(-1, 2).T
+    lengths, last = last - first, last + 1
+    straight = np.ones(len(first), dtype=bool)
+    for third in (1, 2):
+        middle = first + third * (last - first) // 3
+        along = (seconds[middle] - seconds[first]) / (seconds[last] - seconds[first])
+        chord = values[first] + along * (values[last] - values[first])
+        straight &= np.abs(values[middle] - chord) <= 2 * rounding
+    kept = inner.copy()
+    kept[inner] = np.repeat(straight, lengths)
+    return kept
 
 
 def resolution_of(history: History, tag: str) -> float | None:
