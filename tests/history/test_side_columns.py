@@ -8,7 +8,7 @@ import pytest
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import Source, read_history
-from tests.history.exports import load, ns, refusal, source, text
+from tests.history.exports import load, noted, ns, refusal, source, text
 
 START = datetime(2024, 3, 13)
 NOISE = np.random.default_rng(0).normal(size=(200, 2)).round(2)
@@ -269,3 +269,46 @@ def test_a_sheet_for_each_day_is_dated_by_its_name_or_refused(tmp_path):
     ]
     with pytest.raises(InputError, match="without a date"):
         read(["Mon", "Tue"])
+
+
+@pytest.mark.parametrize("header", ["Sampling point", "Tag"])
+def test_codes_that_are_one_number_name_two_series(tmp_path, header):
+    content = table(
+        f"Time,{header},Value", lambda n, a, b: [["1.1", "1.2", "1.10", "01"][n % 4], n % 4 * 20 + a]
+    )
+    assert counts(load(tmp_path, content)) == dict.fromkeys(["1.1", "1.2", "1.10", "01"], 50)
+
+
+@pytest.mark.parametrize(
+    ("heading", "leap"), [("Boiler 2", 0), ("Tag: NOx", 0), ("Südseite", 30), ("Page 2", 0)]
+)
+def test_a_heading_among_the_rows_is_asked_about_if_it_may_begin_a_series(tmp_path, heading, leap):
+    lines = table("Time,Ash", lambda n, a, b: [a + leap * (n >= 100)]).splitlines(keepends=True)
+    content = "".join([*lines[:101], f"{heading},\n", *lines[101:]])
+    if heading == "Page 2":
+        assert noted(load(tmp_path, content), heading)
+    else:
+        assert heading in refusal(tmp_path, content)
+    assert counts(load(tmp_path, content, series_columns=())) == {"Ash": 200}
+
+
+@pytest.mark.parametrize(
+    ("top", "zone"),
+    [
+        ("Time,Ash\nUTC,%", "UTC"),
+        ("Time (CET),Ash", "Europe/Berlin"),
+        ("All times in UTC\nTime,Ash", "UTC"),
+        ("Time zone: UTC-05:00\nTime,Ash", "America/New_York"),
+    ],
+)
+def test_a_zone_that_the_file_states_is_not_overridden(tmp_path, top, zone):
+    content = table("Time,Ash", lambda n, a, b: [a]).replace("Time,Ash", f"WEST plant\n{top}")
+    assert "Asia/Shanghai" in refusal(tmp_path, content, timezone="Asia/Shanghai")
+    assert load(tmp_path, content, timezone=zone).zone == zone
+
+
+def test_milliseconds_name_no_series_and_short_lines_are_counted(tmp_path):
+    rows = [[START + timedelta(seconds=n // 4), n % 4 * 250, *NOISE[n]] for n in range(200)]
+    rows[7].pop()
+    history = load(tmp_path, text([["Time", "Millitm", "O2", "NOx"], *rows]))
+    assert counts(history)["O2"] == 200 and noted(history, "fewer than 4 cells, the first at line 9")

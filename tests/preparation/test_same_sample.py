@@ -43,10 +43,16 @@ EACH_SHIFT = furnace(np.arange(ROWS) % 24 == 0)
         EACH_SHIFT.with_columns(pl.col("Si", "Mn").forward_fill()),
         EACH_SHIFT.with_columns(pl.col("Si", "Mn").interpolate()),
         EACH_SHIFT.with_columns(pl.col("Mn").shift(1)),
+        EACH_SHIFT.with_columns(pl.col("Mn").interpolate()),
+        EACH_SHIFT.with_columns(pl.col("Mn").shift(-2)),
+        EACH_SHIFT.with_columns(Si=pl.when(pl.int_range(ROWS) % 72 == 0).then("Si")),
         furnace(RANDOM.random(ROWS) < 0.6, minutes=60),
         furnace(np.arange(ROWS) % 5 == 0, minutes=1),
     ],
-    ids=["blank between", "held", "lines", "stamped later", "in most rows", "a chromatograph"],
+    ids=[
+        *("blank between", "held", "lines", "stamped later", "lines in it alone", "stamped earlier"),
+        *("run more often", "in most rows", "a chromatograph"),
+    ],
 )
 def test_another_result_of_the_sample_is_found(table):
     assert found(table) == ["Mn"]
@@ -54,6 +60,8 @@ def test_another_result_of_the_sample_is_found(table):
 
 def test_tags_that_were_only_logged_with_the_target_are_live():
     assert found(furnace(np.arange(ROWS) > 1500)) == []
+    hourly = pl.when(pl.int_range(ROWS) % 6 == 0).then(pl.col("Blast") ** 2)
+    assert found(EACH_SHIFT.with_columns(Ore=hourly)) == ["Mn"]
     slower = furnace(np.arange(ROWS) % 5 == 0, minutes=1)
     assert found(slower.with_columns(Ore=pl.col("Mn") ** 2)) == []
 

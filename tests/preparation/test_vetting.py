@@ -73,6 +73,11 @@ LONE_LEAKS = {
     "half-hourly mass": pl.when(ROW % 30 == 0).then(LEAKS["mass flow"].rolling_mean(30)).forward_fill(),
     "slowly scanned": pl.when(ROW % 4 == 0).then(LEAKS["mass flow"]).forward_fill(),
     "control error": NOX - 55 - 3 * (ROW // 100 % 4),
+    "rate": (60 * NOX.diff()).round(1),
+    "change in an hour": NOX.diff(30),
+    "deviation from its mean": (NOX - NOX.rolling_mean(6)).round(2),
+    "deviation from a long mean": (NOX.rolling_mean(120) - NOX).round(2),
+    "daily total": (NOX / 60).cum_sum().over(ROW // 720),
     "higher side": pl.max_horizontal(NOX, NOX.reverse()),
 }
 

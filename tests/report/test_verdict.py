@@ -137,9 +137,21 @@ def test_references_pass_no_sensor_whose_target_follows_no_tag():
 def test_a_lead_over_the_mean_that_could_be_chance_is_not_claimed():
     table = readings(300)
     faint = table.with_columns(NOx=0.012 * table["Load"] + np.random.default_rng(1).normal(0, 2, 300))
-    report = softgauge_trainer.train(faint, "NOx", **SETTINGS | {"lags": [0], "tolerance": 9}).report
+    sensor = softgauge_trainer.train(faint, "NOx", **SETTINGS | {"lags": [0], "tolerance": 9})
+    report = sensor.report
+    assert sensor.evaluate(faint).verdict.headline == report.verdict.headline
     assert report.figures["rmse"] < 0.98 * report.figures["mean_rmse"]
     assert report.verdict.headline == "Undecided: it may be no better than the mean."
+
+
+def test_a_target_that_only_trends_as_a_tag_does_is_undecided():
+    slope = np.linspace(0, 1, 1000)
+    table = wandering(readings(1000), 3).with_columns(pl.col("NOx") + 60 * slope, Hours=np.exp(slope))
+    table = table.with_columns(pl.col("Hours") + np.random.default_rng(0).normal(0, 0.01, 1000))
+    settings = SETTINGS | {"inputs": ["Hours"], "lags": [0], "tolerance": 30}
+    report = softgauge_trainer.train(table, "NOx", **settings).report
+    assert report.figures["rmse"] < report.figures["mean_rmse"] / 2
+    assert "it may only share a trend with the target" in [check.headline for check in report.verdict.checks]
 
 
 def echoed(table):
@@ -162,10 +174,11 @@ def test_a_leak_fails_every_later_judgement_even_of_a_file_without_a_verdict():
     assert "Damped is an input, but it is a mean" in checks(leaking.evaluate(echoed(LATER)), "fail")
 
 
-def test_only_a_wider_tolerance_lifts_a_failure_at_training():
+def test_only_a_tolerance_that_the_training_met_lifts_its_failure():
     strict = softgauge_trainer.train(readings(), "NOx", **SETTINGS | {"tolerance": NOISE})
     flawless = LATER.with_columns(NOx=strict.predict(LATER)["value"] + 0.3 * np.cos(np.arange(1200)))
     assert "does not meet the tolerance (found at training)" in strict.evaluate(flawless).verdict.headline
+    assert "(found at training)" in strict.evaluate(flawless, tolerance=1.01 * NOISE).verdict.headline
     assert strict.evaluate(LATER, tolerance=2).verdict.headline.startswith("Passes")
 
 
@@ -222,6 +235,18 @@ def test_data_that_it_was_trained_on_is_pointed_out(sensor):
         sensor.evaluate(readings()[100:700]), "caution"
     )
     assert "trained on" not in str(sensor.evaluate(LATER))
+    assert sensor.evaluate(readings()[100:700].with_columns(LATER["time"][:600])).evidence.seen.all()
+
+
+def test_training_rows_without_times_are_known_and_meet_no_tighter_tolerance():
+    def samples(seed):
+        X = np.random.default_rng(seed).normal(size=(150, 7))
+        return pl.DataFrame(X[:, 1:]).with_columns(y=3 * X[:, 1:].sum(axis=1) + X[:, 0])
+
+    sensor = softgauge_trainer.train(samples(0), "y", model={"kind": "kelm", "C": 1e4, "width": 2})
+    seen = sensor.evaluate(pl.concat([samples(1)[:40], samples(0)])).evidence.seen
+    assert list(seen) == [False] * 40 + [True] * 150
+    assert "only on its training data" in sensor.evaluate(samples(0), tolerance=1.5).verdict.headline
 
 
 def test_an_input_that_is_always_invalid_fails_with_its_name(sensor):

@@ -304,6 +304,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     """The part of `recipe` that the engineer gave."""
     figures: dict[str, float | None] = {}
     verdict: Verdict = NOT_JUDGED
+    landmarks: tuple[tuple[int, int], ...] = ()
+    """Ticks of the training data, each with a hash of the target's values from there on."""
     gains: dict[str, Any] = {}
     """Each input's gain with its interval, for the trainer's reports and `whatif`."""
 

@@ -19,6 +19,8 @@ class Check(Struct, frozen=True, omit_defaults=True):
     """To copy into the recipe."""
     topic: str = ""
     """What was checked, such as `leaks` or `tolerance`."""
+    met_at: float | None = None
+    """For a check of the tolerance: the least that would have passed it."""
 
     def __str__(self) -> str:
         return f"  {self.outcome:<8}{self.text}\n{indent(self.lines, ' ' * 12)}".rstrip()

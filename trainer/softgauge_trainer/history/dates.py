@@ -53,7 +53,7 @@ _RESPELLINGS = [
     (r"^(\S{6,10}) (\d\d?)( ?[ap]m)?$", "$1 $2:00$3"),
 ]
 # Only abbreviations with one meaning: CST is China's as well as Chicago's, and so needs --timezone.
-_HOURS_AHEAD = {
+HOURS_AHEAD = {
     "z": 0, "utc": 0, "gmt": 0, "wet": 0, "west": 1, "cet": 1, "cest": 2, "mez": 1, "mesz": 2, "eet": 2,
     "eest": 3, "msk": 3, "jst": 9, "kst": 9, "aest": 10, "aedt": 11, "est": -5, "edt": -4, "cdt": -5,
     "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
@@ -251,8 +251,8 @@ def _read_day(spelling: str) -> _Day:
             numbers.append(str(month))
         elif token in ("am", "pm", "上午", "下午", "中午"):
             afternoon = float(token not in ("am", "上午"))
-        elif token in _HOURS_AHEAD:
-            ahead = _HOURS_AHEAD[token] * 3600 if np.isnan(ahead) else ahead
+        elif token in HOURS_AHEAD:
+            ahead = HOURS_AHEAD[token] * 3600 if np.isnan(ahead) else ahead
         elif not re.fullmatch(rf"[年月日号秒]|de|uhr|cst|ist|bst|(?:{_WEEKDAY})[a-z]*", token):
             return _Day({})
     if len(numbers) != 3 or max(map(len, numbers)) > 4 or abs(ahead) > 15 * 3600:

@@ -63,7 +63,7 @@ def read_delimited(path: Path, source: Source) -> Table:
     warnings: list[str] = []
     chunks = _chunks(rest, separator, width, skipped + 1, header.notes, warnings)
     found = {"encoding": encoding, "separator": separator, **header.found}
-    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found, warnings)
+    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found, warnings, header.titles)
 
 
 def _encoding_of(path: Path) -> str:
@@ -155,6 +155,7 @@ def _chunks(
 ) -> Iterator[pl.DataFrame]:
     """A row whose cells cannot be matched to the columns is left empty, so that line numbers stay right."""
     misfits: list[int] = []
+    short: list[int] = []
     first = line
     for block in blocks:
         frame, unfit = (
@@ -163,6 +164,9 @@ def _chunks(
         if not block.endswith("\n") and len(frame) > 1 and _cut_short(block, separator):
             frame, unfit = frame[:-1], unfit[:-1]
             notes.append(f"Line {line + len(frame)} is cut short, and is dropped.")
+        if separator != " " and '"' not in block and frame[:, -1].has_nulls():
+            cells = pl.Series(block.split("\n")[: len(frame)]).str.count_matches(separator, literal=True) + 1
+            short += (cells.is_between(2, width - 1).arg_true() + line).to_list()
         if unfit.any():
             misfits += (unfit.arg_true() + line).to_list()
             frame = frame.select(pl.when(~unfit).then(pl.all()))
@@ -173,6 +177,11 @@ def _chunks(
                 "Name each column, and split cells by tabs or semicolons if they hold commas or spaces."
             )
         yield frame
+    if short:
+        notes.append(
+            f"{len(short):,} lines have fewer than {width} cells, the first at line {short[0]}. Their last "
+            "cells are taken to be blank."
+        )
     if misfits:
         # Several such lines may be all those of one tag.
         (warnings if len(misfits) > 3 else notes).append(

@@ -147,9 +147,17 @@ def _worded(first: pl.DataFrame, wanted: Mapping[int, Column]) -> list[int]:
         own, kinds = kinds[: len(text)], kinds[len(text) :]
         named = wanted[index].says(words.TAG, words.EQUIPMENT) or quality_stem(wanted[index].header)
         coded = named or WORD in own or any(re.match(r"0\d", cell) for cell in text)
-        if (coded and all(map(str.isalnum, text))) or np.sum(own == NUMBER) <= np.sum(own != BLANK) / 2:
+        codes = (coded and all(map(str.isalnum, text))) or (named and _spelled_apart(samples[index]))
+        if codes or np.sum(own == NUMBER) <= np.sum(own != BLANK) / 2:
             worded.append(index)
     return worded
+
+
+def _spelled_apart(cells: pl.Series) -> bool:
+    """Whether a few entries come again and again, of which two are one number, as 1.1 and 1.10 are."""
+    spellings = cells.str.strip_chars().unique()
+    numbers = spellings.cast(pl.Float64, strict=False).drop_nulls()
+    return len(spellings) <= len(cells) / 3 and numbers.n_unique() < len(numbers)
 
 
 def is_summary(cells: pl.Series, most_spaces: int = 3) -> Bools:

@@ -37,6 +37,7 @@ class Header(NamedTuple):
     start: int
     notes: list[str]
     found: dict[str, Any]
+    titles: list[str]
 
 
 def kinds_of(cells: Sequence[str]) -> Ints:
@@ -79,7 +80,8 @@ def find_header(head: Sequence[Row], source: Source) -> Header:
         role = "describes the columns" if index in covering else "is not data"
         notes.append(f"Line {index + 1} {role}: {' '.join(filter(None, above[index]))[:60]!r}.")
     found = {"header_rows": tuple(at + 1 for at in names), "unit_row": units + 1, "first_row": start + 1}
-    return Header(top.columns(names, units, covering), start, notes, found)
+    titles = [" ".join(filter(None, row)) for row in top.rows[: min(names, default=start)]]
+    return Header(top.columns(names, units, covering), start, notes, found, titles)
 
 
 def _clean(cell: str) -> str:

@@ -11,7 +11,10 @@ from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.layout import Block
-from softgauge_trainer.history.zones import offset_in_header, to_utc
+from softgauge_trainer.history.series import leaping
+from softgauge_trainer.history.source import Source
+from softgauge_trainer.history.vocabulary import EQUIPMENT, TAG, says
+from softgauge_trainer.history.zones import check_stated_zone, offset_in_header, to_utc, zone_named
 
 
 class Ordered(NamedTuple):
@@ -23,7 +26,8 @@ class Ordered(NamedTuple):
     window: float | None = None
 
 
-def in_order(sheet: Sheet, block: Block, series: Ints, zone: str | None) -> Ordered:
+def in_order(sheet: Sheet, block: Block, series: Ints, source: Source) -> Ordered:
+    zone = zone_named(source.timezone) if source.timezone else None
     notes, clock, stamps = sheet.notes, block.clock, block.stamps
     valued, filled = np.zeros(len(series), bool), np.zeros(len(series), np.int32)
     for cells in map(sheet.cells, block.values):
@@ -45,7 +49,14 @@ def in_order(sheet: Sheet, block: Block, series: Ints, zone: str | None) -> Orde
         if lost.sum() > min(max(3, valued.sum() / 5), valued.sum() / 2):
             raise InputError(f"It has {problem}. Give every row a time like 2024-01-31 13:30:00.")
         notes.append(f"Dropped {problem}.")
+    titled = (stamps.wall == NO_TIME) & ~valued & ~sheet.summary & written[0].is_not_null().to_numpy()
+    if titled.any() and not block.series and source.series_columns is None:
+        _check_headings(sheet, block, titled, np.flatnonzero(valued))
     stamps.ahead[np.isnan(stamps.ahead)] = offset_in_header(" ".join(sheet.table.names(clock.used)))
+    if zone and np.isnan(stamps.ahead).any():
+        column = sheet.columns[clock.columns[0]]
+        headers = [column.header, column.unit or "", *filter(str.isalpha, column.aliases)]
+        check_stated_zone(headers, [*column.aliases, *sheet.table.titles], zone)
     times, stated_zone = to_utc(stamps, zone, series, notes)
     rows = np.flatnonzero(times != NO_TIME)
     if (backward := np.diff(times[rows]) < 0).any():
@@ -66,6 +77,28 @@ def in_order(sheet: Sheet, block: Block, series: Ints, zone: str | None) -> Orde
             notes.append(f"The intervals differ in length, and all count as {format_duration(window)}.")
     zone = zone or getattr(written[0].dtype, "time_zone", None) or stated_zone
     return Ordered(rows, times[rows], zone, window or None)
+
+
+def _check_headings(sheet: Sheet, block: Block, titled: Bools, valued: Ints) -> None:
+    """Words in place of a time head another series if they name one, or if every tag leaps there."""
+    assert block.clock
+    rows = np.flatnonzero(titled)
+    rows = rows[(rows > valued.min(initial=len(titled))) & (rows < valued.max(initial=0))]
+    texts = sheet.written[block.clock.used[0]].gather(rows).cast(pl.String)
+    worded = texts.str.contains(r"[^\W\d_]").to_numpy()
+    if not len(rows := rows[worded]):
+        return
+    texts, marked = texts.filter(worded), np.isin(np.arange(len(titled)), rows)
+    first_words = texts.str.extract(r"([^\W\d]+)").drop_nulls().unique()
+    named = any(says(TAG, word) or says(EQUIPMENT, word) for word in first_words)
+    at_headings = np.isin(np.arange(1, len(valued)), valued.searchsorted(rows))
+    steps = (np.abs(np.diff(sheet.cells(index).values[valued])) for index in block.values)
+    if named or leaping(steps, at_headings).all():
+        raise InputError(
+            f"It has a heading among its rows, {texts[0]!r} at {sheet.rows(marked)}, so it may hold several "
+            "tables. Put each in a file of its own, or give --series none if they are one."
+        )
+    sheet.notes.append(f"Dropped {sheet.rows(marked)}, with words and no values: {texts[0][:60]!r}.")
 
 
 def passes_twice(rows: Ints, times: Ints, values: Floats) -> bool:

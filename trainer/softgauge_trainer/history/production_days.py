@@ -41,7 +41,7 @@ def _found_start(table: Table, across: Sequence[Stamps], series: Ints) -> str | 
     days = rows.select(pl.struct("series", "date").rle_id()).to_series().cast(pl.Int64).to_numpy()
     times, day_count = rows["time"].to_numpy(), days[-1] + 1
     readings = [(days, times), (days[::-1], times[::-1])] if newest_first else [(days, times)]
-    before = min(np.sum(_steps(*reading, 0) < 0) for reading in readings)
+    before = min(int(np.sum(_steps(*reading, 0) < 0)) for reading in readings)
     if before < min(2, day_count):
         return None
 
@@ -50,7 +50,7 @@ def _found_start(table: Table, across: Sequence[Stamps], series: Ints) -> str | 
         firsts = times[np.diff(days, prepend=-1) != 0]
         for start in np.unique(np.quantile(firsts, np.linspace(0, 1, 9), method="nearest")).tolist():
             steps = _steps(days, times, start)
-            outcomes.append((np.sum(steps < 0), start, steps, _steps(days, times, 0) < 0))
+            outcomes.append((int(np.sum(steps < 0)), start, steps, _steps(days, times, 0) < 0))
     after, start, steps, at_midnight = min(outcomes, key=lambda outcome: outcome[:2])
     # A row or two that were entered late are out of order too, but leave a gap if moved to the next day.
     seamless = steps[at_midnight].max() <= 1.5 * steps[~at_midnight].max(initial=0)

@@ -18,7 +18,6 @@ from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import NoDataError, Table, check_memory
 from softgauge_trainer.history.track import Recording, Track, distinct
 from softgauge_trainer.history.vocabulary import CREW, EQUIPMENT, TAG, VALUE
-from softgauge_trainer.history.zones import zone_named
 
 TRACK_BYTES = 2000
 
@@ -88,8 +87,7 @@ class _Reader:
     def tracks(self, block: Block) -> Iterator[Track]:
         series = series_by(self.sheet, block.series)
         check_memory(len(series.names) * len(block.values) * TRACK_BYTES)
-        zone = zone_named(self.source.timezone) if self.source.timezone else None
-        ordered = in_order(self.sheet, block, series.numbers, zone)
+        ordered = in_order(self.sheet, block, series.numbers, self.source)
         self.zones.add(ordered.zone)
         count = len(series.names)
         kept, written = _groups(series.numbers[ordered.rows], count), _groups(series.numbers, count)

@@ -5,7 +5,7 @@ a mode does. The rows show which: series share times, or take turns with levels 
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 from unicodedata import normalize
 
@@ -81,7 +81,10 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
     counts = {index: sheet.entries(index).drop_nulls().n_unique() for index in (*labels, *codes)}
     # A name on each row, never the same, is a sample's.
     candidates = [
-        i for i in counts if 0 < counts[i] < max(rows, 4) and not columns[i].says(words.CREW, *words.CALENDAR)
+        i
+        for i in counts
+        if 0 < counts[i] < max(rows, 4)
+        and not columns[i].says(words.CREW, words.MILLISECONDS, *words.CALENDAR)
     ]
     nameless = any(columns[index].says(words.VALUE) or not columns[index].header for index in values)
     tags = [
@@ -275,18 +278,20 @@ def _nearer_its_own(turns: pl.DataFrame, values: Sequence[Floats]) -> Floats:
 
 
 def _jumps(rows: pl.DataFrame, values: Sequence[Floats]) -> Bools:
-    """For each tag that moves, whether it steps far more where the entry changes than on other rows.
-
-    The fewer the changes, the larger the step must be. Rows after a pause are no evidence.
-    """
+    """Which tags leap where the entry changes. Rows after a pause are no evidence."""
     rows = rows.drop_nulls("last").filter(pl.col("step") <= 2 * pl.col("step").median())
-    turn, jumps = rows["turn"].to_numpy().astype(bool), []
-    for column in values:
-        steps = np.abs(column[rows["row"].to_numpy()] - column[rows["last"].to_numpy()])
-        at_turns, others = (part[~np.isnan(part)] for part in (steps[turn], steps[~turn]))
-        if len(at_turns) and len(others) and (at_turns.any() or others.any()):
-            jumps.append(np.median(at_turns) > (2 + 4 / len(at_turns)) * others.mean())
-    return np.array(jumps or [False])
+    steps = (np.abs(column[rows["row"].to_numpy()] - column[rows["last"].to_numpy()]) for column in values)
+    return leaping(steps, rows["turn"].to_numpy().astype(bool))
+
+
+def leaping(steps: Iterable[Floats], marked: Bools) -> Bools:
+    """For each tag that moves, whether its `marked` steps are far above the rest. The fewer, the further."""
+    leaps = []
+    for own in steps:
+        these, others = (part[~np.isnan(part)] for part in (own[marked], own[~marked]))
+        if len(these) and len(others) and (these.any() or others.any()):
+            leaps.append(np.median(these) > (2 + 4 / len(these)) * others.mean())
+    return np.array(leaps or [False])
 
 
 def _are_bands(rows: pl.DataFrame, values: Floats) -> bool:

@@ -49,6 +49,7 @@ class Table:
     notes: list[str] = field(default_factory=list)
     found: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    titles: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         written, taken = {column.header for column in self.columns}, set()

@@ -96,7 +96,8 @@ def _read_sheet(book: fastexcel.ExcelReader, name: str, source: Source) -> Table
     header = find_header(text.head(HEAD_ROWS).fill_null("").rows(), source)
     cells = pl.DataFrame([_exact(*pair) for pair in zip(text, numbers, strict=True)])
     found = {"sheet": name, **header.found}
-    return Table(header.columns, iter([cells[header.start :]]), header.start + 1, header.notes, found)
+    chunks = iter([cells[header.start :]])
+    return Table(header.columns, chunks, header.start + 1, header.notes, found, titles=header.titles)
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:

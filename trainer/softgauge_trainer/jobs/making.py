@@ -33,9 +33,17 @@ def train_tailored(
     """The sensor keeps its verdict, and what was `asked` for (by default the recipe) for retraining."""
     from softgauge_export import redescribe
     from softgauge_trainer.report.document import Report
+    from softgauge_trainer.report.overlap import landmarks
 
     training = _train(history, recipe, progress)
-    spec = replace(training.sensor.spec, asked=asked or lasting(recipe), verdict=Report.of(training).verdict)
+    dataset = training.dataset
+    learned = dataset.labels if recipe.refit else dataset.train
+    spec = replace(
+        training.sensor.spec,
+        asked=asked or lasting(recipe),
+        verdict=Report.of(training).verdict,
+        landmarks=landmarks(dataset.first + learned.ticks, learned.values),
+    )
     onnx = redescribe(training.onnx, spec)
     return changed(training, onnx=onnx, sensor=open_sensor(onnx, "The new sensor"))
 

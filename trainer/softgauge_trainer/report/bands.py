@@ -16,6 +16,8 @@ from softgauge_trainer.report.words import number
 FEWEST = 10
 """Measurements in a band, for it to be judged."""
 MANY = 200
+REQUIRED_SHARE = 0.9
+"""Of errors, within the tolerance."""
 _LOAD = re.compile(r"(?<![a-z])(load|mw)(?![a-z])|负荷|功率", re.IGNORECASE)
 
 
@@ -26,6 +28,8 @@ class Band:
     """As they are written. An open end is empty."""
     rows: int
     figures: dict[str, float | None]
+    met_at: float = 0.0
+    """The least tolerance that it meets."""
 
     @property
     def limits(self) -> str:
@@ -51,6 +55,11 @@ class Banding:
         """Where there are too few measurements, with neighbouring bands as one."""
         runs = [list(run) for judged, run in groupby(self.bands, lambda band: band.judged) if not judged]
         return [self.where(replace(run[0], high=run[-1].high)) for run in runs]
+
+
+def least_tolerance(errors: Floats) -> float:
+    sizes = np.abs(errors[np.isfinite(errors)])
+    return float(np.quantile(sizes, REQUIRED_SHARE, method="inverted_cdf")) if len(sizes) else 0.0
 
 
 def operating_range(evidence: Evidence) -> list[Banding]:
@@ -95,5 +104,5 @@ def _banding(evidence: Evidence, name: str, unit: str, values: Floats, low: floa
     for place, ends in enumerate(pairwise(["", *texts, ""])):
         own = places == place
         figures = accuracy(trial.estimated[own], trial.measured[own], evidence.recipe.tolerance)
-        bands.append(Band(*ends, int(figures["rows"] or 0), figures))
+        bands.append(Band(*ends, int(figures["rows"] or 0), figures, least_tolerance(evidence.errors[own])))
     return Banding(name, unit, bands)

@@ -10,11 +10,16 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.batch_means import beats
 from softgauge_edge.sensor.verdict import Check, Outcome
 from softgauge_trainer.numerics.figures import accuracy, rmse
+from softgauge_trainer.numerics.series import autocorrelation_time
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import number
 
 LEVEL = 0.02
 """Errors that differ by less than this share are called the same."""
+ENOUGH_LEVELS = 16
+"""Independent values of the target, with which its levels are evidence enough."""
+MOVES_BY_CHANCE = 2.6
+"""Standard errors of a correlation."""
 
 Standing = Literal["beats", "ahead", "level", "behind", "loses"]
 """`ahead` and `behind` are by no more than chance could give."""
@@ -39,6 +44,24 @@ def standing(errors: Floats, others: Floats) -> Standing:
     if rmse(others) < (1 - LEVEL) * rmse(errors):
         return "loses" if beats(others, errors) else "behind"
     return "level"
+
+
+def _only_shares_a_trend(errors: Floats, mean: Baseline) -> bool:
+    """Any two slow series agree or disagree in level by chance (spurious regression). Their changes do not.
+
+    The changes are between the means of short stretches and of long ones, so that noise does not hide them.
+    """
+    measured = -mean.errors
+    if len(measured) > ENOUGH_LEVELS * autocorrelation_time(measured):
+        return False
+    for count in {min(len(measured), count) for count in (24, 96)}:
+        moves = [
+            np.diff([part.mean() for part in np.array_split(series, count)])
+            for series in (measured, measured + errors)
+        ]
+        if np.ptp(moves, axis=1).all() and np.corrcoef(moves)[0, 1] > MOVES_BY_CHANCE / np.sqrt(count + 4):
+            return False
+    return True
 
 
 def compare(evidence: Evidence) -> dict[str, Baseline]:
@@ -88,6 +111,12 @@ def against_baselines(evidence: Evidence, baselines: dict[str, Baseline]) -> Ite
         check = against(mean, "the mean", {"ahead": "caution"}, "fail", remark)
         if check.outcome == "caution":
             check = Check("caution", check.text, "it may be no better than the mean")
+        elif check.outcome == "pass" and not evidence.reads_target and _only_shares_a_trend(errors, mean):
+            text = (
+                f"{check.text} But the target moved slowly, and its moves did not go with the estimate's, so "
+                "the two may have drifted the same way by chance. Test it on a longer time."
+            )
+            check = Check("caution", text, "it may only share a trend with the target")
         yield check
     if linear := baselines.get("linear"):
         yield against(linear, "a linear model", {"loses": "caution"}, "note")
@@ -107,7 +136,8 @@ def _worth_of_inputs(
     """References let any model beat the mean. So it must add to them, or follow the target's moves alone."""
     standings = {standing(errors, references.errors)}
     if unaided:
-        standings.add(standing(unaided.errors - unaided.errors.mean(), mean.errors - mean.errors.mean()))
+        alone = standing(unaided.errors - unaided.errors.mean(), mean.errors - mean.errors.mean())
+        standings.add("ahead" if alone == "beats" and _only_shares_a_trend(unaided.errors, mean) else alone)
     if "beats" in standings:
         return
     text = (

@@ -22,7 +22,7 @@ from softgauge_trainer.preparation.new_data import misfits
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipes.recipe import sources_of
 from softgauge_trainer.report.document import Page, Report
-from softgauge_trainer.report.evaluation import evaluate, seen_before
+from softgauge_trainer.report.evaluation import evaluate
 from softgauge_trainer.report.evidence import Evidence, dated
 from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.timeline import wall_clock
@@ -68,8 +68,7 @@ class Entrant:
 
     @cached_property
     def seen(self) -> Bools:
-        evidence = self.evidence
-        return seen_before(evidence.spec, evidence.history, evidence.ticks[self.rows])
+        return self.evidence.seen[self.rows]
 
     @property
     def objections(self) -> list[str]:
@@ -256,20 +255,20 @@ class Comparison(Page):
         return "" if "" in leads else "before" if "before" in leads else "after"
 
     def _seen_by(self, entrant: Entrant) -> Bools:
-        """Rows without dates may all have been seen, if their file has the name of one that trained it."""
+        """A file without landmarks may have seen all rows without dates, if it was trained on that name."""
         return entrant.seen | bool(self._same_file(entrant))
 
     def _same_file(self, entrant: Entrant) -> str:
         evidence = entrant.evidence
         known = {source.path.name for source in evidence.recipe.data} & {path.name for path in self._files}
-        return "" if dated(evidence.history) else min(known, default="")
+        return "" if dated(evidence.history) or evidence.spec.landmarks else min(known, default="")
 
     def _seen(self) -> Iterator[str]:
         for entrant in self._entrants:
             if count := int(entrant.seen.sum()):
                 yield (
                     f"{entrant.name} has seen {count:,} of these measurements "
-                    f"({percent(count / self.rows)}): it was trained on their time, which flatters it."
+                    f"({percent(count / self.rows)}): it was trained on them, which flatters it."
                 )
             elif file := self._same_file(entrant):
                 yield f"{entrant.name} was trained on a {file}, and may have seen these rows."

@@ -6,7 +6,7 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
-from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
@@ -38,8 +38,7 @@ from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.replaying.feed import Feed, tick_span
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.document import Report
-from softgauge_trainer.report.evidence import Evidence, dated
-from softgauge_trainer.report.words import percent
+from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.training.baselines import (
     answers,
     cross_validated_linear,
@@ -83,10 +82,7 @@ def evaluate(
     # With hindsight, the mean of one value is perfect.
     if np.ptp(labels.values) > 0:
         baselines["mean"] = np.full(len(labels), labels.values.mean())
-    warnings = [
-        *misfits(spec, history),
-        *_seen_before(spec, history, replay.feed.span.start + labels.ticks),
-    ]
+    warnings = list(misfits(spec, history))
     baselines, missing = on_the_same_rows(baselines, trial, history.timed), signals.missing(labels.ticks)
     return Report(
         Evidence(sensor, recipe, history, trial, baselines, found, removed, warnings, leaks, missing)
@@ -167,19 +163,3 @@ def _leaks(
     readings = {name: signals.values[ticks, signals.column(name)] for name in sorted(names)}
     instants = (tick_span(history, timing.period).start + ticks) * to_ns(timing.period)
     return leaks_among(history, recipe, readings, labels.values, instants)
-
-
-def seen_before(spec: Sensor, history: History, ticks: Ints) -> Bools:
-    """Which of the ticks are of the time that the sensor was trained on."""
-    start, end = spec.figures.get("trained_from"), spec.figures.get("trained_until")
-    if start is None or end is None or not spec.timed or not dated(history):
-        return np.zeros(len(ticks), dtype=bool)
-    return (ticks * spec.period >= start) & (ticks * spec.period <= end)
-
-
-def _seen_before(spec: Sensor, history: History, ticks: Ints) -> list[str]:
-    share = float(seen_before(spec, history, ticks).mean())
-    text = (
-        f"{percent(share)} of these measurements are from the time that it was trained on, which flatters it."
-    )
-    return [text] * bool(share)

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
 from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.report.overlap import seen_before
 from softgauge_trainer.report.timeline import wall_clock
 from softgauge_trainer.training.baselines import reads_target
 from softgauge_trainer.training.effects import Effect
@@ -62,6 +63,13 @@ class Evidence:
     def ticks(self) -> Ints:
         """Those of the estimates that were measured."""
         return self.trial.estimates.first + self.trial.rows
+
+    @cached_property
+    def seen(self) -> Bools:
+        """The measurements that the sensor was trained on."""
+        if self.training:
+            return np.zeros(len(self.ticks), dtype=bool)
+        return seen_before(self.spec, self.ticks, self.trial.measured, dated(self.history))
 
     @cached_property
     def spacing(self) -> float:

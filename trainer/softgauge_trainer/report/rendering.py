@@ -9,7 +9,7 @@ from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.numerics.figures import accuracy
 from softgauge_trainer.recipes.file import as_table
 from softgauge_trainer.report import charts
-from softgauge_trainer.report.bands import Banding
+from softgauge_trainer.report.bands import REQUIRED_SHARE, Banding
 from softgauge_trainer.report.baselines import Baseline
 from softgauge_trainer.report.emissions import FEWEST_HOURS, LEAST_COVERAGE, audits, hourly
 from softgauge_trainer.report.evidence import Evidence, dated
@@ -17,7 +17,6 @@ from softgauge_trainer.report.removals import omissions, removals
 from softgauge_trainer.report.tables import feature_name, input_rows, quality_rows
 from softgauge_trainer.report.templates import fill
 from softgauge_trainer.report.trend import tested_trend, training_trend
-from softgauge_trainer.report.verdict import REQUIRED_SHARE
 
 
 def render(

@@ -11,7 +11,7 @@ from scipy.special import bdtr
 from softgauge_edge.sensor.signed_off import FAILED_INSIDE
 from softgauge_edge.sensor.verdict import NOT_JUDGED, Check, Outcome, Verdict
 from softgauge_trainer.report.ageing import ageing
-from softgauge_trainer.report.bands import FEWEST, Banding
+from softgauge_trainer.report.bands import FEWEST, REQUIRED_SHARE, Banding, least_tolerance
 from softgauge_trainer.report.baselines import Baseline, against_baselines
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.gains import plant_gains
@@ -19,13 +19,11 @@ from softgauge_trainer.report.tables import quality_rows
 from softgauge_trainer.report.vetting import cleaning, leaks
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
 
-REQUIRED_SHARE = 0.9
-"""Of errors, within the tolerance."""
 FEW_MEASUREMENTS = 30
 LEAST_ANSWERED, LEAST_GOOD, LEAST_INSIDE = 0.95, 0.8, 0.8
 CHANCE = 0.01
 UNEVEN = 2.0
-MOST_MISSING = 0.2
+MOST_MISSING, MOST_SEEN = 0.2, 0.1
 LASTING = ("leaks", "gains", "data")
 
 
@@ -46,6 +44,7 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
         topics = {"dependability": [Check("fail", text, "it gave no estimate to judge")]}
     topics["inputs"] = _missing_inputs(evidence)
     topics["data"] = [Check("caution", warning) for warning in evidence.warnings]
+    topics["overlap"] = _overlap(evidence)
     checks = [replace(check, topic=topic) for topic, found in topics.items() for check in found]
     checks = [*_from_training(evidence, checks), *checks]
     gravest_first = sorted(checks, key=lambda check: get_args(Outcome).index(check.outcome))
@@ -53,22 +52,34 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
 
 
 def _from_training(evidence: Evidence, now: Sequence[Check]) -> Iterator[Check]:
-    """Every failure stays until the next training. So does a caution that new data cannot answer."""
+    """Every failure stays until the next training. So does a caution that this data cannot answer."""
     if evidence.training:
         return
     if (verdict := evidence.spec.verdict) == NOT_JUDGED:
         yield Check("note", "Its file holds no verdict from its training, so this data alone judges it.")
-    relaxed = (evidence.recipe.tolerance or 0) > (evidence.spec.recipe.get("tolerance") or np.inf)
+    tolerance, flattered = evidence.recipe.tolerance or 0, evidence.seen.mean() > MOST_SEEN
     failing = {check.headline for check in now if check.outcome == "fail"}
     for check in verdict.checks:
         earlier = replace(check, text=f"Found at training: {check.text}")
-        if check.outcome == "fail" and check.topic == "tolerance" and relaxed:
+        if check.outcome == "fail" and check.met_at is not None and tolerance >= check.met_at:
             yield replace(earlier, outcome="note")
         elif check.outcome == "fail":
             again = check.headline in failing or not check.headline
             yield earlier if again else replace(earlier, headline=f"{check.headline} (found at training)")
-        elif check.outcome == "caution" and check.topic in LASTING and check not in now:
-            yield earlier
+        elif check.outcome == "caution" and check not in now:
+            if check.topic in LASTING or (flattered and check.headline):
+                yield earlier
+        elif flattered and 0 < tolerance < (check.met_at or 0):
+            text = f"On data that it had not seen, it met only a tolerance of ±{number(check.met_at)}."
+            yield Check(
+                "caution", text, "it may meet the tolerance only on its training data", topic=check.topic
+            )
+
+
+def _overlap(evidence: Evidence) -> Iterator[Check]:
+    if share := float(evidence.seen.mean()):
+        text = "of these measurements are from the time that it was trained on, which flatters it."
+        yield Check("caution", f"{percent(share)} {text}")
 
 
 def _conclusion(checks: Sequence[Check], evidence: Evidence) -> tuple[Outcome, str]:
@@ -128,8 +139,10 @@ def _signs(evidence: Evidence) -> Iterator[Check]:
 
 def _tolerance(evidence: Evidence) -> Iterator[Check]:
     tolerance, within = evidence.recipe.tolerance, evidence.figures["within"]
+    met_at = least_tolerance(evidence.errors)
     if tolerance is None or within is None:
-        yield Check("note", "Give a tolerance, the error that you accept, to have the accuracy judged.")
+        text = "Give a tolerance, the error that you accept, to have the accuracy judged."
+        yield Check("note", text, met_at=met_at)
         return
     limit = f"±{tolerance:g} {evidence.spec.unit}".strip()
     yield Check(
@@ -137,6 +150,7 @@ def _tolerance(evidence: Evidence) -> Iterator[Check]:
         f"{percent(within)} of errors were within the tolerance of {limit}, and "
         f"{percent(REQUIRED_SHARE)} must be.",
         "it does not meet the tolerance",
+        met_at=met_at,
     )
 
 
@@ -163,6 +177,7 @@ def _range(evidence: Evidence, bandings: list[Banding]) -> Iterator[Check]:
             "it meets the tolerance overall, but not across the operating range"
             if (evidence.figures["within"] or 0) >= REQUIRED_SHARE
             else "",
+            met_at=max(band.met_at for _, band in bands if band.judged),
         )
     partly = [banding for banding in bandings if any(band.judged for band in banding.bands)]
     if untested := [where for banding in partly for where in banding.untested()]:

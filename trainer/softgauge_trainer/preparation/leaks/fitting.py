@@ -9,6 +9,8 @@ from softgauge_edge.arrays import Floats, Ints
 RECENT_ROWS, FITTED_ROWS, FEWEST_ROWS = 6000, 1000, 20
 EXACT = 0.003
 """The share of the target's part in a formula that may go unexplained, beyond rounding."""
+COARSEST = 0.1
+"""The share that rounding may hide. Past it, any related tag would look exact."""
 
 
 def updates(tag: Floats) -> Ints:

@@ -12,23 +12,30 @@ from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, recover
 
-SAME_SAMPLE = "it has a new value only when the target has, as another result of the same sample does"
+SAME_SAMPLE = "its new values come with the target's, as those of another result of the same sample do"
 FEWEST = 10
 OUTAGE = 5
 """Usual spacings of the target. Longer gaps tell nothing, since live tags may be missing then too."""
 FEWEST_BETWEEN = 0.2
 """The share of the rows that must lie between the target's values, for it to be sampled at all."""
+STAMPING = 3600
+"""Seconds by which the stamps of one sample's results may differ."""
+SLOWEST_SCAN = 3 * QUICKEST_LABORATORY
+"""A tag whose values are further apart than this is not measured online."""
 
 
 def of_the_same_sample(history: History, target: str, tags: Sequence[str]) -> list[str]:
-    """Those of `tags` that take a new value with the target, and hardly ever in the rows between."""
+    """Those of `tags` that take new values with the target, and hardly ever in the rows between.
+
+    A result that is run on more of the samples has values between, but is slow and has one with each.
+    """
     sampled, values = history.samples(target)
     sampled = np.unique(sampled[np.isfinite(values)])
     if not history.timed or len(sampled) < FEWEST:
         return []
     gaps = np.diff(sampled)
     spacing = float(np.median(gaps))
-    near = min(1.5 * to_ns(history.period or 0), spacing / 4)
+    near = min(max(1.5 * to_ns(history.period or 0), min(spacing / 8, to_ns(STAMPING))), spacing / 4)
 
     def share_between(times: Ints) -> float:
         times = times[(times >= sampled[0]) & (times < sampled[-1])]
@@ -40,17 +47,30 @@ def of_the_same_sample(history: History, target: str, tags: Sequence[str]) -> li
     densest = max(history.tags, key=lambda tag: history.tracks[tag].count)
     if not (rows_between := share_between(history.samples(densest).times)) >= FEWEST_BETWEEN:
         return []
-    filled = target in history.recovered
-    found = [tag for tag in tags if share_between(_updates(history, tag, filled)) < rows_between / 4]
+    updates = {tag: _updates(history, tag) for tag in tags}
+    found = [tag for tag in tags if share_between(updates[tag]) < rows_between / 4]
+    oftener = [tag for tag in tags if tag not in found and _accompanies(updates[tag], sampled, near)]
     # Where most tags keep step with a quick target, they were merely logged together, and a few faster.
-    logged_together = spacing < to_ns(QUICKEST_LABORATORY) and 2 * len(found) > len(history.tags) - 1
-    return [] if logged_together else found
+    half = (len(history.tags) - 1) / 2
+    if spacing < to_ns(QUICKEST_LABORATORY) and len(found) > half:
+        return []
+    return found if len(oftener) > half else found + oftener
 
 
-def _updates(history: History, tag: str, filled: bool) -> Ints:
-    """An export that fills in the target between its results does so for the other results too."""
+def _accompanies(times: Ints, sampled: Ints, near: float) -> bool:
+    """Whether these times are far apart, and yet one is at nearly every sample."""
+    if len(times) < FEWEST or (spacing := np.median(np.diff(times))) < to_ns(SLOWEST_SCAN):
+        return False
+    sampled = sampled[(sampled > times[0]) & (sampled <= times[-1])]
+    after = times.searchsorted(sampled)
+    apart = np.minimum(times[after] - sampled, sampled - times[after - 1])
+    return len(sampled) >= FEWEST and bool(np.quantile(apart, 0.8) <= min(near, spacing / 8))
+
+
+def _updates(history: History, tag: str) -> Ints:
+    """An export may repeat a result, or draw lines between results."""
     samples = history.samples(tag)
-    if filled and (recovered := recover(samples)):
+    if recovered := recover(samples):
         return recovered.results.times
     times, values = (part[np.isfinite(samples.values)] for part in samples)
     return times[np.diff(values, prepend=np.nan) != 0]

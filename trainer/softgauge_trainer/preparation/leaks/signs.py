@@ -1,11 +1,12 @@
 """The signs that a tag is computed from the target.
 
-Such a tag fits better than any real input, and then echoes the analyser when it fails. There are four signs:
+Such a tag fits better than any real input, and then echoes the analyser when it fails. There are five signs:
 
 - A formula. The tag is a smooth function of the reading and of up to three other tags, to within rounding,
   which two instruments never are. Other units, mass flows, O2 corrections and shifted copies show this.
 - A mean. The tag is a moving, block or exponential mean of the reading, of the reading times a factor from
   other tags, or of another leak.
+- A filter. The tag is a rate of change of the reading, or its deviation from its own mean.
 - Equal steps. The tag moves exactly as the reading does, as a control error or the higher of two sides does.
 - Shared noise. The tag carries the reading's white noise in proportion, though a factor is not in the export.
 
@@ -21,7 +22,9 @@ from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.numerics.noise import is_white, nugget, steps
+from softgauge_trainer.preparation.leaks.filters import deviations_of, filters_of
 from softgauge_trainer.preparation.leaks.fitting import (
+    COARSEST,
     EXACT,
     FEWEST_ROWS,
     RECENT_ROWS,
@@ -34,8 +37,6 @@ from softgauge_trainer.preparation.leaks.fitting import (
 from softgauge_trainer.preparation.leaks.means import ProductMeans, means_of
 
 MOST_OPERANDS = 3
-COARSEST = 0.1
-"""The share that rounding may hide. Past it, any related tag would look exact."""
 SAME_NOISE = 0.3
 """How far a tag's share of the reading's relative noise may be from 1."""
 
@@ -60,6 +61,11 @@ def find_leaks(
         recent.open[list(leaks)] = False
         leaks |= dict.fromkeys(recent.sharing_noise(), "it carries the noise of the target's own reading")
         recent.open[list(leaks)] = False
+        for search in (filters_of, deviations_of):
+            leaks |= dict.fromkeys(
+                search(target, values, recent.open), "it is computed from the target's past"
+            )
+            recent.open[list(leaks)] = False
         for source in [column for column, why in leaks.items() if why != mean]:
             leaks |= dict.fromkeys(means_of(values[:, source], values, recent.open), mean)
         recent.open[list(leaks)] = False
