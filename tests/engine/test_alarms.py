@@ -47,6 +47,18 @@ def test_an_analyser_that_steps_is_named_until_it_agrees_again_and_the_interval_
     np.testing.assert_array_equal(estimates.uncorrected[:, 0], TRUTH)
 
 
+@pytest.mark.parametrize(("step", "reason", "flag"), [(4.0, "ok", "jumped:y"), (8.0, "drift:y", "drift:y")])
+def test_a_slow_analysers_own_leap_stays_in_the_interval_until_it_leaps_back(step, reason, flag):
+    quiet = Correction(variances=(0.01,), time_constants=(1e4,), noise=0.01, limit=50.0, drift=12.0, calm=3)
+    binding = bind(WEIGHTS, reference=bias_reference(10, 2, correction=quiet), **budgeted(WEIGHTS))
+    truth = TRUTH / 20
+    reading = with_fault(truth, slice(100, 400), truth[100:400] + step) + NOISE
+    estimates = run(binding, a=truth, y=every_tenth(reading))
+    assert (set(reasons(estimates)[120:400]), estimates.flags[300, 0]) == ({reason}, (flag,))
+    assert covers(estimates, truth + 0.1, slice(120, 400)) and covers(estimates, reading, slice(120, 400))
+    assert estimates.flags[-1, 0] == () and half_widths(estimates)[-1] < 1
+
+
 def test_the_alarm_stays_while_a_gap_wavers_about_its_limit():
     gap = np.minimum(np.arange(600) / 50, 3) + 0.5 * np.sin(np.arange(600) / 20)
     found = reasons(run(analyser(), a=TRUTH, y=TRUTH + gap + NOISE))

@@ -42,6 +42,8 @@ EXCUSED = 4.0
 """Standard deviations of a hard moment's own error that raise no alarm."""
 LEAP_CALM = 10
 """After a leap that has not been taken back, the alarm needs this many times as long to clear."""
+BACK = 1 / 3
+"""A leap is forgotten once the correction keeps less than this share of it."""
 EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
 
@@ -53,14 +55,16 @@ class Habits(NamedTuple):
     """Further references that an implausible one needs."""
     calm: int
     """References in a row that must agree with the model before the alarm clears."""
+    instrument: bool
+    """It can be knocked or wrongly calibrated, so a leap of its own stays in doubt."""
 
 
 HABITS = {
     # An analyser's readings are many, and its spikes can span a few of them.
-    "analyser": Habits(0.03, 3, 30),
-    "laboratory": Habits(0.15, 1, 2),
+    "analyser": Habits(0.03, 3, 30, True),
+    "laboratory": Habits(0.15, 1, 2, False),
     # The next check may be months away, so each is believed as it comes, if a correction can reach it.
-    "check": Habits(0.15, 0, 1),
+    "check": Habits(0.15, 0, 1, False),
 }
 
 
@@ -90,7 +94,7 @@ def state_type(size: int) -> np.dtype[Any]:
             ("unexplained", "<f8"),  # What is left of it, if it was startling.
             ("strikes", "<i8"),  # Implausible references in a row.
             ("leap", "<f8"),  # One if they began with a leap of the reference that the model did not make.
-            ("leapt", "<f8"),  # The sum of such leaps that were confirmed, while the alarm stands.
+            ("leapt", "<f8"),  # The sum of such leaps that were confirmed, until it is taken back.
             ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
             ("taken", "<i8"),  # References applied. The rest are of the latest of those.
             ("heard", "<i8"),
@@ -129,7 +133,8 @@ def settings_of(correction: Correction, kind: str, gap: float) -> Records:
         settings[name] = getattr(correction, name)
     for name, habit in HABITS[kind]._asdict().items():
         settings[name] = habit
-    settings["calm"] = correction.calm or settings["calm"]
+    if correction.calm:
+        settings["calm"], settings["instrument"] = correction.calm, True
     return settings
 
 
@@ -259,7 +264,7 @@ def _gate(
     confirmed = implausible & (believed | ((strikes >= needed) & like_the_last))
 
     reading_moved, model_moved = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
-    leapt_alone = (reading_moved > 2 * model_moved) & (sample["tick"] - state["heard"] <= needed)
+    leapt_alone = (reading_moved > 2 * model_moved) & (settings["instrument"] > 0) & (state["taken"] > 0)
     state["leap"] = np.where(strikes > 0, state["leap"], leapt_alone)
     total = state["leapt"] + innovation
     taken_back = np.abs(total) < np.abs(innovation) / 2
@@ -288,8 +293,9 @@ def _latch(settings: Records, state: Records, correction: Floats, noise: Floats,
     wary = (alarm > 0) | leapt
     if not np.count_nonzero((gap > 1) | wary):
         return
+    leapt &= (correction - settings["accepted"]) * state["leapt"] > BACK * state["leapt"] ** 2
+    state["leapt"] *= leapt
     apart = gap > np.where(wary, 0.5, 1)
     calm = settings["calm"] * np.where(leapt, LEAP_CALM, 1)
     still_needed = np.where(apart, calm, np.clip(alarm - 1, 0, calm))
-    state["leapt"] *= still_needed > 0
     state["alarm"] = still_needed if taken is None else np.where(taken, still_needed, alarm)

@@ -176,6 +176,11 @@ class References:
         strikes, left = states["strikes"], states["unexplained"]
         erratic = strikes > np.maximum(settings["confirmations"], 1)
         alarmed = (states["alarm"] > 0) | (correction != wanted) | erratic | stuck
+        if np.count_nonzero(leapt := states["leapt"]):
+            # A leap too small for the alarm is followed, and stays in the interval.
+            followed = (leapt != 0) & ~alarmed
+            doubt = np.broadcast_to(np.minimum(np.abs(leapt), np.abs(correction)), ticks.shape)
+            ledger.enter("jumped", followed, owners, self._tags[owners], doubt, decisive=False, lapsed=True)
         if np.count_nonzero(alarmed) or np.count_nonzero(left):
             # Either may be right, so the interval reaches over the reference's and over the model's own.
             disputed = np.broadcast_to((strikes > 0) | (left > 0) & ~self._analyser[owners], ticks.shape)
