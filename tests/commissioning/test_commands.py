@@ -10,11 +10,11 @@ from click.testing import CliRunner
 
 from softgauge_edge.cli import main
 from softgauge_edge.commissioning import address_space
-from softgauge_edge.sensor.spec import Feature, Tag
+from softgauge_edge.sensor.spec import Feature, Tag, Witness
 from tests.peers import free_port, wait_for
 from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.peers.opcua import OpcuaServer, node
-from tests.sensors import bias_reference, linear_sensor, plain_input
+from tests.sensors import bias_reference, budgeted, equal_to, linear_sensor, plain_input, sized_input
 
 ODD = 'odd "name"\\\x1b[2J'
 TAGS = {
@@ -123,6 +123,19 @@ def test_sensors_of_two_sides_on_one_sides_tags_fail_until_they_have_the_tables_
     ]
     result = edge("check", tags=tags, sensors=[own | {"model": "y.onnx"} for own in proposed])
     assert result.exit_code == 0 and "mapping of" not in result.output
+
+
+def test_browse_proposes_witnesses_and_check_says_what_an_unmapped_one_costs(edge, tmp_path):
+    relations = [equal_to("Unit load", "Analyser", limit=2.0), equal_to("Unit load", "Steam", limit=1.0)]
+    fields = budgeted({"Unit load": 2.0}, inputs=[sized_input("Unit load", relations=relations)])
+    witnesses = (Witness(name="Analyser"), Witness(name="Steam"))
+    linear_sensor(tmp_path / "y.onnx", {"Unit load": 2.0}, tags=(LOAD,), witnesses=witnesses, **fields)
+
+    proposal = edge("browse").output
+    assert tomllib.loads(proposal)["tags"]["Analyser"] == node("Analyser")
+    assert "# Steam, a witness" in proposal
+    said = line(edge("check", **tomllib.loads(proposal)), "witnesses of y")
+    assert "without 'Steam'. A bias of Unit load is seen from 2, and not from 1." in said
 
 
 def test_a_lab_result_is_not_taken_for_an_analyser(edge, tmp_path):

@@ -83,6 +83,18 @@ def test_a_residual_on_its_way_to_the_limit_widens_the_interval_with_no_flag():
     assert half_widths(estimates)[0] == pytest.approx(1) and half_widths(estimates)[1] > 1.5
 
 
+def test_a_limit_that_allows_for_drifting_witnesses_does_not_put_off_the_widening():
+    relation = replace(equal_to("a", "b", limit=4.0), effect=16.0)
+    widths = [half_widths(run(witnessed(replace(relation, seen=s)), a=[0.8], b=0, c=0))[0] for s in (1, 0.25)]
+    assert widths[0] == pytest.approx(1) and widths[1] > 1.5
+
+
+def test_a_sole_witness_that_fails_to_a_wild_value_accuses_nobody():
+    fields = budgeted({"a": 1.0}, inputs=[sized_input("a", relations=[equal_to("a", "b")])])
+    binding = bind({"a": 1.0}, witnesses=(Witness(name="b", low=-9.0, high=9.0),), **fields)
+    assert set(reasons(run(binding, a=MOVING, b=with_fault(MOVING, FROM_100, -50.0)))) == {"ok"}
+
+
 @pytest.mark.parametrize("fault", [nan, 0.0, 1e30])
 def test_a_faulty_witness_neither_raises_a_doubt_nor_hides_one(fault):
     broken = with_fault(MOVING + 9, slice(50, None), fault) - 9

@@ -115,6 +115,13 @@ def test_predict_thins_a_dense_target_unless_told_not_to_and_leaves_sparse_resul
     assert "590 values of y were left out" in said
 
 
+def test_two_tags_that_imply_an_input_only_together_are_its_witnesses():
+    table, flow = plant(2000, 0), plant(2000, 1)["a"]
+    noise = np.random.default_rng(9).normal(0, 0.1, 2000)
+    table = table.with_columns(feed=3 * flow, reflux=3 * flow + pl.col("a") + noise)
+    assert {each.name for each in softgauge.train(table, "y", **CHEAP).spec.witnesses} == {"feed", "reflux"}
+
+
 def test_a_tag_that_is_no_input_witnesses_a_creep_but_a_copy_of_the_input_does_not(tmp_path):
     def export(rows, seed, start=0):
         table, noise = plant(rows, seed, start), np.random.default_rng(seed + 9).normal(0, 0.1, rows)

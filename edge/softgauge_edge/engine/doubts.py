@@ -65,7 +65,8 @@ class Doubts:
     ) -> Findings:
         """Enters each finding as a flag."""
         channels, seen, live = self._channels, regressors[..., 0], cleaned.silent == 0
-        false_witness = channels.witness & ((reading.repeats > 0) | reading.doubtful)
+        wild = seen != cleaned.values
+        false_witness = channels.witness & ((reading.repeats > 0) | reading.doubtful | wild)
         unfit = np.where(false_witness | (seen != seen), LONG_AGO, cleaned.silent)
         contradicted = self._witnesses(regressors, unfit)
         testify = cache(self._witnesses.testimony)

@@ -61,6 +61,7 @@ class Witnesses:
         self._cells = indices([at * MOST_RELATIONS + rank for at, rank, _ in found])
         self._sums = Sums([(relation, channels.places[channels.owners[at]]) for at, _, relation in found])
         self._limits = np.array([relation.limit for _, _, relation in found])
+        self._seen = np.array([relation.seen for _, _, relation in found])
         self._tilts = np.array([relation.tilt for _, _, relation in found])
         means = np.array([input.doubt.mean if input.doubt else 0.0 for input in channels.inputs])
         self._untilted = 1 - self._tilts * means[self._judged]
@@ -105,7 +106,7 @@ class Witnesses:
         shares = sizes / self._present_limits
         # Beyond the limit the doubt itself takes over.
         short = shares <= 1 if contradicted is None else (shares <= 1) & (contradicted[:, self._judged] == 0)
-        creeping = self._gains * sizes * _ramp(shares, SLACK, TAUT) * short
+        creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * short
         each = creeping * creeping + self._remoteness * _ramp(shares, AGREED, 1)
         # An input's relations come tightest first, and the first that has its witnesses speaks.
         own = each.take(self._firsts, axis=1)

@@ -83,6 +83,8 @@ class Relation(Sum, frozen=True, kw_only=True):
     """The sum is a residual: the input, which is the first term, less what its witnesses imply."""
 
     limit: Positive
+    seen: Positive = 1.0
+    """The share of the limit that the history used. The rest allows for the witnesses' own drifts."""
     tilt: float = 0.0
     """The limit grows by this share for each unit of the input above its mean, as a flow's error does."""
     effect: NonNegative = 0.0
@@ -177,7 +179,7 @@ class Correction(Part, frozen=True, kw_only=True):
     trend: NonNegative = 0.0
     """The standard deviation that the lasting bias gains with each tick since the last reference."""
     calm: Annotated[int, Meta(ge=1)] | None = None
-    """References in a row that must agree with the model to clear the alarm, if not as usual for the kind."""
+    """Marks a slow analyser: so many readings in a row must agree with the model to clear its alarm."""
 
 
 class Liveness(Part, frozen=True, kw_only=True):

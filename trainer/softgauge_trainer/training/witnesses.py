@@ -16,7 +16,7 @@ from softgauge_trainer.training.regressors import LEVEL, Table
 STRETCHES = 5
 FEWEST_ROWS = 100
 SEARCH_ROWS = 2500
-MOST_WITNESSES, SHORTLIST = 4, 3
+MOST_WITNESSES, SHORTLIST = 5, 3
 GAIN = 0.9
 """A further witness must leave less than this share of the residual."""
 KEPT = 0.95
@@ -73,26 +73,30 @@ def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
     levels, chosen, left = np.nan_to_num(table.columns[:, :, LEVEL]), list[int](), list(candidates)
     if not (alone := _fit(table, judged, [])):
         return []
-    best = alone
-    while left and len(chosen) < MOST_WITNESSES:
+    best = latest = alone
+    proven = 0
+    # One witness is taken on trust, since a ratio or a difference pays only when both its tags are in.
+    while left and len(chosen) < min(MOST_WITNESSES, proven + 2):
         # Partial correlations say cheaply which few are worth a whole fit.
         known = np.column_stack([np.ones(len(levels)), levels[:, chosen]])
         novel = levels[:, left] - known @ np.linalg.lstsq(known, levels[:, left], rcond=None)[0]
-        promise = np.abs(np.nan_to_num(best.residuals) @ novel) / (np.linalg.norm(novel, axis=0) + 1e-9)
+        promise = np.abs(np.nan_to_num(latest.residuals) @ novel) / (np.linalg.norm(novel, axis=0) + 1e-9)
         shortlist = [left[at] for at in np.argsort(-promise)[:SHORTLIST]]
         if copies := [each for each in shortlist if _shares_noise(table, judged, [*chosen, each])]:
             left = [each for each in left if each not in copies]
             continue
-        rows = np.isfinite(best.residuals).sum()
+        rows = np.isfinite(latest.residuals).sum()
         fits = {each: fit for each in shortlist if (fit := _fit(table, judged, [*chosen, each]))}
         fits = {each: fit for each, fit in fits.items() if np.isfinite(fit.residuals).sum() >= KEPT * rows}
         added = min(fits, key=lambda each: fits[each].size, default=None)
-        if added is None or fits[added].size > GAIN * best.size:
+        if added is None:
             break
-        best = fits[added]
+        latest = fits[added]
         chosen.append(added)
         left.remove(added)
-    return chosen if best.size < LOOSEST * alone.size else []
+        if latest.size < GAIN ** (len(chosen) - proven) * best.size:
+            best, proven = latest, len(chosen)
+    return chosen[:proven] if best.size < LOOSEST * alone.size else []
 
 
 def _shares_noise(table: Table, judged: int, witnesses: list[int]) -> bool:
@@ -119,7 +123,10 @@ def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None 
     parts = [rows if trusted is None else rows[trusted[rows]] for rows in stretches]
     grams = np.array([(part := design[rows]).T @ part for rows in parts])
     moments = np.array([design[rows].T @ target[rows] for rows in parts])
-    gram = grams.sum(axis=0) + RIDGE * len(design) * np.eye(design.shape[1])
+    # Ridge regression on the witnesses' levels is least squares that allows for their drifts.
+    penalties = np.full(design.shape[1], RIDGE)
+    penalties[3::4] = (SLACK / 2) ** 2
+    gram = grams.sum(axis=0) + complete.sum() * np.diag(penalties)
     moment, residuals = moments.sum(axis=0), np.full(len(design), np.nan)
     for rows, weights in zip(
         stretches, np.linalg.solve(gram - grams, (moment - moments)[..., None]), strict=True
@@ -143,11 +150,13 @@ def _relation(table: Table, judged: int, witnesses: list[int]) -> Relation | Non
     known = np.isfinite(fit.residuals)
     residuals, levels = fit.residuals[known], table.columns[known, judged, LEVEL]
     tilt = _tilt(residuals, levels)
-    limit = np.hypot(_limit(residuals / (1 + tilt * levels).clip(*TILTED)), DEVIATIONS * fit.frailty)
+    seen = _limit(residuals / (1 + tilt * levels).clip(*TILTED))
+    limit = np.hypot(seen, DEVIATIONS * fit.frailty)
     return Relation(
         terms=tuple(terms),
         intercept=float(intercept * scale),
         limit=float(limit * scale),
+        seen=float(seen / limit),
         tilt=float(tilt / scale),
     )
 
