@@ -43,7 +43,8 @@ def identified(process, seed, size):
     disturbed = through([(6, paths[0][1][:1])], load) + hidden + random.normal(0, 0.2, ROWS)
     plant = GAIN * through(paths, 1.0 * (np.arange(300) == dead_time))
     # In z⁻¹, the controller is `pi / (1 - z⁻¹)`, and the loop is solved for the input.
-    pi, forward = 0.2 / GAIN * np.array([1 + 1 / delay, -1]), -0.7 * read / GAIN
+    kp = 0.2 * max(paths[0][1][0] / (delay - paths[0][1][0]), 1) / GAIN
+    pi, forward = kp * np.array([1 + 1 / delay, -1]), -0.7 * read / GAIN
     closed = np.convolve(pi, plant) + np.r_[1, -1, np.zeros(len(plant) - 1)]
     moved = lfilter(pi, closed, wanted - disturbed) + lfilter([1, -1], closed, forward)
     columns = {

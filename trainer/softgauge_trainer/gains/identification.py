@@ -100,6 +100,9 @@ class ResponseFit:
         responses = (first * reached[:, None] + second * reached)[near]
         own = float(self._weights @ reached[self._chosen])
         least, most = np.sort(value * np.array([responses.min(), responses.max()]) / own) if own else (0, 0)
+        lags = np.array([tap.lag for tap in self._taps])
+        dead_times = (first * lags[:, None] + second * lags)[near] / ((first + second)[near] + 1e-300)
+        dead_time = self._weights @ lags[self._chosen] / (self._weights.sum() + 1e-300)
         half = NORMAL_90 * np.hypot(error, MODEL_ERROR * value)
         return Gain(
             input=self._taps[0].input,
@@ -108,6 +111,7 @@ class ResponseFit:
             upper=value + float(np.hypot(half, value - most)),
             features=tuple(self._taps[column] for column in self._chosen),
             weights=tuple(self._weights.tolist()),
+            later=max(float(dead_times.max() - dead_time), 0.0),
             schedule=self._schedule,
         )
 

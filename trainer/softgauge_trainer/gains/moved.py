@@ -64,10 +64,10 @@ class MovedInput:
         fit = self._fit(data, moves, 0, results)
         horizon = round(min(TUNED_DELAYS * fit.delay, UNSETTLED * data.reach / 2))
         early, settled = (replace(fit.gain(h), source="moves", results=results) for h in (horizon, np.inf))
-        if fit.strength < STRONG or not _is_close(early):
+        if fit.strength < STRONG or not (_is_close(settled) or _is_close(early)):
             return replace(settled, doubt="still")
         if settled.vague or fit.delay > max(UNSETTLED * data.reach, 1):
-            return replace(early, doubt="unsettled", known_for=horizon)
+            return replace(early, doubt="unsettled" if _is_close(early) else "still", known_for=horizon)
         return settled
 
     def from_fits(self, labels: Labels, causality: Causality, names: Sequence[str]) -> Gain | None:

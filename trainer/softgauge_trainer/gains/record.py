@@ -42,6 +42,8 @@ class Gain(Part, frozen=True, kw_only=True):
     features: Annotated[tuple[Feature, ...], msgspec.Meta(max_length=2)] = ()
     weights: tuple[float, ...] = ()
     """The plant's identified response, for an input with a `sign`. For others, the model's is taken."""
+    later: float = 0.0
+    """The ticks by which the plant's dead time may be longer than that response's."""
     schedule: GainSchedule | None = None
     held: bool = False
     """The sensor has this very response."""

@@ -19,7 +19,7 @@ Response = NDArray[np.complex128]
 MOST_SENSITIVITY = 2.0
 """For the worst plant. It ensures a gain margin of 2 and a phase margin of 29°."""
 LATER = 0.1
-"""The share of the loop's dead times by which the plant may answer later, and at least a tick."""
+"""The share of the loop's dead times by which the plant may answer later, however well it was identified."""
 NEARLY = 1.01
 """Of the tunings whose spread is within this of the least, the one that moves the input least is taken."""
 BACKED_OFF = (1.0, 0.7, 0.45, 0.25, 0.12, 0.06)
@@ -111,7 +111,7 @@ def _plants(plant: Plant, correction: Response | None) -> Response:
         for weight, lag, tap in zip(gain.weights, plant.lags, gain.features, strict=True)
     ) * _lagged(0, kept(plant.valve))
     factors: Floats = schedule.factor(np.array([schedule.low, schedule.high])) if schedule else np.ones(1)
-    later = max(LATER * (min(plant.lags) + plant.analyser_delay), 1.0)
+    later = max(LATER * (min(plant.lags) + plant.analyser_delay), gain.later, 1.0)
     analyser, cases = _DELAY**plant.analyser_delay, []
     for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
         true = own * abs(end / gain.value) * _DELAY**delay
