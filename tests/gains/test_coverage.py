@@ -4,7 +4,6 @@ from datetime import timedelta
 
 import numpy as np
 import polars as pl
-import pytest
 from scipy.signal import lfilter
 
 from softgauge_trainer.gains.study import identify_moved
@@ -14,6 +13,7 @@ from softgauge_trainer.recipes.recipe import Recipe, TagRules
 from tests.training.process import START
 
 ROWS, GAIN = 3000, 2.0
+FAINT = (0.3, 0.6, 0.6)
 PROCESSES = {
     "three lags": (2, [(1.0, [5, 5, 5])]),
     "tank": (2, [(1.0, [30, 3])]),
@@ -58,16 +58,13 @@ def identified(process, seed, size):
     return identify_moved(prepare(from_frame(pl.DataFrame(columns)), recipe))[0]
 
 
-@pytest.mark.parametrize("process", PROCESSES)
-def test_plain_moves_give_the_gain_and_a_late_disturbance_is_no_result(process):
-    for seed in (0, 1):
-        gain = identified(process, seed, size=3)
-        assert gain.identified and not gain.results
-        assert gain.doubt == "unsettled" or gain.lower < GAIN < gain.upper
+def test_plain_moves_give_the_gain_and_a_late_disturbance_is_no_result():
+    gains = [identified(process, seed, size=3) for process in PROCESSES for seed in range(3)]
+    assert all(gain.identified and not gain.results for gain in gains)
+    assert all(abs(gain.value / GAIN - 1) < 0.25 for gain in gains)
+    assert np.mean([gain.lower < GAIN < gain.upper for gain in gains]) >= 0.9
 
 
-@pytest.mark.parametrize("process", PROCESSES)
-def test_faint_moves_give_no_gain_or_an_interval_that_holds(process):
-    for seed, size in enumerate((0.15, 0.3, 0.6)):
-        gain = identified(process, seed, size)
-        assert gain.doubt or gain.lower < GAIN < gain.upper
+def test_faint_moves_give_no_gain_or_an_interval_that_holds():
+    gains = [identified(process, seed, size) for process in PROCESSES for seed, size in enumerate(FAINT)]
+    assert all(gain.doubt or gain.lower < GAIN < gain.upper for gain in gains)

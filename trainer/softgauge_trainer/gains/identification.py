@@ -99,16 +99,16 @@ class ResponseFit:
         first, second = self._shapes.weights.transpose(2, 0, 1)
         responses = (first * reached[:, None] + second * reached)[near]
         own = float(self._weights @ reached[self._chosen])
-        least, most = np.sort(value * np.array([responses.min(), responses.max()]) / own) if own else (0, 0)
+        shares = responses / own if own else np.zeros(1)
+        lower, upper = _interval(value, error, float(shares.min()), float(shares.max()))
         lags = np.array([tap.lag for tap in self._taps])
         dead_times = (first * lags[:, None] + second * lags)[near] / ((first + second)[near] + 1e-300)
         dead_time = self._weights @ lags[self._chosen] / (self._weights.sum() + 1e-300)
-        half = NORMAL_90 * np.hypot(error, MODEL_ERROR * value)
         return Gain(
             input=self._taps[0].input,
             value=value,
-            lower=value - float(np.hypot(half, value - least)),
-            upper=value + float(np.hypot(half, value - most)),
+            lower=lower,
+            upper=upper,
             features=tuple(self._taps[column] for column in self._chosen),
             weights=tuple(self._weights.tolist()),
             later=max(float(dead_times.max() - dead_time), 0.0),
@@ -246,6 +246,17 @@ def _possible_taps(name: str, reach: int) -> list[Feature]:
     lags = {*range(min(7, reach)), *np.geomspace(1, max(reach / 3, 1), 14).round().astype(int).tolist()}
     taus = [0.0, *np.geomspace(0.5, max(reach, 1), 15).round(2).tolist()]
     return [Feature(input=name, lag=lag, tau=tau) for lag in sorted(lags) for tau in taus]
+
+
+def _interval(value: float, error: float, least: float, most: float) -> list[float]:
+    """From a gain's standard error, and the least and the most that other shapes give, as shares of it.
+
+    Whatever is left of the bias makes a gain too small, and a controller too brisk. So the interval reaches
+    at least as far outward, as a ratio, as it does toward zero.
+    """
+    half = NORMAL_90 * math.hypot(error / (abs(value) + 1e-300), MODEL_ERROR)
+    inner, outer = 1 - math.hypot(half, 1 - least), 1 + math.hypot(half, most - 1)
+    return sorted([value * inner, value * max(outer, 1 / max(inner, 0.5))])
 
 
 def _reached(tap: Feature, ticks: float) -> float:
