@@ -82,6 +82,23 @@ def test_the_value_ramps_over_a_step_and_the_interval_holds_both(bench, model, r
     assert bench.audit[-1]["step"] == 20
 
 
+@pytest.mark.parametrize("as_candidate", [False, True])
+@pytest.mark.parametrize("ticks_back", [2, 3, 4, 5])
+def test_a_swap_as_an_analyser_returns_makes_no_step(bench, model, as_candidate, ticks_back):
+    """The analyser comes back 3 higher, and the estimate goes over to that by degrees."""
+    old, new = (model({"a": 1}, offset=offset, rejoin=5.0, **ANALYSER) for offset in (0, 1e-6))
+    bench.config["tags"]["y"] = node("y")
+    bench.start(nox={"model": old, "candidate": str(new)} if as_candidate else old)
+    bench.run(20, a=100, y=100)
+    bench.run(20, y=None)
+    bench.run(ticks_back, y=103)
+    bench.reload(nox=new)
+    bench.run(30)
+    steps = np.diff(values(bench.estimates(last=35)))
+    assert steps.min() > -0.01 and steps.max() < 0.7
+    assert steps.sum() == near(3)
+
+
 def test_the_ramp_waits_for_a_model_whose_new_tag_has_yet_to_arrive(bench, model):
     bench.start(nox=model({"a": 1}))
     bench.run(10, a=100)

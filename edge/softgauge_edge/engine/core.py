@@ -167,6 +167,10 @@ class Engine:
         """The sensor's next estimates go from this value over to its own. See `Ramp.start`."""
         self._ramp.start(self._index[name], value, own)
 
+    def adjustment(self, name: str) -> float:
+        """What now stands between the sensor's model and its estimate, but for any ramp."""
+        return self.correctors[name].standing().correction + self._transfer.left(self._index[name])
+
     def accept(self, name: str) -> None:
         """The engineer says that the references and the readings are right."""
         self._inputs.accept(self._index[name])
@@ -266,13 +270,17 @@ class Engine:
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
         value[ledger.bad] = uncorrected[ledger.bad] = np.nan
+        # The ramp comes second, so that it hides only what the transfer has left of a step.
+        if (transfer := self._transfer.offset(value, riding | prepared.riding)) is not None:
+            value += transfer
         ramp = self._ramp.offset(value, ledger)
         half_width, quality, reason, flags = ledger.settle(
             own, np.maximum(own, self._negligible), self._tolerances, self._reasons
         )
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)
-        self._transfer.smooth(value, riding | prepared.riding, half_width)
+        if transfer is not None:
+            half_width = half_width + np.abs(transfer)
         if ramp is not None:
             value, half_width = value + ramp, half_width + np.abs(ramp)
         value = np.minimum(np.maximum(value, self._minimum), self._maximum)

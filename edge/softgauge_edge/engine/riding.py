@@ -61,13 +61,17 @@ class BumplessTransfer:
         self._ridden = Previous(memory, "ridden", self._owners)
         self._offset = Recurrence(memory, "rejoin", self._owners)
 
-    def smooth(self, value: Floats, riding: Bools, half_width: Floats) -> None:
-        """Changes `value`, and widens `half_width` by as much."""
+    def offset(self, value: Floats, riding: Bools) -> Floats | None:
+        """What to add to `value`, and in size to the half-width."""
         if not len(self._owners):
-            return
+            return None
         own, riding = value[:, self._owners], riding[:, self._owners]
         step = self._ridden(np.where(riding, own, np.nan)) - own
         step[riding | np.isnan(step)] = 0
-        offset = self._offset(self._keep[None], self._keep * step)
-        value[:, self._owners] = own + offset
-        half_width[:, self._owners] += np.abs(offset)
+        offset = np.zeros(value.shape)
+        offset[:, self._owners] = self._offset(self._keep[None], self._keep * step)
+        return offset
+
+    def left(self, owner: int) -> float:
+        """The sensor's offset at the last tick."""
+        return float(self._offset.value[self._owners == owner].sum())

@@ -79,7 +79,7 @@ class Admission:
             return None
         period = rebuild.subjects[at].file.spec.period
         # Inherited results have been matched since.
-        value = float(last.uncorrected[-1, at]) + rebuild.engine.correctors[name].standing().correction
+        value = float(last.uncorrected[-1, at]) + rebuild.engine.adjustment(name)
         tick = last.first + len(last.value) - 1 - rebuild.skew
         return Given(tick * to_ns(period), value, last.quality[-1, at] == GOOD)
 
