@@ -1,11 +1,12 @@
 """The journal of default sensors: python -m benchmarks.journal [--sensors N]
 
 The real gateway runs on a simulated clock, with the sensors of `benchmarks.gateway default`. It lives through
-two rounds of checkpoints, for its disk writes. It is killed just before the next, which is the worst time,
+two rounds of checkpoints, for its disk writes. It is killed just before the next are due, the worst time,
 and started again.
 """
 
 import argparse
+import math
 import tempfile
 import time
 from pathlib import Path
@@ -18,8 +19,13 @@ from softgauge_edge.service import gateway, keeper
 from tests.life.bench import Bench
 from tests.peers.opcua import node
 
-ROUND = 30
-"""Ticks in which a round of checkpoints is over."""
+FIRST_TICKS = 30
+"""In which a start's own checkpoints are taken."""
+
+
+def run_until_checkpoints_are_due(bench, ticks, sensors):
+    between = ticks / math.ceil(len(sensors) / keeper.PER_ROUND)
+    bench.run(math.floor(between - bench.machine.steady() % between))
 
 
 def measure(folder, units, sensors):
@@ -41,12 +47,12 @@ def measure(folder, units, sensors):
         process = psutil.Process()
         bench.start(**tables)
         bench.settle()
-        bench.run(ROUND)
+        bench.run(FIRST_TICKS)
         ticks = keeper.usual_ticks(bench.lookback.sensor(sensors[0].name), len(sensors))
         before = process.io_counters().write_bytes
         bench.run(2 * ticks)
         written = (process.io_counters().write_bytes - before) / (2 * ticks)
-        bench.run(ticks - ROUND - 1)
+        run_until_checkpoints_are_due(bench, ticks, sensors)
         bench.kill()
         began = time.process_time()
         bench.start()

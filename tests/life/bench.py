@@ -13,6 +13,7 @@ from softgauge_edge.cli import main
 from softgauge_edge.config import load_config
 from softgauge_edge.disk.statedir import holding
 from softgauge_edge.errors import InputError
+from softgauge_edge.migration import open_journal
 from softgauge_edge.service import gateway, orders, sinks, sources
 from softgauge_edge.settings.durations import iso
 from softgauge_edge.sinks.sink import SinkReport
@@ -132,7 +133,7 @@ class Bench:
 
     def start(self, **sensors):
         async def construct():
-            return gateway.Gateway(self.path, load_config(self.path))
+            return gateway.Gateway(self.path, load_config(self.path), open_journal)
 
         self.configure(sensors)
         self.machine.boot()

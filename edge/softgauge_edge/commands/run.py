@@ -30,9 +30,10 @@ def command(config: Path) -> None:
     settings = load_config(config)
 
     async def serve() -> None:
+        from softgauge_edge.migration import open_journal
         from softgauge_edge.service.gateway import Gateway
 
-        await Gateway(config, settings).run()
+        await Gateway(config, settings, open_journal).run()
 
     with holding(settings.state_dir):
         start_logging()

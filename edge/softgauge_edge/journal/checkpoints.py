@@ -23,7 +23,7 @@ class Checkpoint(Struct, frozen=True, kw_only=True):
     """The last entry that is in the state."""
     state: State
     light: bool = False
-    """It lacks the delay lines, which the ticks since the checkpoint before it fill."""
+    """It lacks the delay lines, which the ticks since an earlier checkpoint fill."""
 
     @property
     def position(self) -> int:

@@ -101,6 +101,7 @@ class Rebuild:
         self.columns: dict[Series, int] = {}
         bindings = [self._bind(subject, matching) for subject in self.subjects]
         lead_ins = [lead_in for origin in origins if (lead_in := _lead_in(journal, origin))]
+        self._led_in_from = {lead_in.subject.name: lead_in.tick for lead_in in lead_ins}
         self._begins = min(origin.tick for origin in origins)
         self.engine = Engine(bindings, min([self._begins, *(lead_in.tick for lead_in in lead_ins)]))
         self._unbroken_since = self.engine.tick
@@ -180,7 +181,8 @@ class Rebuild:
         if state.tick != self.engine.tick:
             state = replace(state, tick=self.engine.tick, memories={})
         self.engine.restore(name, state, delay_lines=not own.light)
-        if own.light and self.engine.tick - self._unbroken_since < longest_lag(origin.subject.file.spec):
+        needed_from = self.engine.tick - longest_lag(origin.subject.file.spec)
+        if own.light and self._unbroken_since > max(needed_from, self._led_in_from.get(name, needed_from)):
             self.engine.restart_buffers(name)
 
     def _lead_in(self, lead_in: Origin) -> None:
@@ -215,9 +217,13 @@ def _lead_in(journal: Journal, origin: Origin) -> Origin | None:
     subject, own = origin.subject, origin.own
     if not own or not own.light or own.state.tick != origin.tick:
         return None
-    before = journal.checkpoints.latest(subject.lineage, own.position - 1, subject.run.identity)
-    if before and origin.tick - before.state.tick <= LONGEST_LEAD_IN:
-        return Origin(subject, before.state.tick, before)
+    before, lag = own, longest_lag(subject.file.spec)
+    while earlier := journal.checkpoints.latest(subject.lineage, before.position - 1, subject.run.identity):
+        before, distance = earlier, origin.tick - earlier.state.tick
+        if distance > LONGEST_LEAD_IN:
+            break
+        if distance >= lag or not before.light:
+            return Origin(subject, before.state.tick, before)
     return Origin(subject, origin.tick - settling_ticks(subject.file.spec), None)
 
 

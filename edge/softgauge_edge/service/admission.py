@@ -3,7 +3,8 @@
 import logging
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from softgauge_edge.engine.core import Estimates
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 
 TOGETHER = 8192
 """Ticks. Models that begin about as far back share an engine, which is many times quicker."""
+SMALLEST_TEAM, MOST_TEAMS = 50, 4
 LONGEST_REPLAY = 20_000
 """Ticks, for a sensor whose checkpoints are lost or very old."""
 MATCHING, MATCHED_AT_LEAST = 5.0, 2
@@ -43,12 +45,8 @@ class Admission:
         """A model with no state of its own learns from the ticks before `tick`."""
         self._journal = journal
         self.origins = {subject.name: self._origin(subject, tick) for subject in subjects}
-        alike = defaultdict(list)
-        for origin in self.origins.values():
-            alike[(max(tick - origin.tick, 0) // TOGETHER).bit_length(), bool(origin.predecessors)].append(
-                origin
-            )
-        self.rebuilds = [each for origins in alike.values() for each in self._rebuilt(origins, stop)]
+        teams = _teams(self.origins.values(), tick)
+        self.rebuilds = [each for origins in teams for each in self._rebuilt(origins, stop)]
         self._places = {s.name: (each, at) for each in self.rebuilds for at, s in enumerate(each.subjects)}
         for origin in self.origins.values():
             if not origin.own and not origin.predecessors and self._has_lost_state(origin.subject):
@@ -141,6 +139,17 @@ class Admission:
         )
         rebuild, _ = self._places[name]
         rebuild.engine.correctors[name].lose(tick)
+
+
+def _teams(origins: Iterable[Origin], tick: int) -> Iterator[list[Origin]]:
+    """Those that share an engine. It runs all of them from where the earliest begins."""
+    alike = defaultdict(list)
+    for origin in sorted(origins, key=attrgetter("tick")):
+        distance = (max(tick - origin.tick, 0) // TOGETHER).bit_length()
+        alike[distance, bool(origin.predecessors)].append(origin)
+    for own in alike.values():
+        size = max(SMALLEST_TEAM, math.ceil(len(own) / MOST_TEAMS))
+        yield from (own[start : start + size] for start in range(0, len(own), size))
 
 
 def _agrees(given: Given | None, published: Published) -> bool:

@@ -14,7 +14,7 @@ from softgauge_edge.config import Config, load_config
 from softgauge_edge.disk.files import file_hash
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.entries import Note
-from softgauge_edge.migration import open_journal
+from softgauge_edge.journal.journal import Journal
 from softgauge_edge.scheduling.clock import pause, steady
 from softgauge_edge.scheduling.tasks import end, race
 from softgauge_edge.scheduling.turns import short_turns
@@ -57,7 +57,7 @@ class _Change(NamedTuple):
 class Gateway:
     """Construct it inside the event loop. Bad input is refused there, before anything is contacted."""
 
-    def __init__(self, path: Path, config: Config) -> None:
+    def __init__(self, path: Path, config: Config, open_journal: Callable[[Config], Journal]) -> None:
         self._path, self._config = path, config
         self._files, self._table = SensorFiles(), TagTable()
         deployments = self._files.deploy(config, path)
@@ -141,7 +141,7 @@ class Gateway:
         groups = self._sensors.groups.values()
         self._desk.review()
         orders.serve(self._config.state_dir, self._carry_out)
-        self._sensors.keeper.save_due(groups, self._sensors.record_reach)
+        self._sensors.keeper.save_due(groups)
         self._journal.recorder.write_due()
         self._journal.write()
         self._notifier.status(self._sources.problem or f"Running. Sensors: {len(self._config.sensors)}.")

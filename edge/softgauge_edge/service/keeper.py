@@ -1,7 +1,8 @@
 """When the journal goes to the disk ahead of its time, and when checkpoints are taken."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -22,7 +23,10 @@ UNRECORDED, SLOW_PERIOD = 60.0, 10.0
 BYTES_PER_SECOND = 2000
 """There, a large state is saved less often, to spare flash storage."""
 PER_ROUND, LOOK = 50, 5.0
-"""Checkpoints between two ticks, and seconds between rounds while none is due."""
+"""Checkpoints between two ticks, and seconds between rounds while none is due.
+
+So many sensors have their turn together. The turns are spread over the interval, so that a kill finds only
+some of them at its end."""
 SETTLING = 8
 """Ticks after which a new doubt is saved once more, since its size is known by then."""
 PASSING = {
@@ -57,8 +61,9 @@ class _Allowance:
 
 
 class Keeper:
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
+    def __init__(self, journal: Journal, reach: Callable[[], float]) -> None:
+        """`reach` gives how many seconds of ticks the record can be trusted to hold."""
+        self._journal, self._reach = journal, reach
         self._saved: dict[tuple[str, str], _Taken] = {}
         self._look_at = 0.0
         self._settling: list[tuple[Group, str, int]] = []
@@ -66,10 +71,10 @@ class Keeper:
         self._early_writes, self._early_checkpoints = _Allowance(), _Allowance()
 
     def save(self, group: Group, name: str, light: bool = False) -> None:
-        """The ticks that have led to a checkpoint are written with it."""
+        """The ticks that have led to a checkpoint are written with it. It is `light` only if they can be."""
         sensor, journal = group.sensors[name], self._journal
         journal.recorder.flush()
-        role = journal.roles.get(sensor.lineage)
+        role, light = journal.roles.get(sensor.lineage), light and self._can_refill(group, sensor)
         state = group.engine.snapshot(name, delay_lines=not light)
         if role and sensor.identity in role.runs:
             checkpoint = Checkpoint(
@@ -100,32 +105,44 @@ class Keeper:
         if (flagged or worse) and not saved and self._early_writes.take():
             self._journal.recorder.flush()
         for at in saved:
-            self.save(group, name := latest.channels[at].name)
+            self.save(group, name := latest.channels[at].name, light=True)
             self._settling.append((group, name, group.engine.tick + SETTLING))
         self._journal.write()
 
-    def save_due(self, groups: Collection[Group], record_reach: float) -> None:
-        """`record_reach` is how many seconds of ticks the record can be trusted to hold."""
+    def save_due(self, groups: Collection[Group]) -> None:
         settling, self._settling = self._settling, []
         for group, name, due in (each for each in settling if each[0] in groups):
             if group.engine.tick < due:
                 self._settling.append((group, name, due))
             else:
-                self.save(group, name)
-        now, left = steady(), PER_ROUND
-        if now < self._look_at:
+                self.save(group, name, light=True)
+        if steady() < self._look_at:
             return
+        overdue = list(islice(self._overdue(groups), PER_ROUND))
+        for group, name in overdue:
+            self.save(group, name, light=True)
+        if len(overdue) < PER_ROUND:
+            self._look_at = steady() + LOOK
+
+    def _overdue(self, groups: Collection[Group]) -> Iterator[tuple[Group, str]]:
+        now, reach = steady(), self._reach()
         for group in groups:
-            for name, sensor in group.sensors.items():
-                tick, taken, size = self._saved.get(sensor.key, _Taken())
-                if tick != group.engine.tick and now - taken >= _interval(group, sensor, record_reach, size):
-                    filled = (
-                        tick is not None and max(tick, group.recorded_since) + sensor.lag <= group.engine.tick
-                    )
-                    self.save(group, name, light=filled and record_reach > 4 * (now - taken))
-                    if not (left := left - 1):
-                        return
-        self._look_at = now + LOOK
+            turns = math.ceil(len(group.sensors) / PER_ROUND)
+            for place, (name, sensor) in enumerate(group.sensors.items()):
+                last = self._saved.get(sensor.key, _Taken())
+                interval = _interval(group, sensor, reach, last.size)
+                since_turn = (now + interval * (place // PER_ROUND) / turns) % interval
+                if last.tick != group.engine.tick and last.time < now - since_turn:
+                    yield group, name
+
+    def _can_refill(self, group: Group, sensor: Deployment) -> bool:
+        """Whether the record has the ticks to fill its delay lines, and a checkpoint to begin them from."""
+        last = self._saved.get(sensor.key, _Taken())
+        if last.tick is None or last.tick == group.engine.tick:
+            return False
+        if self._reach() <= 4 * (steady() - last.time + sensor.lag * group.period):
+            return False
+        return group.recorded_since <= max(last.tick, group.engine.tick - sensor.lag)
 
 
 def usual_ticks(sensor: Deployment, among: int) -> int:

@@ -44,7 +44,8 @@ class Sensors:
         self.groups: dict[float, Group] = {}
         self.group_of: dict[str, Group] = {}
         self.ticks = self.missed = 0
-        self.journal, self.keeper, self._clock = journal, Keeper(journal), Clockwork(journal)
+        self.journal, self._clock = journal, Clockwork(journal)
+        self.keeper = Keeper(journal, lambda: self.record_reach)
         self._table, self._names = table, dict[tuple[str, str], str]()
         self._samplers: dict[float, Sampler] = {}
 
