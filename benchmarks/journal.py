@@ -1,8 +1,8 @@
 """The journal of default sensors: python -m benchmarks.journal [--sensors N]
 
-The real gateway runs on a simulated clock, with the sensors of `benchmarks.gateway default`. It lives through
-two rounds of checkpoints, for its disk writes. It is killed just before the next are due, the worst time,
-and started again.
+The real gateway runs on a simulated clock, with the sensors of `benchmarks.gateway default`. Its disk writes
+are counted over two rounds of checkpoints, after the first, which alone are whole. It is killed just before
+more are due, which is the worst time, and started again.
 """
 
 import argparse
@@ -18,9 +18,6 @@ from benchmarks.gateway_units import ROWS, write_units
 from softgauge_edge.service import gateway, keeper
 from tests.life.bench import Bench
 from tests.peers.opcua import node
-
-FIRST_TICKS = 30
-"""In which a start's own checkpoints are taken."""
 
 
 def run_until_checkpoints_are_due(bench, ticks, sensors):
@@ -47,8 +44,8 @@ def measure(folder, units, sensors):
         process = psutil.Process()
         bench.start(**tables)
         bench.settle()
-        bench.run(FIRST_TICKS)
         ticks = keeper.usual_ticks(bench.lookback.sensor(sensors[0].name), len(sensors))
+        bench.run(round(1.1 * ticks))
         before = process.io_counters().write_bytes
         bench.run(2 * ticks)
         written = (process.io_counters().write_bytes - before) / (2 * ticks)

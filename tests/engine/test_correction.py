@@ -4,9 +4,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from softgauge_edge.engine.core import Engine
+from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.engine.grid import Block
+from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Correction, Feature
+from softgauge_trainer.models.jit import JustInTimeSVR
 from tests.engine.driving import bind, block, nan, reasons, run
+from tests.models.plants import plant_rows, sensor_file
 from tests.sensors import bias_reference, plain_input
 
 SECOND = 10**9
@@ -153,3 +157,30 @@ def test_a_drift_faster_than_the_filter_expects_is_still_followed():
     estimates = run(bind({"a": 1.0}, reference=reference), a=np.zeros(200), y=measured)
     assert np.abs(estimates.value[-50:, 0] - drift[-50:]).mean() < 1.5
     assert reasons(estimates)[-1] == "drift"
+
+
+@pytest.mark.parametrize("delay", [2, 25])
+def test_a_just_in_time_sensor_comes_to_the_same_estimates_however_its_results_came(delay):
+    """The plant is 1 higher than in training, and the library learns a part of that from each result."""
+    rows, target = plant_rows(120)
+    trained = JustInTimeSVR(C=10, width=3, epsilon=0.02, distance_weight=0.7, clusters=1).fit(rows, target)
+    file = open_sensor(sensor_file({"value": trained}, rows), "s")
+    spec = msgspec.structs.replace(file.spec, reference=bias_reference(every=100, delay=delay))
+    columns = {tag.name: column for column, tag in enumerate(spec.tags)}
+    binding = Binding("s", dataclasses.replace(file, spec=spec), columns)
+    values = rows[0] + np.random.default_rng(0).normal(0, 0.05, (130, len(columns)))
+    whole, sampled = Block(0, values, np.zeros(values.shape, bool)), range(5, 90, 10)
+
+    def last_estimates(arrivals):
+        engine = Engine([binding], 0)
+        for arrival, tick in arrivals:
+            if arrival > engine.tick:
+                engine.run(whole.part(engine.tick, arrival))
+            engine.correctors["s"].offer(tick * SECOND, target[0] + 1)
+        engine.run(whole.part(engine.tick, 120))
+        last = engine.run(whole.part(120, 130))
+        return np.array([last.value, last.upper])
+
+    on_time = last_estimates((tick + delay + 1, tick) for tick in sampled)
+    np.testing.assert_allclose(last_estimates((115, tick) for tick in sampled), on_time, atol=1e-4)
+    np.testing.assert_allclose(last_estimates((115, tick) for tick in sampled[::-1]), on_time, atol=1e-4)

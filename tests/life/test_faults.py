@@ -7,10 +7,12 @@ import polars as pl
 import pytest
 from pytest import approx
 
-from softgauge_edge.sensor.spec import Correction
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Ageing, Correction
 from softgauge_edge.service.orders import Order, send
 from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
+from tests.life.machine import SECOND
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, budgeted, plain_input, sized_input
 
@@ -164,6 +166,34 @@ def test_a_sensor_that_is_given_anothers_model_stays_itself(bench, model, tag, o
     assert "renamed" not in [line["event"] for line in bench.audit]
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_sensor_that_takes_a_name_which_another_gives_up_keeps_its_own_results(bench, model, restart):
+    left, right = model({"a": 1}, **LAB), model({"b": 1}, **LAB)
+    bench.start(one=left, two=right)
+    bench.run(20, a=10, b=20)
+    bench.offer("one", at(10), 13.0)
+    bench.offer("two", at(10), 19.0)
+    if restart:
+        bench.stop()
+    (bench.start if restart else bench.reload)(two=left, three=right)
+    bench.run(1)
+    assert bench.published[-1].value == [near(13), near(19)]
+
+
+def test_twins_that_are_renamed_at_once_are_refused_and_keep_their_results(bench, model):
+    twin = model({"a": 1}, **LAB)
+    bench.start(one=twin, two=twin)
+    bench.run(20, a=10)
+    bench.offer("one", at(10), 13.0)
+    bench.offer("two", at(10), 9.0)
+    with pytest.raises(InputError, match=r"'three' could be any of 'one', 'two', .* one at a time"):
+        bench.reload(three=twin, four=twin)
+    bench.reload(three=twin, two=twin)
+    bench.reload(three=twin, four=twin)
+    bench.run(1)
+    assert bench.published[-1].value == [near(13), near(9)]
+
+
 def test_turning_the_record_off_deletes_nothing(bench, model):
     bench.start(s=model({"a": 1}, **LAB))
     bench.run(40, a=1)
@@ -227,6 +257,40 @@ def test_a_boot_with_the_clock_a_year_behind_loses_no_correction(bench, checked)
     assert bench.published[-1].time == at(bench.tick - 1)
     assert bench.enter("s", 1, at(10)).exit_code == 0
     assert bench.run(1)[0].value == near(1)
+
+
+@pytest.mark.parametrize("then", ["runs on", "is killed", "gets a new model"])
+def test_a_clock_that_was_ahead_at_a_start_has_aged_nothing_once_it_is_put_right(bench, model, then):
+    """One sensor has a result from before the stop, one gets that late, and one ages from its training."""
+    ageing = Ageing(correction=STEADY, checked=at(0) // (10 * SECOND), weights=(0,))
+    files = {
+        "early": model({"a": 1}, **STRICT_LAB),
+        "late": model({"b": 1}, **STRICT_LAB | budgeted({"b": 1})),
+        "spot": model({"c": 1}, **budgeted({"c": 1}, ageing=ageing)),
+    }
+    bench.start(**files)
+    bench.run(40, a=1, b=1, c=1)
+    bench.offer("early", at(10), 2.0)
+    bench.run(1)
+    before = bench.published[-1]
+    bench.stop()
+    bench.seconds += 600
+    bench.machine.clock_error = 365 * 86400
+    bench.start()
+    assert bench.run(5)[-1].value == near(1)
+    bench.machine.clock_error = 0
+    bench.run(2)
+    if then == "is killed":
+        bench.kill()
+        bench.start()
+    elif then == "gets a new model":
+        bench.reload(**files | {"early": model({"a": 1}, offset=1e-6, **STRICT_LAB)})
+    bench.offer("late", at(10), 2.0)
+    bench.run(12)
+    after = bench.published[-1]
+    assert after.value == approx([before.value[0], before.value[0], 1], abs=0.01)
+    assert after.upper == approx([before.upper[0], before.upper[0], before.upper[2]], abs=0.02)
+    assert after.quality == ["good"] * 3
 
 
 def test_explain_answers_an_auditor_though_the_model_has_been_archived(bench, model):

@@ -117,6 +117,17 @@ def test_a_result_that_was_waiting_for_the_record_outlives_a_kill(bench, ash):
     assert bench.run(1)[0].value == near(3)
 
 
+def test_a_result_from_the_ticks_that_a_kill_took_is_refused_and_not_matched_amiss(bench, model):
+    bench.start(s=model({"a": 1}, period=1.0, reference=bias_reference(every=28800)))
+    bench.run(9, a=float)
+    bench.kill()
+    bench.start()
+    bench.run(2, a=1)
+    refused = bench.enter("s", 11, at(8))
+    assert (refused.exit_code, "no estimate for its time" in refused.output) == (1, True)
+    assert bench.run(1)[0].value == 1
+
+
 def test_without_a_record_the_engine_keeps_the_past_itself(bench, ash):
     bench.config["record"] = {"size_mb": 0}
     bench.start(ash=ash)

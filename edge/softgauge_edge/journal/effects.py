@@ -1,8 +1,9 @@
 """What each entry does to an engine."""
 
 from softgauge_edge.engine.core import Engine
+from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.references.saving import records_of
-from softgauge_edge.journal.entries import Entry, Ordered, Ramped, Refilled, Reported, Ruling
+from softgauge_edge.journal.entries import Entry, Ordered, Ramped, Refilled, Reported, Ruling, Voided
 from softgauge_edge.journal.timeline import in_ticks, tick_at
 
 
@@ -28,6 +29,8 @@ def apply(entry: Entry, engine: Engine, name: str, identity: str) -> None:
             corrector.reset(now)
         case Ordered(action="accept"):
             engine.accept(name)
+        case Voided():
+            corrector.void(tick_of(entry.start, period), tick_of(entry.stop, period))
         case Ramped() if entry.identity == identity:
             engine.ramp(name, entry.value, entry.own)
         case Refilled() if entry.identity == identity and tick_for(entry, period) >= engine.tick:

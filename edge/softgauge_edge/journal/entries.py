@@ -133,6 +133,14 @@ class ClockSet(Entry, frozen=True, kw_only=True):
     at_start: bool = False
 
 
+class Voided(Entry, frozen=True, kw_only=True):
+    """A stop was shorter than it had seemed: the clock was ahead at the start, and has been put right."""
+
+    start: int
+    stop: int
+    """The span of the timeline in which no time passed."""
+
+
 class Note(Entry, frozen=True, kw_only=True):
     """For the audit log alone."""
 
@@ -140,4 +148,4 @@ class Note(Entry, frozen=True, kw_only=True):
     facts: dict[str, Any] = {}
 
 
-AnyEntry = Reported | Ruling | Ordered | Change | Ramped | Refilled | ClockSet | Note
+AnyEntry = Reported | Ruling | Ordered | Change | Ramped | Refilled | ClockSet | Voided | Note

@@ -21,7 +21,7 @@ def add_events(state: State, events: Sequence[Event]) -> None:
     saved, period = state.correction, state.period
     orders = [event for event in events if isinstance(event, Ordered)]
     saved.reset_at = max([saved.reset_at, *(tick_of(o.time, period) for o in orders if o.action == "reset")])
-    booked = {result.time: result for result in saved.results}
+    booked = {result.time: result for result in (*saved.results, *saved.waiting)}
     rulings = {ruling.sampled: ruling for ruling in standing([e for e in events if isinstance(e, Ruling)])}
     for time, last in ({e.sampled: e for e in events if isinstance(e, Reported)} | rulings).items():
         tick, verdict = tick_of(time, period), last.verdict if isinstance(last, Ruling) else "waiting"
@@ -52,7 +52,7 @@ def add_earlier(state: State, earlier: State, same_model: bool, since: Sequence[
         return
     saved.reset_at = round(old.reset_at * ratio)
     entered = {event.sampled for event in since if isinstance(event, Reported)}
-    kept = [result for result in old.results if result.time not in entered]
+    kept = [result for result in (*old.results, *old.waiting) if result.time not in entered]
     known = {result.time for result in kept}
     first = max(saved.reset_at, round(old.absorbed * ratio) + 1)
     results = [result for result in saved.results if result.time not in known and result.tick >= first]

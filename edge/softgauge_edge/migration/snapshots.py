@@ -60,12 +60,13 @@ def _as_stream(saved: SavedCorrection) -> None:
     """Format 1 booked an analyser's readings as results, and queued those that were not due yet."""
     saved.absorbed = max([saved.absorbed, *(result.tick for result in saved.results if result.sample)])
     saved.base, saved.base_accepted = saved.state, saved.accepted
-    queued = {result.tick: result.value for result in saved.results if result.due and result.user is None}
+    queued = {result.tick: result.value for result in saved.waiting if result.user is None}
     ticks, readings = (
         np.frombuffer(saved.past[name], kind) for name, kind in (("tick", "<i8"), ("reading", "<f8"))
     )
     saved.past |= _floats(reading=list(map(queued.get, ticks.tolist(), readings.tolist())))
     saved.results = [result for result in saved.results if not result.sample and result.tick not in queued]
+    saved.waiting = [result for result in saved.waiting if result.tick not in queued]
 
 
 def blank_correction() -> SavedCorrection:
@@ -94,19 +95,20 @@ def _correction(old: dict[str, Any], period: float) -> SavedCorrection:
     if integer(state, "tick") > max(np.frombuffer(log["tick"], "<i8"), default=integer(base, "tick")):
         # An analyser's readings have moved the filter on since.
         base, results, absorbed = state, [], integer(state, "tick")
-    for due, tick, time, value, _ in old["waiting"]:
-        if value is not None:
-            results.append(
-                SavedResult(tick, time, value, None if time == tick * to_ns(period) else "", due=due)
-            )
+    waiting = [
+        SavedResult(tick, time, value, None if time == tick * to_ns(period) else "", due=due)
+        for due, tick, time, value, _ in old["waiting"]
+        if value is not None
+    ]
     return SavedCorrection(
         state=state,
         base=base,
         results=results,
+        waiting=waiting,
         past=old["past"],
         accepted=old["accepted"],
         base_accepted=old["accepted"],
-        absorbed=min([absorbed, *(result.tick - 1 for result in results if result.sample)]),
+        absorbed=min([absorbed, *(result.tick - 1 for result in results)]),
         frozen_at=old["frozen_at"],
         correction=old["correction"],
     )

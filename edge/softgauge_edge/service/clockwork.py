@@ -16,6 +16,8 @@ class Clockwork:
     def __init__(self, journal: Journal) -> None:
         self._journal, self._timeline = journal, journal.timeline
         self.offset, self._looked = utc_offset(), steady()
+        self._stopped, self._void = range(0), 0
+        """The span of the timeline for which the gateway seemed stopped, and how much of it is void."""
 
     @property
     def now(self) -> int:
@@ -36,6 +38,15 @@ class Clockwork:
             log.warning("The clock is behind the journal. Sensors go on as after a gap.")
         if skew != self.skew:
             self._journal.append(ClockSet(time=now, skew=skew, left=end - self.skew, at_start=True))
+        else:
+            self._stopped = range(end, now + skew)
+
+    def take_back(self, step: int) -> tuple[int, int] | None:
+        """The void part of the last stop, if the clock has been set back by no more than that had lasted."""
+        if step >= 0 or self._void - step > len(self._stopped):
+            return None
+        self._void -= step
+        return self._stopped.stop - self._void, self._stopped.stop
 
     def follow(self, unwatched: bool) -> int:
         """Returns the step by which the clock has been set, if it has. See `Timeline.after_step`."""

@@ -22,7 +22,7 @@ Roles = Mapping[str, Role]
 class _Likeness(NamedTuple):
     marks: Callable[[Role], Hashable]
     exchange: bool = False
-    """It counts only among sensors that have all taken each other's names."""
+    """It counts only where names have changed hands: in a ring, or in a chain that ends in a new one."""
 
 
 _LIKENESSES = (
@@ -59,11 +59,12 @@ def assign(roles: Roles, deployments: Sequence[Deployment], others: Collection[s
             if name not in lineages
         }
         claims = {name: own[0] for name, own in found.items() if len(own) == 1}
-        for name, lineage in (_in_rings(claims, roles) if exchange else claims).items():
+        for name, lineage in (_handed_on(claims, roles, sensors, left) if exchange else claims).items():
             if lineage in left:
                 lineages[name] = lineage
                 left.remove(lineage)
     for name in [name for name in sensors if name not in lineages]:
+        _refuse_twins(sensors[name], [roles[lineage] for lineage in left])
         lineages[name] = _returning_or_new(roles, sensors[name], set(lineages.values()))
     return [dataclasses.replace(each, lineage=lineages[each.settings.name]) for each in deployments]
 
@@ -89,17 +90,18 @@ def changed_roles(roles: Roles, deployments: Sequence[Deployment], now: int) -> 
             yield lineage, role
 
 
-def _in_rings(claims: Mapping[str, str], roles: Roles) -> dict[str, str]:
-    """Those by which names go round. A sensor that is merely given another's model or nodes stays itself."""
-    rings = {}
-    for name, lineage in claims.items():
-        seen, former = {name}, roles[lineage].name
-        while former in claims and former not in seen:
-            seen.add(former)
-            former = roles[claims[former]].name
-        if former == name:
-            rings[name] = lineage
-    return rings
+def _handed_on(
+    claims: Mapping[str, str], roles: Roles, names: Collection[str], left: Collection[str]
+) -> Mapping[str, str]:
+    """Those that leave no sensor behind. One that is merely given another's model or nodes stays itself."""
+    unclaimed = {roles[lineage].name for lineage in left if lineage not in claims.values()}
+    staying = set(names) - claims.keys()
+    kept = {
+        name: lineage
+        for name, lineage in claims.items()
+        if name not in unclaimed and roles[lineage].name not in staying
+    }
+    return claims if kept == claims else _handed_on(kept, roles, names, left)
 
 
 def _role(sensor: Deployment, candidate: Deployment | None, before: Role | None = None, now: int = 0) -> Role:
@@ -125,6 +127,17 @@ def _returning_or_new(roles: Roles, sensor: Deployment, taken: set[str]) -> str:
             return lineage
     names = (sensor.name if number == 1 else f"{sensor.name}/{number}" for number in count(1))
     return next(name for name in names if name not in roles and name not in taken)
+
+
+def _refuse_twins(sensor: Deployment, gone: Sequence[Role]) -> None:
+    twins = sorted(
+        role.name for role in gone if (role.model.identity, role.wiring) == (sensor.identity, sensor.wiring)
+    )
+    if twins:
+        raise InputError(
+            f"Sensor {sensor.name!r} could be any of {', '.join(map(repr, twins))}, which have the same "
+            "model and nodes. Rename them one at a time, so that each keeps its own results."
+        )
 
 
 def _check(role: Role, sensor: Deployment) -> None:

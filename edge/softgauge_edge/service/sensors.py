@@ -13,7 +13,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.core import Binding
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.journal.effects import apply
-from softgauge_edge.journal.entries import Entry
+from softgauge_edge.journal.entries import Entry, Voided
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.timeline import in_ticks, tick_at
 from softgauge_edge.record.recorder import Tape
@@ -229,3 +229,14 @@ class Sensors:
                 group.cold = set(group.sensors)
             taken_up = in_ticks(before, period) - in_ticks(self._clock.skew, period)
             self._samplers[period].shift(taken_up + missed, self.now)
+        if void := self._clock.take_back(step):
+            self._void(*void)
+
+    def _void(self, start: int, stop: int) -> None:
+        for period, group in self.groups.items():
+            group.engine.set_skew(in_ticks(self._clock.skew, period))
+        for sensor in self.deployments:
+            if not sensor.candidate:
+                entry = self.stamp(Voided(lineage=sensor.lineage, start=start, stop=stop))
+                self.enact(self.journal.append(entry), self.models(sensor.name))
+        self.save(self.deployments)

@@ -11,7 +11,7 @@ from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.engine.references.bias_filter import Records, update
 from softgauge_edge.engine.references.book import Result
-from softgauge_edge.engine.references.corrector import Corrector, Waiting
+from softgauge_edge.engine.references.corrector import Corrector
 from softgauge_edge.engine.references.filters import NOT_DUE, Filters
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
@@ -61,8 +61,8 @@ class Bank(Filters):
         if heard and not self._streamed:
             for row, member in np.argwhere(samples["reading"] == samples["reading"]).tolist():
                 tick, value = first + row, float(samples["reading"][row, member])
-                result = Result(tick, (tick - self.skew) * self._period, value, user=None)
-                self.correctors[member].wait(Waiting(tick + int(self._delays[member]), result))
+                time, due = (tick - self.skew) * self._period, tick + int(self._delays[member])
+                self.correctors[member].wait(Result(tick, time, value, user=None, due=due))
         settling = defaultdict(list)
         for member in (self.due < first + count).nonzero()[0].tolist():
             dues = {waiting.due for waiting in self.correctors[member].waiting if waiting.due < first + count}

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import CONFIDENCE, NORMAL_90, Correction
 
 Records = NDArray[Any]
@@ -77,7 +77,7 @@ def settings_type(size: int) -> np.dtype[Any]:
     numbers = _floats(
         "noise", "limit", "drift", "quantile", "innovation_quantile", "trend", "accepted", *Habits._fields
     )
-    return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), *numbers])
+    return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), ("void", "<i8", 2), *numbers])
 
 
 @cache
@@ -148,9 +148,18 @@ def prior(settings: Records, checked: int | None = None, known: Sequence[int] = 
     return state
 
 
+def ticks_between(settings: Records, earlier: Ints, later: Ints) -> Ints:
+    """Without those from the start to the stop of the `void`, which only a wrong clock had counted."""
+    ticks = later - earlier
+    if np.count_nonzero(settings["void"]):
+        start, stop = settings["void"][..., 0], settings["void"][..., 1]
+        ticks = ticks - (np.clip(later, start, stop) - np.clip(earlier, start, stop))
+    return np.maximum(ticks, 0)
+
+
 def predict(settings: Records, state: Records, sample: Records) -> tuple[Floats, Floats]:
     """The share of each weight that lasts until the sample's tick, and the variance that it gains."""
-    elapsed = np.maximum(sample["tick"] - state["tick"], 0)
+    elapsed = ticks_between(settings, state["tick"], sample["tick"])
     decay = np.exp(elapsed[..., None] * -settings["rates"])
     wander = settings["variances"] * (1 - decay * decay)
     wander[..., 0] += (settings["trend"] * elapsed) ** 2

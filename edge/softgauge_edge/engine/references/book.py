@@ -4,9 +4,8 @@ The book is in order of sampling time, and the filter's state is a function of t
 matter when a result came, or what it has replaced.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from softgauge_edge.engine.references.bias_filter import Records, clear_alarm, forecast, update
 
@@ -14,8 +13,7 @@ LEARNED = ("applied", "confirmed", "implausible", "refuted")
 """The verdicts on the results that pass through the filter."""
 
 
-@dataclass(slots=True)
-class Result:
+class Booked(Struct, array_like=True):
     """All but the last three fields are the target's, and pass from one model to the next."""
 
     tick: int
@@ -30,10 +28,15 @@ class Result:
     """The engineer has accepted the results up to this one."""
     gap: float = 0.0
     """By how much it contradicts an estimate that it may not correct."""
-    sample: Records | None = None
-    """What the engine saw at the sampling time. Its `reading` is the analyser's, if one was working."""
     verdict: str = "waiting"
     in_library: bool = False
+    due: int = 0
+    """The tick at which it enters the book, if it came ahead of that."""
+
+
+class Result(Booked):
+    sample: Records | None = None
+    """What the engine saw at the sampling time. Its `reading` is the analyser's, if one was working."""
 
     @property
     def place(self) -> tuple[int, int, bool]:

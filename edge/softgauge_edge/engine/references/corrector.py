@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.engine.grid import tick_of
+from softgauge_edge.engine.references import library
 from softgauge_edge.engine.references.bias_filter import (
     NEVER,
     ROBUST,
@@ -43,11 +44,6 @@ class Standing(NamedTuple):
     """References and the model disagree, and that has not been accepted."""
 
 
-class Waiting(NamedTuple):
-    due: int
-    result: Result
-
-
 class Corrector:
     """The sensor's filter is a row of `filters`. Arrays here have one element.
 
@@ -62,7 +58,7 @@ class Corrector:
         self._tolerable = max(sensor.spec.half_width, sensor.spec.budget.worthless) / NORMAL_90
         """A lesser fault counts as noise on the reference, or a dead minor input would silence them all."""
         self._past = OwnPast(filters, member, sensor)
-        self.waiting: list[Waiting] = []
+        self.waiting: list[Result] = []
         self.book: list[Result] = []
         self.reset_at = NEVER
         self.base, self.base_accepted, self.absorbed = self.untaught(), 0.0, NEVER
@@ -86,7 +82,11 @@ class Corrector:
 
     def untaught(self) -> Records:
         checked = self.schedule.ageing.checked
-        checked = None if checked is None else checked + self.filters.skew
+        if checked is not None:
+            start, stop = self.settings["void"][0].tolist()
+            checked += self.filters.skew
+            if checked <= stop:  # The skew has the void in it, and this date is from before that.
+                checked -= stop - start
         return prior(self.settings, checked, self.schedule.ageing.weights)
 
     def standing(self) -> Standing:
@@ -108,7 +108,7 @@ class Corrector:
         """No value withdraws the result of that time. `skew` is as it was then, if it has changed."""
         period, next_tick = self.sensor.spec.period, self.filters.tick
         tick = tick_of(time, period) + (self.filters.skew if skew is None else skew)
-        result = Result(tick, time, value, user)
+        result = Result(tick, time, value, user, due=tick)
         if value is not None and tick > max(now, next_tick) + 1 + CLOCK_TOLERANCE / period:
             self._tell(result, "future")
         elif len(self.waiting) >= MAX_OFFERS + self.schedule.delay:
@@ -118,15 +118,15 @@ class Corrector:
             self._take(result, next_tick - 1)
             self._refresh()
         else:
-            self.wait(Waiting(tick, result))
+            self.wait(result)
 
-    def wait(self, waiting: Waiting) -> None:
-        insort(self.waiting, waiting, key=_DUE)
+    def wait(self, result: Result) -> None:
+        insort(self.waiting, result, key=_DUE)
         self.filters.due[self.member] = self.waiting[0].due
 
     def settle(self, now: int) -> None:
         """Takes up what has fallen due, in the midst of the tick `now`."""
-        self._take_waiting(lambda waiting: waiting.due <= now, now)
+        self._take_waiting(lambda result: result.due <= now, now)
 
     def supply(self, time: int, sample: Records | None) -> None:
         """Gives a result the `match` that another engine of the same sensor has found, if any."""
@@ -186,6 +186,13 @@ class Corrector:
             self.base["tick"] = tick
             self._relearn()
 
+    def void(self, start: int, stop: int) -> None:
+        """No time passed in these ticks. They take the place of any earlier such span."""
+        self.settings["void"] = start, stop
+        self.redate()
+        if self.book:
+            self._relearn()
+
     def resume_stream(self) -> None:
         """The analyser is back, and the filter goes on from its last reading."""
         self.state[:], self.filters.interim[self.member] = self.base, False
@@ -199,11 +206,9 @@ class Corrector:
         self.book = [each for each in self.book if each.place[1:] != result.place[1:]]
         insort(self.book, result, key=_PLACE)
         self._seek_match(result, same, self.filters.tick - 1)
-        for each in same:
-            if each.in_library and each.value == result.value:
-                result.in_library = True
-            elif each.in_library and (jit := self.sensor.model.jit):
-                jit.unlearn(each.time)
+        result.in_library = any(each.in_library and each.value == result.value for each in same)
+        if (jit := self.sensor.model.jit) and not result.in_library:
+            library.take_back(jit, same)
 
     def relearn(self) -> None:
         self._relearn()
@@ -211,11 +216,11 @@ class Corrector:
 
     def _admit(self, time: int) -> None:
         """An amendment may overtake the result that it amends."""
-        self._take_waiting(lambda waiting: waiting.result.time == time, self.filters.tick - 1)
+        self._take_waiting(lambda result: result.time == time, self.filters.tick - 1)
 
-    def _take_waiting(self, ready: Callable[[Waiting], bool], last: int) -> None:
-        taken = [waiting.result for waiting in self.waiting if ready(waiting)]
-        self.waiting = [waiting for waiting in self.waiting if not ready(waiting)]
+    def _take_waiting(self, ready: Callable[[Result], bool], last: int) -> None:
+        taken = list(filter(ready, self.waiting))
+        self.waiting = [result for result in self.waiting if not ready(result)]
         self.filters.due[self.member] = self.waiting[0].due if self.waiting else NOT_DUE
         for result in taken:
             self._take(result, last)
@@ -237,9 +242,7 @@ class Corrector:
         replaced = [each for each in same if each.frozen or not result.frozen]
         self.book = [each for each in self.book if not any(each is old for old in replaced)]
         if jit := self.sensor.model.jit:
-            for old in replaced:
-                if old.in_library:
-                    jit.unlearn(old.time)
+            library.take_back(jit, replaced)
         insort(self.book, result, key=_PLACE)
         self._seek_match(result, same, last)
         self._relearn(result, replaced)
@@ -301,8 +304,7 @@ class Corrector:
         if not appended:
             self.state[:], self.settings["accepted"] = self.base, self.base_accepted
         for place in range(max(first, len(self.book) - 1) if appended else first, len(self.book)):
-            learn(self.settings, self.state, self.book, place)
-            self._teach_library(self.book[place])
+            self._learn(place, moved=changed is None or self.book[place].place >= changed.place)
         interim[self.member] = self.sensor.streamed and first < len(self.book)
         self._dispute()
         for result, verdict in zip(self.book, before, strict=True):
@@ -312,16 +314,15 @@ class Corrector:
                 self._tell(result, result.verdict)
         self._shorten()
 
-    def _teach_library(self, result: Result) -> None:
-        """What a library has learned from a lying analyser, no alarm could tell from the truth."""
-        if not (jit := self.sensor.model.jit) or result.sample is None or result.value is None:
-            return
-        trusted = result.verdict == "applied" and not (self.state["alarm"][0] or result.sample["fault"][0])
-        if trusted and not result.in_library:
-            jit.learn(result.sample["features"][0], result.value, result.time)
-        elif result.in_library and not trusted:
-            jit.unlearn(result.time)
-        result.in_library = trusted
+    def _learn(self, place: int, moved: bool) -> None:
+        """`moved` says that the results up to this one are not as they were when it was last learned."""
+        jit, result = self.sensor.model.jit, self.book[place]
+        # An analyser's readings come in turn. A fallback's estimate is not the library's.
+        if jit and moved and self.schedule.kind != "analyser" and not self.sensor.spec.fallback:
+            library.estimate_again(jit, self.book, result, self.schedule.delay)
+        learn(self.settings, self.state, self.book, place)
+        if jit:
+            library.teach(jit, result, alarmed=bool(self.state["alarm"][0]))
 
     def _shorten(self) -> None:
         """The oldest results pass into the base."""

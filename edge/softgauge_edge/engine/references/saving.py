@@ -1,32 +1,20 @@
 """A sensor's correction as plain data, for a checkpoint, and what one model inherits of another's."""
 
-from dataclasses import replace
-
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from softgauge_edge.engine.references.bias_filter import NEVER, Records
-from softgauge_edge.engine.references.book import Result
-from softgauge_edge.engine.references.corrector import Corrector, Waiting
+from softgauge_edge.engine.references.book import Booked, Result
+from softgauge_edge.engine.references.corrector import Corrector
 from softgauge_edge.engine.references.filters import NOT_DUE
 
 Fields = dict[str, bytes]
 """Records by the names of their fields, so that a field can come or go."""
 
 
-class SavedResult(Struct, array_like=True):
-    tick: int
-    time: int
-    value: float | None
-    user: str | None
-    frozen: bool = False
-    accepted: bool = False
-    gap: float = 0.0
-    verdict: str = "waiting"
-    in_library: bool = False
+class SavedResult(Booked):
     sample: Fields | None = None
-    due: int | None = None
-    """None once it is in the book."""
 
 
 class SavedCorrection(Struct, kw_only=True):
@@ -34,6 +22,7 @@ class SavedCorrection(Struct, kw_only=True):
     base: Fields
     results: list[SavedResult]
     past: Fields
+    waiting: list[SavedResult] = []
     accepted: float = 0.0
     base_accepted: float = 0.0
     absorbed: int = NEVER
@@ -43,6 +32,7 @@ class SavedCorrection(Struct, kw_only=True):
     correction: float = 0.0
     dispute: float = 0.0
     interim: bool = False
+    void: tuple[int, int] = (0, 0)
 
 
 _INHERITED = {"tick", "heard", "alarm", "leapt", "scale"}
@@ -58,36 +48,34 @@ _CELLS = {
 
 def save(corrector: Corrector) -> SavedCorrection:
     filters, member = corrector.filters, corrector.member
-    results = [*((None, result) for result in corrector.book), *corrector.waiting]
     return SavedCorrection(
         state=fields_of(corrector.state),
         base=fields_of(corrector.base),
-        results=[_saved(result, due) for due, result in results],
+        results=list(map(_saved, corrector.book)),
+        waiting=list(map(_saved, corrector.waiting)),
         past=fields_of(filters.past.of(member)),
         accepted=float(corrector.settings["accepted"][0]),
         base_accepted=corrector.base_accepted,
         absorbed=corrector.absorbed,
         reset_at=corrector.reset_at,
+        void=tuple(corrector.settings["void"][0].tolist()),
         **{field: getattr(filters, array)[member].item() for field, array in _CELLS.items()},
     )
 
 
 def load(corrector: Corrector, saved: SavedCorrection) -> None:
     """Takes up the state of the same model."""
+    corrector.settings["void"] = saved.void
     filters, member, blank = corrector.filters, corrector.member, corrector.untaught()[0, ...]
     corrector.state[:], corrector.base = (records_of(each, blank) for each in (saved.state, saved.base))
     corrector.settings["accepted"], corrector.base_accepted = saved.accepted, saved.base_accepted
     corrector.absorbed, corrector.reset_at = saved.absorbed, saved.reset_at
     for field, array in _CELLS.items():
         getattr(filters, array)[member] = getattr(saved, field)
-    corrector.book, corrector.waiting, filters.due[member] = [], [], NOT_DUE
-    for each in saved.results:
-        sample = records_of(each.sample, filters.past.blank) if each.sample else None
-        result = replace(_unmatched(each), sample=sample, verdict=each.verdict, in_library=each.in_library)
-        if each.due is None:
-            corrector.book.append(result)
-        else:
-            corrector.wait(Waiting(each.due, result))
+    corrector.book = [_loaded(each, filters.past.blank) for each in saved.results]
+    corrector.waiting, filters.due[member] = [], NOT_DUE
+    for each in saved.waiting:
+        corrector.wait(_loaded(each, filters.past.blank))
     filters.past.replace(member, records_of(saved.past, filters.past.blank))
     corrector.redate()
 
@@ -96,7 +84,7 @@ def hand_over(giver: Corrector, taker: Corrector) -> None:
     """As `load` after `save`, and quick enough for thousands between two ticks."""
     for name in ("book", "waiting", "base", "base_accepted", "absorbed", "reset_at"):
         setattr(taker, name, getattr(giver, name))
-    taker.state[:], taker.settings["accepted"] = giver.state, giver.settings["accepted"]
+    taker.state[:], taker.settings[:] = giver.state, giver.settings
     for array in (*_CELLS.values(), "due"):
         getattr(taker.filters, array)[taker.member] = getattr(giver.filters, array)[giver.member]
     taker.filters.past.replace(taker.member, giver.filters.past.of(giver.member))
@@ -112,13 +100,15 @@ def inherit(corrector: Corrector, saved: SavedCorrection, ratio: float) -> None:
     def own(tick: int) -> int:
         return tick if tick in (NEVER, NOT_DUE) else int(np.ceil(tick * ratio))
 
+    corrector.void(*map(own, saved.void))
     if own(saved.reset_at) > corrector.reset_at:
         corrector.forget(own(saved.reset_at))
     filters.frozen_at[member], filters.lost_at[member] = own(saved.frozen_at), own(saved.lost_at)
-    for each in saved.results:
+    for each in (*saved.results, *saved.waiting):
         # A model learns frequent readings from the ticks that it replays.
         if each.user is not None or not corrector.schedule.frequent:
-            corrector.adopt(replace(_unmatched(each), tick=own(each.tick)))
+            told = each.time, each.value, each.user, each.frozen, each.accepted, each.gap
+            corrector.adopt(Result(own(each.tick), *told))
     latches = {name: saved.state[name] for name in saved.state.keys() & _INHERITED}
     theirs = records_of(latches, corrector.untaught()[0, ...])[0]
     unseen = corrector.state["heard"][0] < own(theirs["heard"]) or theirs["heard"] == NEVER
@@ -143,11 +133,11 @@ def records_of(fields: Fields, blank: Records) -> Records:
     return records
 
 
-def _saved(result: Result, due: int | None) -> SavedResult:
-    told = result.tick, result.time, result.value, result.user, result.frozen, result.accepted, result.gap
+def _saved(result: Result) -> SavedResult:
     sample = None if result.sample is None else fields_of(result.sample)
-    return SavedResult(*told, result.verdict, result.in_library, sample, due)
+    return SavedResult(**asdict(result) | {"sample": sample})
 
 
-def _unmatched(saved: SavedResult) -> Result:
-    return Result(saved.tick, saved.time, saved.value, saved.user, saved.frozen, saved.accepted, saved.gap)
+def _loaded(saved: SavedResult, blank: Records) -> Result:
+    sample = records_of(saved.sample, blank) if saved.sample else None
+    return Result(**asdict(saved) | {"sample": sample})

@@ -17,7 +17,7 @@ from softgauge_edge.engine.outputs import Outputs
 from softgauge_edge.engine.quality import CODES, Reasons
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references.bank import Bank
-from softgauge_edge.engine.references.bias_filter import Records, beyond_accepted, forecast
+from softgauge_edge.engine.references.bias_filter import Records, beyond_accepted, forecast, ticks_between
 from softgauge_edge.engine.references.filters import NOT_DUE
 from softgauge_edge.engine.references.intake import Intake, Taken
 from softgauge_edge.engine.references.outcomes import Outcome
@@ -111,7 +111,9 @@ class References:
             else:
                 _describe(samples, bank, outputs, slice(None))
             states = bank.advance(samples, bool(taken), partial(_estimate_until, samples, bank, outputs))
-            self._forecast(bank, states, samples, taken, prepared, corrected, ledger)
+            beyond = _fill(corrected, bank, states, samples)
+            stuck = self._enter_silence(bank, states, samples, taken, corrected, ledger)
+            self._enter_disagreement(bank, states, beyond, stuck, prepared, corrected, ledger)
             bank.enter_standing(states, ledger)
             self._samples.append(samples)
         return corrected
@@ -135,67 +137,68 @@ class References:
             table[:, owners] = part
         return whole
 
-    def _forecast(
+    def _enter_silence(
         self,
         bank: Bank,
         states: Records,
         samples: Records,
         taken: Taken | None,
+        corrected: Corrected,
+        ledger: Ledger,
+    ) -> Bools | bool:
+        """What follows from references that do not come. Returns where an analyser has stuck."""
+        owners, scheduled = bank.owners, self._scheduled[bank.owners]
+        if np.count_nonzero(aged := corrected.half_width[:, owners] > self._tolerances[owners]):
+            aged &= self._aged(bank, states, samples)
+            ledger.enter("aged", aged & ~scheduled, owners)
+        if not taken:
+            return False
+        silence = ticks_between(bank.settings, states["heard"], samples["tick"])
+        overdue = scheduled & (silence > self._patience[owners])
+        decisive = aged | (states["taken"] == 0) | ~self._patient[owners]
+        ledger.enter("reference_overdue", overdue, owners, decisive=decisive)
+        following = bank.frozen_at == NOT_DUE
+        online, out, lost, stuck = (table.take(owners, axis=1) & following for table in taken[2:])
+        corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
+        corrected.checked[:, owners] = online & ~out & ~stuck
+        ledger.enter("riding_through", out, owners, self._tags[owners])
+        ledger.enter("analyser_lost", lost, owners, self._tags[owners])
+        return stuck
+
+    def _enter_disagreement(
+        self,
+        bank: Bank,
+        states: Records,
+        beyond: Floats,
+        stuck: Bools | bool,
         prepared: Prepared,
         corrected: Corrected,
         ledger: Ledger,
     ) -> None:
+        """Either side may be right, so the interval reaches over the reference's and the model's own."""
         settings, owners = bank.settings, bank.owners
-        wanted, variance, unsettled, _ = forecast(settings, states, samples)
-        if np.count_nonzero(frozen := bank.frozen_at != NOT_DUE):
-            then = samples.copy()
-            then["tick"], then["excursion"] = np.minimum(then["tick"], bank.frozen_at), 0
-            wanted = np.where(frozen, forecast(settings, states, then).correction, wanted)
-        correction = np.minimum(np.maximum(wanted, -settings["limit"]), settings["limit"])
-        half_width = settings["quantile"] * states["scale"] * np.sqrt(variance)
-        corrected.correction[:, owners], corrected.half_width[:, owners] = correction, half_width
-        bank.corrections[:] = correction[-1]
-        if np.count_nonzero(excursion := samples["excursion"]):
-            corrected.unsettled[:, owners] = np.minimum(np.sqrt(unsettled) / np.maximum(excursion, 1e-30), 1)
-
-        ticks, scheduled = samples["tick"], self._scheduled[owners]
-        if np.count_nonzero(aged := half_width > self._tolerances[owners]):
-            aged &= self._aged(bank, states, samples)
-            ledger.enter("aged", aged & ~scheduled, owners)
-        stuck = np.zeros(ticks.shape, dtype=bool)
-        if taken:
-            overdue = scheduled & (ticks - states["heard"] > self._patience[owners])
-            decisive = aged | (states["taken"] == 0) | ~self._patient[owners]
-            ledger.enter("reference_overdue", overdue, owners, decisive=decisive)
-            online, out, lost, stuck = (table.take(owners, axis=1) & ~frozen for table in taken[2:])
-            corrected.riding[:, owners] = out = out | (online & (states["strikes"] > 0))
-            corrected.checked[:, owners] = online & ~out & ~stuck
-            ledger.enter("riding_through", out, owners, self._tags[owners])
-            ledger.enter("analyser_lost", lost, owners, self._tags[owners])
-
-        strikes, left = states["strikes"], states["unexplained"]
+        strikes, unexplained = states["strikes"], states["unexplained"]
         erratic = strikes > np.maximum(settings["confirmations"], 1)
-        alarmed = (states["alarm"] > 0) | (correction != wanted) | erratic | stuck
+        alarmed = (states["alarm"] > 0) | (beyond != 0) | erratic | stuck
         if np.count_nonzero(leapt := states["leapt"]):
             # A leap too small for the alarm is followed, and stays in the interval.
             followed = (leapt != 0) & ~alarmed
-            doubt = np.broadcast_to(np.minimum(np.abs(leapt), np.abs(correction)), ticks.shape)
+            doubt = np.minimum(np.abs(leapt), np.abs(corrected.correction[:, owners]))
             ledger.enter("jumped", followed, owners, self._tags[owners], doubt, decisive=False, lapsed=True)
-        if np.count_nonzero(alarmed) or np.count_nonzero(left):
-            # Either may be right, so the interval reaches over the reference's and over the model's own.
-            disputed = np.broadcast_to((strikes > 0) | (left > 0) & ~self._analyser[owners], ticks.shape)
-            held = np.broadcast_to(strikes > 0, ticks.shape)
-            to_model = beyond_accepted(settings, correction) + self._half_widths[owners]
-            # A reference that is held back may be a slip of any size, so it does not size the interval.
-            reach = np.where(held & ~self._analyser[owners], settings["drift"], settings["limit"])
-            to_reference = np.maximum(np.minimum(left * disputed, reach), np.abs(wanted - correction))
-            to_reference += half_width
-            doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
-            ledger.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
-            culprits = CODES["drift"] + self._culprits(owners, states, prepared, corrected)
-            ledger.enter(
-                np.where(stuck, CODES["frozen"] + self._tags[owners], culprits), alarmed, owners, 0, doubt
-            )
+        if not np.count_nonzero(alarmed) and not np.count_nonzero(unexplained):
+            return
+        occasional, half_width = ~self._analyser[owners], corrected.half_width[:, owners]
+        held = np.broadcast_to(strikes > 0, alarmed.shape)
+        disputed = held | ((unexplained > 0) & occasional)
+        to_model = beyond_accepted(settings, corrected.correction[:, owners]) + self._half_widths[owners]
+        # A reference that is held back may be a slip of any size, so it does not size the interval.
+        reach = np.where(held & occasional, settings["drift"], settings["limit"])
+        to_reference = half_width + np.maximum(np.minimum(unexplained * disputed, reach), beyond)
+        doubt = np.nan_to_num(np.sqrt(np.maximum(to_model * alarmed, to_reference) ** 2 - half_width**2))
+        ledger.enter("reference_disagrees", disputed & ~alarmed, owners, 0, doubt, held)
+        culprits = CODES["drift"] + self._culprits(owners, states, prepared, corrected)
+        codes = np.where(stuck, CODES["frozen"] + self._tags[owners], culprits)
+        ledger.enter(codes, alarmed, owners, 0, doubt)
 
     def _aged(self, bank: Bank, states: Records, samples: Records) -> Bools:
         """Whether time has taken the interval past the tolerance at a usual operating point."""
@@ -210,6 +213,22 @@ class References:
         """The reference, if the gap opened with a leap of its own. Or an input that could explain it."""
         inputs = prepared.doubts.culprits(np.abs(corrected.correction) / 2).take(owners, axis=1)
         return np.where(states["leapt"] != 0, self._tags[owners], inputs)
+
+
+def _fill(corrected: Corrected, bank: Bank, states: Records, samples: Records) -> Floats:
+    """With the filters' forecasts. Returns how far each correction would be beyond its limit."""
+    settings, owners = bank.settings, bank.owners
+    wanted, variance, unsettled, _ = forecast(settings, states, samples)
+    if np.count_nonzero(frozen := bank.frozen_at != NOT_DUE):
+        then = samples.copy()
+        then["tick"], then["excursion"] = np.minimum(then["tick"], bank.frozen_at), 0
+        wanted = np.where(frozen, forecast(settings, states, then).correction, wanted)
+    correction = np.minimum(np.maximum(wanted, -settings["limit"]), settings["limit"])
+    corrected.correction[:, owners], bank.corrections[:] = correction, correction[-1]
+    corrected.half_width[:, owners] = settings["quantile"] * states["scale"] * np.sqrt(variance)
+    if np.count_nonzero(excursion := samples["excursion"]):
+        corrected.unsettled[:, owners] = np.minimum(np.sqrt(unsettled) / np.maximum(excursion, 1e-30), 1)
+    return np.abs(wanted - correction)
 
 
 def _describe(samples: Records, bank: Bank, outputs: Outputs, rows: slice) -> None:
