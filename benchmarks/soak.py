@@ -15,6 +15,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from random import Random
 from statistics import median
@@ -29,10 +30,9 @@ from benchmarks.soak_plant import (
     SAMPLING_MS,
     SETPOINT,
     SOURCES,
-    agrees,
+    Wire,
     drive,
-    late_ticks,
-    sources_of,
+    lateness,
     write_sensors,
 )
 from benchmarks.soak_witness import Tap, in_outbox
@@ -50,14 +50,17 @@ MOST_GROWTH_MB = 2.0
 class Subject:
     """A gateway, with its own way to the broker and all that is known of it."""
 
-    def __init__(self, stack, folder, plant_links, broker, format):
+    def __init__(self, stack, folder, servers, broker, format):
         folder.mkdir()
+        self.plant_links = {
+            source: stack.enter_context(Proxy(server.port, record=True)) for source, server in servers.items()
+        }
         self.tap = stack.enter_context(Tap(broker.port))
         self.link = stack.enter_context(Proxy(self.tap.port))
         rates = {"sampling": f"{SAMPLING_MS}ms", "publishing": f"{PUBLISHING_MS}ms"}
         self.gateway = Gateway(
             folder,
-            f"opc.tcp://127.0.0.1:{plant_links['opcua'].port}",
+            f"opc.tcp://127.0.0.1:{self.plant_links['opcua'].port}",
             f"mqtt://127.0.0.1:{self.link.port}",
             {
                 name: {"model": file, "register": 10 * n}
@@ -68,7 +71,7 @@ class Subject:
             mqtt={"topic_prefix": folder.name, "format": format},
         )
         config, opcua, modbus = self.gateway.config, free_port(), free_port()
-        cems = f"opc.tcp://127.0.0.1:{plant_links['cems'].port}"
+        cems = f"opc.tcp://127.0.0.1:{self.plant_links['cems'].port}"
         config["sources"] = {"cems": {**config["opcua"], "endpoint": cems}}
         config["opcua_server"] = {"listen": f"127.0.0.1:{opcua}", "security": "none"}
         config["modbus"] = {"listen": f"127.0.0.1:{modbus}"}
@@ -87,6 +90,11 @@ class Subject:
         with suppress(sqlite3.OperationalError):  # The gateway is recovering the file, or frozen inside it.
             self.committed |= in_outbox(self.gateway.state_dir)
 
+    @cached_property
+    def wires(self):
+        """Once the run is over."""
+        return {source: Wire(link, source) for source, link in self.plant_links.items()}
+
     @property
     def estimates(self):
         return {(estimate["sensor"], estimate["time"]): estimate for _, _, estimate in self.tap.acknowledged}
@@ -94,19 +102,21 @@ class Subject:
 
 def run(folder, minutes, seed):
     with ExitStack() as stack:
-        servers, links = {}, {}
+        servers = {}
         for source, tags in SOURCES.items():
             (folder / source).mkdir(parents=True)
             servers[source] = stack.enter_context(OpcuaServer(folder / source, dict.fromkeys(tags, SETPOINT)))
             drive(servers[source], tags)
-            links[source] = stack.enter_context(Proxy(servers[source].port))
         broker = stack.enter_context(Mosquitto(folder))
-        killed = Subject(stack, folder / "killed", links, broker, "json")
-        lasting = Subject(stack, folder / "lasting", links, broker, "json-batch")
+        killed = Subject(stack, folder / "killed", servers, broker, "json")
+        lasting = Subject(stack, folder / "lasting", servers, broker, "json-batch")
         wait_for(lambda: killed.tap.acknowledged and lasting.tap.acknowledged, "the first estimates")
 
         count = math.ceil(KILLS * minutes / 20)
-        plant = {source: plant_faults(servers[source], links[source]) for source in SOURCES}
+        plant = {
+            source: plant_faults(server, [killed.plant_links[source], lasting.plant_links[source]])
+            for source, server in servers.items()
+        }
         plant["cems"].append(bad_tag(servers["cems"], "setpoint", SETPOINT))
         lanes = [cycled(faults, round(1.5 * count)) for faults in plant.values()]
         for kills, others in (
@@ -129,32 +139,21 @@ def run(folder, minutes, seed):
             subject.gateway.process.terminate()
             subject.gateway.process.wait(60)
             subject.look_into_outbox()
-        late = {source: late_ticks(server) for source, server in servers.items()}
-        return killed, lasting, [lane.result() for lane in striking], usage, late
+        return killed, lasting, [lane.result() for lane in striking], usage
 
 
-def check_values(subjects, plant, late):
-    good = [e for subject in subjects for e in subject.estimates.values() if e["quality"] == "good"]
+def check_values(subjects):
+    good = [(e, s) for s in subjects for e in s.estimates.values() if e["quality"] == "good"]
     total = sum(len(subject.estimates) for subject in subjects)
-    wrong, excused, detection = [], 0, 0.0
-    for estimate in good:
-        second = estimate["time"] / 1000
-        if agrees(estimate):
-            continue
-        spells = [spell for source in sources_of(estimate["sensor"]) for spell in plant[source]]
-        ages = [second - spell.began for spell in spells if spell.fault.silent and spell.began < second]
-        if ages and min(ages) <= DETECTION:
-            detection = max(detection, min(ages))
-        elif agrees(estimate, late):
-            excused += 1
-        else:
-            wrong.append(estimate)
+    steps_late = [lateness(estimate, subject.wires) for estimate, subject in good]
+    wrong = [estimate for (estimate, _), late in zip(good, steps_late, strict=True) if late is None]
     for estimate in wrong[:20]:
         print(f"Wrong: {estimate['sensor']} at {estimate['time'] / 1000}: {estimate['value']}")
+    late = list(filter(None, steps_late))
     yield "Good estimates checked", f"{len(good)} of {total}", len(good) > total / 4
     yield "Good and unlike the replay", len(wrong), not wrong
-    yield "Good, on a step that the server itself delayed", excused, None
-    yield "Latest stale good estimate in a silence", f"{detection:.1f} s", detection <= DETECTION
+    yield "Good, on a step that came late", len(late), None
+    yield "Oldest reading in a good estimate", f"{(oldest := max(late, default=0))} s", oldest <= DETECTION
 
 
 def check_isolation(lasting, plant):
@@ -174,17 +173,16 @@ def check_isolation(lasting, plant):
     yield "Good while the other source fails", f"{sum(bystanders)} of {len(bystanders)}", all(bystanders)
 
 
-def check_servers(killed, lasting, late):
+def check_servers(killed, lasting):
     """A good reading must be an unexpired estimate: as MQTT gave it, or else as the replay does."""
 
-    def is_current(reading, estimates):
+    def is_current(reading, estimates, wires):
         for tick in range(math.floor(reading.asked - 1 - GRACE), math.ceil(reading.answered)):
             twin = estimates.get((reading.sensor, 1000 * tick))
             if twin and twin["quality"] == "good" and abs(twin["value"] - reading.value) < 1e-4:
                 return True
-            if not twin and agrees(
-                {"sensor": reading.sensor, "time": 1000 * tick, "value": reading.value}, late
-            ):
+            unsent = {"sensor": reading.sensor, "time": 1000 * tick, "value": reading.value}
+            if not twin and lateness(unsent, wires) in range(int(DETECTION) + 1):
                 return True
         return False
 
@@ -192,7 +190,8 @@ def check_servers(killed, lasting, late):
         verdicts = []
         for subject in killed, lasting:
             estimates = subject.estimates
-            verdicts += [is_current(each, estimates) for each in subject.clients[what].readings if each.good]
+            good = [each for each in subject.clients[what].readings if each.good]
+            verdicts += [is_current(each, estimates, subject.wires) for each in good]
         wrong = verdicts.count(False)
         yield (
             f"{what}: good readings that are wrong or expired",
@@ -256,7 +255,7 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = (options.keep or Path(scratch)).resolve()
-        killed, lasting, lanes, usage, late = run(folder, options.minutes, options.seed)
+        killed, lasting, lanes, usage = run(folder, options.minutes, options.seed)
         plant, broker = dict(zip(SOURCES, lanes, strict=False)), lanes[len(SOURCES)]
         spells = sorted((spell for lane in lanes for spell in lane), key=lambda spell: spell.began)
         (folder / "faults.log").write_text(
@@ -264,9 +263,9 @@ def main():
         )
         rows = [
             *((name, count, None) for name, count in sorted(Counter(s.fault.name for s in spells).items())),
-            *check_values([killed, lasting], plant, late),
+            *check_values([killed, lasting]),
             *check_isolation(lasting, plant),
-            *check_servers(killed, lasting, late),
+            *check_servers(killed, lasting),
             *check_delivery(killed, lasting),
             *check_recovery(lasting, plant, broker),
             *check_growth(usage),

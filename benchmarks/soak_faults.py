@@ -28,7 +28,15 @@ class Spell(NamedTuple):
     ended: float
 
 
-def plant_faults(server, link):
+def _each(links, action):
+    return lambda: [getattr(link, action)() for link in links]
+
+
+def plant_faults(server, links):
+    def slow_down():
+        for link in links:
+            link.delay = 1.5
+
     def restart_renumbered():
         server.start(namespaces_before=[f"urn:other{n}" for n in range(int(time.time()) % 3)])
 
@@ -36,9 +44,9 @@ def plant_faults(server, link):
         Fault("OPC UA server killed", server.kill, server.start, 6),
         Fault("OPC UA namespaces renumbered", server.kill, restart_renumbered, 6),
         Fault("OPC UA server frozen", server.freeze, server.thaw, silent=True),
-        Fault("OPC UA link cut", link.cut, link.mend),
-        Fault("OPC UA link silent", link.stall, link.mend, silent=True),
-        Fault("OPC UA link slow", lambda: setattr(link, "delay", 1.5), link.mend, silent=True),
+        Fault("OPC UA link cut", _each(links, "cut"), _each(links, "mend")),
+        Fault("OPC UA link silent", _each(links, "stall"), _each(links, "mend"), silent=True),
+        Fault("OPC UA link slow", slow_down, _each(links, "mend"), silent=True),
         Fault("OPC UA subscription deleted", server.end_subscriptions, lambda: None, 1, silent=True),
     ]
 
@@ -52,9 +60,6 @@ def bad_tag(server, tag, value):
 
 
 def broker_faults(broker, links):
-    def each(action):
-        return lambda: [getattr(link, action)() for link in links]
-
     def freeze_and_kill():
         # Whatever was sent in these seconds is written to the socket and never acknowledged.
         broker.freeze()
@@ -67,8 +72,8 @@ def broker_faults(broker, links):
     ]
     others = [
         Fault("broker frozen", broker.freeze, broker.thaw),
-        Fault("MQTT link cut", each("cut"), each("mend")),
-        Fault("MQTT link silent", each("stall"), each("mend")),
+        Fault("MQTT link cut", _each(links, "cut"), _each(links, "mend")),
+        Fault("MQTT link silent", _each(links, "stall"), _each(links, "mend")),
     ]
     return kills, others
 

@@ -1,12 +1,14 @@
 """The soak's simulated tags and its sensors, and a replay of them that does not use the engine.
 
 The tags step once a second, ahead of the tick by one sampling and one publishing interval, the server's
-writing interval and 50 ms for the way. So a good estimate must equal the replay exactly.
+writing interval and 50 ms for the way. A fault or a busy machine can make a step late, so the replay goes by
+when each passed on the wire. A good estimate must equal it exactly.
 """
 
 import math
-import re
-from itertools import pairwise, product
+import struct
+from bisect import bisect_left
+from itertools import product
 from statistics import median
 
 from softgauge_edge.sensor.spec import Feature
@@ -52,32 +54,50 @@ def drive(server, tags):
         for tag, (level, rate) in WAVES.items()
         if tag in tags
     }
-    steps[tags[0]] = f"console.error(`wrote at ${{t}}`), {steps[tags[0]]}"
     server.drive(steps, WRITING_MS / 1000)
 
 
-def late_ticks(server):
-    """The ticks just before which the server did not run, as happens on a busy machine, by its own log."""
-    writes = map(float, re.findall(r"^wrote at ([\d.]+)$", (server.folder / "log").read_text(), re.MULTILINE))
-    return {
-        tick
-        for before, after in pairwise(writes)
-        if after - before > (WRITING_MS + WAY_MS) / 1000
-        for tick in range(math.ceil(before), math.floor(after + LEAD) + 1)
-    }
+class Wire:
+    """When each step of a source's tags reached one gateway, by the bytes that its proxy passed on."""
+
+    OLDEST = 30
+    """Seconds for which a step can be on its way."""
+
+    def __init__(self, link, source):
+        self._given, self._taken = {}, {}
+        asked = [when for when, _ in link.requests]
+        for when, data in link.answers:
+            for step in range(int(when) - self.OLDEST, int(when) + 2):
+                # The last bits of a sine differ between languages.
+                if struct.pack("<d", _true_value(SOURCES[source][0], step))[2:] in data:
+                    self._given.setdefault(step, when)
+                    # A gateway that has read a report asks for the next.
+                    following = bisect_left(asked, when)
+                    self._taken.setdefault(step, asked[following] if following < len(asked) else math.inf)
+
+    def steps_at(self, tick):
+        """Those that the gateway can have had: one, unless a step came about as the tick fell."""
+        steps = []
+        for step in range(tick + 1, tick - self.OLDEST, -1):
+            if self._given.get(step, math.inf) < tick + WAY_MS / 1000:
+                steps.append(step)
+                if self._taken[step] < tick:
+                    break
+        return steps
 
 
-def agrees(estimate, late=None):
-    """Whether it equals the replay. Where a tag's source was `late`, the step before is true too."""
+def lateness(estimate, wires):
+    """By how many steps its newest reading is late, or None if no replay of the wires gives its value."""
     window, weights = SENSORS[estimate["sensor"]]
     tick, reach = estimate["time"] // 1000, window + max(lag for _, lag in weights)
     parts = []
     for source in sources_of(estimate["sensor"]):
         own = {(tag, lag): weight for (tag, lag), weight in weights.items() if tag in SOURCES[source]}
-        ticks = range(tick, tick - reach, -1)
-        choices = [(past, past - 1) if late and past in late[source] else (past,) for past in ticks]
-        parts.append({_replay(window, own, steps) for steps in product(*choices)})
-    return any(abs(estimate["value"] - sum(each)) < 1e-4 for each in product(*parts))
+        choices = [wires[source].steps_at(past) for past in range(tick, tick - reach, -1)]
+        parts.append({(_replay(window, own, steps), tick - steps[0]) for steps in product(*choices)})
+    replays = (zip(*each, strict=True) for each in product(*parts))
+    fitting = (max(late) for values, late in replays if abs(estimate["value"] - sum(values)) < 1e-4)
+    return min(fitting, default=None)
 
 
 def _replay(window, weights, steps):

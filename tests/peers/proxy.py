@@ -8,12 +8,15 @@ from tests.peers import free_port
 
 
 class Proxy:
-    """Set `delay` to the seconds that bytes take each way. With `record`, `sent` has what clients sent."""
+    """Set `delay` to the seconds that bytes take each way.
+
+    With `record`, `requests` has what clients sent and `answers` what they were given, each with its time.
+    """
 
     def __init__(self, target_port, record=False):
         self.port = free_port()
         self.delay = 0.0
-        self.sent = bytearray()
+        self.requests, self.answers = [], []
         self._target, self._record = target_port, record
         self._state = "open"
         self._writers = set()
@@ -29,6 +32,10 @@ class Proxy:
         self.cut()
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
+
+    @property
+    def sent(self):
+        return b"".join(data for _, data in self.requests)
 
     def cut(self):
         """Reset every connection, and each new one."""
@@ -63,9 +70,9 @@ class Proxy:
                 up, down = asyncio.Queue(), asyncio.Queue()
                 await asyncio.gather(
                     self._take(reader, up, self._record),
-                    self._give(up, far_writer),
+                    self._give(up, far_writer, False),
                     self._take(far_reader, down, False),
-                    self._give(down, writer),
+                    self._give(down, writer, self._record),
                 )
         except (OSError, asyncio.CancelledError):
             pass
@@ -79,12 +86,12 @@ class Proxy:
             while data := await reader.read(65536):
                 queue.put_nowait((time.monotonic() + self.delay, data))
                 if record:
-                    self.sent += data
+                    self.requests.append((time.time(), data))
         except OSError:
             pass
         queue.put_nowait((time.monotonic() + self.delay, b""))
 
-    async def _give(self, queue, writer):
+    async def _give(self, queue, writer, record):
         while True:
             due, data = await queue.get()
             await asyncio.sleep(due - time.monotonic())
@@ -95,3 +102,5 @@ class Proxy:
                 return
             if not writer.is_closing():
                 writer.write(data)
+                if record:
+                    self.answers.append((time.time(), data))
