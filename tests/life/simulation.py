@@ -7,6 +7,7 @@ Hypothesis draws the lives, shrinks one that fails, and prints it as a program. 
 import json
 import logging
 import math
+import os
 import shutil
 import tempfile
 from functools import cache
@@ -30,6 +31,7 @@ from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.journal import rebuild
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild
+from softgauge_edge.sensor import schedule
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Ageing, Correction, Feature
 from softgauge_edge.service import deployment, gateway, keeper
@@ -48,12 +50,13 @@ OFFSETS = (0.0, 0.0, 0.4)
 """Of each side's three models. The first two are equal, but for their files."""
 NUMBERS = ("value", "lower", "upper")
 YEAR = 365 * 86400
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 PLANTS = [["lab"], ["gas"], ["spot"], ["lab", "spot"], ["gas", "lab"]]
 
 sides = st.runner().flatmap(lambda life: st.sampled_from(list(life.wanted)))
 variants, spans = st.sampled_from(range(len(OFFSETS))), st.sampled_from([1, 2, 4, 7, 12, 35])
-ages = st.sampled_from([0, 2, 20, 45])
+ages = st.sampled_from([3, 0, 20, 45])
 errors = st.sampled_from([0.0, 0.4, -0.7, 2.9, 12.0])
 
 
@@ -69,7 +72,7 @@ def graph(side, variant):
     if side == "lab":
         fields["reference"] = bias_reference(400, 3, window=3, correction=slow)
     elif side == "gas":
-        fields["reference"] = bias_reference(1, 1, ride_through=30, correction=fast)
+        fields |= {"reference": bias_reference(1, 1, ride_through=30, correction=fast), "rejoin": 3.0}
     return linear_graph(
         weights, OFFSETS[variant], period=float(PERIOD), figures={"variant": variant}, **fields
     )
@@ -91,12 +94,13 @@ def true_target(side, tick):
 class Life(RuleBasedStateMachine):
     def __init__(self):
         super().__init__()
-        self.folder, self.patch = Path(tempfile.mkdtemp()), pytest.MonkeyPatch()
+        self.folder, self.patch = Path(tempfile.mkdtemp(dir=IN_MEMORY)), pytest.MonkeyPatch()
         self.bench = bench = Bench(self.folder, self.patch, PERIOD, on_publish=self.published)
-        # Short spans, so that a short life meets checkpoints and warm starts.
+        # Short spans, so that a short life meets checkpoints, warm starts and results that come late.
         self.patch.setattr(keeper, "FEWEST_TICKS", 9)
         self.patch.setattr(keeper, "MOST_TICKS", 9)
         self.patch.setattr(rebuild, "LONGEST_WARM_UP", 40)
+        self.patch.setattr(schedule, "PROMPT_TICKS", 2)
         self.patch.setattr(gateway, "HEARTBEAT", PERIOD)
         self.patch.setattr(deployment, "load_sensor", lambda path: opened(path.read_bytes()))
         logging.disable(logging.WARNING)
@@ -116,7 +120,7 @@ class Life(RuleBasedStateMachine):
         self.twin = Twin(models, START // PERIOD)
         self.labels, self.entered, self.unchecked, self.touched = {}, [], [], set()
         """The true tick and the time of each tick that can be named; results; and what is to check."""
-        self.batches = {}
+        self.batches, self.voids, self.set_back = {}, {}, 0
         self.boot()
         self.run(6)
 
@@ -232,15 +236,15 @@ class Life(RuleBasedStateMachine):
         self.reload(ticks)
 
     @precondition(lambda self: not self.reloading)
-    @rule(side=sides, other=sides)
-    def rename(self, side, other):
+    @rule(side=sides, other=sides, record_off_first=st.sampled_from([False, False, True]))
+    def rename(self, side, other, record_off_first):
         """To a new name, or in exchange for another sensor's."""
+        if record_off_first:
+            self.turn_the_record_off_and_on()
         one, two = self.wanted[side], self.wanted[other]
         one["name"], two["name"] = (two["name"], one["name"]) if side != other else [one["name"] + "'"] * 2
         self.reload(0)
 
-    @precondition(lambda self: not self.reloading)
-    @rule()
     def turn_the_record_off_and_on(self):
         self.patch.setattr(gateway, "HEARTBEAT", PERIOD / 3)
         for size in (0, 512):
@@ -281,7 +285,7 @@ class Life(RuleBasedStateMachine):
     @rule(
         killed=st.booleans(),
         gap=st.sampled_from([0, 1, 3, 30, 300]),
-        clock=st.sampled_from([0, 0, 0, -YEAR, -100]),
+        clock=st.sampled_from([0, 0, 0, -YEAR, -100, 3600]),
         damage=st.sampled_from(["", "", "", "journal.sqlite", "checkpoints.sqlite", "record"]),
     )
     def restart(self, killed, gap, clock, damage):
@@ -337,6 +341,7 @@ class Life(RuleBasedStateMachine):
     def set_clock(self, error):
         if error < self.bench.machine.clock_error:
             self.labels = {}  # Their times may come again.
+            self.set_back += self.bench.machine.clock_error - error
         self.bench.machine.clock_error = error
 
     def damage(self, name):
@@ -366,6 +371,12 @@ class Life(RuleBasedStateMachine):
         if self.reloading and self.reloading.done():
             self.follow_configuration()
         number, tick = self.next_number() - 1, self.bench.tick - 1
+        for side in self.running:
+            # The twin has no clock, so it is told which ticks a wrong one has counted.
+            if (void := self.corrector(side).settings["void"][0].tolist()) != self.voids.get(side, [0, 0]):
+                assert 0 < void[1] - void[0] <= self.set_back / PERIOD, side
+                self.voids[side] = void
+                self.twin.add(Told(number, side, "void", *void))
         self.twin.add(Tick(number, tuple(self.reading(tag, tick) for tag in TAGS)))
         self.labels[number] = tick, batch.time // to_ns(PERIOD) * to_ns(PERIOD)
         self.batches[number] = batch, self.running

@@ -23,7 +23,7 @@ class Tick(NamedTuple):
 
 
 class Told(NamedTuple):
-    """`action` is an order's, or `result` with the tick of its sampling and its value."""
+    """`action` is an order's, `result` with its tick and value, or `void` with its first and last tick."""
 
     number: int
     side: str
@@ -112,6 +112,8 @@ def _tell(engine, name, told):
         corrector.offer(
             told.sampled * to_ns(corrector.sensor.spec.period), told.value, "engineer", now=told.number
         )
+    elif told.action == "void":
+        corrector.void(told.sampled, told.value)
     elif told.action == "accept":
         engine.accept(name)
     elif told.action == "reset":

@@ -37,35 +37,47 @@ def ranges(starts: Ints, sizes: Ints) -> Ints:
     return np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
 
 
-@dataclass
-class _Kept:
-    cells: NDArray[Any]
-    initial: float
-    owners: Ints
-    sizes: Ints
-    subjects: Sequence[str] | None
-    delay_line: bool
+class _Places:
+    """Whose each cell is. Most arrays share this with others, and it is asked the same for each in turn."""
+
+    def __init__(self, owners: Ints, sizes: Ints | None = None) -> None:
+        self.owners, self._single = owners, sizes is None
+        self.sizes = np.ones_like(owners) if sizes is None else sizes
+        self.count = int(self.sizes.sum())
+        self._last: tuple[object, Ints] = None, owners
 
     @cached_property
     def _by_owner(self) -> tuple[Ints, Ints, Ints]:
         order = np.argsort(self.owners, kind="stable")
         return self.owners[order], (np.cumsum(self.sizes) - self.sizes)[order], self.sizes[order]
 
-    @cached_property
-    def _one_cell_each(self) -> bool:
-        return bool((self.sizes == 1).all())
+    def owned_by(self, sensors: int | Ints) -> Ints:
+        """The cells of each sensor in turn."""
+        asked, cells = self._last
+        if sensors is asked:
+            return cells
+        owners, starts, sizes = self._by_owner
+        first, last = owners.searchsorted(sensors), owners.searchsorted(sensors, "right")
+        mine = slice(first, last) if isinstance(sensors, int) else ranges(first, last - first)
+        if not self._single:
+            return ranges(starts[mine], sizes[mine])
+        self._last = sensors, (cells := starts[mine])
+        return cells
+
+
+@dataclass
+class _Kept:
+    cells: NDArray[Any]
+    initial: float
+    places: _Places
+    subjects: Sequence[str] | None
+    delay_line: bool
 
     def decode(self, data: bytes) -> NDArray[Any]:
         return np.frombuffer(data, self.cells.dtype)
 
     def owned_by(self, sensors: int | Ints) -> Ints:
-        """The cells of each sensor in turn."""
-        owners, starts, sizes = self._by_owner
-        first, last = owners.searchsorted(sensors), owners.searchsorted(sensors, "right")
-        mine = slice(first, last) if isinstance(sensors, int) else ranges(first, last - first)
-        if self._one_cell_each:
-            return starts[mine]
-        return ranges(starts[mine], sizes[mine])
+        return self.places.owned_by(sensors)
 
 
 class Memory:
@@ -73,6 +85,7 @@ class Memory:
 
     def __init__(self) -> None:
         self._kept: dict[str, _Kept] = {}
+        self._single_cells: dict[bytes, _Places] = {}
         self._subjects: Sequence[str] | None = None
         self._delay_lines = False
 
@@ -96,11 +109,11 @@ class Memory:
 
     def keep(self, name: str, owners: Ints, initial: float, sizes: Ints | None = None) -> NDArray[Any]:
         """An array to update in place, with one cell (or `sizes` cells) for each entry of `owners`."""
-        sizes = np.ones_like(owners) if sizes is None else sizes
-        cells = np.full(sizes.sum(), initial, dtype="<i8" if isinstance(initial, int) else "<f8")
+        places = self._one_cell_each(owners) if sizes is None else _Places(owners, sizes)
+        cells = np.full(places.count, initial, dtype="<i8" if isinstance(initial, int) else "<f8")
         assert self._subjects is None or len(self._subjects) == len(cells)
         if len(cells):
-            self._kept[name] = _Kept(cells, initial, owners, sizes, self._subjects, self._delay_lines)
+            self._kept[name] = _Kept(cells, initial, places, self._subjects, self._delay_lines)
         return cells
 
     def forget(self, sensor: int | None = None) -> None:
@@ -151,6 +164,11 @@ class Memory:
         for name in self._kept.keys() & other._kept.keys():
             kept, source = self._kept[name], other._kept[name]
             kept.cells[kept.owned_by(sensors)] = source.cells[source.owned_by(theirs)]
+
+    def _one_cell_each(self, owners: Ints) -> _Places:
+        if (key := owners.tobytes()) not in self._single_cells:
+            self._single_cells[key] = _Places(owners)
+        return self._single_cells[key]
 
     def _lasts(self, name: str) -> bool:
         return self._kept[name].subjects is not None or name.startswith(LASTING)

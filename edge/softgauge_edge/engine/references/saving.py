@@ -1,8 +1,9 @@
 """A sensor's correction as plain data, for a checkpoint, and what one model inherits of another's."""
 
+from typing import Any
+
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from softgauge_edge.engine.references.bias_filter import NEVER, Records
 from softgauge_edge.engine.references.book import Booked, Result
@@ -135,9 +136,13 @@ def records_of(fields: Fields, blank: Records) -> Records:
 
 def _saved(result: Result) -> SavedResult:
     sample = None if result.sample is None else fields_of(result.sample)
-    return SavedResult(**asdict(result) | {"sample": sample})
+    return SavedResult(**_but_sample(result), sample=sample)
 
 
 def _loaded(saved: SavedResult, blank: Records) -> Result:
     sample = records_of(saved.sample, blank) if saved.sample else None
-    return Result(**asdict(saved) | {"sample": sample})
+    return Result(**_but_sample(saved), sample=sample)
+
+
+def _but_sample(result: Booked) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in Booked.__struct_fields__}
