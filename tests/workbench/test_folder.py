@@ -117,11 +117,17 @@ def test_the_form_changes_only_what_was_changed_in_it(folder):
     assert path.read_text() == RECIPE
     assert "1,5" in browser.post("/sensors/settings?sensor=nox-A", form(tolerance="1,5")).json["problem"]
     changed = form(
-        tolerance="1.5", settle="70s", tag="B load", sign="+", setpoint="", **{"reference.every": "8h"}
+        tolerance="1.5",
+        settle="70s",
+        tag="B load",
+        sign="+",
+        inputs=["A load", "B load"],
+        **{"reference.every": "8h"},
     )
     browser.post("/sensors/settings?sensor=nox-A", changed)
     assert tomllib.loads(path.read_text()) == tomllib.loads(RECIPE) | {
         "tolerance": 1.5,
+        "inputs": ["A load", "B load"],
         "reference": {"every": "8h"},
         "tags": {
             "A load": {"median": 3, "valid_when": "not Purge", "settle": "70s"},

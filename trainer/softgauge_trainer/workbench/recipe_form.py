@@ -102,8 +102,9 @@ def apply(table: Table, form: MultiDict[str, str], resolve: Resolve) -> None:
         assign(table, ("model",), kind and {"kind": kind})
     [running] = _conditions(form, "running")
     _assign_condition(table, ("running",), Condition.of(table.get("running")), running, resolve)
-    if set(excluded := form.getlist("exclude")) != set(table.get("exclude", ())):
-        assign(table, ("exclude",), excluded or None)
+    for key in ("exclude", "inputs"):
+        if set(ticked := form.getlist(key)) != set(table.get(key, ())):
+            assign(table, (key,), ticked or None)
     rows = zip(_column(form, "purged"), _conditions(form, "valid"), _column(form, "settle"), strict=True)
     _apply_purges(table, [Purge(*row) for row in rows if row[0]], resolve)
     columns = [_column(form, name) for name in ("tag", "sign", "setpoint")]
