@@ -24,8 +24,10 @@ class Bench:
     @property
     def zone(self) -> str | None:
         """Plant time: as it was given here, or else in any recipe."""
+        if given := self.site.read().timezone:
+            return given
         declared = (source.timezone for entry in self.catalogue.entries() for source in entry.data)
-        return self.site.read().timezone or next(filter(None, declared), None)
+        return next(filter(None, declared), None)
 
     def warm_up(self) -> None:
         """Reads the recipes and sensors while the browser starts."""
