@@ -77,7 +77,6 @@ def _judge(
             )
     # Buffers always refill at a start, and any graver reason would be given in its place.
     if quality != GOOD and not reason.startswith("refilling"):
-        code, _, tag = reason.partition(":")
-        remedy = f"Check {tag}, or train on data like today's." if tag else BY_REASON[code]
+        remedy = BY_REASON[reason.partition(":")[0]]
         advice.append(f"It would be uncertain. {meaning(reason)} {remedy}")
     return Finding(Level.WARN if advice else Level.OK, subject, " ".join([f"{text}.", *advice]))
