@@ -9,14 +9,14 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
+PROGRAM = (sys.executable, "-c", "from softgauge_trainer.cli import main; main()")
+
 
 @contextmanager
-def workbench(folder):
+def workbench(folder, program=PROGRAM, **settings):
     """Its address, with the token."""
-    program = [sys.executable, "-c", "from softgauge_trainer.cli import main; main()"]
-    with subprocess.Popen(
-        [*program, "workbench", folder, "--no-browser"], stdout=subprocess.PIPE, text=True
-    ) as process:
+    command = [*program, "workbench", folder, "--no-browser"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **settings) as process:
         try:
             yield re.search(r"http://\S+", process.stdout.readline())[0]
         finally:
