@@ -19,6 +19,9 @@ HEAVY = {"asyncua", "cryptography", "numpy", "onnx", "onnxruntime", "paho", "pol
 
 
 def run(*command, **settings):
+    """An installed program does not get this one's PYTHONPATH, which may lead to the checkout."""
+    if command[0] != sys.executable:
+        settings["env"] = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
     return subprocess.run(command, capture_output=True, text=True, **settings)
 
 
