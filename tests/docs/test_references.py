@@ -1,5 +1,7 @@
 """The reference pages against the code that they describe."""
 
+import pytest
+
 from softgauge_edge.engine.quality import BAD, REASONS, UNCERTAIN
 from softgauge_edge.sensor.spec import Sensor
 from tests.docs.manual import CHECKOUT, blocks, first_cells, page
@@ -39,3 +41,5 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
     assert len(names["estimates"]) == 500
     assert names["report"].verdict.outcome in ("pass", "caution")
     assert names["description"]["target"] == "NOx"
+    self_test = names["description"]["self_test"]
+    assert names["values"] == pytest.approx(self_test["values"], abs=self_test["tolerance"])

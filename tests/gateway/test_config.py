@@ -21,16 +21,16 @@ from tests.sensors import linear_sensor
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
 TABLES = {
-    "Top level": config.Config,
     "`[opcua]`": config.OpcuaSettings,
     "`[mqtt]`": config.MqttSettings,
-    "`[opcua_server]`": config.OpcuaServerSettings,
-    "`[modbus]`": config.ModbusSettings,
-    "`[status]`": config.StatusSettings,
-    "`[record]`": config.RecordSettings,
     "`[tags]`": config.TagMapping,
     "`[[sensors]]`": config.SensorSettings,
-    "`reference`": config.ReferenceSettings,
+}
+SMALL_TABLES = {
+    "opcua_server": config.OpcuaServerSettings,
+    "modbus": config.ModbusSettings,
+    "status": config.StatusSettings,
+    "record": config.RecordSettings,
 }
 SOUND = """
 state_dir = "state"
@@ -59,11 +59,28 @@ def test_two_servers_cannot_share_a_port(tmp_path):
     assert deploy(tmp_path, SOUND + '[opcua_server]\nlisten = "127.0.0.2:9464"')
 
 
-@pytest.mark.parametrize("heading", TABLES)
+def fields_of(table, prefix=""):
+    return {prefix + field.name: field for field in msgspec.structs.fields(table)}
+
+
+def fields_under(heading):
+    if heading in TABLES:
+        return fields_of(TABLES[heading])
+    fields = fields_of(config.Config)
+    for name, table in SMALL_TABLES.items():
+        del fields[name]
+        fields |= fields_of(table, f"{name}.")
+    for name in ("opcua", "sources", "mqtt", "tags", "sensors"):
+        del fields[name]
+    return fields
+
+
+@pytest.mark.parametrize("heading", ["Keys", *TABLES])
 def test_the_manual_lists_every_key_with_its_real_default(heading):
     section = PAGE.partition(f"# {heading}\n")[2].partition("\n#")[0]
-    documented = dict(re.findall(r"^\| `(\w+)` \| (.*?) \|", section, re.MULTILINE))
-    fields = {field.name: field for field in msgspec.structs.fields(TABLES[heading])}
+    rows = re.findall(r"^\| (`.*?`) \| (.*?) \|", section, re.MULTILINE)
+    documented = {key: text for keys, text in rows for key in re.findall("`(.*?)`", keys)}
+    fields = fields_under(heading)
     assert set(documented) == set(fields)
     for key, text in documented.items():
         default = fields[key].default
@@ -73,6 +90,11 @@ def test_the_manual_lists_every_key_with_its_real_default(heading):
             assert (parse_duration(value) if isinstance(default, Duration) else value) == default, key
         else:
             assert default in (None, (), msgspec.NODEFAULT), key
+
+
+def test_the_manual_names_the_keys_that_a_reference_adds_to_a_tags():
+    assert fields_of(config.ReferenceSettings).keys() - fields_of(config.TagMapping).keys() == {"time_node"}
+    assert "`time_node`" in PAGE
 
 
 def test_the_manual_opens_with_a_sound_file(tmp_path):

@@ -1,4 +1,4 @@
-"""The tutorial's own commands, in order, with only their ports changed."""
+"""The commands of the page on commissioning, in order, with only their ports changed."""
 
 import json
 import os
@@ -19,7 +19,7 @@ LISTENS_ON = {"softgauge": "4840", "mosquitto": "11883", "softgauge-edge": "9464
 
 @pytest.fixture
 def shell(tmp_path):
-    """Runs a block of commands and gives their output. Those that end in & stay running."""
+    """Runs commands and gives their output, or starts one that ends in & and waits until it listens."""
     folders = [
         Path(sys.executable).parent,
         *(Path(program(name)).parent for name in ("mosquitto", "mosquitto_sub")),
@@ -38,9 +38,9 @@ def shell(tmp_path):
             done = subprocess.run(["sh", "-ec", block], capture_output=True, text=True, timeout=300, **place)
             assert done.returncode == 0, block + done.stdout + done.stderr
             return done.stdout
-        for *command, _ in map(str.split, block.splitlines()):
-            servers.append(subprocess.Popen(command, **place))
-            wait_for(lambda command=command: listening(ports[LISTENS_ON[command[0]]]), command[0])
+        *command, _ = block.split()
+        servers.append(subprocess.Popen(command, **place))
+        wait_for(lambda: listening(ports[LISTENS_ON[command[0]]]), command[0])
         return ""
 
     yield run
@@ -49,14 +49,14 @@ def shell(tmp_path):
         server.wait()
 
 
-def test_the_tutorial_takes_an_export_to_a_subscriber(shell, tmp_path):
-    output = "".join(map(shell, blocks("tutorial.md", "sh")))
-    for promised in ["Flue gas O2. Passes", "which flatters it", "0 failed", "healthy"]:
+def test_the_commands_take_an_export_to_a_subscriber(shell):
+    script = "".join(blocks("commissioning.md", "sh"))
+    output = "".join(map(shell, re.split(r"(?m)^(.* &\n)", script)))
+    for promised in ["Flue gas O2. Passes", "0 failed", "healthy"]:
         assert promised in output
-    assert ",bad,not_running" in (tmp_path / "estimates.csv").read_text()
 
     estimates = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
-    [example] = map(json.loads, blocks("tutorial.md", "json"))
+    [example] = map(json.loads, blocks("payloads.md", "json"))
     good = [estimate for estimate in estimates if estimate["quality"] == "good"]
     assert good, estimates
     assert good[0].keys() == example.keys()
