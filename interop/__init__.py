@@ -18,3 +18,10 @@ def output(*command, **settings):
     )
     assert done.returncode == 0, f"{done.args}\n{done.stdout}{done.stderr}"
     return done.stdout
+
+
+def environment(python, folder, *requirements):
+    """A new one's Python."""
+    output(python, "-m", "venv", folder)
+    output(folder / "bin/pip", "install", "--no-compile", *requirements)
+    return folder / "bin/python"

@@ -4,7 +4,7 @@ import os
 import sys
 
 from benchmarks.arm import run_gateway
-from interop import CHECKOUT, PINS, STORE, output
+from interop import CHECKOUT, PINS, STORE, environment, output
 from scripts.pins import PROJECT
 
 NEAREST_TO_PYTHON = [
@@ -17,12 +17,6 @@ NEAREST_TO_PYTHON = [
     "tests/status/test_server.py",
 ]
 """The tests of what leans most on the standard library: TLS, asyncio, sockets, threads and signals."""
-
-
-def environment(python, folder, *requirements):
-    output(python, "-m", "venv", folder)
-    output(folder / "bin/pip", "install", "--no-compile", *requirements)
-    return folder / "bin/python"
 
 
 def test_python_3_13(wheel, tmp_path):

@@ -1,8 +1,7 @@
-"""The offline archive, built for this machine and installed under a scratch root."""
+"""The offline installer, under a scratch root. interop/test_installing.py gives it a real archive."""
 
 import hashlib
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -81,32 +80,6 @@ def contents(root):
 def running(root, *arguments):
     launcher = root / "opt/softgauge/current/bin/softgauge-edge"
     return subprocess.check_output([launcher, *arguments], text=True, env={}).strip()
-
-
-def test_real_archive_installs_a_working_gateway_without_pip(root, tmp_path):
-    built = build("--arch", HERE.arch, "--python", HERE.python, "--output", tmp_path)
-    assert built.returncode == 0, built.stderr
-    (archive,) = tmp_path.glob("*.pyz")
-    assert hashlib.sha256(archive.read_bytes()).hexdigest() in built.stdout
-
-    assert "systemctl enable --now softgauge" in succeed(archive, root)
-    assert "browse" in running(root, "--help")
-    assert "softgauge-edge, version" in running(root, "--version")
-    assert (root / "etc/softgauge/gateway.toml").read_text() == (DEPLOY / "gateway.toml").read_text()
-    assert (root / "usr/local/bin/softgauge-edge").readlink().parts[-3:] == (
-        "current",
-        "bin",
-        "softgauge-edge",
-    )
-    assert list(root.glob("opt/softgauge/current/lib/asyncua/__pycache__/*.pyc"))
-    if os.geteuid() == 0:
-        (user,) = (root / "etc/passwd").read_text().splitlines()
-        assert (root / "var/lib/softgauge").stat().st_uid == int(user.split(":")[2]) != 0
-        assert (root / "etc/softgauge").stat().st_mode & 0o777 == 0o770
-        assert "softgauge-engineers:" in (root / "etc/group").read_text()
-        assert (
-            (root / "etc/sudoers.d/softgauge").read_text().startswith("%softgauge-engineers ALL=(softgauge) ")
-        )
 
 
 def test_upgrade_and_roll_back_keep_configuration_and_state(root, release):

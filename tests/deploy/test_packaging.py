@@ -1,68 +1,28 @@
-"""The distribution as a user gets it: installed by pip, and run outside the checkout."""
+"""What the distribution holds, needs and imports. interop/test_installing.py installs it."""
 
-import json
 import os
-import shutil
 import subprocess
 import sys
-import venv
 import zipfile
 
 import pytest
 
 from scripts import pins
-from tests.peers import require
 from tests.sensors import linear_sensor
 
 PACKAGES = {"softgauge_edge": "edge", "softgauge_export": "export", "softgauge_trainer": "trainer"}
 HEAVY = {"asyncua", "cryptography", "numpy", "onnx", "onnxruntime", "paho", "polars", "sklearn", "torch"}
 
 
-def run(*command, **settings):
-    """An installed program does not get this one's PYTHONPATH, which may lead to the checkout."""
-    if command[0] != sys.executable:
-        settings["env"] = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
-    return subprocess.run(command, capture_output=True, text=True, **settings)
-
-
 def output(*command, **settings):
-    result = run(*command, **settings)
+    result = subprocess.run(command, capture_output=True, text=True, **settings)
     assert result.returncode == 0, result.stderr
     return result.stdout
 
 
-def pip(environment, *arguments):
-    return output(sys.executable, "-m", "pip", "--python", environment / "bin/python", *arguments)
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    output(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder, cwd=pins.ROOT)
-    return next(folder.glob("*.whl"))
-
-
-@pytest.fixture(scope="module")
-def plain(wheel, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("plain")
-    venv.create(folder, symlinks=True)
-    pip(folder, "install", "--no-compile", "--constraint", pins.ROOT / "pins/gateway.txt", wheel)
-    return folder
-
-
-def assert_works(environment, folder):
-    linear_sensor(folder / "nox.onnx", {"Load": 2.0})
-    load = (
-        "import pathlib, softgauge_edge.sensor.file as file;"
-        "print(file.__file__, file.load_sensor(pathlib.Path('nox.onnx')).spec.tags[0].name)"
-    )
-    printed = output(environment / "bin/python", "-c", load, cwd=folder)
-    assert printed.startswith(str(environment)) and printed.endswith(" Load\n")
-    assert "browse" in output(environment / "bin/softgauge-edge", "--help", cwd=folder)
-    assert "train" in output(environment / "bin/softgauge", "--help", cwd=folder)
-
-
-def test_wheel_holds_every_source_file_and_asset(wheel):
+def test_wheel_holds_every_source_file_and_asset(tmp_path):
+    output(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=pins.ROOT)
+    [wheel] = tmp_path.glob("*.whl")
     expected = {
         path.relative_to(pins.ROOT / folder).as_posix()
         for package, folder in PACKAGES.items()
@@ -70,32 +30,6 @@ def test_wheel_holds_every_source_file_and_asset(wheel):
         if path.is_file() and "__pycache__" not in path.parts
     }
     assert {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name} == expected
-
-
-def test_wheel_works_outside_the_checkout(plain, tmp_path):
-    assert_works(plain, tmp_path)
-
-
-def test_plain_install_is_the_gateway_alone(plain):
-    names = {package["name"].lower() for package in json.loads(pip(plain, "list", "--format=json"))}
-    assert {"softgauge", "onnxruntime", "asyncua"} <= names
-    assert not names & {"scikit-learn", "pandas", "polars", "onnx", "torch"}
-
-
-def test_plain_install_names_the_extra_that_training_needs(plain, tmp_path):
-    (tmp_path / "unit.csv").write_text("load,nox\n1,2\n")
-    result = run(
-        plain / "bin/softgauge", "train", "unit.csv", "--target", "nox", "-o", "x.onnx", cwd=tmp_path
-    )
-    assert result.returncode == 2
-    assert 'pip install ".[train]"' in result.stderr
-
-
-def test_git_url_works_outside_the_checkout(plain, tmp_path):
-    require(shutil.which("git") and (pins.ROOT / ".git").exists(), "a git checkout")
-    pip(plain, "install", "--no-compile", "--no-deps", "--force-reinstall", f"git+{pins.ROOT.as_uri()}")
-    assert "git+file://" in pip(plain, "freeze")
-    assert_works(plain, tmp_path)
 
 
 def test_every_dependency_is_pinned():
