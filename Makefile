@@ -14,8 +14,8 @@ GATEWAY_PYTHON ?= 3.11
 
 # Together these take several minutes, which `test` does not have.
 LONG := tests/chain tests/gains tests/life/test_life.py \
-	tests/workbench/test_life.py tests/deploy/test_packaging.py tests/preparation/test_wide.py \
-	tests/jobs/test_examples.py tests/deploy/test_offline_install.py tests/fleet
+	tests/preparation/test_wide.py \
+	tests/jobs/test_examples.py tests/fleet
 
 .PHONY: demo test test-long interop environment peers lint archive pins
 
