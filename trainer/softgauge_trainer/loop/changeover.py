@@ -1,5 +1,7 @@
 """A loop before and after it changed over to the sensor, at matched loads."""
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
@@ -9,8 +11,9 @@ from softgauge_trainer.loop.outcome import Limit, Outcome
 from softgauge_trainer.loop.recorded import Recorded
 
 BANDS, FEWEST_TICKS, FEWEST_VISITS, LEAST_SHARED = 10, 10, 4, 0.25
-BLOCKS, RESAMPLINGS = 20, 200
-ENDS = (0.05, 0.95)
+BLOCKS = 20
+STUDENT_90 = 2.13
+"""For four degrees of freedom, which is about what the halves and quarters of two sides give."""
 
 
 class Changeover(Struct, frozen=True, kw_only=True):
@@ -23,7 +26,7 @@ class Changeover(Struct, frozen=True, kw_only=True):
     after: Outcome
     saving: float
     saving_interval: tuple[float, float]
-    """The share of the reagent, and its 90 % interval by a block bootstrap."""
+    """The share of the reagent, and its 90 % interval."""
     spread_interval: tuple[float, float]
     """The same for the spread after, over that before."""
 
@@ -38,7 +41,7 @@ def compare(
     bands = [edges.searchsorted(load) for load in loads]
     by_block = np.array([_by_block(band) for band in bands])
     counts = by_block.sum(axis=1)
-    # One visit to a load is an anecdote, and the bootstrap would not show it as one.
+    # One visit to a load is an anecdote, and the interval would not show it as one.
     recurring = ((by_block >= FEWEST_TICKS).sum(axis=1) >= FEWEST_VISITS).all(axis=0)
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1)).min(axis=0) * recurring
     if shares.sum() < LEAST_SHARED:
@@ -46,23 +49,15 @@ def compare(
             f"Before and after {at}, {name} was alike for only {shares.sum():.0%} of the time, so "
             "the two cannot be compared. Give a longer history."
         )
+    weights = [(shares / count.clip(1))[band] for band, count in zip(bands, counts, strict=True)]
     before, after = (
-        limit.outcome(side.process[own], side.setpoint[own], side.moved[own], (shares / count.clip(1))[band])
-        for side, own, band, count in zip(sides, rows, bands, counts, strict=True)
+        limit.outcome(side.process[own], side.setpoint[own], side.moved[own], weight)
+        for side, own, weight in zip(sides, rows, weights, strict=True)
     )
-    random = np.random.default_rng(0)
-    uses, squares = (
-        [
-            _resampled(values[own], band, random) @ shares
-            for values, own, band in zip(quantity, rows, bands, strict=True)
-        ]
-        for quantity in (
-            [side.moved for side in sides],
-            [(side.process - side.setpoint) ** 2 for side in sides],
-        )
-    )
-    low, high = np.quantile(1 - uses[1] / uses[0], ENDS).tolist()
-    least, most = np.quantile(np.sqrt(squares[1] / squares[0]), ENDS).tolist()
+    uses = [side.moved[own] for side, own in zip(sides, rows, strict=True)]
+    squares = [(side.process - side.setpoint)[own] ** 2 for side, own in zip(sides, rows, strict=True)]
+    high, low = (1 - ratio for ratio in _ratio_interval(uses, bands, weights))
+    least, most = map(math.sqrt, _ratio_interval(squares, bands, weights))
     return Changeover(
         at=at,
         load=name,
@@ -75,14 +70,39 @@ def compare(
     )
 
 
-def _resampled(values: Floats, bands: Ints, random: np.random.Generator) -> Floats:
-    """Resamplings x bands: the mean in each band, with blocks of time given random weights."""
-    sums, counts = _by_block(bands, values), _by_block(bands)
-    weights = random.exponential(size=(RESAMPLINGS, BLOCKS))
-    return weights @ sums / (weights @ counts + 1e-300)
+def _ratio_interval(values: list[Floats], bands: list[Ints], weights: list[Floats]) -> tuple[float, float]:
+    """Of the weighted mean after, over that before. Each list has the rows of the two sides."""
+    means = [np.average(own, weights=weight) for own, weight in zip(values, weights, strict=True)]
+    shares = [own / mean for own, mean in zip(values, means, strict=True)]
+    every = np.concatenate(bands)
+    usual = np.bincount(every, np.concatenate(shares)) / np.bincount(every).clip(1)
+    errors = [
+        (own - usual[band]) * weight / weight.mean()
+        for own, band, weight in zip(shares, bands, weights, strict=True)
+    ]
+    ratio, factor = float(means[1] / means[0]), math.exp(STUDENT_90 * _chance_difference(errors))
+    return ratio / factor, ratio * factor
 
 
-def _by_block(bands: Ints, values: Floats | None = None) -> Floats:
-    """Blocks of time x bands: the sum of the values, or the count."""
+def _chance_difference(sides: list[Floats]) -> float:
+    """The standard deviation of the difference of the sides' means, from how their own parts differ.
+
+    The Allan variance of errors that average out is inverse to the length, and that of a drift, as in the
+    fuel, grows with it. The two are told apart on halves and eighths, and extended to the whole length.
+    """
+    half, quarter, eighth = (sum(_allan(own, len(own) // parts) for own in sides) for parts in (2, 4, 8))
+    drift = (4 * half - eighth) / (4 - 1 / 4)
+    return math.sqrt(max((half - drift) / 2 + 2 * drift, quarter / 4))
+
+
+def _allan(values: Floats, length: int) -> float:
+    """Half the mean square of the difference between neighbouring means of this length."""
+    sums = np.r_[0.0, values.cumsum()]
+    means = (sums[length:] - sums[:-length]) / length
+    return float(np.mean((means[length:] - means[:-length]) ** 2) / 2)
+
+
+def _by_block(bands: Ints) -> Ints:
+    """Blocks of time x bands: the count of rows."""
     cells = np.arange(len(bands)) * BLOCKS // max(len(bands), 1) * BANDS + bands
-    return np.bincount(cells, values, BLOCKS * BANDS).reshape(BLOCKS, BANDS).astype(float)
+    return np.bincount(cells, minlength=BLOCKS * BANDS).reshape(BLOCKS, BANDS)

@@ -165,7 +165,9 @@ class LoopStudy(Page):
         worth = self._worth(found.before, found.after, found.saving, found.saving_interval)
         least, most = (number(end, 2) for end in found.spread_interval)
         spread = f"With 90 % confidence, its spread is {least} to {most} of what it was."
-        return f"Since {found.at}, at the same {found.load}, the loop has taken {worth}. {spread}"
+        low, high = found.saving_interval
+        chance = " That could be chance." if low <= 0 <= high else ""
+        return f"Since {found.at}, at the same {found.load}, the loop has taken {worth}.{chance} {spread}"
 
     def _worth(self, old: Outcome, new: Outcome, saving: float, interval: tuple[float, float]) -> str:
         side = 1 if saving >= 0 else -1
