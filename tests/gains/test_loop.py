@@ -17,7 +17,7 @@ from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.loop.controller import PI
 from softgauge_trainer.loop.outcome import Reagent
 from softgauge_trainer.loop.simulation import Plant
-from softgauge_trainer.loop.tuning import margins
+from softgauge_trainer.loop.tuning import DELAY, margins
 from tests.gains.dosing import GAIN, KP, LATE, LINEAR, ROWS, TI, Dosing, dosing_sensor, loop
 from tests.peers.browser import open_page
 from tests.training.process import START
@@ -108,7 +108,17 @@ def test_the_margins_of_a_pure_delay_are_the_textbooks():
     gain = Gain(input="u", value=2, lower=2, upper=2.5, features=(Feature(input="u", lag=20),), weights=(2,))
     found = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, np.inf))
     assert found.gain == pytest.approx(4, rel=0.01) and found.sensitivity == pytest.approx(4 / 3, rel=0.01)
-    assert margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1)).sensitivity == np.inf
+    unstable = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1))
+    assert unstable.sensitivity == np.inf and unstable.phase == 0
+
+
+@pytest.mark.parametrize("late", [18, 30])
+def test_the_phase_margin_is_the_least_angle_from_minus_one_at_any_crossover(late):
+    """A quick correction through a late analyser makes the loop's gain ripple about 1."""
+    tap = Feature(input="u", lag=1, tau=20)
+    gain = Gain(input="u", value=1, lower=0.8, upper=1.35, features=(tap,), weights=(1,))
+    found = margins(Plant(Feature(input="u"), gain, late), PI(4, 90), DELAY**late)
+    assert np.degrees(2 * np.arcsin(0.5 / found.sensitivity)) - 1 < found.phase < 180
 
 
 @pytest.mark.parametrize(

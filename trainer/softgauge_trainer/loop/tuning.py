@@ -25,7 +25,7 @@ NEARLY = 1.01
 BACKED_OFF = (1.0, 0.7, 0.45, 0.25, 0.12, 0.06)
 CORRECTION_TICKS = (0.1, 2.0, 8.0, 40.0, 200.0)
 TUNED_TICKS = 30_000
-_DELAY = np.exp(-1j * np.geomspace(1e-6, np.pi, 700))
+DELAY = np.exp(-1j * np.geomspace(1e-6, np.pi, 700))
 """One tick's delay, at each frequency."""
 
 
@@ -34,7 +34,7 @@ class Margins(NamedTuple):
 
     gain: float
     phase: float
-    """In degrees."""
+    """In degrees, and 0 for an unstable loop."""
     sensitivity: float
     """The peak of |1 / (1 + L)|."""
 
@@ -77,12 +77,13 @@ def correction(recorded: Recorded, plant: Plant) -> Response:
 def margins(plant: Plant, tuning: PI, correction: Response | None = None) -> Margins:
     """Of a loop on the sensor that has this `correction`, or else on the analyser."""
     loops = _controller(tuning) * _plants(plant, correction)
-    size, phase = np.abs(loops), np.unwrap(np.angle(loops))
-    crossing = (loops.imag[:, 1:] * loops.imag[:, :-1] <= 0) & (loops.real[:, 1:] < 0)
-    gain = 1 / max(size[:, 1:][crossing].max(initial=0), 1e-3)
-    at_crossover = (size[:, :-1] >= 1) & (size[:, 1:] < 1)
-    lag = -phase[:, 1:][at_crossover].min(initial=0)
-    return Margins(float(gain), float(180 - np.degrees(lag)), _sensitivity(loops))
+    size, sensitivity = np.abs(loops), _sensitivity(loops)
+    opposed = (loops.imag[:, 1:] * loops.imag[:, :-1] <= 0) & (loops.real[:, 1:] < 0)
+    gain = 1 / max(size[:, 1:][opposed].max(initial=0), 1e-3)
+    # With a Smith predictor the loop's gain may pass 1 several times, and whole turns of phase later.
+    crossovers = loops[:, 1:][np.diff(size >= 1)]
+    phase = 180 - np.abs(np.angle(crossovers, deg=True)).max(initial=0)
+    return Margins(float(gain), float(phase) if sensitivity < np.inf else 0.0, sensitivity)
 
 
 def _briskest(plants: Response, ti: float, unit: float) -> float:
@@ -96,7 +97,7 @@ def _briskest(plants: Response, ti: float, unit: float) -> float:
 
 
 def _controller(tuning: PI) -> Response:
-    return np.asarray(tuning.kp * (1 + 1 / tuning.ti / (1 - _DELAY)))
+    return np.asarray(tuning.kp * (1 + 1 / tuning.ti / (1 - DELAY)))
 
 
 def _plants(plant: Plant, correction: Response | None) -> Response:
@@ -112,15 +113,15 @@ def _plants(plant: Plant, correction: Response | None) -> Response:
     ) * _lagged(0, kept(plant.valve))
     factors: Floats = schedule.factor(np.array([schedule.low, schedule.high])) if schedule else np.ones(1)
     later = max(LATER * (min(plant.lags) + plant.analyser_delay), gain.later, 1.0)
-    analyser, cases = _DELAY**plant.analyser_delay, []
+    analyser, cases = DELAY**plant.analyser_delay, []
     for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
-        true = own * abs(end / gain.value) * _DELAY**delay
+        true = own * abs(end / gain.value) * DELAY**delay
         cases.append(factor * (analyser * true if correction is None else own + correction * (true - own)))
     return np.array(cases)
 
 
 def _lagged(lag: int, keep: float) -> Response:
-    return np.asarray(_DELAY**lag * (1 - keep) / (1 - keep * _DELAY))
+    return np.asarray(DELAY**lag * (1 - keep) / (1 - keep * DELAY))
 
 
 def _sensitivity(loops: Response) -> float:
