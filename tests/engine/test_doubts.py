@@ -148,6 +148,22 @@ def test_a_step_across_a_gap_is_a_jump_unless_the_tag_could_have_gone_there(gap,
     assert set(reasons(engine.run(block(100 + gap, a=SLOW[100:150] + 5)))) == {after}
 
 
+@pytest.mark.parametrize("gap", [39, 300])
+@pytest.mark.parametrize("move", [-9.0, -5.0, -3.0, 0.0, 3.0])
+def test_what_the_process_does_in_a_gap_takes_nothing_from_a_jump(gap, move):
+    engine, calm = Engine([alone(leap=1.0)], 0), SLOW / 10
+    engine.run(block(a=biased(calm, 5)[:150]))
+    after = engine.run(block(150 + gap, a=calm[150:170] + 5 + move))
+    assert set(after.flags[:, 0]) == {("jumped:a",)}
+    assert half_widths(after).min() > 4.5
+
+
+def test_a_tag_that_steps_back_in_a_short_gap_is_cleared():
+    engine = Engine([alone(leap=1.0)], 0)
+    engine.run(block(a=biased(SLOW, 5)[:150]))
+    assert engine.run(block(153, a=SLOW[153:170])).flags[-1, 0] == ()
+
+
 @pytest.mark.parametrize(
     ("binding", "a", "reason"),
     [

@@ -28,7 +28,7 @@ class Since:
     """
 
     def __init__(self, memory: Memory, name: str, owners: Ints, initial: int = 0) -> None:
-        self.ticks = memory.keep(name, owners, initial)
+        self.ticks = memory.keep_ages(name, owners, initial)
         """As of the last tick."""
 
     def __call__(self, condition: Bools) -> Ints:

@@ -188,7 +188,7 @@ class Engine:
             raise ValueError(f"tick {tick} has already run")
         if tick - self.tick > LONG_GAP:
             for memory in self._memories.values():
-                memory.forget()
+                memory.skip(tick - self.tick)
             self._move_to(tick)
         while self.tick < tick:
             shape = (1 if self._row_by_row else min(tick - self.tick, _BLANK_ROWS), self._width)
@@ -226,8 +226,9 @@ class Engine:
         ratio = state.period / self.bindings[owner].sensor.spec.period
         saving.inherit(self.correctors[name], state.correction, ratio)
         if void is not None:
+            ago = max(self.tick - round(state.tick * ratio), 0)
             for part, saved in state.memories.items():
-                self._memories[part].inherit(owner, saved, void)
+                self._memories[part].inherit(owner, saved, void, ago)
 
     def refill(self, name: str, buffers: SavedCells) -> None:
         """Takes the `inputs` of a snapshot of this tick, from an engine that has run without the gap."""

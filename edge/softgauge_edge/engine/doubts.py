@@ -60,9 +60,7 @@ class Doubts:
         self._spans = indices([2 ** len(input.doubt.wander) if input.doubt else 0 for input in inputs])
         self._heard = channels.needed | (channels.analyser & ~channels.unknown)
 
-    def __call__(
-        self, first: int, reading: Reading, cleaned: Cleaned, regressors: Floats, ledger: Ledger
-    ) -> Findings:
+    def __call__(self, reading: Reading, cleaned: Cleaned, regressors: Floats, ledger: Ledger) -> Findings:
         """Enters each finding as a flag."""
         channels, seen, live = self._channels, regressors[..., 0], cleaned.silent == 0
         wild = seen != cleaned.values
@@ -81,7 +79,7 @@ class Doubts:
         if noise is not None:
             faults.append(Finding("noisy", noise > 0, noise))
             unsteady = noise > 0 if unsteady is None else unsteady | (noise > 0)
-        jumped = self._jumps(first, values, unsteady, testify)
+        jumped = self._jumps(values, unsteady, testify)
         if jumped:
             excursions.append(Finding("jumped", jumped.size > 0, jumped.size))
             lapsed = (jumped.size > 0) & (jumped.age > self._spans)

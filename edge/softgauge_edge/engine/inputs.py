@@ -60,7 +60,7 @@ class Inputs:
         if len(switches := channels.switches):
             ledger.enter("not_running", cleaned.values[:, switches] == 0, channels.owners[switches])
         riding, regressors = self._riding(cleaned, ledger), self._regressors(seen, cleaned.age)
-        findings = self._doubts(block.first, reading, cleaned, regressors, ledger)
+        findings = self._doubts(reading, cleaned, regressors, ledger)
         doubts = self.weighing(findings, features, cleaned.age, riding, ledger)
         difficulty = self._difficulties(regressors) + findings.strain
         return Prepared(features, riding, difficulty, doubts)

@@ -37,6 +37,12 @@ class Jumped(NamedTuple):
     """Ticks since the last jump."""
 
 
+class _Moves(NamedTuple):
+    size: Floats
+    jumped: Bools
+    unseen: Floats
+
+
 class Jumps:
     def __init__(self, memory: Memory, channels: Channels) -> None:
         inputs, owners, facts = channels.inputs, channels.owners, memory.about(channels.names)
@@ -53,13 +59,13 @@ class Jumps:
         self._since_jump = Since(facts, "offset age", owners)
         self._since_missing = Since(memory, "missing", owners)
         self._step = Hold(facts, "large step", owners)
-        self._offset, self._next_tick = facts.keep("offset", owners, 0.0), facts.keep("next tick", owners, 0)
+        self._read, self._unseen = Before(facts, "last read", owners), Hold(facts, "unseen move", owners)
+        self._offset = facts.keep("offset", owners, 0.0)
 
     def __call__(
-        self, first: int, values: Floats, unsteady: Bools | None, testify: Callable[[], Testimony]
+        self, values: Floats, unsteady: Bools | None, testify: Callable[[], Testimony]
     ) -> Jumped | None:
         """`values` are NaN where there is no live reading. None if nothing is in doubt."""
-        self._skip_to(first, len(values))
         changed = self._changes(values)
         last, stood = self._last(np.where(changed, values, np.nan))
         steps = values - last
@@ -76,6 +82,9 @@ class Jumps:
             return None
 
         step, net, leapt = self._step(np.where(large, steps, np.nan)), values - anchor, since_leap < ago
+        # How far the process may have moved in a gap that the step crossed. It matters only to an offset.
+        _, unread = self._read(values)
+        unseen = self._unseen(np.where(large, self._wander.at(unread) * (unread > 1), np.nan))
         ended = settled & (since_large < ago)
         # A lone step that has lasted is known better than the whole move since the last settled reading.
         # One that a gap in the readings has followed is judged when they return.
@@ -87,7 +96,8 @@ class Jumps:
         if not np.count_nonzero(jumped | unsettled | (self._offset != 0)):
             return None
         moves = np.where(lone, step, np.where(jumped, net, 0))
-        offsets = self._offsets(values, moves, jumped, settled, since_large > self._heard_after, testify())
+        heard = since_large > self._heard_after
+        offsets = self._offsets(values, _Moves(moves, jumped, unseen), settled, heard, testify())
         size = np.where(unsettled, np.hypot(offsets + net, self._wander.at(ago)), np.abs(offsets))
         return Jumped(size, self._since_jump(jumped | unsettled))
 
@@ -95,22 +105,18 @@ class Jumps:
         mine = self._owners == owner
         self._offset[mine], self._settled.value[mine] = 0, np.nan
 
-    def _skip_to(self, first: int, count: int) -> None:
-        """Ticks that the engine did not run are time in which the process may have moved."""
-        if np.count_nonzero(skipped := np.maximum(first - self._next_tick, 0)):
-            for since in (self._last.since, self._settled.since, self._since_large, self._since_leap):
-                since.ticks += skipped
-        self._next_tick[:] = first + count
-
     def _offsets(
-        self, values: Floats, moves: Floats, jumped: Bools, settled: Bools, heard: Bools, said: Testimony
+        self, values: Floats, moves: _Moves, settled: Bools, heard: Bools, said: Testimony
     ) -> Floats:
         """The sum of the jumps at each tick. Between two moves it can only shrink."""
-        offsets, open_ = np.zeros(values.shape), np.flatnonzero(jumped.any(axis=0) | (self._offset != 0))
+        offsets, open_ = (
+            np.zeros(values.shape),
+            np.flatnonzero(moves.jumped.any(axis=0) | (self._offset != 0)),
+        )
         offset, limits = self._offset[open_], self._limits.first[open_]
-        starts = np.flatnonzero(moves[:, open_].any(axis=1)).tolist()
+        starts = np.flatnonzero(moves.size[:, open_].any(axis=1)).tolist()
         for start, stop in pairwise(sorted({0, *starts, len(values)})):
-            offset = _moved(offset, moves[start, open_], jumped[start, open_], limits)
+            offset = _moved(offset, _Moves(*(each[start, open_] for each in moves)), limits)
             cells = slice(start, stop), open_
             # The true value is the reading less the offset, and lies within the range.
             room = np.where(offset > 0, values[cells] - self._low[open_], self._high[open_] - values[cells])
@@ -123,7 +129,10 @@ class Jumps:
         return offsets
 
 
-def _moved(offset: Floats, move: Floats, jumped: Bools, limits: Floats) -> Floats:
-    left = np.abs(offset + move)
-    back = (left < BACK * np.abs(offset)) | (jumped & (offset != 0) & (left < limits))
-    return np.where(back, 0, offset + move * jumped)
+def _moved(offset: Floats, move: _Moves, limits: Floats) -> Floats:
+    """A move across a gap may be the process's own. It lessens an offset only by plainly taking it back."""
+    total, size = offset + move.size, np.abs(offset)
+    left = np.abs(total) + move.unseen * ~move.jumped
+    back = (left < BACK * size) | (move.jumped & (offset != 0) & (left < limits))
+    counts = move.jumped & ((move.unseen == 0) | (np.abs(total) > size))
+    return np.where(back, 0, np.where(counts, total, offset))

@@ -72,6 +72,7 @@ class _Kept:
     places: _Places
     subjects: Sequence[str] | None
     delay_line: bool
+    ages: bool = False
 
     def decode(self, data: bytes) -> NDArray[Any]:
         return np.frombuffer(data, self.cells.dtype)
@@ -116,6 +117,20 @@ class Memory:
             self._kept[name] = _Kept(cells, initial, places, self._subjects, self._delay_lines)
         return cells
 
+    def keep_ages(self, name: str, owners: Ints, initial: int) -> Ints:
+        """As `keep`, for counts of ticks."""
+        cells = self.keep(name, owners, initial)
+        if len(cells):
+            self._kept[name].ages = True
+        return cells
+
+    def skip(self, ticks: int) -> None:
+        """Over a gap that is not run, buffers restart and facts grow older."""
+        self.forget()
+        for name, kept in self._kept.items():
+            if kept.ages and self._lasts(name):
+                kept.cells += ticks
+
     def forget(self, sensor: int | None = None) -> None:
         for name, kept in self._kept.items():
             if not self._lasts(name):
@@ -142,14 +157,14 @@ class Memory:
         if not fit:
             self.inherit(sensor, saved)
 
-    def inherit(self, sensor: int, saved: SavedCells, void: Collection[str] = ()) -> None:
-        """Takes another model's facts about the subjects that this one has too, but for those in `void`."""
+    def inherit(self, sensor: int, saved: SavedCells, void: Collection[str] = (), ago: int = 0) -> None:
+        """Takes another model's facts of so many ticks `ago`, but for those about a subject in `void`."""
         for name in self._kept.keys() & saved.subjects.keys():
             kept = self._kept[name]
             facts = dict(zip(saved.subjects[name], kept.decode(saved.cells[name]), strict=True))
             for cell in kept.owned_by(sensor).tolist():
                 if kept.subjects and (subject := kept.subjects[cell]) in facts and subject not in void:
-                    kept.cells[cell] = facts[subject]
+                    kept.cells[cell] = facts[subject] + (ago if kept.ages else 0)
 
     def refill(self, sensor: int, saved: SavedCells) -> None:
         """Takes the buffers alone, and leaves all that outlives a gap."""
