@@ -46,6 +46,8 @@ BACK = 1 / 3
 """A leap is forgotten once the correction keeps less than this share of it."""
 EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
+GATE = ["strikes", "innovation", "unexplained", "leap"]
+"""The fields of the state that tell of a reference which is held back."""
 
 
 class Habits(NamedTuple):
@@ -240,9 +242,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
         state["unexplained"] = np.where(
             settings["confirmations"], left, np.abs(innovation) * (score > IMPLAUSIBLE)
         )
-    missed = score > settings["innovation_quantile"]
-    widening = np.exp(settings["pace"] * (missed - (1 - CONFIDENCE)))
-    state["scale"] = np.minimum(np.maximum(scale * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
+    adapt_scale(settings, state, missed=score > settings["innovation_quantile"])
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
     state["ewma"], state["innovation"] = ewma, innovation
     _latch(settings, state, correction - weights[..., -1] + settings["accepted"], sample["noise"], taken)
@@ -250,6 +250,11 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
     for mine, its in (("heard", "tick"), ("reading", "reading"), ("estimate", "estimate")):
         state[mine] = sample[its] if taken is None else np.where(taken, sample[its], state[mine])
     return score
+
+
+def adapt_scale(settings: Records, state: Records, missed: Bools | bool) -> None:
+    widening = np.exp(settings["pace"] * (missed - (1 - CONFIDENCE)))
+    state["scale"] = np.minimum(np.maximum(state["scale"] * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
 
 
 def clear_alarm(state: Records) -> None:

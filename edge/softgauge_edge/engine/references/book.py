@@ -7,7 +7,14 @@ matter when a result came, or what it has replaced.
 import numpy as np
 from msgspec import Struct
 
-from softgauge_edge.engine.references.bias_filter import Records, clear_alarm, forecast, update
+from softgauge_edge.engine.references.bias_filter import (
+    GATE,
+    Records,
+    adapt_scale,
+    clear_alarm,
+    forecast,
+    update,
+)
 
 LEARNED = ("applied", "confirmed", "implausible", "refuted")
 """The verdicts on the results that pass through the filter."""
@@ -60,17 +67,7 @@ def learn(settings: Records, state: Records, book: list[Result], place: int) -> 
     if result.verdict not in LEARNED and not result.accepted:
         return
     if result.verdict in LEARNED:
-        reference = result.as_reference()
-        held = _held_before(book, place) if state["strikes"][0] else []
-        expected = forecast(settings, state, reference).correction[0] if held else 0.0
-        update(settings, state, reference)
-        if state["strikes"][0]:
-            result.verdict = "implausible"
-        else:
-            result.verdict, state["time"] = "applied", result.time
-            for earlier in held:
-                agrees = abs(result.error - earlier.error) < abs(result.error - expected)
-                earlier.verdict = "confirmed" if agrees else "refuted"
+        _pass_through(settings, state, result, _held_before(book, place) if state["strikes"][0] else [])
     if result.accepted:
         _accept_until(settings, state, book, place)
 
@@ -84,6 +81,23 @@ def accept(settings: Records, state: Records, sample: Records) -> None:
         settings["accepted"] = np.clip(wanted, -settings["limit"], settings["limit"])
         state["weights"][0, :-1] = 0
     clear_alarm(state)
+
+
+def _pass_through(settings: Records, state: Records, result: Result, held: list[Result]) -> None:
+    """Only the gate knows of a result that is held back, so it leaves no trace if it is refuted."""
+    reference, before = result.as_reference(), state.copy()
+    expected = forecast(settings, state, reference).correction[0] if held else 0.0
+    agreeing = [abs(result.error - earlier.error) < abs(result.error - expected) for earlier in held]
+    for _ in range(sum(agreeing)):
+        adapt_scale(settings, state, missed=True)
+    update(settings, state, reference)
+    if state["strikes"][0]:
+        before[GATE] = state[GATE]
+        result.verdict, state[:] = "implausible", before
+        return
+    result.verdict, state["time"] = "applied", result.time
+    for earlier, agrees in zip(held, agreeing, strict=True):
+        earlier.verdict = "confirmed" if agrees else "refuted"
 
 
 def _accept_until(settings: Records, state: Records, book: list[Result], place: int) -> None:
