@@ -164,9 +164,15 @@ class Bench:
 
     def kill(self):
         if self.machine.loop:
-            self.machine.cut_power()
+            self.machine.kill()
         self._held.close()
         self.gateway = None
+
+    def cut_power(self):
+        """As a kill, and what was never synced is gone."""
+        self.kill()
+        for path in self.folder.glob("state/record/draft-*"):
+            path.unlink()
 
     def stop(self):
         self.gateway._stop.set()

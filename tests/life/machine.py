@@ -102,7 +102,7 @@ class Machine:
     def boot(self):
         self.loop = Loop(self)
 
-    def cut_power(self):
+    def kill(self):
         """The threads, which do all the writing, take no further step. The tasks are only unwound."""
         for thread in self.threads:
             thread.jobs = deque(maxlen=0)

@@ -31,6 +31,7 @@ from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.journal import rebuild
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild
+from softgauge_edge.record import drafts
 from softgauge_edge.sensor import schedule
 from softgauge_edge.sensor.file import open_sensor
 from softgauge_edge.sensor.spec import Ageing, Correction, Feature
@@ -121,6 +122,8 @@ class Life(RuleBasedStateMachine):
         self.labels, self.entered, self.unchecked, self.touched = {}, [], [], set()
         """The true tick and the time of each tick that can be named; results; and what is to check."""
         self.batches, self.voids, self.set_back = {}, {}, 0
+        self.unexplained = set()
+        """Ticks whose readings have outlived a kill, and whose estimates have not."""
         self.boot()
         self.run(6)
 
@@ -194,6 +197,8 @@ class Life(RuleBasedStateMachine):
     @rule(side=sides, age=ages)
     def explain(self, side, age):
         number = list(self.labels)[-1 - age % len(self.labels)]
+        if number in self.unexplained:
+            return
         batch, names = self.batches[number]
         result = self.bench.command(
             "explain", self.running[side]["name"], "--json", "--at", iso(self.labels[number][1])
@@ -283,17 +288,17 @@ class Life(RuleBasedStateMachine):
     # The machine
 
     @rule(
-        killed=st.booleans(),
+        how=st.sampled_from(["stop", "kill", "cut_power"]),
         gap=st.sampled_from([0, 1, 3, 30, 300]),
         clock=st.sampled_from([0, 0, 0, -YEAR, -100, 3600]),
         damage=st.sampled_from(["", "", "", "journal.sqlite", "checkpoints.sqlite", "record"]),
     )
-    def restart(self, killed, gap, clock, damage):
-        (self.bench.kill if killed else self.bench.stop)()
+    def restart(self, how, gap, clock, damage):
+        getattr(self.bench, how)()
         # A disk that is damaged as well as cut off may take anything with it.
-        if damage and not (self.damaged or self.reloading or (killed and damage == "record")):
+        if damage and not (self.damaged or self.reloading or (how != "stop" and damage == "record")):
             self.damage(damage)
-        self.forget_what_was_lost(every_doubt_kept=True)
+        self.forget_what_was_lost("doubt" if how == "cut_power" else "tick")
         self.bench.seconds += gap * PERIOD
         self.set_clock(clock)
         self.boot()
@@ -318,7 +323,7 @@ class Life(RuleBasedStateMachine):
         journal.recorder.flush()
         journal.recorder._writer.drain()
         journal._writer.drain()
-        self.restart(True, 0, self.bench.machine.clock_error, "")
+        self.restart("cut_power", 0, self.bench.machine.clock_error, "")
 
     @precondition(lambda self: not self.reloading)
     @rule(ticks=st.sampled_from([1, 7]), killed=st.booleans())
@@ -329,7 +334,7 @@ class Life(RuleBasedStateMachine):
             if killed:
                 self.bench.kill()
         if killed:
-            self.forget_what_was_lost(every_doubt_kept=False)
+            self.forget_what_was_lost(None)
             self.boot()
         self.run(2)
 
@@ -351,19 +356,23 @@ class Life(RuleBasedStateMachine):
         if name == "journal.sqlite":
             self.labels = {}  # The clock's steps are gone.
 
-    def forget_what_was_lost(self, every_doubt_kept):
-        """Ticks that never reached the disk are a gap for the twin too. No doubt may have begun in them."""
+    def forget_what_was_lost(self, kept):
+        """Ticks that never reached the disk are a gap for the twin too. Every tick or doubt may be `kept`."""
         journal = Journal(self.folder / "state", 0)
-        end = max(sum(journal.record.end() or ()), journal.checkpoints.end()) // to_ns(PERIOD)
+        published = end = max(sum(journal.record.end() or ()), journal.checkpoints.end()) // to_ns(PERIOD)
+        for layout, table in drafts.left_in(journal.record.folder):
+            end = max(end, int(table.times[-1]) // to_ns(PERIOD) + layout.skew)
         journal.close()
         ticks = [event.number for event in self.twin.tape if isinstance(event, Tick)]
-        if every_doubt_kept and end in ticks and ticks[-1] > end:
+        assert kept != "tick" or self.damaged or end >= ticks[-1]
+        if kept and end in ticks and ticks[-1] > end:
             for key in self.keys().values():
-                kept, lost = (set(self.twin.estimate(key, number)[-1]) for number in (end, ticks[-1]))
+                known, lost = (set(self.twin.estimate(key, number)[-1]) for number in (end, ticks[-1]))
                 if key[0] not in self.swapped:
-                    assert not list(filter(keeper._stands, lost - kept))
+                    assert not list(filter(keeper._stands, lost - known))
         self.twin.rewind(lambda event: not isinstance(event, Tick) or event.number <= end)
         self.labels = {number: label for number, label in self.labels.items() if number <= end}
+        self.unexplained |= set(range(max(published, self.twin.first) + 1, end + 1))
 
     # What is watched
 

@@ -62,6 +62,31 @@ def test_a_kill_soon_after_a_jump_keeps_it(bench, model, size_mb, ticks, gap):
     assert all("jumped:a" in each.flags and each.lower < 1 for each in bench.run(10))
 
 
+@pytest.mark.parametrize("size", [{"floor": 0.01}, {"frozen": 60}])
+def test_a_kill_takes_nothing_from_the_evidence_that_an_input_is_frozen(bench, model, size):
+    def ticks_until_frozen(killed_after):
+        bench.run(60, a=lambda tick, first=bench.tick: wave(tick - first))
+        found = bench.run(killed_after, a=1.0)
+        if killed_after:
+            bench.settle()
+            bench.kill()
+            bench.start()
+        return [each.reason for each in found + bench.run(70)].index("frozen:a")
+
+    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", **size)])))
+    running_on = ticks_until_frozen(0)
+    assert {ticks_until_frozen(after) for after in range(1, 7)} == {running_on}
+
+
+def test_a_long_stop_counts_towards_frozen(bench, model):
+    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", frozen=200)])))
+    assert bench.run(5, a=1.0)[-1].quality == "good"
+    bench.stop()
+    bench.seconds += 3000
+    bench.start()
+    assert bench.run(1)[0].reason == "frozen:a"
+
+
 def test_an_absurd_result_is_invalid(bench, model):
     bench.start(s=model({"a": 1}, **LAB))
     bench.run(5, a=1)
@@ -227,11 +252,45 @@ def test_no_one_damaged_file_loses_a_correction(bench, checked, name, damage):
         path.unlink() if damage == "gone" else path.write_bytes(
             data[::-1] if damage == "garbage" else data[:2100]
         )
-    for _ in range(2):
+    for first in (True, False):
         bench.start()
         assert [(each.value, each.quality) for each in bench.run(1)] == [(near(2), "good")]
         assert not bench.journal.problems
+        assert bool(bench.gateway._report().warnings) == (name == "journal.sqlite" and first)
         bench.stop()
+
+
+def test_lost_checkpoints_are_made_up_for_after_a_kill_too(bench, checked):
+    bench.start()
+    bench.run(8)
+    bench.settle()
+    bench.kill()
+    (checked / "checkpoints.sqlite").unlink()
+    bench.start()
+    assert [(each.value, each.quality) for each in bench.run(1)] == [(near(2), "good")]
+
+
+def test_older_copies_beside_a_newer_record_are_not_taken_for_current(bench, model):
+    bench.start(s=model({"a": 1}, **LAB), other=model({"b": 1}))
+    bench.run(20, a=1, b=1)
+    bench.offer("s", at(10), 9.0)
+    bench.stop()
+    copies = {path: path.read_bytes() for path in (bench.folder / "state").glob("*.sqlite")}
+    bench.start()
+    bench.command("correction", "s", "--reset")
+    bench.run(20)
+    bench.stop()
+    for path, data in copies.items():
+        path.write_bytes(data)
+    for first in (True, False):
+        bench.start()
+        bench.run(1)
+        assert bench.published[-1].reason == ["state_lost", ""]
+        assert ("is older than the rest" in str(bench.gateway._report().warnings)) == first
+        bench.kill()
+    bench.command("correction", "s", "--reset")
+    bench.start()
+    assert [(each.value, each.reason) for each in bench.run(1)] == [(1, "reference_overdue")]
 
 
 @pytest.mark.parametrize("other", ["journal.sqlite", "record/*"])
@@ -381,6 +440,18 @@ def test_a_typing_error_is_in_no_figure(bench, model):
     assert status.candidate.health.rmse_before == approx(0.1)
     assert status.reference.time * 10**6 == at(40)
     assert len(bench.gateway._sinks.overview.past.trend("s", 3600, 100).references) == 3
+
+
+def test_a_refuted_result_leaves_no_trace(bench, model):
+    bench.start(s=model({"a": 1}, **STRICT_LAB), spared=model({"b": 1}, **STRICT_LAB | budgeted({"b": 1})))
+    bench.run(60, a=wave, b=wave)
+    bench.offer("s", at(20), wave(20) + 30)
+    for name in ("s", "spared"):
+        for tick in (10, 30):
+            bench.offer(name, at(tick), wave(tick) + 0.2)
+    bench.run(1)
+    last = bench.published[-1]
+    assert (last.value[0], last.upper[0], last.quality[0]) == (last.value[1], last.upper[1], "good")
 
 
 def test_a_reload_by_order_names_its_user_and_its_refusal(bench, model):

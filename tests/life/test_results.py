@@ -117,15 +117,28 @@ def test_a_result_that_was_waiting_for_the_record_outlives_a_kill(bench, ash):
     assert bench.run(1)[0].value == near(3)
 
 
-def test_a_result_from_the_ticks_that_a_kill_took_is_refused_and_not_matched_amiss(bench, model):
+@pytest.mark.parametrize(("cut", "verdict", "value"), [(False, "applied", 4), (True, "no estimate", 1)])
+def test_a_result_from_the_last_minute_is_matched_after_a_kill_and_refused_after_a_power_cut(
+    bench, model, cut, verdict, value
+):
     bench.start(s=model({"a": 1}, period=1.0, reference=bias_reference(every=28800)))
     bench.run(9, a=float)
-    bench.kill()
+    bench.cut_power() if cut else bench.kill()
     bench.start()
     bench.run(2, a=1)
-    refused = bench.enter("s", 11, at(8))
-    assert (refused.exit_code, "no estimate for its time" in refused.output) == (1, True)
-    assert bench.run(1)[0].value == 1
+    assert verdict in bench.enter("s", 11, at(8)).output
+    assert bench.run(1)[0].value == near(value)
+
+
+@pytest.mark.parametrize("order", ["--accept", "--freeze"])
+def test_a_withdrawal_that_is_refused_leaves_the_result_in_every_figure(bench, ash, order):
+    bench.start(ash=ash)
+    bench.run(80, a=1)
+    bench.offer("ash", at(50), 3.0)
+    bench.command("correction", "ash", order)
+    assert bench.command("reference", "ash", "--sampled", iso(at(50)), "--withdraw").exit_code == 1
+    assert bench.lookback.tally("ash", 86400).references == 1
+    assert "1 with a reference" in bench.command("export", "ash", "-o", bench.folder / "x.csv").output
 
 
 def test_without_a_record_the_engine_keeps_the_past_itself(bench, ash):

@@ -1,5 +1,6 @@
 """The journal as a whole, in its state folder."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -10,14 +11,17 @@ from typing import TypeVar
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.audit import Audit
 from softgauge_edge.journal.checkpoints import Checkpoints
-from softgauge_edge.journal.entries import Change, ClockSet, Entry, Ordered, Reported, Ruling
+from softgauge_edge.journal.entries import Change, ClockSet, Entry, Note, Ordered, Reported, Ruling
 from softgauge_edge.journal.log import Log
+from softgauge_edge.journal.marks import read_marks, write_marks
 from softgauge_edge.journal.models import drop_models
 from softgauge_edge.journal.results import Results
 from softgauge_edge.journal.timeline import Timeline
 from softgauge_edge.record.recorder import Recorder
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.scheduling.turns import short_turns
+
+log = logging.getLogger(__name__)
 
 SHARE, LEAST_ROOM = 1 / 8, 16_000_000
 """Of the record's size, for the checkpoints and again for the entries, which have so much in any case."""
@@ -44,6 +48,15 @@ class Journal:
             change.lineage: change.role for change in changes
         }
         """Each sensor as it last ran, by its lineage."""
+        self._marks = self._written_marks = read_marks(folder / "record")
+        self.missing = {lineage: id for lineage, id in self._marks.items() if not self.log.holds(id, lineage)}
+        """The marks that the log lacks."""
+        self.warning = ""
+        if max(self.missing.values(), default=0) > self.log.last_id or (orphans and not self.log.last_id):
+            self.warning = (
+                f"{self.log.shelf.path} was lost, or is older than the rest of its folder. The results and "
+                "orders that it lacks are in no export and no figure. The audit log lists them."
+            )
         self.log.last_id = max([self.log.last_id, *(checkpoint.entry for checkpoint in orphans)])
         self.timeline = Timeline(self.log.of(ClockSet), orphans[-1].skew if orphans else 0)
         self.recorder = Recorder(
@@ -76,6 +89,9 @@ class Journal:
         for shelf in self._shelves:
             shelf.check()
             shelf.commit()
+        self.recorder.recover()
+        if self.warning:
+            log.warning("%s", self.warning)
 
     def drop_unused_models(self) -> None:
         """Each sensor's last few stay in any case, to roll back to."""
@@ -96,7 +112,9 @@ class Journal:
             self.before_news = None
         entry = self.log.append(entry)
         self.audit.add(entry, audited)
-        if isinstance(entry, Change):
+        if isinstance(entry, Reported | Ordered | Note):
+            self._marks = self._marks | {entry.lineage: entry.id}
+        elif isinstance(entry, Change):
             self.roles = self.roles | {entry.lineage: entry.role}
         elif isinstance(entry, ClockSet):
             self.timeline.add(entry)
@@ -121,9 +139,12 @@ class Journal:
 
     @short_turns()
     def _write(self) -> None:
-        self._due = False
+        self._due, marks = False, self._marks
         for shelf in self._shelves:
             shelf.commit()
+        if marks is not self._written_marks and self.recorder.size and not self.log.shelf.problem:
+            write_marks(self.record.folder, marks)
+            self._written_marks = marks
         self.audit.write()
         if steady() - self._pruned > PRUNING:
             self._pruned, room = steady(), round(SHARE * self.recorder.size)

@@ -33,6 +33,9 @@ class Log:
         self.versions[entry.lineage] += 1
         return entry
 
+    def holds(self, id: int, lineage: str) -> bool:
+        return bool(self.shelf.find(lineage=lineage, id=id))
+
     def after(self, id: int, lineage: str) -> list[Entry]:
         return self._read(self.shelf.find(id, lineage=lineage))
 

@@ -8,8 +8,8 @@ from softgauge_edge.journal.log import Log
 
 KEPT = 2000
 """The latest rulings of each sensor that the status page goes by."""
-_REFUSALS = ("invalid", "future", "frozen", "superseded")
-"""An amendment that meets one of these leaves the result as it was."""
+_REFUSALS = ("invalid", "future", "frozen", "superseded", "unknown")
+"""An amendment or a withdrawal that meets one of these leaves the result as it was."""
 
 
 def standing(rulings: list[Ruling], model: str | None = None) -> list[Ruling]:
@@ -19,7 +19,7 @@ def standing(rulings: list[Ruling], model: str | None = None) -> list[Ruling]:
         if each.inherited or (each.model != model if model else each.candidate):
             continue
         earlier = found.get(each.sampled)
-        if not earlier or earlier.verdict not in HEEDED or each.verdict not in _REFUSALS:
+        if not earlier or earlier.verdict in _REFUSALS or each.verdict not in _REFUSALS:
             found[each.sampled] = each
     return [ruling for _, ruling in sorted(found.items())]
 

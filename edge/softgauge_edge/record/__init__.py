@@ -7,5 +7,6 @@ streams:
 - `ticks`: a row for each tick of one period, with a column for each tag and for each field of each estimate;
 - `summaries`: a row for every five minutes of the same, from which long trends and health figures are cheap.
 
-`recorder` writes them and `reader` reads them, from another thread or process and without a lock.
+`recorder` writes them and `reader` reads them, from another thread or process and without a lock. Ticks
+pack well only in batches, so until then their readings are in `drafts`.
 """

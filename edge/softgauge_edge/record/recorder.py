@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -15,6 +16,7 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.references import HEEDED, Outcome
 from softgauge_edge.errors import InputError
+from softgauge_edge.record import drafts
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.segments import Frame, Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
@@ -28,7 +30,7 @@ from softgauge_edge.sinks.batch import Batch
 log = logging.getLogger(__name__)
 
 AT_RISK = 50.0
-"""Seconds that a tick waits to be written. With the writing itself, a kill loses under a minute."""
+"""Seconds that a tick waits for its batch. With the writing itself, a power cut loses under a minute."""
 RETRY = 5.0
 AFTER_TICK = 0.25
 """Seconds for which the packing lets a tick's estimates go out first."""
@@ -38,6 +40,8 @@ OWN_SHARE = 3 / 4
 """Of the size, which the ticks have however much the rest of the journal takes."""
 MOST_WAITING = 16
 """Batches. While a disk hangs or is full, further ones are lost rather than fill the memory."""
+
+Ticks = list[tuple[Block, Sequence[Batch]]]
 
 
 class _Codes(dict[str | tuple[str, ...], int]):
@@ -56,7 +60,9 @@ class _Lot:
 
     def __init__(self, tape: "Tape") -> None:
         self.tape, self.layout, self.began, self.summed = tape, tape.layout, steady(), False
-        self.ticks: list[tuple[Block, Sequence[Batch]]] = []
+        self.ticks: Ticks = []
+        self.drafted = 0
+        """How many of them are in the draft."""
         self.outcomes: list[Outcome] = []
         self._table: tuple[int, Table] | None = None
 
@@ -77,29 +83,33 @@ class _Lot:
             summary[SCORES, :, 0] = [np.bincount(members, row, len(tape.places)) for row in scores]
         return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary)
 
-    def _tabulate(self, ticks: list[tuple[Block, Sequence[Batch]]]) -> Table:
-        layout, columns = self.layout, self.tape.columns
-        blocks, tags = [block for block, _ in ticks], len(columns)
+    def readings(self, ticks: Ticks) -> Table:
+        layout, columns, blocks = self.layout, self.tape.columns, [block for block, _ in ticks]
         numbers = np.array(
             [tick for block in blocks for tick in range(block.first, block.first + len(block))]
         )
-        values = np.full((layout.width, len(numbers)), np.nan)
-        doubtful = np.zeros(values.shape, bool)
-        values[:tags] = np.concatenate([block.values.take(columns, axis=1) for block in blocks]).T
-        doubtful[:tags] = np.concatenate([block.doubtful.take(columns, axis=1) for block in blocks]).T
-        if averaged := [at for at, series in enumerate(layout.series) if series.averaged]:
+        values = np.concatenate([block.values.take(columns, axis=1) for block in blocks]).T
+        doubtful = np.concatenate([block.doubtful.take(columns, axis=1) for block in blocks]).T
+        if averaged := self.tape.averaged:
             means = [block.values if block.means is None else block.means for block in blocks]
             values[averaged] = np.concatenate([table.take(columns[averaged], axis=1) for table in means]).T
+        return Table((numbers - layout.skew) * to_ns(layout.period), values, doubtful)
+
+    def _tabulate(self, ticks: Ticks) -> Table:
+        layout, readings, tags = self.layout, self.readings(ticks), len(self.layout.series)
+        values = np.full((layout.width, len(readings)), np.nan)
+        doubtful = np.zeros(values.shape, bool)
+        values[:tags], doubtful[:tags] = readings.values, readings.doubtful
 
         # After a delay, only a block's last ticks are published.
-        ends = np.cumsum([len(block) for block in blocks]).tolist()
+        ends = np.cumsum([len(block) for block, _ in ticks]).tolist()
         rows = [row for end, (_, of) in zip(ends, ticks, strict=True) for row in range(end - len(of), end)]
         batches, codes = [batch for _, of in ticks for batch in of], _Codes()
         for at, name in enumerate(FIELDS):
             cells = chain.from_iterable(getattr(batch, name) for batch in batches)
             flat = np.fromiter(map(codes.__getitem__, cells) if name in TEXTS else cells, float)
             values[tags + at :: len(FIELDS), rows] = flat.reshape(len(rows), len(layout.members)).T
-        return Table((numbers - layout.skew) * to_ns(layout.period), values, doubtful, codes.texts)
+        return Table(readings.times, values, doubtful, codes.texts)
 
 
 class Tape:
@@ -107,6 +117,7 @@ class Tape:
 
     def __init__(self, layout: Layout, columns: Ints, names: Sequence[str]) -> None:
         self.layout, self.columns = layout, columns
+        self.averaged = [at for at, series in enumerate(layout.series) if series.averaged]
         self.places = {name: place for place, name in enumerate(names)}
         """Of each sensor among the members."""
         self.summary_layout = Layout(layout.period, (), layout.members, Summary._fields)
@@ -133,7 +144,7 @@ class _Stretch:
 
 
 class Recorder:
-    """Nothing here raises or waits for the disk, except `close`."""
+    """Nothing here raises, and only `recover` and `close` wait for the disk."""
 
     def __init__(
         self, folder: Path, size: int, skews: Callable[[], Collection[int]], taken: Callable[[], int]
@@ -147,11 +158,16 @@ class Recorder:
         self._stretches: dict[float, _Stretch] = {}
         self._refused: tuple[tuple[Layout, Frame], ...] = ()
         """Batches that a full disk has refused are tried again."""
-        self._retried = 0.0
+        self._retried, self._drafting = 0.0, False
 
     @property
     def dropped_until(self) -> int:
         return self._store.dropped_until
+
+    def recover(self) -> None:
+        """For the folder's holder, before any tick: takes up the drafts that a kill has left."""
+        if self.size:
+            self._attempt(self._recover)
 
     def use(self, tapes: Sequence[Tape], size: int) -> None:
         """Record these from now on. A size of 0 adds nothing to the record, and takes nothing from it."""
@@ -184,6 +200,10 @@ class Recorder:
             if size and (now - tape.lot.began > AT_RISK or size >= most):
                 self._writer.submit(time.sleep, min(tape.layout.period / 3, AFTER_TICK))
                 self._hand_over(tape)
+        lots = [tape.lot for tape in self._tapes if tape.lot.drafted < len(tape.lot.ticks)]
+        if lots and self.size and not self._drafting:
+            self._drafting = True
+            self._writer.submit(self._draft, lots)
 
     def flush(self) -> None:
         for tape in self._tapes if self.size else ():
@@ -221,6 +241,23 @@ class Recorder:
         self._waiting = waiting
         tape.lot = _Lot(tape) if lot.ticks else lot
 
+    def _draft(self, lots: list[_Lot]) -> None:
+        self._drafting = False
+        for lot in lots:
+            with suppress(OSError, InputError):  # The batch reports a full disk.
+                if not lot.drafted:
+                    drafts.begin(self.record.folder, lot.layout)
+                if ticks := lot.ticks[lot.drafted :]:
+                    drafts.extend(self.record.folder, lot.layout, lot.readings(ticks))
+                    lot.drafted += len(ticks)
+
+    def _recover(self) -> None:
+        left = list(drafts.left_in(self.record.folder))
+        self._refused = tuple((layout, table.frame()) for layout, table in left)
+        self._append_refused()
+        for layout, _ in left:
+            drafts.remove(self.record.folder, layout)
+
     def _write(self, lot: _Lot, size: int) -> None:
         period, stretch = lot.layout.period, lot.stretch()
         self._store.size = max(size - self._taken(), round(OWN_SHARE * size))
@@ -232,6 +269,7 @@ class Recorder:
         try:
             self._refused = (*self._refused, (lot.layout, lot.table().frame()))[-MOST_WAITING:]
             self._append_refused()
+            drafts.remove(self.record.folder, lot.layout)
         finally:
             if stretch.last - stretch.first >= to_ns(INTERVAL - max(period, 10)):
                 self._end_stretch(period)

@@ -13,6 +13,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild, Subject, find_origin, warm_up_ticks
 from softgauge_edge.journal.recall import recall
+from softgauge_edge.journal.timeline import tick_at
 from softgauge_edge.record.published import Published, last_published
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.settings.durations import to_ns
@@ -45,12 +46,16 @@ class Admission:
         """A model with no state of its own learns from the ticks before `tick`."""
         self._journal = journal
         self.origins = {subject.name: self._origin(subject, tick) for subject in subjects}
+        self.lost: list[str] = []
+        """Those whose state the journal does not lead to."""
+        self._places: dict[str, tuple[Rebuild, int]] = {}
         teams = _teams(self.origins.values(), tick)
         self.rebuilds = [each for origins in teams for each in self._rebuilt(origins, stop)]
-        self._places = {s.name: (each, at) for each in self.rebuilds for at, s in enumerate(each.subjects)}
-        for origin in self.origins.values():
-            if not origin.own and not origin.predecessors and self._has_lost_state(origin.subject):
-                self._mark_lost(origin.subject.name, stop)
+        for name in self.lost:
+            log.warning(
+                "Sensor %r has lost its state, and is uncertain until a reference or an order comes.", name
+            )
+            self._places[name][0].engine.correctors[name].lose(stop)
 
     def advance(self, stop: int) -> None:
         """Goes on to this tick, and matches the results that the models have inherited."""
@@ -112,33 +117,41 @@ class Admission:
     def _rebuilt(self, origins: list[Origin], stop: int) -> list[Rebuild]:
         """Whatever is wrong with the journal, every sensor runs."""
         try:
-            return [Rebuild(self._journal, origins).run_to(stop)]
+            rebuild = self._place(Rebuild(self._journal, origins))
+            lost = [origin.subject.name for origin in origins if self._has_lost_state(origin, stop)]
+            rebuild.run_to(stop)
         except Exception as error:
             if len(origins) > 1:
                 return [each for origin in origins for each in self._rebuilt([origin], stop)]
-            subject = origins[0].subject
+            subject, last_id = origins[0].subject, self._journal.log.last_id
             log.warning("Sensor %r cannot be rebuilt from the journal (%r).", subject.name, error)
-        rebuild = Rebuild(self._journal, [Origin(subject, stop, None)], after=self._journal.log.last_id)
-        rebuild.catch_up(stop)
-        rebuild.engine.correctors[subject.name].lose(stop)
+            rebuild = self._place(Rebuild(self._journal, [Origin(subject, stop, None)], after=last_id))
+            rebuild.catch_up(stop)
+            lost = [subject.name]
+        self.lost += lost
         return [rebuild]
 
-    def _has_lost_state(self, subject: Subject) -> bool:
-        """Whether it has run before, and the journal alone does not lead to what it last published."""
+    def _place(self, rebuild: Rebuild) -> Rebuild:
+        self._places |= {subject.name: (rebuild, at) for at, subject in enumerate(rebuild.subjects)}
+        return rebuild
+
+    def _has_lost_state(self, origin: Origin, stop: int) -> bool:
+        """Whether a result or an order is gone, or without a checkpoint it does not give what it last did."""
+        subject, journal = origin.subject, self._journal
+        known = [checkpoint.entry for checkpoint in (origin.own, *origin.predecessors) if checkpoint]
+        if journal.missing.get(subject.lineage, 0) > max(known, default=0):
+            return True
+        if known:
+            return False
         try:
-            published = last_published(self._journal.record, subject.lineage)
+            published = last_published(journal.record, subject.lineage)
         except InputError:
             published = None
         if published is None:
-            return subject.lineage in self._journal.roles or self._journal.damaged
+            return subject.lineage in journal.roles or journal.damaged
+        tick = tick_at(published.time, published.skew * to_ns(published.period), subject.file.spec.period)
+        self._places[subject.name][0].run_to(min(tick + 1, stop))
         return not _agrees(self.given(subject.name), published)
-
-    def _mark_lost(self, name: str, tick: int) -> None:
-        log.warning(
-            "Sensor %r has lost its state, and is uncertain until a reference or an order comes.", name
-        )
-        rebuild, _ = self._places[name]
-        rebuild.engine.correctors[name].lose(tick)
 
 
 def _teams(origins: Iterable[Origin], tick: int) -> Iterator[list[Origin]]:

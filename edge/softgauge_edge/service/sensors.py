@@ -165,6 +165,8 @@ class Sensors:
         self.group_of = {name: group for group in groups.values() for name in group.sensors}
         self.journal.recorder.use([group.tape for group in groups.values()], record_size)
         self._keep_ahead()
+        for group in groups.values():
+            self.save([group.sensors[name] for name in (group.admission.lost if group.admission else ())])
 
     def skip_to_now(self) -> None:
         """Leave out the ticks that have passed."""
