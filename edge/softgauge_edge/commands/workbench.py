@@ -25,13 +25,14 @@ def _answer(content: object) -> None:
 
 @command.command()
 @config_argument
-def describe(config: Path) -> None:
+@click.option("--unless", default="", metavar="STAMP", help="Print null if nothing has changed since.")
+def describe(config: Path, unless: str) -> None:
     """Print the configuration, and what its sensor files say of themselves."""
     from softgauge_edge.commissioning.configuration import Configuration
     from softgauge_edge.commissioning.inventory import inventory
 
     present = Configuration(config)
-    _answer(inventory(present.config, present.text, present.digest))
+    _answer(inventory(present.config, present.text, present.digest, unless))
 
 
 @command.command()

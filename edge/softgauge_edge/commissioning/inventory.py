@@ -1,6 +1,7 @@
 """A gateway's sensors, tags and certificates as plain data, for the workbench to show."""
 
 import functools
+import hashlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from softgauge_edge.commissioning import laboratory
 from softgauge_edge.config import Config, ReferenceSettings, SensorSettings, TagMapping
+from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Tag
@@ -55,6 +57,8 @@ class Inventory(Struct, frozen=True):
     text: str
     digest: str
     """The configuration, and its SHA-256."""
+    stamp: str
+    """It changes with the configuration, and with any of its sensor files."""
     sources: list[str]
     tags: dict[str, TagMapping]
     sensors: list[Placed]
@@ -87,10 +91,14 @@ class Certificate(Struct, frozen=True):
     problem: str = ""
 
 
-def inventory(config: Config, text: str, digest: str) -> Inventory:
+def inventory(config: Config, text: str, digest: str, unless: str) -> Inventory | None:
+    """None if its stamp would be `unless`, which spares loading every sensor."""
+    files = [file_signature(path) for one in config.sensors for path in (one.model, one.candidate) if path]
+    if (stamp := hashlib.sha256(repr((digest, files)).encode()).hexdigest()) == unless:
+        return None
     load = functools.cache(lambda path: Model.of(load_sensor(path)))
     sensors = [_placed(settings, load) for settings in config.sensors]
-    return Inventory(text, digest, list(config.inputs), mappings(config.tags), sensors)
+    return Inventory(text, digest, stamp, list(config.inputs), mappings(config.tags), sensors)
 
 
 def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:

@@ -4,7 +4,7 @@ import io
 import threading
 import time
 from pathlib import Path
-from typing import IO, TypeVar, get_args
+from typing import IO, Any, TypeVar, get_args
 
 import msgspec
 
@@ -21,6 +21,7 @@ from softgauge_trainer.workbench.links import Link, LocalLink, SshLink
 from softgauge_trainer.workbench.site import Address, SiteFile
 
 Shape = TypeVar("Shape")
+_InventoryIfChanged: Any = Inventory | None
 
 FRESH, RECENT = 60.0, 5.0
 """Seconds for which a page may show the configuration without asking again, and a form be filled from it."""
@@ -64,8 +65,13 @@ class Gateway:
         """One that is no more than so many seconds old. A change made from an old one is refused."""
         with self._asking:
             if self._inventory is None or time.monotonic() - self._asked >= within:
-                self._inventory, self._asked = self.ask(Inventory, "workbench describe"), time.monotonic()
+                self._inventory, self._asked = self._described(self._inventory), time.monotonic()
             return self._inventory
+
+    def _described(self, known: Inventory | None) -> Inventory:
+        if known is None:
+            return self.ask(Inventory, "workbench describe")
+        return self.ask(_InventoryIfChanged, "workbench describe", unless=known.stamp) or known
 
     def sensor(self, name: str, within: float = FRESH) -> Placed:
         for sensor in self.inventory(within).sensors:
