@@ -6,6 +6,7 @@ import json
 import os
 import re
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -310,6 +311,33 @@ def test_a_gateway_that_runs_the_very_file_gets_a_copy_before_training_replaces_
     browser.post("/sensors/train?sensor=nox-A", {"agreed": "yes"})
     [sensor] = tomllib.loads((folder / "gateway.toml").read_text())["sensors"]
     assert started and sensor["model"] == f"models/nox-{model}.onnx"
+
+
+def test_a_change_during_a_training_is_not_taken_for_trained(folder, monkeypatch):
+    def while_training(change):
+        def apart(*_):
+            change()
+            os.utime(path, (0, 0))
+            train(folder, 2.0, 1)
+
+        monkeypatch.setattr(Jobs, "start", lambda *job: job[-1](SimpleNamespace(apart=apart)))
+        Browser(folder).post("/sensors/train?sensor=nox-A", {})
+        return Bench(folder).catalogue.entry("nox-A").outdated
+
+    path = folder / "nox-A.toml"
+    assert not while_training(lambda: None)
+    assert while_training(lambda: path.write_text(f"tolerance = 2\n{RECIPE}"))
+
+
+def test_a_gateway_is_described_again_only_if_one_of_its_files_has_changed(folder):
+    train(folder, 2.0, 1)
+    with_gateway(folder, '[[sensors]]\nname = "nox"\nmodel = "nox-A.onnx"\n')
+    gateway, config = Bench(folder).gateways.named("g"), folder / "gateway.toml"
+    assert gateway.inventory(0) is gateway.inventory(0)
+    model = train(folder, 3.0, 2)
+    assert gateway.sensor("nox", 0).model.id == model
+    config.write_text(f"{config.read_text()}register = 7\n")
+    assert gateway.sensor("nox", 0).register == 7
 
 
 def test_a_password_goes_to_a_private_file_which_a_refused_change_does_not_replace(folder):

@@ -1,6 +1,7 @@
 """The Sensor pages that make one: its recipe, its training, its report, and its repetition."""
 
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 
 from flask import Blueprint, redirect, render_template, request, url_for
@@ -8,12 +9,14 @@ from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError, suggest
 from softgauge_trainer.history import Source
+from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import listed
 from softgauge_trainer.workbench import recipe_form, recipes, tasks
 from softgauge_trainer.workbench.catalogue import Entry, same
 from softgauge_trainer.workbench.conditions import TESTS, Condition
 from softgauge_trainer.workbench.documents import append, digest, text_of
 from softgauge_trainer.workbench.exports import tags_of
+from softgauge_trainer.workbench.jobs import Job, Outcome
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed
 
 pages = Blueprint("sensors", __name__, url_prefix="/sensors")
@@ -187,14 +190,23 @@ def _question_before_training(own: Entry) -> ResponseReturnValue | None:
 
 
 def _train(own: Entry) -> None:
-    if not (recipe := own.recipe):
+    recipe, path = own.recipe, own.recipe_path
+    if not (recipe and path):
         raise InputError(own.problem or f"{own.name} came without its recipe.")
     recipes.confine(bench(), recipe)
     for gateway in bench().gateways.running(own.output):
         gateway.give_copy(own.output)
     bench().jobs.start(
-        f"Training {own.name}", f"train {own.name}", lambda job: job.apart(tasks.train, recipe)
+        f"Training {own.name}", f"train {own.name}", partial(_training, recipe, path, text_of(path))
     )
+
+
+def _training(recipe: Recipe, path: Path, text: str, job: Job) -> Outcome:
+    """A change of the recipe meanwhile is not in the sensor, so it is dated later than that."""
+    outcome = job.apart(tasks.train, recipe)
+    if path.exists() and text_of(path) != text:
+        path.touch()
+    return outcome
 
 
 def _tags(sources: Iterable[Source]) -> tuple[dict[str, str], list[str]]:
