@@ -46,6 +46,15 @@ def test_an_undeclared_lie_is_never_a_reference(online, lie):
     assert set(estimates["quality"][310:]) == {"good"}
 
 
+def test_riding_through_never_hides_a_dead_input(online):
+    columns, _ = future()
+    name = online.spec.features[0].input
+    dead = np.where(during(400, (150, 400)), -1000.0, columns[name])
+    estimates = online(columns | {name: dead, "y": LIES["zero"](columns["y"], during(400, (200, 300)))})
+    assert {reason.partition(":")[2] for reason in estimates["reason"][204:300]} == {name}
+    assert all("riding_through:y" in flags for flags in estimates["flags"][204:300])
+
+
 def test_a_coarse_reading_that_repeats_by_nature_is_not_frozen(tmp_path):
     columns, _ = history()
     sensor = Sensor(tmp_path, columns | {"y": columns["y"].round()}, reference=ONLINE)

@@ -3,8 +3,8 @@
 Stages enter each fault and excursion that they find, with the half-width that it adds: its *doubt*. Doubts
 add in quadrature to the model's own half-width. Once together they are material, the estimate is uncertain
 and its reason is the largest. An entry that is `decisive` sets the quality whatever its size, and one
-that has `lapsed` only widens the interval. Riding through, and what makes an estimate bad, come before any
-doubt.
+that has `lapsed` only widens the interval. What makes an estimate bad comes before any doubt. So does riding
+through, which controllers accept, unless the estimate would be uncertain with its analyser back too.
 """
 
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, quality_of
+from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, code_of, quality_of
 
 _MIXER = np.int64(-0x61C8864680B583EB)
 """2⁶⁴ over the golden ratio, for Fibonacci hashing."""
@@ -78,6 +78,13 @@ class Ledger:
         too_wide = (half_width > tolerances) & (own <= tolerances)
         counted = (((pressing > material).flat[cells] & ~lapsed) | too_wide.flat[cells]) & (doubts > 0)
         grave = reasons >= CODES["riding_through"]
+        if np.count_nonzero(riding := code_of(reasons) == CODES["riding_through"]):
+            others = ~_of_the_outage(cells, reasons, riding)
+            besides = np.bincount(cells, doubts**2 * (others & ~lapsed), own.size)
+            doubted = (besides > material.ravel() ** 2) | (
+                np.bincount(cells, others & decisive, own.size) > 0
+            )
+            grave, decisive = (flag & ~(riding & doubted[cells]) for flag in (grave, decisive))
         order = np.lexsort((reasons, np.where(counted & ~grave, doubts, 0), decisive | counted, grave, cells))
         cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
         edges = np.ones(len(cells) + 1, dtype=bool)
@@ -86,6 +93,14 @@ class Ledger:
         reason.flat[cells[lasts]] = reasons[lasts] * named[lasts]
         flags.flat[cells[lasts]] = _listed(reasons, starts, lasts, texts)
         return Settled(half_width, quality_of(reason), reason, flags)
+
+
+def _of_the_outage(cells: Ints, reasons: Ints, riding: Bools) -> Bools:
+    """The entries that come with an analyser's being out: those on its tag, and those for want of it."""
+    codes = code_of(reasons)
+    tags = reasons - codes
+    places = cells * (tags.max() + 1) + tags
+    return np.isin(places, places[riding]) | ((tags == 0) & (codes != CODES["drift"]))
 
 
 def _listed(reasons: Ints, starts: Ints, lasts: Ints, texts: Reasons) -> NDArray[Any]:

@@ -64,6 +64,11 @@ def meaning(reason: str) -> str:
     return f"{tag}: {sentence}" if tag else sentence
 
 
+def code_of(reasons: Ints) -> Ints:
+    """Their numbers in `CODES`, without their tags'."""
+    return reasons >> _TAG_BITS << _TAG_BITS
+
+
 def quality_of(reasons: Ints) -> Ints:
     return _QUALITY_OF_RANK[reasons >> _TAG_BITS]
 
