@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.loop.changeover import compare
 from softgauge_trainer.loop.outcome import Limit
 from softgauge_trainer.loop.recorded import Recorded
 
 ROWS, TRIALS = 2000, 400
+GAIN = Gain(input="dose", value=-2, lower=-2.5, upper=-1.5, source="moves")
 
 
 def compared(seed, memory, use=1.0, spread=1.0):
@@ -26,7 +28,7 @@ def compared(seed, memory, use=1.0, spread=1.0):
     whole = Recorded(
         np.arange(2 * ROWS), process, process, process, process, 40 * ones, ones > 0, moved, ones
     )
-    return compare((whole[:ROWS], whole[ROWS:]), np.split(load, 2), Limit(50, 1), "load", "noon")
+    return compare((whole[:ROWS], whole[ROWS:]), np.split(load, 2), Limit(50, 1), GAIN, "load", "noon")
 
 
 @pytest.mark.parametrize("memory", [5, ROWS // 10, ROWS])

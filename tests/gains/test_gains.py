@@ -57,6 +57,10 @@ def test_the_gain_is_the_plants_in_spite_of_a_noisy_meter_and_a_feed_forward(mov
     assert loop_tags(gain.setpoint, gain.automatic) == set(rules.values())
 
 
+def test_only_what_moved_is_named_as_evidence():
+    assert identified(loop(1), setpoint="wanted", automatic="dose auto").shown_by == ("wanted",)
+
+
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_with_no_such_moves_no_gain_is_claimed(seed):
     assert identified(loop(seed, "none")).doubt == "still"
@@ -78,13 +82,16 @@ def test_fits_that_agree_give_a_gain_that_is_not_for_tuning():
 def test_a_wrong_sign_is_called_so():
     wrong = quickly(loop(), sign="+")
     assert "the declared sign of dose is wrong" in wrong.report.verdict.headline
+    assert "is as declared" not in str(wrong.report)
     with pytest.raises(InputError, match="opposite of its declared `sign`"):
         wrong.whatif(loop(), AT, "dose", change=1)
 
 
 def test_a_given_gain_is_taken_unless_the_history_contradicts_it():
     given = quickly(table := loop(1, "none"), gain=-2.1)
-    assert given.whatif(table, AT, "dose", change=1).change == pytest.approx(-2.1)
+    answer = given.whatif(table, AT, "dose", change=1)
+    assert (answer.lower, answer.change, answer.upper) == pytest.approx((-3.15, -2.1, -1.4))
+    assert "cannot tell how it varies with the load" in str(given.report)
     assert "pass    The gain for dose is given as -2.10" in str(given.report)
     assert "the gain given for dose is not the plant's" in quickly(loop(), gain=-6).report.verdict.headline
     with pytest.raises(InputError, match="must be a finite number with the"):

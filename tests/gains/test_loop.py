@@ -77,6 +77,11 @@ def test_what_does_not_fit_is_refused(change, complaint):
         dosing_sensor(LATE).loop(loop(late=LATE), **TODAY | {"limit": LIMIT} | change)
 
 
+def test_rows_that_are_too_coarse_are_named_as_the_cause():
+    with pytest.raises(InputError, match="These rows are 2 min apart"):
+        dosing_sensor(LATE).loop(loop(late=LATE)[::2], LIMIT, **TODAY)
+
+
 def test_a_gain_that_is_unidentified_or_has_changed_is_refused():
     table, tags = loop(1, "shake"), {"dose": {"sign": "-"}}
     with pytest.raises(InputError, match="The gain for dose is not identified"):
@@ -102,6 +107,26 @@ def test_before_and_after_are_compared_at_matched_loads():
     assert later["dose"].mean() > table["dose"][:ROWS].mean()
     assert found.after.setpoint - found.before.setpoint == pytest.approx(6)
     assert found.saving_interval[0] > 0 and found.saving == pytest.approx(3 / 57, rel=0.25)
+    assert found.explained == pytest.approx(3 / 57, rel=0.25)
+
+
+FAULTS = {
+    "a dead meter": ({"dose": 0.0}, 400, "dose read about zero"),
+    "an outage": ({"dose": 0.0, "load": 0.0, "y": 0.0}, 400, "dose read about zero"),
+    "span gas": ({"y": 160 + np.arange(ROWS) % 7 / 10}, 12, "y leapt out of its range"),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_an_instruments_fault_is_no_control_error_and_no_saving(fault):
+    table, (readings, length, note) = loop(late=LATE), FAULTS[fault]
+    during = (np.arange(ROWS) >= 1000) & (np.arange(ROWS) < 1000 + length)
+    faulty = table.with_columns(**{tag: np.where(during, read, table[tag]) for tag, read in readings.items()})
+    options = TODAY | {"changeover": START + timedelta(minutes=2000), "load": "load"}
+    study = dosing_sensor(LATE).loop(faulty, LIMIT, **options)
+    assert study.proposal.now.sd == pytest.approx(studied().proposal.now.sd, rel=0.1)
+    assert study.changeover.before.sd == pytest.approx(study.changeover.after.sd, rel=0.2)
+    assert abs(study.changeover.saving) < 0.02 and note in str(study)
 
 
 def test_the_margins_of_a_pure_delay_are_the_textbooks():
@@ -122,7 +147,7 @@ def test_the_phase_margin_is_the_least_angle_from_minus_one_at_any_crossover(lat
 
 
 @pytest.mark.parametrize(
-    ("unit", "yearly"), [("kg/h", 8.76), ("t/h", 8760), ("m³/h", 8760), ("L/min", 525.6)]
+    ("unit", "yearly"), [("kg/h", 8.76), ("t/h", 8760), ("lb/h", 3.973469), ("m³/h", 8760), ("L/min", 525.6)]
 )
 def test_a_flow_is_priced_by_the_tonne_or_the_cubic_metre(unit, yearly):
     assert Reagent.of("dose", unit, priced=True).per_year == pytest.approx(yearly)

@@ -32,7 +32,7 @@ def test_auto_respects_the_sign(run, tmp_path):
     sensor, output = train(RECIPE, run, tmp_path)
     assert gain(sensor, run, "Ammonia flow", 2) <= 1e-6
     assert "acts with the wrong sign" not in output
-    assert "put the gain for Ammonia flow at -" in output
+    assert "The history cannot tell the plant's gain" in output
 
 
 def test_the_sign_holds_while_riding_through_the_inlet_analyser(run, tmp_path):

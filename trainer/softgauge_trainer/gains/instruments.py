@@ -50,6 +50,8 @@ class Instruments:
     """Ticks x instruments, of which there may be none."""
     by_hand: Ints
     """The ticks of the steps made by hand."""
+    used: tuple[str, ...] = ()
+    """The set point or the rule behind each of `moves`."""
 
     @property
     def tags(self) -> set[str]:
@@ -88,10 +90,10 @@ def find_instruments(
     steps = steps_during(~closed)
     # In manual a set point does nothing, and often tracks the reading.
     changes[1:] *= closed[:-1]
-    moving = [moves for moves in (changes, steps) if np.count_nonzero(moves[: labels.ticks[-1]]) > 1]
-    return Instruments(
-        setpoint, automatic, np.reshape(moving, (-1, len(closed))).T.cumsum(axis=0), np.flatnonzero(steps)
-    )
+    offered = {setpoint: changes, automatic: steps}
+    used = {own: moves for own, moves in offered.items() if np.count_nonzero(moves[: labels.ticks[-1]]) > 1}
+    levels = np.reshape([*used.values()], (-1, len(closed))).T.cumsum(axis=0)
+    return Instruments(setpoint, automatic, levels, np.flatnonzero(steps), tuple(used))
 
 
 def loop_signals(history: History, period: float, setpoint: str, automatic: str) -> tuple[Floats, Bools]:

@@ -28,6 +28,8 @@ AGREED = 0.35
 """A gain is stated only if its interval lies within this share of it."""
 TUNED_DELAYS = 3
 """So many of its mean delays are the part of a response on which a tuning rests."""
+TURNDOWN = 1.5
+"""The factor by which a gain is taken to vary about its average with the load, where nothing shows it."""
 UNSETTLED = 0.5
 """A response outlasts the moves if its mean delay is over this share of the longest that is tried."""
 
@@ -123,15 +125,18 @@ def _is_close(gain: Gain) -> bool:
 
 
 def as_given(found: Gain, value: float) -> Gain:
-    """The response keeps the shape that the history suggests."""
+    """The response keeps the shape that the history suggests, and its schedule if that can be trusted."""
     half = NORMAL_90 * MODEL_ERROR * abs(value)
     denied = not found.doubt and not found.lower - half <= value <= found.upper + half
     shares = np.abs(found.weights) + 1e-300
+    ends = (value - half, value + half) if found.responds else (value / TURNDOWN, value * TURNDOWN)
     return replace(
         found,
         value=value,
-        lower=value - half,
-        upper=value + half,
+        lower=min(ends),
+        upper=max(ends),
+        schedule=found.schedule if found.responds else None,
+        assumed=not found.responds,
         weights=tuple((value * shares / shares.sum()).tolist()),
         source="given",
         known_for=0,

@@ -54,11 +54,15 @@ class Gain(Part, frozen=True, kw_only=True):
     setpoint: str = ""
     automatic: str = ""
     """The loop's set point, and the rule that holds while it is closed, whether declared or found."""
+    shown_by: tuple[str, ...] = ()
+    """Those of the two that made moves."""
     contradiction: tuple[float, float] | None = None
     """The history's own interval, if that leaves out a gain that was given."""
     doubt: Literal["", "still", "sign", "feedback", "unsettled"] = ""
     """Why the gain is unknown: too little movement of its own, the wrong sign, a loop without a `sign`, or a
     response that is known only as far as it goes, since it outlasts the moves."""
+    assumed: bool = False
+    """It is given, and the history cannot tell how it varies with the load. The interval allows for that."""
     known_for: int = 0
     """The ticks for which an unsettled response is known. `lower` and `upper` are in proportion to that."""
 

@@ -65,7 +65,9 @@ def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequen
         gain = moving.from_fits(recent, causality, names) or gain
     if gain is None:
         return None
-    gain = replace(gain, setpoint=instruments.setpoint, automatic=instruments.automatic)
+    gain = replace(
+        gain, setpoint=instruments.setpoint, automatic=instruments.automatic, shown_by=instruments.used
+    )
     gain = replace(gain, results=tuple(tag for tag in inputs if tag in gain.results))
     if (given := recipe.tags[name].gain) is not None:
         return as_given(gain, given)

@@ -7,11 +7,12 @@ from msgspec import Struct
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.errors import InputError
+from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.loop.outcome import Limit, Outcome
 from softgauge_trainer.loop.recorded import Recorded
 
-BANDS, FEWEST_TICKS, FEWEST_VISITS, LEAST_SHARED = 10, 10, 4, 0.25
-BLOCKS = 20
+BANDS, FEWEST_TICKS, FEWEST_VISITS, LEAST_SHARED = 12, 10, 4, 0.25
+BLOCKS, RARE = 20, 0.001
 STUDENT_90 = 2.13
 """For four degrees of freedom, which is about what the halves and quarters of two sides give."""
 
@@ -29,20 +30,23 @@ class Changeover(Struct, frozen=True, kw_only=True):
     """The share of the reagent, and its 90 % interval."""
     spread_interval: tuple[float, float]
     """The same for the spread after, over that before."""
+    explained: float | None
+    """The share that the set point's move saves by the gain, if that is identified and settled."""
 
 
 def compare(
-    sides: tuple[Recorded, Recorded], loads: list[Floats], limit: Limit, name: str, at: str
+    sides: tuple[Recorded, Recorded], loads: list[Floats], limit: Limit, gain: Gain, name: str, at: str
 ) -> Changeover:
     """Each band of load counts on both sides for the lesser of its two shares of the time."""
     rows = [np.flatnonzero(side.counted & np.isfinite(load)) for side, load in zip(sides, loads, strict=True)]
-    loads = [load[own] for load, own in zip(loads, rows, strict=True)]
-    edges = np.quantile(np.concatenate(loads), np.linspace(0, 1, BANDS + 1)[1:-1])
-    bands = [edges.searchsorted(load) for load in loads]
+    if not all(map(len, rows)):
+        raise InputError(f"{name} has no values on one side of {at}. Say with --load by which tag to match.")
+    bands = _bands([load[own] for load, own in zip(loads, rows, strict=True)])
     by_block = np.array([_by_block(band) for band in bands])
     counts = by_block.sum(axis=1)
     # One visit to a load is an anecdote, and the interval would not show it as one.
     recurring = ((by_block >= FEWEST_TICKS).sum(axis=1) >= FEWEST_VISITS).all(axis=0)
+    recurring[[0, -1]] = False
     shares = (counts / counts.sum(axis=1, keepdims=True).clip(1)).min(axis=0) * recurring
     if shares.sum() < LEAST_SHARED:
         raise InputError(
@@ -58,6 +62,10 @@ def compare(
     squares = [(side.process - side.setpoint)[own] ** 2 for side, own in zip(sides, rows, strict=True)]
     high, low = (1 - ratio for ratio in _ratio_interval(uses, bands, weights))
     least, most = map(math.sqrt, _ratio_interval(squares, bands, weights))
+    explained = None
+    if gain.identified and not gain.doubt:
+        per_unit = np.average(1 / (gain.value * sides[1].factor[rows[1]]), weights=weights[1])
+        explained = round(float((before.setpoint - after.setpoint) * per_unit / before.use), 5) + 0.0
     return Changeover(
         at=at,
         load=name,
@@ -67,7 +75,17 @@ def compare(
         saving=1 - after.use / before.use,
         saving_interval=(low, high),
         spread_interval=(least, most),
+        explained=explained,
     )
+
+
+def _bands(loads: list[Floats]) -> list[Ints]:
+    """The first band and the last are the loads that only one side has reached."""
+    lows, highs = np.array([np.quantile(load, [RARE, 1 - RARE]) for load in loads]).T
+    low, high = lows.max(), max(lows.max(), highs.min())
+    inner = np.quantile(np.concatenate(loads), np.linspace(0, 1, BANDS - 1)[1:-1]).clip(low, high)
+    edges = np.r_[np.nextafter(low, -np.inf), inner, high]
+    return [edges.searchsorted(load) for load in loads]
 
 
 def _ratio_interval(values: list[Floats], bands: list[Ints], weights: list[Floats]) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Feature, Input, Probe
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.loop.recorded import Recorded
@@ -17,6 +17,7 @@ VALVES = ((1, 1.0), (1, 0.0), (0, 0.0), (1, 3.0), (2, 3.0), (2, 8.0))
 """Dead times and time constants in ticks. The first stands unless another fits evidently better."""
 OLDER = ((3, 3.0), (5, 10.0), (8, 30.0))
 EVIDENT = 10.0
+MOST_RESTARTS = 20
 MOST_ROWS, ROWS_PER_WEIGHT, ROUNDS = 30_000, 10, 3
 PROPORTIONAL_OFF, INTEGRAL_OFF = 1.5, 2.5
 """Factors by which a term may differ from its setting: a trim may grow with the load, and has limits."""
@@ -52,12 +53,12 @@ class ControllerFit:
     valve: Feature
     """From the trim to the moved input."""
 
-    def contradicts(self, today: PI) -> bool:
+    def contradicts(self, today: PI, integral_off: float = INTEGRAL_OFF) -> bool:
         kp, ki = float(today.kp), float(today.kp / today.ti)
         # A trace of integral action is none: it would take a thousand ticks to repeat the proportional term.
         idle = not ki and abs(self.integral.value) < kp / 1000
         return self.proportional.contradicts(kp, PROPORTIONAL_OFF) or (
-            self.integral.contradicts(ki, INTEGRAL_OFF) and not idle
+            self.integral.contradicts(ki, integral_off) and not idle
         )
 
 
@@ -89,6 +90,7 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
         forward = np.column_stack([forward, standardised(disturbances.features(taps, rows))])
     if np.ptp(recorded.factor):
         forward = np.column_stack([forward, forward * standardised(1 / recorded.factor[rows, None])])
+    forward = np.column_stack([forward, _restarts(rows)])
     terms = [Input(name=name, probes=(Probe(source=name),)) for name in ("P", "I")]
     trims = Signals.clean(terms, trim_terms(recorded, sign), 0, recorded.closed)
     through = [Feature(input=term.name, lag=lag, tau=tau) for lag, tau in VALVES for term in terms]
@@ -111,3 +113,10 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
     errors = standard_errors(explained, moved - options[best] @ weights, np.eye(2))
     proportional, integral = map(Term, weights.tolist(), errors.tolist())
     return ControllerFit(proportional, integral, through[2 * best])
+
+
+def _restarts(rows: Ints) -> Bools:
+    """Rows x steps, one at each of the longest gaps. In manual or an outage the integral may go anywhere."""
+    gaps = np.diff(rows)
+    longest = np.argsort(-gaps, kind="stable")[:MOST_RESTARTS]
+    return np.arange(len(rows))[:, None] > longest[gaps[longest] > 1]

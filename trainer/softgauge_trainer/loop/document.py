@@ -53,6 +53,8 @@ class LoopStudy(Page):
         if proposal := self.proposal:
             figures["gain"] = {"value": gain.value, "lower": gain.lower, "upper": gain.upper}
             figures |= msgspec.to_builtins(proposal) | self._yearly(proposal.now, proposal.sensor)
+            if proposal.saving is None:
+                figures |= dict.fromkeys(["gain", "reagent_per_year", "money_per_year"])
         if changeover := self.changeover:
             yearly = self._yearly(changeover.before, changeover.after)
             figures["changeover"] = msgspec.to_builtins(changeover) | yearly
@@ -90,7 +92,7 @@ class LoopStudy(Page):
             )
         text = f"A mean set point of {amount(new.setpoint, unit)} in place of {number(now.setpoint)} keeps "
         text += "today's risk of passing the limit"
-        if self.gain.doubt == "unsettled":
+        if proposal.saving is None:
             most = _share(max(map(abs, proposal.saving_interval)))
             return (
                 f"{text}. The settled gain is unknown, and with it the change of {name}: it is under {most}."
@@ -105,7 +107,11 @@ class LoopStudy(Page):
             return f"Today's trim is too faint to show in {name}, so its settings could not be checked."
         terms = [f"a kp of {number(found.kp, 2)}"] if found.kp else []
         terms += [f"a ti of {number(found.ti_s, 2)} s"] if found.ti_s else []
-        return f"Today's settings reproduce the history, in which {name} shows {' and '.join(terms)}."
+        shows = f"{name} shows {' and '.join(terms)}"
+        if found.close:
+            return f"Today's settings reproduce the history, in which {shows}."
+        advice = "Check --ti, unless the trim is often at a limit."
+        return f"Today's settings reproduce the history only roughly: {shows}. {advice}"
 
     @property
     def tables(self) -> dict[str, Table]:
@@ -167,7 +173,13 @@ class LoopStudy(Page):
         spread = f"With 90 % confidence, its spread is {least} to {most} of what it was."
         low, high = found.saving_interval
         chance = " That could be chance." if low <= 0 <= high else ""
-        return f"Since {found.at}, at the same {found.load}, the loop has taken {worth}.{chance} {spread}"
+        text = f"Since {found.at}, at the same {found.load}, the plant has taken {worth}.{chance}"
+        if found.explained:
+            way = "less" if found.explained > 0 else "more"
+            text += f" The set point's move accounts for {_share(abs(found.explained))} {way}."
+        elif found.explained == 0:
+            text += " The set point is the same, and so accounts for none of it."
+        return f"{text} {spread}"
 
     def _worth(self, old: Outcome, new: Outcome, saving: float, interval: tuple[float, float]) -> str:
         side = 1 if saving >= 0 else -1
@@ -178,14 +190,14 @@ class LoopStudy(Page):
         if self.reagent:
             text += f": {amount(abs(yearly['reagent_per_year']), self.reagent.unit)} a year"
         if self.price:
-            text += f", worth {number(abs(yearly['money_per_year']))}"
+            text += f", {'worth' if side > 0 else 'costing'} {number(abs(yearly['money_per_year']))}"
         return text
 
     def _yearly(self, old: Outcome, new: Outcome) -> dict[str, Any]:
         """In a year that runs for the same share of its time as this history."""
         if not self.reagent:
             return {"reagent_per_year": None, "money_per_year": None}
-        saved = (old.use - new.use) * self.reagent.per_year * float(self.sides[0].closed.mean())
+        saved = (old.use - new.use) * self.reagent.per_year * float(self.sides[0].counted.mean())
         return {"reagent_per_year": saved, "money_per_year": saved * self.price if self.price else None}
 
     def _rows(self, *loops: Outcome) -> Table:

@@ -12,7 +12,8 @@ from softgauge_trainer.history.names import fold
 LEAST_RISK = 0.001
 """Where the limit is passed more seldom than this, this much of the tail keeps its distance from it."""
 HOURS = 8760
-_SOLD_BY = {"kg": ("t", 1e-3), "t": ("t", 1.0), "l": ("m³", 1e-3), "m3": ("m³", 1.0), "nm3": ("m³", 1.0)}
+_TONNES = {"g": 1e-6, "lb": 4.5359237e-4, "kg": 1e-3, "t": 1.0}
+_CUBIC_METRES = {"l": 1e-3, "m3": 1.0, "nm3": 1.0}
 _PER_HOUR = {"s": 3600.0, "min": 60.0, "h": 1.0, "hr": 1.0, "d": 1 / 24}
 
 
@@ -62,9 +63,11 @@ class Reagent(Struct, frozen=True):
     def of(name: str, unit: str, priced: bool) -> "Reagent | None":
         """A flow that has no unit is taken to be in kg/h."""
         amount, _, time = (fold(part.replace("³", "3")) for part in (unit or "kg/h").partition("/"))
-        if amount in _SOLD_BY and time in _PER_HOUR:
-            sold, size = _SOLD_BY[amount]
-            return Reagent(sold, size * _PER_HOUR[time] * HOURS)
+        for sold, sizes in (("t", _TONNES), ("m³", _CUBIC_METRES)):
+            if amount in sizes and time in _PER_HOUR:
+                return Reagent(sold, sizes[amount] * _PER_HOUR[time] * HOURS)
         if priced:
-            raise InputError(f"{name} is in {unit}, which is no flow of mass or volume. Leave out --price.")
+            raise InputError(
+                f"{name} is in {unit}. Only a flow of g, lb, kg, t, L or m³ has a price. Leave out --price."
+            )
         return None

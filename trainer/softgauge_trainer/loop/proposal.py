@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import NORMAL_90
-from softgauge_trainer.loop.controller import PI, ControllerFit
+from softgauge_trainer.loop.controller import PI, PROPORTIONAL_OFF, ControllerFit
 from softgauge_trainer.loop.outcome import Limit, Outcome
 from softgauge_trainer.loop.recorded import Recorded
 from softgauge_trainer.loop.simulation import Plant, play
@@ -25,6 +25,8 @@ class Reproduction(Struct, frozen=True, kw_only=True):
     kp: float | None
     kp_interval: tuple[float, float]
     ti_s: float | None
+    close: bool
+    """The integral action is as near to its setting as the proportional must be."""
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -34,9 +36,9 @@ class Proposal(Struct, frozen=True, kw_only=True):
     """At its own set point."""
     used: float
     """The share of the time for which the watchdog lets the sensor control."""
-    saving: float
+    saving: float | None
     saving_interval: tuple[float, float]
-    """The share of the reagent, and that at the ends of the gain's interval."""
+    """The share of the reagent, and that at the ends of the gain's interval. An unsettled gain bounds it."""
 
 
 def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reproduction:
@@ -52,7 +54,11 @@ def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reprod
             "and --setpoint, and with --from and --to give a stretch in which the tuning stayed the same."
         )
     half = NORMAL_90 * proportional.error
-    return Reproduction(kp=kp, kp_interval=(proportional.value - half, proportional.value + half), ti_s=ti_s)
+    interval, close = (
+        (proportional.value - half, proportional.value + half),
+        not fit.contradicts(today, PROPORTIONAL_OFF),
+    )
+    return Reproduction(kp=kp, kp_interval=interval, ti_s=ti_s, close=close)
 
 
 def propose(
@@ -79,7 +85,7 @@ def propose(
     ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
     if gain.doubt == "unsettled":
         # The settled gain is larger by an unknown factor, so the change of reagent is smaller by it.
-        more, share, ends = 0 * more, 0.0, [0.0, share]
+        more, ends = 0 * more, [0.0, share]
 
     def tuned(outcome: Outcome, tuning: PI, on_sensor: bool) -> Outcome:
         found = margins(plant, tuning, correction(recorded, plant) if on_sensor else None)
@@ -97,7 +103,7 @@ def propose(
         now=tuned(limit.outcome(recorded.process[counted], wanted, moved), today, False),
         sensor=tuned(limit.outcome(process[counted] + shift, wanted + shift, moved + more), tuning, True),
         used=used,
-        saving=share + 0.0,
+        saving=None if gain.doubt == "unsettled" else share + 0.0,
         saving_interval=(min(ends), max(ends)),
     )
     return proposal, process + shift

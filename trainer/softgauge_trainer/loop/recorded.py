@@ -12,23 +12,27 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.core import Estimates
 from softgauge_edge.engine.quality import GOOD
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.spec import Input, Probe
+from softgauge_edge.sensor.spec import Input, Probe, Sensor
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.gains.instruments import loop_signals
-from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.gains.record import Gain, Gains
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import running_ticks
 from softgauge_trainer.preparation.new_data import recipe_of
+from softgauge_trainer.preparation.ranges import believable
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
 from softgauge_trainer.replaying.feed import Feed
 from softgauge_trainer.replaying.replay import Replay
+from softgauge_trainer.report.words import span
 
 FEWEST_TICKS, MOST_TICKS = 500, 1_000_000
 PROVING_SECONDS = 60
 """The manual's watchdog returns to the sensor once it has been sound for this long."""
 SPECTRUM_TICKS = 64
+OFF = 0.05
+"""Under this share of its usual reading, a meter is dead or the unit is down."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Recorded:
     closed: Bools
     """The unit ran, and the loop was in automatic."""
     moved: Floats
+    """NaN while its meter is dead."""
     factor: Floats
     """Of the gain's schedule."""
 
@@ -65,7 +70,7 @@ class Recorded:
             )
 
 
-def record(replay: Replay, gain: Gain, setpoint: str, lag: float) -> Recorded:
+def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[str]) -> Recorded:
     """Without the tag of a `setpoint` that is NaN. `lag` is the analyser's time constant in ticks."""
     spec, history, recipe = replay.sensor.spec, replay.history, recipe_of(replay.sensor.spec)
     if len(replay.feed.span) > MOST_TICKS:
@@ -86,17 +91,29 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float) -> Recorded:
         factor = np.nan_to_num(schedule.factor(signals.features([schedule.feature], every)[:, 0]), nan=1.0)
     wanted, closed = loop_signals(history, replay.period, setpoint, gain.automatic)
     estimates = Estimates.join(list(replay.run()))
-    value, late = estimates.value[:, 0], spec.analyser_delay
+    sound, closed, proving = _sound(estimates), closed & running, timing.ticks(PROVING_SECONDS)
+    value, late = np.where(sound, estimates.value[:, 0], np.nan), spec.analyser_delay
+    moved = signals.values[:, signals.column(gain.input)]
+    false_meter = ~sound & _is_dead(spec, gain.input, estimates, moved)
+    false_reading = _leaps(spec, estimates, reading)
+    for where, why in (
+        (false_meter, f"{gain.input} read about zero or was stuck"),
+        (false_reading, f"{spec.target} leapt out of its range by itself, as it does on span gas"),
+    ):
+        if count := np.count_nonzero(where & closed):
+            notes.append(f"The study leaves out {span(count * replay.period)} in which {why}.")
+    reading[false_reading] = np.nan
     shown = np.r_[reading[late:], np.full(late, np.nan)]
+    proven = minimum_filter1d(sound, proving + 1, mode="constant", origin=proving // 2)
     return Recorded(
         ticks=feed.span.start + every,
         reading=reading,
-        estimate=np.where(_proven(estimates, timing.ticks(PROVING_SECONDS)), value, np.nan),
+        estimate=np.where(proven, value, np.nan),
         uncorrected=estimates.uncorrected[:, 0],
         process=_sharpened(np.where(np.isfinite(shown), shown, value), lag),
         setpoint=wanted,
-        closed=closed & running,
-        moved=signals.values[:, signals.column(gain.input)],
+        closed=closed,
+        moved=np.where(false_meter, np.nan, moved),
         factor=factor,
     )
 
@@ -109,11 +126,29 @@ def as_read(replay: Replay, tags: list[str]) -> Signals:
     return Signals.clean(inputs, readings, replay.sensor.spec.hold, np.ones(len(readings), dtype=bool))
 
 
-def _proven(estimates: Estimates, ticks: int) -> Bools:
+def _sound(estimates: Estimates) -> Bools:
+    """Where the manual's watchdog accepts the estimate."""
     numbers, places = np.unique(estimates.reason[:, 0], return_inverse=True)
     riding = np.array([estimates.reasons[number].startswith("riding_through") for number in numbers])
-    sound = (estimates.quality[:, 0] == GOOD) | riding[places]
-    return np.asarray(minimum_filter1d(sound, ticks + 1, mode="constant", origin=ticks // 2))
+    return np.asarray((estimates.quality[:, 0] == GOOD) | riding[places])
+
+
+def _is_dead(spec: Sensor, name: str, estimates: Estimates, moved: Floats) -> Bools:
+    usual = next((tag.mean for tag in spec.tags if tag.name == name), None) or 0.0
+    return _flagged(estimates, {f"frozen:{name}"}) | (np.abs(moved) < OFF * abs(usual))
+
+
+def _leaps(spec: Sensor, estimates: Estimates, reading: Floats) -> Bools:
+    """Readings that leapt out of the training's range where the model did not, and far spikes."""
+    trained, known = Gains.of(spec), np.isfinite(reading)
+    leaps = _flagged(estimates, {"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
+    leaps &= (reading < trained.low) | (reading > trained.high)
+    leaps[known] |= ~believable(reading[known])
+    return leaps
+
+
+def _flagged(estimates: Estimates, flags: set[str]) -> Bools:
+    return np.array([not flags.isdisjoint(own) for own in estimates.flags[:, 0]])
 
 
 def _sharpened(shown: Floats, lag: float) -> Floats:

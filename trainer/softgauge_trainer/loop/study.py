@@ -24,7 +24,7 @@ from softgauge_trainer.loop.outcome import Limit, Reagent
 from softgauge_trainer.loop.proposal import propose, reproduce
 from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
-from softgauge_trainer.preparation.new_data import for_testing, misfits, recipe_of
+from softgauge_trainer.preparation.new_data import coarse_spacing, for_testing, misfits, recipe_of
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import LAG_SHARE
 from softgauge_trainer.progress import Progress, quiet
@@ -63,6 +63,11 @@ def study_loop(
     spec, history = sensor.spec, for_testing(sensor.spec, history)[0]
     if not (spec.timed and history.timed) or spec.horizon:
         raise InputError("A loop study needs data with times, and a sensor that has a period and no horizon.")
+    if settings.kp is not None and (spacing := coarse_spacing(spec, history)):
+        raise InputError(
+            f"These rows are {span(spacing)} apart, which is too coarse to show the loop. Export one for "
+            f"each {span(spec.period)}, the sensor's period."
+        )
     gain, notes = _moved_input(spec, settings), list(misfits(spec, history))
     if spec.verdict.outcome == "fail":
         notes.insert(0, "The sensor failed its verdict in training. Close no loop on it.")
@@ -84,7 +89,10 @@ def study_loop(
         if changed is not None:
             second.check_length("The data after the changeover")
             loads = np.split(as_read(replay, [load]).values[:, 0], [end])
-            changeover = compare((first, second), loads, limit, load, history.clock(changed))
+            changeover = compare((first, second), loads, limit, gain, load, history.clock(changed))
+            notes.append(
+                "Whatever else changed at the changeover, such as the fuel, is in the difference too."
+            )
         if settings.kp is not None:
             progress("Reproducing the history", 0)
             today = PI(settings.kp, (settings.ti or math.inf) / replay.period)
@@ -103,7 +111,8 @@ def study_loop(
 
 def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:
     """A comparison of before and after needs no gain."""
-    moved = {gain.input: gain for gain in Gains.of(spec).inputs if gain.features}
+    read = {input.name for input in spec.inputs}
+    moved = {gain.input: gain for gain in Gains.of(spec).inputs if gain.features and gain.input in read}
     if not moved:
         raise InputError(
             "The sensor has no moved input. Give the one that the controller moves a `sign`, and train again."
@@ -115,6 +124,8 @@ def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:
     if len(names) > 1:
         raise InputError(f"Say with --input which the controller moves, of {listed(names)}.")
     gain = moved[names[0]]
+    if settings.kp is not None and gain.doubt == "sign" and gain.source == "moves":
+        raise InputError(f"{gain.input} acts against its declared `sign`. Correct that, and train again.")
     if settings.kp is not None and not gain.identified:
         raise InputError(
             f"The gain for {gain.input} is not identified, so no tuning can be trusted. Train again on a "
@@ -149,7 +160,7 @@ def _recorded(replay: Replay, gain: Gain, settings: LoopSettings, notes: list[st
         )
     if lag > spec.analyser_delay * replay.period:
         raise InputError("--analyser-lag is a part of the sensor's `analyser_delay`, and cannot be longer.")
-    recorded = record(replay, gain, tag, lag / replay.period)
+    recorded = record(replay, gain, tag, lag / replay.period, notes)
     if not tag and given is None:
         notes.append(
             "No set point is known, so it is taken to be the target's mean. Give --setpoint if it moves."

@@ -132,11 +132,16 @@ def misfits(spec: Sensor, history: History) -> Iterator[str]:
     for name, trained in ({tag.name: tag.unit for tag in spec.tags} | {spec.target: spec.unit}).items():
         if trained and history.find(name) and (unit := history.unit(name)) and unit != trained:
             yield f"{name} is in {unit} here, and was in {trained} in training. No unit is converted."
-    tags = [tag.name for tag in spec.tags if history.find(tag.name)] if spec.timed else []
-    spacing = min((0 if history.on_change(tag) else history.spacing(tag) or 0 for tag in tags), default=0)
-    if spacing > COARSE * spec.period:
+    if spacing := coarse_spacing(spec, history):
         yield (
             f"These rows are {format_duration(spacing)} apart, and the sensor's period is "
             f"{format_duration(spec.period)}. Inputs are held between rows, so a gateway with live tags "
             "would give other estimates."
         )
+
+
+def coarse_spacing(spec: Sensor, history: History) -> float | None:
+    """The time between rows, if that is too long for the sensor's period."""
+    tags = [tag.name for tag in spec.tags if history.find(tag.name)] if spec.timed else []
+    spacing = min((0 if history.on_change(tag) else history.spacing(tag) or 0 for tag in tags), default=0)
+    return spacing if spacing > COARSE * spec.period else None

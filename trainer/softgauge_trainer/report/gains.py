@@ -81,6 +81,9 @@ def _stated(evidence: Evidence, gain: Gain) -> str:
         "given": f"The gain for {name} is given as {value}.",
         "fits": f"Fits of several forms put the gain for {name} at {value}, and {interval}.",
     }[gain.source]
+    if gain.assumed:
+        text += " The history cannot tell how it varies with the load, so it is taken to lie between "
+        text += f"{number(gain.lower)} and {number(gain.upper)}."
     if schedule := gain.schedule:
         low, high = map(number, gain.value * schedule.factor(np.array([schedule.low, schedule.high])))
         text += f" It goes from {low} to {high} as {schedule.feature.input} rises"
@@ -93,7 +96,7 @@ def _moves(gain: Gain) -> str:
         f"the moves of {gain.setpoint}": gain.setpoint,
         f"the steps made by hand while {gain.automatic} was false": gain.automatic,
     }
-    return listed([words for words, used in kinds.items() if used])
+    return listed([words for words, own in kinds.items() if own in gain.shown_by])
 
 
 def _wrong_sign(evidence: Evidence, gain: Gain) -> Check:
@@ -128,19 +131,17 @@ def _per(evidence: Evidence, name: str) -> str:
 
 
 def _step_test(evidence: Evidence, gain: Gain) -> str:
-    """Steps of a tenth of the input's range, each long enough to settle."""
+    """Steps that stand out of the target's usual spread, each long enough to settle."""
     spec = evidence.spec
     assert evidence.training
-    input = evidence.training.dataset.signals.input(gain.input)
-    unit = next((tag.unit for tag in spec.tags if tag.name == gain.input), "")
-    step = float(f"{((input.high or 0) - (input.low or 0)) / 10:.1g}")
-    size = f"{step:g} {unit}".strip()
+    spread = f"{number(float(evidence.training.model.rows.y.std()), 1)} {spec.unit}".strip()
+    size = f"by enough to move {spec.target} by about {spread}"
     if not spec.timed:
-        return f"Add samples in which it alone is changed, by about {size}."
+        return f"Add samples in which it alone is changed, {size}."
     delay = max(feature.lag + feature.tau for feature in gain.features)
     ticks = max(SHORTEST_STEP_TICKS, min(4 * delay, LONGEST_STEP_TICKS))
     return (
-        f"Make a step test: in manual and at steady load, move it up and down by about {size}, or as much "
-        f"as is safe, {STEPS} times for {span(ticks * spec.period)} each. Then train again with that data, "
-        "and name the loop's auto/manual tag as `automatic`. Moves of its `setpoint` serve as well."
+        f"Make a step test: in manual and at steady load, move it up and down {size}, or as much as is "
+        f"safe, {STEPS} times for {span(ticks * spec.period)} each. Then train again with that data, and "
+        "name the loop's auto/manual tag as `automatic`. Moves of its `setpoint` serve as well."
     )

@@ -10,6 +10,7 @@ from scipy.special import bdtr
 
 from softgauge_edge.sensor.signed_off import FAILED_INSIDE
 from softgauge_edge.sensor.verdict import NOT_JUDGED, Check, Outcome, Verdict
+from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.report.ageing import ageing
 from softgauge_trainer.report.bands import FEWEST, REQUIRED_SHARE, Banding, least_tolerance
 from softgauge_trainer.report.baselines import Baseline, against_baselines
@@ -129,9 +130,8 @@ def _signs(evidence: Evidence) -> Iterator[Check]:
     reversals = {e.input: e.reversal for e in evidence.effects if e.reversal and e.input in declared}
     for name, reversal in reversals.items():
         yield Check("caution", f"The direction of effect reverses: more {name} {reversal_words(reversal)}.")
-    if right := [
-        name for name, sign in declared.items() if found.get(name) == sign and name not in reversals
-    ]:
+    disputed = {*reversals, *(gain.input for gain in Gains.of(evidence.spec).inputs if gain.doubt == "sign")}
+    if right := [name for name, sign in declared.items() if found.get(name) == sign and name not in disputed]:
         yield Check("pass", f"The direction of effect is as declared for {listed(right)}.")
     if idle := [name for name in declared if found and not found.get(name) and name not in reversals]:
         yield Check("caution", f"A sign is declared for {listed(idle)}, but the estimate does not respond.")
