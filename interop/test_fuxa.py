@@ -38,7 +38,7 @@ class Fuxa:
 
     def shown(self, *tags):
         time.sleep(1)  # It allows a thousand requests in five minutes.
-        return [each["value"] for each in self.ask("getTagValue", ids=tags)]
+        return [each.get("value") for each in self.ask("getTagValue", ids=tags)]
 
     def stored(self, tag):
         time.sleep(1)

@@ -66,7 +66,7 @@ def test_the_readmes_commands_work_as_typed(source, wheel, workstation, tmp_path
     _, installing, commands = re.findall(r"```sh\n(.*?)```", README, re.DOTALL)
     install, opening = installing.splitlines()
     wanted = {"clone": ".[train]", "wheel": f"{wheel}[train]"}
-    wanted["git"] = f"softgauge[train] @ git+{CHECKOUT.as_uri()}"
+    wanted["git"] = f"softgauge[train] @ git+file://localhost{CHECKOUT}"
     typed("pip uninstall --yes softgauge", tmp_path)
     typed(install.replace(".[train]", wanted[source]), CHECKOUT if source == "clone" else tmp_path)
 
