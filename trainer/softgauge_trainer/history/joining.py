@@ -13,6 +13,7 @@ from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.namesakes import Parts, keep_apart
 from softgauge_trainer.history.track import Recording, Track, distinct
+from softgauge_trainer.history.zones import plant_zone
 
 
 def join(recordings: Sequence[Recording], period: float | None) -> History:
@@ -56,7 +57,7 @@ def join(recordings: Sequence[Recording], period: float | None) -> History:
         start=int(times[0]),
         end=int(times[-1]),
         rows=len(times) + sum(recording.repeats for recording in recordings),
-        zone=next((zone for zone in zones if zone != "UTC"), zones[0]),
+        zone=plant_zone(zones),
         notes=tuple(notes),
         warnings=tuple(warnings),
         sources=tuple(recording.source for recording in recordings),

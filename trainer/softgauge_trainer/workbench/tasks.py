@@ -5,9 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from softgauge_trainer.history import Source, read_history
+from softgauge_trainer.history.zones import plant_zone
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.report.words import zone_name
 from softgauge_trainer.workbench.jobs import Outcome
 
 
@@ -57,7 +61,9 @@ def what_if(
     from softgauge_trainer import api
 
     progress("Running the sensor up to that time", 0)
-    return Outcome(str(api.load(sensor).whatif(data, at, tag, change, aim)))
+    answer = api.load(sensor).whatif(data, at, tag, change, aim)
+    zone = plant_zone([source.timezone for source in data])
+    return Outcome(str(replace(answer, at=f"{answer.at} {zone_name(zone)}") if zone else answer))
 
 
 def loop(

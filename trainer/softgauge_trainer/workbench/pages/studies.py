@@ -7,6 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import Source
+from softgauge_trainer.history.zones import plant_zone, read_instant, write_instant
 from softgauge_trainer.report.words import zone_name
 from softgauge_trainer.workbench import tasks
 from softgauge_trainer.workbench.catalogue import Entry, Version, same
@@ -34,7 +35,7 @@ def compare() -> ResponseReturnValue:
     if len(paths) < 2:
         raise InputError("Tick two or more versions.")
     named = {bench().folder.name(path): path for path in reversed(paths)}
-    given = named, _data(own), asked("from") or None, _beside(own, "comparison")
+    given = named, _data(own), _time(own, "from") or None, _beside(own, "comparison")
     bench().jobs.start("Comparison", f"compare {own.name}", lambda job: job.apart(tasks.compare, *given))
     return go("studies.versions", sensor=own.name)
 
@@ -53,7 +54,7 @@ def ask_whatif() -> ResponseReturnValue:
     own, amount = entry(), number(needed("amount", "the change, or the value to aim for"))
     data, tag = _data(own), needed("tag", "the input to move")
     history = read(data[0]).history
-    at = asked("at") or history.stamp(history.end)
+    at = _time(own, "at") or history.stamp(history.end)
     given = own.output, data, at, tag, *((None, amount) if asked("how") == "aim" else (amount, None))
     bench().jobs.start(f"Moving {tag}", f"whatif {own.name}", lambda job: job.apart(tasks.what_if, *given))
     return go("studies.whatif", sensor=own.name)
@@ -74,8 +75,18 @@ def study_loop() -> ResponseReturnValue:
     return go("studies.loop", sensor=own.name)
 
 
+def _zone(own: Entry) -> str | None:
+    return plant_zone([source.timezone for source in own.data]) if own.data else bench().zone
+
+
+def _time(own: Entry, key: str) -> str:
+    """With the offset of the zone that its field names, whichever files are ticked."""
+    typed, zone = asked(key), _zone(own)
+    return write_instant(read_instant(typed, zone), zone, with_offset=True) if typed and zone else typed
+
+
 def _page(template: str, own: Entry, **values: object) -> str:
-    zone = own.data[0].timezone if own.data else bench().zone
+    zone = _zone(own)
     values["data_zone"] = zone_name(zone) if zone else "in the data's own time"
     return render_template(
         template, entry=own, trained=_trained(own), exports=export_choices(own.data), **values
