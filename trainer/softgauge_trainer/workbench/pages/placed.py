@@ -69,7 +69,11 @@ def promote() -> ResponseReturnValue:
             f"Its verdict: {placed.candidate.verdict.headline}",
             "The value moves over gradually, and you can roll back.",
         ]
-        return ask("Promote the candidate", sentences)
+        if not placed.candidate.verdict.failed:
+            return ask("Promote the candidate", sentences)
+        if not asked("despite"):
+            raise InputError("It failed its verdict. To promote it all the same, say why.")
+        return ask("Promote it all the same", sentences, warning="It failed its verdict.")
     return _back(gateway().change("promote", placed.name, despite=asked("despite")))
 
 

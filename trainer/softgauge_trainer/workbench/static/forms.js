@@ -26,7 +26,7 @@ async function post(form, body) {
 async function submit(form, body) {
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
-  beneath(form, "problem").textContent = "";
+  beneath(form, "problem").textContent = said.textContent = "";
   let answer = await post(form, body);
   if (answer.ask && (await agree(answer.ask))) {
     for (const [name, value] of Object.entries({ ...answer.carried, agreed: "yes" })) body.set(name, value);
