@@ -8,6 +8,7 @@ faults that the gateway has had, one at a time, and counts the lives until each 
 import argparse
 import sys
 import time
+import traceback
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
@@ -34,9 +35,9 @@ def changed(owner, name, change):
     return patch.object(owner, name, lambda *arguments, **options: change(real, *arguments, **options))
 
 
-def without_facts(load, memory, sensor, saved):
+def without_facts(load, memory, sensor, saved, *options):
     buffers = {name: cells for name, cells in saved.cells.items() if name not in saved.subjects}
-    load(memory, sensor, SavedCells(buffers, {}))
+    load(memory, sensor, SavedCells(buffers, {}), *options)
 
 
 def ignoring_if_frozen(supply, corrector, time, sample):
@@ -76,6 +77,7 @@ def faults():
         "A clock that is behind is believed": [patch.object(Clockwork, "start", lambda *_: None)],
         "An archived model cannot be explained": [patch.object(deployment, "keep_model", lambda *_: True)],
         "A kill loses what the last checkpoint lacks": [patch.object(Rebuild, "blocks", lambda *_: iter(()))],
+        "A kill loses the last minute's readings": [patch.object(Recorder, "recover", lambda _: None)],
     }
 
 
@@ -89,8 +91,8 @@ def lives_until_found(name):
             stack.enter_context(fault)
         try:
             live(MOST_FOR_A_FAULT, 0, shrink=False)
-        except Exception:
-            return f"found in life {len(begun)}"
+        except Exception as error:
+            return f"found in life {len(begun)}, by {traceback.extract_tb(error.__traceback__)[-1].name}"
     return f"not found in {len(begun)} lives"
 
 

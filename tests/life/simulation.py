@@ -58,6 +58,7 @@ PLANTS = [["lab"], ["gas"], ["spot"], ["lab", "spot"], ["gas", "lab"]]
 sides = st.runner().flatmap(lambda life: st.sampled_from(list(life.wanted)))
 variants, spans = st.sampled_from(range(len(OFFSETS))), st.sampled_from([1, 2, 4, 7, 12, 35])
 ages = st.sampled_from([3, 0, 20, 45])
+actions = st.sampled_from(["freeze", "unfreeze", "reset", "accept"])
 errors = st.sampled_from([0.0, 0.4, -0.7, 2.9, 12.0])
 
 
@@ -182,7 +183,16 @@ class Life(RuleBasedStateMachine):
         if number in self.labels and number > self.next_number() - PAST + 100:
             self.enter(side, number, error, by_hand=True)
 
-    @rule(side=sides, action=st.sampled_from(["freeze", "unfreeze", "reset", "accept"]))
+    @precondition(lambda self: self.labels)
+    @rule(side=sides, age=ages, first=actions, then=actions)
+    def wild_result_between_orders(self, side, age, first, then):
+        self.order(side, first)
+        self.result(side, age, 12.0, by_hand=True)
+        self.run(1)
+        self.check()
+        self.order(side, then)
+
+    @rule(side=sides, action=actions)
     def order(self, side, action):
         number = self.next_number()
         result = self.bench.command("correction", self.running[side]["name"], f"--{action}")
