@@ -6,6 +6,7 @@ tag happened to trend the same way. Fitting the changes faster than the drift fi
 
 import numpy as np
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.linalg import toeplitz
 from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
@@ -15,6 +16,7 @@ CHANCE = 16
 USUAL_DRIFT = 3
 LEVEL_SHARE = 0.75
 """How much of the moving level is taken away. The rest keeps some hold on the slowest effects."""
+BLOCK = 16
 
 
 def level(values: Floats, drift: float) -> Floats:
@@ -24,15 +26,27 @@ def level(values: Floats, drift: float) -> Floats:
 
 
 def changes(values: Floats, drift: float) -> Floats:
-    """Rows less their moving level. With no drift, only less their mean."""
-    centred = values - values.mean(axis=0)
+    """Rows less their moving level. With no drift, only less their mean.
+
+    >>> values = np.random.default_rng(0).normal(size=(50, 3))
+    >>> centred = values - values.mean(axis=0)
+    >>> np.allclose(changes(values, 30), centred - LEVEL_SHARE * level(centred, 30))
+    True
+    """
     if not drift:
-        return centred
-    # `centred - LEVEL_SHARE * level(centred, drift)`, in one pass.
-    keep = drift / (drift + 1)
-    return lfilter([1, -keep - LEVEL_SHARE * (1 - keep)], [1, -keep], centred, 0, -LEVEL_SHARE * centred[:1])[
-        0
-    ]
+        return values - values.mean(axis=0)
+    # `lfilter` takes a cell at a time. A matrix product for each block of rows is several times as fast.
+    count, keep, ages = len(values), drift / (drift + 1), np.arange(BLOCK)
+    padded = np.zeros((count + -count % BLOCK, *values.shape[1:]))
+    np.subtract(values, values.mean(axis=0), out=padded[:count])
+    blocks, weights = padded.reshape(len(padded) // BLOCK, BLOCK, -1), (1 - keep) * keep**ages
+    first_levels = lfilter([0, 1], [1, -(keep**BLOCK)], weights[::-1] @ blocks, axis=0, zi=blocks[:1, 0])[0]
+    first_changes = blocks[:, 0] - LEVEL_SHARE * first_levels
+    # On the later rows of a block, its first level acts as this much more in its first row would.
+    blocks[:, 0] += drift * first_levels
+    filtered = toeplitz(np.r_[1, -LEVEL_SHARE * weights[:-1]], np.zeros(BLOCK)) @ blocks
+    filtered[:, 0] = first_changes
+    return filtered.reshape(padded.shape)[:count]
 
 
 def autocorrelation(values: Floats, lags: int) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -58,6 +59,13 @@ class Rows:
         np.minimum.at(nearest, self.groups, delays)
         return delays - nearest[self.groups]
 
+    @cached_property
+    def spreads(self) -> Floats:
+        """For each input, the largest standard deviation among its features."""
+        spreads = np.zeros(len(self.inputs))
+        np.maximum.at(spreads, self.groups, self.X.std(axis=0))
+        return spreads
+
     @property
     def spacing(self) -> float:
         """The usual ticks between rows."""
@@ -73,7 +81,7 @@ class Rows:
 
     def split(self, fold: Fold) -> tuple["Rows", Floats]:
         """The earlier rows, and the later features clipped as a sensor trained on those would clip them."""
-        earlier, groups = self[fold[0]], self.groups
+        earlier, groups = self[: len(fold[0])], self.groups
         lows, highs = earlier.X.min(axis=0), earlier.X.max(axis=0)
         limits = [
             widened(lows[groups == group].min(), highs[groups == group].max(), CLIP_MARGIN)

@@ -20,12 +20,14 @@ from softgauge_edge.engine.references.bias_filter import (
 )
 from softgauge_edge.sensor.spec import NORMAL_90, Correction
 from softgauge_trainer.models import Affine
+from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.timing import Timing
 
 MOST_REFERENCES = 1200
 MOST_JUDGED = 3000
+BASIS_ROWS = 12_000
 TRIALS, ROUNDS = 40, 4
 LIKELIHOOD = {"analyser": 0.5, "laboratory": 0.0}
 """Its weight beside the error. A laboratory's results are too few to size the filter's variance by."""
@@ -84,6 +86,7 @@ def bounds(errors: Errors, target_spread: float, instrument: bool) -> tuple[floa
 
 def correction_basis(rows: Rows, usable: Ints, count: int) -> Affine:
     """How a model may go wrong besides its bias: in its gain, and along `count` main directions."""
+    rows = rows[evenly(len(rows), BASIS_ROWS)]
     X = rows.X[:, usable]
     mean, spread = X.mean(axis=0), X.std(axis=0)
     spread = np.where(spread > 0, spread, np.inf)

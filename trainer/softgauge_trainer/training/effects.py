@@ -115,9 +115,7 @@ def _reversal(changes: Floats, levels: Floats, least: float) -> Reversal | None:
 
 
 def _operating_points(rows: Rows) -> tuple[Floats, Floats]:
-    spreads = np.zeros(len(rows.inputs))
-    np.maximum.at(spreads, rows.groups, rows.X.std(axis=0))
-    return rows.X[evenly(len(rows), OPERATING_POINTS)], np.where(spreads > 0, spreads, 1.0)
+    return rows.X[evenly(len(rows), OPERATING_POINTS)], np.where(rows.spreads > 0, rows.spreads, 1.0)
 
 
 def _changes(model: Any, points: Floats, moves: Floats) -> Floats:
