@@ -36,7 +36,7 @@ def watch(page, url, process):
     page.goto(url)
     page.wait_for_selector(".sensor")
     print(f"Values after {time.monotonic() - began:.1f} s")
-    page.wait_for_function("() => !document.querySelector('.trend:empty')")
+    page.wait_for_function("() => !document.querySelector('.sensor:not(:has(polyline))')")
     print(f"Every trend after {time.monotonic() - began:.1f} s")
     headings = []
 
@@ -63,7 +63,7 @@ def main(sensors):
         folder, listen = Path(name), f"127.0.0.1:{free_port()}"
         with OpcuaServer(folder, tags) as server, Mosquitto(folder) as broker:
             gateway = site(folder, sensors, len(tags), 1, server.endpoint, broker.url)
-            fill(gateway, 3600, lot=50)[0].stores.close()
+            fill(gateway, 3600, lot=50)[0].journal.close()
             gateway.config["status"]["listen"] = listen
             gateway.write()
             with gateway:
