@@ -82,6 +82,10 @@ class Delivery:
     def idle(self) -> bool:
         return not self._open
 
+    @property
+    def only_awaits_answers(self) -> bool:
+        return bool(self._open) and self._caught_up and not self._live and not self._history
+
     def refusal(self, now: float) -> str:
         """Why the broker refuses current estimates, if it does. Any thread may ask."""
         return next((problem for problem, until in self._refusals.copy().values() if now < until), "")

@@ -32,8 +32,9 @@ LONGEST_QUEUE = 4096
 """Batches kept for the thread while a hanging disk holds it up."""
 LONGEST_SLEEP = 1.25
 """Seconds. It is over one, so that ticks of a second leave it no waking of its own."""
-GATHER = 0.0002
-"""Seconds for which the answers to a full window gather. A broker nearby sends them one by one."""
+GATHER, LEISURE = 0.0002, 0.02
+"""Seconds for which answers gather, since a broker nearby sends them one by one: while more is waiting to be
+sent, and while nothing is."""
 
 
 class Publisher:
@@ -151,8 +152,11 @@ class Publisher:
         due = min(ping_check, self._link.dial_at, self._delivery.due(now), self._close_at)
         wires = [self._link.session.wire] if self._link.session else []
         writing = [wire.socket for wire in wires if wire.unsent]
-        if self._link.session and not self._link.session.room and not writing:
-            time.sleep(GATHER)
+        if (session := self._link.session) and not writing:
+            if not session.room:
+                time.sleep(GATHER)
+            elif self._delivery.only_awaits_answers:
+                select.select([self._alarm], [], [], max(0, min(LEISURE, due - now)))
         ready = select.select(
             [self._alarm, *(wire.socket for wire in wires)], writing, [], max(0, due - now)
         )[0]

@@ -187,7 +187,8 @@ class Items:
             RequestedParameters=ua.MonitoringParameters(
                 ClientHandle=column,
                 SamplingInterval=1000 * sampling,
-                QueueSize=math.ceil(self._subscription.interval / sampling) + 2,
+                # A sample counts from its arrival, so of those in one message only the last would count.
+                QueueSize=1,
                 DiscardOldest=True,
             ),
         )
