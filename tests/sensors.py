@@ -29,7 +29,9 @@ def plain_input(name, median=1, ride_through=None, low=None, high=None, **probe)
     return Input(name=name, probes=probes, median=median, ride_through=ride_through, low=low, high=high)
 
 
-def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gain=0.0, noise=None, **fields):
+def sized_input(
+    name, loss=100.0, floor=None, leap=None, relations=(), least_gain=0.0, noise=None, dwell=None, **fields
+):
     """An input about 0 with a range of ±10, which moves by 0.1 in a tick and by 8 in the end."""
     wander = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2, 8.0)
     doubt = Doubt(
@@ -40,15 +42,16 @@ def sized_input(name, loss=100.0, floor=None, leap=None, relations=(), least_gai
         leaps=tuple(leap + 2 * (size - wander[0]) for size in wander) if leap else (),
         least_gain=least_gain,
         noise=noise,
+        dwell=dwell,
     )
     input = plain_input(name, **{"low": -10.0, "high": 10.0, **fields})
     return msgspec.structs.replace(input, doubt=doubt, clip=(-20.0, 20.0), relations=tuple(relations))
 
 
-def equal_to(name, *witnesses, limit=1.0):
+def equal_to(name, *witnesses, limit=1.0, **fields):
     """The relation in which the input `name` is the mean of its witnesses."""
     terms = [Term(input=witness, weights=(-1 / len(witnesses), 0, 0, 0)) for witness in witnesses]
-    return Relation(terms=(Term(input=name, weights=(1, 0, 0, 0)), *terms), limit=limit)
+    return Relation(terms=(Term(input=name, weights=(1, 0, 0, 0)), *terms), limit=limit, **fields)
 
 
 def budgeted(weights, floor=None, inputs=(), **budget):

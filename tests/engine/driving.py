@@ -9,7 +9,7 @@ from softgauge_edge.engine.grid import Block
 from softgauge_edge.sensor.file import open_sensor
 from tests.sensors import linear_graph
 
-TAGS = ("a", "b", "c", "flag", "y")
+TAGS = ("a", "b", "c", "flag", "y", "d")
 COLUMNS = {tag: column for column, tag in enumerate(TAGS)}
 nan = np.nan
 

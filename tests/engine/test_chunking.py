@@ -9,6 +9,7 @@ from softgauge_edge.engine.grid import Block, Grid
 from softgauge_edge.sensor.spec import (
     Ageing,
     Difficulty,
+    Dwell,
     Fallback,
     Feature,
     Input,
@@ -37,8 +38,12 @@ def bindings():
         effect=1.0,
     )
     doubted = [
-        sized_input("a", median=3, leap=2.5, floor=0.3, relations=[smooth, equal_to("a", "y", limit=4.0)]),
-        sized_input("b", leap=1.5, floor=0.5, least_gain=0.5, noise=0.02),
+        sized_input(
+            "a", median=3, leap=2.5, floor=0.3, relations=[smooth, equal_to("a", "y", limit=4.0, twin=True)]
+        ),
+        sized_input(
+            "b", leap=1.5, floor=0.5, least_gain=0.5, noise=0.02, dwell=Dwell(lag=3, band=1.0, ticks=12)
+        ),
     ]
     watching = {"witnesses": (Witness(name="y", frozen=3),), "recent": 2.0}
     moving = Difficulty(terms=(Term(input="a", weights=(1, 0, -1, 0)),), variance=0.3, two_sided=True)

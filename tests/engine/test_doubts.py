@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
-from softgauge_edge.sensor.spec import Difficulty, Feature, Term, Witness
+from softgauge_edge.sensor.spec import Difficulty, Dwell, Feature, Term, Witness
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.engine.test_budget import MOVING, half_widths, sized, with_fault
 from tests.sensors import budgeted, equal_to, sized_input
@@ -113,6 +113,54 @@ def test_of_two_inputs_that_part_only_one_is_taken_to_be_off():
     estimates = run(sized({"a": 1.0, "b": -1.0}, inputs=pair), a=[3.0], b=-3.0)
     assert set(estimates.flags[0, 0]) == {"outside_envelope:a", "outside_envelope:b"}
     assert half_widths(estimates)[0] == pytest.approx(np.hypot(1, 6))
+
+
+def twinned(**fields):
+    """`a` and `b` are two probes, for which `c` can vouch. It also vouches for the input `d`."""
+    probes = [
+        sized_input(
+            one,
+            relations=[equal_to(one, other, limit=0.2, twin=True), equal_to(one, "c", limit=2.0, seen=0.3)],
+            **fields,
+        )
+        for one, other in ("ab", "ba")
+    ]
+    other = sized_input("d", relations=[equal_to("d", "c")])
+    weights, witnesses = {"a": 2.0, "b": 2.0, "d": 0.01}, (Witness(name="c"),)
+    return bind(weights, witnesses=witnesses, **budgeted(weights, inputs=[*probes, other]))
+
+
+@pytest.mark.parametrize(
+    ("fields", "both"),
+    [
+        ({}, biased(SLOW, np.linspace(2, 5, 200))),
+        ({"leap": 0.8}, biased(SLOW, 1.5)),
+        ({"frozen": 5}, with_fault(SLOW, FROM_100, 1.0)),
+        ({"floor": 0.02}, with_fault(SLOW, FROM_100, 1.9 + NOISE[100:])),
+    ],
+)
+def test_probes_that_fail_together_do_not_vouch_for_each_other(fields, both):
+    estimates = run(twinned(**fields), a=both, b=both, c=SLOW, d=SLOW)
+    good, errors = np.array(reasons(estimates)) == "ok", 4 * np.abs(both - SLOW)
+    assert good[:100].all() and good[140:].mean() < 0.5
+    assert (errors <= 2.5 * half_widths(estimates))[140:][good[140:]].all()
+
+
+def test_a_twin_clears_an_input_once_the_accuser_has_failed_another_test():
+    estimates = run(twinned(), a=SLOW, b=SLOW, c=biased(SLOW, 5), d=SLOW)
+    assert set(reasons(estimates)) == {"ok"}
+
+
+def test_a_witness_that_has_failed_another_test_does_not_overrule_a_twin():
+    off = biased(SLOW, 4)
+    assert reasons(run(twinned(), a=off, b=SLOW, c=off, d=SLOW))[-1].startswith("outside_envelope")
+
+
+def test_an_input_that_rests_far_longer_than_it_ever_did_is_frozen_until_it_is_moved():
+    damper = np.repeat([0.0, 2, -1, 1, 1, 1, 1, 1, 3, 0], 30) + NOISE
+    damper[200] += 3
+    found = reasons(run(alone(dwell=Dwell(lag=8, band=0.1, ticks=60)), a=damper))
+    assert (set(found[:155]), set(found[160:240]), set(found[246:])) == ({"ok"}, {"frozen:a"}, {"ok"})
 
 
 def test_a_jump_is_doubted_until_the_tag_steps_back_and_no_spike_clears_it():

@@ -61,6 +61,33 @@ def test_an_input_that_sticks_with_its_noise_on_is_found(blind):
     assert set(blind.predict(after(plant(600, 1, 2000), 100, a=noise))["reason"][200:]) == {"frozen:a"}
 
 
+def test_a_combination_of_inputs_that_training_never_saw_is_not_good_and_wrong():
+    def curved(table):
+        a, b = pl.col("a") - 50, pl.col("b") - 50
+        return table.with_columns(pl.col("y") + 4 * a * b + 2 * a**2)
+
+    past = curved(plant(3000, 0)).filter((pl.col("a") - 50).abs() + (pl.col("b") - 50).abs() < 2).drop("time")
+    sensor = softgauge.train(past, "y", inputs=["a", "b"])
+    corners = pl.DataFrame({"a": [50.0, 51.9, 48.1, 51.9], "b": [50.0, 51.9, 51.9, 48.1]})
+    truth = curved(corners.with_columns(y=100 + 10 * (pl.col("a") - 50) + 5 * (pl.col("b") - 50)))["y"]
+    estimates = sensor.predict(corners)
+    assert estimates["reason"].to_list()[:2] == [None, "extrapolating"]
+    assert ((estimates["value"] - truth).abs() <= 1.5 * half_width(estimates)).all()
+
+
+def test_training_knows_twin_probes_and_an_input_that_is_moved_now_and_then():
+    random, table = np.random.default_rng(0), plant(6000, 0)
+    damper = np.repeat(random.uniform(20, 80, 200), random.integers(60, 200, 200))[:6000]
+    table = table.with_columns(
+        twin=pl.col("a") + random.normal(0, 0.05, 6000),
+        other=3 * pl.col("a") + random.normal(0, 0.5, 6000),
+        minor=damper + random.normal(0, 0.1, 6000),
+    )
+    a, _, minor = softgauge.train(table, "y", **CHEAP).spec.inputs
+    assert [(each.terms[1].input, each.twin) for each in a.relations] == [("twin", True), ("other", False)]
+    assert 200 < minor.doubt.dwell.ticks < 800
+
+
 def test_a_sensor_ages_by_as_much_as_its_errors_wandered(blind):
     wandering = softgauge.train(
         plant(2000, 0, hidden=3).with_columns(pl.col("y") + pl.int_range(2000) / 400), "y", **CHEAP

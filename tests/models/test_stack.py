@@ -3,6 +3,7 @@
 import numpy as np
 import onnxruntime
 import pytest
+from scipy.spatial.distance import cdist
 
 from softgauge_export import build_graph
 from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
@@ -11,7 +12,7 @@ from softgauge_trainer.models.stack import Stack, Stacked
 from tests.models.plants import plant_rows
 
 X, y = plant_rows(300)
-LATER = plant_rows(50, seed=1)[0]
+LATER = X.mean(axis=0) + (plant_rows(50, seed=1)[0] - X.mean(axis=0)) * np.linspace(1, 4, 50)[:, None]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,14 @@ def test_the_graph_gives_the_weighted_mean_and_spread_of_the_members(members, ch
     each = np.array([m.model.predict(LATER[:, m.columns]) + m.offset for m in stack.members])
     each = each.clip(stack.low, stack.high)[:, :count]
     mean = stack.weights @ each
-    expected = [mean, np.sqrt(stack.weights @ (each - mean) ** 2)]
+    far = np.zeros(len(LATER))
+    for member, weight in zip(stack.members, stack.weights, strict=True):
+        if isinstance(kernel := member.model, MetricKernel):
+            points = (LATER[:, member.columns] - kernel.mean_) @ kernel.projection_
+            nearest = cdist(points, kernel.process_.centres_, "sqeuclidean").min(axis=1)
+            far += weight * kernel.bend_ * (nearest - kernel.reach_)
+    far = far.clip(0, stack.high - stack.low)[:count]
+    expected = [mean, np.sqrt(stack.weights @ (each - mean) ** 2 + far**2)]
     found = onnxruntime.InferenceSession(graph.SerializeToString()).run(None, {"features": LATER[:count]})
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-7)
     fitted = [head.predict(LATER[:count]) for head in (stack, stack.disagreement)]
@@ -49,4 +57,4 @@ def test_the_graph_gives_the_weighted_mean_and_spread_of_the_members(members, ch
 
 def test_more_members_take_no_more_nodes(members):
     few, many = (graph_of(part)[1].graph.node for part in (members[:3], members))
-    assert len(few) == len(many) < 20
+    assert len(few) == len(many) < 25

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.channels import Channels
+from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, SavedCells, indices
@@ -112,6 +113,7 @@ class Engine:
             BumplessTransfer(self._memory, specs),
         )
         self._ramp, self._timing = Ramp(self._transfers, specs), Timing(self._memory, specs)
+        self._extrapolation = Extrapolation(self._memory, specs)
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -121,6 +123,7 @@ class Engine:
             [(spec.budget.negligible, spec.budget.accuracy) for spec in specs]
         ).T
         self._tolerances = numbers([spec.budget.tolerance for spec in specs], np.inf)
+        self._half_widths = np.array([spec.half_width for spec in specs])
         self._minimum = numbers([spec.minimum for spec in specs], -np.inf)
         self._maximum = numbers([spec.maximum for spec in specs], np.inf)
         self._memories = {"inputs": self._memory, "intake": self._references.memory, "ramp": self._transfers}
@@ -270,14 +273,17 @@ class Engine:
         self._timing.widen(own, uncorrected)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
+        material = np.maximum(own, self._negligible)
+        if (far := self._extrapolation(outputs.spread)) is not None:
+            ledger.enter("extrapolating", far, self._sensors)
+            # A false reading may be what has led the model so far, and is then the better reason to give.
+            material = np.where(far, self._half_widths, material)
         value[ledger.bad] = uncorrected[ledger.bad] = np.nan
         # The ramp comes second, so that it hides only what the transfer has left of a step.
         if (transfer := self._transfer.offset(value, riding | prepared.riding)) is not None:
             value += transfer
         ramp = self._ramp.offset(value, ledger)
-        half_width, quality, reason, flags = ledger.settle(
-            own, np.maximum(own, self._negligible), self._tolerances, self._reasons
-        )
+        half_width, quality, reason, flags = ledger.settle(own, material, self._tolerances, self._reasons)
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)
         if transfer is not None:

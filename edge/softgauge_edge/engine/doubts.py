@@ -22,7 +22,7 @@ from softgauge_edge.engine.jumps import Jumps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.noise import Noise
 from softgauge_edge.engine.readings import Reading, numbers
-from softgauge_edge.engine.stillness import Standstill
+from softgauge_edge.engine.stillness import DwellTime, Standstill
 from softgauge_edge.engine.witnesses import AGREED, Testimony, Witnesses
 
 
@@ -54,6 +54,8 @@ class Doubts:
         self._clips = clip_limits(inputs)
         self._in_range = Hold(memory.about(channels.names), "in range", owners, np.nan)
         self._standstill = Standstill(memory, owners, inputs)
+        dwells = [input.doubt.dwell if input.doubt else None for input in inputs]
+        self._dwell = DwellTime(memory, owners, channels.names, dwells)
         self._jumps, self._witnesses = Jumps(memory, channels), Witnesses(memory, channels)
         self._noise = Noise(memory, owners, inputs, channels.names)
         self._rests = np.array([bool(input.doubt and input.doubt.rests) for input in inputs])
@@ -63,18 +65,18 @@ class Doubts:
     def __call__(self, reading: Reading, cleaned: Cleaned, regressors: Floats, ledger: Ledger) -> Findings:
         """Enters each finding as a flag."""
         channels, seen, live = self._channels, regressors[..., 0], cleaned.silent == 0
-        wild = seen != cleaned.values
-        false_witness = channels.witness & ((reading.repeats > 0) | reading.doubtful | wild)
-        unfit = np.where(false_witness | (seen != seen), LONG_AGO, cleaned.silent)
-        contradicted = self._witnesses(regressors, unfit)
+        lying = ((reading.repeats > 0) & ~self._rests) | reading.doubtful | (seen != cleaned.values)
+        unfit = np.where((channels.witness & lying) | (seen != seen), LONG_AGO, cleaned.silent)
+        contradicted = self._witnesses(regressors, unfit, lying)
         testify = cache(self._witnesses.testimony)
         values = np.where(live, seen, np.nan)
-        stood, noise = self._standstill(cleaned.values, live, cleaned.age), self._noise(values)
+        stills = (test(cleaned.values, live, cleaned.age) for test in (self._standstill, self._dwell))
+        stood, noise = [ticks for ticks in stills if ticks is not None], self._noise(values)
 
         faults, excursions, lapsed = self._unread(reading, cleaned), [], None
         unsteady = None
-        if stood is not None or np.count_nonzero(reading.repeats):
-            faults.append(self._frozen(reading, stood, testify()))
+        if stood or np.count_nonzero(reading.repeats):
+            faults.append(self._frozen(np.max([reading.repeats, *stood], axis=0), testify()))
             unsteady = faults[-1].where
         if noise is not None:
             faults.append(Finding("noisy", noise > 0, noise))
@@ -105,7 +107,7 @@ class Doubts:
         return Findings(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
 
     def accept(self, owner: int) -> None:
-        for test in (self._standstill, self._noise, self._jumps, self._witnesses):
+        for test in (self._standstill, self._dwell, self._noise, self._jumps, self._witnesses):
             test.accept(owner)
 
     def _unread(self, reading: Reading, cleaned: Cleaned) -> list[Finding]:
@@ -119,12 +121,11 @@ class Doubts:
             faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
         return faults
 
-    def _frozen(self, reading: Reading, stood: Ints | None, said: Testimony) -> Finding:
-        ticks = reading.repeats if stood is None else np.maximum(reading.repeats, stood)
+    def _frozen(self, ticks: Ints, said: Testimony) -> Finding:
         vouched = self._rests & (np.abs(said.residual) < said.limit)
         frozen = (ticks > 0) & ~self._channels.witness & ~vouched
         # Witnesses know where it should be, but only to within their own spread.
-        implied = np.hypot(said.residual, AGREED * said.limit)
+        implied = np.maximum(np.hypot(said.residual, AGREED * said.limit), np.abs(said.dissent))
         return Finding(
             "frozen", frozen, np.where(implied == implied, implied, self._channels.wander.at(ticks))
         )

@@ -3,7 +3,7 @@
 A reading is *settled* while it moves as usual. One that leaps, repeats, is stuck, noisy or missing is not,
 and is judged from the last settled one. When it settles again, it is either where the process could have
 gone meanwhile, or it has jumped. Jumps add up to an offset, which ends only on evidence: the tag steps back,
-its witnesses rule the offset out, or the true value would be outside the tag's range.
+its witnesses rule the offset out and none confirms it, or the true value would be outside the tag's range.
 """
 
 from collections.abc import Callable
@@ -122,7 +122,8 @@ class Jumps:
             room = np.where(offset > 0, values[cells] - self._low[open_], self._high[open_] - values[cells])
             size = np.minimum.accumulate(np.fmin(np.where(settled[cells], room, np.nan), np.abs(offset)))
             shrunk = np.copysign(size, offset)
-            refuted = heard[cells] & rules_out(said.residual[cells], said.limit[cells], shrunk)
+            confirmed = np.abs(said.dissent[cells] - shrunk) < np.abs(said.dissent[cells])
+            refuted = heard[cells] & ~confirmed & rules_out(said.residual[cells], said.limit[cells], shrunk)
             offsets[cells] = np.where(np.logical_or.accumulate(refuted | (size < LARGE * limits)), 0, shrunk)
             offset = offsets[stop - 1, open_]
         self._offset[open_] = offset

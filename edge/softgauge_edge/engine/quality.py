@@ -22,6 +22,7 @@ class Reason(NamedTuple):
 REASONS = {
     "": Reason(0, GOOD, "No fault or excursion adds materially to the estimate's error."),
     "imprecise": Reason(15, UNCERTAIN, "The model's own interval is wider than the tolerance here."),
+    "extrapolating": Reason(18, UNCERTAIN, "The inputs are in a combination that the model has not learned."),
     "aged": Reason(12, UNCERTAIN, "The interval has grown past the tolerance since the last check."),
     "reference_overdue": Reason(1, UNCERTAIN, "This correction has had no reference, or none for very long."),
     "reference_disagrees": Reason(13, UNCERTAIN, "The last reference was far from the estimate."),

@@ -7,7 +7,7 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Hold, Latch, Previous, Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.sensor.spec import Input
+from softgauge_edge.sensor.spec import Dwell, Input
 
 STILL, MOVING = 0.1, 0.3
 """Shares of the mean square of the model's movement, under and over which a reading is still or moves."""
@@ -70,6 +70,50 @@ class Standstill:
         self._lull.value[self._owners[self._channels] == owner] = 0
         mine = self._owners[self._tested] == owner
         self._latch.value[mine] = self._since_moving.ticks[mine] = 0
+
+
+class DwellTime:
+    """Inputs that are moved now and then, as a damper is, and have rested far longer than they ever did."""
+
+    def __init__(
+        self, memory: Memory, owners: Ints, names: Sequence[str], dwells: Sequence[Dwell | None]
+    ) -> None:
+        found = {at: dwell for at, dwell in enumerate(dwells) if dwell}
+        self._tested, self._lags = indices(list(found)), indices([each.lag for each in found.values()])
+        self._bands = np.array([each.band for each in found.values()])
+        self._limits = indices([each.ticks for each in found.values()])
+        self._owners, facts = owners[self._tested], memory.about([names[at] for at in found])
+        self._taps = Taps(memory, "dwell step", owners, self._tested, self._lags)
+        self._since_within = Since(memory, "within band", self._owners)
+        self._dwelt = Recurrence(facts, "dwelt for", self._owners)
+
+    def __call__(self, values: Floats, live: Bools, age: Ints) -> Ints | None:
+        """Ticks x inputs: for how long each has rested, where that is too long. None if it is so of none."""
+        if not len(self._tested):
+            return None
+        dwelt = self.rests(values, live, age)
+        if not np.count_nonzero(overdue := dwelt > self._limits):
+            return None
+        ticks = np.zeros(values.shape, dtype=np.int64)
+        ticks[:, self._tested] = dwelt * overdue
+        return ticks
+
+    def rests(self, values: Floats, live: Bools, age: Ints) -> Ints:
+        """Live ticks since each tested input was moved. A move shows for a whole lag, a spike does not."""
+        steps = values.take(self._tested, axis=1) - self._taps(values, age)
+        beyond_for = self._since_within(~(np.abs(steps) > self._bands))
+        resting = np.where(2 * beyond_for > self._lags, 0.0, 1.0)
+        return indices(self._dwelt(resting, resting * live.take(self._tested, axis=1)))
+
+    def accept(self, owner: int) -> None:
+        self._dwelt.value[self._owners == owner] = 0
+
+
+def dwell_times(dwell: Dwell, values: Floats) -> Ints:
+    """For how long one unbroken series has rested, at each tick."""
+    test = DwellTime(Memory(), indices([0]), [""], [dwell])
+    column = values[:, None]
+    return test.rests(column, np.isfinite(column), np.arange(len(values))[:, None])[:, 0]
 
 
 class Movement:

@@ -3,12 +3,16 @@
 An input has up to three such relations, on different witnesses. Any of them may accuse it. Another one
 acquits it by showing that the gap is not the input's, and so is a witness's. The doubt is a latch: it rises
 at a relation's limit, and falls only when a relation that could have seen it is within half of its own.
+A twin may fail with the input, as two probes on one sample line do. So it overrules other witnesses only
+once one of them has failed a relation in which neither the input nor a twin has a part.
 
 A fault that creeps in is wrong long before it reaches the limit. A residual on its way there is a *strain*,
 which widens the model's own interval by its usual effect, and by the chance that the plant has changed. That
 needs no run of the model, and raises no flag.
 """
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +22,7 @@ from softgauge_edge.engine.buffers import Hold, Since
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.terms import Sums
-from softgauge_edge.sensor.spec import MOST_RELATIONS, NORMAL_90, TILTED
+from softgauge_edge.sensor.spec import MOST_RELATIONS, NORMAL_90, TILTED, Relation
 
 AGREED = 0.5
 DECISIVE = 0.75
@@ -42,11 +46,31 @@ def _ramp(values: Floats, start: float, stop: float) -> Floats:
     return np.minimum(np.maximum((values - start) / (stop - start), 0), 1)
 
 
+def _cross_checks(channels: Channels, relations: Sequence[tuple[int, Relation]]) -> Ints:
+    """Pairs of places in `relations`: one of an input that has twins, and one that tests a witness of it."""
+    pairs = []
+    for _, own in groupby(enumerate(relations), key=lambda each: channels.owners[each[1][0]]):
+        tags = {place: {term.input for term in relation.terms} for place, (_, relation) in own}
+        for place in tags:
+            at, relation = relations[place]
+            twins = {term.input for each in channels.inputs[at].relations if each.twin for term in each.terms}
+            if twins and not relation.twin:
+                pairs += [
+                    (place, other) for other in tags if tags[other] & tags[place] and not tags[other] & twins
+                ]
+    return indices(pairs).reshape(-1, 2).T
+
+
 class Testimony(NamedTuple):
     """Ticks x channels, from the tightest relation that has its witnesses and is not overruled, or NaN."""
 
     residual: Floats
     limit: Floats
+    dissent: Floats
+    """The largest residual that training never saw, overruled or not, or zero.
+
+    With a finding of the input's own it makes two against one.
+    """
 
 
 class Witnesses:
@@ -54,7 +78,7 @@ class Witnesses:
         found = [
             (at, rank, relation)
             for at, input in enumerate(channels.inputs)
-            for rank, relation in enumerate(input.relations)
+            for rank, relation in enumerate(sorted(input.relations, key=lambda each: each.twin))
         ]
         self._owners, self._width = channels.owners, len(channels.inputs)
         self._judged = indices([at for at, _, _ in found])
@@ -66,7 +90,11 @@ class Witnesses:
         means = np.array([input.doubt.mean if input.doubt else 0.0 for input in channels.inputs])
         self._untilted = 1 - self._tilts * means[self._judged]
         self._gains = np.array([relation.effect / relation.limit / NORMAL_90 for _, _, relation in found])
-        self._ranks = indices([rank for _, rank, _ in found])
+        self._twins = np.zeros((self._width, MOST_RELATIONS), dtype=bool)
+        self._twins.flat[self._cells] = [relation.twin for _, _, relation in found]
+        self._cross_checks = _cross_checks(channels, [(at, relation) for at, _, relation in found])
+        kinds = groupby((at, relation.twin) for at, _, relation in found)
+        self._ranks = indices([rank for _, alike in kinds for rank, _ in enumerate(alike)])
         self._firsts, self._sensors = np.flatnonzero(self._ranks == 0), len(channels.specs)
         owners = channels.owners[self._judged]
         self._strained, self._starts = np.unique(owners[self._firsts], return_index=True)
@@ -76,15 +104,16 @@ class Witnesses:
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
         self._latch = Hold(memory.about(channels.names), "contradiction", channels.owners)
         self._accepted = memory.keep(f"{LASTING}accepted residual", channels.owners, 0.0)
-        self._residuals = self._present_limits = np.empty((0, 0))
+        self._residuals = self._present_limits = np.empty((1, 0))
         self._ticks = 0
 
-    def __call__(self, regressors: Floats, unfit: Ints) -> Floats | None:
+    def __call__(self, regressors: Floats, unfit: Ints, lying: Bools) -> Floats | None:
         """Ticks x channels: how far off each reading is held to be. None if all are in agreement.
 
-        `unfit` is for how many ticks a reading has been no use. A relation is void while any of its are.
+        `unfit` is for how many ticks a reading has been no use. A relation is void while any of its are,
+        or while one of its witnesses is `lying`.
         """
-        self._hear(regressors, unfit)
+        self._hear(regressors, unfit, lying)
         beyond = np.abs(self._residuals) > self._present_limits
         if not np.count_nonzero(beyond) and not np.count_nonzero(self._latch.value):
             return None
@@ -108,7 +137,7 @@ class Witnesses:
         short = shares <= 1 if contradicted is None else (shares <= 1) & (contradicted[:, self._judged] == 0)
         creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * short
         each = creeping * creeping + self._remoteness * _ramp(shares, AGREED, 1)
-        # An input's relations come tightest first, and the first that has its witnesses speaks.
+        # The tightest relation that has its witnesses speaks for an input, and so does its tightest twin.
         own = each.take(self._firsts, axis=1)
         if np.count_nonzero(own != own):
             for rank in range(1, MOST_RELATIONS):
@@ -121,9 +150,11 @@ class Witnesses:
         """For the block that was heard last."""
         residuals, limits = self._upheld()
         tightest = np.nan_to_num(limits, nan=np.inf).argmin(axis=2)[..., None]
-        return Testimony(
-            *(np.take_along_axis(each, tightest, axis=2)[..., 0] for each in (residuals, limits))
-        )
+        unseen = np.abs(self._residuals) > self._seen * self._present_limits
+        dissents = np.nan_to_num(self._by_input(np.where(unseen, self._residuals, 0)))
+        loudest = np.abs(dissents).argmax(axis=2)[..., None]
+        chosen = (residuals, tightest), (limits, tightest), (dissents, loudest)
+        return Testimony(*(np.take_along_axis(table, at, axis=2)[..., 0] for table, at in chosen))
 
     def accept(self, owner: int) -> None:
         """From now on a residual between none and the one that stands is as good as none."""
@@ -131,7 +162,7 @@ class Witnesses:
         self._accepted[standing] += self._accusation.value[standing]
         self._latch.value[standing] = 0
 
-    def _hear(self, regressors: Floats, unfit: Ints) -> None:
+    def _hear(self, regressors: Floats, unfit: Ints, lying: Bools) -> None:
         self._ticks = len(unfit)
         if not len(self._judged):
             return
@@ -143,6 +174,8 @@ class Witnesses:
         fit_for = self._since_unfit(unfit > BRIEF)
         if np.count_nonzero(unfit):
             residuals[self._sums.least(-unfit) < 0] = np.nan
+        if np.count_nonzero(lying):
+            residuals[self._sums.any_after_first(lying)] = np.nan
         if np.count_nonzero(fit_for <= self._filling):
             least = self._sums.least(fit_for)
             limits = limits * np.where(least <= self._filling[self._judged], UNFILLED, 1)
@@ -153,12 +186,28 @@ class Witnesses:
 
     def _upheld(self) -> tuple[Floats, Floats]:
         """Ticks x channels x relations: residuals and limits. NaN where one is absent or overruled."""
-        residuals, limits = np.full((2, self._ticks, self._width * MOST_RELATIONS), np.nan)
-        if len(self._cells):
-            residuals[:, self._cells], limits[:, self._cells] = self._residuals, self._present_limits
-        residuals, limits = (table.reshape(self._ticks, -1, MOST_RELATIONS) for table in (residuals, limits))
-        void = np.isnan(residuals)
+        residuals, limits = self._by_input(self._residuals), self._by_input(self._present_limits)
+        void, discredited = np.isnan(residuals), self._discredited()
         for other in range(MOST_RELATIONS):
-            void |= rules_out(residuals[..., other, None], limits[..., other, None], residuals)
+            heeded = (self._twins | discredited | ~self._twins[:, other, None]) & ~discredited[
+                ..., other, None
+            ]
+            void |= heeded & rules_out(residuals[..., other, None], limits[..., other, None], residuals)
         residuals[void] = limits[void] = np.nan
         return residuals, limits
+
+    def _discredited(self) -> Bools:
+        """As `_by_input`: which relations of an input with twins have a witness that fails another."""
+        relations, tests = self._cross_checks
+        failed = np.abs(self._residuals[:, tests]) > self._present_limits[:, tests]
+        failures = np.zeros(self._residuals.shape)
+        rows, pairs = failed.nonzero()
+        failures[rows, relations[pairs]] = 1
+        return self._by_input(failures) > 0
+
+    def _by_input(self, values: Floats) -> Floats:
+        """Ticks x relations as ticks x channels x an input's relations, with NaN for those that it lacks."""
+        table = np.full((self._ticks, self._width * MOST_RELATIONS), np.nan)
+        if len(self._cells):
+            table[:, self._cells] = values
+        return table.reshape(self._ticks, -1, MOST_RELATIONS)

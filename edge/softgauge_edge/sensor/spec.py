@@ -89,6 +89,8 @@ class Relation(Sum, frozen=True, kw_only=True):
     """The limit grows by this share for each unit of the input above its mean, as a flow's error does."""
     effect: NonNegative = 0.0
     """How far the estimate usually moves if the input is off by the limit."""
+    twin: bool = False
+    """A witness is a second instrument on the same quantity, and one cause may put both off."""
 
 
 class Difficulty(Sum, frozen=True, kw_only=True):
@@ -105,6 +107,14 @@ class Scale(Part, frozen=True, kw_only=True):
     floor: Positive
 
 
+class Dwell(Part, frozen=True, kw_only=True):
+    """The longest that a working input rests: `ticks` with no lasting step, over `lag`, beyond `band`."""
+
+    lag: Annotated[int, Meta(ge=1, le=MAX_LAG)]
+    band: Positive
+    ticks: Ticks
+
+
 class Doubt(Part, frozen=True, kw_only=True):
     """What it takes to find an input's faults, and to size them."""
 
@@ -115,6 +125,8 @@ class Doubt(Part, frozen=True, kw_only=True):
     loss: NonNegative
     """What a long loss of the input adds to the interval at a usual operating point, in quadrature."""
     scales: Annotated[tuple[Scale, ...], Meta(max_length=8)] = ()
+    dwell: Dwell | None = None
+    """For an input that often rests, so that its scales cannot tell its noise from movement."""
     noise: Positive | None = None
     """The most that the variance of its noise has been."""
     leaps: Annotated[tuple[Positive, ...], Meta(max_length=32)] = ()

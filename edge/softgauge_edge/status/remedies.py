@@ -4,6 +4,7 @@ _LOOK_AT_TAG = "Look at the tag's state. If that is good, a rule of the recipe r
 
 BY_REASON = {
     "imprecise": "The model cannot meet its tolerance here. Train it on better data, or raise `tolerance`.",
+    "extrapolating": "Check the flagged tags. If the plant does run so, train again on data that show it.",
     "aged": "Enter a spot check with `softgauge-edge reference`, or train it again.",
     "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`.",
     "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",

@@ -26,6 +26,11 @@ def rough_rbf(X: Floats, centres: Floats, width: float) -> NDArray[np.float32]:
     return np.exp(kernel, out=kernel)
 
 
+def nearest_squares(X: Floats, centres: Floats) -> Floats:
+    """[N]: the square of each row's distance from its nearest centre."""
+    return -2 * _exponents(X, centres, 1.0).max(axis=1)
+
+
 def _exponents(X: Floats, centres: Floats, width: float) -> Floats:
     """-|x - c|² / 2 is the single product [x, -|x|² / 2, 1] · [c, 1, -|c|² / 2]."""
     origin = centres.mean(axis=0)

@@ -7,6 +7,7 @@ from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
 from softgauge_trainer.models.ard import ARDRidge
 from softgauge_trainer.models.gaussian_process import GaussianProcess
+from softgauge_trainer.models.kernel import nearest_squares
 from softgauge_trainer.models.regressor import Regressor, evenly
 from softgauge_trainer.models.scaled import spread
 
@@ -17,6 +18,10 @@ WIDTH_DOUBT = 8
 """What a width of a half or of two must gain in evidence, as twice its logarithm."""
 EVENNESS = 0.75
 """A direction's extent is its effect to this power: weak ones count for more than their due."""
+REACHED = 0.99
+"""The share of the training rows that count as near enough to a centre."""
+BEND = 0.6
+"""Of the curve's standard deviation: its error for each unit of squared distance beyond those."""
 
 
 class MetricKernel(Regressor):
@@ -83,6 +88,19 @@ class MetricKernel(Regressor):
         self.coef_ = self.process_.slope_ * linear.coef_
         self.intercept_ = self.process_.intercept_ * self.unit_ - self.mean_ @ self.coef_
         self.process_.intercept_ = 0.0
+        self._learn_reach(Z[some] @ projection)
+
+    def _learn_reach(self, points: Floats) -> None:
+        self.reach_ = float(np.quantile(nearest_squares(points, self.process_.centres_), REACHED))
+        self.bend_ = BEND * self.unit_ * float(self.process_.predict_unchecked(points).std())
+
+    def extrapolation(self, X: Floats) -> Floats:
+        """How far off the curve may be for want of data. It is negative where there are enough.
+
+        As the remainder of a Taylor series does, it grows with the square of the distance.
+        """
+        squares = nearest_squares((X - self.mean_) @ self.projection_, self.process_.centres_)
+        return self.bend_ * (squares - self.reach_)
 
     def _predict(self, X: Floats) -> Floats:
         curve = self.process_.predict_unchecked((X - self.mean_) @ self.projection_)

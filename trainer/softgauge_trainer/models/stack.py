@@ -54,10 +54,17 @@ class Stack:
 
     def estimates(self, X: Floats) -> Floats:
         """Each member's, [N, members]."""
-        X = with_derived(np.asarray(X, dtype=np.float64), self.switchings, self.ratios)
-        blocks = np.array_split(X, len(X) // BLOCK_ROWS + 1)
-        parts = [np.column_stack([member.predict(block) for member in self.members]) for block in blocks]
+        parts = [np.column_stack([each.predict(block) for each in self.members]) for block in self._blocks(X)]
         return np.concatenate(parts).clip(self.low, self.high)
+
+    def extrapolation(self, X: Floats) -> Floats:
+        """[N]: the error that its kernels may share, far from the rows that they were fitted to."""
+        parts = []
+        for block in self._blocks(X):
+            parts.append(np.zeros(len(block)))
+            for at, model, columns in self._of(MetricKernel):
+                parts[-1] += self.weights[at] * model.extrapolation(block[:, columns])
+        return np.concatenate(parts).clip(0, self.high - self.low)
 
     def predict(self, X: Floats) -> Floats:
         return self.estimates(X) @ self.weights
@@ -69,11 +76,27 @@ class Stack:
         """The tensor of `estimates`, which the graph holds once for all its outputs."""
         if (self, x) not in graph.shared:
             rows = with_derived_in(graph, graph.exact(x), self.switchings, self.ratios)
-            total = self._trees(graph, rows, self._kernels(graph, rows, self._lines(graph, rows)))
+            total = self._trees(graph, rows, self._kernels(graph, x, rows, self._lines(graph, rows)))
             graph.shared[self, x] = graph.op(
                 "Clip", total, np.array(float(self.low)), np.array(float(self.high))
             )
         return graph.shared[self, x]
+
+    def extrapolation_in(self, graph: Graph, x: Value) -> str | None:
+        """The tensor [N, 1] of `extrapolation`, unless it has no kernel."""
+        if not (kernels := self._of(MetricKernel)):
+            return None
+        self.estimates_in(graph, x)
+        bends = np.array([self.weights[at] * model.bend_ for at, model, _ in kernels])
+        widths, reaches = np.array([(model.process_.width_, model.reach_) for _, model, _ in kernels]).T
+        nearest = graph.op("ReduceMax", graph.shared[self, x, "exponents"], np.array([2]), keepdims=0)
+        slopes, intercept = (-2 * widths**2 * bends)[:, None], np.array([-bends @ reaches])
+        total = graph.op("Gemm", graph.exact(Value(nearest, graph.dtype)), slopes, intercept, transA=1)
+        return graph.op("Clip", total, np.array(0.0), np.array(float(self.high - self.low)))
+
+    def _blocks(self, X: Floats) -> list[Floats]:
+        X = with_derived(np.asarray(X, dtype=np.float64), self.switchings, self.ratios)
+        return np.array_split(X, len(X) // BLOCK_ROWS + 1)
 
     @property
     def _columns(self) -> int:
@@ -93,7 +116,7 @@ class Stack:
             slopes[columns, at] = model.coef_
         return graph.op("Gemm", rows, slopes, np.array([m.model.intercept_ + m.offset for m in self.members]))
 
-    def _kernels(self, graph: Graph, rows: str, total: str) -> str:
+    def _kernels(self, graph: Graph, x: Value, rows: str, total: str) -> str:
         """With u = [z, 1] and z in units of √2 widths, a kernel is exp(u · [2c, 1 - |c|²] - |u|²)."""
         if not (kernels := self._of(MetricKernel)):
             return total
@@ -108,12 +131,14 @@ class Stack:
             unit, (own, used) = np.sqrt(2) * process.width_, process.centres_.shape
             projections[k, columns, :used] = model.projection_ / unit
             origins[k, 0, :used], origins[k, 0, -1] = -model.mean_ @ model.projection_ / unit, 1
-            centres[k, :used, :own] = 2 * process.centres_.T / unit
-            centres[k, -1, :own] = 1 - (process.centres_**2).sum(axis=1) / unit**2
+            padded = np.resize(process.centres_, (count, used))
+            centres[k, :used] = 2 * padded.T / unit
+            centres[k, -1] = 1 - (padded**2).sum(axis=1) / unit**2
             weights[k, :own, 0], places[k, at] = process.weights_, model.unit_
         last = np.array([2])
         u = graph.working(Value(graph.op("MatMul", rows, projections), offset=origins))
         exponents = graph.op("Sub", graph.op("MatMul", u, centres), graph.op("ReduceSumSquare", u, last))
+        graph.shared[self, x, "exponents"] = exponents
         sums = graph.op("Squeeze", graph.op("MatMul", graph.op("Exp", exponents), weights), last)
         return graph.op("Gemm", graph.exact(Value(sums, graph.dtype)), places, total, transA=1)
 
@@ -124,15 +149,19 @@ class Stack:
 
 @dataclass(frozen=True)
 class Disagreement:
-    """The weighted standard deviation of a stack's members."""
+    """The weighted standard deviation of a stack's members, and in quadrature their extrapolation."""
 
     stack: Stack
 
     def predict(self, X: Floats) -> Floats:
-        return disagreement(self.stack.estimates(X), self.stack.weights)
+        return np.hypot(
+            disagreement(self.stack.estimates(X), self.stack.weights), self.stack.extrapolation(X)
+        )
 
     def to_graph(self, graph: Graph, x: Value) -> Value:
         apart = graph.op("MatMul", self.stack.estimates_in(graph, x), _deviations(self.stack.weights))
+        if far := self.stack.extrapolation_in(graph, x):
+            apart = graph.op("Concat", apart, far, axis=1)
         return Value(graph.op("ReduceL2", apart, np.array([1]), keepdims=0))
 
 

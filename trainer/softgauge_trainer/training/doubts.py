@@ -1,16 +1,18 @@
 """What the engine needs to judge an input by itself: how it moves, and what its loss would cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.ndimage import median_filter
 from scipy.signal import lfilter
+from scipy.stats import median_abs_deviation
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.noise import LOUDEST, PACE, SMOOTHEST
-from softgauge_edge.engine.stillness import BRISK, SPAN
-from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Scale
+from softgauge_edge.engine.stillness import BRISK, SPAN, STANDING, dwell_times
+from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Dwell, Scale
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
@@ -26,6 +28,11 @@ HALVINGS = 8
 STRETCHES = 5
 QUIETEST = 0.25
 """The least share of the quietest stretch's floor that is kept."""
+CLEARLY = 1.5
+"""The margin by which noise alone must count as a standstill, for a scale to be of use."""
+BAND = 3.0
+"""In the steps that noise makes."""
+FEWEST_RESTS, REST_MARGIN = 20, 2
 LEAP_MARGIN = 1.25
 
 
@@ -70,11 +77,13 @@ def learn_doubt(values: Floats, sensitivity: float, may_stick: bool, may_jump: b
         return None
     lost, lively = NORMAL_90 * np.sqrt(2) * spread, np.mean(np.diff(known) != 0) > LIVELY
     wander = _variogram(values, lost)
+    scales = _scales(values) if lively and may_stick else ()
     return Doubt(
         wander=_rounded(wander),
         mean=float(known.mean()),
         loss=float(sensitivity * lost),
-        scales=_scales(values) if lively and may_stick else (),
+        scales=scales,
+        dwell=_dwell(known, scales) if scales else None,
         noise=_noise(values) if lively and may_jump else None,
         leaps=_rounded(_leaps(values, len(wander))) if lively and may_jump else (),
     )
@@ -125,6 +134,19 @@ def _scales(values: Floats) -> tuple[Scale, ...]:
         int(lag): _floor(values, int(lag)) for lag in np.geomspace(SHORTEST_LAG, longest, count).round()
     }
     return tuple(Scale(lag=lag, floor=float(f"{floor:.4g}")) for lag, floor in floors.items() if floor)
+
+
+def _dwell(values: Floats, scales: Sequence[Scale]) -> Dwell | None:
+    """None where a scale would show a standstill sooner, or the history has too few moves to go by."""
+    # The steps that noise alone makes have a third of the variance of its second differences.
+    noise = float(median_abs_deviation(np.diff(values, 2), scale="normal") / np.sqrt(3))
+    if not noise or any(CLEARLY * noise**2 < STANDING * scale.floor for scale in scales):
+        return None
+    trial = Dwell(lag=scales[-1].lag, band=float(f"{BAND * noise:.4g}"), ticks=0)
+    dwelt = dwell_times(trial, values)
+    if np.count_nonzero(dwelt == trial.lag) < FEWEST_RESTS:
+        return None
+    return replace(trial, ticks=min(REST_MARGIN * int(dwelt.max()), MAX_LAG))
 
 
 def _floor(values: Floats, lag: int) -> float:

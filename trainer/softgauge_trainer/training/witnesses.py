@@ -1,7 +1,7 @@
 """The few tags of the export that imply each input, by forward selection with blocked cross-validation.
 
 An input gets the best relation, a second on other witnesses, which can tell whose fault a gap is, and a third
-on inputs alone, for a gateway that maps no witness.
+on inputs alone, for a gateway that maps no witness. If the first two rest on its twins, the third does not.
 """
 
 from collections.abc import Collection, Sequence
@@ -25,6 +25,8 @@ LOOSEST = 0.7
 """A relation leaves less than this share of its input's standard deviation."""
 COPIED = 0.01
 """Tags that leave less than this share of an input's very noise are computed from it, and lie with it."""
+ALIKE = 0.5
+"""A twin's readings are within this share of the input's standard deviation of its own."""
 DEVIATIONS, INSIDE, MARGIN = 3.6, 0.998, 1.15
 """A limit is so many of the residual's standard deviations, and this much beyond that share of it."""
 BY_CHANCE, DRIFTING = 0.45, 2.0
@@ -63,10 +65,22 @@ def learn_relations(
     if not best:
         return []
     choices = [best, _select(few, judged, [each for each in candidates if each not in best])]
-    if not any(chosen and all(table.names[each] in inputs for each in chosen) for chosen in choices):
+    twins = {each for each in candidates if _reads_alike(few, judged, each)}
+    if all(twins.intersection(chosen) for chosen in choices):
+        choices.append(_select(few, judged, [each for each in candidates if each not in twins]))
+    elif not any(chosen and all(table.names[each] in inputs for each in chosen) for chosen in choices):
         choices.append(_select(few, judged, [each for each in candidates if table.names[each] in inputs]))
-    relations = (_relation(table, judged, chosen) for chosen in choices if chosen)
+    relations = (
+        _relation(table, judged, chosen, bool(twins.intersection(chosen))) for chosen in choices if chosen
+    )
     return sorted(filter(None, relations), key=lambda relation: relation.limit)
+
+
+def _reads_alike(table: Table, judged: int, other: int) -> bool:
+    pair = [judged, other]
+    own, theirs = (table.columns[:, pair, LEVEL] * table.scales[pair] + table.means[pair]).T
+    gaps = (own - theirs)[np.isfinite(own - theirs)]
+    return bool(gaps @ gaps < len(gaps) * (ALIKE * table.scales[judged]) ** 2)
 
 
 def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
@@ -135,7 +149,7 @@ def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None 
     return _Fit(np.linalg.solve(gram, moment), residuals)
 
 
-def _relation(table: Table, judged: int, witnesses: list[int]) -> Relation | None:
+def _relation(table: Table, judged: int, witnesses: list[int], twin: bool) -> Relation | None:
     rough = _fit(table, judged, witnesses)
     fit = rough and _fit(table, judged, witnesses, np.abs(rough.residuals) < OUTLYING * rough.size)
     if not fit:
@@ -158,6 +172,7 @@ def _relation(table: Table, judged: int, witnesses: list[int]) -> Relation | Non
         limit=float(limit * scale),
         seen=float(seen / limit),
         tilt=float(tilt / scale),
+        twin=twin,
     )
 
 
