@@ -295,6 +295,16 @@ def test_a_sensor_that_reads_its_own_target_does_not_echo_a_lie_as_good():
     assert covers(estimates, TRUTH, slice(102, 400))
 
 
+def test_references_settle_an_excursion_though_its_size_varies_a_little():
+    fields = budgeted(WEIGHTS, inputs=[sized_input("a", relations=[equal_to("a", "b")])], negligible=1.0)
+    binding = bind(
+        WEIGHTS, reference=bias_reference(10, correction=FILTER), witnesses=(Witness(name="b"),), **fields
+    )
+    results = np.where(np.arange(200) % 10 == 0, 4.0, nan)
+    estimates = run(binding, a=4.0, b=-4 + NOISE[:200], y=results)
+    assert estimates.flags[-1, 0] == ("outside_envelope:a",) and set(reasons(estimates)[20:]) == {"ok"}
+
+
 def test_a_fallbacks_error_is_followed_while_it_lasts_and_raises_no_alarm():
     weights = {"a": 1.0, "b": 1.0}
     binding = bind(

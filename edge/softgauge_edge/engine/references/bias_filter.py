@@ -180,7 +180,7 @@ class Forecast(NamedTuple):
     variance: Floats
     """Of the error that is left, without the excursion's `unsettled` part."""
     unsettled: Floats
-    """The variance of the excursion's error that no reference has seen."""
+    """How much the excursion has grown since a reference last saw it."""
     aged: Floats
     """The variance that has been gained since the last check."""
 
@@ -194,7 +194,8 @@ def forecast(settings: Records, state: Records, sample: Records) -> Forecast:
     # The lasting bias fades for want of references, though nothing says that it has gone.
     lapsed = (state["weights"][..., 0] * (1 - decay[..., 0])) ** 2
     correction = np.vecdot(faded, state["weights"]) + settings["accepted"]
-    return Forecast(correction, variance + lapsed, wander[..., -1], gained + lapsed)
+    unsettled = np.maximum(sample["excursion"] - decay[..., -1] * state["excursion"], 0)
+    return Forecast(correction, variance + lapsed, unsettled, gained + lapsed)
 
 
 def update(settings: Records, state: Records, sample: Records) -> Floats:

@@ -227,7 +227,7 @@ def _fill(corrected: Corrected, bank: Bank, states: Records, samples: Records) -
     corrected.correction[:, owners], bank.corrections[:] = correction, correction[-1]
     corrected.half_width[:, owners] = settings["quantile"] * states["scale"] * np.sqrt(variance)
     if np.count_nonzero(excursion := samples["excursion"]):
-        corrected.unsettled[:, owners] = np.minimum(np.sqrt(unsettled) / np.maximum(excursion, 1e-30), 1)
+        corrected.unsettled[:, owners] = unsettled / np.maximum(excursion, 1e-30)
     return np.abs(wanted - correction)
 
 
