@@ -312,3 +312,73 @@ def test_milliseconds_name_no_series_and_short_lines_are_counted(tmp_path):
     rows[7].pop()
     history = load(tmp_path, text([["Time", "Millitm", "O2", "NOx"], *rows]))
     assert counts(history)["O2"] == 200 and noted(history, "fewer than 4 cells, the first at line 9")
+
+
+@pytest.mark.parametrize(
+    "changed", [None, (0, "Time (UTC)"), (2, "P2"), (5, "Stack NOx"), (7, "kW"), (8, "MPa")]
+)
+def test_a_heading_that_comes_again_must_be_the_same_in_every_row(tmp_path, changed):
+    cells = ["Time", "Pen1", "Pen2", "", "Unit load", "Drum pressure", "", "MW", "bar"]
+    lines, first = table("-", lambda n, a, b: [a, b]).splitlines(keepends=True)[1:], list(cells)
+    if changed:
+        cells[changed[0]] = changed[1]
+    top, again = (text([own[:3], own[3:6], own[6:]]) for own in (first, cells))
+    content = "".join([top, *lines[:100], again, *lines[100:]])
+    if changed:
+        assert f"new header, with {changed[1]!r}" in refusal(tmp_path, content)
+    else:
+        assert counts(load(tmp_path, content)) == {"Pen1": 200, "Pen2": 200}
+
+
+@pytest.mark.parametrize(
+    ("header", "form", "step"),
+    [("Time", "%Y%m%d%H", 60), ("Time", "%y%m%d%H%M", 60), ("Time", "%y%m%d%H%M%S", 1),
+     ("Date", "%y%m%d", 1440), ("Date", "%d%m%Y", 1440), ("Date", "%m%d%y", 1440),
+     ("Time", "%d%m%Y%H%M", 600)],
+)  # fmt: skip
+def test_dates_packed_into_a_number(tmp_path, header, form, step):
+    moments = [at(step * n) for n in range(-20, 180)]
+    assert_times(tmp_path, timed(header, lambda t: int(t.strftime(form)), moments), moments)
+
+
+@pytest.mark.parametrize("seconds", [1, 10, 100, 3600])
+def test_unix_times_that_begin_like_a_packed_date_stay(tmp_path, seconds):
+    moments = [datetime(2023, 12, 21, 3, 40) + timedelta(seconds=seconds * n) for n in range(70)]
+    assert_times(tmp_path, timed("Time", lambda t: ns(t) // 10**9, moments), moments)
+
+
+@pytest.mark.parametrize(
+    ("header", "usual", "other"),
+    [("Status", "N", "C"), ("Quality", "N", "C"), ("CEMS Status", "OK", "Maint"), ("NOx flag", "", "CAL"),
+     ("Analyser state", "Sampling", "Span check")],
+)  # fmt: skip
+def test_flagged_values_never_count_in_silence(tmp_path, header, usual, other):
+    content = table(f"Time,NOx,{header}", lambda n, a, b: [a, usual] if n % 20 else [300 + a, other])
+    try:
+        history = load(tmp_path, content)
+    except InputError as error:
+        assert f'--quality "{header}=' in str(error)
+        history = load(tmp_path, content, quality={header: (usual,)})
+    assert counts(history) == {"NOx": 190}
+
+
+def test_a_status_that_moves_no_value_is_left_out(tmp_path):
+    content = table("Time,NOx,Mill status", lambda n, a, b: [a, "Grinding" if n % 20 else "Idle"])
+    assert counts(load(tmp_path, content)) == {"NOx": 200}
+
+
+@pytest.mark.parametrize("every", [7, 30, 70])
+def test_a_stream_that_is_seldom_sampled_is_not_merged(tmp_path, every):
+    def content(apart):
+        return table(
+            "Time,Description,LOI", lambda n, a, b: ["Fly", a] if n % every else ["Bottom", apart + a], 1440
+        )
+
+    assert '--series "Description"' in refusal(tmp_path, content(12))
+    assert counts(load(tmp_path, content(0))) == {"LOI": 200}
+
+
+def test_an_offset_in_a_title_counts(tmp_path):
+    moments = [at(60 * n) for n in range(30)]
+    content = timed("Time zone: UTC+08:00\nTime", lambda t: t + timedelta(hours=8), moments)
+    assert_times(tmp_path, content, moments)

@@ -58,6 +58,11 @@ def test_another_result_of_the_sample_is_found(table):
     assert found(table) == ["Mn"]
 
 
+def test_a_result_with_a_bare_date_is_of_that_days_sample():
+    daily = furnace(np.arange(ROWS) % 24 == 12, minutes=60)
+    assert found(daily.with_columns(pl.col("Mn").shift(-12))) == ["Mn"]
+
+
 def test_tags_that_were_only_logged_with_the_target_are_live():
     assert found(furnace(np.arange(ROWS) > 1500)) == []
     hourly = pl.when(pl.int_range(ROWS) % 6 == 0).then(pl.col("Blast") ** 2)

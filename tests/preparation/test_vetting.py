@@ -78,6 +78,9 @@ LONE_LEAKS = {
     "deviation from its mean": (NOX - NOX.rolling_mean(6)).round(2),
     "deviation from a long mean": (NOX.rolling_mean(120) - NOX).round(2),
     "daily total": (NOX / 60).cum_sum().over(ROW // 720),
+    "mean since the hour began": (NOX.cum_sum() / NOX.cum_count()).over(ROW // 60).round(2),
+    "median in ppm": (NOX.rolling_median(9) / 2.05).round(2),
+    "median of earlier readings": NOX.rolling_median(25).shift(1),
     "higher side": pl.max_horizontal(NOX, NOX.reverse()),
 }
 

@@ -246,6 +246,10 @@ def test_training_rows_without_times_are_known_and_meet_no_tighter_tolerance():
     sensor = softgauge_trainer.train(samples(0), "y", model={"kind": "kelm", "C": 1e4, "width": 2})
     seen = sensor.evaluate(pl.concat([samples(1)[:40], samples(0)])).evidence.seen
     assert list(seen) == [False] * 40 + [True] * 150
+    drawn = samples(0).sample(60, shuffle=True, seed=0).select(pl.all().round(2))
+    seen = sensor.evaluate(pl.concat([samples(1)[:40].select(pl.all().round(2)), drawn])).evidence.seen
+    assert list(seen) == [False] * 40 + [True] * 60
+    assert not sensor.evaluate(samples(2).select(pl.all().round(0))).evidence.seen.any()
     assert "only on its training data" in sensor.evaluate(samples(0), tolerance=1.5).verdict.headline
 
 

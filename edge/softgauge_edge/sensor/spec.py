@@ -320,6 +320,8 @@ class Sensor(Part, frozen=True, kw_only=True):
     verdict: Verdict = NOT_JUDGED
     landmarks: tuple[tuple[int, int], ...] = ()
     """Ticks of the training data, each with a hash of the target's values from there on."""
+    landmark_rows: tuple[tuple[float, ...], ...] = ()
+    """Of training data without dates: the target and the first few tags."""
     gains: dict[str, Any] = {}
     """Each input's gain with its interval, for the trainer's reports and `whatif`."""
 

@@ -50,7 +50,14 @@ _SECONDS_IN = {
     "小时": 3600,
 }
 _MIDNIGHT = r"[ T]0?0:00(?::00(?:\.0*)?)?$"
-_COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\d){1,2})?$"
+_COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:[0-2]\d|3[01])(?:[0-2]\d(?:[0-5]\d){0,2})?$"
+_DD, _MM, _YYYY = r"(0[1-9]|[12]\d|3[01])", "(0[1-9]|1[0-2])", r"((?:19|20)\d\d)"
+_PACKED = [
+    rf"^{date}(?:([01]\d|2[0-4])([0-5]\d)([0-5]\d)?)?$"
+    for year in (_YYYY, r"(\d\d)")
+    for date in (_DD + _MM + year, _MM + _DD + year, year + _MM + _DD)
+]
+LATEST_EPOCH, FEWEST_PACKED = 2.2e9, 20
 
 
 class Clock(NamedTuple):
@@ -68,6 +75,8 @@ class Clock(NamedTuple):
     hours: str = ""
     half: int | None = None
     zone: int | None = None
+    packed: str = ""
+    """The pattern of dates that are written as one number."""
 
     @property
     def used(self) -> tuple[int, ...]:
@@ -112,7 +121,8 @@ def find_clocks(table: Table, sample: pl.DataFrame, source: Source) -> list[Cloc
             text = cells.dtype == pl.String and as_numbers(cells).null_count() > len(cells) / 2
             timely = index in chosen or (text and (index in named or share_matching(cells, r"\d:\d\d") > 0.5))
             if timely and not any(index in clock.used for clock in clocks):
-                example = repr(cells[0]) if len(cells) else "nothing"
+                odd = cells.filter(~cells.cast(pl.String).str.contains(DATE))
+                example = repr([*odd, *cells][0]) if len(cells) else "nothing"
                 raise InputError(
                     f"Column {columns[index].name!r} holds {example}, which is not a date and time. "
                     "Write times like 2024-01-31 13:30:00, or ignore them with --time-column none."
@@ -215,18 +225,31 @@ def clock_of(index: int, column: Column, cells: pl.Series, named: bool) -> Clock
     if share_matching(cells.cast(pl.String), _COMPACT) > 0.9:
         return Clock("date", (index,))
     low, middle, high = np.quantile(numbers, [0.1, 0.5, 0.9], method="nearest")
+    dated = any(word in column.header.lower() for word in ("dat", "日"))
+    # Unix times soon break a clock's pattern, and never leap from 59 to 00.
+    leap = len(set(numbers)) >= FEWEST_PACKED and steps.max() > steps.min()
+    if numbers.max() > LAST_SERIAL and (dated if middle < 1e8 else leap or LATEST_EPOCH < middle < 1e10):
+        for form in _PACKED:
+            if _unpacked(cells, form).null_count() == 0:
+                return Clock("date", (index,), packed=form)
     for scale in (1, 1e-3, 1e-6, 1e-9):
         if 3e8 < middle * scale < 4.2e9:
             return Clock("epoch", (index,), scale)
     unit = (column.unit or column.header.rpartition("_")[2]).lower()
     if named and unit in _SECONDS_IN:
         return Clock("elapsed", (index,), _SECONDS_IN[unit])
-    counter = bool((steps % 1 == 0).all()) and not any(
-        word in column.header.lower() for word in ("dat", "日")
-    )
+    counter = bool((steps % 1 == 0).all()) and not dated
     if low > FIRST_SERIAL and high < LAST_SERIAL and not (counter and (not named or len(numbers) > 1000)):
         return Clock("serial", (index,), 86_400)
     return None
+
+
+def _unpacked(cells: pl.Series, form: str) -> pl.Series:
+    """130324 as 13/03/24, whose order is then settled as any date's. A number has lost its leading zero."""
+    digits = as_numbers(cells).cast(pl.Int64, strict=False).cast(pl.String)
+    digits = digits.zip_with(digits.str.len_chars() % 2 == 0, "0" + digits)
+    spelled = digits.str.replace(form, "${1}/${2}/${3} ${4}:${5}:${6}").str.strip_chars_end(" :")
+    return spelled.set(spelled == digits, None)
 
 
 def has_time_of_day(clock: Clock, cells: pl.Series) -> bool:
@@ -306,7 +329,7 @@ def read_clock(clock: Clock, written: Mapping[int, pl.Series], table: Table, sou
 def _read_cells(
     clock: Clock, written: Mapping[int, pl.Series], day: str | None, order: DateOrder | None, notes: list[str]
 ) -> Stamps:
-    text = written[clock.columns[0]]
+    text = _first_cells(clock, written)
     if text.null_count() > len(text) / 3:  # a merged cell, over the rows of one time
         text = text.fill_null(strategy="forward", limit=MOST_MERGED)
     if day:
@@ -334,7 +357,7 @@ def _read_cells(
 
 def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
     """Dates that have no time of day, as text. Where many are blank, they are under merged cells."""
-    days = written[clock.columns[0]]
+    days = _first_cells(clock, written)
     if clock.kind == "calendar":
         parts = (as_numbers(written[index]).cast(pl.Int64, strict=False) for index in clock.columns[:3])
         days = pl.select(pl.format("{}-{}-{}", *parts)).to_series()
@@ -343,6 +366,11 @@ def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
     days = days.cast(pl.String).str.replace(_MIDNIGHT, "").str.strip_chars()
     days = days.set(days == "", None)
     return days.forward_fill() if days.null_count() > len(days) / 3 else days
+
+
+def _first_cells(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
+    cells = written[clock.columns[0]]
+    return _unpacked(cells, clock.packed) if clock.packed else cells
 
 
 def _time_of_day(clock: Clock, times: pl.Series) -> pl.Series:

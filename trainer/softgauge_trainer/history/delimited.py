@@ -63,7 +63,9 @@ def read_delimited(path: Path, source: Source) -> Table:
     warnings: list[str] = []
     chunks = _chunks(rest, separator, width, skipped + 1, header.notes, warnings)
     found = {"encoding": encoding, "separator": separator, **header.found}
-    return Table(header.columns[:width], chunks, skipped + 1, header.notes, found, warnings, header.titles)
+    return Table(
+        header.columns[:width], chunks, skipped + 1, header.notes, found, warnings, header.titles, header.rows
+    )
 
 
 def _encoding_of(path: Path) -> str:

@@ -11,8 +11,8 @@ import polars as pl
 from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
-from softgauge_trainer.history.header import BLANK, NUMBER, STAND_IN, WORD, kinds_of
-from softgauge_trainer.history.names import fold, listed
+from softgauge_trainer.history.header import BLANK, NUMBER, STAND_IN, WORD, kinds_of, repeated_headings
+from softgauge_trainer.history.names import listed
 from softgauge_trainer.history.numbers import Cells, Style, check_characters, number_styles, read_cells
 from softgauge_trainer.history.quality import quality_stem
 from softgauge_trainer.history.source import COLUMN_KEYS, Source
@@ -49,7 +49,7 @@ class Sheet:
         for chunk in chain([first], table.chunks):
             done = sum(map(len, summaries))
             check_size(done + len(chunk), chunk.width)
-            summary = _repeated_headers(chunk, table, table.first_line + done)
+            summary = repeated_headings(chunk, table, table.first_line + done)
             for index in {0, *timing} - worded:
                 summary |= is_summary(chunk[:, index])
             summaries.append(summary)
@@ -167,22 +167,3 @@ def is_summary(cells: pl.Series, most_spaces: int = 3) -> Bools:
     text = cells.str.strip_chars()
     labelled = text.str.contains(f"(?i){words.SUMMARY}") & (text.str.count_matches(" ") <= most_spaces)
     return labelled.fill_null(False).to_numpy()
-
-
-def _repeated_headers(chunk: pl.DataFrame, table: Table, line: int) -> Bools:
-    """Exports pasted together repeat their header. If it changes on the way, the columns do too."""
-    names = [column.header for column in table.columns]
-    found = np.zeros(len(chunk), bool)
-    index = next((index for index, name in enumerate(names) if name), 0)
-    if not names[index] or chunk.dtypes[index] != pl.String or names[index][0].isdigit():
-        return found
-    for row in (chunk[:, index].str.strip_chars(" \ufeff") == names[index]).arg_true():
-        found[row] = True
-        for cell, name in zip(chunk.row(row), names, strict=True):
-            known = not isinstance(cell, str) or not name or names.count(cell) > 1
-            if not known and fold(cell.strip("\ufeff")) not in fold(name):
-                raise InputError(
-                    f"Line {line + row} is a new header, with {cell!r} where the first has {name!r}. "
-                    "Put each table in a file of its own; they are joined by time."
-                )
-    return found

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import compress
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +12,10 @@ from softgauge_edge.arrays import Bools, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import vocabulary as words
 from softgauge_trainer.history.dates import CLOCK, DATE
-from softgauge_trainer.history.names import is_unit, split_unit, unpadded
+from softgauge_trainer.history.names import fold, is_unit, split_unit, unpadded
 from softgauge_trainer.history.numbers import as_numbers, tidy
 from softgauge_trainer.history.source import Source
-from softgauge_trainer.history.table import Column, NoDataError, check_size
+from softgauge_trainer.history.table import Column, NoDataError, Table, check_size
 from softgauge_trainer.history.vocabulary import says
 
 HEAD_ROWS = 2000
@@ -38,6 +38,8 @@ class Header(NamedTuple):
     notes: list[str]
     found: dict[str, Any]
     titles: list[str]
+    rows: dict[int, list[str]]
+    """Those that name, describe or give units, by their distance from the last row of names."""
 
 
 def kinds_of(cells: Sequence[str]) -> Ints:
@@ -81,7 +83,35 @@ def find_header(head: Sequence[Row], source: Source) -> Header:
         notes.append(f"Line {index + 1} {role}: {' '.join(filter(None, above[index]))[:60]!r}.")
     found = {"header_rows": tuple(at + 1 for at in names), "unit_row": units + 1, "first_row": start + 1}
     titles = [" ".join(filter(None, row)) for row in top.rows[: min(names, default=start)]]
-    return Header(top.columns(names, units, covering), start, notes, found, titles)
+    rows = {at - max(names): above[at] for at in above if names and (at in covering or at in (*names, units))}
+    return Header(top.columns(names, units, covering), start, notes, found, titles, rows)
+
+
+def repeated_headings(chunk: pl.DataFrame, table: Table, line: int) -> Bools:
+    """Exports pasted together repeat their heading. If any word of it changes, the columns do too."""
+    found, seen = np.zeros(len(chunk), bool), set()
+    names = list(zip(table.heading.get(0, ()), chunk, strict=False))
+    keys = [
+        (name, cells) for name, cells in names if cells.dtype == pl.String and name and not name[0].isdigit()
+    ]
+    places = {at for name, cells in keys[:3] for at in (cells.str.strip_chars(" \ufeff") == name).arg_true()}
+    for place, (offset, first) in product(sorted(places), table.heading.items()):
+        if not 0 <= place + offset < len(chunk):
+            continue
+        row = tuple(_clean(cell or "") for cell in chunk.row(place + offset))
+        if (offset, row) not in seen:
+            pairs = list(zip(row, kinds_of(row), first, kinds_of(first), strict=False))
+            if any(kind in (NUMBER, TIME) and was in (BLANK, WORD) for _, kind, _, was in pairs):
+                continue  # a row of data
+            for cell, kind, name, was in pairs:
+                if kind == was == WORD and fold(cell) != fold(name):
+                    raise InputError(
+                        f"Line {line + place + offset} is a new header, with {cell!r} where the first has "
+                        f"{name!r}. Put each table in a file of its own; they are joined by time."
+                    )
+            seen.add((offset, row))
+        found[place + offset] = True
+    return found
 
 
 def _clean(cell: str) -> str:

@@ -16,11 +16,19 @@ from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Sheet, is_summary
 from softgauge_trainer.history.names import begins_with, listed, stem_of
 from softgauge_trainer.history.production_days import move_to_their_days
-from softgauge_trainer.history.quality import good_entries, holds_signs, is_quality, quality_stem, rejected
-from softgauge_trainer.history.series import find_series, holds_units, named_series, series_by
+from softgauge_trainer.history.quality import (
+    MOST_CODES,
+    good_entries,
+    holds_signs,
+    is_quality,
+    quality_stem,
+    rejected,
+    unclear,
+)
+from softgauge_trainer.history.series import find_series, holds_units, leaping, named_series, series_by
 from softgauge_trainer.history.shifts import Shifts
 from softgauge_trainer.history.source import COLUMN_KEYS, Source
-from softgauge_trainer.history.table import Column
+from softgauge_trainer.history.table import Column, spellings_of
 
 LATEST_REPORT_DAYS = 45
 
@@ -99,6 +107,8 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
     unused = sorted(set(range(len(columns))).difference(values, judges, *roles.values()))
     unused = [i for i in unused if i in skipped or sheet.holds_values(i) or sheet.entries(i).count()]
     roles["skip_columns"] = unused
+    if source.quality is None:
+        _check_statuses(sheet, [index for index in unused if index not in skipped], values)
     table.found |= {key: table.names(dict.fromkeys(indices)) for key, indices in roles.items()}
     table.found["quality"] = _judge(sheet, judges, values, source)
     if unused:
@@ -128,6 +138,16 @@ def _quality_columns(sheet: Sheet, free: Sequence[int]) -> list[int]:
                 judges.append(index)
     # With nothing to judge, a `state` is the value.
     return judges if any(sheet.holds_values(index) for index in free if index not in judges) else []
+
+
+def _check_statuses(sheet: Sheet, unused: Sequence[int], values: Sequence[int]) -> None:
+    """A status in unknown words is left out only if no value leaps when it changes, as at a calibration."""
+    for index in [index for index in unused if quality_stem(sheet.columns[index].header)]:
+        entries, which = spellings_of(sheet.entries(index).filter(~sheet.summary))
+        steps = (np.abs(np.diff(sheet.cells(other).values[~sheet.summary])) for other in values)
+        coded = len(entries) <= MOST_CODES and not any(entry.lower() in words.STATES for entry in entries)
+        if coded and leaping(steps, np.diff(which) != 0).any():
+            raise unclear(sheet.columns[index], [entry for entry in entries if entry])
 
 
 def _judge(

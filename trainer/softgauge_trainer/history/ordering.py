@@ -14,7 +14,13 @@ from softgauge_trainer.history.layout import Block
 from softgauge_trainer.history.series import leaping
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.vocabulary import EQUIPMENT, TAG, says
-from softgauge_trainer.history.zones import check_stated_zone, offset_in_header, to_utc, zone_named
+from softgauge_trainer.history.zones import (
+    check_stated_zone,
+    offset_in_header,
+    stated_offsets,
+    to_utc,
+    zone_named,
+)
 
 
 class Ordered(NamedTuple):
@@ -53,10 +59,15 @@ def in_order(sheet: Sheet, block: Block, series: Ints, source: Source) -> Ordere
     if titled.any() and not block.series and source.series_columns is None:
         _check_headings(sheet, block, titled, np.flatnonzero(valued))
     stamps.ahead[np.isnan(stamps.ahead)] = offset_in_header(" ".join(sheet.table.names(clock.used)))
-    if zone and np.isnan(stamps.ahead).any():
+    if np.isnan(stamps.ahead).any():
         column = sheet.columns[clock.columns[0]]
         headers = [column.header, column.unit or "", *filter(str.isalpha, column.aliases)]
-        check_stated_zone(headers, [*column.aliases, *sheet.table.titles], zone)
+        stated = stated_offsets(headers, [*column.aliases, *sheet.table.titles])
+        if zone:
+            check_stated_zone(stated, zone)
+        elif len(offsets := {offset_in_header(text) for text in stated}) == 1:
+            # A name such as CET is NaN here, since it may mean summer time too.
+            stamps.ahead[np.isnan(stamps.ahead)] = offsets.pop()
     times, stated_zone = to_utc(stamps, zone, series, notes)
     rows = np.flatnonzero(times != NO_TIME)
     if (backward := np.diff(times[rows]) < 0).any():

@@ -65,11 +65,13 @@ def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
     if 192 in codes or any(abs(code) >= _UA_NOT_GOOD for code in codes):
         return True
     if says(QUALITY, stem[1]):
-        return sure or "valid" in stem[1].lower()
+        return sure or "valid" in stem[1].lower() or not (stem[0] or codes)
     # Letters are flags, but a `State` of on and off, or of other words on every row, is the plant's.
     flags = all(len(entry) <= 2 and entry.isalpha() for entry in entries)
-    coded = not stem[0] and (bool(codes) or cells.has_nulls())
-    return sure and (flags or coded) and not any(entry in STATES for entry in entries)
+    coded = cells.has_nulls() and not codes if stem[0] else bool(codes) or cells.has_nulls()
+    return ((sure and coded) or (flags and (sure or not stem[0]))) and not any(
+        entry in STATES for entry in entries
+    )
 
 
 def _code(entry: str) -> float | None:
@@ -111,12 +113,16 @@ def good_entries(column: Column, cells: pl.Series, values: Floats) -> tuple[str,
     blank = spellings[usual] not in plain
     denied = codes.get(spellings[usual]) == 0 and re.search("valid|good", word)
     if stuck or denied or not (blank or counts[usual] >= USUAL * counts.sum()):
-        raise InputError(
-            f"It is not clear which of {listed(list(plain))} means good in column {column.name!r}. "
-            f'Name those that do, as in --quality "{column.name}=GOOD,GOOD", '
-            "or give --quality none if it is no quality."
-        )
+        raise unclear(column, list(plain))
     return tuple(entry for entry in plain if _key(plain[entry]) == _key(plain.get(spellings[usual], "")))
+
+
+def unclear(column: Column, entries: list[str]) -> InputError:
+    return InputError(
+        f"It is not clear which of {listed(entries)} means good in column {column.name!r}. "
+        f'Name those that do, as in --quality "{column.name}=GOOD,GOOD", '
+        "or give --quality none if it is no quality."
+    )
 
 
 def rejected(cells: pl.Series, good: Iterable[str | int]) -> Bools:

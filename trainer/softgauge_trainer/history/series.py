@@ -23,6 +23,7 @@ from softgauge_trainer.history.table import MOST_COLUMNS, spellings_of
 OWN_LEVEL = 4
 """How many times nearer a series' value is to its own last one than to another's, which is more recent."""
 FEW_NUMBERS = 12
+SAMPLE_SPACING = DAY // 12
 Role = Literal["series", "remark", "unclear"]
 
 
@@ -220,7 +221,10 @@ class _Turns:
         # A purge or an alarm is the exception. Streams through one analyser share its time.
         shared_span = self.come_back and others > total / 8
         self.multiplexed = shared_span and (self.jumps.all() or (self.own_levels and turns > 8))
-        self.grades = self.often and not self.rota and any(_are_bands(rows, column) for column in values)
+        gaps = [own for column in values if len(own := _gaps_between_bands(rows, column))]
+        self.grades = self.often and not self.rota and any(own.is_between(0, 0.25).all() for own in gaps)
+        # Among samples, however seldom an entry comes, a level far from all the others is another stream's.
+        self.apart = self.come_back and not 0 < step < SAMPLE_SPACING and any((own > 1).any() for own in gaps)
         self.moments = finer.moments(times)
 
     def of_words(self, named: bool) -> Role:
@@ -234,7 +238,7 @@ class _Turns:
             return "series"
         # Beside its analyser, the table of several stacks may have a load that they all share.
         stacks = named and self.come_back and self.jumps.any()
-        return "unclear" if self.unexplained or self.multiplexed or stacks else "remark"
+        return "unclear" if self.unexplained or self.multiplexed or self.apart or stacks else "remark"
 
     def of_numbers(self, named: bool, moments: int, least: float) -> Role:
         """They are a measurement unless they show otherwise."""
@@ -294,14 +298,13 @@ def leaping(steps: Iterable[Floats], marked: Bools) -> Bools:
     return np.array(leaps or [False])
 
 
-def _are_bands(rows: pl.DataFrame, values: Floats) -> bool:
-    """Whether the entries cut one range of values into bands that touch, as grades and verdicts do."""
+def _gaps_between_bands(rows: pl.DataFrame, values: Floats) -> pl.Series:
+    """From each entry's values up to the next's, in standard deviations. Grades and verdicts touch."""
     value = pl.col("value")
     rows = rows.with_columns(value=values[rows["row"].to_numpy()]).drop_nans("value")
     rows = rows.with_columns(value / value.std().over("series"))
     bands = rows.group_by("series", "entry").agg(low=value.min(), high=value.max()).sort("low")
-    gaps = bands.select(pl.col("low") - pl.col("high").shift().over("series")).to_series().drop_nulls()
-    return len(gaps) > 0 and gaps.is_between(0, 0.25).all()
+    return bands.select(pl.col("low") - pl.col("high").shift().over("series")).to_series().drop_nulls()
 
 
 def _check_count(count: int) -> None:

@@ -50,6 +50,7 @@ class Table:
     found: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     titles: Sequence[str] = ()
+    heading: dict[int, list[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         written, taken = {column.header for column in self.columns}, set()

@@ -97,7 +97,9 @@ def _read_sheet(book: fastexcel.ExcelReader, name: str, source: Source) -> Table
     cells = pl.DataFrame([_exact(*pair) for pair in zip(text, numbers, strict=True)])
     found = {"sheet": name, **header.found}
     chunks = iter([cells[header.start :]])
-    return Table(header.columns, chunks, header.start + 1, header.notes, found, titles=header.titles)
+    return Table(
+        header.columns, chunks, header.start + 1, header.notes, found, [], header.titles, header.rows
+    )
 
 
 def _exact(text: pl.Series, numbers: pl.Series) -> pl.Series:

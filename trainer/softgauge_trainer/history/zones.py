@@ -60,17 +60,25 @@ def offset_in_header(header: str) -> float:
     return (-1.0 if match[1] == "-" else 1.0) * (int(match[2] or 0) * 3600 + int(match[3] or 0) * 60)
 
 
-def check_stated_zone(headers: Sequence[str], titles: Sequence[str], zone: str) -> None:
-    """The zone that is given must be one that the times' header, or a title without a date, may mean."""
-    offsets = {datetime(2024, month, 1, tzinfo=zoneinfo.ZoneInfo(zone)).utcoffset() for month in (1, 7)}
-    undated = [title for title in titles if not re.search(DATE, title)]
-    for text in (*headers, *undated):
+def stated_offsets(headers: Sequence[str], titles: Sequence[str]) -> dict[str, float]:
+    """The seconds ahead of UTC that the times' header, or a title without a date, speaks of."""
+    stated = {}
+    for text in (*headers, *(title for title in titles if not re.search(DATE, title))):
         ahead = offset_in_header(text)
         for word in re.findall(r"\b[A-Z]{3,4}\b", text) if np.isnan(ahead) else ():
             # In a title, EST or WEST may be anything, unless it speaks of times.
             if text in headers or re.search(r"(?i)time|zone|zeit", text):
                 ahead = 3600 * HOURS_AHEAD.get(word.lower(), ahead / 3600)
-        if not np.isnan(ahead) and timedelta(seconds=ahead) not in offsets:
+        if not np.isnan(ahead):
+            stated[text] = ahead
+    return stated
+
+
+def check_stated_zone(stated: dict[str, float], zone: str) -> None:
+    """The zone that is given must be one that the file may mean."""
+    offsets = {datetime(2024, month, 1, tzinfo=zoneinfo.ZoneInfo(zone)).utcoffset() for month in (1, 7)}
+    for text, ahead in stated.items():
+        if timedelta(seconds=ahead) not in offsets:
             raise InputError(
                 f"It says {text[:60]!r}, and the zone is given as {zone}. Give --timezone the zone that its "
                 "times are in, or give this file its own `timezone` in [[data]]."

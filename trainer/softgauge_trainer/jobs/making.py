@@ -33,7 +33,8 @@ def train_tailored(
     """The sensor keeps its verdict, and what was `asked` for (by default the recipe) for retraining."""
     from softgauge_export import redescribe
     from softgauge_trainer.report.document import Report
-    from softgauge_trainer.report.overlap import landmarks
+    from softgauge_trainer.report.evidence import dated
+    from softgauge_trainer.report.overlap import key_values, landmark_rows, landmarks
 
     training = _train(history, recipe, progress)
     dataset = training.dataset
@@ -44,6 +45,9 @@ def train_tailored(
         verdict=Report.of(training).verdict,
         landmarks=landmarks(dataset.first + learned.ticks, learned.values),
     )
+    if not dated(dataset.history):
+        table = key_values(spec, dataset.history, dataset.first + learned.ticks, learned.values)
+        spec = replace(spec, landmark_rows=landmark_rows(table))
     onnx = redescribe(training.onnx, spec)
     return changed(training, onnx=onnx, sensor=open_sensor(onnx, "The new sensor"))
 

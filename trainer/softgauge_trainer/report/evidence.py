@@ -13,7 +13,7 @@ from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.recipes.recipe import Recipe
-from softgauge_trainer.report.overlap import seen_before
+from softgauge_trainer.report.overlap import key_values, seen_before, seen_in_any_order
 from softgauge_trainer.report.timeline import wall_clock
 from softgauge_trainer.training.baselines import reads_target
 from softgauge_trainer.training.effects import Effect
@@ -69,7 +69,11 @@ class Evidence:
         """The measurements that the sensor was trained on."""
         if self.training:
             return np.zeros(len(self.ticks), dtype=bool)
-        return seen_before(self.spec, self.ticks, self.trial.measured, dated(self.history))
+        spec, measured = self.spec, self.trial.measured
+        seen = seen_before(spec, self.ticks, measured, dated(self.history))
+        if spec.landmark_rows and len(seen) and not seen.any():
+            return seen_in_any_order(spec, key_values(spec, self.history, self.ticks, measured))
+        return seen
 
     @cached_property
     def spacing(self) -> float:

@@ -4,12 +4,17 @@ from collections import Counter
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy.spatial import KDTree
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import Sensor
+from softgauge_edge.settings.durations import to_ns
+from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.preparation.compression import rounding_of
 
 LANDMARKS, RUN = 48, 12
+KEPT_ROWS, KEPT_TAGS = 1000, 3
 
 
 def landmarks(ticks: Ints, values: Floats) -> tuple[tuple[int, int], ...]:
@@ -31,6 +36,33 @@ def seen_before(spec: Sensor, ticks: Ints, values: Floats, dated: bool) -> Bools
     for shift in shifts or ([0] if spec.timed and dated else []):
         seen |= ((ticks - shift) * spec.period >= start) & ((ticks - shift) * spec.period <= end)
     return seen
+
+
+def key_values(spec: Sensor, history: History, ticks: Ints, values: Floats) -> Floats:
+    """Rows of the target and the first few tags, by which a sample is known in any order."""
+    columns = [values]
+    for tag in spec.tags[:KEPT_TAGS]:
+        times, held = history.signal(tag.name)
+        columns.append(np.r_[np.nan, held][times.searchsorted(ticks * to_ns(spec.period), "right")])
+    return np.nan_to_num(np.column_stack(columns))
+
+
+def landmark_rows(table: Floats) -> tuple[tuple[float, ...], ...]:
+    return tuple(map(tuple, table[evenly(len(table), KEPT_ROWS)].tolist()))
+
+
+def seen_in_any_order(spec: Sensor, table: Floats) -> Bools:
+    """The rows of `key_values` that equal a landmark row, to within the coarser rounding of the two."""
+    kept = np.array(spec.landmark_rows)
+    grains = [max(map(rounding_of, pair)) or 1.0 for pair in zip(kept.T, table.T, strict=True)]
+    tree, step = KDTree(kept / grains), np.eye(len(grains))[0]
+    seen, *beside = (tree.query(table / grains + off * step, p=np.inf)[0] < 0.51 for off in (0, -2, 2))
+    # Coarse readings agree by chance, and then as often with a target that is two digits off.
+    if seen.sum() <= 1 + 2 * max(map(np.sum, beside)):
+        return np.zeros(len(table), dtype=bool)
+    # Of a long table only some rows are kept, and each stands for several.
+    trained = ((spec.figures["trained_until"] or 0) - (spec.figures["trained_from"] or 0)) / spec.period
+    return seen | (len(kept) == KEPT_ROWS and seen.mean() * trained / KEPT_ROWS > 0.25)
 
 
 def _shifts(spec: Sensor, ticks: Ints, values: Floats) -> list[int]:

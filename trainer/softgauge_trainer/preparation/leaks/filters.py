@@ -1,6 +1,7 @@
-"""Tags that are a weighted sum of the target's recent readings, such as its rate of change."""
+"""Tags that are made of the target's recent readings, such as its rate of change or its median."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -10,6 +11,7 @@ from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.leaks.fitting import (
     COARSEST,
     EXACT,
+    FEWEST_ROWS,
     FITTED_ROWS,
     resolution,
     trimmed_fit,
@@ -18,6 +20,7 @@ from softgauge_trainer.preparation.leaks.means import means_of
 
 MOST_READINGS = 64
 ROWS_PER_READING = 8
+STRAY = 0.005
 
 
 def filters_of(target: Floats, values: Floats, columns: Bools) -> Iterator[int]:
@@ -58,3 +61,25 @@ def deviations_of(target: Floats, values: Floats, columns: Bools) -> Iterator[in
             rests = np.column_stack([target - tag, target + tag])
             if list(means_of(target, rests, np.ones(2, dtype=bool))):
                 yield column
+
+
+def followers_of(target: Floats, values: Floats, columns: Bools) -> Iterator[int]:
+    """Those of `columns` whose every step is toward a multiple of the reading, and never past it.
+
+    So move a rolling median, a mean since the hour began and a rate limiter. An instrument's noise does not.
+    """
+    for column, shift in product(np.flatnonzero(columns).tolist(), (0, 1)):
+        tag, reading = values[1:, column], target[1 - shift : len(target) - shift]
+        moves = np.diff(values[:, column])
+        moved = (np.abs(moves) > 0) & (reading > 0)
+        tag, reading, rose = tag[moved], reading[moved], moves[moved] > 0
+        if (
+            np.count_nonzero(np.diff(rose)) < 2 * FEWEST_ROWS
+            or np.std(tag / reading) > tag.std() / reading.mean()
+        ):
+            continue
+        ratios = tag / reading
+        below, above = np.quantile(ratios[rose], 1 - STRAY), np.quantile(ratios[~rose], STRAY)
+        rounding = (resolution(tag) + abs(below) * resolution(reading)) / reading.mean()
+        if below - above <= rounding < COARSEST * ratios.std():
+            yield column

@@ -10,6 +10,8 @@ import numpy as np
 from softgauge_edge.arrays import Ints
 from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
+from softgauge_trainer.history.dates import DAY
+from softgauge_trainer.history.zones import write_instant
 from softgauge_trainer.preparation.filled import QUICKEST_LABORATORY, recover
 
 SAME_SAMPLE = "its new values come with the target's, as those of another result of the same sample do"
@@ -49,6 +51,7 @@ def of_the_same_sample(history: History, target: str, tags: Sequence[str]) -> li
         return []
     updates = {tag: _updates(history, tag) for tag in tags}
     found = [tag for tag in tags if share_between(updates[tag]) < rows_between / 4]
+    found += [tag for tag in tags if tag not in found and _of_their_days(updates[tag], sampled, history.zone)]
     oftener = [tag for tag in tags if tag not in found and _accompanies(updates[tag], sampled, near)]
     # Where most tags keep step with a quick target, they were merely logged together, and a few faster.
     half = (len(history.tags) - 1) / 2
@@ -65,6 +68,16 @@ def _accompanies(times: Ints, sampled: Ints, near: float) -> bool:
     after = times.searchsorted(sampled)
     apart = np.minimum(times[after] - sampled, sampled - times[after - 1])
     return len(sampled) >= FEWEST and bool(np.quantile(apart, 0.8) <= min(near, spacing / 8))
+
+
+def _of_their_days(times: Ints, sampled: Ints, zone: str | None) -> bool:
+    """Whether these are bare dates of days with a sample. They stand at midnight, before it was taken."""
+    times = times[(times > sampled[0] - DAY) & (times <= sampled[-1])]
+    if len(times) < FEWEST or not all(
+        write_instant(int(time), zone).endswith(" 00:00") for time in times[-FEWEST:]
+    ):
+        return False
+    return bool(np.median(sampled[sampled.searchsorted(times)] - times) < DAY)
 
 
 def _updates(history: History, tag: str) -> Ints:

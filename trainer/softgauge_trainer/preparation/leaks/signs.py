@@ -6,7 +6,8 @@ Such a tag fits better than any real input, and then echoes the analyser when it
   which two instruments never are. Other units, mass flows, O2 corrections and shifted copies show this.
 - A mean. The tag is a moving, block or exponential mean of the reading, of the reading times a factor from
   other tags, or of another leak.
-- A filter. The tag is a rate of change of the reading, or its deviation from its own mean.
+- A filter. The tag is a rate of change of the reading or its deviation from its own mean, or it only ever
+  moves toward the reading.
 - Equal steps. The tag moves exactly as the reading does, as a control error or the higher of two sides does.
 - Shared noise. The tag carries the reading's white noise in proportion, though a factor is not in the export.
 
@@ -22,7 +23,7 @@ from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.numerics.noise import is_white, nugget, steps
-from softgauge_trainer.preparation.leaks.filters import deviations_of, filters_of
+from softgauge_trainer.preparation.leaks.filters import deviations_of, filters_of, followers_of
 from softgauge_trainer.preparation.leaks.fitting import (
     COARSEST,
     EXACT,
@@ -61,7 +62,7 @@ def find_leaks(
         recent.open[list(leaks)] = False
         leaks |= dict.fromkeys(recent.sharing_noise(), "it carries the noise of the target's own reading")
         recent.open[list(leaks)] = False
-        for search in (filters_of, deviations_of):
+        for search in (filters_of, deviations_of, followers_of):
             leaks |= dict.fromkeys(
                 search(target, values, recent.open), "it is computed from the target's past"
             )
