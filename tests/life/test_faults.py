@@ -51,12 +51,12 @@ def test_a_restart_clears_no_doubt_of_an_input(bench, model, killed, gap, fault,
 
 @pytest.mark.parametrize("size_mb", [0, 512])
 @pytest.mark.parametrize(("ticks", "gap"), [(1, 200), (10, 200), (10, 5000)])
-def test_a_kill_soon_after_a_jump_keeps_it(bench, model, size_mb, ticks, gap):
+def test_a_power_cut_soon_after_a_jump_keeps_it(bench, model, size_mb, ticks, gap):
     bench.config["record"] = {"size_mb": size_mb}
     bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", leap=3.0)])))
     bench.run(30, a=lambda tick: wave(tick) / 4)
     assert bench.run(ticks, a=lambda tick: wave(tick) / 4 + 6)[-1].reason == "jumped:a"
-    bench.kill()
+    bench.cut_power()
     bench.seconds += gap
     bench.start()
     assert all("jumped:a" in each.flags and each.lower < 1 for each in bench.run(10))

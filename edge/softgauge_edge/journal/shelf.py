@@ -19,9 +19,8 @@ log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
 
-# Small pages halve what a small commit writes to flash.
 _SETUP = """
-PRAGMA page_size = 1024;
+PRAGMA page_size = {page};
 PRAGMA journal_mode = {mode};
 PRAGMA synchronous = FULL;
 PRAGMA secure_delete = OFF;
@@ -49,8 +48,8 @@ class Shelf(Generic[Item]):
     """No fault of the disk is raised. One thread adds, and one commits and prunes."""
 
     def __init__(self, path: Path, kind: Any, bulky: bool = False) -> None:
-        """A write-ahead log suits small items. It would write `bulky` ones to flash twice."""
-        self._setup = _SETUP.format(mode="TRUNCATE" if bulky else "WAL")
+        """Small items write least with a write-ahead log and small pages, and `bulky` ones without."""
+        self._setup = _SETUP.format(mode="TRUNCATE" if bulky else "WAL", page=4096 if bulky else 1024)
         self.path, self.problem = path, ""
         self.damaged = False
         """Something that was stored could not be read."""

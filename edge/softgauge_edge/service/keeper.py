@@ -14,7 +14,7 @@ from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.group import Group
 from softgauge_edge.sinks.batch import Batch
 
-REPLAYED, FEWEST_TICKS, MOST_TICKS = 60_000, 300, 3600
+REPLAYED, FEWEST_TICKS, MOST_TICKS = 90_000, 300, 3600
 """Ticks that a start after a kill may have to replay: of all the sensors together, and of each."""
 LONGEST = 6 * 3600.0
 """Seconds between checkpoints."""
@@ -28,7 +28,7 @@ PER_ROUND, LOOK = 50, 5.0
 So many sensors have their turn together. The turns are spread over the interval, so that a kill finds only
 some of them at its end."""
 SETTLING = 8
-"""Ticks after which a new doubt is saved once more, since its size is known by then."""
+"""Ticks after which a new doubt is written once more, since its size is known by then."""
 PASSING = {
     *("refilling", "held", "unavailable", "unverified", "input_uncertain", "not_running"),
     *("riding_through", "analyser_lost", "aged", "reference_overdue"),
@@ -68,7 +68,7 @@ class Keeper:
         self._look_at = 0.0
         self._settling: list[tuple[Group, str, int]] = []
         """Each model with a new doubt, and the tick at which to save it again."""
-        self._early_writes, self._early_checkpoints = _Allowance(), _Allowance()
+        self._for_reasons, self._for_flags = _Allowance(), _Allowance()
 
     def save(self, group: Group, name: str, light: bool = False) -> None:
         """The ticks that have led to a checkpoint are written with it. It is `light` only if they can be."""
@@ -90,23 +90,24 @@ class Keeper:
         self._saved[sensor.key] = _Taken(state.tick, steady(), len(msgspec.msgpack.encode(state)))
 
     def watch(self, group: Group, before: Batch | None) -> None:
-        """After a tick. A new doubt is written at once, or a kill would take the evidence for it."""
+        """After a tick. A new doubt is written at once, or a power cut would take the evidence for it."""
         if not before or not (latest := group.latest) or before.channels != latest.channels:
             return
         if before.flags == latest.flags and before.reason == latest.reason:
             return
-        changed = [
-            at for at, (old, new) in enumerate(zip(before.flags, latest.flags, strict=True)) if old != new
-        ]
-        flagged = [at for at in changed if any(map(_stands, set(latest.flags[at]) - set(before.flags[at])))]
-        reasons = enumerate(zip(before.reason, latest.reason, strict=True))
-        worse = [at for at, (old, new) in reasons if old != new and _stands(new)]
-        saved = [at for at in worse[:PER_ROUND] if self._early_checkpoints.take()]
-        if (flagged or worse) and not saved and self._early_writes.take():
-            self._journal.recorder.flush()
-        for at in saved:
-            self.save(group, name := latest.channels[at].name, light=True)
-            self._settling.append((group, name, group.engine.tick + SETTLING))
+        worse, flagged = [], []
+        for at, channel in enumerate(latest.channels):
+            flags = latest.flags[at]
+            if latest.reason[at] != before.reason[at] and _stands(latest.reason[at]):
+                worse.append(channel.name)
+            elif flags != before.flags[at] and any(map(_stands, set(flags) - set(before.flags[at]))):
+                flagged.append(channel.name)
+        for names, allowance in (worse, self._for_reasons), (flagged, self._for_flags):
+            # One batch of the record serves all the sensors.
+            for name in names[: 1 if self._reach() else PER_ROUND]:
+                if allowance.take():
+                    self._secure(group, name)
+                    self._settling.append((group, name, group.engine.tick + SETTLING))
         self._journal.write()
 
     def save_due(self, groups: Collection[Group]) -> None:
@@ -115,7 +116,7 @@ class Keeper:
             if group.engine.tick < due:
                 self._settling.append((group, name, due))
             else:
-                self.save(group, name, light=True)
+                self._secure(group, name)
         if steady() < self._look_at:
             return
         overdue = list(islice(self._overdue(groups), PER_ROUND))
@@ -123,6 +124,12 @@ class Keeper:
             self.save(group, name, light=True)
         if len(overdue) < PER_ROUND:
             self._look_at = steady() + LOOK
+
+    def _secure(self, group: Group, name: str) -> None:
+        if self._reach():
+            self._journal.recorder.flush()
+        else:
+            self.save(group, name)
 
     def _overdue(self, groups: Collection[Group]) -> Iterator[tuple[Group, str]]:
         now, reach = steady(), self._reach()
