@@ -484,7 +484,9 @@ def same(one, other):
 def checkpoint_of_last_change(journal, subject):
     change = journal.log.shelf.find(lineage=subject.lineage, kind="Change")[-1]
     keys = journal.checkpoints.shelf.find(change.id - 1, lineage=subject.lineage, kind=subject.run.identity)
-    return next(each for each in map(journal.checkpoints.shelf.read, keys) if each.entry >= change.id)
+    since = (each for each in map(journal.checkpoints.shelf.read, keys) if each.entry >= change.id)
+    # If that of the change has made room, the oldest has nothing to fill its delay lines exactly.
+    return next(since) if (first := next(since)).light else first
 
 
 def live(lives, number, shrink=True):
