@@ -248,6 +248,12 @@ def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> D
     )
 
 
+def _lean(file: SensorFile) -> SensorFile:
+    """Without the parts that only loading and the trainer read, which are half of a description's memory."""
+    spec = msgspec.structs.replace(file.spec, self_test=None, landmarks=(), gains={})
+    return dataclasses.replace(file, spec=spec)
+
+
 class SensorFiles:
     """Loads a file once, however many sensors use it, and at a reload only if it has been touched."""
 
@@ -263,7 +269,7 @@ class SensorFiles:
 
         def load(model: Path) -> SensorFile:
             key = file_signature(model)
-            loaded[key] = loaded.get(key) or self._loaded.get(key) or load_sensor(model)
+            loaded[key] = loaded.get(key) or self._loaded.get(key) or _lean(load_sensor(model))
             return loaded[key]
 
         wanted = [settings for settings in config.sensors if not only or settings.name in only]

@@ -31,7 +31,7 @@ SETTLING = 8
 """Ticks after which a new doubt is written once more, since its size is known by then."""
 PASSING = {
     *("refilling", "held", "unavailable", "unverified", "input_uncertain", "not_running"),
-    *("riding_through", "analyser_lost", "aged", "reference_overdue"),
+    *("riding_through", "analyser_lost", "aged", "reference_overdue", "imprecise", "extrapolating"),
 }
 """Codes that a sensor finds again by itself after a restart."""
 
