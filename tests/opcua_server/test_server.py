@@ -19,7 +19,7 @@ from softgauge_edge.config import load_config
 from softgauge_edge.errors import InputError
 from softgauge_edge.sinks import latest
 from softgauge_edge.sinks.batch import Batch, Channel
-from softgauge_edge.sinks.opcua_server import door, trust
+from softgauge_edge.sinks.opcua_server import admission, trust
 from softgauge_edge.sinks.sink import Site
 from softgauge_edge.sources.opcua import certificates
 from tests.peers import free_port, wait_for
@@ -287,7 +287,7 @@ def test_no_variable_of_the_server_object_is_null(open_edge, client):
     assert [answers[f"Server_{name}"]["value"] for name in mandatory.split()] == [False, ["en"], 0, False, 0]
 
 
-@pytest.mark.parametrize(("security", "most"), [("encrypt", door.BEFORE_SESSION), ("none", 4 * 10**6)])
+@pytest.mark.parametrize(("security", "most"), [("encrypt", admission.BEFORE_SESSION), ("none", 4 * 10**6)])
 def test_requests_that_are_never_finished_hold_little_memory(tmp_path, client, security, most):
     async def begin_request(each):
         """Send all but the last chunk of four megabytes, with a session where anyone may have one."""
@@ -313,7 +313,10 @@ def test_requests_that_are_never_finished_hold_little_memory(tmp_path, client, s
 
     with Edge(tmp_path, security=security).serving() as edge:
         sizes = asyncio.run(held(edge))
-        assert max(sizes, default=0) <= most and sum(sizes) <= door.MOST_UNFINISHED + door.LARGEST_CHUNK
+        assert (
+            max(sizes, default=0) <= most
+            and sum(sizes) <= admission.MOST_UNFINISHED + admission.LARGEST_CHUNK
+        )
         if security == "none":
             assert max(sizes) > 3 * 10**6
             client.connect(edge.url, "None")

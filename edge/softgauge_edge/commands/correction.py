@@ -48,6 +48,5 @@ def command(config: Path, sensors: tuple[str, ...], every: bool, as_json: bool, 
         click.echo(
             f"{each.sensor}: {f'{each.correction:+.4g} {each.unit}'.strip()} (limit ±{each.limit:.4g}), "
             f"{'frozen' if each.frozen else 'following'}; references applied: {each.applied}{last}"
-            + ". ALARM: its references and its model disagree"
-            * each.alarm
+            + (". ALARM: its references and its model disagree" if each.alarm else "")
         )

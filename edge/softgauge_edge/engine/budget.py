@@ -7,6 +7,7 @@ that has `lapsed` only widens the interval. What makes an estimate bad comes bef
 through, which controllers accept, unless the estimate would be uncertain with its analyser back too.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,12 +30,25 @@ class Settled(NamedTuple):
     flags: NDArray[Any]
 
 
+class _Entries(NamedTuple):
+    cells: Ints
+    """Places in ticks x sensors, flattened."""
+    reasons: Ints
+    doubts: Floats
+    decisive: Bools
+    lapsed: Bools
+
+    def total(self, shape: tuple[int, ...], among: Bools | bool) -> Floats:
+        """Ticks x sensors: these entries' doubts in quadrature."""
+        return np.sqrt(np.bincount(self.cells, self.doubts**2 * among, math.prod(shape))).reshape(shape)
+
+
 class Ledger:
     """The entries of one block. They are few, so only they are stored."""
 
     def __init__(self, ticks: int, sensors: int) -> None:
         self.bad = np.zeros((ticks, sensors), dtype=bool)
-        self._entries: list[tuple[Ints, Ints, Floats, Bools, Bools]] = []
+        self._entries: list[_Entries] = []
 
     def enter(
         self,
@@ -60,7 +74,7 @@ class Ledger:
         if isinstance(code, str) and REASONS[code].quality == BAD:
             self.bad.flat[cells] = True
         reasons = picked((CODES[code] if isinstance(code, str) else code) + tags)
-        self._entries.append((cells, reasons, picked(doubt), picked(decisive), picked(lapsed)))
+        self._entries.append(_Entries(cells, reasons, picked(doubt), picked(decisive), picked(lapsed)))
 
     def settle(self, own: Floats, material: Floats, tolerances: Floats, texts: Reasons) -> Settled:
         """`own` is the half-width with nothing in doubt.
@@ -71,36 +85,47 @@ class Ledger:
         flags.fill(())
         if not self._entries:
             return Settled(own, reason + GOOD, reason, flags)
-        cells, reasons, doubts, decisive, lapsed = map(np.concatenate, zip(*self._entries, strict=True))
-        added = np.sqrt(np.bincount(cells, doubts**2, own.size)).reshape(own.shape)
-        pressing = np.sqrt(np.bincount(cells, doubts**2 * ~lapsed, own.size)).reshape(own.shape)
-        half_width = np.hypot(own, added)
+        entries = _Entries(*map(np.concatenate, zip(*self._entries, strict=True)))
+        half_width = np.hypot(own, entries.total(own.shape, True))
+        is_material = entries.total(own.shape, ~entries.lapsed) > material
         too_wide = (half_width > tolerances) & (own <= tolerances)
-        counted = (((pressing > material).flat[cells] & ~lapsed) | too_wide.flat[cells]) & (doubts > 0)
-        grave = reasons >= CODES["riding_through"]
-        if np.count_nonzero(riding := code_of(reasons) == CODES["riding_through"]):
-            others = ~_of_the_outage(cells, reasons, riding)
-            besides = np.bincount(cells, doubts**2 * (others & ~lapsed), own.size)
-            doubted = (besides > material.ravel() ** 2) | (
-                np.bincount(cells, others & decisive, own.size) > 0
-            )
-            grave, decisive = (flag & ~(riding & doubted[cells]) for flag in (grave, decisive))
-        order = np.lexsort((reasons, np.where(counted & ~grave, doubts, 0), decisive | counted, grave, cells))
-        cells, reasons, named = cells[order], reasons[order], (decisive | counted)[order]
-        edges = np.ones(len(cells) + 1, dtype=bool)
-        edges[1:-1] = cells[1:] != cells[:-1]
-        starts, lasts = edges[:-1].nonzero()[0], edges[1:].nonzero()[0]
-        reason.flat[cells[lasts]] = reasons[lasts] * named[lasts]
+        counted = (is_material.flat[entries.cells] & ~entries.lapsed) | too_wide.flat[entries.cells]
+        counted &= entries.doubts > 0
+
+        # Within each cell the entry that gives the reason comes last: the gravest, or else the largest.
+        yielding = _riding_beside_a_fault(entries, material)
+        grave = (entries.reasons >= CODES["riding_through"]) & ~yielding
+        named = (entries.decisive & ~yielding) | counted
+        sizes = np.where(counted & ~grave, entries.doubts, 0)
+        order = np.lexsort((entries.reasons, sizes, named, grave, entries.cells))
+        cells, reasons, named = entries.cells[order], entries.reasons[order], named[order]
+        starts, lasts = _runs(cells)
+        reason.flat[cells[lasts]] = np.where(named[lasts], reasons[lasts], 0)
         flags.flat[cells[lasts]] = _listed(reasons, starts, lasts, texts)
         return Settled(half_width, quality_of(reason), reason, flags)
 
 
-def _of_the_outage(cells: Ints, reasons: Ints, riding: Bools) -> Bools:
-    """The entries that come with an analyser's being out: those on its tag, and those for want of it."""
-    codes = code_of(reasons)
-    tags = reasons - codes
-    places = cells * (tags.max() + 1) + tags
-    return np.isin(places, places[riding]) | ((tags == 0) & (codes != CODES["drift"]))
+def _riding_beside_a_fault(entries: _Entries, material: Floats) -> Bools:
+    """The entries of riding through that give way, since something besides the analyser's outage is wrong."""
+    codes = code_of(entries.reasons)
+    riding = codes == CODES["riding_through"]
+    if not np.count_nonzero(riding):
+        return riding
+    tags = entries.reasons - codes
+    places = entries.cells * (tags.max() + 1) + tags
+    on_the_analyser = np.isin(places, places[riding])
+    for_want_of_it = (tags == 0) & (codes != CODES["drift"])
+    others = ~on_the_analyser & ~for_want_of_it
+    faulty = entries.total(material.shape, others & ~entries.lapsed) > material
+    faulty.flat[entries.cells[others & entries.decisive]] = True
+    return riding & faulty.flat[entries.cells]
+
+
+def _runs(values: Ints) -> tuple[Ints, Ints]:
+    """The first and the last place of each run of equal values."""
+    edges = np.ones(len(values) + 1, dtype=bool)
+    edges[1:-1] = values[1:] != values[:-1]
+    return edges[:-1].nonzero()[0], edges[1:].nonzero()[0]
 
 
 def _listed(reasons: Ints, starts: Ints, lasts: Ints, texts: Reasons) -> NDArray[Any]:

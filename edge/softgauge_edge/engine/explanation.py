@@ -71,7 +71,9 @@ class Explanation(Struct, frozen=True, kw_only=True):
             bar = "#" * round(BAR * abs(part) / (largest or 1))
             moved = "{:.6g} to {:.6g}".format(*self.readings[name]) if name in self.readings else ""
             lines.append(f"{name:{width}}  {part:+10.4g}  {bar:{BAR}}  {moved}")
-        return "\n".join(map(printable, lines + [""] * bool(self.notes) + self.notes))
+        if self.notes:
+            lines += ["", *self.notes]
+        return "\n".join(map(printable, lines))
 
 
 def explain(

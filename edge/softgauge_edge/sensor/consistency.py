@@ -41,7 +41,8 @@ def check_consistency(spec: Sensor) -> None:
     weights = len(ageing.correction.variances)
     fits = len(ageing.correction.time_constants) == weights > max(ageing.weights, default=0)
     require(fits, "the correction's sizes differ")
-    cells += past_depth(spec) * (2 + weights + len(spec.features) * bool(spec.library))
+    kept_features = len(spec.features) if spec.library else 0
+    cells += past_depth(spec) * (2 + weights + kept_features)
     if reference := spec.reference:
         listed = {tag.name for tag in spec.reference_tags}
         require(set(tags_of([reference.input])) <= listed, "the reference reads a tag that is not listed")

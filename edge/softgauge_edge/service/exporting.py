@@ -44,7 +44,7 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
     if spec.target in sensor.tags:
         results = []  # The column is an input too, and has to stay as the sensor read it.
     plain = bool(results) or any(tag.name == spec.target for tag in spec.reference_tags)
-    names = list(dict.fromkeys([*tags, *[spec.target] * plain]))
+    names = list(dict.fromkeys([*tags, spec.target] if plain else tags))
     measured = [at for at, tag in enumerate(names) if tag in sensor.measured or tag not in tags]
     sampled = np.array([result.sampled for result in results], np.int64)
     held = None
@@ -53,7 +53,8 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
         held = HeldResults(Memory(), each, spec.reference.every * each, np.full(len(each), spec.half_width))
 
     # A spreadsheet would run a name that begins like a formula. The trainer drops the space again.
-    file.write(_lines([["time", *(" " * name.startswith(tuple("=+-@")) + name for name in names)]]))
+    headings = [f" {name}" if name.startswith(tuple("=+-@")) else name for name in names]
+    file.write(_lines([["time", *headings]]))
     written = Written()
     for layout, table in journal.record.of_tags(tags, sensor.period, sensor.lineage, start, end):
         table = table.select(np.array([at if at < len(tags) else -1 for at in range(len(names))]))
@@ -76,7 +77,9 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
 
 def write_estimates(journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
     ahead = sensor.file.spec.horizon * to_ns(sensor.period)
-    names = ["time", "value", "lower", "upper", "quality", "reason", *["for_time"] * bool(ahead)]
+    names = ["time", "value", "lower", "upper", "quality", "reason"]
+    if ahead:
+        names.append("for_time")
     names += ["flags", "uncorrected"]
     file.write(_lines([names]))
     written = Written()

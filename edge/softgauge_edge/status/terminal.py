@@ -103,7 +103,7 @@ def _health(sensor: SensorReport) -> Iterator[tuple[str, ...]]:
         yield "" if place else sensor.name, span.replace("_", " "), *cells(health), ""
     if rival := sensor.candidate:
         for who, health in ("model", rival.model_health), ("candidate", rival.health):
-            yield "", f"trial: {who}", *cells(health), "ahead" * (rival.ahead == who)
+            yield "", f"trial: {who}", *cells(health), "ahead" if rival.ahead == who else ""
 
 
 def _rough(seconds: float) -> str:

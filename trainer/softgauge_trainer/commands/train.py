@@ -135,7 +135,7 @@ def _train_many(files: tuple[Path, ...], jobs: int | None, cluster: str | None, 
 
     ends = []
     for end in train_fleet(files, jobs, cluster, force):
-        click.echo(f"{end.recipe}: {'failed. ' * end.failed}{end.text}\n", err=end.failed)
+        click.echo(f"{end.recipe}: {'failed. ' if end.failed else ''}{end.text}\n", err=end.failed)
         ends.append(end)
     if failed := [end.recipe for end in ends if end.failed]:
         raise Refusal(f"{len(failed)} of {len(ends)} recipes failed: {', '.join(failed)}.")

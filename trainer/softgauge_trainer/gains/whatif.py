@@ -80,7 +80,9 @@ class WhatIf(Struct, frozen=True, kw_only=True):
             lines += ["", f"{'After':>10}  {'Change':>9}"]
             lines += [f"{format_duration(self.seconds[r]):>10}  {self.response[r]:+9.3g}" for r in rows]
             lines.append(f"{'settled':>10}  {self.change:+9.3g}")
-        return "\n".join(map(printable, lines + [""] * bool(self.notes) + self.notes))
+        if self.notes:
+            lines += ["", *self.notes]
+        return "\n".join(map(printable, lines))
 
 
 def what_if(

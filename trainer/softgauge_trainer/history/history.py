@@ -145,8 +145,11 @@ class History:
             return tomli_w.dumps({"k": text}).removeprefix("k = ").strip()
 
         lines = ["[[omit]]", f'from = "{self.stamp(start)}"', f'to = "{self.stamp(end)}"']
-        lines += [f"tags = [{', '.join(map(quoted, tags))}]"] * bool(tags)
-        return "\n".join(lines + [f"why = {quoted(why)}"] * bool(why))
+        if tags:
+            lines.append(f"tags = [{', '.join(map(quoted, tags))}]")
+        if why:
+            lines.append(f"why = {quoted(why)}")
+        return "\n".join(lines)
 
     def between(self, start: str | None, end: str | None) -> "History":
         """From one typed time up to another, which is left out."""
@@ -175,8 +178,8 @@ class History:
     def without(self, cuts: Iterable[Cut]) -> "History":
         cuts, notes = tuple(cuts), list(self.notes)
         for start, end, tags, why, _ in cuts:
-            stretch = f"from {self.clock(start)} to {self.clock(end)}" + f" ({why})" * bool(why)
-            idle = " The data has no rows then." * (end <= self.start or start > self.end)
+            stretch = f"from {self.clock(start)} to {self.clock(end)}" + (f" ({why})" if why else "")
+            idle = " The data has no rows then." if end <= self.start or start > self.end else ""
             notes.append(f"Omitted: {', '.join(tags) or 'every tag'}, {stretch}.{idle}")
         return replace(self, cuts=self.cuts + cuts, notes=tuple(notes)) if cuts else self
 

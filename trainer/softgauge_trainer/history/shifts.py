@@ -60,7 +60,7 @@ def _are_hours(texts: Sequence[str], sure: bool = False) -> bool:
     if any("01" <= end[:2] < start[:2] <= "12" for start, end in spans):
         return False  # a 12-hour clock
     length = sum((int(end[:2]) - int(start[:2])) % 24 for start, end in spans)
-    plain = r"\d:\d\d\D+\d\d?:\d" + r"|^[\W\d]+$|\d ?[ap]m" * sure
+    plain = r"\d:\d\d\D+\d\d?:\d" + (r"|^[\W\d]+$|\d ?[ap]m" if sure else "")
     return all(re.search(plain, text) for text in texts) or (bool(starts & ends) and length >= 12)
 
 

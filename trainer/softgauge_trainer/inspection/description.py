@@ -59,12 +59,12 @@ def as_text(about: dict[str, Any]) -> str:
     learned = about["trained_from"] and f"{about['trained_from']} to {about['trained_until']}"
     spans = {key: format_duration(seconds) for key, seconds in (about["reference"] or {}).items()}
     facts = [
-        ("Target", about["target"] + f", in {unit}" * bool(unit)),
+        ("Target", about["target"] + (f", in {unit}" if unit else "")),
         ("Sensor", f"{about['id']}, format {about['format']}"),
         ("Verdict", about["verdict"]["headline"]),
         ("Period", format_duration(about["period_s"]) if about["period_s"] else "any: its rows had no times"),
         ("Horizon", about["horizon_s"] and format_duration(about["horizon_s"])),
-        ("Model", about["model"] and about["model"] + f" ({blend})" * bool(blend)),
+        ("Model", about["model"] and about["model"] + (f" ({blend})" if blend else "")),
         ("Trained on", ", ".join(filter(None, [files, learned]))),
         ("Test", figures.get("test_rmse") is not None and _tested(figures, unit)),
         ("Tolerance", recipe.get("tolerance") and f"{recipe['tolerance']:g} {unit}"),

@@ -59,7 +59,7 @@ class Products:
 
     def describe(self, written: list[Path]) -> str:
         folder = written[0].with_suffix(".replaced")
-        kept = f"\nThe sensors that it replaced are in {folder}" * folder.is_dir()
+        kept = f"\nThe sensors that it replaced are in {folder}" if folder.is_dir() else ""
         return f"{self.summary}\nWrote {', '.join(map(str, written))}{kept}"
 
 

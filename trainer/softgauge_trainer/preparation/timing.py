@@ -73,8 +73,10 @@ def plan_timing(recipe: Recipe, history: History, period: float) -> Timing:
     }
     if not history.timed:
         dynamic = [name for name, value in given.items() if value]
-        dynamic += ["lags"] * bool(any(recipe.lags or ()) or recipe.target_lags)
-        dynamic += ["median"] * ((recipe.median or 1) > 1)
+        if any(recipe.lags or ()) or recipe.target_lags:
+            dynamic.append("lags")
+        if (recipe.median or 1) > 1:
+            dynamic.append("median")
         if dynamic:
             raise InputError(f"The data has no times, so it can have no {dynamic[0]}. Give its --period.")
         return Timing(period, 0, 0, 0, None, 0, 1)

@@ -39,7 +39,8 @@ def recipes_in(whole: dict[str, Any], path: Path) -> dict[str, Recipe]:
             raise InputError(f'{path} names no data. Add a [[data]] table with path = "history.csv".')
         output = path.with_name("-".join([path.stem, *map(file_name, map(str, values.values()))]) + ".onnx")
         which = ", ".join(f"{key} {value}" for key, value in values.items())
-        recipes[f"{path}{f' ({which})' * bool(which)}"] = replace(recipe, output=recipe.output or output)
+        title = f"{path} ({which})" if which else str(path)
+        recipes[title] = replace(recipe, output=recipe.output or output)
     if len({recipe.output for recipe in recipes.values()}) < len(recipes):
         raise InputError(f"{path}: its sensors share an `output`. Put each {{name}} of `for_each` in it.")
     return recipes

@@ -101,5 +101,5 @@ def _loss(spec: Sensor, input: Input) -> tuple[float | None, str]:
 
 
 def feature_name(feature: Feature, period: float) -> str:
-    lag = f", {span(feature.lag * period)} ago" * bool(feature.lag)
-    return feature.input + lag + f", filtered over {span(feature.tau * period)}" * bool(feature.tau)
+    lag = f", {span(feature.lag * period)} ago" if feature.lag else ""
+    return feature.input + lag + (f", filtered over {span(feature.tau * period)}" if feature.tau else "")

@@ -199,7 +199,8 @@ def _commonest(evidence: Evidence, quality: str) -> str:
     if not rows:
         return ""
     tag = next(iter(rows[0].tags), "")
-    return f" The commonest reason was {rows[0].code}{f' ({tag})' * bool(tag)}."
+    reason = f"{rows[0].code} ({tag})" if tag else rows[0].code
+    return f" The commonest reason was {reason}."
 
 
 def _dependability(evidence: Evidence) -> Iterator[Check]:
@@ -212,7 +213,7 @@ def _dependability(evidence: Evidence) -> Iterator[Check]:
             "fail" if answered < 0.5 else "caution",
             f"Only {percent(answered)} of the measurements had an estimate, and the figures omit the rest."
             + _commonest(evidence, "bad"),
-            "most of its estimates were bad" * (answered < 0.5),
+            "most of its estimates were bad" if answered < 0.5 else "",
         )
     elif good < LEAST_GOOD:
         text = f"Only {percent(good)} of the measurements had an estimate of good quality."

@@ -63,7 +63,8 @@ def _stretch(dataset: Dataset, stretch: Stretch) -> Check:
         )
     why = f"{stretch.culprit} leaps" if stretch.culprit else "the relation differs"
     text = f"From {history.clock(start)} to {history.clock(end)}, {differs}"
-    text += f" {stretch.culprit} leaps as it begins and ends." * bool(stretch.culprit)
+    if stretch.culprit:
+        text += f" {stretch.culprit} leaps as it begins and ends."
     text += " The model did not learn from that time"
     text += ", but the test includes it." if stretch.last >= dataset.test.ticks[0] else "."
     text += " If it was real, set `find_faults = false` for the target. If not, add to the recipe:"

@@ -10,7 +10,7 @@ from softgauge_edge.settings.listening import bind, require_free
 from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.sinks.latest import Latest
 from softgauge_edge.sinks.opcua_server import trust
-from softgauge_edge.sinks.opcua_server.door import Door
+from softgauge_edge.sinks.opcua_server.admission import AdmissionControl
 from softgauge_edge.sinks.opcua_server.nodes import Nodes
 from softgauge_edge.sinks.opcua_server.sessions import EmbeddedServer
 from softgauge_edge.sinks.opcua_server.settings import NAMESPACE, TABLE, OpcuaServerSettings
@@ -30,7 +30,7 @@ class OpcuaServer:
     def __init__(self, settings: OpcuaServerSettings, site: Site) -> None:
         require_free(settings.listen, TABLE, getattr(site.replaces, "listen", None))
         self._settings, self._identity = settings, trust.server_identity(settings, site.state_dir)
-        self._door = Door(site.state_dir, secure=settings.security != "none")
+        self._admission = AdmissionControl(site.state_dir, secure=settings.security != "none")
         self._thread = ServerThread(TITLE, self._serve)
         self._latest, self._news = Latest(), asyncio.Event()
         self._channels: Sequence[Channel] = ()
@@ -48,9 +48,9 @@ class OpcuaServer:
         self._thread.call(self._news.set)
 
     def report(self) -> SinkReport:
-        door = self._door
-        warnings = trust.identity_warnings(self._settings, self._identity) if door.secure else []
-        if door.turned_away:
+        admission = self._admission
+        warnings = trust.identity_warnings(self._settings, self._identity) if admission.secure else []
+        if admission.turned_away:
             warnings.append("A client was turned away. If it is yours, run `softgauge-edge trust --clients`.")
         return SinkReport(
             title=TITLE,
@@ -59,9 +59,9 @@ class OpcuaServer:
             connected=not self._thread.problem,
             problem=self._thread.problem,
             warning=" ".join(warnings),
-            clients=door.clients,
-            requests=door.requests,
-            refused=door.refused,
+            clients=admission.clients,
+            requests=admission.requests,
+            refused=admission.refused,
         )
 
     def close(self) -> None:
@@ -75,14 +75,14 @@ class OpcuaServer:
             # A client that came sooner would be told that its nodes do not exist, and might not ask again.
             await nodes.announce(announced := self._channels)
             loop = asyncio.get_running_loop()
-            listener = await loop.create_server(lambda: self._door.connection(stack), sock=socket)
+            listener = await loop.create_server(lambda: self._admission.connection(stack), sock=socket)
             log.info("The OPC UA server listens on %s (security: %s).", settings.url, settings.security)
             self._thread.problem = ""
             try:
                 await self._follow(nodes, announced)
             finally:
                 listener.close()
-                self._door.close()
+                self._admission.close()
                 stack.iserver.time_task.cancel()
 
     async def _follow(self, nodes: Nodes, announced: Sequence[Channel]) -> None:
@@ -94,5 +94,5 @@ class OpcuaServer:
             await nodes.show(self._latest.ticks)
             if steady() - reviewed > REVIEW:
                 reviewed = steady()
-                self._door.review()
+                self._admission.review()
             await pause(self._news, LOOK)

@@ -52,7 +52,8 @@ def judged(verdict: Verdict) -> tuple[str, str]:
 def clock(seconds: float, zone: str | None, named: bool = True, exact: bool = False) -> str:
     """Of seconds since 1970."""
     zone = zone_named(zone or "UTC")
-    text = datetime.fromtimestamp(seconds, ZoneInfo(zone)).strftime("%Y-%m-%d %H:%M" + ":%S" * exact)
+    pattern = "%Y-%m-%d %H:%M:%S" if exact else "%Y-%m-%d %H:%M"
+    text = datetime.fromtimestamp(seconds, ZoneInfo(zone)).strftime(pattern)
     return f"{text} {zone_name(zone)}" if named else text
 
 

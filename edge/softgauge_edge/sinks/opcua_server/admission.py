@@ -53,7 +53,7 @@ _FOR_THE_TRUSTED = _TOWARDS_A_SESSION | _services(
 """A write is among them so that each of its nodes can be answered as not writable."""
 
 
-class Door:
+class AdmissionControl:
     def __init__(self, state_dir: Path, secure: bool) -> None:
         self.secure, self._store = secure, Clients(state_dir)
         self.connections: list[Connection] = []
@@ -120,9 +120,9 @@ class Door:
 class Connection(OPCUAProtocol):
     processor: "_Processor"
 
-    def __init__(self, door: Door, stack: EmbeddedServer) -> None:
-        super().__init__(stack.iserver, stack.policies, door.connections, _Forgetful(), stack.limits)
-        self._door, self.heard = door, steady()
+    def __init__(self, admission: AdmissionControl, stack: EmbeddedServer) -> None:
+        super().__init__(stack.iserver, stack.policies, admission.connections, _Forgetful(), stack.limits)
+        self._admission, self.heard = admission, steady()
         self._allowance = BEFORE_SESSION
 
     @property
@@ -140,7 +140,7 @@ class Connection(OPCUAProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         transport.set_write_buffer_limits(BEFORE_SESSION)
-        self.processor = _Processor(self._door, self.iserver, transport, self.limits)
+        self.processor = _Processor(self._admission, self.iserver, transport, self.limits)
         self.processor.set_policies(self.policies)
 
     def data_received(self, data: bytes) -> None:
@@ -179,9 +179,9 @@ class _Forgetful(list[asyncio.Task[None]]):
 class _Processor(UaProcessor):
     session: Any
 
-    def __init__(self, door: Door, *rest: Any) -> None:
+    def __init__(self, admission: AdmissionControl, *rest: Any) -> None:
         super().__init__(*rest)
-        self._door = door
+        self._admission = admission
         self.certificate: x509.Certificate | None = None
         """A trusted one, whose key has signed the request that opened this channel."""
 
@@ -189,7 +189,7 @@ class _Processor(UaProcessor):
         """False closes the connection. asyncua would go on after an error, with a channel half set up."""
         await asyncio.sleep(0)  # Requests that are already buffered would keep the others waiting.
         if header.ChunkType == ua.ChunkType.Intermediate:
-            self._door.limit_unfinished()
+            self._admission.limit_unfinished()
         try:
             return not self._transport.is_closing() and await super().process(header, body)
         except Exception:
@@ -200,17 +200,17 @@ class _Processor(UaProcessor):
     def open_secure_channel(self, algohdr: Any, seqhdr: Any, body: Any) -> None:
         if proven := self._connection.security_policy.peer_certificate:
             certificate = x509.load_der_x509_certificate(proven)
-            if not self._door.admits(certificate, self.name[0]):
+            if not self._admission.admits(certificate, self.name[0]):
                 raise ServiceError(ua.StatusCodes.BadCertificateUntrusted)
             self.certificate = certificate
         super().open_secure_channel(algohdr, seqhdr, body)
 
     async def _process_message(self, typeid: ua.NodeId, *rest: Any) -> bool:
-        self._door.requests += 1
+        self._admission.requests += 1
         if typeid not in _DISCOVERY:
-            trusted = self.certificate is not None or not self._door.secure
+            trusted = self.certificate is not None or not self._admission.secure
             if not trusted or typeid not in _FOR_THE_TRUSTED:
-                self._door.refused += 1
+                self._admission.refused += 1
                 codes = ua.StatusCodes
                 raise ServiceError(codes.BadServiceUnsupported if trusted else codes.BadSecurityModeRejected)
         if self.session and self.session.state == SessionState.Closed and typeid not in _DISCOVERY:
