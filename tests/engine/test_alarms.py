@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from scipy.signal import lfilter
 
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
@@ -45,6 +46,17 @@ def test_an_analyser_that_steps_is_named_until_it_agrees_again_and_the_interval_
     assert "ok" not in found[101:430]
     assert covers(estimates, TRUTH, slice(101, 400)) and covers(estimates, reading, slice(101, 400))
     np.testing.assert_array_equal(estimates.uncorrected[:, 0], TRUTH)
+
+
+def test_an_analysers_lag_raises_no_alarm_at_a_step_that_the_model_makes_too():
+    """Of its 15 ticks of delay, 3 are a lag, so the step shows before the whole delay has passed."""
+    truth = TRUTH / 20 + 15.0 * (np.arange(600) >= 100)
+    reading = np.r_[np.zeros(12), lfilter([0.25], [1, -0.75], truth)[:-12]] + NOISE
+    reference = bias_reference(1, 0, ride_through=30, correction=replace(FILTER, drift=8.0))
+    binding = bind(WEIGHTS, reference=reference, analyser_delay=15, **budgeted(WEIGHTS, timing=3.0))
+    estimates = run(binding, a=truth, y=reading)
+    assert not any(reason.startswith("drift") for reason in reasons(estimates))
+    assert np.abs(estimates.value[100:115, 0] - truth[100:115]).max() < 1
 
 
 @pytest.mark.parametrize(("step", "reason", "flag"), [(4.0, "ok", "jumped:y"), (8.0, "drift:y", "drift:y")])

@@ -1,5 +1,6 @@
 """The filters of all the sensors that have one shape, advanced together."""
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -32,6 +33,8 @@ class Bank(Filters):
         self._names = np.array([sensor.name for sensor in sensors], dtype=object)
         self._delays = indices([schedule.delay for schedule in self.schedules])
         self._leads = indices([sensor.spec.lead for sensor in sensors])
+        self._timings = np.minimum(indices([math.ceil(s.spec.budget.timing) for s in sensors]), self._leads)
+        self._half_widths = np.array([sensor.spec.half_width for sensor in sensors])
         self._stream: tuple[Records, Ints, Ints] | None = None
 
     def set_skew(self, skew: int) -> None:
@@ -114,6 +117,11 @@ class Bank(Filters):
             return None
         matched = self.past.at(read - self._leads, self._members)
         matched["reading"] = readings
+        if self._timings.any():
+            # An analyser's lag begins to show a quick move before its whole delay has passed.
+            later = self.past.at(read - self._leads + self._timings, self._members)["estimate"]
+            early = np.fmax(np.abs(later - matched["estimate"]) - self._half_widths, 0)
+            matched["fault"] = np.hypot(matched["fault"], early)
         verdicts = np.where(np.isfinite(matched["fault"]), _APPLIED, _INPUT_FAULT)
         verdicts[np.isnan(matched["estimate"])] = _UNMATCHED
         verdicts[:, self.frozen_at != NOT_DUE] = _FROZEN
