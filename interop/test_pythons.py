@@ -26,6 +26,7 @@ def test_python_3_13(wheel, tmp_path):
     assert output(python, "--version").startswith("Python 3.13")
     assert str(tmp_path) in output(python, "-c", "import softgauge_edge; print(softgauge_edge.__file__)")
     options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/tests"]
+    options += ["-k", "not lstm"]  # The `train` extra has no torch.
     print(output(python, "-m", "pytest", *options, *NEAREST_TO_PYTHON, cwd=CHECKOUT))
 
 

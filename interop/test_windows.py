@@ -18,6 +18,8 @@ from tests.workbench.running import PROGRAM, Hand, workbench
 
 WINE = "/usr/lib/wine"
 TARGET = "Flue gas O2"
+PIPES = {"stdin": subprocess.PIPE, "stderr": subprocess.STDOUT}
+"""Under Wine, Python does not start with a file for a standard stream."""
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +79,7 @@ def test_the_workbench_trains_a_sensor_and_puts_it_on_a_linux_gateway(windows, t
     )
     with (
         Sshd(tmp_path) as sshd,
-        workbench("1号机组 März", program, cwd=tmp_path, env=env) as address,
+        workbench("1号机组 März", program, cwd=tmp_path, env=env, **PIPES) as address,
         open_page(address) as page,
     ):
         hand = Hand(page)
