@@ -18,7 +18,11 @@ def workbench(folder, program=PROGRAM, **settings):
     command = [*program, "workbench", folder, "--no-browser"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **settings) as process:
         try:
-            yield re.search(r"http://\S+", process.stdout.readline())[0]
+            printed = ""
+            while not (address := re.search(r"http://\S+token=\S+", printed)):
+                printed += (line := process.stdout.readline())
+                assert line, printed
+            yield address[0]
         finally:
             process.terminate()
 
