@@ -72,6 +72,8 @@ class Doubts:
         values = np.where(live, seen, np.nan)
         stills = (test(cleaned.values, live, cleaned.age) for test in (self._standstill, self._dwell))
         stood, noise = [ticks for ticks in stills if ticks is not None], self._noise(values)
+        if np.count_nonzero(repeating := reading.unchanged > self._standstill.most_repeats):
+            stood.append(reading.unchanged * (repeating & live))
 
         faults, excursions, lapsed = self._unread(reading, cleaned), [], None
         unsteady = None

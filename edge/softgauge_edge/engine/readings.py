@@ -39,6 +39,8 @@ class Reading(NamedTuple):
     doubtful: Bools
     repeats: Ints
     """Of a reading that is frozen but still used, as it is no analyser and has no other probe. Else zero."""
+    unchanged: Ints
+    """Ticks since a probe last changed, gaps and all. Zero if one has no limit of repeats."""
     disagreement: Floats
     """Where the probes differ by more than their limit: how far their vote may be off. Zero elsewhere."""
     allowed: Bools
@@ -96,6 +98,7 @@ class Readings:
         values, doubtful = self._read(block, last)
         present = values == values
         repeats, allowed = np.zeros(values.shape, dtype=np.int64), np.ones(values.shape, dtype=bool)
+        unchanged = repeats.copy()
         if self._gates:
             gates = np.abs(np.column_stack([gate(last) for gate in self._gates]))
             # A gate that is unknown may have closed, unless it has yet to be read at all.
@@ -103,18 +106,19 @@ class Readings:
             allowed[:, self._gated] = open_ & (self._since_closed(~(open_ | unread)) > self._settle)
         if len(self._watched):
             changed = self._changes(values.take(self._watched, axis=1))
-            since = self._since_change(changed)
+            unchanged[:, self._watched] = since = self._since_change(changed)
             repeats[:, self._watched] = since * (since > self._repeats)
         valid = allowed & (values > self._floor) & (values < self._ceiling) & ~((repeats > 0) & self._strict)
         if np.count_nonzero(valid) < valid.size:
             values, doubtful, repeats = np.where(valid, values, np.nan), doubtful & valid, repeats * valid
         if not len(self._voted):
-            return Reading(values, doubtful, repeats, np.zeros(valid.shape), allowed, present)
+            return Reading(values, doubtful, repeats, unchanged, np.zeros(valid.shape), allowed, present)
         doubtful, repeats, allowed, present = (
             np.maximum.reduceat(flag, self._starts, axis=1) for flag in (doubtful, repeats, allowed, present)
         )
         values, disagreement = self._vote(values)
-        return Reading(values, doubtful, repeats, disagreement, allowed, present)
+        unchanged = np.minimum.reduceat(unchanged, self._starts, axis=1)
+        return Reading(values, doubtful, repeats, unchanged, disagreement, allowed, present)
 
     def _read(self, block: Block, last: Floats) -> tuple[Floats, Bools]:
         values, means = last.take(self._columns, axis=1), last

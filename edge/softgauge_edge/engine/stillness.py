@@ -44,6 +44,10 @@ class Standstill:
         facts = memory.about([inputs[at].name for at in self._tested])
         self._latch = Hold(facts, "standing", owners[self._tested])
         self._since_moving = Since(facts, "standing for", owners[self._tested])
+        self.most_repeats = np.full(len(inputs), np.inf)
+        """Of each input: so many are a standstill from any level, though a gap may have hidden them."""
+        np.minimum.at(self.most_repeats, self._channels, self._lags * (1 + SPAN * np.log(BRISK / STANDING)))
+        self.most_repeats += [input.median for input in inputs]
 
     def __call__(self, values: Floats, live: Bools, age: Ints) -> Ints | None:
         """Ticks x inputs: for how long each has been found to stand, or None if none does."""
