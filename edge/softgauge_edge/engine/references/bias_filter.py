@@ -48,6 +48,8 @@ EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
 GATE = ["strikes", "innovation", "unexplained", "leap"]
 """The fields of the state that tell of a reference which is held back."""
+DISPUTES = ("alarm", "leapt", "strikes", "unexplained")
+"""Those that tell of a dispute between the references and the model."""
 
 
 class Habits(NamedTuple):
@@ -260,7 +262,7 @@ def adapt_scale(settings: Records, state: Records, missed: Bools | bool) -> None
 
 def clear_alarm(state: Records) -> None:
     """Forgets every dispute between the references and the model."""
-    for field in ("alarm", "leapt", "strikes", "unexplained", "ewma"):
+    for field in (*DISPUTES, "ewma"):
         state[field] = 0
 
 

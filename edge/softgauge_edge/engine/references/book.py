@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from softgauge_edge.engine.references.bias_filter import (
+    DISPUTES,
     GATE,
     Records,
     adapt_scale,
@@ -73,13 +74,15 @@ def learn(settings: Records, state: Records, book: list[Result], place: int) -> 
 
 
 def accept(settings: Records, state: Records, sample: Records) -> None:
-    """Makes the correction at this sample a lasting one, and clears all that stood against it."""
+    """Keeps the lasting bias for good. In a dispute it keeps all that the references say at this sample."""
     if state["taken"][0]:
         calm = sample.copy()
         calm["excursion"] = 0
         wanted = forecast(settings, state, calm).correction
-        settings["accepted"] = np.clip(wanted, -settings["limit"], settings["limit"])
-        state["weights"][0, :-1] = 0
+        disputed = any(state[field][0] for field in DISPUTES) or abs(wanted[0]) > settings["limit"][0]
+        kept = wanted if disputed else settings["accepted"] + state["weights"][:, 0]
+        settings["accepted"] = np.clip(kept, -settings["limit"], settings["limit"])
+        state["weights"][0, : -1 if disputed else 1] = 0
     clear_alarm(state)
 
 
