@@ -1,6 +1,7 @@
 """Ways in which a gateway once forgot, each with the right value. The simulation looks for others."""
 
 import json
+import shutil
 
 import numpy as np
 import polars as pl
@@ -78,13 +79,16 @@ def test_a_kill_takes_nothing_from_the_evidence_that_an_input_is_frozen(bench, m
     assert {ticks_until_frozen(after) for after in range(1, 7)} == {running_on}
 
 
-def test_a_long_stop_counts_towards_frozen(bench, model):
-    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", frozen=200)])))
+@pytest.mark.parametrize(("floor", "gap"), [(None, 3000), (0.01, 3000), (0.01, 200)])
+def test_a_stop_between_equal_readings_counts_towards_frozen(bench, model, floor, gap):
+    bench.start(s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", floor=floor, frozen=200)])))
+    bench.run(30, a=wave)
     assert bench.run(5, a=1.0)[-1].quality == "good"
     bench.stop()
-    bench.seconds += 3000
+    bench.seconds += gap
     bench.start()
-    assert bench.run(1)[0].reason == "frozen:a"
+    assert {each.reason for each in bench.run(5)} == {"frozen:a"}
+    assert bench.run(10, a=wave)[-1].quality == "good"
 
 
 def test_an_absurd_result_is_invalid(bench, model):
@@ -291,6 +295,66 @@ def test_older_copies_beside_a_newer_record_are_not_taken_for_current(bench, mod
     bench.command("correction", "s", "--reset")
     bench.start()
     assert [(each.value, each.reason) for each in bench.run(1)] == [(1, "reference_overdue")]
+
+
+def put_back(state, copy, names):
+    for name in names:
+        if name == "record":
+            shutil.rmtree(state / name)
+            shutil.copytree(copy / name, state / name)
+        else:
+            for path in state.glob(f"{name}*"):
+                path.unlink()
+            shutil.copy(copy / name, state / name)
+
+
+@pytest.mark.parametrize("end", ["stop", "kill"])
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("first", range(3))
+def test_no_mix_of_older_and_newer_files_hides_a_doubt_or_a_result(bench, model, first, count, end):
+    older = (["journal.sqlite", "checkpoints.sqlite", "record"] * 2)[first:][:count]
+    bench.start(
+        s=model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", leap=3.0)])), t=model({"b": 1})
+    )
+    bench.run(30, a=lambda tick: wave(tick) / 4, b=1)
+    bench.stop()
+    copy = shutil.copytree(bench.folder / "state", bench.folder / "copy")
+    bench.start()
+    bench.run(20, a=lambda tick: wave(tick) / 4 + 6)
+    bench.enter("t", 1.5, at(40))
+    getattr(bench, end)()
+    put_back(bench.folder / "state", copy, older)
+    bench.start()
+    warned = "is older than the rest" in str(bench.gateway._report().warnings)
+    assert warned == ("journal.sqlite" in older)
+    assert {each.reason for each in bench.run(10)} <= {"jumped:a", "state_lost"}
+
+
+def test_a_swap_knows_of_a_freeze_that_only_the_checkpoints_have(bench, model):
+    first, second = (model({"a": 1}, offset=offset, **LAB) for offset in (0, 0.01))
+    bench.start(s=first)
+    bench.run(30, a=1)
+    bench.offer("s", at(5), 2.0)
+    bench.run(5)
+    bench.command("correction", "s", "--freeze")
+    bench.run(5)
+    bench.stop()
+    (bench.folder / "state" / "journal.sqlite").unlink()
+    bench.start()
+    assert "frozen" in bench.enter("s", 4, at(20)).output
+    for file in (second, first):
+        bench.reload(s=file)
+        assert (bench.run(12)[-1].value, standing(bench, "s")["applied"]) == (near(2), 1)
+
+
+def test_an_accept_makes_no_step_where_nothing_is_in_dispute(bench, model):
+    brisk = Correction(variances=(0.1, 1.0), time_constants=(1e5, 20.0), noise=0.01, limit=50.0, drift=3.0)
+    bench.start(s=model({"a": 1}, reference=bias_reference(every=2880, correction=brisk)))
+    bench.run(10, a=1)
+    bench.offer("s", at(8), 2.0)
+    before = bench.run(40)[-1].value
+    bench.command("correction", "s", "--accept")
+    assert bench.run(1)[0].value == approx(before, abs=0.01)
 
 
 @pytest.mark.parametrize("other", ["journal.sqlite", "record/*"])

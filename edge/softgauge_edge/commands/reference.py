@@ -14,13 +14,14 @@ _RETRIES = 5
 _REMEDIES = {
     "implausible": "If it is a slip, enter the right value with the same --sampled, or --withdraw it.",
     "unmatched": "Check the time and its zone. The sensor must have been running, and not bad, at that time. "
-    "A kill or a power cut also takes the last minute before it.",
+    "A power cut also takes the last minute before it.",
     "future": "Check the time and its zone.",
     "invalid": "It lies beyond the sensor's limits, or was sampled when its `valid_when` did not hold.",
     "frozen": "Run `softgauge-edge correction` with --unfreeze first.",
     "superseded": "It was sampled before a reset or an accept, or before newer references that stand.",
     "disputed": "Check the analyser. The sensor is uncertain until a check agrees, or you give --accept.",
-    "unknown": "Give --sampled exactly as it was entered. corrections.jsonl in the state folder has it.",
+    "unknown": "A reset or an accept closes the results before it. Otherwise give --sampled exactly as it "
+    "was entered: corrections.jsonl in the state folder has it.",
 }
 
 

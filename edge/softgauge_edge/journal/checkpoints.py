@@ -52,10 +52,20 @@ class Checkpoints:
     def earliest(self, lineage: str, since: float, identity: str | None = None) -> Checkpoint | None:
         return self._first(key for key in self._keys(lineage, identity) if key.place >= since)
 
+    def between(self, earlier: Checkpoint, later: Checkpoint) -> list[Checkpoint]:
+        """Of the published models, with other entries in them than these two have."""
+        keys = self._keys(earlier.lineage, None)
+        inside = (key for key in keys if earlier.position <= key.place <= later.position)
+        found = filter(None, map(self.shelf.read, inside))
+        return [each for each in found if earlier.entry < each.entry < later.entry]
+
+    def last(self) -> Checkpoint | None:
+        """Of any sensor."""
+        return self._first(reversed(self.shelf.find(after=self._last_id - 1)))
+
     def end(self) -> int:
-        """The last tick that is in the newest one, on the timeline."""
-        newest = self._first(reversed(self.shelf.find(after=self._last_id - 1)))
-        return newest.position - to_ns(newest.state.period) if newest else 0
+        """The last tick that is in that one, on the timeline."""
+        return last.position - to_ns(last.state.period) if (last := self.last()) else 0
 
     def newest(self, but_for: Iterable[str] = ()) -> list[Checkpoint]:
         """Each sensor's, oldest first."""

@@ -11,9 +11,9 @@ from typing import TypeVar
 from softgauge_edge.errors import InputError
 from softgauge_edge.journal.audit import Audit
 from softgauge_edge.journal.checkpoints import Checkpoints
-from softgauge_edge.journal.entries import Change, ClockSet, Entry, Note, Ordered, Reported, Ruling
+from softgauge_edge.journal.entries import Change, ClockSet, Entry, Ordered, Reported, Ruling
 from softgauge_edge.journal.log import Log
-from softgauge_edge.journal.marks import read_marks, write_marks
+from softgauge_edge.journal.losses import Losses
 from softgauge_edge.journal.models import drop_models
 from softgauge_edge.journal.results import Results
 from softgauge_edge.journal.timeline import Timeline
@@ -48,21 +48,13 @@ class Journal:
             change.lineage: change.role for change in changes
         }
         """Each sensor as it last ran, by its lineage."""
-        self._marks = self._written_marks = read_marks(folder / "record")
-        self.missing = {lineage: id for lineage, id in self._marks.items() if not self.log.holds(id, lineage)}
-        """The marks that the log lacks."""
-        self.warning = ""
-        if max(self.missing.values(), default=0) > self.log.last_id or (orphans and not self.log.last_id):
-            self.warning = (
-                f"{self.log.shelf.path} was lost, or is older than the rest of its folder. The results and "
-                "orders that it lacks are in no export and no figure. The audit log lists them."
-            )
-        self.log.last_id = max([self.log.last_id, *(checkpoint.entry for checkpoint in orphans)])
         self.timeline = Timeline(self.log.of(ClockSet), orphans[-1].skew if orphans else 0)
         self.recorder = Recorder(
             folder / "record", size, lambda: self.timeline.skews, lambda: self._room_taken
         )
         self.record = self.recorder.record
+        self.losses = Losses(self.log, self.checkpoints, self.record)
+        self.log.last_id = self.losses.last_id
         self.before_news: Callable[[], None] | None = None
         """Called once, on the writing thread, before the first result or order goes to the disk."""
         self._writer, self._due, self._pruned = ThreadPoolExecutor(1, "journal"), False, steady()
@@ -90,8 +82,8 @@ class Journal:
             shelf.check()
             shelf.commit()
         self.recorder.recover()
-        if self.warning:
-            log.warning("%s", self.warning)
+        if self.losses.warning:
+            log.warning("%s", self.losses.warning)
 
     def drop_unused_models(self) -> None:
         """Each sensor's last few stay in any case, to roll back to."""
@@ -112,9 +104,8 @@ class Journal:
             self.before_news = None
         entry = self.log.append(entry)
         self.audit.add(entry, audited)
-        if isinstance(entry, Reported | Ordered | Note):
-            self._marks = self._marks | {entry.lineage: entry.id}
-        elif isinstance(entry, Change):
+        self.losses.mark(entry)
+        if isinstance(entry, Change):
             self.roles = self.roles | {entry.lineage: entry.role}
         elif isinstance(entry, ClockSet):
             self.timeline.add(entry)
@@ -139,12 +130,11 @@ class Journal:
 
     @short_turns()
     def _write(self) -> None:
-        self._due, marks = False, self._marks
+        self._due, marks = False, self.losses.marks
         for shelf in self._shelves:
             shelf.commit()
-        if marks is not self._written_marks and self.recorder.size and not self.log.shelf.problem:
-            write_marks(self.record.folder, marks)
-            self._written_marks = marks
+        if self.recorder.size and not self.log.shelf.problem:
+            self.losses.write(marks)
         self.audit.write()
         if steady() - self._pruned > PRUNING:
             self._pruned, room = steady(), round(SHARE * self.recorder.size)

@@ -33,8 +33,12 @@ class Log:
         self.versions[entry.lineage] += 1
         return entry
 
-    def holds(self, id: int, lineage: str) -> bool:
-        return bool(self.shelf.find(lineage=lineage, id=id))
+    def holds(self, id: int) -> bool:
+        return bool(self.shelf.find(id=id))
+
+    def last(self) -> list[Entry]:
+        """One, unless the log is empty."""
+        return self._read(self.shelf.find(self.last_id - 1))
 
     def after(self, id: int, lineage: str) -> list[Entry]:
         return self._read(self.shelf.find(id, lineage=lineage))

@@ -84,9 +84,11 @@ def find_origin(journal: Journal, subject: Subject, tick: int, latest: bool = Fa
         checkpoints.latest(lineage, start * to_ns(period)) or checkpoints.earliest(lineage, 0) or published
     )
     start = min(start, tick_of(earlier.position, period))
+    # Where the log has lost an order, only the checkpoints know of it.
+    unlogged = [each for each in checkpoints.between(earlier, published) if not journal.log.holds(each.entry)]
     if own and own.state.tick >= start:
-        return Origin(subject, own.state.tick, own, [published])
-    return Origin(subject, start, own, [earlier, published])
+        return Origin(subject, own.state.tick, own, [*unlogged, published])
+    return Origin(subject, start, own, [earlier, *unlogged, published])
 
 
 class Rebuild:

@@ -128,11 +128,12 @@ class Record:
         parts = self._parts("ticks", lambda layout: (0, []) if lineage in layout.published else None)
         return [(part.first, part.last) for part in parts]
 
-    def end(self) -> tuple[int, int] | None:
-        """The time of the tick that was written last, and the skew then."""
+    def end(self, period: float | None = None) -> tuple[int, int] | None:
+        """The time of the tick that was written last, of this period or of any, and the skew then."""
         for segment in reversed(self._segments("ticks")):
-            if (heading := segment.heading()) and (span := segment.extent()):
-                return span[1], _skew(Layout.of(heading))
+            layout = Layout.of(heading) if (heading := segment.heading()) else None
+            if layout and period in (None, layout.period) and (span := segment.extent()):
+                return span[1], _skew(layout)
         return None
 
     def models(self) -> set[str]:

@@ -136,13 +136,14 @@ class Admission:
         return rebuild
 
     def _has_lost_state(self, origin: Origin, stop: int) -> bool:
-        """Whether a result or an order is gone, or without a checkpoint it does not give what it last did."""
+        """Whether some of its past is gone, or without a checkpoint it does not give what it last did."""
         subject, journal = origin.subject, self._journal
-        known = [checkpoint.entry for checkpoint in (origin.own, *origin.predecessors) if checkpoint]
-        if journal.missing.get(subject.lineage, 0) > max(known, default=0):
+        known = [checkpoint for checkpoint in (origin.own, *origin.predecessors) if checkpoint]
+        if journal.losses.lack_entries(subject.lineage, known):
             return True
         if known:
-            return False
+            newest = max(known, key=lambda checkpoint: (checkpoint.position, not checkpoint.light))
+            return subject.recorded and journal.losses.lack_ticks(newest)
         try:
             published = last_published(journal.record, subject.lineage)
         except InputError:

@@ -265,7 +265,7 @@ class Gateway:
             *self._sources.delay_warnings(sources, min(self._sensors.groups)),
             *dict.fromkeys(warning for source in sources for warning in source.warnings),
             self._refusal,
-            self._journal.warning,
+            self._journal.losses.warning,
             *self._journal.problems,
             health.short_record(self._sensors),
             *self._lab.problems.values(),
