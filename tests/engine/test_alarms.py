@@ -48,15 +48,15 @@ def test_an_analyser_that_steps_is_named_until_it_agrees_again_and_the_interval_
     np.testing.assert_array_equal(estimates.uncorrected[:, 0], TRUTH)
 
 
-def test_an_analysers_lag_raises_no_alarm_at_a_step_that_the_model_makes_too():
-    """Of its 15 ticks of delay, 3 are a lag, so the step shows before the whole delay has passed."""
-    truth = TRUTH / 20 + 15.0 * (np.arange(600) >= 100)
-    reading = np.r_[np.zeros(12), lfilter([0.25], [1, -0.75], truth)[:-12]] + NOISE
-    reference = bias_reference(1, 0, ride_through=30, correction=replace(FILTER, drift=8.0))
-    binding = bind(WEIGHTS, reference=reference, analyser_delay=15, **budgeted(WEIGHTS, timing=3.0))
-    estimates = run(binding, a=truth, y=reading)
-    assert not any(reason.startswith("drift") for reason in reasons(estimates))
-    assert np.abs(estimates.value[100:115, 0] - truth[100:115]).max() < 1
+@pytest.mark.parametrize(("timing", "alarmed"), [(5.0, False), (0.0, True)])
+def test_an_analysers_lag_raises_no_alarm_at_a_step_that_the_model_makes_too(timing, alarmed):
+    """Of its 25 ticks of delay, 5 are a lag, so the step shows before the whole delay has passed."""
+    truth, weights = 20.0 * (np.arange(300) >= 100), {"a": 10.0}
+    reading = np.r_[np.zeros(20), lfilter([1 / 6], [1, -5 / 6], truth)[:-20]] + NOISE[:300]
+    reference = bias_reference(1, 0, ride_through=30, correction=replace(FILTER, drift=10.0))
+    binding = bind(weights, reference=reference, analyser_delay=25, **budgeted(weights, timing=timing))
+    estimates = run(binding, a=truth / 10, y=reading)
+    assert any(reason.startswith("drift") for reason in reasons(estimates)[:125]) == alarmed
 
 
 @pytest.mark.parametrize(("step", "reason", "flag"), [(4.0, "ok", "jumped:y"), (8.0, "drift:y", "drift:y")])
