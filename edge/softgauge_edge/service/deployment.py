@@ -249,8 +249,8 @@ def deploy_file(config: Config, settings: SensorSettings, file: SensorFile) -> D
 
 
 def _lean(file: SensorFile) -> SensorFile:
-    """Without the parts that only loading and the trainer read, which are half of a description's memory."""
-    spec = msgspec.structs.replace(file.spec, self_test=None, landmarks=(), gains={})
+    """Without the parts that only loading and the trainer read, which are most of a description's memory."""
+    spec = msgspec.structs.replace(file.spec, self_test=None, landmarks=(), landmark_rows=(), gains={})
     return dataclasses.replace(file, spec=spec)
 
 
