@@ -39,7 +39,7 @@ REASONS = {
     ),
     "noisy": Reason(17, UNCERTAIN, "The tag is far noisier than it ever was in training."),
     "probes_disagree": Reason(7, UNCERTAIN, "The input's probes differ by more than their limit."),
-    "frozen": Reason(8, UNCERTAIN, "The tag moves far less than it ever did in training."),
+    "frozen": Reason(8, UNCERTAIN, "The tag is stuck, or far smoother than it ever was in training."),
     "input_uncertain": Reason(9, UNCERTAIN, "The server marks the tag Uncertain."),
     "held": Reason(10, UNCERTAIN, "The tag is unavailable, and its last value stands in."),
     "riding_through": Reason(11, UNCERTAIN, "The analyser is out, and the sensor goes on without it."),

@@ -20,7 +20,7 @@ BY_REASON = {
     "jumped": "Look for a spike, a substitute value or a new calibration. If the tag is right, run "
     "`softgauge-edge correction --accept`.",
     "noisy": "Check the transmitter's wiring, its impulse lines and its damping.",
-    "frozen": "Check the transmitter, and any deadband on the server.",
+    "frozen": "Check the transmitter and its damping, and any deadband on the server.",
     "input_uncertain": "Mend the tag at its source, or the link if its values come late.",
     "held": _LOOK_AT_TAG,
     "riding_through": "If this outlasts a purge, check the analyser and its purge flag.",
