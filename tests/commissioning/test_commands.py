@@ -125,6 +125,14 @@ def test_sensors_of_two_sides_on_one_sides_tags_fail_until_they_have_the_tables_
     assert result.exit_code == 0 and "mapping of" not in result.output
 
 
+def test_check_names_a_node_that_stands_for_two_tags(edge, tmp_path):
+    for side in "AB":
+        linear_sensor(tmp_path / f"{side}.onnx", {f"Inlet {side}": 1.0}, target=f"NOx {side}")
+    tags = dict.fromkeys(["Inlet A", "Inlet B"], node("ScrA.InletNox"))
+    result = edge("check", tags=tags, sensors=[{"name": side, "model": f"{side}.onnx"} for side in "AB"])
+    assert "is read as Inlet A by A and as Inlet B by B" in " ".join(result.output.split())
+
+
 def test_browse_proposes_witnesses_and_check_says_what_an_unmapped_one_costs(edge, tmp_path):
     relations = [equal_to("Unit load", "Analyser", limit=2.0), equal_to("Unit load", "Steam", limit=1.0)]
     fields = budgeted({"Unit load": 2.0}, inputs=[sized_input("Unit load", relations=relations)])

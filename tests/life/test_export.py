@@ -57,16 +57,69 @@ def test_predict_agrees_on_lab_results_except_while_one_is_early_or_late(bench, 
         assert np.flatnonzero(apart).tolist() == [70, 71, 72, 73, 107, 108, 109]
 
 
-def test_a_slow_analysers_result_is_written_once_and_a_moved_tag_keeps_its_column(bench, model):
+def test_a_slow_analysers_result_is_written_once_and_a_moved_tag_can_keep_its_column(bench, model):
     bench.config["tags"]["y"] = node("y")
     bench.start(s=model({"a": 1}, reference=bias_reference(every=10)))
     bench.run(25, a=1, b=2, y=lambda tick: 1 + tick // 10 / 100)
     bench.config["tags"]["a"] = node("b")
     bench.reload()
     bench.run(10)
-    history = pl.read_csv(export(bench))
+    history = pl.read_csv(export(bench, "--all-mappings"))
     assert history["a"].to_list() == [1] * 25 + [2] * 10
     assert history.with_row_index().drop_nulls()["index", "y"].rows() == [(10, 1.01), (20, 1.02), (30, 1.03)]
+
+
+@pytest.mark.parametrize(
+    ("wrong", "rows"),
+    [
+        ({"a": node("c")}, 60),
+        ({"a": node("b"), "b": node("a")}, 60),
+        ({"a": {"node": node("a"), "offset": 30}}, 60),
+        ({"y": {"node": node("y"), "scale": 1.03}}, 80),
+    ],
+)
+def test_what_a_wrong_mapping_gave_is_neither_scored_nor_exported_once_it_is_corrected(
+    bench, model, wrong, rows
+):
+    right = {tag: node(tag) for tag in "aby"}
+    bench.config["tags"] = right
+    bench.start(s=model({"a": 1, "b": 2}, reference=bias_reference(every=1)))
+    bench.run(30, a=wave, b=49, c=51, y=lambda tick: wave(tick) + 98)
+    for tags, ticks in (right | wrong, 20), (right, 30):
+        bench.config["tags"] = tags
+        bench.reload()
+        bench.run(ticks)
+    health = bench.lookback.tally("s", 86400)
+    assert health.ticks == 60 and health.references > 50 and health.rmse_before < 1e-4
+    said = bench.command("export", "s", "-o", path := bench.folder / "history.csv").output
+    history = pl.read_csv(path)
+    assert f"offset of {', '.join(wrong)} was another" in said and len(history) == rows
+    measured = history.drop_nulls()
+    assert len(measured) == 60
+    assert_allclose(measured["y"], measured["a"] + 2 * measured["b"])
+    assert len(pl.read_csv(export(bench, "--all-mappings")).drop_nulls()) == 80
+
+
+def test_results_from_lab_nodes_that_were_given_up_are_left_out_and_those_by_hand_stay(bench, model):
+    def table(lab):
+        return {"model": file, "reference": {"node": node(lab), "time_node": node("when")}}
+
+    file = model({"a": 1}, reference=bias_reference(every=2880))
+    bench.start(s=table("other unit"))
+    bench.run(30, a=1)
+    bench.offer("s", at(10), 1.5)
+    bench.enter("s", 1.25, at(20))
+    bench.reload(s=table("lab"))
+    bench.run(20)
+    bench.offer("s", at(40), 1.125)
+    assert bench.lookback.tally("s", 86400).references == 2
+    assert pl.read_csv(export(bench))["y"].drop_nulls().to_list() == [1.25, 1.125]
+
+    bench.config["tags"]["a"] = node("b")
+    bench.reload()
+    assert bench.lookback.tally("s", 86400).references == 0
+    refusal = bench.command("export", "s", "-o", bench.folder / "none.csv")
+    assert refusal.exit_code and "50 ticks are left out" in refusal.output
 
 
 def test_a_kill_loses_under_a_minute(bench, model):

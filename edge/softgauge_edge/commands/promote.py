@@ -14,7 +14,8 @@ from softgauge_edge.errors import InputError
 @click.option(
     "--despite", default="", metavar="WHY", help="Overrule a refusal. The audit log keeps the reason."
 )
-def command(config: Path, name: str, despite: str) -> None:
+@click.option("--dry-run", is_flag=True, help="Only tell whether it would be refused.")
+def command(config: Path, name: str, despite: str, dry_run: bool) -> None:
     """Make a sensor's candidate its model.
 
     Exits with 1, and changes nothing, if the candidate failed its verdict or is not giving values.
@@ -38,6 +39,11 @@ def command(config: Path, name: str, despite: str) -> None:
             f"The candidate of {name} is not promoted. {' '.join(objections)} "
             'To promote it all the same, give --despite "why".'
         )
+    if dry_run:
+        click.echo(
+            " ".join([f"{name} would have the model {candidate.id} in place of {model.id}.", *objections])
+        )
+        return
     text = with_file(present.text, name, "model", written_file(present.text, name, "candidate"))
     note = " ".join([f"promote despite: {despite.strip()}.", *objections]) if despite.strip() else "promote"
     done = f"{name} has the model {candidate.id} in place of {model.id}."

@@ -118,6 +118,32 @@ def search(config: Path, words: str) -> None:
 
 @command.command()
 @config_argument
+def observe(config: Path) -> None:
+    """Print what `check` says of each mapping on standard input, which comes with its tag as trained."""
+    import asyncio
+
+    from softgauge_edge.commissioning.inventory import Proposed
+    from softgauge_edge.commissioning.offers import findings
+    from softgauge_edge.config import load_config
+
+    proposed = msgspec.json.decode(sys.stdin.buffer.read(), type=list[Proposed])
+    _answer(asyncio.run(findings(load_config(config), proposed)))
+
+
+@command.command()
+@config_argument
+@click.argument("name", metavar="SENSOR")
+def results(config: Path, name: str) -> None:
+    """Print a sensor's latest lab results and spot checks, the newest first."""
+    from softgauge_edge.commands.recorded import reading_journal
+    from softgauge_edge.commissioning.inventory import latest_results
+
+    with reading_journal(config, name) as (journal, _, lineage):
+        _answer(latest_results(journal.results.of(lineage)))
+
+
+@command.command()
+@config_argument
 def certificates(config: Path) -> None:
     """Print the certificates of the servers, of the clients and of the gateway."""
     from softgauge_edge.commissioning.trusting import list_certificates
@@ -158,9 +184,11 @@ def model(config: Path, name: str) -> None:
 @command.command()
 @config_argument
 @click.argument("name", metavar="SENSOR")
+@click.option("--all-mappings", is_flag=True, help="As for `export`.")
 @click.pass_context
-def record(context: click.Context, config: Path, name: str) -> None:
+def record(context: click.Context, config: Path, name: str, all_mappings: bool) -> None:
     """Write what `export` gives to standard output."""
+    import io
     import tempfile
     from contextlib import redirect_stdout
 
@@ -168,7 +196,7 @@ def record(context: click.Context, config: Path, name: str) -> None:
 
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "record.csv")
-        with redirect_stdout(sys.stderr):
-            context.invoke(export.command, config=config, name=name, output=output)
+        with redirect_stdout(io.StringIO()):
+            context.invoke(export.command, config=config, name=name, output=output, all_mappings=all_mappings)
         with output.open("rb") as file:
             shutil.copyfileobj(file, sys.stdout.buffer)

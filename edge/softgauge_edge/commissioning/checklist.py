@@ -10,7 +10,7 @@ from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
 from softgauge_edge.commissioning.trial import Trial, check_estimates
-from softgauge_edge.commissioning.twins import check_twins
+from softgauge_edge.commissioning.twins import check_twins, shared_nodes
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.migration import last_roles
@@ -43,6 +43,7 @@ def checklist(config: Config) -> Iterator[Finding]:
         except InputError as error:
             yield Finding(Level.FAIL, f"sensor {settings.name}", str(error))
     yield from check_twins(sensors)
+    yield from shared_nodes({sensor.name: sensor.nodes for sensor in sensors})
     for name, source in config.inputs.items():
         yield from check_certificates(source.servers(name), config.state_dir)
     for output in config.outputs.values():

@@ -2,7 +2,8 @@
 
 import functools
 import hashlib
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -11,9 +12,13 @@ from softgauge_edge.commissioning import laboratory
 from softgauge_edge.config import Config, ReferenceSettings, SensorSettings, TagMapping
 from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
+from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Tag
+from softgauge_edge.sensor.tags import source_tags
 from softgauge_edge.sensor.verdict import Verdict
+
+MOST_RESULTS = 50
 
 
 class Model(Struct, frozen=True):
@@ -26,6 +31,8 @@ class Model(Struct, frozen=True):
     """The tags without which it runs. A lab result is none of them, since it needs its sampling time."""
     laboratory: bool = False
     """Its references are lab results."""
+    references: tuple[str, ...] = ()
+    """Those of the `optional` tags by which it is corrected."""
 
     @staticmethod
     def of(file: SensorFile) -> "Model":
@@ -37,7 +44,9 @@ class Model(Struct, frozen=True):
         measured = spec.reference_tags or (Tag(name=spec.target, unit=spec.unit),)
         optional = tuple(tag for tag in (*measured, *spec.witnesses) if tag.name not in apart)
         verdict = Verdict(spec.verdict.outcome, spec.verdict.headline)
-        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional, from_lab)
+        probes = spec.reference.input.probes if spec.reference else ()
+        references = tuple(tag for probe in probes for tag in source_tags(probe) if tag not in apart)
+        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional, from_lab, references)
 
 
 class Placed(Struct, frozen=True):
@@ -79,6 +88,22 @@ class Offer(Struct, frozen=True):
     candidates: list[Node]
 
 
+class Proposed(Struct, frozen=True):
+    """A mapping, with its tag as each model that is to read it was trained."""
+
+    trainings: tuple[Tag, ...]
+    mapping: TagMapping
+
+
+class Result(Struct, frozen=True):
+    """A lab result or a spot check."""
+
+    sampled: int
+    value: float
+    verdict: str
+    user: str
+
+
 class Certificate(Struct, frozen=True):
     role: str
     """`server` or `client`, or one of the gateway's own: `reading` or `serving`."""
@@ -108,6 +133,16 @@ def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
     except InputError as error:
         return Placed(*known, problem=str(error))
     return Placed(*known, model, None if candidate.id == model.id else candidate)
+
+
+def latest_results(standing: Sequence[Ruling]) -> list[Result]:
+    """The newest first. Readings of the target's tag are none."""
+    entered = [
+        Result(one.sampled, one.value, one.verdict, one.user)
+        for one in reversed(standing)
+        if one.user is not None and one.verdict not in ("withdrawn", "unknown") and math.isfinite(one.value)
+    ]
+    return entered[:MOST_RESULTS]
 
 
 def mappings(table: dict[str, str | TagMapping]) -> dict[str, TagMapping]:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 
-from softgauge_edge.commissioning.inventory import Node, Offer
+from softgauge_edge.commissioning.inventory import Node, Offer, Proposed
 from softgauge_edge.commissioning.matching import Variable, search, words
 from softgauge_edge.commissioning.proposal import describe, matcher_of
-from softgauge_edge.commissioning.survey import observe_variables, survey
+from softgauge_edge.commissioning.survey import observe_nodes, observe_variables, survey
+from softgauge_edge.commissioning.tag_checks import check_tag
 from softgauge_edge.config import Config
+from softgauge_edge.terminal.findings import Finding
 
 OBJECTS = "i=85"
 MOST_FOUND = 30
@@ -27,6 +29,12 @@ async def offers(config: Config, sensor: str, tags: Sequence[str]) -> dict[str, 
 async def found(config: Config, text: str) -> list[Node]:
     variables, _ = await survey(config, list(config.inputs), OBJECTS)
     return list((await _nodes(config, search(variables, text)[:MOST_FOUND])).values())
+
+
+async def findings(config: Config, proposed: Sequence[Proposed]) -> list[Finding]:
+    places = [(one.mapping.source, one.mapping.node) for one in proposed]
+    seen = await observe_nodes(config, places)
+    return [check_tag(one.trainings, one.mapping, seen[at]) for one, at in zip(proposed, places, strict=True)]
 
 
 async def _nodes(config: Config, variables: Iterable[Variable]) -> dict[Variable, Node]:

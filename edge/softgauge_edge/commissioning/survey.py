@@ -10,6 +10,9 @@ from softgauge_edge.config import Config
 from softgauge_edge.errors import InputError
 from softgauge_edge.sources.opcua.redundancy import connect_best
 
+Place = tuple[str, str]
+"""A source, and a node of it."""
+
 
 async def survey(config: Config, sources: Sequence[str], under: str) -> tuple[list[Variable], list[str]]:
     """The variables below a node, and why any source was left out. Raises InputError if all were."""
@@ -30,11 +33,17 @@ async def survey(config: Config, sources: Sequence[str], under: str) -> tuple[li
 
 
 async def observe_variables(config: Config, variables: Iterable[Variable]) -> dict[Variable, Observation]:
-    shown = list(variables)
-    seen: dict[Variable, Observation] = {}
-    for source in dict.fromkeys(variable.source for variable in shown):
-        own = [variable for variable in shown if variable.source == source]
+    places = {variable: (variable.source, variable.node) for variable in variables}
+    seen = await observe_nodes(config, list(places.values()))
+    return {variable: seen[place] for variable, place in places.items()}
+
+
+async def observe_nodes(config: Config, places: Sequence[Place]) -> dict[Place, Observation]:
+    seen: dict[Place, Observation] = {}
+    for source in dict.fromkeys(source for source, _ in places):
+        if source not in config.inputs:
+            raise InputError(f"The gateway has no source {source!r}.")
         async with connect_best(config.inputs[source].servers(source), config.state_dir) as client:
-            by_node = await observe(client, [variable.node for variable in own])
-        seen |= {variable: by_node[variable.node] for variable in own}
+            by_node = await observe(client, [node for own, node in places if own == source])
+        seen |= {(source, node): observation for node, observation in by_node.items()}
     return seen

@@ -3,8 +3,9 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from softgauge_edge.config import TagMapping
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.terminal.findings import Finding, Level
 
@@ -27,6 +28,19 @@ def check_twins(sensors: Sequence[Deployment]) -> Iterator[Finding]:
             overlaps = (_overlap(sensor, earlier) for earlier in group[:place])
             if finding := next(filter(None, overlaps), None):
                 yield finding
+
+
+def shared_nodes(sensors: Mapping[str, Mapping[str, TagMapping]], only: str = "") -> Iterator[Finding]:
+    """A line for each node that stands for tags of different names. `only` keeps those of one sensor."""
+    readers: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for sensor, tags in sensors.items():
+        for tag, mapping in tags.items():
+            readers[mapping.source, mapping.node][tag].append(sensor)
+    for (_, node), names in readers.items():
+        if len(names) > 1 and (not only or any(only in own for own in names.values())):
+            uses = " and as ".join(f"{tag} by {own[0]}" for tag, own in names.items())
+            text = f"{node} is read as {uses}. Unless those are one instrument, map each its own."
+            yield Finding(Level.WARN, "mapping", text)
 
 
 def _of_one_unit(group: Sequence[Deployment]) -> bool:

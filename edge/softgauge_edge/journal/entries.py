@@ -78,6 +78,8 @@ class Ruling(Entry, frozen=True, kw_only=True):
     verdict: str
     user: str | None = None
     """Empty for a node or a broker, and None for the target's tag."""
+    origin: str = ""
+    """A hash of the nodes that it was read from, if any."""
     match: Fields | None = None
     estimate: float | None = None
     """The model's own value for the sampling time."""

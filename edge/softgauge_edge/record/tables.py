@@ -34,6 +34,8 @@ class Member(Struct, frozen=True, array_like=True):
     candidate: bool = False
     tags: dict[str, int] = {}
     """The series that it read for each tag."""
+    mapping: str = ""
+    """A hash of where its inputs and its references were read. An older record has none."""
 
 
 class Layout(Struct, frozen=True, dict=True):

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -11,7 +11,7 @@ from msgspec import Struct
 from softgauge_edge.arrays import Floats
 from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.summaries import SCORES, Summary, score
-from softgauge_edge.record.tables import Layout
+from softgauge_edge.record.tables import Layout, Member
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.sensor.batch_means import Errors
@@ -61,7 +61,7 @@ class Tally(Struct, frozen=True):
 @short_turns()
 def side_by_side(
     record: Record,
-    keys: Sequence[Key],
+    members: Sequence[Member],
     results: Sequence[Mapping[int, Trial]],
     start: int,
     end: int,
@@ -71,7 +71,7 @@ def side_by_side(
 
     Frequent references are kept only as sums, so those of each `step` make one error, which is their RMS.
     """
-    sums = [_in_steps(record, key, start, end, step) for key in keys]
+    sums = [_in_steps(record, member, start, end, step) for member in members]
     steps = np.flatnonzero(np.all([own[-5] > 0 for own in sums], axis=0))
     sampled = sorted(set(results[0]).intersection(*results))
     in_time = np.argsort(np.array([*(start + step * steps), *sampled], dtype=np.int64))
@@ -84,11 +84,17 @@ def side_by_side(
     return tallies, errors
 
 
-def _in_steps(record: Record, key: Key, start: int, end: int, step: int) -> Floats:
+def _in_steps(record: Record, member: Member, start: int, end: int, step: int) -> Floats:
     sums = np.zeros((max(end - start, 0) // step + 1, len(_ROWS)))
-    for _, table in record.of_sensor("summaries", key[0], start, end, key[1]):
-        np.add.at(sums, ((table.times - start) // step).clip(0, len(sums) - 1), table.values[_ROWS].T)
+    for layout, table in record.of_sensor("summaries", member.lineage, start, end, member.model):
+        if _counts(layout.members[layout.models[member.lineage, member.model]], member.mapping):
+            np.add.at(sums, ((table.times - start) // step).clip(0, len(sums) - 1), table.values[_ROWS].T)
     return sums.T
+
+
+def _counts(then: Member, mapping: str) -> bool:
+    """What a model gave on other nodes says nothing of how it does on the present ones."""
+    return then.mapping in ("", mapping)
 
 
 def _scores(results: Iterable[Trial]) -> Floats:
@@ -101,24 +107,26 @@ class HourlyTotals:
     def __init__(self, record: Record, period: float) -> None:
         self._record, self._period, self._lock = record, period, threading.Lock()
         self._rings: dict[Key, np.ndarray] = {}
+        self._running: Sequence[Member] = ()
         self._settled = self._hour = 0
         self._fresh_until = -math.inf
 
-    def over(self, key: Key, hours: int, now: int, running: Collection[Key]) -> Floats:
+    def over(self, key: Key, hours: int, now: int, running: Sequence[Member]) -> Floats:
         """The totals of the present hour and so many before it."""
         with self._lock:
-            if steady() > self._fresh_until or key not in self._rings:
+            if steady() > self._fresh_until or running is not self._running:
                 self._refresh(now, running)
             slots = (self._hour - np.arange(min(hours + 1, HOURS))) % HOURS
             return self._rings[key][slots].sum(axis=0, dtype=float)
 
     @short_turns()
-    def _refresh(self, now: int, running: Collection[Key]) -> None:
+    def _refresh(self, now: int, running: Sequence[Member]) -> None:
         began, hour = time.thread_time(), now // HOUR
-        whole = self._rings.keys() != set(running) or not hour - HOURS < self._settled <= hour
+        mappings = {(member.lineage, member.model): member.mapping for member in running}
+        whole = running != self._running or not hour - HOURS < self._settled <= hour
         first = hour - HOURS + 1 if whole else self._settled
         if whole:
-            self._rings = {key: np.zeros((HOURS, len(_ROWS)), np.float32) for key in running}
+            self._rings = {key: np.zeros((HOURS, len(_ROWS)), np.float32) for key in mappings}
         for ring in self._rings.values():
             ring[np.arange(first, hour + 1) % HOURS] = 0
         for layout, table in self._record.tables("summaries", self._choose, first * HOUR, now):
@@ -126,9 +134,9 @@ class HourlyTotals:
             sums = np.add.reduceat(table.values, starts, axis=1).reshape(-1, len(_ROWS), len(starts))
             slots = table.times[starts] // HOUR % HOURS
             for key, at in layout.models.items():
-                if key in self._rings:
+                if key in mappings and _counts(layout.members[at], mappings[key]):
                     self._rings[key][slots] += sums[at].T
-        self._hour, self._settled = hour, (now - SETTLED) // HOUR
+        self._running, self._hour, self._settled = running, hour, (now - SETTLED) // HOUR
         self._fresh_until = steady() + max(1, 0 if whole else THRIFT * (time.thread_time() - began))
 
     def _choose(self, layout: Layout) -> Choice:

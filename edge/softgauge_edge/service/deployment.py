@@ -15,7 +15,7 @@ from softgauge_edge.disk.files import file_signature
 from softgauge_edge.engine.channels import refill_ticks
 from softgauge_edge.engine.settling import longest_lag
 from softgauge_edge.errors import InputError, suggest
-from softgauge_edge.journal.entries import Run
+from softgauge_edge.journal.entries import Ruling, Run
 from softgauge_edge.journal.models import keep_model
 from softgauge_edge.journal.rebuild import Subject
 from softgauge_edge.record.tables import Series
@@ -143,6 +143,25 @@ class Deployment:
         """The same for as long as the sensor's buffers and correction keep their meaning."""
         tags = [(tag, _named(mapping)) for tag, mapping in sorted(self.tags.items())]
         return _digest((self.file.id, self.period, tags))
+
+    @cached_property
+    def mapping(self) -> str:
+        """The same for as long as its errors keep their meaning."""
+        return _digest((self.identity, self.origin_of_results(None), self.origin_of_results("")))
+
+    def origin_of_results(self, user: str | None) -> str:
+        """Of those with this `Ruling.user`. It is empty where no node gives them."""
+        if user is None:
+            return self._origin_of_readings
+        return _digest(self.settings.reference) if self.settings.reference and not user else ""
+
+    @cached_property
+    def _origin_of_readings(self) -> str:
+        return _digest(sorted(self.reference_tags.items())) if self.reference_tags else ""
+
+    def remapped(self, result: Ruling) -> bool:
+        """Whether it came from a node, or by a scale, that the sensor has since given up."""
+        return result.origin not in ("", self.origin_of_results(result.user))
 
     def reference_warning(self, config: Config) -> str | None:
         """Why a sensor that was trained with a reference would get none."""

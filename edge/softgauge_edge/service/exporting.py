@@ -15,7 +15,7 @@ from softgauge_edge.engine.references.held import HeldResults
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.results import standing
-from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Table
+from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Layout, Table
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.settings.durations import to_ns
 
@@ -28,19 +28,33 @@ class Written(NamedTuple):
     first: str = ""
     last: str = ""
     references: int = 0
+    remapped: frozenset[str] = frozenset()
+    """The tags of which something was left out, since it was read otherwise than they are now."""
+    rows_left_out: int = 0
 
     def then(self, times: Sequence[str], references: int = 0) -> "Written":
-        return Written(
-            self.rows + len(times), self.first or times[0], times[-1], self.references + references
-        )
+        rows, references = self.rows + len(times), self.references + references
+        return self._replace(rows=rows, first=self.first or times[0], last=times[-1], references=references)
+
+    def without(self, tags: Iterable[str], rows: int = 0) -> "Written":
+        return self._replace(remapped=self.remapped.union(tags), rows_left_out=self.rows_left_out + rows)
 
 
-def write_history(journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:
-    """An unavailable tag is `NaN`. The target is blank at a tick that brought no reference."""
+def write_history(
+    journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO, all_mappings: bool = False
+) -> Written:
+    """An unavailable tag is `NaN`. The target is blank at a tick that brought no reference.
+
+    A node, scale or offset may have been changed because it was wrong. So, unless `all_mappings` are wanted,
+    what it gave is left out: the whole tick if the model needs that tag.
+    """
     spec, tags = sensor.file.spec, sensor.series
     rulings = standing(journal.log.of(Ruling, lineage=sensor.lineage))
     span = range(start - to_ns(sensor.period), end + 1)
     results = [r for r in rulings if r.user is not None and r.sampled in span and r.verdict in EXPORTED]
+    written, needed = Written(), {tag.name for tag in spec.tags}
+    if not all_mappings and any(map(sensor.remapped, results)):
+        written, results = written.without([spec.target]), [r for r in results if not sensor.remapped(r)]
     if spec.target in sensor.tags:
         results = []  # The column is an input too, and has to stay as the sensor read it.
     plain = bool(results) or any(tag.name == spec.target for tag in spec.reference_tags)
@@ -55,9 +69,13 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
     # A spreadsheet would run a name that begins like a formula. The trainer drops the space again.
     headings = [f" {name}" if name.startswith(tuple("=+-@")) else name for name in names]
     file.write(_lines([["time", *headings]]))
-    written = Written()
     for layout, table in journal.record.of_tags(tags, sensor.period, sensor.lineage, start, end):
-        table = table.select(np.array([at if at < len(tags) else -1 for at in range(len(names))]))
+        remapped = set() if all_mappings else _remapped(layout, sensor)
+        written = written.without(remapped, len(table) if remapped & needed else 0)
+        if remapped & needed:
+            continue
+        columns = [at if tag in tags and tag not in remapped else -1 for at, tag in enumerate(names)]
+        table = table.select(np.array(columns))
         cells, readings = table.values.astype(object), table.values[measured]
         readings[table.doubtful[measured]] = np.nan
         blank = np.isnan(readings) | (~held(readings.T).any(axis=1) if held else False)
@@ -73,6 +91,14 @@ def write_history(journal: Journal, sensor: Deployment, start: int, end: int, fi
         file.write(text[2:-2].replace(b"],[", b"\n").replace(b"null", b"NaN").replace(b'"', b"") + b"\n")
         written = written.then(times, int((cells[measured] != "").any(axis=0).sum()))
     return written
+
+
+def _remapped(layout: Layout, sensor: Deployment) -> set[str]:
+    """The tags that it then read from another node, or with another scale or offset."""
+    member = layout.published.get(sensor.lineage)
+    then = {} if member is None else layout.members[member].tags
+    now = sensor.series
+    return {tag for tag in then.keys() & now.keys() if layout.series[then[tag]].origin != now[tag].origin}
 
 
 def write_estimates(journal: Journal, sensor: Deployment, start: int, end: int, file: BinaryIO) -> Written:

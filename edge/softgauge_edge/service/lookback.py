@@ -11,6 +11,7 @@ from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.record.segments import EARLIEST, LATEST
 from softgauge_edge.record.summaries import INTERVAL
+from softgauge_edge.record.tables import Member
 from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, Trial, side_by_side
 from softgauge_edge.record.trends import Trend, trend
 from softgauge_edge.scheduling.clock import steady
@@ -62,15 +63,22 @@ class Lookback:
         """The occasional ones sampled in this span that stand, as last amended, whichever model ran."""
         return [r for r in self._results.heeded(self.sensor(name).lineage) if start <= r.sampled <= end]
 
+    def trials(self, sensor: Deployment) -> list[Ruling]:
+        """The occasional results that tell how good its model is on its present nodes."""
+        results = self._results.of(sensor.lineage, sensor.file.id)
+        return [
+            r for r in results if r.trial and r.identity in ("", sensor.identity) and not sensor.remapped(r)
+        ]
+
     def tally(self, name: str, seconds: float, candidate: bool = False) -> Tally:
-        """Of the present model, over up to 31 days. It is cheap enough to ask of every sensor."""
+        """Of the present model on its present nodes, over up to 31 days. It is cheap to ask of each."""
         sensor, now = self.sensor(name, candidate), self._sensors.now
         group = self._sensors.group_of[sensor.name]
         hourly = self._hourly.get(group.period) or self._hourly.setdefault(
             group.period, HourlyTotals(self._record, group.period)
         )
         sums = hourly.over(
-            (sensor.lineage, sensor.file.id), round(seconds / 3600), now, group.tape.layout.models
+            (sensor.lineage, sensor.file.id), round(seconds / 3600), now, group.tape.layout.members
         )
         return Tally.of(sums, self._scored(sensor, now - to_ns(seconds)).values())
 
@@ -101,9 +109,9 @@ class Lookback:
             return contest
         start = max(since, now - HOURS * HOUR)
         scored = [self._scored(sensor, start) for sensor in rivals]
-        keys = [(sensor.lineage, sensor.file.id) for sensor in rivals]
+        members = [Member(sensor.lineage, sensor.file.id, mapping=sensor.mapping) for sensor in rivals]
         step = to_ns(max(INTERVAL, *(sensor.period for sensor in rivals)))
-        (model, candidate), errors = side_by_side(self._record, keys, scored, start, now, step)
+        (model, candidate), errors = side_by_side(self._record, members, scored, start, now, step)
         contest = Contest(since=since, model=model, candidate=candidate, errors=(errors[0], errors[1]))
         self._contests[name] = steady() + min(THRIFT * (time.thread_time() - began), 60), contest
         return contest
@@ -114,7 +122,4 @@ class Lookback:
         return explain_change(self._journal, self.sensor(name).lineage, at, since)
 
     def _scored(self, sensor: Deployment, start: int) -> dict[int, Trial]:
-        results = self._results.of(sensor.lineage, sensor.file.id)
-        return {
-            result.sampled: trial for result in results if result.sampled >= start and (trial := result.trial)
-        }
+        return {r.sampled: trial for r in self.trials(sensor) if r.sampled >= start and (trial := r.trial)}

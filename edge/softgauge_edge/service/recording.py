@@ -18,7 +18,7 @@ def tape_for(sensors: Sequence[Deployment], table: TagTable) -> Tape:
                 places[series] = len(places)
                 mappings.append(sensor.nodes[tag])
     members = tuple(
-        Member(s.lineage, s.file.id, s.candidate, {tag: places[series] for tag, series in s.series.items()})
+        Member(s.lineage, s.file.id, s.candidate, {t: places[own] for t, own in s.series.items()}, s.mapping)
         for s in sensors
     )
     layout = Layout(period, tuple(places), members, FIELDS)

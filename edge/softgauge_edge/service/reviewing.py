@@ -24,7 +24,7 @@ class RecordedPast:
         sensor, results = self._lookback.sensor(name), self._lookback.references(name)
         figures = figures_of(sensor.file.spec)
         health = {span: _health(self._lookback.tally(name, seconds)) for span, seconds in SPANS.items()}
-        scored = [_report(r) for r in results if r.trial and r.model == sensor.file.id]
+        scored = list(map(_report, self._lookback.trials(sensor)))
         retrain = advice(figures, sensor.period, health, scored, self._lookback.now // 10**6)
         candidate = None
         if contest := self._lookback.contest(name):

@@ -84,6 +84,7 @@ class Verdicts:
             value=outcome.value,
             verdict=outcome.verdict,
             user=outcome.user,
+            origin=sensor.origin_of_results(outcome.user),
             match=None if outcome.match is None else fields_of(outcome.match),
             estimate=outcome.estimate,
             published=published,
