@@ -195,6 +195,15 @@ def test_a_bad_stretch_is_not_learned_and_its_omission_is_proposed():
     assert not softgauge_trainer.train(table, "nox", omit=[omit], **LINEAR).training.dataset.stretches
 
 
+def test_an_omission_that_misses_the_data_is_a_caution_unless_its_rows_were_cut_off():
+    def cautioned(**settings):
+        verdict = softgauge_trainer.train(plant(), "nox", omit=[omit], **settings, **LINEAR).report.verdict
+        return any(check.outcome == "caution" and "omits nothing" in check.text for check in verdict.checks)
+
+    omit = {"from": "2026-02-28 08:00", "to": "2026-02-28 09:00"}
+    assert cautioned() and not cautioned(start="2026-03-01 01:00")
+
+
 def test_a_mistyped_value_is_named_and_frequent_peaks_are_kept():
     report = softgauge_trainer.train(changed(plant(), "nox", 1400, lambda _: 6012), "nox", **LINEAR).report
     assert report.figures["rmse"] < 1.2 and "6012 (2026-03-01 23:20)" in str(report)

@@ -50,6 +50,17 @@ def cleaning(evidence: Evidence) -> Iterator[Check]:
     if copies := len(dataset.removed.get(REPEATED, ())):
         yield Check("note", f"Copies of earlier rows were left out: {counted(copies, 'row')}.")
     yield from (_stretch(dataset, stretch) for stretch in dataset.stretches)
+    yield from _idle_omissions(dataset)
+
+
+def _idle_omissions(dataset: Dataset) -> Iterator[Check]:
+    """The recipe's `from` and `to` may leave one out on purpose."""
+    history, recipe = dataset.history, dataset.recipe
+    for cut in history.cuts:
+        if (cut.end <= history.start and not recipe.start) or (cut.start > history.end and not recipe.end):
+            stretch = f"from {history.clock(cut.start)} to {history.clock(cut.end)}"
+            text = f"The stretch that is omitted {stretch} lies outside the data, so it omits nothing."
+            yield Check("caution", f"{text} Check its dates, and the data's time zone.")
 
 
 def _stretch(dataset: Dataset, stretch: Stretch) -> Check:
