@@ -14,9 +14,12 @@ from click.testing import CliRunner
 from softgauge_edge.cli import main
 from softgauge_edge.commands.reference import _REMEDIES
 from softgauge_edge.sensor.file import file_id
+from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sensor.verdict import Check, Verdict
 from softgauge_edge.status.remedies import BY_REASON
+from softgauge_trainer.history import read_history
 from softgauge_trainer.jobs.products import Products
+from softgauge_trainer.preparation.tailoring import with_omissions
 from softgauge_trainer.recipes.file import read_recipes
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.conditions import Condition
@@ -164,6 +167,85 @@ def test_a_reading_and_an_omission_reach_the_recipes_of_that_file_and_can_be_tak
     assert not any(tomllib.loads(own.read_text()).get("omit") for own in folder.glob("*.toml"))
 
 
+def omitted_loads(folder, name="nox-A", tag="A load"):
+    """The readings that its recipe keeps from training."""
+    [recipe] = read_recipes(folder / f"{name}.toml").values()
+    history = read_history(recipe.data)
+    kept = with_omissions(history, recipe, []).samples(tag).values
+    return sorted(set(history.samples(tag).values) - set(kept))
+
+
+def marked(browser, file="dcs.csv", day="2026-01-05"):
+    stretch = {"from": f"{day} 00:05+08:00", "to": f"{day} 00:08+08:00"}
+    assert "go" in browser.post(f"/data/omit?file={file}", {"stretch": json.dumps(stretch)}).json
+
+
+@pytest.mark.parametrize(
+    ("address", "change"),
+    [("/data/reading?file=dcs.csv", {"timezone": "UTC"}), ("/data/zone", {"zone": "Asia/Bangkok"})],
+)
+def test_an_omitted_stretch_stays_on_its_rows_when_their_zone_is_corrected(folder, address, change):
+    browser = Browser(folder)
+    browser.post("/data/zone", {"zone": "Asia/Shanghai", "agreed": "yes"})
+    marked(browser)
+    assert omitted_loads(folder) == [5, 6, 7]
+    assert "stays on its rows" in browser.post(address, change | {"agreed": "yes"}).json["said"]
+    browser.post("/sensors/new", {"target": "B NOx", "name": "later", "data": "dcs.csv"})
+    assert omitted_loads(folder) == omitted_loads(folder, "later") == [5, 6, 7]
+    assert read_recipes(folder / "nox-A.toml").popitem()[1].data[0].timezone in change.values()
+
+
+def test_a_stretch_that_cannot_follow_its_rows_is_named_before_a_reading_is_saved(folder):
+    days = (
+        b"%s/2026 00:%02d,%d\n" % (day, n, n + 9 * k)
+        for k, day in enumerate([b"01/02", b"02/01"])
+        for n in range(9)
+    )
+    (folder / "dcs.csv").write_bytes(b"time,A load\n" + b"".join(days))
+    browser, address = Browser(folder), "/data/reading?file=dcs.csv"
+    browser.post(address, {"timezone": "Asia/Shanghai", "date_order": "dmy"})
+    marked(browser, day="2026-02-01")
+    assert "go" in browser.post(address, {"missing": "6"}).json
+    assert "cannot go with them" in browser.post(address, {"date_order": "mdy"}).json["ask"]
+
+
+def test_files_in_plant_time_follow_its_correction_and_all_are_shown_in_it(folder):
+    for name in ("lab.csv", "utc.csv"):
+        (folder / name).write_bytes(EXPORT)
+    browser = Browser(folder)
+    browser.post("/data/zone", {"zone": "Asia/Shanghai", "agreed": "yes"})
+    browser.post("/data/reading?file=dcs.csv", {"timezone": "Asia/Shanghai", "date_order": "ymd"})
+    browser.post("/data/reading?file=utc.csv", {"timezone": "UTC"})
+    assert "utc.csv has a zone of its own" in browser.post("/data/zone", {"zone": "Asia/Bangkok"}).json["ask"]
+    browser.post("/data/zone", {"zone": "Asia/Bangkok", "agreed": "yes"})
+    exports = Bench(folder).exports
+    assert [exports.source(path).timezone for path in exports.paths()] == ["Asia/Bangkok"] * 2 + ["UTC"]
+    for page in ("overview", "trends"):
+        assert "07:29 Asia/Bangkok, written in UTC" in browser.get(f"/data/{page}?file=utc.csv").text
+
+
+@pytest.mark.parametrize(("old", "new"), [("1", "2"), ("U1", "U2")])
+def test_another_units_file_is_found_by_name_or_by_tags_and_keeps_its_own_reading(
+    folder, monkeypatch, old, new
+):
+    for unit in "12":
+        (folder / f"unit{unit}.csv").write_bytes(EXPORT.replace(b"A ", f"U{unit}_".encode()))
+    browser = Browser(folder)
+    monkeypatch.setattr(Jobs, "start", lambda *_: None)
+    browser.post("/data/zone", {"zone": "Asia/Shanghai", "agreed": "yes"})
+    browser.post("/data/reading?file=unit1.csv", {"timezone": "UTC", "missing": "9"})
+    browser.post("/sensors/new", {"target": "U1_NOx", "name": "nox-U1", "data": "unit1.csv"})
+    marked(browser, "unit2.csv")
+    address, typed = "/sensors/repeat?sensor=nox-U1", {"old": old, "new": new}
+    assert "U3_NOx" in browser.post(address, typed | {"new": new.replace("2", "3")}).json["problem"]
+    question = browser.post(address, typed).json["ask"]
+    assert "estimates U2_NOx from unit2.csv" in question and "“Time zone” is Asia/Shanghai" in question
+    browser.post(address, typed | {"agreed": "yes"})
+    recipe = tomllib.loads((folder / "nox-U2.toml").read_text())
+    assert recipe["data"] == [{"path": "unit2.csv", "timezone": "Asia/Shanghai"}]
+    assert omitted_loads(folder, "nox-U2", "U2_load") == [5, 6, 7]
+
+
 def test_a_stretch_that_the_verdict_doubts_is_omitted_by_a_button(folder):
     lines = '[[omit]]\nfrom = "2026-01-05 00:05"\nto = "2026-01-05 00:09"'
     verdict = Verdict("caution", "Passes.", checks=(Check("caution", "It differs then.", lines=lines),))
@@ -241,7 +323,7 @@ def test_an_earlier_version_is_put_on_a_gateway(folder):
 @pytest.mark.parametrize(
     ("method", "address", "message", "words"),
     [
-        ("POST", "/gateways/sensor/result", _REMEDIES["implausible"], "“Sampled at”, or use “Withdraw the"),
+        ("POST", "/gateways/sensor/result", _REMEDIES["implausible"], "“Sampled at”, or withdraw it in"),
         ("POST", "/data/reading", "Give --sampled.", "Give “An empty cell is”."),
         ("GET", "/gateways/sensor/now", BY_REASON["reference_overdue"], "enter one with the form below."),
         ("GET", "/gateways/sensor/now", "Mend `encoding` or `limit`.", "Mend `encoding` or `limit`."),
@@ -356,6 +438,27 @@ def test_a_password_goes_to_a_private_file_which_a_refused_change_does_not_repla
     assert change(**{"mqtt.password_file": "second secret", "mqtt.format": "xml"}) == (False, "first secret")
     assert change(**{"mqtt.password_file": "third secret"}) == (True, "third secret")
     assert change(**{"mqtt.topic_prefix": "plant"}) == (True, "third secret")
+
+
+def test_a_promotion_that_would_be_refused_is_not_promised_and_each_versions_range_is_named(folder):
+    for name, high in ("first", 500), ("nox-A", 600):
+        tags = (Tag(name="A load", low=300, high=high),)
+        model = file_id(linear_sensor(folder / f"{name}.onnx", {"A load": 2.0}, tags=tags).read_bytes())
+    table = 'name = "nox"\nmodel = "first.onnx"\ncandidate = "nox-A.onnx"\ntags = { "A load" = "ns=2;s=L" }\n'
+    browser = with_gateway(folder, f"[[sensors]]\n{table}")
+    address = f"/gateways/sensor/promote?gateway=g&name=nox&candidate={model}"
+    assert "the gateway is not running" in browser.post(address, {}).json["problem"]
+    assert "SCADA gets nox" in browser.post(address, {"despite": "it is stopped"}).json["ask"]
+    assert "candidate" in (folder / "gateway.toml").read_text()
+    page = browser.get("/gateways/map/form?gateway=g&name=nox").text
+    assert re.findall(r"(\w+): 300 to (\d+)", page) == [("Running", "500"), ("Candidate", "600")]
+
+
+def test_a_gateway_that_is_not_reached_is_given_no_count_of_sensors(folder):
+    browser = with_gateway(folder)
+    assert "0 sensors" in browser.get("/fleet/rows?gateway=g").text
+    (folder / "gateway.toml").unlink()
+    assert "0 sensors" not in Browser(folder).get("/fleet/rows?gateway=g").text
 
 
 def test_a_lab_result_is_mapped_with_its_sampling_time(folder):

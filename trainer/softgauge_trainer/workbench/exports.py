@@ -4,13 +4,14 @@ Each recipe says that for itself. So a change made here goes into every recipe t
 `workbench.toml` for the recipes to come.
 """
 
+import dataclasses
 import filecmp
 import functools
 import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -23,10 +24,22 @@ from softgauge_trainer.report.tag_trend import TagTrend
 from softgauge_trainer.workbench.catalogue import Catalogue, same
 from softgauge_trainer.workbench.documents import Table, append, assign, editing, plain
 from softgauge_trainer.workbench.folder import Folder
+from softgauge_trainer.workbench.retiming import Retiming
 from softgauge_trainer.workbench.site import SiteFile
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 HISTORIES_HELD = 3
+
+
+class Correction(NamedTuple):
+    """New keys of a file's `[[data]]`, and what they do to its omitted stretches."""
+
+    path: Path
+    keys: dict[str, Any]
+    moved: dict[Omission, Omission]
+    """Those that were marked on its rows, and go with them."""
+    astray: list[Omission]
+    """Those that stay at their times, and so cover other rows than they did."""
 
 
 class Exports:
@@ -58,28 +71,52 @@ class Exports:
                 return replace(declared, path=path, map={}, timezone=declared.timezone or site.timezone)
         return Source(path, timezone=site.timezone)
 
-    def declare(self, path: Path, keys: dict[str, Any]) -> list[str]:
-        """Sets keys of `[[data]]`. Returns the names of the recipes that were changed."""
+    def corrected(self, path: Path, keys: dict[str, Any]) -> Source:
+        table = plain(self.source(path)) | keys
+        return convert({key: value for key, value in table.items() if value is not None}, Source, Path())
+
+    def correction(self, path: Path, keys: dict[str, Any]) -> Correction:
+        """Nothing is changed yet. A stretch that was marked on another file is that file's affair."""
+        correction, marked = Correction(path, keys, {}, []), self._marked([path])
+        elsewhere = set(self._marked(self.paths())) - set(marked)
+        if not (omissions := [one for one in self.omissions(path) if one not in elsewhere]):
+            return correction
+        try:
+            retiming = Retiming(read(self.source(path)).history, read(self.corrected(path, keys)).history)
+            displaced = [one for one in omissions if not retiming.keeps(one)]
+        except InputError:
+            return correction._replace(astray=omissions)
+        for omission in displaced:
+            if omission in marked and (moved := retiming.moved(omission)):
+                correction.moved[omission] = moved
+            else:
+                correction.astray.append(omission)
+        return correction
+
+    def declare(self, correction: Correction) -> list[str]:
+        """Returns the names of the recipes that were changed."""
+        path, keys, moved, _ = correction
         whole = plain(self.source(path)) | keys | {"path": self._folder.name(path)}
         with self._site.editing() as site:
             if not list(_naming(site, path, self._folder.root)):
                 append(site, "data", whole)
             _declare(site, path, self._folder.root, keys)
+            self._move(site, path, moved)
         for recipe in (recipes := self._recipes(path)):
             with editing(recipe) as table:
                 _declare(table, path, recipe.parent, keys)
+                self._move(table, path, moved)
         return [self._folder.name(recipe) for recipe in recipes]
 
     def omissions(self, path: Path) -> list[Omission]:
         """Those chosen here, and those of the recipes that read the file."""
-        own = [Omission(o.start, o.end, o.tags, o.why) for o in self._site.read().omit if same(o.file, path)]
+        own = self._marked([path])
         recipes = [entry.recipe for entry in self._catalogue.reading(path) if entry.recipe]
         return list(dict.fromkeys([*own, *(omission for recipe in recipes for omission in recipe.omit)]))
 
     def chosen_omissions(self, paths: list[Path]) -> list[dict[str, Any]]:
         """What a recipe that takes these files on starts with."""
-        chosen = [o for o in self._site.read().omit if any(same(o.file, path) for path in paths)]
-        return [plain(Omission(o.start, o.end, o.tags, o.why)) for o in chosen]
+        return list(map(plain, self._marked(paths)))
 
     def omit(self, path: Path, omission: Omission) -> list[str]:
         """Returns the names of the recipes that were changed."""
@@ -93,11 +130,27 @@ class Exports:
     def restore(self, path: Path, omission: Omission) -> None:
         for file in [self._site.path, *self._recipes(path)]:
             with editing(file) as table:
-                for place, entry in reversed(list(enumerate(table.get("omit", [])))):
-                    keys = entry.unwrap()
-                    export = self._folder.root / keys.pop("file", path)
-                    if same(export, path) and convert(keys, Omission, Path()) == omission:
-                        del table["omit"][place]
+                for place in reversed(self._places(table, path, omission)):
+                    del table["omit"][place]
+
+    def _marked(self, paths: list[Path]) -> list[Omission]:
+        chosen = [o for o in self._site.read().omit if any(same(o.file, path) for path in paths)]
+        return [Omission(o.start, o.end, o.tags, o.why) for o in chosen]
+
+    def _move(self, table: Table, path: Path, moved: dict[Omission, Omission]) -> None:
+        places = {place: new for old, new in moved.items() for place in self._places(table, path, old)}
+        for place, new in places.items():
+            table["omit"][place].update({"from": new.start, "to": new.end})
+
+    def _places(self, table: Table, path: Path, omission: Omission) -> list[int]:
+        """Among the `[[omit]]` of a recipe, or of `workbench.toml`, where each names its file."""
+        found = []
+        for place, entry in enumerate(table.get("omit", [])):
+            keys = entry.unwrap()
+            export = self._folder.root / keys.pop("file", path)
+            if same(export, path) and convert(keys, Omission, Path()) == omission:
+                found.append(place)
+        return found
 
     def _recipes(self, path: Path) -> list[Path]:
         """One that makes several sensors is left alone, unless all of them read the file."""
@@ -123,6 +176,10 @@ class Reading:
     def __init__(self, source: Source) -> None:
         self.history: History = read_history([source])
         self.trend = functools.lru_cache(64)(lambda tag: TagTrend(self.history, tag))
+
+    def shown_in(self, zone: str | None) -> History:
+        """The same instants, by the plant's clock, whatever zone the file is written in."""
+        return dataclasses.replace(self.history, zone=zone) if zone and self.history.zone else self.history
 
     @functools.cached_property
     def summary(self) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import io
 import threading
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any, TypeVar, get_args
 
@@ -55,11 +56,13 @@ class Gateway:
             other = f"{self.name} gave an answer that cannot be read ({error}). Give it this softgauge."
             raise InputError(errors or other) from error
 
-    def fetch(self, command: str, sensor: str, path: Path) -> None:
+    def fetch(self, command: str, sensor: str, path: Path, **options: bool) -> str:
+        """Returns what the command remarked."""
         with replacing(path) as partial, partial.open("wb") as file:
-            status, errors = self._run(command, (sensor,), {}, b"", file)
+            status, errors = self._run(command, (sensor,), options, b"", file)
             if status:
                 raise InputError(errors)
+        return errors
 
     def inventory(self, within: float = FRESH) -> Inventory:
         """One that is no more than so many seconds old. A change made from an old one is refused."""
@@ -115,7 +118,7 @@ class Gateway:
         self,
         command: str,
         words: tuple[str, ...],
-        options: dict[str, str | bool],
+        options: Mapping[str, str | bool],
         given: bytes,
         output: IO[bytes],
     ) -> tuple[int, str]:
@@ -128,7 +131,7 @@ class Gateway:
         status, errors = self._link.run(arguments, given, output)
         if "No such command" in errors:
             raise InputError(f"{self.name} runs an older softgauge, which lacks that command. Upgrade it.")
-        return status, errors.rpartition("Error: ")[2].strip() if status else ""
+        return status, errors.rpartition("Error: ")[2].strip()
 
 
 class Gateways:

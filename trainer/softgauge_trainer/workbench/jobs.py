@@ -27,6 +27,8 @@ class Outcome(NamedTuple):
     sensor: Path | None = None
     replaces: tuple[str, str] | None = None
     """The gateway, and the name there, of the sensor that it was trained to follow."""
+    failed: bool = False
+    """Its sensor failed its verdict."""
 
 
 class _Cancelled(Exception):

@@ -22,16 +22,34 @@ class Row(NamedTuple):
     origin: str = ""
     """Where the node came from, if it is only proposed."""
     offer: Offer = Offer(None, [])
+    trainings: dict[str, Tag] = {}  # noqa: RUF012
+    """The tag as each model that reads it knows it, by that model's id."""
+    corrects: bool = False
+    """The estimate is corrected by it."""
 
 
 def tags_of(*models: Model | None) -> list[Row]:
-    needed = {tag.name: tag for model in models if model for tag in model.needed}
-    optional = {tag.name: tag for model in models if model for tag in model.optional}
-    return [Row(tag, name in needed) for name, tag in (needed | optional | needed).items()]
+    given = [model for model in models if model]
+    needed = {tag.name: tag for model in given for tag in model.needed}
+    optional = {tag.name: tag for model in given for tag in model.optional}
+    rows = []
+    for name, tag in (needed | optional | needed).items():
+        trainings = {one.id: own for one in given for own in (*one.needed, *one.optional) if own.name == name}
+        corrects = any(name in model.references for model in given)
+        rows.append(Row(tag, name in needed, trainings=trainings, corrects=corrects))
+    return rows
 
 
 def in_force(inventory: Inventory, sensor: Placed) -> dict[str, TagMapping]:
     return inventory.tags | sensor.tags
+
+
+def read_by(inventory: Inventory, sensor: Placed) -> dict[str, TagMapping]:
+    mapped, names = (
+        in_force(inventory, sensor),
+        [row.tag.name for row in tags_of(sensor.model, sensor.candidate)],
+    )
+    return {name: mapped[name] for name in names if name in mapped}
 
 
 def copied(inventory: Inventory, other: Placed, old: str, new: str) -> dict[str, TagMapping]:

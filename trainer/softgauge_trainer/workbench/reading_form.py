@@ -6,7 +6,7 @@ from softgauge_trainer.workbench.fields import Field
 
 FOUND = "From the file"
 READING = [
-    Field("timezone", "Time zone", "As written", "Of times that name none.", zone_named),
+    Field("timezone", "Time zone", "Plant time", "Of times that name none.", zone_named),
     Field(
         "date_order",
         "Order of dates",

@@ -1,7 +1,5 @@
 """Making and changing recipes."""
 
-import os
-from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +18,7 @@ PRODUCTS = (".toml", ".onnx", ".html")
 
 def start(bench: Bench, name: str, target: str, exports: list[Path]) -> str:
     """Returns the new sensor's name."""
-    path, document = _new_path(bench, name), tomlkit.document()
+    path, document = new_path(bench, name), tomlkit.document()
     document["target"] = target
     take_data(bench, document, path, exports)
     write(bench, path, document.as_string(), digest(""))
@@ -82,48 +80,7 @@ def confine(bench: Bench, recipe: Recipe) -> None:
         bench.folder.inside(path)
 
 
-def repeated(bench: Bench, entry: Entry, name: str, old: str, new: str) -> tuple[Path, str, Recipe]:
-    """A recipe like this one, with its path and text, with `new` for `old` in its tags and files.
-
-    Stretches that were omitted are this unit's, so the new recipe has those of its own files.
-    """
-    path, table = _new_path(bench, name), editable(entry).unwrap()
-    assert entry.recipe_path
-    omitted = table.pop("omit", [])
-    table.pop("output", None)
-    for source in table["data"]:
-        source["path"] = bench.folder.name(Path(os.path.normpath(entry.recipe_path.parent / source["path"])))
-    other = _respelt(table, lambda text: text.replace(old, new))
-    if other == table:
-        raise InputError(f"No tag or file that {entry.name} names has {old!r} in its name.")
-    files = [bench.folder.existing(source["path"]) for source in other["data"]]
-    if other["data"] == table["data"]:
-        other["omit"] = [one for one in omitted if not any(old in tag for tag in one.get("tags", ()))]
-    else:
-        other["omit"] = bench.exports.chosen_omissions(files)
-    text = tomli_w.dumps({key: value for key, value in other.items() if value != [] or key != "omit"})
-    [recipe] = recipes_in(other, path).values()
-    return path, text, recipe
-
-
-_NAMING = {"target", "inputs", "exclude", "watch", "states", "running", "path", "sheet", "tag", "tags", "map"}
-_NAMING |= {"expression", "probes", "valid_when", "setpoint", "automatic"}
-"""The keys that hold the names of tags or files."""
-
-
-def _respelt(value: Any, spell: Callable[[str], str], key: str = "") -> Any:
-    if isinstance(value, list):
-        return [_respelt(inner, spell, key) for inner in value]
-    if isinstance(value, Mapping):
-        if key == "map":
-            return {name: spell(column) for name, column in value.items()}
-        if key == "tags":
-            return {spell(name): _respelt(rules, spell) for name, rules in value.items()}
-        return {name: _respelt(inner, spell, name) for name, inner in value.items()}
-    return spell(value) if isinstance(value, str) and key in _NAMING else value
-
-
-def _new_path(bench: Bench, name: str) -> Path:
+def new_path(bench: Bench, name: str) -> Path:
     if not (stem := file_name(name)[:80]):
         raise InputError("Give the sensor a name with letters or digits in it.")
     path = bench.folder.inside(f"{stem}.toml")

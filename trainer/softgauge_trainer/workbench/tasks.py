@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from softgauge_trainer.history import Source, read_history
-from softgauge_trainer.history.zones import plant_zone
+from softgauge_trainer.history.zones import plant_zone, read_instant, write_instant
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import zone_name
@@ -35,7 +35,9 @@ def retrain(progress: Progress, sensor: Path, record: Source, output: Path) -> O
         new = api.load(sensor).retrain([record])
     new.save(output)
     told = [str(note.message) for note in notes if note.category is UserWarning]
-    return Outcome("\n".join([new.spec.verdict.headline, *told]), sensor=output)
+    return Outcome(
+        "\n".join([new.spec.verdict.headline, *told]), sensor=output, failed=new.spec.verdict.failed
+    )
 
 
 def compare(
@@ -53,6 +55,7 @@ def what_if(
     progress: Progress,
     sensor: Path,
     data: Sequence[Source],
+    zone: str | None,
     at: str,
     tag: str,
     change: float | None,
@@ -62,8 +65,9 @@ def what_if(
 
     progress("Running the sensor up to that time", 0)
     answer = api.load(sensor).whatif(data, at, tag, change, aim)
-    zone = plant_zone([source.timezone for source in data])
-    return Outcome(str(replace(answer, at=f"{answer.at} {zone_name(zone)}") if zone else answer))
+    if zone and (own := plant_zone([source.timezone for source in data])):
+        answer = replace(answer, at=f"{write_instant(read_instant(answer.at, own), zone)} {zone_name(zone)}")
+    return Outcome(str(answer))
 
 
 def loop(

@@ -15,11 +15,11 @@ from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.history import History, Omission, Source
 from softgauge_trainer.history.zones import zone_named
 from softgauge_trainer.report.look import whole_timeline
-from softgauge_trainer.report.words import listed
+from softgauge_trainer.report.words import listed, zone_name
 from softgauge_trainer.workbench import fields
 from softgauge_trainer.workbench.documents import plain
-from softgauge_trainer.workbench.exports import SUFFIXES, read
-from softgauge_trainer.workbench.pages.answers import asked, bench, go, needed, show
+from softgauge_trainer.workbench.exports import SUFFIXES, Correction, read
+from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed, show
 from softgauge_trainer.workbench.reading_form import LAYOUT, READING
 
 POINTS, FIRST_ROWS, FIRST_BYTES = 4000, 5, 4000
@@ -45,9 +45,24 @@ def listing() -> str:
 @pages.post("/data/zone")
 def set_zone() -> ResponseReturnValue:
     zone = zone_named(needed("zone", "the plant's time zone"))
+    exports, before = bench().exports, bench().zone
+    sources = [source for source in map(exports.source, exports.paths()) if source.timezone != zone]
+    following = [source for source in sources if source.timezone in (None, before)]
+    corrections = [exports.correction(source.path, {"timezone": zone}) for source in following]
+    if sources and not agreed():
+        names = [source.path.name for source in following]
+        sentences = [f"Times in {listed(names)} that name no zone are then read as {zone}."] if names else []
+        sentences += [
+            f"{source.path.name} has a zone of its own, and stays in {source.timezone}."
+            for source in sources
+            if source not in following
+        ]
+        sentences.append("Their recipes change with them, from the next training on.")
+        return ask(f"Use {zone_name(zone)}", sentences, warning=_astray(corrections))
+    recipes = [recipe for correction in corrections for recipe in exports.declare(correction)]
     with bench().site.editing() as site:
         site["timezone"] = zone
-    return go("data.listing", f"Plant time is {zone}.")
+    return go("data.listing", f"Plant time is {zone}. {_moved(corrections)}{_also(recipes)}")
 
 
 @pages.post("/data")
@@ -60,8 +75,7 @@ def add() -> ResponseReturnValue:
 
 @pages.get("/data/overview")
 def overview() -> str:
-    history = read(_source()).history
-    return render_template("data_overview.html", history=history)
+    return render_template("data_overview.html", **_shown(_source()))
 
 
 @pages.get("/data/trends")
@@ -73,11 +87,12 @@ def trends() -> ResponseReturnValue:
         return redirect(url_for("data.reading", file=name))
     omissions = bench().exports.omissions(source.path)
     spans = [{"span": _span(history, one), "tags": one.tags} for one in omissions if history.timed]
+    shown = _shown(source)
     return render_template(
         "data_trends.html",
         name=name,
-        history=history,
-        timeline=whole_timeline(history) | {"omitted": spans},
+        **shown,
+        timeline=whole_timeline(shown["history"]) | {"omitted": spans},
         tags=[{"name": tag, "source": url_for("data.trend", file=name, tag=tag)} for tag in history.tags],
         omissions=[plain(one) for one in omissions],
     )
@@ -133,12 +148,15 @@ def correct() -> ResponseReturnValue:
     """Only a reading that works is saved."""
     present = _source()
     keys = fields.changes([*READING, *LAYOUT], plain(present), request.form)
-    table = {key: value for key, value in (plain(present) | keys).items() if value is not None}
-    previewed = _previewed(convert(table, Source, Path()))
+    keys["timezone"] = keys.get("timezone", present.timezone) or bench().zone
+    previewed = _previewed(bench().exports.corrected(present.path, keys))
     if asked("do") == "preview":
         return show("data_preview.html", **previewed)
-    recipes = bench().exports.declare(present.path, {"timezone": table.get("timezone")} | keys)
-    return go("data.reading", f"Saved. {_also(recipes)}", file=asked("file"))
+    correction = bench().exports.correction(present.path, keys)
+    if correction.astray and not agreed():
+        return ask("Save it all the same", [], warning=_astray([correction]))
+    recipes = bench().exports.declare(correction)
+    return go("data.reading", f"Saved. {_moved([correction])}{_also(recipes)}", file=asked("file"))
 
 
 def _source() -> Source:
@@ -157,7 +175,27 @@ def _span(history: History, omission: Omission) -> list[int]:
 
 
 def _also(recipes: list[str]) -> str:
-    return f"That changes {listed(recipes)}, from the next training on." if recipes else ""
+    names = list(dict.fromkeys(recipes))
+    return f"That changes {listed(names)}, from the next training on." if names else ""
+
+
+def _moved(corrections: list[Correction]) -> str:
+    return "What you omitted stays on its rows. " if any(one.moved for one in corrections) else ""
+
+
+def _astray(corrections: list[Correction]) -> str:
+    stretches = {f"from {o.start} to {o.end}": None for one in corrections for o in one.astray}
+    if not stretches:
+        return ""
+    return (
+        f"The rows get other times, and what is omitted {listed(list(stretches))} cannot go with them. "
+        "Look at it under Trends afterwards, and mark it again."
+    )
+
+
+def _shown(source: Source) -> dict[str, Any]:
+    reading = read(source)
+    return {"history": reading.shown_in(bench().zone), "written_in": reading.history.zone}
 
 
 def _previewed(source: Source) -> dict[str, Any]:
@@ -166,7 +204,7 @@ def _previewed(source: Source) -> dict[str, Any]:
     first = {
         tag: [f"{value:.8g}" for value in history.samples(tag).values[:FIRST_ROWS]] for tag in history.tags
     }
-    return {"history": history, "summary": reading.summary, "first": first}
+    return _shown(source) | {"summary": reading.summary, "first": first}
 
 
 def _first_lines(source: Source) -> list[str]:

@@ -41,20 +41,22 @@ def retrain() -> ResponseReturnValue:
     if not ticked:
         raise InputError("Tick the sensors to train again.")
     for gateway, sensor in ticked:
-        work = partial(_retrain, bench(), bench().gateways.named(gateway), sensor)
-        bench().jobs.start(f"Training {sensor} of {gateway} again", "fleet", work)
+        work = partial(
+            _retrain, bench(), bench().gateways.named(gateway), sensor, "all_mappings" in request.form
+        )
+        bench().jobs.start(f"A new version of {sensor} of {gateway}", "fleet", work)
     return go("fleet.fleet")
 
 
-def _retrain(bench: Bench, gateway: Gateway, sensor: str, job: Job) -> Outcome:
+def _retrain(bench: Bench, gateway: Gateway, sensor: str, all_mappings: bool, job: Job) -> Outcome:
     job.step = "Fetching its record"
     stem = file_name(f"{gateway.name} {sensor}")[:80] + f"-{date.today():%Y%m%d}"
     bench.folder.inside(RECORDS).mkdir(exist_ok=True)
     record = bench.folder.unused(f"{RECORDS}/{stem}.csv", [".onnx"])
-    gateway.fetch("workbench record", sensor, record)
+    remark = gateway.fetch("workbench record", sensor, record, all_mappings=all_mappings)
     gateway.fetch("workbench model", sensor, record.with_suffix(".onnx"))
     output = bench.folder.unused(f"{stem}.onnx", PRODUCTS)
     outcome = job.apart(
         tasks.retrain, record.with_suffix(".onnx"), Source(record, timezone=bench.zone), output
     )
-    return outcome._replace(replaces=(gateway.name, sensor))
+    return outcome._replace(text=f"{outcome.text}\n{remark}".strip(), replaces=(gateway.name, sensor))

@@ -32,10 +32,12 @@ def configuration() -> tomlkit.TOMLDocument:
     return parse(inventory.text, "The gateway's configuration")
 
 
-def ask_to_configure(title: str, sentences: Sequence[str], text: str, **carried: str) -> ResponseReturnValue:
+def ask_to_configure(
+    title: str, sentences: Sequence[str], text: str, warning: str = "", **carried: str
+) -> ResponseReturnValue:
     if text == (present := gateway().inventory().text):
         raise InputError("Nothing is changed.")
-    return ask(title, sentences, present, text, **carried)
+    return ask(title, sentences, present, text, warning, **carried)
 
 
 def configure(text: str, note: str, files: dict[str, bytes] | None = None) -> str:

@@ -56,6 +56,7 @@ _GATEWAY = {
     r"`softgauge-edge correction` with --unfreeze": "“Follow results again”",
     r"`softgauge-edge correction --reset`": "“Reset the correction”",
     r"`softgauge-edge correction --accept`|it with --accept": "“Accept it as it is”",
+    r"give --all-mappings": "tick “The earlier nodes were right in their time”, under the table",
     r"give --accept": "use “Accept it as it is”",
     r"`softgauge-edge trust[^`]*--renew`": "“Renew it” on the Certificates page",
     r"`softgauge-edge trust[^`]*`": "the Certificates page",
@@ -108,8 +109,9 @@ _OWN = {
     "placed.explain": {r"--since": "“Compared with”", r"--at\b": "“At”", r"`model`": "“Another version”"},
     "placed.promote": {r'--despite(?: "why")?': "a reason under “Overrule a refusal”"},
     "placed.enter_result": {
+        r" Otherwise give --sampled exactly.*": "",
         r"--sampled": "“Sampled at”",
-        r"--withdraw it": "use “Withdraw the result of that time”",
+        r"--withdraw it": "withdraw it in the list below",
     },
 }
 """By page. Two commands can mean different things by one option's name."""

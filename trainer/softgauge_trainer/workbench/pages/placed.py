@@ -1,19 +1,22 @@
 """A sensor on a gateway: its state, its candidate, its lab results, and what it said at some time."""
 
+import time
 from typing import Any
 
-from flask import Blueprint, abort, render_template
+from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
 
 from softgauge_edge.commissioning.configuration import copy_name
 from softgauge_edge.commissioning.displaced import Mappings, differences
 from softgauge_edge.commissioning.earlier import Rollback
-from softgauge_edge.commissioning.inventory import Placed
+from softgauge_edge.commissioning.inventory import Placed, Result
 from softgauge_edge.commissioning.laboratory import MARGIN
 from softgauge_edge.engine.quality import meaning
+from softgauge_edge.engine.references import VERDICTS
+from softgauge_edge.engine.references.corrector import CLOCK_TOLERANCE
 from softgauge_edge.errors import InputError
-from softgauge_edge.settings.durations import iso
-from softgauge_trainer.history.zones import read_instant
+from softgauge_edge.settings.durations import iso, to_ns
+from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.workbench import mapping
 from softgauge_trainer.workbench.documents import Table
 from softgauge_trainer.workbench.fields import number
@@ -69,10 +72,9 @@ def promote() -> ResponseReturnValue:
             f"Its verdict: {placed.candidate.verdict.headline}",
             "The value moves over gradually, and you can roll back.",
         ]
+        gateway().say("promote", placed.name, despite=asked("despite"), dry_run=True)
         if not placed.candidate.verdict.failed:
             return ask("Promote the candidate", sentences)
-        if not asked("despite"):
-            raise InputError("It failed its verdict. To promote it all the same, say why.")
         return ask("Promote it all the same", sentences, warning="It failed its verdict.")
     return _back(gateway().change("promote", placed.name, despite=asked("despite")))
 
@@ -128,19 +130,31 @@ def remove() -> ResponseReturnValue:
     )
 
 
+@pages.get("/results")
+def results() -> str:
+    entered = gateway().ask(list[Result], "workbench results", asked("name"))
+    return render_template(
+        "placed_results.html", gateway=gateway(), name=asked("name"), results=entered, verdicts=VERDICTS
+    )
+
+
 @pages.post("/result")
 def enter_result() -> ResponseReturnValue:
-    placed, withdraw = gateway().sensor(asked("name")), asked("do") == "withdraw"
+    placed = gateway().sensor(asked("name"))
+    if "withdraw" in request.form:
+        return _withdraw(placed, request.form.get("withdraw", 0, int))
     sampled = _instant(needed("sampled", "the time at which the sample was taken"))
-    value = [] if withdraw else [number(needed("value", "the result"))]
-    if agreed():
-        said = gateway().say("reference", placed.name, *map(str, value), sampled=sampled, withdraw=withdraw)
-        return show("said.html", text=said)
-    if withdraw:
-        return ask(
-            "Withdraw the result", [f"{placed.name} unlearns the result that was sampled at {sampled}."]
-        )
-    return _ask_to_enter(placed, value[0], sampled)
+    value = number(needed("value", "the result"))
+    if not agreed():
+        return _ask_to_enter(placed, value, sampled)
+    return show("said.html", text=gateway().say("reference", placed.name, str(value), sampled=sampled))
+
+
+def _withdraw(placed: Placed, instant: int) -> ResponseReturnValue:
+    sampled = write_instant(instant, "UTC", with_offset=True)
+    if not agreed():
+        return ask("Withdraw the result", [f"{placed.name} is to unlearn the result of {sampled}."])
+    return _back(gateway().say("reference", placed.name, sampled=sampled, withdraw=True))
 
 
 def _ask_to_enter(placed: Placed, value: float, sampled: str) -> ResponseReturnValue:
@@ -148,9 +162,11 @@ def _ask_to_enter(placed: Placed, value: float, sampled: str) -> ResponseReturnV
     unit = placed.model.unit if placed.model else ""
     typed = f"{value} {unit}".strip()
     sentences = [
-        f"{placed.name} takes {typed} for the truth at {sampled}, and is corrected by it.",
-        "It replaces any result that was sampled at that very time.",
+        f"{placed.name} is given {typed} as sampled at {sampled}, in place of any result of that very time.",
+        "That corrects what it publishes, unless it has cause to set the result aside. It will say which.",
     ]
+    if read_instant(sampled, None) > time.time_ns() + to_ns(CLOCK_TOLERANCE):
+        return ask("Enter it all the same", sentences, warning="Is the time right? It is in the future.")
     try:
         then = gateway().ask(dict[str, Any], "explain", placed.name, json=True, at=sampled)
     except InputError as error:
@@ -160,6 +176,8 @@ def _ask_to_enter(placed: Placed, value: float, sampled: str) -> ResponseReturnV
         return ask("Enter it all the same", sentences, warning=warning)
     reach = (then["upper"] - then["lower"]) / 2
     gave = f"For that time the sensor gave {then['value']:.4g} ± {f'{reach:.2g} {unit}'.strip()}."
+    if then["quality"] != "good":
+        gave += f" It was to be used with care. {meaning(then['reason'])}"
     if abs(value - then["value"]) <= MARGIN * reach:
         return ask("Enter the result", [gave, *sentences])
     return ask(

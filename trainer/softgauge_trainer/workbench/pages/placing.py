@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
-from flask import Blueprint, render_template, request
+import msgspec
+from flask import Blueprint, jsonify, render_template, request
 from flask.typing import ResponseReturnValue
 from msgspec.structs import asdict
 
 from softgauge_edge.commissioning.configuration import copy_name
-from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed
+from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed, Proposed
+from softgauge_edge.commissioning.twins import shared_nodes
 from softgauge_edge.config import ReferenceSettings, TagMapping
 from softgauge_edge.errors import InputError
 from softgauge_edge.sinks.batch import check_name
+from softgauge_edge.terminal.findings import Finding, Level
 from softgauge_trainer.report.words import listed
 from softgauge_trainer.workbench import mapping
 from softgauge_trainer.workbench.catalogue import Version
@@ -19,6 +22,7 @@ from softgauge_trainer.workbench.fields import number
 from softgauge_trainer.workbench.gateways import RECENT
 from softgauge_trainer.workbench.pages.answers import agreed, asked, bench, go, needed, show
 from softgauge_trainer.workbench.pages.gateways import ask_to_configure, configuration, configure, gateway
+from softgauge_trainer.workbench.pages.messages import in_form_words
 
 pages = Blueprint("placing", __name__, url_prefix="/gateways")
 
@@ -120,6 +124,46 @@ def search() -> ResponseReturnValue:
     return show("place_found.html", found=found)
 
 
+@pages.post("/map/observe")
+def observe() -> ResponseReturnValue:
+    """For each row that has a node: what that reads now, and whether it is in doubt."""
+    rows = _subject(gateway().inventory()).rows
+    chosen = {row.tag.name: _chosen(row.tag.name, str(place), False) for place, row in enumerate(rows)}
+    found = _observed(rows, chosen)
+    lines = {
+        place: (in_form_words(f"Now: {finding.text}"), finding.level != Level.OK)
+        for place, row in enumerate(rows)
+        if (finding := found.get(row.tag.name))
+    }
+    return jsonify(rows=lines)
+
+
+def _observed(rows: list[mapping.Row], chosen: dict[str, TagMapping | None]) -> dict[str, Finding]:
+    proposed = {
+        row.tag.name: Proposed(tuple(row.trainings.values()), node)
+        for row in rows
+        if (node := chosen.get(row.tag.name))
+    }
+    given = msgspec.json.encode(list(proposed.values()))
+    found = gateway().ask(list[Finding], "workbench observe", given=given) if proposed else []
+    return dict(zip(proposed, found, strict=True))
+
+
+def _doubts(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
+    """What `check` would say of the nodes that are new to the sensor."""
+    before = mapping.read_by(inventory, subject.placed) if subject.placed else {}
+    if not (new := {tag: node for tag, node in chosen.items() if node and node != before.get(tag)}):
+        return []
+    sensors = {sensor.name: mapping.read_by(inventory, sensor) for sensor in inventory.sensors}
+    sensors[subject.name] = {tag: node for tag, node in chosen.items() if node}
+    told = [finding.text for finding in shared_nodes(sensors, only=subject.name)]
+    try:
+        found = _observed(subject.rows, dict(new))
+    except InputError as error:
+        return [*told, f"The nodes could not be read. {error}"]
+    return told + [f"{tag}: {finding.text}" for tag, finding in found.items() if finding.level != Level.OK]
+
+
 @pages.post("/map")
 def place() -> ResponseReturnValue:
     document, inventory = configuration(), gateway().inventory()
@@ -138,6 +182,7 @@ def place() -> ResponseReturnValue:
         table["candidate" if placed.model else "model"] = copy
     sentences = [
         *_consequences(subject, inventory, chosen),
+        *_correcting(subject, inventory, chosen),
         *lab,
         *_shared(inventory, twins, chosen, model),
         *mapping.give_registers(document),
@@ -145,7 +190,8 @@ def place() -> ResponseReturnValue:
     ]
     if not agreed():
         title = "Change the nodes" if not version else "Try it" if placed and placed.model else "Start it"
-        return ask_to_configure(title, sentences, document.as_string())
+        warning = "\n".join(_doubts(subject, inventory, chosen))
+        return ask_to_configure(title, sentences, document.as_string(), warning=warning)
     if version and only_tried:
         said = gateway().change("try", name, "-", given=version.path.read_bytes())
     else:
@@ -193,13 +239,25 @@ def _consequences(subject: Subject, inventory: Inventory, chosen: dict[str, TagM
     running = [row.tag.name for row in mapping.tags_of(placed.model)]
     if moved := [tag for tag in running if chosen[tag] != before.get(tag)]:
         told.append(
-            f"The running {name} reads {listed(moved)} differently, and its correction may start afresh."
+            f"The running {name} reads {listed(moved)} differently, and its correction may start afresh. "
+            "What it read before no longer counts towards its health, or for training it again."
         )
     if version:
         unchanged = "" if moved else " Nothing that is published changes."
         told += [f"This version runs beside {name} and is scored.{unchanged}", verdict]
     if version and placed.candidate:
         told.append(f"It takes the place of the candidate {placed.candidate.id}.")
+    return told
+
+
+def _correcting(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
+    before = mapping.read_by(inventory, subject.placed) if subject.placed else {}
+    told = []
+    for tag in (row.tag.name for row in subject.rows if row.corrects):
+        if (node := chosen[tag]) and node != before.get(tag):
+            told.append(f"The published value is corrected by {tag}, as read from {node.node}.")
+        elif not node and tag in before:
+            told.append(f"The published value is no longer corrected by {tag}.")
     return told
 
 

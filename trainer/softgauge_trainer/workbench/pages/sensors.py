@@ -11,13 +11,14 @@ from softgauge_edge.errors import InputError, suggest
 from softgauge_trainer.history import Source
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import listed
-from softgauge_trainer.workbench import recipe_form, recipes, tasks
+from softgauge_trainer.workbench import recipe_form, recipes, repeating, tasks
 from softgauge_trainer.workbench.catalogue import Entry, same
 from softgauge_trainer.workbench.conditions import TESTS, Condition
-from softgauge_trainer.workbench.documents import append, digest, text_of
+from softgauge_trainer.workbench.documents import append, digest, plain, text_of
 from softgauge_trainer.workbench.exports import tags_of
 from softgauge_trainer.workbench.jobs import Job, Outcome
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed
+from softgauge_trainer.workbench.reading_form import LAYOUT, READING
 
 pages = Blueprint("sensors", __name__, url_prefix="/sensors")
 
@@ -169,14 +170,32 @@ def repeat_for() -> ResponseReturnValue:
     made = []
     for other in dict.fromkeys(others):
         name = own.output.stem.replace(old, other) if old in own.output.stem else f"{own.output.stem}-{other}"
-        path, text, recipe = recipes.repeated(bench(), own, name, old, other)
-        if recipe.target not in recipe.tags:
-            _known(recipe.target, list(_tags(recipe.data)[0]))
-        made.append((path, text))
-    for path, text in made:
+        made.append(repeating.repeated(bench(), own, name, old, other))
+    sentences = [sentence for one in made for sentence in _described(one, own)]
+    if not agreed():
+        return ask("Make and train them", sentences)
+    for path, text, _ in made:
         recipes.write(bench(), path, text, digest(""))
         _train(bench().catalogue.entry(path.stem))
-    return go("sensors.listing", f"Training {listed([path.stem for path, _ in made])}.")
+    return go("sensors.listing", f"Training {listed([path.stem for path, _, _ in made])}.")
+
+
+def _described(made: repeating.Repetition, original: Entry) -> list[str]:
+    """What it learns from, and where that is read otherwise than the original's files."""
+    recipe, (tags, problems) = made.recipe, _tags(made.recipe.data)
+    files = listed([source.path.name for source in recipe.data])
+    if problems or recipe.target not in [*recipe.tags, *tags]:
+        raise InputError(" ".join(problems) or f"There is no tag {recipe.target!r} in {files}.")
+    told = [f"{made.path.stem} estimates {recipe.target} from {files}."]
+    for source in recipe.data:
+        unlike = [
+            f"“{field.label}” is {field.shown(plain(source)) or 'not given'}"
+            for field in (*READING, *LAYOUT)
+            if all(field.shown(plain(source)) != field.shown(plain(own)) for own in original.data)
+        ]
+        if unlike:
+            told.append(f"{source.path.name} is read otherwise than for {original.name}: {listed(unlike)}.")
+    return told
 
 
 def _question_before_training(own: Entry) -> ResponseReturnValue | None:

@@ -7,7 +7,7 @@ from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.history import Source
-from softgauge_trainer.history.zones import plant_zone, read_instant, write_instant
+from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.report.words import zone_name
 from softgauge_trainer.workbench import tasks
 from softgauge_trainer.workbench.catalogue import Entry, Version, same
@@ -55,7 +55,14 @@ def ask_whatif() -> ResponseReturnValue:
     data, tag = _data(own), needed("tag", "the input to move")
     history = read(data[0]).history
     at = _time(own, "at") or history.stamp(history.end)
-    given = own.output, data, at, tag, *((None, amount) if asked("how") == "aim" else (amount, None))
+    given = (
+        own.output,
+        data,
+        _zone(own),
+        at,
+        tag,
+        *((None, amount) if asked("how") == "aim" else (amount, None)),
+    )
     bench().jobs.start(f"Moving {tag}", f"whatif {own.name}", lambda job: job.apart(tasks.what_if, *given))
     return go("studies.whatif", sensor=own.name)
 
@@ -76,7 +83,8 @@ def study_loop() -> ResponseReturnValue:
 
 
 def _zone(own: Entry) -> str | None:
-    return plant_zone([source.timezone for source in own.data]) if own.data else bench().zone
+    """None for data whose times name no zone."""
+    return bench().zone if all(source.timezone for source in own.data) else None
 
 
 def _time(own: Entry, key: str) -> str:

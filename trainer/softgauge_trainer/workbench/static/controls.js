@@ -33,6 +33,21 @@ function describe(input, { source, about } = {}) {
   row.querySelector(".about").textContent = about ?? "";
 }
 
+// Each node of a map is read from the server when the map is shown, and whenever a row is changed.
+let observations = 0;
+async function observe(form) {
+  const number = ++observations, body = new FormData(form);
+  const answer = await fetch(form.dataset.observe, { method: "POST", body }).then((own) => own.json()).catch(() => ({}));
+  if (number !== observations) return;
+  for (const line of each(".live")) {
+    const [text, doubted] = answer.rows?.[line.id.replace("live-", "")] ?? ["", false];
+    line.textContent = text;
+    line.classList.toggle("doubted", doubted);
+  }
+}
+document.addEventListener("swapped", () => each("[data-observe]").forEach(observe));
+document.addEventListener("change", ({ target }) => target.form?.dataset.observe && observe(target.form));
+
 document.addEventListener("input", ({ target }) => {
   if (target.dataset.filter) filter();
   if (target.matches(".node")) describe(target, [...target.list.options].find((own) => own.value === target.value)?.dataset);
@@ -50,6 +65,7 @@ document.addEventListener("click", ({ target }) => {
   input.value = target.dataset.node;
   input.dispatchEvent(new Event("input", { bubbles: true }));
   describe(input, target.dataset);
+  observe(input.form);
   input.scrollIntoView({ block: "nearest" });
   lastNode = null;
 });

@@ -1,6 +1,7 @@
 // Posts each form in the background, and acts on the answers of pages/answers.py.
 
 import { dropDraft } from "./drafts.js";
+import { load } from "./parts.js";
 
 const dialog = document.getElementById("question"), said = document.getElementById("said");
 
@@ -27,6 +28,7 @@ async function submit(form, body) {
   if (form.ariaBusy) return;
   form.ariaBusy = "true";
   beneath(form, "problem").textContent = said.textContent = "";
+  form.querySelector(":scope > .answer")?.remove();
   let answer = await post(form, body);
   if (answer.ask && (await agree(answer.ask))) {
     for (const [name, value] of Object.entries({ ...answer.carried, agreed: "yes" })) body.set(name, value);
@@ -39,6 +41,7 @@ async function submit(form, body) {
     return here ? location.reload() : location.assign(answer.go);
   }
   form.ariaBusy = null;
+  if (form.dataset.renews && body.has("agreed")) load(document.getElementById(form.dataset.renews));
   if (!answer.problem && !answer.show) return;
   const place = answer.show ? (document.getElementById(form.dataset.show) ?? beneath(form, "answer")) : beneath(form, "problem");
   if (answer.show) place.innerHTML = answer.show;

@@ -7,7 +7,7 @@ const LOST_AFTER = 35e3, WHILE_BUSY = 700;
 const pause = (milliseconds) => new Promise((resume) => setTimeout(resume, milliseconds));
 const heard = new Map();
 
-async function load(part) {
+export async function load(part) {
   const began = Date.now(), answer = await fetch(part.dataset.part, { headers: { "X-Part": "1" } }).catch(() => null);
   const text = answer ? await answer.text() : "The workbench has stopped. Start it again, and open the address that it prints.";
   if (answer?.ok) swap(part, text);
