@@ -382,3 +382,9 @@ def test_an_offset_in_a_title_counts(tmp_path):
     moments = [at(60 * n) for n in range(30)]
     content = timed("Time zone: UTC+08:00\nTime", lambda t: t + timedelta(hours=8), moments)
     assert_times(tmp_path, content, moments)
+
+
+def test_a_year_and_its_day_are_a_date(tmp_path):
+    moments = [datetime(2024, 12, 28) + timedelta(hours=5 * n) for n in range(60)]
+    rows = [[t.year, t.timetuple().tm_yday, t.hour, 20 + NOISE[n, 0]] for n, t in enumerate(moments)]
+    assert_times(tmp_path, text([["Year", "DOY", "Hour", "Ash"], *rows]), moments)

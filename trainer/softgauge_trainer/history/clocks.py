@@ -30,7 +30,17 @@ from softgauge_trainer.history.daytime import (
 from softgauge_trainer.history.numbers import as_numbers
 from softgauge_trainer.history.source import DateOrder, Source
 from softgauge_trainer.history.table import Column, Table, share_matching
-from softgauge_trainer.history.vocabulary import CALENDAR, END, EQUIPMENT, START, TAG, TIME, ZONE, says
+from softgauge_trainer.history.vocabulary import (
+    CALENDAR,
+    DAY_OF_YEAR,
+    END,
+    EQUIPMENT,
+    START,
+    TAG,
+    TIME,
+    ZONE,
+    says,
+)
 from softgauge_trainer.history.zones import offset_in_header
 
 DATE_AND_MORE = rf"(?i)^\s*((?:{'|'.join(DATES)}))[\s,日]+(\S.*)$"
@@ -297,7 +307,11 @@ def _periods_of_day(days: pl.Series, cells: pl.Series) -> int:
 def _calendar(columns: Sequence[Column], chosen: Sequence[int]) -> list[Clock]:
     """Year, month, day and so on, each in a column of its own: so named, or declared in that order."""
     parts = []
-    for words in CALENDAR:
+    ordinal = any(column.says(DAY_OF_YEAR) for column in columns) and not any(
+        column.says(CALENDAR[1]) for column in columns
+    )
+    # The day of the year stands for both the month and the day.
+    for words in [CALENDAR[0], DAY_OF_YEAR, DAY_OF_YEAR, *CALENDAR[3:]] if ordinal else CALENDAR:
         if (index := next((i for i, column in enumerate(columns) if column.says(words)), None)) is None:
             break
         parts.append(index)
@@ -359,8 +373,11 @@ def as_days(clock: Clock, written: Mapping[int, pl.Series]) -> pl.Series:
     """Dates that have no time of day, as text. Where many are blank, they are under merged cells."""
     days = _first_cells(clock, written)
     if clock.kind == "calendar":
-        parts = (as_numbers(written[index]).cast(pl.Int64, strict=False) for index in clock.columns[:3])
-        days = pl.select(pl.format("{}-{}-{}", *parts)).to_series()
+        year, month, day = (as_numbers(written[i]).cast(pl.Int64, strict=False) for i in clock.columns[:3])
+        if clock.columns[1] == clock.columns[2]:
+            days = pl.select(pl.format("{}-{}", year, day).str.to_date("%Y-%j", strict=False)).to_series()
+        else:
+            days = pl.select(pl.format("{}-{}-{}", year, month, day)).to_series()
     elif clock.kind == "serial":
         days = (as_numbers(days) - _SERIAL_OF_1970).cast(pl.Int32, strict=False).cast(pl.Date)
     days = days.cast(pl.String).str.replace(_MIDNIGHT, "").str.strip_chars()

@@ -212,7 +212,7 @@ def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: 
     if not clocks or not values:
         return [Block(None, {index: sheet.columns[index].name for index in values})]
     moments = {
-        c: pl.DataFrame([sheet.written[i].head(5000).alias(str(i)) for i in c.used]).drop_nulls()
+        c: pl.DataFrame({str(i): sheet.written[i].head(5000) for i in c.used}).drop_nulls()
         for c in clocks
     }
     variety = {clock: rows.n_unique() / max(len(rows), 1) for clock, rows in moments.items()}

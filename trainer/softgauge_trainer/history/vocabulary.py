@@ -33,6 +33,7 @@ CALENDAR = [
     _any_of(part)
     for part in ("year|yr|年", "month|mo|月", "day|日", "hour|hr|时|小时", "minute|min|分", "second|sec|秒")
 ]
+DAY_OF_YEAR = _any_of("doy|dayofyear|yearday|jday|julianday")
 MILLISECONDS = _any_of(r"milli(?:tm|s|sec(?:ond)?s?)|ms(?:ec)?|毫秒")
 TAG = _any_of(
     r"(?:pi)?(?:tag|point|var|variable|item|sensor|signal|parameter|channel|node|metric|entity|analyte|test)s?(?:name|id|path|index)?"
