@@ -143,3 +143,19 @@ def test_one_outage_of_an_input_does_not_rule_it_out():
     history = changed(process(ROWS), "fuel", slice(400, 480), lambda _: np.nan)
     sensor = softgauge_trainer.train(history, "nox", refit=False)
     assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}
+
+
+def test_a_tag_that_is_often_missing_stays_only_if_it_is_worth_its_gaps():
+    history = process(600, idle=1).with_columns(nox=pl.col("nox") + 3 * pl.col("idle 0"))
+    for tag, start in ("fuel", 100), ("idle 0", 250):
+        history = changed(history, tag, slice(start, start + 60), lambda _: np.nan)
+    sensor = softgauge_trainer.train(history, "nox", refit=False)
+    assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}
+
+
+@pytest.mark.parametrize("real", [False, True])
+def test_a_tag_that_only_shares_the_targets_trend_is_no_input(real):
+    ramp, own = np.linspace(0, 30, 600), 0.5 * process(600, seed=5)["idle 0"]
+    history = process(600, idle=0).with_columns(probe=ramp + own, nox=pl.col("nox") + ramp + 3 * own * real)
+    sensor = softgauge_trainer.train(history, "nox", refit=False)
+    assert ("probe" in sensor.describe()["inputs"]) == real

@@ -1,13 +1,15 @@
-"""Ratios, products and switchings in the default model."""
+"""Ratios, products, switchings and regimes in the default model."""
 
 from datetime import timedelta
 
 import numpy as np
 import polars as pl
+import pytest
+from scipy.signal import lfilter
 
 import softgauge_trainer
-from softgauge_trainer.models.derived import find_ratios
-from tests.training.process import START
+from softgauge_trainer.models.derived import find_ratios, find_regimes
+from tests.training.process import START, error
 
 
 def boiler(low, high, seed):
@@ -48,3 +50,30 @@ def test_a_mill_upsets_the_target_whether_it_starts_or_stops():
     noisy = table.with_columns(pl.col("y") + 0.1 * noise)
     sensor = softgauge_trainer.train(noisy, "y", inputs=["mill", "load"], lags=[0, 1, 3, 6], blend=linear)
     assert (sensor.predict(table)["value"] - table["y"])[10:].abs().max() < 0.3
+
+
+def damped(rows, seed, spells):
+    """The load is low for 40 rows from each of `spells`, and only then does the damper act."""
+    random = np.random.default_rng(seed)
+    load, coal, damper, idle = lfilter([0.3], [1, -0.95], random.normal(size=(4, rows)))
+    low = np.isin(np.arange(rows), np.add.outer(spells, np.arange(40)))
+    load = 480 + lfilter([0.3], [1, -0.7], np.where(low, 5 * load - 250, 40 * load))
+    y = load / 20 + 3 * coal + 4 * damper * (load < 300) + random.normal(0, 0.3, rows)
+    time = [START + timedelta(minutes=row) for row in range(rows)]
+    return pl.DataFrame({"time": time, "load": load, "coal": coal, "damper": damper, "idle": idle, "y": y})
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_input_that_acts_only_in_a_rare_regime_is_kept_and_learned(seed):
+    sensor = softgauge_trainer.train(damped(2000, seed, [150, 260]), "y", lags=[0, 1], refit=False)
+    later = damped(300, 9, np.arange(0, 300, 40))
+    assert set(sensor.describe()["inputs"]) == {"load", "coal", "damper"}
+    assert error(sensor.predict(later)[20:], later.rename({"y": "nox"})[20:]) < 1.2
+    assert any("damper at low load" in candidate.remark for candidate in sensor.training.model.candidates)
+
+
+def test_chance_and_slow_errors_give_no_regime():
+    for seed in range(20):
+        *X, errors = lfilter([0.3], [1, -0.95], np.random.default_rng(seed).normal(size=(9, 1000)))
+        X = np.column_stack(X)
+        assert not find_regimes(X, X * np.r_[3, 2, 1, np.full(5, 0.05)], errors, 3)

@@ -12,9 +12,15 @@ from scipy.stats import trim_mean
 from sklearn.frozen import FrozenEstimator
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
-from softgauge_trainer.models.derived import Ratio, Switching, find_ratios, find_switchings, with_derived
+from softgauge_trainer.models.derived import (
+    Derived,
+    Regime,
+    find_ratios,
+    find_regimes,
+    find_switchings,
+    with_derived,
+)
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.ridge import Mean
 from softgauge_trainer.models.scaled import spread
@@ -50,8 +56,7 @@ class Members:
         self._rows = rows if len(rows) <= MOST_ROWS else rows[evenly(len(rows), MOST_ROWS)]
         self._signs, self._seed, self._quick, self._share = signs, seed, quick, len(self._rows) / len(rows)
         self._limits = widened(rows.y.min(), rows.y.max(), OUTPUT_MARGIN)
-        self.switchings: list[Switching] = []
-        self.ratios: list[Ratio] = []
+        self.derived: list[Derived] = []
         """What the last columns of the rows are made of."""
         self._stacked: dict[tuple[str, float], Stacked] = {}
         self._parts: dict[tuple[object, ...], tuple[Ints, Members]] = {}
@@ -65,20 +70,19 @@ class Members:
 
         distinct = dict.fromkeys(part for _, part in parts)
         fitted = dict(ChainMap(*in_parallel(fit_all, distinct)))
-        switchings = list(dict.fromkeys(one.among(own) for own, part in parts for one in part.switchings))
-        ratios = list(dict.fromkeys(one.among(own) for own, part in parts for one in part.ratios))
-        width, derived, stacked = len(self._rows.features), [*switchings, *ratios], []
+        every = dict.fromkeys(one.among(own) for own, part in parts for one in part.derived)
+        derived, stacked = sorted(every, key=lambda one: type(one).__name__), []
         places = {one: place - len(derived) for place, one in enumerate(derived)}
         for at, (own, part) in enumerate(parts):
-            columns = np.array([*own, *(places[one.among(own)] for one in (*part.switchings, *part.ratios))])
+            columns = np.array([*own, *(places[one.among(own)] for one in part.derived)])
             stacked.append(dataclasses.replace(fitted[at], columns=columns[fitted[at].columns]))
         weights = np.array([member.weight for member in members])
-        return Stack(stacked, weights / weights.sum(), width, *self._limits, switchings, ratios)
+        return Stack(stacked, weights / weights.sum(), len(self._rows.features), *self._limits, derived)
 
     def within(self, scope: Scope) -> tuple[Ints, "Members"]:
         """The columns in `scope`, and a fitter for them and for what is derived from them."""
         columns, part = self._part(scope)
-        return columns, part._with_ratios if scope.ratios else part._with_switchings
+        return columns, part._with_ratios if scope.ratios else part._with_derived
 
     def _part(self, scope: Scope) -> tuple[Ints, "Members"]:
         key, rows = (scope.inputs, scope.reach, scope.strongest), self._rows
@@ -88,54 +92,74 @@ class Members:
             columns = np.flatnonzero(seen & self._strongest() if scope.strongest else seen)
             if len(columns) == len(seen):
                 return columns, self
-            self._parts[key] = columns, Members(rows.columns(columns), self._signs, self._seed, self._quick)
+            part = Members(rows.columns(columns), self._signs, self._seed, self._quick)
+            # To a model of too few inputs, much looks like a regime.
+            part.regimes = {
+                pair: one for pair, one in self.regimes.items() if {*pair} <= {*part._rows.inputs}
+            }
+            self._parts[key] = columns, part
         return self._parts[key]
 
     def relevance(self, kind: str, drift: float) -> Floats:
         """Each feature's effect for a change of one standard deviation, as a share of the target's."""
         linear = np.abs(self._model("dynamic", drift).coef_) * self._rows.X.std(axis=0) / spread(self._rows.y)
         sizes = np.maximum(linear, self._model(kind, drift).relevance_) if kind == "kernel" else linear
-        derived = [*self.switchings, *self.ratios]
-        width = len(sizes) - len(derived)
-        for one, size in zip(derived, sizes[width:], strict=True):
+        width = len(sizes) - len(self.derived)
+        for one, size in zip(self.derived, sizes[width:], strict=True):
             np.maximum.at(sizes, [one.first, one.second], size)
         return sizes[:width]
 
     def own_effects(self) -> Floats:
         """Rows x inputs: what is left of the target when the other inputs' linear effects are taken away."""
+        effects, errors = self.linear_parts()
+        return effects + errors[:, None]
+
+    def linear_parts(self) -> tuple[Floats, Floats]:
+        """Each input's effect [rows, inputs], and the errors."""
         rows, linear = self._rows, self._model("dynamic", USUAL_DRIFT)
         weights = linear.coef_[:, None] * (rows.groups[:, None] == np.arange(len(rows.inputs)))
-        return (rows.y - linear.predict(rows.X))[:, None] + rows.X @ weights
+        return rows.X @ weights, rows.y - linear.predict(rows.X)
 
     @cached_property
-    def _with_switchings(self) -> "Members":
-        """Those of an input are one more input, whose relevance is its own. One with a sign has none."""
+    def regimes(self) -> dict[tuple[str, str], Regime]:
+        """By the input that acts in one, and the input that tells when."""
+        rows, (effects, errors) = self._rows, self.linear_parts()
+        free = [at for at, name in enumerate(rows.inputs) if name not in self._signs]
+        found = find_regimes(rows.X[:, rows.latest[free]], effects[:, free], errors, USUAL_DRIFT)
+        return {(rows.inputs[free[one.first]], rows.inputs[free[one.second]]): one for one in found}
+
+    @cached_property
+    def _with_derived(self) -> "Members":
+        """What every member sees. An input with a sign is in no derived column."""
         rows = self._rows
         found = find_switchings(rows.X, rows.groups, rows.delays)
-        return self._wider([one for one in found if rows.features[one.first].input not in self._signs], [])
+        switchings = [one for one in found if rows.features[one.first].input not in self._signs]
+        regimes = [
+            dataclasses.replace(regime, first=column, second=int(rows.latest[rows.inputs.index(gate)]))
+            for (name, gate), regime in self.regimes.items()
+            for column, feature in enumerate(rows.features)
+            if feature.input == name
+        ]
+        return self._wider([*switchings, *regimes])
 
     @cached_property
     def _with_ratios(self) -> "Members":
-        """Each is one more input, made of the strongest features of two. One with a sign is in none."""
+        """Each is made of the strongest features of two inputs."""
         rows, weights = self._rows, self.relevance("dynamic", USUAL_DRIFT)
         free = np.flatnonzero(self._strongest() & [f.input not in self._signs for f in rows.features])
         ranked = free[np.argsort(-np.bincount(rows.groups, weights)[rows.groups[free]], kind="stable")]
         if not (ratios := find_ratios(rows.X, rows.y, ranked, USUAL_DRIFT)):
-            return self._with_switchings
-        return self._wider(self._with_switchings.switchings, ratios)
+            return self._with_derived
+        return self._wider([*self._with_derived.derived, *ratios])
 
-    def _wider(self, switchings: list[Switching], ratios: list[Ratio]) -> "Members":
-        if not switchings and not ratios:
+    def _wider(self, derived: list[Derived]) -> "Members":
+        if not derived:
             return self
         rows = self._rows
-        features = (
-            *rows.features,
-            *(one.feature(rows.features) for one in switchings),
-            *(Feature(input=ratio.name(rows.features)) for ratio in ratios),
-        )
-        wider = dataclasses.replace(rows, features=features, X=with_derived(rows.X, switchings, ratios))
+        features = (*rows.features, *(one.feature(rows.features) for one in derived))
+        wider = dataclasses.replace(rows, features=features, X=with_derived(rows.X, derived))
         part = Members(wider, self._signs, self._seed, self._quick)
-        part.switchings, part.ratios = switchings, ratios
+        part.derived = derived
         return part
 
     def _strongest(self) -> Bools:

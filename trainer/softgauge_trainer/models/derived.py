@@ -2,12 +2,12 @@
 
 O2 follows air over fuel, and a load is a flow times a content: those are ratios and products. A mill upsets
 the furnace both when it starts and when it stops, which no linear response to its state can say. That takes a
-switching, which is 1 for a while after either.
+switching, which is 1 for a while after either. A damper may act at low load alone: that is a regime.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import permutations
+from itertools import groupby, permutations
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,9 @@ from numpy.typing import NDArray
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import Feature
 from softgauge_export import Graph
-from softgauge_trainer.numerics.series import autocorrelation_time, changes
+from softgauge_trainer.numerics.regression import slopes_and_evidence
+from softgauge_trainer.numerics.scaling import standardised
+from softgauge_trainer.numerics.series import CHANCE, autocorrelation_time, changes
 
 MOST_RATIOS, MOST_OPERANDS, MOST_STEPS = 3, 12, 8
 LEAST_SHARE = 0.1
@@ -25,10 +27,19 @@ EVIDENT = 10.0
 """The χ² that a step must gain."""
 TWO_STATES, FEWEST_SWITCHINGS = 0.9, 8
 """The share of rows at which a switch is wholly on or off, since a period's mean or a gap lies between."""
+MOST_GATES, ENDS = 4, (0.1, 0.2, 0.35)
+"""A regime is one end of the range of one of the strongest inputs, up to one of these shares of it."""
+FEWEST_IN_REGIME = 20
+REGIME_EVIDENT = 3 * CHANCE
+"""Very many pairs of an input and a regime are tried."""
+DWARFS = 2.0
+"""An effect belongs to a regime if there it is this many times its size elsewhere, and the usual error."""
 
 
 @dataclass(frozen=True)
 class Derived:
+    """Of the columns `first` and `second`. `values` and `nodes` take many at once, field by field."""
+
     first: int
     second: int
 
@@ -36,54 +47,90 @@ class Derived:
         """For a wider table, of which this one has these columns."""
         return replace(self, first=int(columns[self.first]), second=int(columns[self.second]))
 
+    def feature(self, features: Sequence[Feature]) -> Feature:
+        """Those with one name are one more input, whose relevance is its own."""
+        raise NotImplementedError
+
 
 @dataclass(frozen=True)
 class Ratio(Derived):
-    """`X[:, first] * X[:, second] ** power`, with the second held above `floor`."""
+    """`first * second ** power`, with the second held above `floor`."""
 
     power: float
     floor: float
 
-    def name(self, features: Sequence[Feature]) -> str:
-        return f"{features[self.first].input} {'÷' if self.power < 0 else '×'} {features[self.second].input}"
+    def feature(self, features: Sequence[Feature]) -> Feature:
+        sign = "÷" if self.power < 0 else "×"
+        return Feature(input=f"{features[self.first].input} {sign} {features[self.second].input}")
+
+    @staticmethod
+    def values(first: Floats, second: Floats, power: Floats, floor: Floats) -> Floats:
+        return first * np.maximum(second, floor) ** power
+
+    @staticmethod
+    def nodes(graph: Graph, first: str, second: str, power: Floats, floor: Floats) -> str:
+        return graph.op("Mul", first, graph.op("Pow", graph.op("Max", second, floor), power))
 
 
 @dataclass(frozen=True)
 class Switching(Derived):
-    """`|X[:, first] - X[:, second]|`, of a two-state input as it is now and as it was."""
+    """`|first - second|`, of a two-state input as it is now and as it was."""
 
     def feature(self, features: Sequence[Feature]) -> Feature:
         older = features[self.second]
         return Feature(input=f"{older.input} switching", lag=older.lag, tau=older.tau)
 
+    @staticmethod
+    def values(first: Floats, second: Floats) -> Floats:
+        return np.abs(first - second)
 
-def with_derived(X: Floats, switchings: Sequence[Switching], ratios: Sequence[Ratio]) -> Floats:
-    parts = [X]
-    if switchings:
-        now, before = _fields(switchings)
-        parts.append(np.abs(X[:, now] - X[:, before]))
-    if ratios:
-        first, second, power, floor = _fields(ratios)
-        parts.append(X[:, first] * np.maximum(X[:, second], floor) ** power)
-    return np.hstack(parts) if len(parts) > 1 else X
+    @staticmethod
+    def nodes(graph: Graph, first: str, second: str) -> str:
+        return graph.op("Abs", graph.op("Sub", first, second))
 
 
-def with_derived_in(graph: Graph, rows: str, switchings: Sequence[Switching], ratios: Sequence[Ratio]) -> str:
-    def taken(columns: Ints) -> str:
-        return graph.op("Gather", rows, columns, axis=1)
+@dataclass(frozen=True)
+class Regime(Derived):
+    """`first - centre`, times a gate that opens as the second goes from `start` to `start + width`."""
 
-    parts = [rows]
-    if switchings:
-        parts.append(graph.op("Abs", graph.op("Sub", *map(taken, _fields(switchings)))))
-    if ratios:
-        first, second, power, floor = _fields(ratios)
-        factors = graph.op("Pow", graph.op("Max", taken(second), floor), power)
-        parts.append(graph.op("Mul", taken(first), factors))
-    return graph.op("Concat", *parts, axis=1) if len(parts) > 1 else rows
+    centre: float
+    start: float
+    width: float
+
+    def feature(self, features: Sequence[Feature]) -> Feature:
+        own, end = features[self.first], "low" if self.width < 0 else "high"
+        return Feature(input=f"{own.input} at {end} {features[self.second].input}", lag=own.lag, tau=own.tau)
+
+    @staticmethod
+    def values(first: Floats, second: Floats, centre: Floats, start: Floats, width: Floats) -> Floats:
+        return (first - centre) * ((second - start) / width).clip(0, 1)
+
+    @staticmethod
+    def nodes(graph: Graph, first: str, second: str, centre: Floats, start: Floats, width: Floats) -> str:
+        gate = graph.op("Div", graph.op("Sub", second, start), width)
+        gate = graph.op("Clip", gate, np.array(0.0), np.array(1.0))
+        return graph.op("Mul", graph.op("Sub", first, centre), gate)
 
 
-def _fields(derived: Sequence[Derived]) -> list[NDArray[Any]]:
-    return [np.array(field) for field in zip(*(vars(one).values() for one in derived), strict=True)]
+def with_derived(X: Floats, derived: Sequence[Derived]) -> Floats:
+    parts = [
+        kind.values(X[:, first], X[:, second], *fields) for kind, (first, second, *fields) in _kinds(derived)
+    ]
+    return np.hstack([X, *parts]) if parts else X
+
+
+def with_derived_in(graph: Graph, rows: str, derived: Sequence[Derived]) -> str:
+    parts = []
+    for kind, (first, second, *fields) in _kinds(derived):
+        operands = [graph.op("Gather", rows, columns, axis=1) for columns in (first, second)]
+        parts.append(kind.nodes(graph, *operands, *fields))
+    return graph.op("Concat", rows, *parts, axis=1) if parts else rows
+
+
+def _kinds(derived: Sequence[Derived]) -> Iterator[tuple[Any, list[NDArray[Any]]]]:
+    """Each run of one kind, with an array for each of its fields."""
+    for kind, run in groupby(derived, type):
+        yield kind, [np.array(field) for field in zip(*(vars(one).values() for one in run), strict=True)]
 
 
 def find_switchings(X: Floats, groups: Ints, delays: Floats) -> list[Switching]:
@@ -110,7 +157,7 @@ def find_ratios(X: Floats, y: Floats, columns: Ints, drift: float) -> list[Ratio
     ]
     if not offered:
         return []
-    table = with_derived(X, [], offered)[:, np.r_[columns, X.shape[1] + np.arange(len(offered))]]
+    table = with_derived(X, offered)[:, np.r_[columns, X.shape[1] + np.arange(len(offered))]]
     table, left, chosen = changes(table, drift), changes(y, drift), []
     sizes = (table**2).sum(axis=0)
     for _ in range(MOST_STEPS):
@@ -123,3 +170,32 @@ def find_ratios(X: Floats, y: Floats, columns: Ints, drift: float) -> list[Ratio
         taken = table[:, best] / np.sqrt(free[best])
         table, left = table - np.outer(taken, taken @ table), left - taken * (taken @ left)
     return [offered[at - len(columns)] for at in chosen if at >= len(columns)][:MOST_RATIOS]
+
+
+def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> list[Regime]:
+    """The columns that a linear model has little use for, but that explain its `errors` in some regime.
+
+    `X` has a column for each input, and `effects` are the model's, likewise. Each keeps its best regime.
+    """
+    sizes, moves, missed = effects.std(axis=0), changes(standardised(X), drift), changes(errors, drift)
+    least = DWARFS * np.maximum(sizes, errors.std())
+    best, found = np.full(len(sizes), float(REGIME_EVIDENT)), dict[int, Regime]()
+    for gate in np.argsort(-sizes, kind="stable")[:MOST_GATES].tolist():
+        for edge, depth in _ends(X[:, gate]):
+            inside = (X[:, gate] - edge) * depth > 0
+            if not FEWEST_IN_REGIME <= inside.sum() <= len(X) / 3:
+                continue
+            slopes, evidence = slopes_and_evidence(moves[inside], missed[inside])
+            for column in np.flatnonzero((evidence > best) & (np.abs(slopes) > least)).tolist():
+                if column != gate:
+                    centre, best[column] = float(X[inside, column].mean()), evidence[column]
+                    found[column] = Regime(column, gate, centre, edge - depth / 2, depth)
+    return list(found.values())
+
+
+def _ends(values: Floats) -> Iterator[tuple[float, float]]:
+    """Where each end of the range begins, and a step from there into it."""
+    low, high = np.quantile(values, [0.002, 0.998]).tolist()
+    for share in ENDS:
+        yield low + share * (high - low), ENDS[0] * (low - high)
+        yield high - share * (high - low), ENDS[0] * (high - low)

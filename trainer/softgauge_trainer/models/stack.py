@@ -8,7 +8,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_export import Graph, Value
-from softgauge_trainer.models.derived import Ratio, Switching, with_derived, with_derived_in
+from softgauge_trainer.models.derived import Derived, with_derived, with_derived_in
 from softgauge_trainer.models.metric_kernel import MetricKernel
 from softgauge_trainer.models.ridge import Linear
 from softgauge_trainer.models.trees import BoostedTrees, add_trees
@@ -32,7 +32,7 @@ class Stack:
     """The weighted mean of `members`, for rows of `width` features. `weights` sum to 1.
 
     Each member is held between `low` and `high`, so that inputs which disagree cannot give a wild estimate.
-    The `switchings`, and then the `ratios`, are further columns, which members count from the end.
+    The `derived` are further columns, which members count from the end.
     """
 
     def __init__(
@@ -42,11 +42,10 @@ class Stack:
         width: int,
         low: float,
         high: float,
-        switchings: Sequence[Switching] = (),
-        ratios: Sequence[Ratio] = (),
+        derived: Sequence[Derived] = (),
     ) -> None:
         self.members, self.weights, self.width, self.low, self.high = members, weights, width, low, high
-        self.switchings, self.ratios = switchings, ratios
+        self.derived = derived
 
     @property
     def disagreement(self) -> "Disagreement":
@@ -75,7 +74,7 @@ class Stack:
     def estimates_in(self, graph: Graph, x: Value) -> str:
         """The tensor of `estimates`, which the graph holds once for all its outputs."""
         if (self, x) not in graph.shared:
-            rows = with_derived_in(graph, graph.exact(x), self.switchings, self.ratios)
+            rows = with_derived_in(graph, graph.exact(x), self.derived)
             total = self._trees(graph, rows, self._kernels(graph, x, rows, self._lines(graph, rows)))
             graph.shared[self, x] = graph.op(
                 "Clip", total, np.array(float(self.low)), np.array(float(self.high))
@@ -95,12 +94,12 @@ class Stack:
         return graph.op("Clip", total, np.array(0.0), np.array(float(self.high - self.low)))
 
     def _blocks(self, X: Floats) -> list[Floats]:
-        X = with_derived(np.asarray(X, dtype=np.float64), self.switchings, self.ratios)
+        X = with_derived(np.asarray(X, dtype=np.float64), self.derived)
         return np.array_split(X, len(X) // BLOCK_ROWS + 1)
 
     @property
     def _columns(self) -> int:
-        return self.width + len(self.switchings) + len(self.ratios)
+        return self.width + len(self.derived)
 
     def _of(self, *kinds: type) -> list[tuple[int, Any, Ints]]:
         """The place, model and columns of each member of these kinds."""

@@ -13,7 +13,8 @@ from softgauge_edge.arrays import Floats
 
 CHANCE = 16
 """The best of many effects is believed if its squared correlation is this many times what chance gives."""
-USUAL_DRIFT = 3
+USUAL_DRIFT, SLOW_DRIFT = 3, 30
+MEMORIES = (0, USUAL_DRIFT, SLOW_DRIFT)
 LEVEL_SHARE = 0.75
 """How much of the moving level is taken away. The rest keeps some hold on the slowest effects."""
 BLOCK = 16
@@ -47,6 +48,13 @@ def changes(values: Floats, drift: float) -> Floats:
     filtered = toeplitz(np.r_[1, -LEVEL_SHARE * weights[:-1]], np.zeros(BLOCK)) @ blocks
     filtered[:, 0] = first_changes
     return filtered.reshape(padded.shape)[:count]
+
+
+def prewhitened(values: Floats, errors: Floats) -> Floats:
+    """Columns through the filter that leaves of `errors` what their past does not tell (Cochrane-Orcutt)."""
+    errors, values = errors - errors.mean(), values - values.mean(axis=0)
+    weights = np.linalg.lstsq(np.column_stack([level(errors, drift) for drift in MEMORIES]), errors)[0]
+    return values - sum(w * level(values, drift) for w, drift in zip(weights, MEMORIES, strict=True))
 
 
 def autocorrelation(values: Floats, lags: int) -> Floats:

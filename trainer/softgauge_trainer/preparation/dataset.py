@@ -23,7 +23,7 @@ from softgauge_trainer.preparation.labels import Measured, measure
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE, find_leaks, of_the_same_sample
 from softgauge_trainer.preparation.purges import with_found_flags
 from softgauge_trainer.preparation.repeats import first_of_each
-from softgauge_trainer.preparation.screening import TWIN, screen
+from softgauge_trainer.preparation.screening import TWIN, gaps, screen
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_faulty
@@ -67,6 +67,8 @@ class Dataset:
     candidates: tuple[str, ...]
     unfit: dict[str, str]
     """Why each other tag is no candidate."""
+    gappy: dict[str, float]
+    """The share of the time that a candidate is missing, where that is more than usual."""
     train: Labels
     test: Labels
     removed: dict[str, Labels]
@@ -168,10 +170,14 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
     tags = dict(zip(candidates, readings[seen].T, strict=False))
     leaks = leaks_among(history, recipe, tags, measured.bare[seen], (feed.span.start + seen) * to_ns(period))
     unfit: dict[str, str] = {}
-    if recipe.inputs is None:
+    gappy: dict[str, float] = {}
+    if recipe.inputs is None and candidates:
         rows = train[evenly(len(train), SCREENED_ROWS)]
         values = signals.values[rows.ticks + timing.lead, : len(candidates)]
-        unfit = (screen(values, rows.values, candidates, recipe.target) if candidates else {}) | leaks
+        unfit, gappy = (
+            screen(values, rows.values, candidates, recipe.target) | leaks,
+            gaps(values, candidates),
+        )
     candidates = [name for name in candidates if name not in unfit]
     if not candidates:
         reasons = "".join(f" {name}: {why}." for name, why in list(unfit.items())[:5])
@@ -187,6 +193,7 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
         signals,
         tuple(candidates),
         unfit | dict.fromkeys(passed_over, PASSED_OVER),
+        {name: share for name, share in gappy.items() if name in candidates},
         train,
         labels[split:],
         removed,

@@ -67,6 +67,12 @@ class Rows:
         return spreads
 
     @property
+    def latest(self) -> Ints:
+        """Each input's column with the least delay."""
+        order = np.lexsort((self.delays, self.groups))
+        return order[np.unique(self.groups[order], return_index=True)[1]]
+
+    @property
     def spacing(self) -> float:
         """The usual ticks between rows."""
         return float(np.median(np.diff(self.ticks)))

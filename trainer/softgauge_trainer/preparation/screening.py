@@ -5,31 +5,42 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from softgauge_edge.arrays import Bools, Floats
+from softgauge_edge.arrays import Floats
 
 TWIN = "it looks like a twin of the target. Name it in --inputs to use it all the same"
 AVAILABLE = 0.97
 """The share of the time that an input should be there, since the sensor is bad whenever it is not."""
+MOST_MISSING = 0.2
+
+
+def gaps(values: Floats, names: Sequence[str]) -> dict[str, float]:
+    """For the columns of `values` [rows, tags] that are missing more than is usual, how much of the time.
+
+    That is over all the rows or over the last quarter, whichever is worse.
+    """
+    present = np.isfinite(values)
+    recent = present[len(values) * 3 // 4 :]
+    # Rows in which nearly everything is missing are an outage, and no one tag's fault.
+    shares = np.minimum(*(p[p.mean(axis=1) >= p.mean() / 2].mean(axis=0) for p in (present, recent)))
+    usual = min(AVAILABLE, float(np.quantile(shares, 0.7)) - 0.02)
+    return {name: float(1 - share) for name, share in zip(names, shares, strict=True) if share < usual}
 
 
 def screen(values: Floats, target: Floats, names: Sequence[str], target_name: str) -> dict[str, str]:
     """Why each column of `values` [rows, tags] that is unfit is so. `target` is measured at the same rows."""
     unfit: dict[str, str] = {}
-    present = np.isfinite(values)
-    recent = present[len(values) * 3 // 4 :]
-    # Rows in which nearly everything is missing are an outage, and no one tag's fault.
-    shares = np.minimum(*(p[p.mean(axis=1) >= p.mean() / 2].mean(axis=0) for p in (present, recent)))
-    needed = min(AVAILABLE, float(np.quantile(shares, 0.7)) - 0.02)
+    missing = gaps(values, names)
     seen: dict[bytes, str] = {}
-    for name, column, valid, share in zip(names, values.T, present.T, shares, strict=True):
+    for name, column in zip(names, values.T, strict=True):
+        valid = np.isfinite(column)
         known = column[valid]
         steps = np.diff(known)
         if len(known) < 3:
             unfit[name] = "it has no values"
         elif np.mean(known != np.median(known)) < 0.002:
             unfit[name] = "it is constant"
-        elif share < needed and not _was_mended(valid, needed):
-            unfit[name] = f"it is missing {1 - share:.0%} of the time"
+        elif missing.get(name, 0) > MOST_MISSING:
+            unfit[name] = f"it is missing {missing[name]:.0%} of the time"
         elif len(known) > 20 and (steps > 0).mean() > 0.5 and (steps >= 0).all() and not _rising(target):
             unfit[name] = "it only counts up"
         elif (original := seen.setdefault(_shape(column), name)) != name:
@@ -37,15 +48,6 @@ def screen(values: Floats, target: Floats, names: Sequence[str], target_name: st
         elif is_twin(known, target[valid], name, target_name):
             unfit[name] = TWIN
     return unfit
-
-
-def _was_mended(valid: Bools, needed: float) -> bool:
-    """Whether the tag is there enough, but for one short outage before the last quarter of the rows."""
-    rows, bounds = len(valid), np.flatnonzero(np.r_[True, valid, True])
-    longest = np.diff(bounds).argmax()
-    start, stop = bounds[longest], bounds[longest + 1] - 1
-    others, recent = np.delete(valid, slice(start, stop)), valid[rows * 3 // 4 :]
-    return bool(stop - start <= rows / 10 and min(others.mean(), recent.mean()) >= needed)
 
 
 def likeness(values: Floats, target: Floats) -> tuple[float, bool]:

@@ -5,18 +5,19 @@ than a bet on one. So the search ends with a few scopes, within the fewest input
 """
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, compress
 
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.auto.importance import input_swings, missed_curves
+from softgauge_trainer.auto.importance import input_swings, mere_trends, missed_curves
 from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
 from softgauge_trainer.auto.members import Members, can_curve, held_out_members, in_scope
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import rmse
-from softgauge_trainer.numerics.series import USUAL_DRIFT
+from softgauge_trainer.numerics.series import LEVEL_SHARE, SLOW_DRIFT, USUAL_DRIFT, level
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.ranges import spikiness
 from softgauge_trainer.preparation.rows import Rows, gather
@@ -57,11 +58,15 @@ def search_inputs(
     search, names = _Search(dataset, given, delays), list(given)
     step = "Finding inputs and dynamics"
     progress(step, 0)
+    if free and dataset.gappy:
+        names = search.worth_their_gaps(names)
     while free and len(names) > search.most_inputs:
         names = search.shortlist(names)
     progress(step, 0.2)
     search.reach_further(names)
     rows, scopes = search.dynamics(names)
+    if free:
+        rows = search.without_trends(rows)
     errors = search.errors(rows, scopes)
     progress(step, 0.5)
     if free:
@@ -103,13 +108,20 @@ class _Search:
         self.most_inputs = max(min(MOST_INPUTS, len(self._labels) // ROWS_PER_INPUT), len(self._signed), 1)
         self.blended = recipe.model.kind == "auto"
 
+    def worth_their_gaps(self, names: list[str]) -> list[str]:
+        """While an input is missing the sensor has no value, which is as bad as one from another time."""
+        sizes, whole = self._coarse_importance(names), 2 * self._labels.values.var()
+        gaps = dict.fromkeys(names, 0.0) | self._dataset.gappy
+        kept = [name for name in names if sizes[name] ** 2 * (1 - gaps[name]) >= whole * gaps[name]]
+        # Filled gaps of so strong an input would be errors that any idle tag might fit.
+        if strong := [feature for name in kept if gaps[name] for feature in self._offer(name)]:
+            X = self.signals.features(strong, self._labels.ticks)
+            self._labels = self._labels[np.isfinite(X).all(axis=1)]
+        return kept or names
+
     def shortlist(self, names: list[str]) -> list[str]:
-        """The better half of very many candidates, judged in batches through a few coarse windows."""
-        windows = len(bank("", self._reach, growth=4))
-        sizes: dict[str, float] = {}
-        for batch in np.array_split(names, len(names) * windows // SCREENED_FEATURES + 1):
-            offered = [self._offer(str(name), growth=4) for name in batch]
-            sizes |= self._importance(self._gather([f for own in offered for f in own]), Scope())
+        """The better half of very many candidates."""
+        sizes = self._coarse_importance(names)
         kept = sorted(sizes, key=lambda name: -sizes[name])[: max(self.most_inputs, min(len(names) // 2, 80))]
         return [name for name in names if name in kept]
 
@@ -146,7 +158,17 @@ class _Search:
         estimates = held_out_members(members, rows, rows.folds()[-SEARCH_FOLDS:], self._fitter)
         errors = rows.y[:, None] - estimates.reshape(len(rows), len(scopes), -1).mean(axis=2)
         known = np.isfinite(errors[:, 0])
-        return after_bias_update(errors[known], rows.ticks[known], self._dataset.timing)
+        errors, timing = errors[known], self._dataset.timing
+        if timing.every:
+            return after_bias_update(errors, rows.ticks[known], timing)
+        # A few folds hold very few independent slow errors, and any tag that happened to fit those would win.
+        return errors - LEVEL_SHARE * level(errors, SLOW_DRIFT)
+
+    def without_trends(self, rows: Rows) -> Rows:
+        fitter = self._fitter(rows)
+        effects, errors = fitter.linear_parts()
+        kept = ~mere_trends(effects, errors) | (missed_curves(errors, rows) > 0) | self._needed(rows, fitter)
+        return rows.only(list(compress(rows.inputs, kept))) if kept.any() else rows
 
     def fewer_inputs(
         self, rows: Rows, scopes: list[Scope], errors: Floats
@@ -154,7 +176,8 @@ class _Search:
         best = _simplest(errors, rows)
         sizes = self._importance(rows, scopes[best])
         ranked = sorted(sizes, key=lambda name: -sizes[name])
-        counts = [count for count in COUNTS if len(self._signed) <= count < len(ranked)]
+        needed = int(np.isinf([*sizes.values()]).sum())
+        counts = [count for count in COUNTS if needed <= count < len(ranked)]
         largest = max(filter(np.isfinite, sizes.values()), default=0.0)
         least = max(EVIDENT * min(rmse(errors[:, best]), largest), DWARFED * largest)
         evident = min(sum(size > least for size in sizes.values()), MOST_EVIDENT)
@@ -232,12 +255,28 @@ class _Search:
     def _members(self, scope: Scope) -> list[Member]:
         return [in_scope(scope, self._kind, drift) for drift in (0, USUAL_DRIFT)]
 
+    def _coarse_importance(self, names: list[str]) -> dict[str, float]:
+        """In batches, through a few wide windows."""
+        windows = len(bank("", self._reach, growth=4))
+        sizes: dict[str, float] = {}
+        for batch in np.array_split(names, len(names) * windows // SCREENED_FEATURES + 1):
+            offered = [self._offer(str(name), growth=4) for name in batch]
+            sizes |= self._importance(self._gather([f for own in offered for f in own]), Scope())
+        return sizes
+
     def _importance(self, rows: Rows, scope: Scope) -> dict[str, float]:
-        """An input with a declared sign comes first, since the engineer wants its effect."""
-        model = self._fitter(rows).blend(self._members(scope))
+        """By a model that allows for drift, which gives slow tags little by chance. The needed come first."""
+        fitter = self._fitter(rows)
+        model = fitter.blend([in_scope(scope, self._kind, USUAL_DRIFT)])
         swings = input_swings(model, rows, 600)
         if self._kind == "kernel":
-            swings = np.hypot(swings, missed_curves(model, rows))
-        return dict(zip(rows.inputs, swings.tolist(), strict=True)) | dict.fromkeys(
-            set(self._signed) & set(rows.inputs), np.inf
+            swings = np.hypot(swings, missed_curves(rows.y - model.predict(rows.X), rows))
+        return dict(
+            zip(rows.inputs, np.where(self._needed(rows, fitter), np.inf, swings).tolist(), strict=True)
         )
+
+    def _needed(self, rows: Rows, fitter: Members) -> Bools:
+        """The engineer wants the effect of an input with a sign. And a regime that is rare adds little to the
+        mean error, but the plant may stay in it for days.
+        """
+        return np.isin(rows.inputs, [*self._signed, *chain(*fitter.regimes)])

@@ -17,9 +17,10 @@ from softgauge_trainer.auto.members import (
     held_out_members,
     in_scope,
 )
+from softgauge_trainer.models.derived import Ratio
 from softgauge_trainer.models.stack import disagreement
 from softgauge_trainer.numerics.figures import rmse
-from softgauge_trainer.numerics.series import USUAL_DRIFT
+from softgauge_trainer.numerics.series import SLOW_DRIFT, USUAL_DRIFT
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.timing import Timing
@@ -29,7 +30,6 @@ from softgauge_trainer.training.effects import wrong_signs
 from softgauge_trainer.training.features import FeatureSet
 from softgauge_trainer.training.fitted import Candidate, FittedModel
 
-SLOW_DRIFT = 30
 TREE_SCOPES = RATIO_SCOPES = 2
 NAMES = {
     "mean": "the mean",
@@ -53,12 +53,12 @@ def fit_auto(
     fitter = partial(Members, signs=signs, seed=recipe.seed)
     whole = fitter(rows)
     if not recipe.blend:
-        members = [member for member in members if not member.ratios or whole.within(member)[1].ratios]
+        members = [m for m in members if not m.ratios or _has_ratios(whole.within(m)[1])]
     progress("Comparing models", 0)
     estimates = held_out_members(members, rows, rows.folds(), fitter, partial(progress, "Comparing models"))
     alone = [replace(member, weight=1) for member in members]
     every = whole.blend(alone)
-    ratios = [[ratio.name(rows.features) for ratio in whole.blend([member]).ratios] for member in alone]
+    derived = [{d.feature(rows.features).input: d for d in whole.blend([m]).derived} for m in alone]
     wrong = [wrong_signs(whole.blend([member]), rows, signs) if signs else [] for member in alone]
 
     def weighed(errors: Floats, ticks: Ints) -> tuple[Floats, tuple[Member, ...], tuple[Candidate, ...]]:
@@ -72,7 +72,7 @@ def fit_auto(
         weights /= weights.sum()
         remarks = [
             f"wrong sign for {', '.join(names)}" if names else ", ".join(own)
-            for names, own in zip(wrong, ratios, strict=True)
+            for names, own in zip(wrong, derived, strict=True)
         ]
         compared = map(Candidate, map(_name, members), map(rmse, errors.T), weights.tolist(), remarks)
         return weights, chosen, (*compared, Candidate("the blend", rmse(errors @ weights), 1.0))
@@ -101,6 +101,10 @@ def fit_auto(
         None if recipe.blend else reweigh,
     )
     return model
+
+
+def _has_ratios(fitter: Members) -> bool:
+    return any(isinstance(one, Ratio) for one in fitter.derived)
 
 
 def _within(members: Sequence[Member], inputs: set[str]) -> list[Member]:
