@@ -14,10 +14,10 @@ from softgauge_trainer.recipes import recipe
 from tests.plant.examples import EXAMPLES, example, examples_in
 
 DOCS = Path(__file__).parents[2] / "docs"
-PAGE = (DOCS / "recipes.md").read_text(encoding="utf-8")
+PAGE = "".join((DOCS / f"{name}.md").read_text(encoding="utf-8") for name in ("recipes", "data", "methods"))
 TABLES = {
     "Top level": recipe.Recipe,
-    "`[[data]]`": recipe.Source,
+    "Options": recipe.Source,
     "`[[omit]]`": recipe.Omission,
     "`[tags.NAME]`": recipe.TagRules,
     "`filters`": recipe.Filter,
