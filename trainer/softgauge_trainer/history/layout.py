@@ -212,8 +212,7 @@ def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: 
     if not clocks or not values:
         return [Block(None, {index: sheet.columns[index].name for index in values})]
     moments = {
-        c: pl.DataFrame({str(i): sheet.written[i].head(5000) for i in c.used}).drop_nulls()
-        for c in clocks
+        c: pl.DataFrame({str(i): sheet.written[i].head(5000) for i in c.used}).drop_nulls() for c in clocks
     }
     variety = {clock: rows.n_unique() / max(len(rows), 1) for clock, rows in moments.items()}
     # A date that seldom changes, beside times that do, is the day of a shift or of a calibration.
