@@ -116,7 +116,7 @@ class _Search:
         # Filled gaps of so strong an input would be errors that any idle tag might fit.
         if strong := [feature for name in kept if gaps[name] for feature in self._offer(name)]:
             X = self.signals.features(strong, self._labels.ticks)
-            self._labels = self._labels[np.isfinite(X).all(axis=1)]
+            self._labels = self._labels[np.all(np.isfinite(X), axis=1)]
         return kept or names
 
     def shortlist(self, names: list[str]) -> list[str]:
