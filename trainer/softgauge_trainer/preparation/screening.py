@@ -36,7 +36,7 @@ def screen(values: Floats, target: Floats, names: Sequence[str], target_name: st
         known = column[valid]
         steps = np.diff(known)
         if len(known) < 3:
-            unfit[name] = "it has no values"
+            unfit[name] = f"it has no values at the times of {target_name}"
         elif np.mean(known != np.median(known)) < 0.002:
             unfit[name] = "it is constant"
         elif missing.get(name, 0) > MOST_MISSING:

@@ -41,6 +41,9 @@ async function observe(form) {
   if (number !== observations) return;
   for (const line of each(".live")) {
     const [text, doubted] = answer.rows?.[line.id.replace("live-", "")] ?? ["", false];
+    // The older reading in the description gives way.
+    const about = line.previousElementSibling;
+    if (text) about.textContent = about.textContent.replace(/: [^:]*$/, "");
     line.textContent = text;
     line.classList.toggle("doubted", doubted);
   }
