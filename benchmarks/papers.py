@@ -4,7 +4,7 @@ python -m benchmarks.papers [--quick] [--cases FOLDER] [STUDY ...]
 
 Every contender is the paper's recipe in examples/papers with a few keys changed, trained and then replayed
 through the engine. Small studies are run several times, on other seeds or other stretches of the data. Errors
-are pooled over the runs, on the test rows that every contender answered. docs/methods.md lists the cases.
+are pooled over the runs, on the test rows that every contender answered. examples/README.md has the cases.
 """
 
 import argparse
