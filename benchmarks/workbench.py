@@ -41,6 +41,8 @@ ADDRESSES = [
     "/fleet/rows?gateway=g",
     "/gateways/overview/now?gateway=g",
     "/gateways/sensor/now?gateway=g&name=s7",
+    "/gateways/sensor/versions?gateway=g&name=s7",
+    "/gateways/sensor/results?gateway=g&name=s7",
     "/gateways/choose?gateway=g",
     "/gateways/map/form?gateway=g&name=s7",
     "/gateways/connections/form?gateway=g",
@@ -68,7 +70,7 @@ def time_pages(folder: Path, gateway: psutil.Process) -> None:
 
     client = application(Bench(folder), "token").test_client()
     client.get("/?token=token", base_url=HOME)
-    print(f"{'':40}{'first':>8}{'later':>8}")
+    print(f"{'':46}{'first':>8}{'later':>8}")
     for address in ADDRESSES:
         seconds = []
         for pause in (0, 3 if "gateway=" in address else 0):
@@ -78,7 +80,7 @@ def time_pages(folder: Path, gateway: psutil.Process) -> None:
             answer = client.get(address, base_url=HOME)
             seconds.append(spent() - began)
             assert answer.status_code == 200 and 'class="problem"' not in answer.text, answer.text
-        print(f"{address:40}{seconds[0]:8.2f}{seconds[1]:8.2f}")
+        print(f"{address:46}{seconds[0]:8.2f}{seconds[1]:8.2f}")
 
 
 def main() -> None:

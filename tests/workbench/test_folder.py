@@ -17,7 +17,7 @@ from softgauge_edge.sensor.file import file_id
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sensor.verdict import Check, Verdict
 from softgauge_edge.status.remedies import BY_REASON
-from softgauge_trainer.history import read_history
+from softgauge_trainer.history import Source, read_history
 from softgauge_trainer.jobs.products import Products
 from softgauge_trainer.preparation.tailoring import with_omissions
 from softgauge_trainer.recipes.file import read_recipes
@@ -28,6 +28,7 @@ from softgauge_trainer.workbench.jobs import Jobs
 from softgauge_trainer.workbench.pages.messages import in_form_words
 from softgauge_trainer.workbench.server import application
 from tests.docs.manual import CHECKOUT
+from tests.report.boiler import readings
 from tests.sensors import bias_reference, linear_sensor
 
 HOME = "http://127.0.0.1:8123"
@@ -165,6 +166,14 @@ def test_a_reading_and_an_omission_reach_the_recipes_of_that_file_and_can_be_tak
     assert browser.get("/data/trends?file=dcs.csv").text.count("Put it back") == 1
     browser.post("/data/restore?file=dcs.csv", stretch)
     assert not any(tomllib.loads(own.read_text()).get("omit") for own in folder.glob("*.toml"))
+
+
+def test_a_trend_is_thinned_until_it_is_zoomed_into(folder):
+    readings(20_000).write_csv(folder / "long.csv")
+    browser, start = Browser(folder), read_history([Source(folder / "long.csv")]).start // 10**6
+    whole = browser.get("/data/trend?file=long.csv&tag=Load").json
+    hour = browser.get(f"/data/trend?file=long.csv&tag=Load&from={start}&to={start + 3_600_000}").json
+    assert whole["stretch"] > 1 and hour["stretch"] == 1 and 60 <= hour["rows"] < 70
 
 
 def omitted_loads(folder, name="nox-A", tag="A load"):

@@ -29,6 +29,8 @@ from softgauge_trainer.workbench.site import SiteFile
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".lvm", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 HISTORIES_HELD = 3
+RECORDS = "records"
+"""The folder for what is fetched from gateways."""
 
 
 class Correction(NamedTuple):

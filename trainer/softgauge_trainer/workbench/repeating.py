@@ -15,7 +15,7 @@ from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.catalogue import Entry, same
 from softgauge_trainer.workbench.documents import plain
-from softgauge_trainer.workbench.exports import tags_of
+from softgauge_trainer.workbench.exports import RECORDS, tags_of
 from softgauge_trainer.workbench.recipes import editable, new_path
 
 
@@ -68,6 +68,8 @@ def _counterparts(bench: Bench, source: Source, old: str, new: str) -> list[Path
         return [named]
     holding = []
     for path in bench.exports.paths():
+        if path.parent.name == RECORDS:
+            continue
         with suppress(InputError):
             if 2 * len(wanted & tags_of(bench.exports.source(path)).keys()) > len(wanted):
                 holding.append(path)

@@ -51,13 +51,13 @@ def set_zone() -> ResponseReturnValue:
     corrections = [exports.correction(source.path, {"timezone": zone}) for source in following]
     if sources and not agreed():
         names = [source.path.name for source in following]
-        sentences = [f"Times in {listed(names)} that name no zone are then read as {zone}."] if names else []
+        read_anew = f"Times that name no zone are then read as {zone} in {listed(names)}, also by recipes."
+        sentences = [read_anew] if names else []
         sentences += [
             f"{source.path.name} has a zone of its own, and stays in {source.timezone}."
             for source in sources
             if source not in following
         ]
-        sentences.append("Their recipes change with them, from the next training on.")
         return ask(f"Use {zone_name(zone)}", sentences, warning=_astray(corrections))
     recipes = [recipe for correction in corrections for recipe in exports.declare(correction)]
     with bench().site.editing() as site:

@@ -12,14 +12,12 @@ from softgauge_trainer.history import Source
 from softgauge_trainer.recipes.file import file_name
 from softgauge_trainer.workbench import tasks
 from softgauge_trainer.workbench.bench import Bench
+from softgauge_trainer.workbench.exports import RECORDS
 from softgauge_trainer.workbench.gateways import Gateway
 from softgauge_trainer.workbench.jobs import Job, Outcome
 from softgauge_trainer.workbench.pages.answers import bench, go
 from softgauge_trainer.workbench.recipes import PRODUCTS
 from softgauge_trainer.workbench.survey import survey
-
-RECORDS = "records"
-"""The folder for what is fetched."""
 
 pages = Blueprint("fleet", __name__, url_prefix="/fleet")
 
