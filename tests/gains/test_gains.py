@@ -17,11 +17,12 @@ from softgauge_export import redescribe
 from softgauge_trainer.cli import main
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gains
-from softgauge_trainer.gains.study import identify_moved
+from softgauge_trainer.gains.study import identify_moved, with_step_tests
 from softgauge_trainer.history import from_frame
 from softgauge_trainer.plant.timeline import DAY
 from softgauge_trainer.plant.unit import simulate_unit
-from softgauge_trainer.preparation.dataset import prepare
+from softgauge_trainer.preparation.dataset import prepare, with_stretches
+from softgauge_trainer.preparation.stretches import Stretch
 from softgauge_trainer.recipes.recipe import Recipe, TagRules
 from tests.gains.dosing import DEAD_TIME, GAIN, LINEAR, ROWS, Dosing, dosing_sensor, loop
 from tests.training.process import START
@@ -55,6 +56,14 @@ def test_the_gain_is_the_plants_in_spite_of_a_noisy_meter_and_a_feed_forward(mov
     assert gain.identified and gain.value == pytest.approx(GAIN, rel=0.2) and gain.lower < GAIN < gain.upper
     assert gain.results == ("slip",)
     assert loop_tags(gain.setpoint, gain.automatic) == set(rules.values())
+
+
+def test_a_step_test_is_no_faulty_stretch():
+    tested, faulty = (Stretch(first, first + 850, 10.0, None, False) for first in (990, 2000))
+    dataset = with_stretches(prepare(from_frame(loop(1, "hand")), Recipe(target="y")), [tested, faulty])
+    kept = with_step_tests(dataset, "dose auto")
+    assert kept.stretches == [faulty]
+    assert np.isfinite(kept.signals.values[[1400, 2400], 0]).tolist() == [True, False]
 
 
 def test_only_what_moved_is_named_as_evidence():

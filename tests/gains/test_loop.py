@@ -18,7 +18,7 @@ from softgauge_trainer.loop.controller import PI
 from softgauge_trainer.loop.outcome import Reagent
 from softgauge_trainer.loop.simulation import Plant
 from softgauge_trainer.loop.tuning import DELAY, margins
-from tests.gains.dosing import GAIN, KP, LATE, LINEAR, ROWS, TI, Dosing, dosing_sensor, loop
+from tests.gains.dosing import DEAD_TIME, GAIN, KP, LATE, LINEAR, ROWS, TI, Dosing, dosing_sensor, loop
 from tests.peers.browser import open_page
 from tests.training.process import START
 
@@ -112,7 +112,7 @@ def test_before_and_after_are_compared_at_matched_loads():
 
 FAULTS = {
     "a dead meter": ({"dose": 0.0}, 400, "dose read about zero"),
-    "an outage": ({"dose": 0.0, "load": 0.0, "y": 0.0}, 400, "dose read about zero"),
+    "an outage": ({"dose": 0.0, "load": 0.0, "y": 0.0}, 400, "seems to have been down"),
     "span gas": ({"y": 160 + np.arange(ROWS) % 7 / 10}, 12, "y leapt out of its range"),
 }
 
@@ -127,6 +127,37 @@ def test_an_instruments_fault_is_no_control_error_and_no_saving(fault):
     assert study.proposal.now.sd == pytest.approx(studied().proposal.now.sd, rel=0.1)
     assert study.changeover.before.sd == pytest.approx(study.changeover.after.sd, rel=0.2)
     assert abs(study.changeover.saving) < 0.02 and note in str(study)
+
+
+@pytest.mark.parametrize("event", ["a trip", "a burst"])
+def test_a_real_upset_after_the_changeover_counts(event):
+    plant = Dosing(late=LATE)
+    if event == "a trip":
+        plant.tripped[3000:3020] = True
+    else:
+        plant.hidden[3000:3040] += 60
+    table, errors = plant.run()
+    options = {"changeover": START + timedelta(minutes=2000), "load": "load", "analyser_lag": "0s"}
+    found = dosing_sensor(LATE).loop(table, LIMIT, **options).changeover
+    assert (
+        found.after.sd == pytest.approx(rms(errors[1900:]), rel=0.25) and found.after.sd > 2 * found.before.sd
+    )
+
+
+def test_a_given_gain_needs_its_lag_too():
+    table, rules = loop(1, "none"), {"sign": "-", "gain": GAIN}
+    settings = {"blend": LINEAR, "reference": {"every": "1min"}}
+    guessed = softgauge_trainer.train(table, "y", tags={"dose": rules}, **settings)
+    assert "caution The dead time and lag of dose are a guess" in str(guessed.report)
+    with pytest.raises(InputError, match="does not show how fast it acts"):
+        guessed.loop(table, LIMIT, **TODAY)
+    rules |= {"dead_time": f"{DEAD_TIME}min", "filters": [{"time_constant": "4.5min"}]}
+    timed = softgauge_trainer.train(table, "y", tags={"dose": rules}, **settings)
+    answer = timed.whatif(table, START + timedelta(minutes=3000), "dose", change=1)
+    assert np.interp(60 * (DEAD_TIME + 4), answer.seconds, answer.response) == pytest.approx(
+        0.67 * GAIN, rel=0.05
+    )
+    assert timed.loop(table, LIMIT, **TODAY).proposal.now.gain_margin > 4
 
 
 def test_the_margins_of_a_pure_delay_are_the_textbooks():

@@ -48,8 +48,6 @@ class Instruments:
     automatic: str
     moves: Floats
     """Ticks x instruments, of which there may be none."""
-    by_hand: Ints
-    """The ticks of the steps made by hand."""
     used: tuple[str, ...] = ()
     """The set point or the rule behind each of `moves`."""
 
@@ -74,7 +72,7 @@ def find_instruments(
     rules, history, period = dataset.recipe.tags[name], dataset.history, dataset.timing.period
     setpoint, automatic = rules.setpoint or "", rules.automatic or ""
     if not history.timed:
-        return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)), np.arange(0))
+        return Instruments(setpoint, automatic, np.zeros((len(dataset.signals.values), 0)))
 
     def steps_during(ticks: Bools) -> Floats:
         """A result among the causes hides the steps, and so does a cause that is left out."""
@@ -93,7 +91,7 @@ def find_instruments(
     offered = {setpoint: changes, automatic: steps}
     used = {own: moves for own, moves in offered.items() if np.count_nonzero(moves[: labels.ticks[-1]]) > 1}
     levels = np.reshape([*used.values()], (-1, len(closed))).T.cumsum(axis=0)
-    return Instruments(setpoint, automatic, levels, np.flatnonzero(steps), tuple(used))
+    return Instruments(setpoint, automatic, levels, tuple(used))
 
 
 def loop_signals(history: History, period: float, setpoint: str, automatic: str) -> tuple[Floats, Bools]:

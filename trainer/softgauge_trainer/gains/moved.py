@@ -124,10 +124,12 @@ def _is_close(gain: Gain) -> bool:
     return max(gain.upper - gain.value, gain.value - gain.lower) < AGREED * abs(gain.value)
 
 
-def as_given(found: Gain, value: float) -> Gain:
-    """The response keeps the shape that the history suggests, and its schedule if that can be trusted."""
+def as_given(found: Gain, value: float, tap: Feature | None) -> Gain:
+    """Without the engineer's `tap`, the response keeps the shape that the history suggests."""
     half = NORMAL_90 * MODEL_ERROR * abs(value)
     denied = not found.doubt and not found.lower - half <= value <= found.upper + half
+    if tap:
+        found = replace(found, features=(tap,), weights=(value,), later=0.0)
     shares = np.abs(found.weights) + 1e-300
     ends = (value - half, value + half) if found.responds else (value / TURNDOWN, value * TURNDOWN)
     return replace(
@@ -137,6 +139,7 @@ def as_given(found: Gain, value: float) -> Gain:
         upper=max(ends),
         schedule=found.schedule if found.responds else None,
         assumed=not found.responds,
+        untimed=not found.responds and not tap,
         weights=tuple((value * shares / shares.sum()).tolist()),
         source="given",
         known_for=0,

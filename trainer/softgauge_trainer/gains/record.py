@@ -12,6 +12,10 @@ from softgauge_edge.sensor.spec import Feature, Part, Sensor
 
 VAGUE = 0.5
 """A gain is unknown if its interval reaches further than this share of it."""
+UNTIMED = (
+    "The history does not show how fast it acts. Make a step test, or give the tag its `dead_time`, and "
+    "one time constant in `filters`."
+)
 
 
 class GainSchedule(Part, frozen=True, kw_only=True):
@@ -63,6 +67,8 @@ class Gain(Part, frozen=True, kw_only=True):
     response that is known only as far as it goes, since it outlasts the moves."""
     assumed: bool = False
     """It is given, and the history cannot tell how it varies with the load. The interval allows for that."""
+    untimed: bool = False
+    """It is given, and its dead time and lag are a guess."""
     known_for: int = 0
     """The ticks for which an unsettled response is known. `lower` and `upper` are in proportion to that."""
 

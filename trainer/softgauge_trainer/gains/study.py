@@ -1,23 +1,21 @@
 """The gains of a training: identified for the inputs that the plant moves, and checked for the others."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 from msgspec.structs import replace
 
-from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import NORMAL_90, Feature
 from softgauge_trainer.gains.causality import Causality
 from softgauge_trainer.gains.identification import MODEL_ERROR
-from softgauge_trainer.gains.instruments import FEWEST_MOVES, find_instruments
+from softgauge_trainer.gains.instruments import find_instruments, loop_signals
 from softgauge_trainer.gains.moved import FEWEST_ROWS, MovedInput, as_given
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.numerics.scaling import standardised
-from softgauge_trainer.preparation.dataset import Dataset, Labels, prepare
+from softgauge_trainer.preparation.dataset import Dataset, Labels, prepare, with_stretches
 from softgauge_trainer.preparation.ranges import believable
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.stretches import in_faulty
@@ -55,7 +53,7 @@ def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequen
     ranked = [names[at] for at in np.argsort(-causality.relevance(column), kind="stable") if at != column]
 
     instruments = find_instruments(dataset, every, name, ranked, suspects)
-    dataset = _with_step_tests(dataset, instruments.by_hand)
+    dataset = with_step_tests(dataset, instruments.automatic)
     others = [tag for tag in ranked if tag not in instruments.tags]
     moving = MovedInput(dataset, name, others, [tag for tag in suspects if tag in others], inputs)
     gain = None
@@ -70,17 +68,28 @@ def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequen
     )
     gain = replace(gain, results=tuple(tag for tag in inputs if tag in gain.results))
     if (given := recipe.tags[name].gain) is not None:
-        return as_given(gain, given)
+        return as_given(gain, given, _given_tap(dataset, name))
     return replace(gain, doubt="sign") if gain.responds and gain.value * recipe.signs[name] < 0 else gain
 
 
-def _with_step_tests(dataset: Dataset, steps: Ints) -> Dataset:
+def _given_tap(dataset: Dataset, name: str) -> Feature | None:
+    """The dead time and the lag, if the recipe gives just one of each. Samples without times have neither."""
+    rules, timing = dataset.recipe.tags[name], dataset.timing
+    if not dataset.history.timed:
+        return Feature(input=name)
+    if rules.lags or len(filters := rules.filters or ()) != 1:
+        return None
+    lag, tau = timing.ticks(rules.dead_time) + filters[0].lag, filters[0].time_constant / timing.period
+    return Feature(input=name, lag=lag, tau=round(tau, 6))
+
+
+def with_step_tests(dataset: Dataset, automatic: str) -> Dataset:
     """A step test breaks the relations of the closed loop, and so can be taken for a faulty stretch."""
-    faults = [one for one in dataset.stretches if in_faulty([one], steps).sum() < FEWEST_MOVES]
-    if len(faults) == len(dataset.stretches):
+    if not automatic or not dataset.stretches:
         return dataset
-    signals = dataset.unvetted.without(in_faulty(faults, np.arange(len(dataset.signals.values))))
-    return dataclasses.replace(dataset, signals=signals, stretches=faults)
+    closed = loop_signals(dataset.history, dataset.timing.period, "", automatic)[1]
+    faults = [one for one in dataset.stretches if closed[one.first : one.last + 1].mean() > 0.5]
+    return with_stretches(dataset, faults)
 
 
 def check_fitted(

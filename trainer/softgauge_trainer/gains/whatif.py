@@ -22,7 +22,7 @@ from softgauge_edge.sensor.spec import Feature, Sensor
 from softgauge_edge.sensor.tags import tags_of
 from softgauge_edge.settings.durations import format_duration
 from softgauge_edge.terminal.printing import printable
-from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.gains.record import UNTIMED, Gain, Gains
 from softgauge_trainer.gains.steps import step_shapes
 from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.preparation.signals import Signals, read
@@ -141,6 +141,8 @@ def what_if(
     if gain.features and not gain.identified:
         why = "the history contradicts" if gain.contradiction else "no set-point move or step test confirms"
         notes.append(f"This rests on a gain that {why}. Tune no controller on it.")
+    if gain.untimed:
+        notes.append(f"The gain is given, and the times of this response are a guess. {UNTIMED}")
     return WhatIf(
         at=state.point.time,
         target=spec.target,

@@ -115,7 +115,8 @@ def _omitted(omission: dict[str, Any]) -> str:
 
 def _dynamics(taps: list[dict[str, float]]) -> str:
     def spread(seconds: list[float]) -> str:
-        return " to ".join(dict.fromkeys(map(format_duration, (min(seconds), max(seconds)))))
+        ends = (round(end) if end > 10 else end for end in (min(seconds), max(seconds)))
+        return " to ".join(dict.fromkeys(map(format_duration, ends)))
 
     if not taps:
         return "only watched"

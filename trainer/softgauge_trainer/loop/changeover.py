@@ -1,11 +1,12 @@
 """A loop before and after it changed over to the sensor, at matched loads."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.loop.outcome import Limit, Outcome
@@ -34,11 +35,53 @@ class Changeover(Struct, frozen=True, kw_only=True):
     """The share that the set point's move saves by the gain, if that is identified and settled."""
 
 
+class _Matched(NamedTuple):
+    """For each side: its rows, their bands of load, and their weights."""
+
+    rows: list[Ints]
+    bands: list[Ints]
+    weights: list[Floats]
+    shared: float
+
+
 def compare(
     sides: tuple[Recorded, Recorded], loads: list[Floats], limit: Limit, gain: Gain, name: str, at: str
 ) -> Changeover:
+    """The use is matched on its own, since the moved input may be unknown while the target is measured."""
+    measured = _match([side.counted for side in sides], loads, name, at)
+    metered = _match([side.counted & side.acting for side in sides], loads, name, at)
+    uses = [side.moved[own] for side, own in zip(sides, metered.rows, strict=True)]
+    before, after = (
+        limit.outcome(side.process[own], side.setpoint[own], float(np.average(use, weights=share)), weight)
+        for side, own, weight, use, share in zip(
+            sides, measured.rows, measured.weights, uses, metered.weights, strict=True
+        )
+    )
+    squares = [
+        (side.process - side.setpoint)[own] ** 2 for side, own in zip(sides, measured.rows, strict=True)
+    ]
+    high, low = (1 - ratio for ratio in _ratio_interval(uses, metered))
+    least, most = map(math.sqrt, _ratio_interval(squares, measured))
+    explained = None
+    if gain.identified and not gain.doubt:
+        per_unit = np.average(1 / (gain.value * sides[1].factor[metered.rows[1]]), weights=metered.weights[1])
+        explained = round(float((before.setpoint - after.setpoint) * per_unit / before.use), 5) + 0.0
+    return Changeover(
+        at=at,
+        load=name,
+        shared=measured.shared,
+        before=before,
+        after=after,
+        saving=1 - after.use / before.use,
+        saving_interval=(low, high),
+        spread_interval=(least, most),
+        explained=explained,
+    )
+
+
+def _match(usable: list[Bools], loads: list[Floats], name: str, at: str) -> _Matched:
     """Each band of load counts on both sides for the lesser of its two shares of the time."""
-    rows = [np.flatnonzero(side.counted & np.isfinite(load)) for side, load in zip(sides, loads, strict=True)]
+    rows = [np.flatnonzero(own & np.isfinite(load)) for own, load in zip(usable, loads, strict=True)]
     if not all(map(len, rows)):
         raise InputError(f"{name} has no values on one side of {at}. Say with --load by which tag to match.")
     bands = _bands([load[own] for load, own in zip(loads, rows, strict=True)])
@@ -54,29 +97,7 @@ def compare(
             "the two cannot be compared. Give a longer history."
         )
     weights = [(shares / count.clip(1))[band] for band, count in zip(bands, counts, strict=True)]
-    before, after = (
-        limit.outcome(side.process[own], side.setpoint[own], side.moved[own], weight)
-        for side, own, weight in zip(sides, rows, weights, strict=True)
-    )
-    uses = [side.moved[own] for side, own in zip(sides, rows, strict=True)]
-    squares = [(side.process - side.setpoint)[own] ** 2 for side, own in zip(sides, rows, strict=True)]
-    high, low = (1 - ratio for ratio in _ratio_interval(uses, bands, weights))
-    least, most = map(math.sqrt, _ratio_interval(squares, bands, weights))
-    explained = None
-    if gain.identified and not gain.doubt:
-        per_unit = np.average(1 / (gain.value * sides[1].factor[rows[1]]), weights=weights[1])
-        explained = round(float((before.setpoint - after.setpoint) * per_unit / before.use), 5) + 0.0
-    return Changeover(
-        at=at,
-        load=name,
-        shared=float(shares.sum()),
-        before=before,
-        after=after,
-        saving=1 - after.use / before.use,
-        saving_interval=(low, high),
-        spread_interval=(least, most),
-        explained=explained,
-    )
+    return _Matched(rows, bands, weights, float(shares.sum()))
 
 
 def _bands(loads: list[Floats]) -> list[Ints]:
@@ -88,8 +109,9 @@ def _bands(loads: list[Floats]) -> list[Ints]:
     return [edges.searchsorted(load) for load in loads]
 
 
-def _ratio_interval(values: list[Floats], bands: list[Ints], weights: list[Floats]) -> tuple[float, float]:
+def _ratio_interval(values: list[Floats], matched: _Matched) -> tuple[float, float]:
     """Of the weighted mean after, over that before. Each list has the rows of the two sides."""
+    _, bands, weights, _ = matched
     means = [np.average(own, weights=weight) for own, weight in zip(values, weights, strict=True)]
     shares = [own / mean for own, mean in zip(values, means, strict=True)]
     every = np.concatenate(bands)

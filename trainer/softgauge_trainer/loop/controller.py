@@ -65,10 +65,10 @@ class ControllerFit:
 def trim_terms(recorded: Recorded, sign: float) -> Floats:
     """Ticks x 2: the trim for a proportional gain of 1, and for an integral gain of 1. `sign` is the plant's.
 
-    Both stand still while the analyser is out and in manual.
+    Both stand still while the analyser is out, in manual, and while the input does not follow.
     """
     error = -sign * (recorded.reading - recorded.setpoint)
-    acting = recorded.closed & np.isfinite(error)
+    acting = recorded.acting & np.isfinite(error)
     error = np.where(acting, error, 0.0)
     latest = np.maximum.accumulate(np.where(acting, np.arange(len(error)), 0))
     return np.column_stack([error[latest], error.cumsum()])
@@ -80,7 +80,7 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
     The controller scans more often than the historian, and so never saw the very noise that was recorded. The
     terms' older values are therefore their instruments. The feed-forward may grow with the flow.
     """
-    rows = np.flatnonzero(recorded.counted)[-MOST_ROWS:]
+    rows = np.flatnonzero(recorded.counted & recorded.acting)[-MOST_ROWS:]
     taps = [
         Feature(input=one.name, lag=lag, tau=tau) for lag, tau in FED_FORWARD for one in disturbances.inputs
     ]

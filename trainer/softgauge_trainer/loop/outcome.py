@@ -40,10 +40,10 @@ class Limit(Struct, frozen=True):
     """+1 if the target must stay below it, and -1 if above."""
 
     def outcome(
-        self, process: Floats, setpoint: Floats, moved: Floats, weights: Floats | None = None
+        self, process: Floats, setpoint: Floats, use: float, weights: Floats | None = None
     ) -> Outcome:
-        table = np.array([(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint, moved])
-        square, over, wanted, use = np.average(table, axis=1, weights=weights).tolist()
+        table = np.array([(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint])
+        square, over, wanted = np.average(table, axis=1, weights=weights).tolist()
         return Outcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
 
     def room(self, today: Floats, other: Floats) -> float:

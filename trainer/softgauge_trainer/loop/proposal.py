@@ -51,7 +51,8 @@ def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reprod
         shows += f" and a ti of about {ti_s:.0f}s" if ti_s else " and no integral action"
         raise InputError(
             f"These settings do not reproduce the history, in which {name} shows {shows}. Check --kp, --ti "
-            "and --setpoint, and with --from and --to give a stretch in which the tuning stayed the same."
+            "and --setpoint. If they are right, the tuning changed or a tag of the loop is false somewhere. "
+            "Look with `softgauge inspect`, and give a sound stretch with --from and --to."
         )
     half = NORMAL_90 * proportional.error
     interval, close = (
@@ -75,17 +76,20 @@ def propose(
     tuning = PI(tuning.kp, float(f"{tuning.ti * period:.2g}") / period)
     changes = play(recorded, plant, today, tuning)
     process = recorded.process + changes.process[:, 0]
-    shift = limit.room(recorded.process[counted], process[counted])
+    # Time past the limit for want of reagent must not buy a set point that passes it at other times too.
+    metered = counted & recorded.acting
+    rooms = [limit.room(recorded.process[rows], process[rows]) for rows in (counted, metered)]
+    shift = min(rooms) if limit.side > 0 else max(rooms)
     # Where the limit lies on the side of more reagent, the lesser spread buys safety and nothing else.
     if limit.side * gain.value > 0 and limit.side * shift > 0:
         shift = 0.0
-    wanted, moved = recorded.setpoint[counted], recorded.moved[counted]
-    more = shift / (gain.value * recorded.factor[counted])
-    share = -float(more.mean() / moved.mean())
+    wanted, use = recorded.setpoint[counted], float(recorded.moved[metered].mean())
+    more = float(np.mean(shift / (gain.value * recorded.factor[metered])))
+    share = -more / use
     ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
     if gain.doubt == "unsettled":
         # The settled gain is larger by an unknown factor, so the change of reagent is smaller by it.
-        more, ends = 0 * more, [0.0, share]
+        more, ends = 0.0, [0.0, share]
 
     def tuned(outcome: Outcome, tuning: PI, on_sensor: bool) -> Outcome:
         found = margins(plant, tuning, correction(recorded, plant) if on_sensor else None)
@@ -100,8 +104,8 @@ def propose(
 
     proposal = Proposal(
         reproduction=reproduction,
-        now=tuned(limit.outcome(recorded.process[counted], wanted, moved), today, False),
-        sensor=tuned(limit.outcome(process[counted] + shift, wanted + shift, moved + more), tuning, True),
+        now=tuned(limit.outcome(recorded.process[counted], wanted, use), today, False),
+        sensor=tuned(limit.outcome(process[counted] + shift, wanted + shift, use + more), tuning, True),
         used=used,
         saving=None if gain.doubt == "unsettled" else share + 0.0,
         saving_interval=(min(ends), max(ends)),

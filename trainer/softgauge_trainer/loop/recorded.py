@@ -12,14 +12,14 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.core import Estimates
 from softgauge_edge.engine.quality import GOOD
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.spec import Input, Probe, Sensor
+from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.gains.instruments import loop_signals
-from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.loop import faults
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import running_ticks
 from softgauge_trainer.preparation.new_data import recipe_of
-from softgauge_trainer.preparation.ranges import believable
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
@@ -31,8 +31,6 @@ FEWEST_TICKS, MOST_TICKS = 500, 1_000_000
 PROVING_SECONDS = 60
 """The manual's watchdog returns to the sensor once it has been sound for this long."""
 SPECTRUM_TICKS = 64
-OFF = 0.05
-"""Under this share of its usual reading, a meter is dead or the unit is down."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,9 @@ class Recorded:
     closed: Bools
     """The unit ran, and the loop was in automatic."""
     moved: Floats
-    """NaN while its meter is dead."""
+    """NaN while it reads about zero or is stuck, whether the meter or the valve is at fault."""
+    leaps: Floats
+    """The readings that may be no process's, at the time of `process`. NaN elsewhere."""
     factor: Floats
     """Of the gain's schedule."""
 
@@ -60,12 +60,17 @@ class Recorded:
     @property
     def counted(self) -> Bools:
         """The ticks on which a loop is judged."""
-        return self.closed & np.isfinite(self.process + self.setpoint + self.moved)
+        return self.closed & np.isfinite(self.process + self.setpoint)
+
+    @property
+    def acting(self) -> Bools:
+        """The ticks on which the trim is seen to move its input."""
+        return self.closed & np.isfinite(self.moved)
 
     def check_length(self, where: str) -> None:
-        if (count := int(self.counted.sum())) < FEWEST_TICKS:
+        if (count := int(np.sum(self.counted & self.acting))) < FEWEST_TICKS:
             raise InputError(
-                f"{where} has {count:,} ticks with the target measured and the loop in automatic, and a "
+                f"{where} has {count:,} ticks with the loop in automatic and its instruments working, and a "
                 f"study needs {FEWEST_TICKS}. Give a longer history."
             )
 
@@ -94,16 +99,30 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
     sound, closed, proving = _sound(estimates), closed & running, timing.ticks(PROVING_SECONDS)
     value, late = np.where(sound, estimates.value[:, 0], np.nan), spec.analyser_delay
     moved = signals.values[:, signals.column(gain.input)]
-    false_meter = ~sound & _is_dead(spec, gain.input, estimates, moved)
-    false_reading = _leaps(spec, estimates, reading)
-    for where, why in (
-        (false_meter, f"{gain.input} read about zero or was stuck"),
-        (false_reading, f"{spec.target} leapt out of its range by itself, as it does on span gas"),
+    idle = ~sound & faults.is_idle(spec, gain.input, estimates, moved)
+    down = idle & faults.is_down(spec, as_read(replay, faults.flows(spec, history, gain.input)))
+    leaping, calibrating = faults.leaps(spec, estimates, reading, idle)
+    for where, note in (
+        (down, "The study leaves out {} in which the unit seems to have been down."),
+        (
+            calibrating,
+            "The study leaves out {} in which {target} stood still out of its range, as on span gas.",
+        ),
+        (
+            idle & ~down,
+            "For {}, {input} read about zero, or was stuck or at a limit. That time counts for {target}, but "
+            "not for the use of {input}, and no tuning is taken to help in it.",
+        ),
     ):
         if count := np.count_nonzero(where & closed):
-            notes.append(f"The study leaves out {span(count * replay.period)} in which {why}.")
-    reading[false_reading] = np.nan
-    shown = np.r_[reading[late:], np.full(late, np.nan)]
+            notes.append(note.format(span(count * replay.period), target=spec.target, input=gain.input))
+
+    def undelayed(readings: Floats) -> Floats:
+        return np.r_[readings[late:], np.full(late, np.nan)]
+
+    leaps = undelayed(np.where(leaping, reading, np.nan))
+    reading[calibrating | down] = np.nan
+    shown = undelayed(reading)
     proven = minimum_filter1d(sound, proving + 1, mode="constant", origin=proving // 2)
     return Recorded(
         ticks=feed.span.start + every,
@@ -112,8 +131,9 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
         uncorrected=estimates.uncorrected[:, 0],
         process=_sharpened(np.where(np.isfinite(shown), shown, value), lag),
         setpoint=wanted,
-        closed=closed,
-        moved=np.where(false_meter, np.nan, moved),
+        closed=closed & ~down,
+        moved=np.where(idle, np.nan, moved),
+        leaps=leaps,
         factor=factor,
     )
 
@@ -131,24 +151,6 @@ def _sound(estimates: Estimates) -> Bools:
     numbers, places = np.unique(estimates.reason[:, 0], return_inverse=True)
     riding = np.array([estimates.reasons[number].startswith("riding_through") for number in numbers])
     return np.asarray((estimates.quality[:, 0] == GOOD) | riding[places])
-
-
-def _is_dead(spec: Sensor, name: str, estimates: Estimates, moved: Floats) -> Bools:
-    usual = next((tag.mean for tag in spec.tags if tag.name == name), None) or 0.0
-    return _flagged(estimates, {f"frozen:{name}"}) | (np.abs(moved) < OFF * abs(usual))
-
-
-def _leaps(spec: Sensor, estimates: Estimates, reading: Floats) -> Bools:
-    """Readings that leapt out of the training's range where the model did not, and far spikes."""
-    trained, known = Gains.of(spec), np.isfinite(reading)
-    leaps = _flagged(estimates, {"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
-    leaps &= (reading < trained.low) | (reading > trained.high)
-    leaps[known] |= ~believable(reading[known])
-    return leaps
-
-
-def _flagged(estimates: Estimates, flags: set[str]) -> Bools:
-    return np.array([not flags.isdisjoint(own) for own in estimates.flags[:, 0]])
 
 
 def _sharpened(shown: Floats, lag: float) -> Floats:

@@ -52,7 +52,7 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Changes:
     old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
     old_trim = trim_terms(recorded, plant.sign) @ np.array([today.kp, today.kp / today.ti])
     on_sensor, on_analyser = (
-        np.where(recorded.closed, measured - recorded.setpoint, np.nan).tolist()
+        np.where(recorded.acting, measured - recorded.setpoint, np.nan).tolist()
         for measured in (recorded.estimate, recorded.reading)
     )
     past = max(*plant.lags, plant.analyser_delay)

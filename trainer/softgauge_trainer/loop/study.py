@@ -15,7 +15,7 @@ from softgauge_edge.settings.durations import to_ns
 from softgauge_edge.settings.tomlfile import Duration
 from softgauge_trainer.gains.again import identify_again
 from softgauge_trainer.gains.instruments import loop_tags
-from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.gains.record import UNTIMED, Gain, Gains
 from softgauge_trainer.history import History
 from softgauge_trainer.loop.changeover import compare
 from softgauge_trainer.loop.controller import PI, fit_controller
@@ -29,7 +29,7 @@ from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import LAG_SHARE
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.replaying.replay import Replay
-from softgauge_trainer.report.words import listed, number, span
+from softgauge_trainer.report.words import listed, number, percent, span
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -86,8 +86,10 @@ def study_loop(
         first, second = _with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])
         first.check_length("The data" if changed is None else "The data before the changeover")
         limit, proposal, changeover = _limit(first, settings.limit), None, None
+        notes += _leaps(first, limit, replay, "" if changed is None else " before the changeover")
         if changed is not None:
             second.check_length("The data after the changeover")
+            notes += _leaps(second, limit, replay, " after the changeover")
             loads = np.split(as_read(replay, [load]).values[:, 0], [end])
             changeover = compare((first, second), loads, limit, gain, load, history.clock(changed))
             notes.append(
@@ -131,6 +133,8 @@ def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:
             f"The gain for {gain.input} is not identified, so no tuning can be trusted. Train again on a "
             "history with set-point moves or a step test, or give the `gain` in the recipe."
         )
+    if settings.kp is not None and gain.untimed:
+        raise InputError(f"The gain for {gain.input} is given, but no tuning can be trusted. {UNTIMED}")
     if settings.kp is not None and not gain.held:
         raise InputError(
             f"The sensor is not held to the plant's gain for {gain.input}. Train the default model, without "
@@ -187,6 +191,22 @@ def _limit(recorded: Recorded, value: float) -> Limit:
             f"{number(wanted.max())}."
         )
     return Limit(value, math.copysign(1, value - wanted.mean()))
+
+
+def _leaps(recorded: Recorded, limit: Limit, replay: Replay, when: str) -> list[str]:
+    """No history proves whether a leap was real, so the figures are given both ways."""
+    leapt = np.isfinite(recorded.leaps + recorded.setpoint) & recorded.closed
+    if not leapt.any():
+        return []
+    values, ways = np.where(leapt, recorded.leaps, recorded.process), []
+    for rows in (recorded.counted | leapt, recorded.counted & ~leapt):
+        found = limit.outcome(values[rows], recorded.setpoint[rows], math.nan)
+        ways.append(f"{number(found.sd)}, with {percent(found.over)} of the time past the limit")
+    target, time = replay.sensor.spec.target, span(int(leapt.sum()) * replay.period)
+    return [
+        f"For {time}{when}, {target} leapt out of its range by itself. If all of that was real, the spread "
+        f"was {ways[0]}. If none was, it was {ways[1]}."
+    ]
 
 
 def _load(history: History, gain: Gain, settings: LoopSettings) -> str:

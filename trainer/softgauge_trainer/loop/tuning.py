@@ -49,13 +49,13 @@ def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
     if not tunings:
         raise InputError("No PI tuning is robust for the whole interval of the gain. Make a step test.")
     kp, ti = np.array([[float(f"{number:.2g}"), ticks] for number, ticks in tunings]).T
-    end = np.flatnonzero(recorded.counted)[-1] + 1
+    end = np.flatnonzero(recorded.counted & recorded.acting)[-1] + 1
     part = recorded[max(end - TUNED_TICKS, 0) : end]
     changes, counted = play(part, plant, today, PI(kp, ti)), part.counted
     errors = (part.process - part.setpoint)[counted, None] + changes.process[counted]
     spreads = np.sqrt(np.mean(errors**2, axis=0))
     reach = np.quantile(np.abs(changes.moved[counted]), 0.995, axis=0)
-    spreads[reach > max(np.ptp(part.moved[counted]) / 2, reach.min())] = np.inf
+    spreads[reach > max(np.ptp(part.moved[counted & part.acting]) / 2, reach.min())] = np.inf
     travel = np.abs(np.diff(changes.moved, axis=0)).mean(axis=0)
     best = np.where(spreads <= NEARLY * spreads.min(), travel, np.inf).argmin()
     return PI(float(kp[best]), float(ti[best]))

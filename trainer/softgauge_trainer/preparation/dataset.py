@@ -212,10 +212,15 @@ def vetted(dataset: Dataset, with_test: bool) -> Dataset:
         stretches = find_stretches(
             signals, dataset.candidates, labels.ticks, labels.values, recipe.target, dataset.timing.window
         )
+    return with_stretches(dataclasses.replace(dataset, recipe=replace(recipe, refit=with_test)), stretches)
+
+
+def with_stretches(dataset: Dataset, stretches: list[Stretch]) -> Dataset:
+    """With these as its bad stretches, in place of any others."""
+    signals = dataset.unvetted
     if (faulty := in_faulty(stretches, np.arange(len(signals.values)))).any():
         signals = with_ranges(signals.without(faulty), dataset.train)
-    recipe = replace(recipe, refit=with_test)
-    return dataclasses.replace(dataset, recipe=recipe, signals=signals, stretches=stretches)
+    return dataclasses.replace(dataset, signals=signals, stretches=stretches)
 
 
 def leaks_among(

@@ -6,7 +6,7 @@ import numpy as np
 
 from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.gains.again import identify_again
-from softgauge_trainer.gains.record import Gain, Gains
+from softgauge_trainer.gains.record import UNTIMED, Gain, Gains
 from softgauge_trainer.gains.steps import step_response
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.words import listed, number, span
@@ -60,6 +60,10 @@ def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
         yield Check("caution", f"{text} {_step_test(evidence, gain)}")
     else:
         yield Check("pass", text)
+    if gain.untimed:
+        yield Check(
+            "caution", f"The dead time and lag of {name} are a guess, so tune no controller yet. {UNTIMED}"
+        )
     figures = evidence.spec.figures
     useless = (figures["test_rmse"] or 0) > (figures["mean_rmse"] or np.inf)
     if gain.held and useless and not evidence.spec.reference:

@@ -18,7 +18,7 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.held import Held, Response
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain, Gains
-from softgauge_trainer.gains.study import check_fitted, identify_moved
+from softgauge_trainer.gains.study import check_fitted, identify_moved, with_step_tests
 from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
@@ -31,15 +31,21 @@ from softgauge_trainer.training.fitted import FittedModel
 ALIKE = 0.05
 
 
-def find_gains(dataset: Dataset, progress: Progress) -> list[Gain]:
-    """A named method stays as it was published, and a model of the target's past has no settled gain."""
+def find_gains(dataset: Dataset, progress: Progress) -> tuple[Dataset, list[Gain]]:
+    """Also the dataset, in which no step test counts as a fault any more.
+
+    A named method stays as it was published, and a model of the target's past has no settled gain.
+    """
     recipe = dataset.recipe
     if recipe.signs:
         progress("Identifying gains", 0)
     holds = (
         recipe.model.kind == "auto" and not recipe.target_lags and recipe.target not in (recipe.inputs or ())
     )
-    return [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
+    gains = [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
+    for gain in gains:
+        dataset = with_step_tests(dataset, gain.automatic)
+    return dataset, gains
 
 
 def fit_held(dataset: Dataset, gains: Sequence[Gain], fit: Callable[[Dataset], FittedModel]) -> FittedModel:

@@ -65,7 +65,7 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     with threadpool_limits(1):
         progress("Preparing", 0)
         dataset, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
-        identified = find_gains(dataset, progress)
+        dataset, identified = find_gains(dataset, progress)
         model = fit_held(dataset, identified, fit)
 
         progress("Testing", 0)
@@ -87,7 +87,7 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             dataset = replace(dataset, stretches=dataset.stretches + later)
         else:
             progress("Fitting to all the data", 0)
-            again = find_gains(whole, progress)
+            whole, again = find_gains(whole, progress)
             if _faulty(whole) != _faulty(dataset) or not hold_alike(identified, again):
                 model, identified = fit_held(whole, again, fit), again
             elif not any(gain.held for gain in again):
