@@ -61,7 +61,7 @@ def test_the_gain_is_the_plants_in_spite_of_a_noisy_meter_and_a_feed_forward(mov
 def test_a_step_test_is_no_faulty_stretch():
     tested, faulty = (Stretch(first, first + 850, 10.0, None, False) for first in (990, 2000))
     dataset = with_stretches(prepare(from_frame(loop(1, "hand")), Recipe(target="y")), [tested, faulty])
-    kept = with_step_tests(dataset, "dose auto")
+    kept = with_step_tests(dataset, "'dose auto'")
     assert kept.stretches == [faulty]
     assert np.isfinite(kept.signals.values[[1400, 2400], 0]).tolist() == [True, False]
 
