@@ -71,6 +71,13 @@ def test_a_slow_analysers_own_leap_stays_in_the_interval_until_it_leaps_back(ste
     assert estimates.flags[-1, 0] == () and half_widths(estimates)[-1] < 1
 
 
+@pytest.mark.parametrize("step", [2.0, 2.5, 3.0, 3.5, 4.0])
+def test_a_leap_that_was_held_back_is_never_followed_without_a_trace(step):
+    estimates = run(analyser(), a=TRUTH, y=with_fault(TRUTH, slice(100, None), TRUTH[100:] + step) + NOISE)
+    assert "reference_disagrees" in estimates.flags[101, 0]
+    assert covers(estimates, TRUTH + 0.1, slice(101, None))
+
+
 def test_the_alarm_stays_while_a_gap_wavers_about_its_limit():
     gap = np.minimum(np.arange(600) / 50, 3) + 0.5 * np.sin(np.arange(600) / 20)
     found = reasons(run(analyser(), a=TRUTH, y=TRUTH + gap + NOISE))

@@ -182,6 +182,28 @@ def test_a_jump_that_the_witnesses_make_too_is_the_process():
     assert set(reasons(run(witnessed(leap=1.0), a=moved, b=moved, c=moved))[104:]) == {"ok"}
 
 
+@pytest.mark.parametrize(("relations", "last"), [("b", ("jumped:b", "jumped:a")), ("bc", ())])
+def test_inputs_that_jump_together_are_cleared_only_by_a_third_tag(relations, last):
+    a = sized_input("a", leap=1.0, relations=[equal_to("a", other) for other in relations])
+    b = sized_input("b", leap=1.0, relations=[equal_to("b", other) for other in relations.replace("b", "a")])
+    weights, moved = {"a": 1.0, "b": 1.0}, biased(SLOW, 5)
+    binding = bind(weights, witnesses=(Witness(name="c"),), **budgeted(weights, inputs=[a, b]))
+    assert set(run(binding, a=biased(moved, 3, [150]), b=moved, c=moved).flags[170:, 0]) == {last}
+
+
+@pytest.mark.parametrize("repeats", [0, 1, 3])
+def test_a_step_is_a_jump_though_the_tag_happened_to_repeat_just_before(repeats):
+    resting = with_fault(NOISE, slice(100 - repeats, 100), NOISE[99 - repeats])
+    assert set(run(alone(leap=1.0), a=biased(resting, 1.3)).flags[100:, 0]) == {("jumped:a",)}
+
+
+@pytest.mark.parametrize("repeats", [1, 3])
+def test_a_stale_reading_that_catches_up_with_a_ramp_is_no_jump(repeats):
+    ramp = np.clip(0.15 * (np.arange(300) - 100), -3, 3) + NOISE / 4
+    stale = with_fault(ramp, slice(100 - repeats, 100), ramp[99 - repeats])
+    assert set(run(alone(leap=0.25), a=stale).flags[:, 0]) == {()}
+
+
 def test_the_leap_with_which_a_frozen_tag_recovers_is_no_jump():
     rising = np.linspace(-5, 5, 300) + NOISE
     assert set(reasons(run(alone(leap=1.0), a=with_fault(rising, slice(100, 200), rising[99])))[204:]) == {

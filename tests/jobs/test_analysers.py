@@ -96,7 +96,7 @@ def test_a_lost_target_is_ridden_through_then_bad_and_rejoined_without_a_jump(tm
     sensor = Sensor(tmp_path, columns, reference=ONLINE, tags={"y": {"ride_through": "10min"}})
 
     # While the analyser is out, the plant moves by 0.8 for a reason that no input shows.
-    columns, truth = future(memory=3000)
+    columns, truth = future()
     shift = np.interp(np.arange(400), [100, 150], [0, 0.8])
     out = during(400, (100, 150), (250, 350))
     estimates = sensor(columns | {"y": np.where(out, np.nan, columns["y"] + shift)})

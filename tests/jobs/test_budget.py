@@ -88,6 +88,17 @@ def test_training_knows_twin_probes_and_an_input_that_is_moved_now_and_then():
     assert 200 < minor.doubt.dwell.ticks < 800
 
 
+def test_an_input_keeps_a_close_relation_without_any_one_of_its_witnesses():
+    random, table = np.random.default_rng(0), plant(4000, 0)
+    load = plant(4000, 1)["a"]
+    flows = {"air": load + table["a"], "fan": load + table["a"], "load": load, "steam": load}
+    table = table.with_columns(**{name: flow + random.normal(0, 0.1, 4000) for name, flow in flows.items()})
+    relations = softgauge.train(table, "y", **CHEAP).spec.inputs[0].relations
+    for failed in flows:
+        left = [each for each in relations if failed not in [term.input for term in each.terms]]
+        assert left[0].limit < 2 * relations[0].limit
+
+
 def test_a_sensor_ages_by_as_much_as_its_errors_wandered(blind):
     wandering = softgauge.train(
         plant(2000, 0, hidden=3).with_columns(pl.col("y") + pl.int_range(2000) / 400), "y", **CHEAP

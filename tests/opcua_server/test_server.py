@@ -309,7 +309,7 @@ def test_requests_that_are_never_finished_hold_little_memory(tmp_path, client, s
                 with suppress(OSError):
                     await begin_request(each)
             await asyncio.sleep(1)
-            return [each.unfinished for each in edge.server._door.connections.copy()]
+            return [each.unfinished for each in edge.server._admission.connections.copy()]
 
     with Edge(tmp_path, security=security).serving() as edge:
         sizes = asyncio.run(held(edge))

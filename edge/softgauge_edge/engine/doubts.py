@@ -8,7 +8,6 @@ off. An *excursion* may well be true, but the model has not learned it. Referenc
 since its error is steady, and never a fault. Buffers that are filling count as one, for the same reason.
 """
 
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.noise import Noise
 from softgauge_edge.engine.readings import Reading, numbers
 from softgauge_edge.engine.stillness import DwellTime, Standstill
-from softgauge_edge.engine.witnesses import AGREED, Testimony, Witnesses
+from softgauge_edge.engine.witnesses import AGREED, Witnesses
 
 
 class Finding(NamedTuple):
@@ -56,7 +55,8 @@ class Doubts:
         self._standstill = Standstill(memory, owners, inputs)
         dwells = [input.doubt.dwell if input.doubt else None for input in inputs]
         self._dwell = DwellTime(memory, owners, channels.names, dwells)
-        self._jumps, self._witnesses = Jumps(memory, channels), Witnesses(memory, channels)
+        self._witnesses = Witnesses(memory, channels)
+        self._jumps = Jumps(memory, channels, self._witnesses)
         self._noise = Noise(memory, owners, inputs, channels.names)
         self._rests = np.array([bool(input.doubt and input.doubt.rests) for input in inputs])
         self._spans = indices([2 ** len(input.doubt.wander) if input.doubt else 0 for input in inputs])
@@ -68,7 +68,6 @@ class Doubts:
         lying = ((reading.repeats > 0) & ~self._rests) | reading.doubtful | (seen != cleaned.values)
         unfit = np.where((channels.witness & lying) | (seen != seen), LONG_AGO, cleaned.silent)
         contradicted = self._witnesses(regressors, unfit, lying)
-        testify = cache(self._witnesses.testimony)
         values = np.where(live, seen, np.nan)
         stills = (test(cleaned.values, live, cleaned.age) for test in (self._standstill, self._dwell))
         stood, noise = [ticks for ticks in stills if ticks is not None], self._noise(values)
@@ -78,12 +77,12 @@ class Doubts:
         faults, excursions, lapsed = self._unread(reading, cleaned), [], None
         unsteady = None
         if stood or np.count_nonzero(reading.repeats):
-            faults.append(self._frozen(np.max([reading.repeats, *stood], axis=0), testify()))
+            faults.append(self._frozen(np.max([reading.repeats, *stood], axis=0)))
             unsteady = faults[-1].where
         if noise is not None:
             faults.append(Finding("noisy", noise > 0, noise))
             unsteady = noise > 0 if unsteady is None else unsteady | (noise > 0)
-        jumped = self._jumps(values, unsteady, testify)
+        jumped = self._jumps(values, unsteady)
         if jumped:
             excursions.append(Finding("jumped", jumped.size > 0, jumped.size))
             lapsed = (jumped.size > 0) & (jumped.age > self._spans)
@@ -123,7 +122,8 @@ class Doubts:
             faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
         return faults
 
-    def _frozen(self, ticks: Ints, said: Testimony) -> Finding:
+    def _frozen(self, ticks: Ints) -> Finding:
+        said = self._witnesses.testimony()
         vouched = self._rests & (np.abs(said.residual) < said.limit)
         frozen = (ticks > 0) & ~self._channels.witness & ~vouched
         # Witnesses know where it should be, but only to within their own spread.

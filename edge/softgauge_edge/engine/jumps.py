@@ -4,9 +4,9 @@ A reading is *settled* while it moves as usual. One that leaps, repeats, is stuc
 and is judged from the last settled one. When it settles again, it is either where the process could have
 gone meanwhile, or it has jumped. Jumps add up to an offset, which ends only on evidence: the tag steps back,
 its witnesses rule the offset out and none confirms it, or the true value would be outside the tag's range.
+Witnesses that leapt with it may share its fault, as tags on one input card do, and rule nothing out.
 """
 
-from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -18,12 +18,14 @@ from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.curves import Curves
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.readings import ChangeDetector, numbers
-from softgauge_edge.engine.witnesses import FILLED_AFTER_TAUS, Testimony, rules_out
+from softgauge_edge.engine.witnesses import FILLED_AFTER_TAUS, Testimony, Witnesses, rules_out
 
 LARGE = 0.5
 """A step of this share of the limit unsettles a reading, so that both edges of a spike are seen."""
 CALM = 3
 """Ticks until it has settled again."""
+QUICKENING = 2
+"""How many times as fast as before a tag may have moved while it repeated for no more than those."""
 BACK = 1 / 3
 """A step that leaves less than this share of the offset has taken it back."""
 NEVER_LEAPS = (1e300,)
@@ -44,9 +46,9 @@ class _Moves(NamedTuple):
 
 
 class Jumps:
-    def __init__(self, memory: Memory, channels: Channels) -> None:
+    def __init__(self, memory: Memory, channels: Channels, witnesses: Witnesses) -> None:
         inputs, owners, facts = channels.inputs, channels.owners, memory.about(channels.names)
-        self._owners, self._wander = owners, channels.wander
+        self._owners, self._wander, self._witnesses = owners, channels.wander, witnesses
         self._limits = Curves([(input.doubt and input.doubt.leaps) or NEVER_LEAPS for input in inputs])
         self._large = LARGE * self._limits.first
         self._low = numbers([input.low for input in inputs], -np.inf)
@@ -57,21 +59,24 @@ class Jumps:
         self._since_large = Since(facts, "large step age", owners, LONG_AGO)
         self._since_leap = Since(facts, "leap age", owners, LONG_AGO)
         self._since_jump = Since(facts, "offset age", owners)
+        self._since_confirmed = Since(facts, "jump age", owners)
+        self._last_step = Before(memory, "last step", owners)
         self._since_missing = Since(memory, "missing", owners)
         self._step = Hold(facts, "large step", owners)
         self._read, self._unseen = Before(facts, "last read", owners), Hold(facts, "unseen move", owners)
         self._offset = facts.keep("offset", owners, 0.0)
 
-    def __call__(
-        self, values: Floats, unsteady: Bools | None, testify: Callable[[], Testimony]
-    ) -> Jumped | None:
+    def __call__(self, values: Floats, unsteady: Bools | None) -> Jumped | None:
         """`values` are NaN where there is no live reading. None if nothing is in doubt."""
         changed = self._changes(values)
         last, stood = self._last(np.where(changed, values, np.nan))
         steps = values - last
+        last_steps, _ = self._last_step(np.where(changed, steps, np.nan))
         large, leaps = np.abs(steps) > self._large, np.zeros(values.shape, dtype=bool)
         if stepped := np.count_nonzero(large):
-            shares = np.abs(steps[large]) / self._limits.at(stood[large], large.nonzero()[1])
+            shares = np.abs(steps[large]) / self._step_limits(
+                stood[large], last_steps[large], large.nonzero()[1]
+            )
             leaps[large], large[large] = shares > 1, shares > LARGE
         since_large, since_leap = self._since_large(large), self._since_leap(leaps)
         settled = changed & (since_large >= CALM)
@@ -97,13 +102,20 @@ class Jumps:
             return None
         moves = np.where(lone, step, np.where(jumped, net, 0))
         heard = since_large > self._heard_after
-        offsets = self._offsets(values, _Moves(moves, jumped, unseen), settled, heard, testify())
+        said = self._witnesses.testimony(since_leap, self._since_confirmed(jumped) + 2 * CALM)
+        offsets = self._offsets(values, _Moves(moves, jumped, unseen), settled, heard, said)
         size = np.where(unsettled, np.hypot(offsets + net, self._wander.at(ago)), np.abs(offsets))
         return Jumped(size, self._since_jump(jumped | unsettled))
 
     def accept(self, owner: int) -> None:
         mine = self._owners == owner
         self._offset[mine], self._settled.value[mine] = 0, np.nan
+
+    def _step_limits(self, stood: Ints, last_steps: Floats, channels: Ints) -> Floats:
+        """After a stale repeat a step catches up. But a tag at rest repeats by chance."""
+        limits = self._limits.at(stood, channels)
+        caught_up = self._limits.first[channels] + QUICKENING * (stood - 1) * np.abs(last_steps)
+        return np.where(stood <= 1 + CALM, np.fmin(limits, caught_up), limits)
 
     def _offsets(
         self, values: Floats, moves: _Moves, settled: Bools, heard: Bools, said: Testimony

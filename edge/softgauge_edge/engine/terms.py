@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.buffers import Recurrence
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Sum
@@ -50,8 +50,8 @@ class Sums:
         """Of ticks x channels, over each sum's channels."""
         return np.minimum.reduceat(values.take(self._channels, axis=1), self._starts, axis=1)
 
-    def any_after_first(self, marked: Bools) -> Bools:
+    def least_after_first(self, values: Ints) -> Ints:
         """Of ticks x channels, over each sum's channels but the first."""
-        terms = marked.take(self._channels, axis=1)
-        terms[:, self._starts] = False
-        return np.logical_or.reduceat(terms, self._starts, axis=1)
+        terms = values.take(self._channels, axis=1)
+        terms[:, self._starts] = np.iinfo(terms.dtype).max
+        return np.minimum.reduceat(terms, self._starts, axis=1)

@@ -1,6 +1,6 @@
 """Is a reading true, by its witnesses? A regression on other tags implies it, and leaves a residual.
 
-An input has up to three such relations, on different witnesses. Any of them may accuse it. Another one
+An input has up to four such relations, on different witnesses. Any of them may accuse it. Another one
 acquits it by showing that the gap is not the input's, and so is a witness's. The doubt is a latch: it rises
 at a relation's limit, and falls only when a relation that could have seen it is within half of its own.
 A twin may fail with the input, as two probes on one sample line do. So it overrules other witnesses only
@@ -117,7 +117,7 @@ class Witnesses:
         beyond = np.abs(self._residuals) > self._present_limits
         if not np.count_nonzero(beyond) and not np.count_nonzero(self._latch.value):
             return None
-        residuals, limits = self._upheld()
+        residuals, limits = self._upheld(self._residuals)
         shares = np.nan_to_num(np.abs(residuals) / limits, nan=-1.0)
         worst = shares.argmax(axis=2)[..., None]
         residual, share = (np.take_along_axis(table, worst, axis=2)[..., 0] for table in (residuals, shares))
@@ -146,9 +146,12 @@ class Witnesses:
         variances[:, self._strained] = np.maximum.reduceat(np.fmax(own, 0), self._starts, axis=1)
         return variances
 
-    def testimony(self) -> Testimony:
-        """For the block that was heard last."""
-        residuals, limits = self._upheld()
+    def testimony(self, since_leap: Ints | None = None, within: Ints | None = None) -> Testimony:
+        """For the block that was heard last. An input hears no witness that has leapt `within` its ticks."""
+        own = self._residuals
+        if since_leap is not None and within is not None and len(self._judged):
+            own = np.where(self._sums.least_after_first(since_leap) <= within[:, self._judged], np.nan, own)
+        residuals, limits = self._upheld(own)
         tightest = np.nan_to_num(limits, nan=np.inf).argmin(axis=2)[..., None]
         unseen = np.abs(self._residuals) > self._seen * self._present_limits
         dissents = np.nan_to_num(self._by_input(np.where(unseen, self._residuals, 0)))
@@ -175,7 +178,7 @@ class Witnesses:
         if np.count_nonzero(unfit):
             residuals[self._sums.least(-unfit) < 0] = np.nan
         if np.count_nonzero(lying):
-            residuals[self._sums.any_after_first(lying)] = np.nan
+            residuals[self._sums.least_after_first(np.where(lying, 0, 1)) == 0] = np.nan
         if np.count_nonzero(fit_for <= self._filling):
             least = self._sums.least(fit_for)
             limits = limits * np.where(least <= self._filling[self._judged], UNFILLED, 1)
@@ -184,14 +187,13 @@ class Witnesses:
             residuals -= residuals.clip(np.minimum(accepted, 0), np.maximum(accepted, 0))
         self._residuals, self._present_limits = residuals, limits
 
-    def _upheld(self) -> tuple[Floats, Floats]:
+    def _upheld(self, heard: Floats) -> tuple[Floats, Floats]:
         """Ticks x channels x relations: residuals and limits. NaN where one is absent or overruled."""
-        residuals, limits = self._by_input(self._residuals), self._by_input(self._present_limits)
+        residuals, limits = self._by_input(heard), self._by_input(self._present_limits)
         void, discredited = np.isnan(residuals), self._discredited()
         for other in range(MOST_RELATIONS):
-            heeded = (self._twins | discredited | ~self._twins[:, other, None]) & ~discredited[
-                ..., other, None
-            ]
+            may_overrule = self._twins | discredited | ~self._twins[:, other, None]
+            heeded = may_overrule & ~discredited[..., other, None]
             void |= heeded & rules_out(residuals[..., other, None], limits[..., other, None], residuals)
         residuals[void] = limits[void] = np.nan
         return residuals, limits

@@ -21,7 +21,7 @@ MAX_REFERENCE_TICKS = 10**7
 MAX_PERIOD = 366 * 86400
 CONFIDENCE = 0.9
 NORMAL_90 = 1.645
-MOST_RELATIONS = 3
+MOST_RELATIONS = 4
 TILTED = (0.6, 1.6)
 """The least and the most that a relation's `tilt` multiplies its limit by."""
 

@@ -1,7 +1,8 @@
 """The few tags of the export that imply each input, by forward selection with blocked cross-validation.
 
-An input gets the best relation, a second on other witnesses, which can tell whose fault a gap is, and a third
-on inputs alone, for a gateway that maps no witness. If the first two rest on its twins, the third does not.
+An input gets the best relation, and a second on other witnesses, which can tell whose fault a gap is. Where
+the best has taken every good witness, two others share them out, so that none is indispensable. The last is
+on inputs alone, for a gateway that maps no witness. If the others all rest on its twins, the last does not.
 """
 
 from collections.abc import Collection, Sequence
@@ -23,6 +24,8 @@ KEPT = 0.95
 """And must be there in this share of the rows."""
 LOOSEST = 0.7
 """A relation leaves less than this share of its input's standard deviation."""
+COMPARABLE = 1.75
+"""A relation that leaves up to this many times as much as the best can stand in for it."""
 COPIED = 0.01
 """Tags that leave less than this share of an input's very noise are computed from it, and lie with it."""
 ALIKE = 0.5
@@ -64,7 +67,7 @@ def learn_relations(
     best = _select(few, judged, candidates)
     if not best:
         return []
-    choices = [best, _select(few, judged, [each for each in candidates if each not in best])]
+    choices = [best, *_stand_ins(few, judged, best, candidates)]
     twins = {each for each in candidates if _reads_alike(few, judged, each)}
     if all(twins.intersection(chosen) for chosen in choices):
         choices.append(_select(few, judged, [each for each in candidates if each not in twins]))
@@ -74,6 +77,24 @@ def learn_relations(
         _relation(table, judged, chosen, bool(twins.intersection(chosen))) for chosen in choices if chosen
     )
     return sorted(filter(None, relations), key=lambda relation: relation.limit)
+
+
+def _stand_ins(table: Table, judged: int, best: list[int], candidates: Sequence[int]) -> list[list[int]]:
+    """Witnesses for when one of the `best` has failed, which are in the order of their choice."""
+
+    def size(chosen: list[int]) -> float:
+        fit = _fit(table, judged, chosen)
+        return fit.size if fit else np.inf
+
+    def apart_from(taken: list[int]) -> list[int]:
+        return _select(table, judged, [each for each in candidates if each not in taken])
+
+    second, enough = apart_from(best), COMPARABLE * size(best)
+    if size(second) > enough:
+        for count in range(1, len(best)):
+            if size(fewer := best[:count]) <= enough and size(others := apart_from(fewer)) < size(second):
+                return [fewer, others]
+    return [second]
 
 
 def _reads_alike(table: Table, judged: int, other: int) -> bool:

@@ -219,7 +219,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
 
     ewma = state["ewma"] + EWMA_PACE * (np.copysign(np.minimum(score, ROBUST), innovation) - state["ewma"])
     freed, taken = np.maximum(ewma * ewma - EWMA_LIMIT**2, 0) * expected, None
-    if startled := np.count_nonzero(score > ROBUST):
+    if startled := np.count_nonzero((score > ROBUST) | (state["strikes"] > 0)):
         implausible, taken = _gate(settings, state, sample, innovation, score)
         # A jump that has been confirmed goes wholly into the lasting bias.
         ewma, freed = (
@@ -227,7 +227,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
             np.where(implausible, innovation**2 * taken, freed),
         )
     else:
-        state["strikes"] = state["unexplained"] = 0
+        state["unexplained"] = 0
     covariance[..., 0, 0] += freed
     link[..., 0] += freed
     variance += freed
@@ -240,7 +240,8 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
 
     correction = np.vecdot(weights, h)
     if startled:
-        left = np.abs(error - correction) * (score > ROBUST * _heaviness(settings))
+        startling = (score > ROBUST * _heaviness(settings)) | (state["strikes"] > 0)
+        left = np.abs(error - correction) * startling
         # A check is believed, so there it is the model's side that is left over.
         state["unexplained"] = np.where(
             settings["confirmations"], left, np.abs(innovation) * (score > IMPLAUSIBLE)
@@ -278,6 +279,8 @@ def _gate(
     believed = (needed == 0) & (np.abs(innovation) <= settings["limit"])
     implausible = score > np.where(believed, ROBUST, IMPLAUSIBLE * _heaviness(settings))
     like_the_last = np.abs(innovation - state["innovation"]) < np.abs(innovation) / 2
+    # The variance grows while references are held back, which must not let a leap in unmarked.
+    implausible |= (strikes > 0) & like_the_last & (settings["instrument"] > 0)
     confirmed = implausible & (believed | ((strikes >= needed) & like_the_last))
 
     reading_moved, model_moved = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
