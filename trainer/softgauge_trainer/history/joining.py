@@ -13,7 +13,11 @@ from softgauge_trainer.history.holds import Recorder
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.namesakes import Parts, keep_apart
 from softgauge_trainer.history.track import Recording, Track, distinct
-from softgauge_trainer.history.zones import plant_zone
+
+
+def plant_zone(zones: Sequence[str | None]) -> str | None:
+    """Of files that are joined. One in UTC, such as a gateway's record, does not tell where the plant is."""
+    return next((zone for zone in zones if zone != "UTC"), "UTC")
 
 
 def join(recordings: Sequence[Recording], period: float | None) -> History:

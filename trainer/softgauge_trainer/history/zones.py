@@ -23,11 +23,6 @@ from softgauge_trainer.history.dates import (
 )
 
 
-def plant_zone(zones: Sequence[str | None]) -> str | None:
-    """Of files that are joined. One in UTC, such as a gateway's record, does not tell where the plant is."""
-    return next((zone for zone in zones if zone != "UTC"), "UTC")
-
-
 def zone_named(text: str) -> str:
     """The IANA name of a zone, or of an offset in whole hours.
 

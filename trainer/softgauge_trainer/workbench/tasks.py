@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from softgauge_trainer.history import Source, read_history
-from softgauge_trainer.history.zones import plant_zone, read_instant, write_instant
+from softgauge_trainer.history.joining import plant_zone
+from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import zone_name
