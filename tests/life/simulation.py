@@ -122,6 +122,8 @@ class Life(RuleBasedStateMachine):
         self.twin = Twin(models, START // PERIOD)
         self.labels, self.entered, self.unchecked, self.touched = {}, [], [], set()
         """The true tick and the time of each tick that can be named; results; and what is to check."""
+        self.sampled = set()
+        """A time names a result, so one that comes again after a step of the clock names no other tick."""
         self.batches, self.voids, self.set_back = {}, {}, 0
         self.unexplained = set()
         """Ticks whose readings have outlived a kill, and whose estimates have not."""
@@ -240,6 +242,7 @@ class Life(RuleBasedStateMachine):
             return
         self.twin.add(told)
         self.entered.append((side, number))
+        self.sampled.add(time)
         self.touched.add(side)
 
     # The configuration
@@ -329,6 +332,7 @@ class Life(RuleBasedStateMachine):
         value = round(true_target(side, tick) + error, 3)
         self.twin.add(Told(self.next_number(), side, "result", number, value))
         self.entered.append((side, number))
+        self.sampled.add(time)
         self.bench.gateway._desk.offer(self.running[side]["name"], time, value)
         journal.recorder.flush()
         journal.recorder._writer.drain()
@@ -397,7 +401,8 @@ class Life(RuleBasedStateMachine):
                 self.voids[side] = void
                 self.twin.add(Told(number, side, "void", *void))
         self.twin.add(Tick(number, tuple(self.reading(tag, tick) for tag in TAGS)))
-        self.labels[number] = tick, batch.time // to_ns(PERIOD) * to_ns(PERIOD)
+        if (time := batch.time // to_ns(PERIOD) * to_ns(PERIOD)) not in self.sampled:
+            self.labels[number] = tick, time
         self.batches[number] = batch, self.running
         self.unchecked.append((number, batch, self.running, set(self.swapped)))
 
