@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.quality import BAD, GOOD
+from softgauge_edge.engine.weighing import Weighing
 from softgauge_edge.sensor.spec import Feature, Probe
-from tests.engine.driving import bind, block, nan, reasons, run
+from tests.engine.driving import bind, block, in_chunks, nan, reasons, run
 from tests.sensors import budgeted, plain_input, sized_input
 
 MOVING = 5 * np.sin(np.arange(300) / 3)
@@ -36,6 +37,26 @@ def test_a_fault_counts_for_as_long_as_it_is_in_the_lags_and_filters(fault):
     assert reasons(faulty)[117] == ("held:a" if np.isnan(fault) else "out_of_range:a")
     assert set(reasons(faulty)[180:]) == {"ok"}
     assert faulty.flags[-1, 0] == ()
+
+
+@pytest.mark.parametrize("cuts", [[], [104, 130], range(300)])
+def test_a_doubt_whose_effect_passes_through_zero_is_not_spent(cuts):
+    weights = {Feature(input="a", tau=4.0): 3.0, Feature(input="a", tau=40.0): -3.0}
+    binding, signal = sized(weights), MOVING / 4
+    whole = block(a=with_fault(signal, slice(100, 112), -18.0))
+    faulty = in_chunks(Engine([binding], 0), whole, cuts)
+    error = np.abs(faulty.value - run(binding, a=signal).value)[:, 0]
+    assert error[112:125].min() < 1 and error[130] > 3
+    assert (error <= 3 * half_widths(faulty))[100:].all()
+    np.testing.assert_allclose(faulty.upper, Engine([binding], 0).run(whole).upper)
+
+
+def test_the_trace_of_a_doubt_in_a_slow_filter_is_soon_weighed_no_more(monkeypatch):
+    binding, signal = sized({"a": 1.0, Feature(input="a", tau=200.0): 0.01}), np.tile(MOVING / 4, 4)
+    engine, whole = Engine([binding], 0), block(a=with_fault(signal, slice(1000, 1006), -18.0))
+    assert reasons(in_chunks(engine, whole.part(0, 1030), [1006, 1020]))[1003] == "out_of_range:a"
+    monkeypatch.setattr(Weighing, "_effects", lambda *_: pytest.fail("the model was run for a spent doubt"))
+    assert set(reasons(engine.run(whole.part(1030, 1200)))) == {"ok"}
 
 
 def test_a_fault_that_does_not_matter_is_flagged_and_good():

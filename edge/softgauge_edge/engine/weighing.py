@@ -1,7 +1,8 @@
 """Does a doubt matter now? The model is run at this tick with that input at the ends of its doubt.
 
 The doubt first passes through the input's own lags and filters, so it counts for as long as the reading
-does. None of this runs while nothing is in doubt.
+does. None of this runs while nothing is in doubt. Slow filters keep a trace of a doubt for hours, so it is
+*spent* once it has passed its longest lag, and has gone unnoticed for as long as it had lingered before.
 """
 
 from collections import Counter
@@ -12,7 +13,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import LONG_AGO, Since, carry_forward
+from softgauge_edge.engine.buffers import LONG_AGO, Hold, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.doubts import Finding, Findings
 from softgauge_edge.engine.filters import Dynamics, clip_limits
@@ -36,7 +37,8 @@ class Passed(NamedTuple):
     """Ticks x features: how far off each may be."""
     size: Floats
     codes: Ints
-    """Ticks x channels: the latest finding's."""
+    since: Ints
+    """Ticks x channels: the latest finding's size and code, and the ticks since it."""
 
 
 class Lingering(NamedTuple):
@@ -77,12 +79,15 @@ class _Line:
         self._medians = channels.medians
         self._tapped = tapped = indices([at for at, _, _ in channels.features])
         self._dynamics = Dynamics(memory, channels.owners, channels.features, f"{name} ")
-        self._reach = channels.medians.copy()
+        self._reach, self._longest = channels.medians.copy(), channels.medians.copy()
+        lags = indices([lag for _, lag, _ in channels.features])
+        np.maximum.at(self._longest, tapped, lags + self._medians[tapped])
         reaches = indices([lag + GONE_AFTER_TAUS * tau for _, lag, tau in channels.features])
         np.maximum.at(self._reach, tapped, reaches + self._medians[tapped])
         self._since = Since(memory, f"last {name}", channels.owners, LONG_AGO)
         self._size = memory.keep(f"{name} size", channels.owners, 0.0)
         self._code = memory.keep(f"{name} code", channels.owners, 0)
+        self._noticed = Hold(memory, f"{name} noticed", channels.owners, float(LONG_AGO))
 
     def __call__(self, findings: Sequence[Finding], age: Ints) -> Passed | None:
         if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
@@ -97,8 +102,26 @@ class _Line:
         self._size[:], self._code[:] = size[-1], codes[-1]
         # A median filter may give out a doubtful reading until its window has passed.
         shifts = self._dynamics(np.where(since < np.minimum(self._medians, age + 1), size, 0), age)
-        shifts *= shifts > FAINT * size.take(self._tapped, axis=1)
-        return Passed(shifts, size, codes) if findings or np.count_nonzero(shifts) else None
+        spent = since[0] > 2 * self._noticed.value + self._longest
+        faint = np.where(spent & (since >= since[0] + _rows(since)), np.inf, FAINT * size)
+        shifts *= shifts > faint.take(self._tapped, axis=1)
+        return Passed(shifts, size, codes, since) if findings or np.count_nonzero(shifts) else None
+
+    def spent(self, since: Ints, noticed: Bools) -> Bools:
+        """Takes note of where a doubt was `noticed`. Returns where it has been spent within this block."""
+        ages, spent = np.where(noticed | (since == 0), since, np.nan), np.zeros(since.shape, dtype=bool)
+        if len(since) > 1:
+            before, rows = self._noticed.value.copy(), _rows(since)
+            latest = np.vstack([before, self._noticed(ages)[:-1]])
+            ends = np.where(since > 2 * latest + self._longest, rows, -LONG_AGO)
+            spent = np.maximum.accumulate(ends) > np.maximum(rows - since, -1)
+            ages[spent], self._noticed.value[:] = np.nan, before
+        self._noticed(ages)
+        return spent
+
+
+def _rows(table: Ints) -> Ints:
+    return np.arange(len(table))[:, None]
 
 
 class Weighing:
@@ -128,13 +151,13 @@ class Weighing:
         """Enters all but the excursions' doubts, which wait for what references make of them."""
         fault, excursion, excursions = np.zeros(riding.shape), np.zeros(riding.shape), None
         if passed := self._faults(findings.faults, age):
-            faults = self._weigh(passed, features, riding, ledger.bad, swinging=True)
+            faults = self._weigh(self._faults, passed, features, riding, ledger.bad)
             self._enter(faults, faults.doubt > 0, ledger)
             fault = self._total(np.where(faults.unknown, np.inf, faults.doubt))
         if passed := self._excursions(findings.excursions, age):
             refilling = (passed.codes == CODES["refilling"])[:, self._behind]
             np.minimum(passed.shifts, self._unseen, out=passed.shifts, where=refilling)
-            excursions = self._weigh(passed, features, riding, ledger.bad, swinging=False)
+            excursions = self._weigh(self._excursions, passed, features, riding, ledger.bad)
             self._share_blame(excursions)
             if findings.excess is not None:
                 self._add_unlearned(excursions, findings.excess)
@@ -161,9 +184,7 @@ class Weighing:
         channels, (doubt, codes, unknown, lapsed) = self._channels, lingering
         ledger.enter(codes, where | unknown, channels.owners, channels.tags, doubt, unknown, lapsed)
 
-    def _weigh(
-        self, passed: Passed, features: Floats, riding: Bools, bad: Bools, swinging: bool
-    ) -> Lingering:
+    def _weigh(self, line: _Line, passed: Passed, features: Floats, riding: Bools, bad: Bools) -> Lingering:
         channels, shift = self._channels, np.zeros(passed.size.shape)
         shift[:, self._tapped] = np.add.reduceat(passed.shifts[:, self._order], self._starts, axis=1)
         doubt = np.minimum(self._least_gains * shift / self._counts, self._most_unknown)
@@ -172,10 +193,14 @@ class Weighing:
             rows, doubted = open_.nonzero()
             by_owner = np.argsort(channels.owners[doubted], kind="stable")
             cells = rows[by_owner], doubted[by_owner]
-            points = self._points(cells, features, passed.shifts, swinging)
+            points = self._points(cells, features, passed.shifts, swinging=line is self._faults)
             doubt[cells] = np.fmax(doubt[cells], self._effects(cells, points, riding))
         doubt[doubt <= self._floor] = 0
-        return Lingering(doubt, passed.codes, channels.unknown & (shift > NOTICEABLE * passed.size))
+        unknown = channels.unknown & (shift > NOTICEABLE * passed.size)
+        unweighed = (shift > 0) & (bad | riding)[:, channels.owners]
+        spent = line.spent(passed.since, (doubt > 0) | unknown | unweighed)
+        doubt[spent], unknown[spent] = 0, False
+        return Lingering(doubt, passed.codes, unknown)
 
     def _points(self, cells: Cells, features: Floats, shifts: Floats, swinging: bool) -> Floats:
         """Each cell's features, end to end: a row as they are, and a row for each end of its doubt.
