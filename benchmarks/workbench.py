@@ -3,7 +3,8 @@
     python -m benchmarks.workbench
 
 A real gateway on this machine runs the sensors, each second. For the first request of each address, and for
-a later one, it gives the CPU time of the workbench, of the gateway's commands and of the gateway together.
+a later one, it gives the CPU time of the workbench, of the gateway's commands and of the gateway together,
+less what the gateway would have spent on its ticks meanwhile.
 """
 
 import os
@@ -25,6 +26,8 @@ from tests.peers.mosquitto import Mosquitto, Subscriber
 from tests.peers.opcua import OpcuaServer
 
 TAGS, ROWS, SENSORS = 100, 30 * 1440, 200
+IDLE = 10
+"""Seconds for which the gateway is timed alone."""
 HOME = "http://127.0.0.1:8000"
 ADDRESSES = [
     "/sensors",
@@ -66,7 +69,11 @@ def fill(folder: Path) -> None:
 
 def time_pages(folder: Path, gateway: psutil.Process) -> None:
     def spent() -> float:
-        return sum(os.times()[:4]) + sum(gateway.cpu_times()[:2])
+        return sum(os.times()[:4]) + sum(gateway.cpu_times()[:2]) - ticking * time.monotonic()
+
+    before = sum(gateway.cpu_times()[:2])
+    time.sleep(IDLE)
+    ticking = (sum(gateway.cpu_times()[:2]) - before) / IDLE
 
     client = application(Bench(folder), "token").test_client()
     client.get("/?token=token", base_url=HOME)

@@ -5,6 +5,7 @@ import hashlib
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -12,11 +13,13 @@ from softgauge_edge.commissioning import laboratory
 from softgauge_edge.config import Config, ReferenceSettings, SensorSettings, TagMapping
 from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
-from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.sensor.file import SensorFile, load_sensor
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sensor.tags import source_tags
 from softgauge_edge.sensor.verdict import Verdict
+
+if TYPE_CHECKING:
+    from softgauge_edge.journal.entries import Ruling
 
 MOST_RESULTS = 50
 
@@ -135,7 +138,7 @@ def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
     return Placed(*known, model, None if candidate.id == model.id else candidate)
 
 
-def latest_results(standing: Sequence[Ruling]) -> list[Result]:
+def latest_results(standing: Sequence["Ruling"]) -> list[Result]:
     """The newest first. Readings of the target's tag are none."""
     entered = [
         Result(one.sampled, one.value, one.verdict, one.user)
