@@ -12,20 +12,20 @@ from softgauge_edge.sinks.batch import Channel
 from softgauge_edge.sinks.modbus.settings import ModbusSettings
 from softgauge_edge.sinks.mqtt.settings import MqttSettings
 from softgauge_edge.sinks.opcua_server.settings import OpcuaServerSettings
-from softgauge_edge.sinks.sink import Sink, Site
+from softgauge_edge.sinks.sink import Sink, SinkContext
 from softgauge_edge.sources.opcua.settings import OpcuaSettings
-from softgauge_edge.sources.source import Source
+from softgauge_edge.sources.source import TagSource
 from softgauge_edge.terminal.findings import Finding
 
 
-def open_source(settings: OpcuaSettings, name: str, state_dir: Path) -> Source:
+def open_source(settings: OpcuaSettings, name: str, state_dir: Path) -> TagSource:
     """Raises InputError for whatever can be refused. It contacts nothing yet: it may never start."""
     from softgauge_edge.sources.opcua.source import OpcuaSource
 
     return OpcuaSource(settings.servers(name), state_dir)
 
 
-def open_sink(settings: OutputSettings, site: Site) -> Sink:
+def open_sink(settings: OutputSettings, site: SinkContext) -> Sink:
     """Raises InputError for whatever can be refused. It holds and contacts nothing yet."""
     match settings:
         case MqttSettings():

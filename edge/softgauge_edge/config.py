@@ -23,11 +23,11 @@ from softgauge_edge.status.settings import StatusSettings
 OutputSettings = MqttSettings | OpcuaServerSettings | ModbusSettings
 
 
-class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ConfigTable(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
-class TagMapping(Table, frozen=True, kw_only=True):
+class TagMapping(ConfigTable, frozen=True, kw_only=True):
     """The tag, in the training data's unit, is `node's value × scale + offset`."""
 
     node: str
@@ -41,7 +41,7 @@ class TagMapping(Table, frozen=True, kw_only=True):
             raise ValueError("scale and offset must be finite, and scale not zero")
 
 
-class ReferenceSettings(TagMapping, frozen=True, kw_only=True):
+class ReferenceNodes(TagMapping, frozen=True, kw_only=True):
     """A lab result in `node`, and when its sample was taken in `time_node`."""
 
     time_node: str
@@ -51,7 +51,7 @@ class ReferenceSettings(TagMapping, frozen=True, kw_only=True):
         parse_node(self.time_node)
 
 
-class SensorSettings(Table, frozen=True, kw_only=True):
+class SensorSettings(ConfigTable, frozen=True, kw_only=True):
     name: str
     model: Path
     candidate: Path | None = None
@@ -59,7 +59,7 @@ class SensorSettings(Table, frozen=True, kw_only=True):
     tags: dict[str, str | TagMapping] = {}
     period: Duration | None = None
     """Only for a sensor trained on independent samples."""
-    reference: ReferenceSettings | None = None
+    reference: ReferenceNodes | None = None
     register: Annotated[int, Meta(ge=0)] | None = None
     """Its first Modbus address."""
 
@@ -70,7 +70,7 @@ class SensorSettings(Table, frozen=True, kw_only=True):
             raise ValueError("period must be at least 10ms")
 
 
-class Config(Table, frozen=True, kw_only=True):
+class Config(ConfigTable, frozen=True, kw_only=True):
     state_dir: Path
     opcua: OpcuaSettings | None = None
     sources: dict[str, OpcuaSettings] = {}

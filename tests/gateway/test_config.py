@@ -93,7 +93,7 @@ def test_the_manual_lists_every_key_with_its_real_default(heading):
 
 
 def test_the_manual_names_the_keys_that_a_reference_adds_to_a_tags():
-    assert fields_of(config.ReferenceSettings).keys() - fields_of(config.TagMapping).keys() == {"time_node"}
+    assert fields_of(config.ReferenceNodes).keys() - fields_of(config.TagMapping).keys() == {"time_node"}
     assert "`time_node`" in PAGE
 
 

@@ -6,13 +6,13 @@ from numpy.testing import assert_allclose
 
 from softgauge_edge.engine.grid import Grid
 from softgauge_edge.service.sampler import Sampler
-from softgauge_edge.sources.tags import Samples
+from softgauge_edge.sources.tags import LiveSamples
 
 SECOND = 10**9
 
 
 def samples(columns, times, values):
-    return Samples(
+    return LiveSamples(
         np.array(columns), np.array(times, float), np.array(values, float), np.zeros(len(times), bool)
     )
 

@@ -12,7 +12,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_edge.service.reviewing import RecordedPast
 from softgauge_edge.settings.durations import iso
-from softgauge_edge.sources.source import Page
+from softgauge_edge.sources.source import HistoryPage
 from tests.life.bench import at
 from tests.peers.opcua import node
 from tests.sensors import bias_reference, budgeted, plain_input
@@ -247,7 +247,7 @@ def test_a_candidate_takes_the_same_lab_results(bench, model, corrected):
 
 def test_a_refill_from_history_does_not_clear_a_frozen_input(bench, model):
     bench.config["opcua"]["history"] = True
-    bench.history = lambda *_: Page(np.array([at(-100)]), np.ones(1), np.zeros(1, bool))
+    bench.history = lambda *_: HistoryPage(np.array([at(-100)]), np.ones(1), np.zeros(1, bool))
     bench.start(s=model({LAGGED: 1}, inputs=[plain_input("a", frozen=60)]))
     assert bench.run(70, a=1)[-1].reason == "frozen:a"
     bench.stop()

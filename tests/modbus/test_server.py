@@ -20,7 +20,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.settings.tomlfile import convert
 from softgauge_edge.sinks.modbus import registers, server
 from softgauge_edge.sinks.modbus.settings import ModbusSettings
-from softgauge_edge.sinks.sink import Site
+from softgauge_edge.sinks.sink import SinkContext
 from softgauge_edge.terminal.findings import Level
 from tests.docs.manual import page
 from tests.mqtt.ticks import NOX, O2, many, tick
@@ -34,7 +34,7 @@ TWELVE = tuple(replace(channel, register=10 * row) for row, channel in enumerate
 @contextmanager
 def serving(channels=SENSORS, **keys):
     port = free_port()
-    sink = open_sink(ModbusSettings(listen=f"127.0.0.1:{port}", **keys), Site(Path()))
+    sink = open_sink(ModbusSettings(listen=f"127.0.0.1:{port}", **keys), SinkContext(Path()))
     sink.start(channels)
     try:
         wait_for(lambda: sink.report().connected)
@@ -215,7 +215,7 @@ def test_check_prints_the_map_and_fails_a_taken_port(tmp_path):
         taken = ModbusSettings(listen=f"127.0.0.1:{port}")
         assert next(check_sink(taken, tmp_path, SENSORS)).level == Level.FAIL
         with pytest.raises(InputError, match="Choose a free port"):
-            open_sink(taken, Site(tmp_path))
+            open_sink(taken, SinkContext(tmp_path))
 
 
 def test_service_loads_no_output_that_is_not_configured():

@@ -20,7 +20,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.sinks import latest
 from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.sinks.opcua_server import admission, trust
-from softgauge_edge.sinks.sink import Site
+from softgauge_edge.sinks.sink import SinkContext
 from softgauge_edge.sources.opcua import certificates
 from tests.peers import free_port, wait_for
 from tests.peers.mosquitto import program
@@ -50,7 +50,7 @@ class Edge:
 
     @contextmanager
     def serving(self, channels=(NOX, ODD)):
-        self.server = open_sink(self.config.opcua_server, Site(self.config.state_dir))
+        self.server = open_sink(self.config.opcua_server, SinkContext(self.config.state_dir))
         self.server.start(channels)
         try:
             wait_for(lambda: self.server.report().connected)
@@ -204,7 +204,7 @@ def test_nothing_but_reading_is_served_and_other_protocols_are_dropped(open_edge
             web.sendall(b"GET / HTTP/1.1\r\n" * 1000)
     assert shown(client, "nox.Quality") == [("bad", "Good")]
     with pytest.raises(InputError, match=r"opcua_server\.listen"):
-        open_sink(open_edge.config.opcua_server, Site(open_edge.config.state_dir))
+        open_sink(open_edge.config.opcua_server, SinkContext(open_edge.config.state_dir))
 
 
 def test_check_says_when_the_certificate_does_not_name_the_address(tmp_path):

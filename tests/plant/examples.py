@@ -14,7 +14,7 @@ from softgauge_edge.sensor.file import load_sensor
 from softgauge_trainer.cli import main
 from softgauge_trainer.plant.exports import write_exports
 from softgauge_trainer.plant.lab import LabResults
-from softgauge_trainer.plant.unit import START, Run, table
+from softgauge_trainer.plant.unit import START, UnitRun, table
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 LINEAR = {"model": {"kind": "linear"}, "lags": [0, 1, 2, 4, 6, 9], "refit": False}
@@ -43,7 +43,7 @@ def part(run, start, end=np.inf):
         return (times - START >= start * 1e9) & (times - START < end * 1e9)
 
     rows, results = inside(run.times), inside(run.lab.times)
-    return Run(
+    return UnitRun(
         run.times[rows],
         {tag: values[rows] for tag, values in run.readings.items()},
         {tag: values[rows] for tag, values in run.truth.items()},

@@ -15,7 +15,7 @@ from softgauge_edge.record.packing import pack, unpack
 from softgauge_edge.record.reader import Record
 from softgauge_edge.record.segments import EARLIEST, LATEST, list_segments
 from softgauge_edge.record.store import Store
-from softgauge_edge.record.tables import Layout, Series, Table
+from softgauge_edge.record.tables import Layout, Series, TickTable
 
 SECOND = 10**9
 
@@ -26,12 +26,12 @@ def layout(tags):
 
 def write(disk, first, values):
     times = (first + np.arange(values.shape[1])) * SECOND
-    disk.append("ticks", layout(len(values)), Table(times, values, np.zeros(values.shape, bool)).frame())
+    disk.append("ticks", layout(len(values)), TickTable(times, values, np.zeros(values.shape, bool)).frame())
 
 
 def read(folder, column=0, start=EARLIEST, end=LATEST):
     tables = [table for _, table in Record(folder).tables("ticks", lambda _: (0, [column]), start, end)]
-    table = Table.join(tables)
+    table = TickTable.join(tables)
     return table.times // SECOND, table.values[0]
 
 
@@ -70,7 +70,9 @@ def test_half_a_year_of_50_tags_of_pure_noise_at_10_s_fits_with_room_for_estimat
 
 def test_the_oldest_ticks_go_first_and_summaries_outlast_them(tmp_path):
     disk, random = Store(tmp_path, 200_000), np.random.default_rng(0)
-    disk.append("summaries", layout(1), Table(np.array([5]), np.array([[1.5]]), np.array([[False]])).frame())
+    disk.append(
+        "summaries", layout(1), TickTable(np.array([5]), np.array([[1.5]]), np.array([[False]])).frame()
+    )
     for first in range(0, 6000, 50):
         disk = Store(tmp_path, 200_000) if first == 500 else disk
         write(disk, first, random.normal(size=(20, 50)))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from softgauge_edge.sensor.batch_means import Errors
+from softgauge_edge.sensor.batch_means import ErrorSeries
 from softgauge_edge.sensor.verdict import NOT_JUDGED, Verdict
 from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.status.snapshot import Health
@@ -19,7 +19,7 @@ def tried(after, before, value=5.0, quality="good", reason="", verdict=NOT_JUDGE
     """The candidate's RMSEs are given, and the model's are 1 after correction and 4 before it."""
     sizes = (1, 4), (after, before)
     health = [Health(references=60, rmse_after=after, rmse_before=before) for after, before in sizes]
-    errors = [Errors(after * NOISE, before * NOISE) for after, before in sizes]
+    errors = [ErrorSeries(after * NOISE, before * NOISE) for after, before in sizes]
     file = SimpleNamespace(id="beef", spec=SimpleNamespace(verdict=verdict, unit="%"))
     latest = Batch(
         (Channel("c", "%", "beef", 1.0),), 0, [value], [0], [9], [quality], [reason], [value], [()]

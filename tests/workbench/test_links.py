@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.errors import InputError
 from softgauge_trainer.workbench.links import PasswordNeeded, SshLink, offered_key
-from softgauge_trainer.workbench.site import Address
+from softgauge_trainer.workbench.site import GatewayAddress
 from tests.peers.sshd import Sshd
 
 
@@ -15,7 +15,7 @@ from tests.peers.sshd import Sshd
 def sshd(tmp_path):
     with Sshd(tmp_path) as sshd:
         keys = {"user": sshd.user, "key_file": str(sshd.key), "program": "printf"}
-        address = Address(name="g", host="127.0.0.1", port=sshd.port, **keys)
+        address = GatewayAddress(name="g", host="127.0.0.1", port=sshd.port, **keys)
         sshd.address = replace(address, host_key=offered_key(address))
         yield sshd
 

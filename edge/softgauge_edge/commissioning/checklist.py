@@ -9,7 +9,7 @@ from softgauge_edge.adapters import check_sink
 from softgauge_edge.commissioning import host_checks, laboratory
 from softgauge_edge.commissioning.source_checks import Seen, check_certificates, visit_sources
 from softgauge_edge.commissioning.tag_checks import check_lab_nodes, check_tag, scaled
-from softgauge_edge.commissioning.trial import Trial, check_estimates
+from softgauge_edge.commissioning.trial import TrialRun, check_estimates
 from softgauge_edge.commissioning.twins import check_twins, shared_nodes
 from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.errors import InputError, suggest
@@ -63,7 +63,7 @@ def checklist(config: Config) -> Iterator[Finding]:
                 for tag, mapping in _mapped_tags(config, sensor)
                 if mapping.source in seen
             }
-            trials.append(Trial(sensor.name, sensor.file, live))
+            trials.append(TrialRun(sensor.name, sensor.file, live))
     yield from check_estimates(trials)
 
 

@@ -13,7 +13,7 @@ import msgspec
 
 from softgauge_edge.commissioning.audited import earlier_names
 from softgauge_edge.commissioning.displaced import Mappings, Setup, displaced, notes_after
-from softgauge_edge.commissioning.inventory import Model, mappings
+from softgauge_edge.commissioning.inventory import ListedModel, mappings
 from softgauge_edge.config import Config, SensorSettings, load_config
 from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError, suggest
@@ -69,7 +69,7 @@ class Configuration:
 
     def displaced(self, sensor: str, file: SensorFile) -> Mappings:
         """The mappings that this model is to get back."""
-        model = Model.of(file)
+        model = ListedModel.of(file)
         read = {tag.name for tag in (*model.needed, *model.optional)}
         noted = displaced(self._note(sensor, file.id), self.tags(sensor))
         return {tag: own for tag, own in noted.items() if tag in read}

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from softgauge_edge.commissioning import laboratory
-from softgauge_edge.config import Config, ReferenceSettings, SensorSettings, TagMapping
+from softgauge_edge.config import Config, ReferenceNodes, SensorSettings, TagMapping
 from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import SensorFile, load_sensor
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 MOST_RESULTS = 50
 
 
-class Model(Struct, frozen=True):
+class ListedModel(Struct, frozen=True):
     id: str
     target: str
     unit: str
@@ -38,7 +38,7 @@ class Model(Struct, frozen=True):
     """Those of the `optional` tags by which it is corrected."""
 
     @staticmethod
-    def of(file: SensorFile) -> "Model":
+    def of(file: SensorFile) -> "ListedModel":
         spec = file.spec
         apart = {tag.name for tag in spec.tags}
         if from_lab := laboratory.takes_lab_results(spec):
@@ -49,7 +49,9 @@ class Model(Struct, frozen=True):
         verdict = Verdict(spec.verdict.outcome, spec.verdict.headline)
         probes = spec.reference.input.probes if spec.reference else ()
         references = tuple(tag for probe in probes for tag in source_tags(probe) if tag not in apart)
-        return Model(file.id, spec.target, spec.unit, verdict, spec.tags, optional, from_lab, references)
+        return ListedModel(
+            file.id, spec.target, spec.unit, verdict, spec.tags, optional, from_lab, references
+        )
 
 
 class Placed(Struct, frozen=True):
@@ -59,9 +61,9 @@ class Placed(Struct, frozen=True):
     register: int | None
     tags: dict[str, TagMapping]
     """Its own table."""
-    reference: ReferenceSettings | None
-    model: Model | None = None
-    candidate: Model | None = None
+    reference: ReferenceNodes | None
+    model: ListedModel | None = None
+    candidate: ListedModel | None = None
     problem: str = ""
 
 
@@ -124,12 +126,12 @@ def inventory(config: Config, text: str, digest: str, unless: str) -> Inventory 
     files = [file_signature(path) for one in config.sensors for path in (one.model, one.candidate) if path]
     if (stamp := hashlib.sha256(repr((digest, files)).encode()).hexdigest()) == unless:
         return None
-    load = functools.cache(lambda path: Model.of(load_sensor(path)))
+    load = functools.cache(lambda path: ListedModel.of(load_sensor(path)))
     sensors = [_placed(settings, load) for settings in config.sensors]
     return Inventory(text, digest, stamp, list(config.inputs), mappings(config.tags), sensors)
 
 
-def _placed(settings: SensorSettings, load: Callable[[Path], Model]) -> Placed:
+def _placed(settings: SensorSettings, load: Callable[[Path], ListedModel]) -> Placed:
     known = settings.name, settings.register, mappings(settings.tags), settings.reference
     try:
         model, candidate = load(settings.model), load(settings.candidate or settings.model)

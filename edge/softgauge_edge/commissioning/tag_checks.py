@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from softgauge_edge.commissioning.observation import MISSING, NO_ACCESS, NO_SUCH_NODE, Observation
 from softgauge_edge.commissioning.units import conversion
-from softgauge_edge.config import ReferenceSettings, TagMapping
+from softgauge_edge.config import ReferenceNodes, TagMapping
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.service.lab import sample_time
 from softgauge_edge.settings.durations import moment
@@ -25,7 +25,7 @@ def check_tag(trainings: Sequence[Tag], mapping: TagMapping, seen: Observation) 
     return max((_check(tag, mapping, seen) for tag in trainings), key=lambda finding: finding.level)
 
 
-def check_lab_nodes(sensor: str, nodes: ReferenceSettings, result: Observation, time: Observation) -> Finding:
+def check_lab_nodes(sensor: str, nodes: ReferenceNodes, result: Observation, time: Observation) -> Finding:
     subject = f"lab result for {sensor}"
     for node, seen in ((nodes.node, result), (nodes.time_node, time)):
         if seen.status in MISSING:

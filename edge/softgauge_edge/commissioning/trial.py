@@ -21,14 +21,14 @@ from softgauge_edge.status.remedies import BY_REASON
 from softgauge_edge.terminal.findings import Finding, Level
 
 
-class Trial(NamedTuple):
+class TrialRun(NamedTuple):
     name: str
     file: SensorFile
     live: Mapping[str, tuple[float, bool]]
     """Each mapped tag's value, and whether it is Uncertain. They are taken as steady."""
 
 
-def check_estimates(trials: Sequence[Trial]) -> list[Finding]:
+def check_estimates(trials: Sequence[TrialRun]) -> list[Finding]:
     """In their order. Sensors of one period share an engine, as they do in the gateway."""
     numbers = itertools.count()
     columns = {trial.name: {tag: next(numbers) for tag in trial.live} for trial in trials}
@@ -52,7 +52,7 @@ def _uncorrected(file: SensorFile) -> SensorFile:
 
 
 def _judge(
-    trial: Trial, value: float, quality: int, reason: str, block: Block, columns: Mapping[str, int]
+    trial: TrialRun, value: float, quality: int, reason: str, block: Block, columns: Mapping[str, int]
 ) -> Finding:
     spec, subject = trial.file.spec, f"estimate {trial.name}"
     if reason == "not_running":

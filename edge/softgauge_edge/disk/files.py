@@ -14,7 +14,7 @@ _ENDS = 1 << 16
 """The bytes at each end of a text file that a signature is sought in."""
 
 
-class Kind(NamedTuple):
+class OutputKind(NamedTuple):
     """A kind of output. Without a signature it looks like a user's file, and needs a receipt."""
 
     what: str
@@ -23,19 +23,21 @@ class Kind(NamedTuple):
 
 
 _OUR_PAGE = rb'(?=.*(?:<meta name="generator" content="softgauge|<footer>softgauge ))'
-SENSOR = Kind("a sensor file", (".onnx",), rb"\x0a\x09softgauge\x12")
-REPORT = Kind("a report", (".html",), rb"\A" + _OUR_PAGE)
-PAGE = Kind("a page", (".html", ".htm"), rb"\A(?!.*soft sensor report</title>)" + _OUR_PAGE)
+SENSOR = OutputKind("a sensor file", (".onnx",), rb"\x0a\x09softgauge\x12")
+REPORT = OutputKind("a report", (".html",), rb"\A" + _OUR_PAGE)
+PAGE = OutputKind("a page", (".html", ".htm"), rb"\A(?!.*soft sensor report</title>)" + _OUR_PAGE)
 """Any but a training's report, which belongs to its sensor."""
-ESTIMATES = Kind(
+ESTIMATES = OutputKind(
     "a file of estimates",
     (".csv", ".txt"),
     rb"\Atime,value,lower,upper,quality,reason(?:,for_time|,flags|,uncorrected)*\r?\n",
 )
-HISTORY = Kind("a history", (".csv", ".parquet"))
+HISTORY = OutputKind("a history", (".csv", ".parquet"))
 
 
-def check_output(path: Path, kind: Kind, inputs: Iterable[Path | str] = (), force: bool = False) -> None:
+def check_output(
+    path: Path, kind: OutputKind, inputs: Iterable[Path | str] = (), force: bool = False
+) -> None:
     """Before the work starts. `force` allows replacing a file of the user's, but never one of `inputs`."""
     try:
         if path.exists() and any(read.exists() and path.samefile(read) for read in map(Path, inputs)):
@@ -56,7 +58,7 @@ def check_output(path: Path, kind: Kind, inputs: Iterable[Path | str] = (), forc
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def is_ours(path: Path, kind: Kind) -> bool:
+def is_ours(path: Path, kind: OutputKind) -> bool:
     if kind.signature is None:
         return _receipt(path).is_file() and _receipt(path).read_bytes() == _checksum(path)
     with path.open("rb") as file:

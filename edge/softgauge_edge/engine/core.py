@@ -22,8 +22,8 @@ from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
-from softgauge_edge.engine.riding import BumplessTransfer, Fallback
-from softgauge_edge.engine.timing import Timing
+from softgauge_edge.engine.riding import BumplessTransfer, RideThrough
+from softgauge_edge.engine.timing import AnalyserTiming
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 
@@ -109,10 +109,10 @@ class Engine:
         ]
         self._references = References(self._reasons, referenced, first)
         self._fallback, self._transfer = (
-            Fallback(self._memory, self._reasons, specs),
+            RideThrough(self._memory, self._reasons, specs),
             BumplessTransfer(self._memory, specs),
         )
-        self._ramp, self._timing = Ramp(self._transfers, specs), Timing(self._memory, specs)
+        self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])

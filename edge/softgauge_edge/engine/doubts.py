@@ -25,7 +25,7 @@ from softgauge_edge.engine.stillness import DwellTime, Standstill
 from softgauge_edge.engine.witnesses import AGREED, Witnesses
 
 
-class Finding(NamedTuple):
+class Symptom(NamedTuple):
     """Ticks x channels."""
 
     code: str
@@ -34,9 +34,9 @@ class Finding(NamedTuple):
     """How far off the input may be, in its own unit."""
 
 
-class Findings(NamedTuple):
-    faults: list[Finding]
-    excursions: list[Finding]
+class Symptoms(NamedTuple):
+    faults: list[Symptom]
+    excursions: list[Symptom]
     excess: Floats | None
     """How far each input is beyond its range, where nothing has taught the model."""
     strain: Floats
@@ -62,7 +62,7 @@ class Doubts:
         self._spans = indices([2 ** len(input.doubt.wander) if input.doubt else 0 for input in inputs])
         self._heard = channels.needed | (channels.analyser & ~channels.unknown)
 
-    def __call__(self, reading: Reading, cleaned: Cleaned, regressors: Floats, ledger: Ledger) -> Findings:
+    def __call__(self, reading: Reading, cleaned: Cleaned, regressors: Floats, ledger: Ledger) -> Symptoms:
         """Enters each finding as a flag."""
         channels, seen, live = self._channels, regressors[..., 0], cleaned.silent == 0
         lying = ((reading.repeats > 0) & ~self._rests) | reading.doubtful | (seen != cleaned.values)
@@ -80,14 +80,14 @@ class Doubts:
             faults.append(self._frozen(np.max([reading.repeats, *stood], axis=0)))
             unsteady = faults[-1].where
         if noise is not None:
-            faults.append(Finding("noisy", noise > 0, noise))
+            faults.append(Symptom("noisy", noise > 0, noise))
             unsteady = noise > 0 if unsteady is None else unsteady | (noise > 0)
         jumped = self._jumps(values, unsteady)
         if jumped:
-            excursions.append(Finding("jumped", jumped.size > 0, jumped.size))
+            excursions.append(Symptom("jumped", jumped.size > 0, jumped.size))
             lapsed = (jumped.size > 0) & (jumped.age > self._spans)
         if contradicted is not None:
-            excursions.append(Finding("outside_envelope", contradicted > 0, contradicted))
+            excursions.append(Symptom("outside_envelope", contradicted > 0, contradicted))
         excess = self._outside(cleaned.values, seen, faults, excursions)
         if np.count_nonzero(refilling := cleaned.age < channels.refills):
             ledger.enter("refilling", refilling, channels.owners, channels.tags, decisive=channels.unknown)
@@ -104,36 +104,36 @@ class Doubts:
             excursions = _beyond(faults, excursions)
         if np.count_nonzero(restarted := refilling & (cleaned.age == 0) & ~channels.unknown):
             # The buffers hold the first value, in place of ones that were never seen.
-            excursions.append(Finding("refilling", restarted, channels.wander.at(channels.refills)))
-        return Findings(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
+            excursions.append(Symptom("refilling", restarted, channels.wander.at(channels.refills)))
+        return Symptoms(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
 
     def accept(self, owner: int) -> None:
         for test in (self._standstill, self._dwell, self._noise, self._jumps, self._witnesses):
             test.accept(owner)
 
-    def _unread(self, reading: Reading, cleaned: Cleaned) -> list[Finding]:
+    def _unread(self, reading: Reading, cleaned: Cleaned) -> list[Symptom]:
         """What needs no test, since the server or the probes say so."""
         channels, faults = self._channels, []
         if np.count_nonzero(cleaned.silent) and (held := (cleaned.silent > 0) & self._heard).any():
-            faults.append(Finding("held", held, channels.wander.at(cleaned.silent)))
+            faults.append(Symptom("held", held, channels.wander.at(cleaned.silent)))
         if np.count_nonzero(doubtful := reading.doubtful & ~channels.witness):
-            faults.append(Finding("input_uncertain", doubtful, channels.wander.last))
+            faults.append(Symptom("input_uncertain", doubtful, channels.wander.last))
         if np.count_nonzero(reading.disagreement):
-            faults.append(Finding("probes_disagree", reading.disagreement > 0, reading.disagreement))
+            faults.append(Symptom("probes_disagree", reading.disagreement > 0, reading.disagreement))
         return faults
 
-    def _frozen(self, ticks: Ints) -> Finding:
+    def _frozen(self, ticks: Ints) -> Symptom:
         said = self._witnesses.testimony()
         vouched = self._rests & (np.abs(said.residual) < said.limit)
         frozen = (ticks > 0) & ~self._channels.witness & ~vouched
         # Witnesses know where it should be, but only to within their own spread.
         implied = np.maximum(np.hypot(said.residual, AGREED * said.limit), np.abs(said.dissent))
-        return Finding(
+        return Symptom(
             "frozen", frozen, np.where(implied == implied, implied, self._channels.wander.at(ticks))
         )
 
     def _outside(
-        self, values: Floats, seen: Floats, faults: list[Finding], excursions: list[Finding]
+        self, values: Floats, seen: Floats, faults: list[Symptom], excursions: list[Symptom]
     ) -> Floats | None:
         """Adds the findings of inputs that are out of range, and returns their excess."""
         outside = (values < self._low) | (values > self._high)
@@ -144,12 +144,12 @@ class Doubts:
         nearest, (lowest, highest) = values.clip(self._low, self._high), self._clips
         size = np.minimum(np.abs(values - np.where(last == last, last, nearest)), highest - lowest)
         if (wild := outside & (seen != values)).any():
-            faults.append(Finding("out_of_range", wild, size))
-        excursions.append(Finding("out_of_range", outside & ~wild, size))
+            faults.append(Symptom("out_of_range", wild, size))
+        excursions.append(Symptom("out_of_range", outside & ~wild, size))
         return np.where(outside, np.abs(values - nearest), 0)
 
 
-def _beyond(faults: list[Finding], excursions: list[Finding]) -> list[Finding]:
+def _beyond(faults: list[Symptom], excursions: list[Symptom]) -> list[Symptom]:
     """What is left of each excursion, in quadrature, so that a reading that two tests find counts once."""
     known = np.max([np.where(fault.where, fault.size, 0) for fault in faults], axis=0)
     return [each._replace(size=np.sqrt(np.maximum(each.size**2 - known**2, 0))) for each in excursions]

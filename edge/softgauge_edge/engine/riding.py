@@ -15,7 +15,7 @@ from softgauge_edge.sensor.spec import Sensor
 CALM_TICKS = 30
 
 
-class Fallback:
+class RideThrough:
     """Goes on from the graph's `fallback`, starting at the gap that it last had to `value`."""
 
     def __init__(self, memory: Memory, reasons: Reasons, specs: Sequence[Sensor]) -> None:

@@ -16,7 +16,7 @@ from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Sensor
 
 
-class Timing:
+class AnalyserTiming:
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
         self._owners = indices([owner for owner, spec in enumerate(specs) if spec.budget.timing])
         self._keep = np.exp(-1 / np.array([[spec.budget.timing for spec in specs if spec.budget.timing]]))

@@ -15,7 +15,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Hold, Since, carry_forward
 from softgauge_edge.engine.channels import Channels
-from softgauge_edge.engine.doubts import Finding, Findings
+from softgauge_edge.engine.doubts import Symptom, Symptoms
 from softgauge_edge.engine.filters import Dynamics, clip_limits
 from softgauge_edge.engine.memory import Memory, indices, ranges
 from softgauge_edge.engine.quality import CODES
@@ -89,7 +89,7 @@ class _Line:
         self._code = memory.keep(f"{name} code", channels.owners, 0)
         self._noticed = Hold(memory, f"{name} noticed", channels.owners, float(LONG_AGO))
 
-    def __call__(self, findings: Sequence[Finding], age: Ints) -> Passed | None:
+    def __call__(self, findings: Sequence[Symptom], age: Ints) -> Passed | None:
         if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
             return None
         size, codes = np.zeros(age.shape), np.zeros(age.shape, dtype=np.int64)
@@ -146,7 +146,7 @@ class Weighing:
         self._floor = NOTICEABLE * np.array([spec.half_width for spec in channels.specs])[owners]
 
     def __call__(
-        self, findings: Findings, features: Floats, age: Ints, riding: Bools, ledger: Ledger
+        self, findings: Symptoms, features: Floats, age: Ints, riding: Bools, ledger: Ledger
     ) -> InputDoubts:
         """Enters all but the excursions' doubts, which wait for what references make of them."""
         fault, excursion, excursions = np.zeros(riding.shape), np.zeros(riding.shape), None

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.disk.statedir import append_private, make_folder
 from softgauge_edge.record.segments import Frame, Segment, frames
-from softgauge_edge.record.tables import Layout, Table
+from softgauge_edge.record.tables import Layout, TickTable
 
 
 def begin(folder: Path, layout: Layout) -> None:
@@ -22,7 +22,7 @@ def begin(folder: Path, layout: Layout) -> None:
     append_private(_path(folder, layout), Frame(0, 0, replace(layout, members=()).heading).encode())
 
 
-def extend(folder: Path, layout: Layout, readings: Table) -> None:
+def extend(folder: Path, layout: Layout, readings: TickTable) -> None:
     """Packing a single tick would take many times as long."""
     rows = np.empty(len(readings), _row_type(layout))
     rows["time"], rows["values"], rows["doubtful"] = readings.times, readings.values.T, readings.doubtful.T
@@ -34,13 +34,13 @@ def remove(folder: Path, layout: Layout) -> None:
     _path(folder, layout).unlink(missing_ok=True)
 
 
-def left_in(folder: Path) -> Iterator[tuple[Layout, Table]]:
+def left_in(folder: Path) -> Iterator[tuple[Layout, TickTable]]:
     for path in sorted(folder.glob("draft-*")):
         draft = Segment(0, "draft", path)
         if (heading := draft.heading()) and (parts := list(frames(draft.read()))):
             layout = Layout.of(heading)
             rows = np.frombuffer(b"".join(zlib.decompress(part.body) for part in parts), _row_type(layout))
-            yield layout, Table(rows["time"], rows["values"].T.copy(), rows["doubtful"].T.copy())
+            yield layout, TickTable(rows["time"], rows["values"].T.copy(), rows["doubtful"].T.copy())
 
 
 def _path(folder: Path, layout: Layout) -> Path:

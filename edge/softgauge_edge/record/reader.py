@@ -13,7 +13,7 @@ from softgauge_edge.engine.grid import Block, tick_of
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.errors import InputError
 from softgauge_edge.record.segments import EARLIEST, LATEST, Segment, Stream, frames, list_segments
-from softgauge_edge.record.tables import Layout, Series, Table, joined
+from softgauge_edge.record.tables import Layout, Series, TickTable, joined
 from softgauge_edge.settings.durations import to_ns
 
 CELLS = 20_000
@@ -23,7 +23,7 @@ LONGEST_ROUNDING = 43_200
 COARSEST = 4
 """Periods. Rows that are further apart say too little of what a sensor would have read."""
 
-Unwritten = Callable[[Stream], Sequence[tuple[Layout, Table]]]
+Unwritten = Callable[[Stream], Sequence[tuple[Layout, TickTable]]]
 Choice = tuple[int, Sequence[int]] | None
 """A layout's rank, and the columns to read from it, or None if it has nothing of use."""
 
@@ -33,7 +33,7 @@ class _Part(NamedTuple):
     first: int
     last: int
     layout: Layout
-    read: Callable[[int, int], Iterator[Table]]
+    read: Callable[[int, int], Iterator[TickTable]]
 
 
 class Record:
@@ -49,10 +49,10 @@ class Record:
 
     def tables(
         self, stream: Stream, choose: Callable[[Layout], Choice], start: int = EARLIEST, end: int = LATEST
-    ) -> Iterator[tuple[Layout, Table]]:
+    ) -> Iterator[tuple[Layout, TickTable]]:
         return self._in_order(self._parts(stream, choose, start, end))
 
-    def _in_order(self, found: Iterable[_Part]) -> Iterator[tuple[Layout, Table]]:
+    def _in_order(self, found: Iterable[_Part]) -> Iterator[tuple[Layout, TickTable]]:
         """Where parts overlap, the highest rank stands, and then the last written."""
         parts = sorted(found, key=lambda part: part.rank)
         edges = np.unique([time for part in parts for time in (part.first, part.last + 1)])
@@ -74,7 +74,7 @@ class Record:
         end: int = LATEST,
         model: str | None = None,
         tags: Sequence[str] = (),
-    ) -> Iterator[tuple[Layout, Table]]:
+    ) -> Iterator[tuple[Layout, TickTable]]:
         """The fields of what the sensor published, or of one model, as a candidate too. Then any `tags`."""
 
         def choose(layout: Layout) -> Choice:
@@ -87,7 +87,7 @@ class Record:
 
     def of_tags(
         self, tags: Mapping[str, Series], period: float, lineage: str, start: int, end: int
-    ) -> Iterator[tuple[Layout, Table]]:
+    ) -> Iterator[tuple[Layout, TickTable]]:
         """A column for each tag, which is whatever node the sensor then read for it."""
 
         def choose(layout: Layout) -> Choice:
@@ -178,17 +178,19 @@ class Record:
                 yield _Part(choice[0], first, last, layout, partial(_pick, table, indices(choice[1])))
 
 
-def _read(segment: Segment, columns: Ints, start: int, end: int) -> Iterator[Table]:
-    return (Table.of(frame, columns).between(start, end) for frame in frames(segment.read(), start, end))
+def _read(segment: Segment, columns: Ints, start: int, end: int) -> Iterator[TickTable]:
+    return (TickTable.of(frame, columns).between(start, end) for frame in frames(segment.read(), start, end))
 
 
 def _skew(layout: Layout) -> int:
     return layout.skew * to_ns(layout.period)
 
 
-def _skewed(read: Callable[[int, int], Iterator[Table]], skew: int, start: int, end: int) -> Iterator[Table]:
+def _skewed(
+    read: Callable[[int, int], Iterator[TickTable]], skew: int, start: int, end: int
+) -> Iterator[TickTable]:
     return (dataclasses.replace(table, times=table.times + skew) for table in read(start - skew, end - skew))
 
 
-def _pick(table: Table, columns: Ints, start: int, end: int) -> Iterator[Table]:
+def _pick(table: TickTable, columns: Ints, start: int, end: int) -> Iterator[TickTable]:
     yield table.between(start, end).select(columns)

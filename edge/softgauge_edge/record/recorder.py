@@ -21,7 +21,7 @@ from softgauge_edge.record.reader import Record
 from softgauge_edge.record.segments import Frame, Stream
 from softgauge_edge.record.store import LONGEST_GAP, Store
 from softgauge_edge.record.summaries import INTERVAL, SCORES, Summary, merge, score, summarise
-from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, Table, code_of
+from softgauge_edge.record.tables import FIELDS, TEXTS, Layout, TickTable, code_of
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.scheduling.turns import short_turns
 from softgauge_edge.settings.durations import to_ns
@@ -64,9 +64,9 @@ class _Lot:
         self.drafted = 0
         """How many of them are in the draft."""
         self.outcomes: list[Outcome] = []
-        self._table: tuple[int, Table] | None = None
+        self._table: tuple[int, TickTable] | None = None
 
-    def table(self) -> Table:
+    def table(self) -> TickTable:
         ticks, made = self.ticks[:], self._table
         if not made or made[0] != len(ticks):
             self._table = made = len(ticks), self._tabulate(ticks)
@@ -83,7 +83,7 @@ class _Lot:
             summary[SCORES, :, 0] = [np.bincount(members, row, len(tape.places)) for row in scores]
         return _Stretch(tape, int(table.times[0]), int(table.times[-1]), summary)
 
-    def readings(self, ticks: Ticks) -> Table:
+    def readings(self, ticks: Ticks) -> TickTable:
         layout, columns, blocks = self.layout, self.tape.columns, [block for block, _ in ticks]
         numbers = np.array(
             [tick for block in blocks for tick in range(block.first, block.first + len(block))]
@@ -93,9 +93,9 @@ class _Lot:
         if averaged := self.tape.averaged:
             means = [block.values if block.means is None else block.means for block in blocks]
             values[averaged] = np.concatenate([table.take(columns[averaged], axis=1) for table in means]).T
-        return Table((numbers - layout.skew) * to_ns(layout.period), values, doubtful)
+        return TickTable((numbers - layout.skew) * to_ns(layout.period), values, doubtful)
 
-    def _tabulate(self, ticks: Ticks) -> Table:
+    def _tabulate(self, ticks: Ticks) -> TickTable:
         layout, readings, tags = self.layout, self.readings(ticks), len(self.layout.series)
         values = np.full((layout.width, len(readings)), np.nan)
         doubtful = np.zeros(values.shape, bool)
@@ -109,7 +109,7 @@ class _Lot:
             cells = chain.from_iterable(getattr(batch, name) for batch in batches)
             flat = np.fromiter(map(codes.__getitem__, cells) if name in TEXTS else cells, float)
             values[tags + at :: len(FIELDS), rows] = flat.reshape(len(rows), len(layout.members)).T
-        return Table(readings.times, values, doubtful, codes.texts)
+        return TickTable(readings.times, values, doubtful, codes.texts)
 
 
 class Tape:
@@ -137,10 +137,10 @@ class _Stretch:
     summary: Floats
 
     @np.errstate(over="ignore")
-    def table(self) -> Table:
+    def table(self) -> TickTable:
         # Single floats pack into two thirds of the room.
         values = self.summary.transpose(1, 0, 2).reshape(-1, 1).astype(np.float32).astype(float)
-        return Table(np.array([self.last]), values, np.zeros(values.shape, bool))
+        return TickTable(np.array([self.last]), values, np.zeros(values.shape, bool))
 
 
 class Recorder:
@@ -218,12 +218,14 @@ class Recorder:
         self.use((), self.size)
         self._writer.shutdown()
 
-    def _unwritten(self, stream: Stream) -> list[tuple[Layout, Table]]:
+    def _unwritten(self, stream: Stream) -> list[tuple[Layout, TickTable]]:
         """The rows that a reader might not find on the disk yet, oldest first."""
         current = [lot for tape in self._tapes for lot in (tape.unrecorded, tape.lot) if lot]
         lots = [lot for lot in dict.fromkeys([*(lot for lot, _ in self._waiting), *current]) if lot.ticks]
         if stream == "ticks":
-            refused = [(layout, Table.of(frame, np.arange(layout.width))) for layout, frame in self._refused]
+            refused = [
+                (layout, TickTable.of(frame, np.arange(layout.width))) for layout, frame in self._refused
+            ]
             return [*refused, *((lot.layout, lot.table()) for lot in lots)]
         parts = [*self._stretches.values(), *(lot.stretch() for lot in lots if not lot.summed)]
         return [(part.tape.summary_layout, part.table()) for part in parts]

@@ -11,7 +11,7 @@ import numpy as np
 
 from softgauge_edge.disk.statedir import append_private, make_folder, write_private
 from softgauge_edge.record.segments import Frame, Segment, Stream, frames, list_segments
-from softgauge_edge.record.tables import Layout, Table, joined
+from softgauge_edge.record.tables import Layout, TickTable, joined
 from softgauge_edge.settings.durations import to_ns
 
 MOST_FRAMES, MOST_BYTES, FEWEST_SEGMENTS = 512, 4_000_000, 32
@@ -112,7 +112,7 @@ class Store:
         loose = segment.stream == "summaries" or len(data) < SMALL_FRAME * len(parts)
         if loose and len(parts) > 1 and not self._short_of_space():
             columns = np.arange(Layout.of(heading).width)
-            tables = joined((Table.of(part, columns) for part in parts), COMPACTED_CELLS)
+            tables = joined((TickTable.of(part, columns) for part in parts), COMPACTED_CELLS)
             merged = [Frame(0, 0, heading), *(table.frame() for table in tables)]
             write_private(sealed.path, b"".join(frame.encode() for frame in merged))
             segment.path.unlink()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.record.tables import FIELDS, Table, code_of
+from softgauge_edge.record.tables import FIELDS, TickTable, code_of
 
 INTERVAL = 300.0
 
@@ -43,7 +43,7 @@ def score(measured: Floats, uncorrected: Floats, corrected: Floats, lower: Float
     return np.where(np.isfinite(before + after), scores, 0)
 
 
-def summarise(table: Table, start: int = 0) -> Floats:
+def summarise(table: TickTable, start: int = 0) -> Floats:
     """A summary of each tick alone, as fields x members x rows. The members' columns begin at `start`."""
     members = table.values[start:].reshape(-1, len(FIELDS), len(table)).transpose(1, 0, 2)
     value, quality, reason = (members[FIELDS.index(name)] for name in ("value", "quality", "reason"))

@@ -25,7 +25,7 @@ class Series(Struct, frozen=True, array_like=True):
     """The mean over each period, and not the value at its end."""
 
 
-class Member(Struct, frozen=True, array_like=True):
+class RecordedModel(Struct, frozen=True, array_like=True):
     """A sensor with one model."""
 
     lineage: str
@@ -43,7 +43,7 @@ class Layout(Struct, frozen=True, dict=True):
 
     period: float
     series: tuple[Series, ...]
-    members: tuple[Member, ...]
+    members: tuple[RecordedModel, ...]
     fields: tuple[str, ...]
     skew: int = 0
     """As `Block.skew`. The rows have their times by the clock."""
@@ -100,7 +100,7 @@ _decode_body = msgspec.msgpack.Decoder(_Body).decode
 
 
 @dataclass(frozen=True)
-class Table:
+class TickTable:
     times: Ints
     values: Floats
     """Columns x rows."""
@@ -111,15 +111,15 @@ class Table:
     def __len__(self) -> int:
         return len(self.times)
 
-    def between(self, start: int, end: int) -> "Table":
+    def between(self, start: int, end: int) -> "TickTable":
         rows = slice(self.times.searchsorted(start), self.times.searchsorted(end, "right"))
-        return Table(self.times[rows], self.values[:, rows], self.doubtful[:, rows], self.texts)
+        return TickTable(self.times[rows], self.values[:, rows], self.doubtful[:, rows], self.texts)
 
-    def select(self, columns: Ints) -> "Table":
+    def select(self, columns: Ints) -> "TickTable":
         """A negative column is all missing."""
         present = columns[:, None] >= 0
         values = np.where(present, self.values[columns], np.nan)
-        return Table(self.times, values, self.doubtful[columns] & present, self.texts)
+        return TickTable(self.times, values, self.doubtful[columns] & present, self.texts)
 
     def words(self, column: int) -> list[str]:
         return [self.texts.get(code, "") for code in self.values[column].tolist()]
@@ -130,14 +130,16 @@ class Table:
         return Frame(int(self.times[0]), int(self.times[-1]), msgspec.msgpack.encode(body))
 
     @staticmethod
-    def of(frame: Frame, columns: Ints) -> "Table":
+    def of(frame: Frame, columns: Ints) -> "TickTable":
         body = _decode_body(frame.body)
         times = np.append(frame.first, np.frombuffer(zlib.decompress(body.steps), "<i8")).cumsum()
-        return Table(times, *unpack(body.stripes, len(times), columns), {code_of(t): t for t in body.texts})
+        return TickTable(
+            times, *unpack(body.stripes, len(times), columns), {code_of(t): t for t in body.texts}
+        )
 
     @staticmethod
-    def join(tables: Sequence["Table"]) -> "Table":
-        return Table(
+    def join(tables: Sequence["TickTable"]) -> "TickTable":
+        return TickTable(
             np.concatenate([table.times for table in tables]),
             np.hstack([table.values for table in tables]),
             np.hstack([table.doubtful for table in tables]),
@@ -145,14 +147,14 @@ class Table:
         )
 
 
-def joined(tables: Iterable[Table], cells: int) -> Iterable[Table]:
+def joined(tables: Iterable[TickTable], cells: int) -> Iterable[TickTable]:
     """The same rows, in tables of about this size."""
-    waiting: list[Table] = []
+    waiting: list[TickTable] = []
     size = 0
     for table in tables:
         waiting.append(table)
         if (size := size + table.values.size) >= cells:
-            yield Table.join(waiting)
+            yield TickTable.join(waiting)
             waiting, size = [], 0
     if waiting:
-        yield Table.join(waiting)
+        yield TickTable.join(waiting)

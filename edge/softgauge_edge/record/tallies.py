@@ -11,10 +11,10 @@ from msgspec import Struct
 from softgauge_edge.arrays import Floats
 from softgauge_edge.record.reader import Choice, Record
 from softgauge_edge.record.summaries import SCORES, Summary, score
-from softgauge_edge.record.tables import Layout, Member
+from softgauge_edge.record.tables import Layout, RecordedModel
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.scheduling.turns import short_turns
-from softgauge_edge.sensor.batch_means import Errors
+from softgauge_edge.sensor.batch_means import ErrorSeries
 from softgauge_edge.settings.durations import to_ns
 
 HOUR = to_ns(3600)
@@ -61,12 +61,12 @@ class Tally(Struct, frozen=True):
 @short_turns()
 def side_by_side(
     record: Record,
-    members: Sequence[Member],
+    members: Sequence[RecordedModel],
     results: Sequence[Mapping[int, Trial]],
     start: int,
     end: int,
     step: int,
-) -> tuple[list[Tally], list[Errors]]:
+) -> tuple[list[Tally], list[ErrorSeries]]:
     """Models on the references that they all estimated. `results` are each one's, by sampling time.
 
     Frequent references are kept only as sums, so those of each `step` make one error, which is their RMS.
@@ -80,11 +80,11 @@ def side_by_side(
         scores = np.hstack([own[-5:, steps], _scores([occasional[time] for time in sampled])])[:, in_time]
         tallies.append(Tally.of(np.r_[own[:3].sum(axis=1), scores.sum(axis=1)]))
         references, _, before, after, _ = scores
-        errors.append(Errors(*np.sqrt(np.array([after, before]) / np.maximum(references, 1))))
+        errors.append(ErrorSeries(*np.sqrt(np.array([after, before]) / np.maximum(references, 1))))
     return tallies, errors
 
 
-def _in_steps(record: Record, member: Member, start: int, end: int, step: int) -> Floats:
+def _in_steps(record: Record, member: RecordedModel, start: int, end: int, step: int) -> Floats:
     sums = np.zeros((max(end - start, 0) // step + 1, len(_ROWS)))
     for layout, table in record.of_sensor("summaries", member.lineage, start, end, member.model):
         if _counts(layout.members[layout.models[member.lineage, member.model]], member.mapping):
@@ -92,7 +92,7 @@ def _in_steps(record: Record, member: Member, start: int, end: int, step: int) -
     return sums.T
 
 
-def _counts(then: Member, mapping: str) -> bool:
+def _counts(then: RecordedModel, mapping: str) -> bool:
     """What a model gave on other nodes says nothing of how it does on the present ones."""
     return then.mapping in ("", mapping)
 
@@ -107,11 +107,11 @@ class HourlyTotals:
     def __init__(self, record: Record, period: float) -> None:
         self._record, self._period, self._lock = record, period, threading.Lock()
         self._rings: dict[Key, np.ndarray] = {}
-        self._running: Sequence[Member] = ()
+        self._running: Sequence[RecordedModel] = ()
         self._settled = self._hour = 0
         self._fresh_until = -math.inf
 
-    def over(self, key: Key, hours: int, now: int, running: Sequence[Member]) -> Floats:
+    def over(self, key: Key, hours: int, now: int, running: Sequence[RecordedModel]) -> Floats:
         """The totals of the present hour and so many before it."""
         with self._lock:
             if steady() > self._fresh_until or running is not self._running:
@@ -120,7 +120,7 @@ class HourlyTotals:
             return self._rings[key][slots].sum(axis=0, dtype=float)
 
     @short_turns()
-    def _refresh(self, now: int, running: Sequence[Member]) -> None:
+    def _refresh(self, now: int, running: Sequence[RecordedModel]) -> None:
         began, hour = time.thread_time(), now // HOUR
         mappings = {(member.lineage, member.model): member.mapping for member in running}
         whole = running != self._running or not hour - HOURS < self._settled <= hour

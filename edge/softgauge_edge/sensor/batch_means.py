@@ -26,7 +26,7 @@ LEVEL = 1.05
 """A ratio of RMSEs, within which a correction has made two models alike."""
 
 
-class Errors(NamedTuple):
+class ErrorSeries(NamedTuple):
     """A sensor's, in time order. Where only sums are kept, each is the RMS of a few neighbours."""
 
     after: Floats
@@ -34,7 +34,7 @@ class Errors(NamedTuple):
     """After and before the correction by references."""
 
 
-def lead(own: Errors, other: Errors) -> str:
+def lead(own: ErrorSeries, other: ErrorSeries) -> str:
     """Which errors put one sensor ahead of another: `after`, `before` if those are level, or neither."""
     if beats(own.after, other.after):
         return "after"

@@ -21,7 +21,7 @@ from softgauge_edge.journal.recall import recall
 from softgauge_edge.journal.results import is_repeated
 from softgauge_edge.journal.timeline import tick_at
 from softgauge_edge.service.deployment import Deployment
-from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, Standing
+from softgauge_edge.service.orders import Answer, Order, Receipt, Reply, StandingReply
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.verdicts import Show, Verdicts
 from softgauge_edge.settings.durations import iso, to_ns
@@ -199,9 +199,9 @@ class Desk:
         elif wanted and not inherited:
             self._recalls[sensor.key, time] = self._recalls[sensor.key, time]._replace(inherited=False)
 
-    def _standing(self, name: str) -> Standing:
+    def _standing(self, name: str) -> StandingReply:
         standing = self._corrector(name).standing()
-        return Standing(
+        return StandingReply(
             sensor=name,
             unit=self._sensors.group_of[name].sensors[name].file.spec.unit,
             correction=standing.correction,

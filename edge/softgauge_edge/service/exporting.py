@@ -15,7 +15,7 @@ from softgauge_edge.engine.references.held import HeldResults
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.results import standing
-from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Layout, Table
+from softgauge_edge.record.tables import FIELDS, NUMBERS, TEXTS, Layout, TickTable
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.settings.durations import to_ns
 
@@ -120,7 +120,7 @@ def write_estimates(journal: Journal, sensor: Deployment, start: int, end: int, 
     return written
 
 
-def _fields(table: Table) -> Iterator[tuple[str, list[str]]]:
+def _fields(table: TickTable) -> Iterator[tuple[str, list[str]]]:
     for name in NUMBERS:
         numbers = msgspec.json.encode(table.values[FIELDS.index(name)].tolist()).decode()
         yield name, numbers[1:-1].replace("null", "").split(",")

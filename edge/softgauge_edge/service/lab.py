@@ -7,10 +7,10 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime
 
-from softgauge_edge.config import ReferenceSettings
+from softgauge_edge.config import ReferenceNodes
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.settings.durations import instant
-from softgauge_edge.sources.source import NodeValue, Source
+from softgauge_edge.sources.source import NodeValue, TagSource
 
 log = logging.getLogger(__name__)
 
@@ -53,16 +53,16 @@ class LabNodes:
     def __init__(self, offer: Callable[[str, int, float], None]) -> None:
         self.problems: dict[str, str] = {}
         self._offer = offer
-        self._watched: dict[str, tuple[ReferenceSettings, Pair]] = {}
+        self._watched: dict[str, tuple[ReferenceNodes, Pair]] = {}
         self._wanted = asyncio.Event()
 
-    def watch(self, references: Mapping[str, ReferenceSettings]) -> None:
+    def watch(self, references: Mapping[str, ReferenceNodes]) -> None:
         kept = {name: entry for name, entry in self._watched.items() if references.get(name) == entry[0]}
         self._watched = {name: kept.get(name, (settings, Pair())) for name, settings in references.items()}
         self.problems = {}
         self._wanted.set() if references else self._wanted.clear()
 
-    async def run(self, live: Callable[[str], Source | None]) -> None:
+    async def run(self, live: Callable[[str], TagSource | None]) -> None:
         """`live` gives the source of a name, while it is live."""
 
         async def poll(name: str) -> None:
@@ -77,7 +77,7 @@ class LabNodes:
             await asyncio.gather(*map(poll, {settings.source for settings, _ in self._watched.values()}))
             await asyncio.sleep(POLL)
 
-    async def _poll(self, source_name: str, source: Source) -> None:
+    async def _poll(self, source_name: str, source: TagSource) -> None:
         watched = {name: entry for name, entry in self._watched.items() if entry[0].source == source_name}
         texts = [text for settings, _ in watched.values() for text in (settings.node, settings.time_node)]
         answers = await source.read(texts)
@@ -96,7 +96,7 @@ class LabNodes:
         self.problems = problems
 
 
-def _result(answer: NodeValue, settings: ReferenceSettings) -> float:
+def _result(answer: NodeValue, settings: ReferenceNodes) -> float:
     if not (answer.good and isinstance(answer.content, int | float) and math.isfinite(answer.content)):
         raise ValueError(f"{settings.node} holds no good number (its status is {answer.status})")
     return answer.content * settings.scale + settings.offset

@@ -11,12 +11,12 @@ from softgauge_edge.engine.explanation import Explanation
 from softgauge_edge.journal.entries import Ruling
 from softgauge_edge.record.segments import EARLIEST, LATEST
 from softgauge_edge.record.summaries import INTERVAL
-from softgauge_edge.record.tables import Member
+from softgauge_edge.record.tables import RecordedModel
 from softgauge_edge.record.tallies import HOUR, HOURS, THRIFT, HourlyTotals, Tally, Trial, side_by_side
 from softgauge_edge.record.trends import Trend, trend
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.scheduling.turns import short_turns
-from softgauge_edge.sensor.batch_means import Errors
+from softgauge_edge.sensor.batch_means import ErrorSeries
 from softgauge_edge.service.deployment import Deployment, candidate_name
 from softgauge_edge.service.explaining import explain_change
 from softgauge_edge.service.orders import CandidateNow
@@ -32,7 +32,7 @@ class Contest(Struct, frozen=True, kw_only=True):
     since: int
     model: Tally
     candidate: Tally
-    errors: tuple[Errors, Errors]
+    errors: tuple[ErrorSeries, ErrorSeries]
     """The model's and the candidate's."""
 
 
@@ -109,7 +109,7 @@ class Lookback:
             return contest
         start = max(since, now - HOURS * HOUR)
         scored = [self._scored(sensor, start) for sensor in rivals]
-        members = [Member(sensor.lineage, sensor.file.id, mapping=sensor.mapping) for sensor in rivals]
+        members = [RecordedModel(sensor.lineage, sensor.file.id, mapping=sensor.mapping) for sensor in rivals]
         step = to_ns(max(INTERVAL, *(sensor.period for sensor in rivals)))
         (model, candidate), errors = side_by_side(self._record, members, scored, start, now, step)
         contest = Contest(since=since, model=model, candidate=candidate, errors=(errors[0], errors[1]))

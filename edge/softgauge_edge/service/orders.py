@@ -34,7 +34,7 @@ class Order(Struct, frozen=True):
     """These two are of a reference. Without a value it is withdrawn."""
 
 
-class Standing(Struct, frozen=True, kw_only=True):
+class StandingReply(Struct, frozen=True, kw_only=True):
     sensor: str
     unit: str
     correction: float
@@ -66,7 +66,7 @@ class CandidateNow(Struct, frozen=True):
 
 
 class Reply(Struct, frozen=True):
-    standings: tuple[Standing, ...] = ()
+    standings: tuple[StandingReply, ...] = ()
     refusal: str = ""
     receipt: Receipt | None = None
     again_at: int = 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from softgauge_edge.engine.memory import indices
 from softgauge_edge.record.recorder import Tape
-from softgauge_edge.record.tables import FIELDS, Layout, Member, Series
+from softgauge_edge.record.tables import FIELDS, Layout, RecordedModel, Series
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.sources.tags import TagTable
 
@@ -18,7 +18,9 @@ def tape_for(sensors: Sequence[Deployment], table: TagTable) -> Tape:
                 places[series] = len(places)
                 mappings.append(sensor.nodes[tag])
     members = tuple(
-        Member(s.lineage, s.file.id, s.candidate, {t: places[own] for t, own in s.series.items()}, s.mapping)
+        RecordedModel(
+            s.lineage, s.file.id, s.candidate, {t: places[own] for t, own in s.series.items()}, s.mapping
+        )
         for s in sensors
     )
     layout = Layout(period, tuple(places), members, FIELDS)

@@ -18,7 +18,7 @@ from softgauge_edge.service.group import Group
 from softgauge_edge.service.sensors import Sensors
 from softgauge_edge.service.sources import Sources
 from softgauge_edge.settings.durations import to_ns
-from softgauge_edge.sources.source import Page
+from softgauge_edge.sources.source import HistoryPage
 
 log = logging.getLogger(__name__)
 
@@ -77,9 +77,9 @@ class _History:
 
     def __init__(self, sources: Sources, start: int, now: int, period: float) -> None:
         self._sources, self._span = sources, (start, now, period)
-        self._read: dict[TagMapping, Page | None] = {}
+        self._read: dict[TagMapping, HistoryPage | None] = {}
 
-    async def pages(self, mappings: list[TagMapping]) -> list[Page] | None:
+    async def pages(self, mappings: list[TagMapping]) -> list[HistoryPage] | None:
         """None unless every tag has a history."""
         pages = []
         for mapping in mappings:
@@ -92,7 +92,7 @@ class _History:
 
 
 def _without_gap(
-    journal: Journal, sensor: Deployment, pages: list[Page], span: range, skew: int
+    journal: Journal, sensor: Deployment, pages: list[HistoryPage], span: range, skew: int
 ) -> Rebuild | None:
     """The sensor as it was before `span`, run on through the history. None unless that fills its buffers."""
     subject = sensor.subject._replace(references={})

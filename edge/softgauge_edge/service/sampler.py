@@ -7,7 +7,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.grid import Block, Grid, tick_of
 from softgauge_edge.settings.durations import to_ns
-from softgauge_edge.sources.tags import Samples
+from softgauge_edge.sources.tags import LiveSamples
 
 STEP = to_ns(10)
 LONGEST_CATCH_UP = 64
@@ -16,14 +16,14 @@ LONGEST_CATCH_UP = 64
 class Sampler:
     """Columns are the tag table's. A long period is gridded in steps, and its mean is the mean of theirs."""
 
-    def __init__(self, period: float, now: int, current: Samples, means: bool) -> None:
+    def __init__(self, period: float, now: int, current: LiveSamples, means: bool) -> None:
         self._period = to_ns(period)
         step = math.gcd(self._period, STEP)
         self._step = step if self._period > STEP and step >= to_ns(1) else self._period
         self._steps = self._period // self._step
         self.tick = tick_of(now, period)
         """The next to come out."""
-        self._pending: list[Samples] = []
+        self._pending: list[LiveSamples] = []
         self._last = (current.values[:0], current.doubtful[:0])
         self._total = self._count = np.zeros(0)
         self._seen = 0
@@ -34,11 +34,11 @@ class Sampler:
         """When `advance` next has work."""
         return self._grid.tick * self._step
 
-    def adapt(self, current: Samples, means: bool) -> None:
+    def adapt(self, current: LiveSamples, means: bool) -> None:
         """Take in new columns of the table. The others lose nothing."""
         self._regrid(self._grid.tick, current, means)
 
-    def add(self, samples: list[Samples]) -> None:
+    def add(self, samples: list[LiveSamples]) -> None:
         self._pending += samples
 
     def shift(self, ticks: int, now: int) -> None:
@@ -60,7 +60,7 @@ class Sampler:
         self.tick = last + 1
         return steps
 
-    def _regrid(self, first: int, current: Samples, means: bool) -> None:
+    def _regrid(self, first: int, current: LiveSamples, means: bool) -> None:
         values, doubtful = current.values.copy(), current.doubtful.copy()
         known = len(self._last[0])
         values[:known], doubtful[:known] = self._last
@@ -75,7 +75,7 @@ class Sampler:
         for samples in pending:
             due = int(samples.times.searchsorted((end - offset) / 1e9, side="right"))
             if due < len(samples.times):
-                self._pending.append(Samples._make(part[due:] for part in samples))
+                self._pending.append(LiveSamples._make(part[due:] for part in samples))
             columns, times, values, doubtful = (part[:due] for part in samples)
             self._grid.add(
                 columns, np.minimum((times * 1e9).astype(np.int64) + offset, end), values, doubtful

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from softgauge_edge.adapters import open_sink
 from softgauge_edge.config import Config
 from softgauge_edge.sinks.batch import Batch, Channel
-from softgauge_edge.sinks.sink import OnReference, Sink, SinkReport, SinkSettings, Site
+from softgauge_edge.sinks.sink import OnReference, Sink, SinkContext, SinkReport, SinkSettings
 from softgauge_edge.status.overview import Overview
 from softgauge_edge.status.past import Past
 from softgauge_edge.status.server import StatusServer
@@ -48,7 +48,9 @@ class Sinks:
             if running and running.fingerprint == fingerprint:
                 outputs[name] = running
             else:
-                site = Site(config.state_dir, self._on_reference, running.settings if running else None)
+                site = SinkContext(
+                    config.state_dir, self._on_reference, running.settings if running else None
+                )
                 outputs[name] = _Output(open_sink(settings, site), settings, fingerprint)
         return outputs
 

@@ -12,14 +12,14 @@ from softgauge_edge.config import Config, TagMapping
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.service.deployment import Deployment
 from softgauge_edge.service.rates import SAMPLES_PER_PERIOD
-from softgauge_edge.sources.source import Page, Source, SourceReport, SourceSettings, source_table
+from softgauge_edge.sources.source import HistoryPage, SourceReport, SourceSettings, TagSource, source_table
 from softgauge_edge.sources.tags import TagTable
 
 Rates = Callable[[str, SourceSettings], tuple[Mapping[int, float], float]]
 
 
 class _Input(NamedTuple):
-    source: Source
+    source: TagSource
     settings: SourceSettings
 
 
@@ -40,14 +40,14 @@ class Sources:
         self._overdue: dict[str, tuple[float, float]] = {}
         """How late a source's message once came, and until when that counts."""
 
-    def __getitem__(self, name: str) -> Source:
+    def __getitem__(self, name: str) -> TagSource:
         return self._inputs[name].source
 
     def start(self, rates: Rates) -> None:
         for name, each in self._inputs.items():
             self._start(name, each, rates)
 
-    def live(self, name: str) -> Source | None:
+    def live(self, name: str) -> TagSource | None:
         return self[name] if name in self._inputs and self._table.feed(name).live else None
 
     @property
@@ -84,7 +84,7 @@ class Sources:
         """Those that are live, and may be asked for history."""
         return {name for name, each in self._inputs.items() if each.settings.history and self.live(name)}
 
-    async def history(self, tag: TagMapping, start: int, end: int, period: float) -> Page | None:
+    async def history(self, tag: TagMapping, start: int, end: int, period: float) -> HistoryPage | None:
         """In the training data's unit."""
         page = await self[tag.source].history(tag.node, start, end, period)
         return page and page._replace(values=page.values * tag.scale + tag.offset)

@@ -65,7 +65,7 @@ class Sink(Protocol):
         """May block for a few seconds. Afterwards its port and its files are free for a successor."""
 
 
-class Site(NamedTuple):
+class SinkContext(NamedTuple):
     """What the gateway lends to an output."""
 
     state_dir: Path

@@ -18,7 +18,7 @@ DEFAULT_SOURCE = "opcua"
 """The name of `[opcua]`, which is the source of tags that name no other."""
 
 
-class Page(NamedTuple):
+class HistoryPage(NamedTuple):
     """A run of one node's recorded values."""
 
     times: "Ints"
@@ -74,7 +74,7 @@ class SourceReport(Struct, frozen=True, kw_only=True):
     servers: list[ServerReport] = []
 
 
-class Source(Protocol):
+class TagSource(Protocol):
     """All is called in the loop that ticks, except where it says otherwise."""
 
     @property
@@ -93,7 +93,7 @@ class Source(Protocol):
     async def read(self, nodes: Sequence[str], /) -> list[NodeValue]:
         """Only while the feed is live. It may raise anything."""
 
-    async def history(self, node: str, start: int, end: int, period: float) -> Page | None:
+    async def history(self, node: str, start: int, end: int, period: float) -> HistoryPage | None:
         """Values by the gateway's clock up to `end`, which is about now, if there are any. It may raise."""
 
     def status_name(self, status: int) -> str:
@@ -102,7 +102,7 @@ class Source(Protocol):
     def report(self) -> SourceReport:
         """Any thread may ask."""
 
-    def same_as(self, other: "Source") -> bool:
+    def same_as(self, other: "TagSource") -> bool:
         """Whether both were made from the same settings and secrets, so that a reload can keep this one."""
 
     async def close(self) -> None:

@@ -53,7 +53,7 @@ class Changes(NamedTuple):
     statuses: Ints
 
 
-class Samples(NamedTuple):
+class LiveSamples(NamedTuple):
     columns: Ints
     times: Floats
     """Of arrival, by the steady clock."""
@@ -91,20 +91,20 @@ class TagTable:
             self.rows = np.concatenate([self.rows, np.array(rows, _ROW)])
         return [self._columns[mapping] for mapping in mappings]
 
-    def current(self, time: float) -> Samples:
+    def current(self, time: float) -> LiveSamples:
         """A sample of every column, as of the last `take`."""
         rows, live = self.rows, np.array([feed.live for feed in self._feeds.values()], bool)
         statuses = np.where(live[rows["feed"]], rows["status"], BAD)
         return self.scaled(np.arange(len(rows)), np.full(len(rows), time), rows["value"], statuses)
 
-    def take(self) -> list[Samples]:
+    def take(self) -> list[LiveSamples]:
         return [samples for feed in self._feeds.values() for samples in feed.take()]
 
-    def scaled(self, columns: Ints, times: Floats, values: Floats, statuses: Ints) -> Samples:
+    def scaled(self, columns: Ints, times: Floats, values: Floats, statuses: Ints) -> LiveSamples:
         with np.errstate(over="ignore", invalid="ignore"):
             scaled = values * self.rows["scale"][columns] + self.rows["offset"][columns]
         scaled[(statuses >= BAD) | np.isinf(scaled)] = np.nan
-        return Samples(columns, times, scaled, statuses >> 30 == UNCERTAIN >> 30)
+        return LiveSamples(columns, times, scaled, statuses >> 30 == UNCERTAIN >> 30)
 
 
 class Feed:
@@ -116,7 +116,7 @@ class Feed:
         self.count = 0
         self.set_lags({})
         self._arrived: list[tuple[float, Changes]] = []
-        self._ready: list[Samples] = []
+        self._ready: list[LiveSamples] = []
 
     @property
     def columns(self) -> Ints:
@@ -145,7 +145,7 @@ class Feed:
         """While a source is not live its tags are unavailable. Reports are kept for its return."""
         self.apply_changes()
         self.live, own = live, self.columns
-        self._ready.append(Samples._make(part[own] for part in self.table.current(since)))
+        self._ready.append(LiveSamples._make(part[own] for part in self.table.current(since)))
 
     def apply_changes(self) -> None:
         """Bring the table's rows up to date."""
@@ -167,7 +167,7 @@ class Feed:
         if self.live:
             self._ready.append(self.table.scaled(columns, arrived, values, statuses))
 
-    def take(self) -> list[Samples]:
+    def take(self) -> list[LiveSamples]:
         self.apply_changes()
         ready, self._ready = self._ready, []
         return ready

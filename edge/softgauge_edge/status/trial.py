@@ -3,7 +3,7 @@
 import math
 
 from softgauge_edge.engine.quality import meaning
-from softgauge_edge.sensor.batch_means import Errors, lead
+from softgauge_edge.sensor.batch_means import ErrorSeries, lead
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sinks.batch import Batch
 from softgauge_edge.status.snapshot import CandidateReport, Health
@@ -14,7 +14,7 @@ def standing(
     candidate: SensorFile,
     since: int,
     health: tuple[Health, Health],
-    errors: tuple[Errors, Errors],
+    errors: tuple[ErrorSeries, ErrorSeries],
     latest: Batch | None,
 ) -> CandidateReport:
     """Each pair is the model's and the candidate's, on the same references. `name` is its own in `latest`."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from softgauge_edge.disk.files import Kind, check_output, write_receipt
+from softgauge_edge.disk.files import OutputKind, check_output, write_receipt
 from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import format_duration
 from softgauge_edge.terminal.commandline import duration_option, force_option
@@ -70,7 +70,7 @@ def command(
     if log and log.resolve() in {path.resolve() for path in data}:
         raise InputError(f"--log would overwrite {log}, which is being served. Name another file.")
     if log:
-        check_output(log, Kind("a log", (log.suffix.lower(),)), force=force)
+        check_output(log, OutputKind("a log", (log.suffix.lower(),)), force=force)
     if period is None:
         period = 30.0 if history else 1.0
     if period < 0.01:
@@ -117,7 +117,7 @@ def _serve(
 ) -> None:
     from itertools import chain, repeat
 
-    from softgauge_trainer.plant.playback import Log
+    from softgauge_trainer.plant.playback import CsvLog
     from softgauge_trainer.plant.server import node_of, serve
     from softgauge_trainer.plant.stopping import run_until_stopped
 
@@ -134,7 +134,7 @@ def _serve(
             if wait:
                 await player.wait_for_subscriber()
             passes = (again() for again in (repeat(rows) if loop else [rows]))
-            served = Log(file, units).write if file else lambda *_: None
+            served = CsvLog(file, units).write if file else lambda *_: None
             await player.play(chain.from_iterable(passes), period, served)
             click.echo("The last row has been served.")
 

@@ -17,7 +17,7 @@ from softgauge_trainer.history import History
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.signals import Signals, read
-from softgauge_trainer.replaying.feed import Feed, tick_span
+from softgauge_trainer.replaying.feed import HistoryFeed, tick_span
 
 FEWEST_MOVES = 4
 RESTING = 0.8
@@ -104,7 +104,7 @@ def loop_signals(history: History, period: float, setpoint: str, automatic: str)
     unknown = np.full(len(tick_span(history, period)), np.nan)
     if not inputs:
         return unknown, np.ones(len(unknown), dtype=bool)
-    feed = Feed(history, period, tags_of([*inputs.values()]), None, False)
+    feed = HistoryFeed(history, period, tags_of([*inputs.values()]), None, False)
     blocks = list(feed.blocks())
     signals = {role: read(blocks, [input], feed.columns)[:, 0] for role, input in inputs.items()}
     return signals.get("setpoint", unknown), signals.get("automatic", unknown) != 0

@@ -9,7 +9,7 @@ import numpy as np
 from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history.cuts import Cut, interrupted, outside, resumed, within
-from softgauge_trainer.history.holds import Recorder
+from softgauge_trainer.history.holds import TagGroup
 from softgauge_trainer.history.lookup import Lookup, absent
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.source import Source
@@ -25,7 +25,7 @@ class History:
     """
 
     tracks: Mapping[str, Track] = field(repr=False)
-    recorded: Mapping[str, tuple[Recorder, Track]] = field(repr=False)
+    recorded: Mapping[str, tuple[TagGroup, Track]] = field(repr=False)
     """Each tag before `between` shortened it, since how long a value holds is told from all of it."""
     timed: bool
     start: int
@@ -110,11 +110,11 @@ class History:
 
     def on_change(self, tag: str) -> bool:
         """Whether the tag was written only when it changed, so that it holds until an outage."""
-        return Recorder.on_change(*self.recorded[self.resolve(tag)])
+        return TagGroup.on_change(*self.recorded[self.resolve(tag)])
 
     def spacing(self, tag: str) -> float | None:
         """The median time between the tag's samples."""
-        cadence = Recorder.cadence(*self.recorded[self.resolve(tag)])
+        cadence = TagGroup.cadence(*self.recorded[self.resolve(tag)])
         return cadence.usual / 1e9 if cadence else None
 
     def instant(self, text: str) -> int:
@@ -189,7 +189,7 @@ class History:
         return replace(
             self,
             tracks={**self.tracks, tag: track},
-            recorded={**self.recorded, tag: (Recorder([track], results.times[:0], None), track)},
+            recorded={**self.recorded, tag: (TagGroup([track], results.times[:0], None), track)},
             recovered={**self.recovered, tag: note},
             notes=(*self.notes, note),
         )

@@ -15,7 +15,7 @@ OVERDUE = 1.5
 OUTAGE = 10
 
 
-class Recorder:
+class TagGroup:
     """The tags that were recorded together. While any of them reports, a silent one is unchanged."""
 
     def __init__(self, tracks: Sequence[Track], stops: Ints, change_only: bool | None) -> None:

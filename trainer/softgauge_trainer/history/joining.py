@@ -9,7 +9,7 @@ from softgauge_edge.arrays import Ints
 from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history.history import History
-from softgauge_trainer.history.holds import Recorder
+from softgauge_trainer.history.holds import TagGroup
 from softgauge_trainer.history.names import fold, split_unit
 from softgauge_trainer.history.namesakes import Parts, keep_apart
 from softgauge_trainer.history.track import Recording, Track, distinct
@@ -157,10 +157,10 @@ def merge(
 
 def _recorder(
     home: frozenset[Recording], tracks: dict[str, Track], homes: dict[str, frozenset[Recording]]
-) -> Recorder:
+) -> TagGroup:
     """For the tags found in these tables: they stand beside all other tags of the same tables."""
     declared = {recording.source.change_only for recording in home} - {None}
-    return Recorder(
+    return TagGroup(
         [track for tag, track in tracks.items() if homes[tag] & home],
         np.concatenate([recording.stops for recording in home]),
         declared.pop() if len(declared) == 1 else None,

@@ -34,7 +34,7 @@ LATEST_REPORT_DAYS = 45
 
 
 @dataclass
-class Block:
+class ColumnBlock:
     """Columns of values that share their times, with their tags. `series` and `units` are columns too."""
 
     clock: Clock | None
@@ -44,7 +44,7 @@ class Block:
     units: list[int] = field(default_factory=list)
 
 
-def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block]:
+def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[ColumnBlock]:
     """Also makes invalid the values whose quality is not good, and fills in the table's declaration."""
     table, columns = sheet.table, sheet.columns
     skipped, series, units, judges = (table.indices(getattr(source, key) or (), key) for key in COLUMN_KEYS)
@@ -70,7 +70,7 @@ def find_blocks(sheet: Sheet, clocks: list[Clock], source: Source) -> list[Block
         values = [index for index in values if not _counts_rows(sheet, index, bool(clocks))]
 
     by_hours = shifts.by_columns(clocks[0], values) if shifts else {}
-    blocks = [Block(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours.items()]
+    blocks = [ColumnBlock(clocks[0]._replace(hours=hours), tags) for hours, tags in by_hours.items()]
     blocks = blocks or _side_by_side(sheet, clocks, values, source)
     for number, block in enumerate(blocks):
         own = partial(_own, sheet, number, len(blocks))
@@ -207,10 +207,10 @@ def _counts_rows(sheet: Sheet, index: int, timed: bool) -> bool:
     )
 
 
-def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: Source) -> list[Block]:
+def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: Source) -> list[ColumnBlock]:
     """Each column of values belongs to the nearest times on its left, or on its right if times come last."""
     if not clocks or not values:
-        return [Block(None, {index: sheet.columns[index].name for index in values})]
+        return [ColumnBlock(None, {index: sheet.columns[index].name for index in values})]
     moments = {
         c: pl.DataFrame({str(i): sheet.written[i].head(5000) for i in c.used}).drop_nulls() for c in clocks
     }
@@ -225,10 +225,10 @@ def _side_by_side(sheet: Sheet, clocks: list[Clock], values: list[int], source: 
         first = min((side * i for i in values if side * i > side * clock.columns[0]), default=None)
         groups.setdefault(max(groups, default=0) if first is None else first, []).append(clock)
     chosen = {first: _of_sampling(sheet, group, source) for first, group in groups.items()}
-    blocks: dict[Clock, Block] = {}
+    blocks: dict[Clock, ColumnBlock] = {}
     for index in values:
         clock = chosen[max((first for first in chosen if first <= side * index), default=min(chosen))]
-        blocks.setdefault(clock, Block(clock, {})).values[index] = sheet.columns[index].name
+        blocks.setdefault(clock, ColumnBlock(clock, {})).values[index] = sheet.columns[index].name
     return list(blocks.values())
 
 
@@ -245,7 +245,7 @@ def _of_sampling(sheet: Sheet, clocks: list[Clock], source: Source) -> Clock:
     return chosen
 
 
-def _drop_other_times(sheet: Sheet, block: Block, source: Source) -> None:
+def _drop_other_times(sheet: Sheet, block: ColumnBlock, source: Source) -> None:
     """Numbers that, read as dates, keep close to the rows' own times are those of a report or the like."""
     assert block.clock and block.stamps
     rows = np.flatnonzero(block.stamps.wall != NO_TIME)

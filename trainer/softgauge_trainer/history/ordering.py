@@ -10,7 +10,7 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.history.dates import DAY, NO_TIME
 from softgauge_trainer.history.gathering import Sheet
-from softgauge_trainer.history.layout import Block
+from softgauge_trainer.history.layout import ColumnBlock
 from softgauge_trainer.history.series import leaping
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.vocabulary import EQUIPMENT, TAG, says
@@ -23,7 +23,7 @@ from softgauge_trainer.history.zones import (
 )
 
 
-class Ordered(NamedTuple):
+class SortedRows(NamedTuple):
     """Indices of rows, and their times. `window` is the usual seconds in an interval."""
 
     rows: Ints
@@ -32,7 +32,7 @@ class Ordered(NamedTuple):
     window: float | None = None
 
 
-def in_order(sheet: Sheet, block: Block, series: Ints, source: Source) -> Ordered:
+def in_order(sheet: Sheet, block: ColumnBlock, series: Ints, source: Source) -> SortedRows:
     zone = zone_named(source.timezone) if source.timezone else None
     notes, clock, stamps = sheet.notes, block.clock, block.stamps
     valued, filled = np.zeros(len(series), bool), np.zeros(len(series), np.int32)
@@ -43,7 +43,7 @@ def in_order(sheet: Sheet, block: Block, series: Ints, source: Source) -> Ordere
         notes.append("There is no time column, so the rows are taken in their order.")
         rows = np.flatnonzero(valued | (filled >= min(2, len(block.values))))
         numbers = pl.DataFrame({"series": series[rows]}).select(pl.int_range(pl.len()).over("series") + 1)
-        return Ordered(rows, numbers.to_series().to_numpy())
+        return SortedRows(rows, numbers.to_series().to_numpy())
 
     written = [sheet.written[index] for index in clock.used]
     stamps.wall[sheet.summary | ((filled == 0) & written[-1].is_null().to_numpy())] = NO_TIME
@@ -87,10 +87,10 @@ def in_order(sheet: Sheet, block: Block, series: Ints, source: Source) -> Ordere
         if np.mean(lengths != window) > 0.05:
             notes.append(f"The intervals differ in length, and all count as {format_duration(window)}.")
     zone = zone or getattr(written[0].dtype, "time_zone", None) or stated_zone
-    return Ordered(rows, times[rows], zone, window or None)
+    return SortedRows(rows, times[rows], zone, window or None)
 
 
-def _check_headings(sheet: Sheet, block: Block, titled: Bools, valued: Ints) -> None:
+def _check_headings(sheet: Sheet, block: ColumnBlock, titled: Bools, valued: Ints) -> None:
     """Words in place of a time head another series if they name one, or if every tag leaps there."""
     assert block.clock
     rows = np.flatnonzero(titled)

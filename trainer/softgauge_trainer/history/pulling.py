@@ -17,7 +17,7 @@ from softgauge_edge.sources.opcua.history import StalledError, read_pages
 from softgauge_edge.sources.opcua.nodes import resolve
 from softgauge_edge.sources.opcua.redundancy import connect_best
 from softgauge_edge.sources.opcua.values import status_name
-from softgauge_edge.sources.source import Page
+from softgauge_edge.sources.source import HistoryPage
 
 BUFFERED_SAMPLES = 250_000
 # The server's answers that concern one node, and not the session.
@@ -67,7 +67,7 @@ async def pull(
     async def pull_tag(client: Client, tag: str, node: ua.NodeId | None) -> None:
         done = len(pulled.counts) + len(pulled.skipped)
 
-        def add(page: Page) -> None:
+        def add(page: HistoryPage) -> None:
             spool.add(_rows(tag, request.tags[tag], page))
             pulled.counts[tag] = pulled.counts.get(tag, 0) + len(page.times)
             share = (int(page.times[-1]) - request.start) / (request.end - request.start)
@@ -110,7 +110,7 @@ async def pull(
 
 
 async def _read_tag(
-    client: Client, node: ua.NodeId | None, request: Request, add: Callable[[Page], None]
+    client: Client, node: ua.NodeId | None, request: Request, add: Callable[[HistoryPage], None]
 ) -> str:
     """Why the server gives no history of the node, or nothing."""
     if node is None:
@@ -120,10 +120,10 @@ async def _read_tag(
             # Reading backwards works on more servers than asking for bounding values does.
             last = await anext(read_pages(client, node, request.start, 0, size=1), None)
             if last and last.times[-1] < request.start:
-                add(Page(np.array([request.start]), last.values[-1:], last.doubtful[-1:]))
+                add(HistoryPage(np.array([request.start]), last.values[-1:], last.doubtful[-1:]))
         async for page in read_pages(client, node, request.start, request.end):
             if (keep := (page.times >= request.start) & (page.times < request.end)).any():
-                add(Page(page.times[keep], page.values[keep], page.doubtful[keep]))
+                add(HistoryPage(page.times[keep], page.values[keep], page.doubtful[keep]))
     except StalledError as error:
         return str(error)
     except ua.UaStatusCodeError as error:
@@ -133,7 +133,7 @@ async def _read_tag(
     return ""
 
 
-def _rows(tag: str, mapping: TagMapping, page: Page) -> pl.DataFrame:
+def _rows(tag: str, mapping: TagMapping, page: HistoryPage) -> pl.DataFrame:
     return pl.select(
         tag=pl.lit(tag),
         time=pl.Series(page.times // 1000).cast(pl.Datetime("us", "UTC")),

@@ -10,9 +10,9 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.history.clocks import find_clocks
 from softgauge_trainer.history.gathering import Sheet
 from softgauge_trainer.history.joining import merge
-from softgauge_trainer.history.layout import Block, find_blocks
+from softgauge_trainer.history.layout import ColumnBlock, find_blocks
 from softgauge_trainer.history.names import fold, listed, short_names, split_unit, stem_of
-from softgauge_trainer.history.ordering import Ordered, in_order, passes_twice
+from softgauge_trainer.history.ordering import SortedRows, in_order, passes_twice
 from softgauge_trainer.history.series import holds_units, series_by
 from softgauge_trainer.history.source import Source
 from softgauge_trainer.history.table import NoDataError, Table, check_memory
@@ -84,7 +84,7 @@ class _Reader:
         self.stops: list[Ints] = [np.empty(0, np.int64)]
         self.mostly_lost: list[str] = []
 
-    def tracks(self, block: Block) -> Iterator[Track]:
+    def tracks(self, block: ColumnBlock) -> Iterator[Track]:
         series = series_by(self.sheet, block.series)
         check_memory(len(series.names) * len(block.values) * TRACK_BYTES)
         ordered = in_order(self.sheet, block, series.numbers, self.source)
@@ -109,7 +109,12 @@ class _Reader:
                 yield track
 
     def _of_series(
-        self, block: Block, parts: tuple[str, ...], own: Ordered, all_rows: Ints, shorter: dict[str, str]
+        self,
+        block: ColumnBlock,
+        parts: tuple[str, ...],
+        own: SortedRows,
+        all_rows: Ints,
+        shorter: dict[str, str],
     ) -> Iterator[Track]:
         """A track for each column. The one series of a wide table has no `parts`.
 
@@ -162,7 +167,7 @@ class _Reader:
             if not blank.all():
                 yield track
 
-    def _constant_labels(self, block: Block) -> dict[str, str]:
+    def _constant_labels(self, block: ColumnBlock) -> dict[str, str]:
         """The unit or sampling point that the whole table is of. Another file may be of another."""
         labels = {}
         for index, column in enumerate(self.sheet.columns):
@@ -172,7 +177,7 @@ class _Reader:
                     labels[fold(column.header)] = str(entries[0]).strip()
         return labels
 
-    def _unit_of(self, name: str, block: Block, rows: Ints) -> str | None:
+    def _unit_of(self, name: str, block: ColumnBlock, rows: Ints) -> str | None:
         units: dict[str, str] = {}
         for index in block.units:
             written = self.sheet.entries(index).gather(rows).drop_nulls().unique()

@@ -27,13 +27,13 @@ SAMPLE_SPACING = DAY // 12
 Role = Literal["series", "remark", "unclear"]
 
 
-class Series(NamedTuple):
+class SeriesLabels(NamedTuple):
     """Each series' name, with a part from each column, and the series of each row."""
 
     names: list[tuple[str, ...]]
     numbers: Ints
 
-    def split(self, cells: pl.Series) -> "Series":
+    def split(self, cells: pl.Series) -> "SeriesLabels":
         """By one more column."""
         spellings, which = spellings_of(_unmerged(cells))
         _check_count(len(spellings))
@@ -42,7 +42,7 @@ class Series(NamedTuple):
         found = pl.Series(codes).unique().sort().to_numpy()
         _check_count(len(found))
         names = [(*self.names[code // len(parts)], parts[code % len(parts)]) for code in found.tolist()]
-        return Series(names, found.searchsorted(codes))
+        return SeriesLabels(names, found.searchsorted(codes))
 
     def moments(self, times: Ints) -> int:
         """The rows that there would be, if no series repeated a time."""
@@ -67,8 +67,8 @@ def _unmerged(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).forward_fill() if merged else cells
 
 
-def series_by(sheet: Sheet, columns: Sequence[int]) -> Series:
-    series = Series([()], np.zeros(len(sheet.summary), np.int64))
+def series_by(sheet: Sheet, columns: Sequence[int]) -> SeriesLabels:
+    series = SeriesLabels([()], np.zeros(len(sheet.summary), np.int64))
     for index in columns:
         series = series.split(sheet.entries(index))
     return series
@@ -96,7 +96,7 @@ def find_series(sheet: Sheet, times: Ints, labels: Sequence[int], values: Sequen
     )[:1]
     candidates = [index for index in candidates if counts[index] <= min(rows / 2, MOST_COLUMNS)]
 
-    def judged(index: int, series: Series) -> tuple[Role, int]:
+    def judged(index: int, series: SeriesLabels) -> tuple[Role, int]:
         """What the column is within these series, and how well it tells their rows apart."""
         finer, named = series.split(sheet.entries(index)), _names_series(sheet, index)
         if len(finer.names) == len(series.names):
@@ -178,7 +178,9 @@ def _names_series(sheet: Sheet, index: int) -> bool:
 class _Turns:
     """How the entries of a column follow one another in time, within the series that it would split."""
 
-    def __init__(self, series: Series, finer: Series, times: Ints, values: Sequence[Floats]) -> None:
+    def __init__(
+        self, series: SeriesLabels, finer: SeriesLabels, times: Ints, values: Sequence[Floats]
+    ) -> None:
         entry, time, row = pl.col("entry"), pl.col("time"), pl.col("row")
         turn = entry.diff().over("series") != 0
         rows = pl.DataFrame({"series": series.numbers, "entry": finer.numbers, "time": times}).with_row_index(

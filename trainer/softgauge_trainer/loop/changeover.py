@@ -9,7 +9,7 @@ from msgspec import Struct
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
 from softgauge_trainer.gains.record import Gain
-from softgauge_trainer.loop.outcome import Limit, Outcome
+from softgauge_trainer.loop.outcome import Limit, LoopOutcome
 from softgauge_trainer.loop.recorded import Recorded
 
 BANDS, FEWEST_TICKS, FEWEST_VISITS, LEAST_SHARED = 12, 10, 4, 0.25
@@ -24,8 +24,8 @@ class Changeover(Struct, frozen=True, kw_only=True):
     """The tag by which the two are matched."""
     shared: float
     """The share of the time that they spend at the same loads."""
-    before: Outcome
-    after: Outcome
+    before: LoopOutcome
+    after: LoopOutcome
     saving: float
     saving_interval: tuple[float, float]
     """The share of the reagent, and its 90 % interval."""

@@ -30,7 +30,7 @@ class PI(NamedTuple):
     ti: float | Floats
 
 
-class Term(NamedTuple):
+class FittedTerm(NamedTuple):
     """The proportional or the integral gain that the history shows, and its standard error."""
 
     value: float
@@ -47,8 +47,8 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class ControllerFit:
-    proportional: Term
-    integral: Term
+    proportional: FittedTerm
+    integral: FittedTerm
     """Per tick."""
     valve: Feature
     """From the trim to the moved input."""
@@ -111,7 +111,7 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
         left = (table - forward @ shares[: forward.shape[1]])[:, [2 * best, 2 * best + 1, -1]]
         noise.fit(left @ np.r_[-weights, 1])
     errors = standard_errors(explained, moved - options[best] @ weights, np.eye(2))
-    proportional, integral = map(Term, weights.tolist(), errors.tolist())
+    proportional, integral = map(FittedTerm, weights.tolist(), errors.tolist())
     return ControllerFit(proportional, integral, through[2 * best])
 
 

@@ -15,7 +15,7 @@ from softgauge_edge.terminal.printing import printable
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.history import History
 from softgauge_trainer.loop.changeover import Changeover
-from softgauge_trainer.loop.outcome import Limit, Outcome, Reagent
+from softgauge_trainer.loop.outcome import Limit, LoopOutcome, Reagent
 from softgauge_trainer.loop.proposal import Proposal
 from softgauge_trainer.loop.recorded import Recorded
 from softgauge_trainer.report.charts import BINS, Chart, chart, series, titled
@@ -181,7 +181,7 @@ class LoopStudy(Page):
             text += " The set point is the same, and so accounts for none of it."
         return f"{text} {spread}"
 
-    def _worth(self, old: Outcome, new: Outcome, saving: float, interval: tuple[float, float]) -> str:
+    def _worth(self, old: LoopOutcome, new: LoopOutcome, saving: float, interval: tuple[float, float]) -> str:
         side = 1 if saving >= 0 else -1
         low, high = sorted(side * end for end in interval)
         text = f"{_share(abs(saving))} {'less' if side > 0 else 'more'} {self.gain.input}"
@@ -193,14 +193,14 @@ class LoopStudy(Page):
             text += f", {'worth' if side > 0 else 'costing'} {number(abs(yearly['money_per_year']))}"
         return text
 
-    def _yearly(self, old: Outcome, new: Outcome) -> dict[str, Any]:
+    def _yearly(self, old: LoopOutcome, new: LoopOutcome) -> dict[str, Any]:
         """In a year that runs for the same share of its time as this history."""
         if not self.reagent:
             return {"reagent_per_year": None, "money_per_year": None}
         saved = (old.use - new.use) * self.reagent.per_year * float(self.sides[0].counted.mean())
         return {"reagent_per_year": saved, "money_per_year": saved * self.price if self.price else None}
 
-    def _rows(self, *loops: Outcome) -> Table:
+    def _rows(self, *loops: LoopOutcome) -> Table:
         unit, name = self.sensor.spec.unit, self.gain.input
         side = "above" if self.limit.side > 0 else "below"
         return [

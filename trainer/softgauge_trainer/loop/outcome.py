@@ -17,7 +17,7 @@ _CUBIC_METRES = {"l": 1e-3, "m3": 1.0, "nm3": 1.0}
 _PER_HOUR = {"s": 3600.0, "min": 60.0, "h": 1.0, "hr": 1.0, "d": 1 / 24}
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
+class LoopOutcome(Struct, frozen=True, kw_only=True):
     """Of the process, and not of the analyser's smoothed reading."""
 
     sd: float
@@ -41,10 +41,10 @@ class Limit(Struct, frozen=True):
 
     def outcome(
         self, process: Floats, setpoint: Floats, use: float, weights: Floats | None = None
-    ) -> Outcome:
+    ) -> LoopOutcome:
         table = np.array([(process - setpoint) ** 2, self.side * (process - self.value) > 0, setpoint])
         square, over, wanted = np.average(table, axis=1, weights=weights).tolist()
-        return Outcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
+        return LoopOutcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
 
     def room(self, today: Floats, other: Floats) -> float:
         """The shift of the `other` process that gives it today's risk."""

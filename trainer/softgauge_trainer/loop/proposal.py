@@ -10,7 +10,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import NORMAL_90
 from softgauge_trainer.loop.controller import PI, PROPORTIONAL_OFF, ControllerFit
-from softgauge_trainer.loop.outcome import Limit, Outcome
+from softgauge_trainer.loop.outcome import Limit, LoopOutcome
 from softgauge_trainer.loop.recorded import Recorded
 from softgauge_trainer.loop.simulation import Plant, play
 from softgauge_trainer.loop.tuning import correction, margins, tune
@@ -31,8 +31,8 @@ class Reproduction(Struct, frozen=True, kw_only=True):
 
 class Proposal(Struct, frozen=True, kw_only=True):
     reproduction: Reproduction
-    now: Outcome
-    sensor: Outcome
+    now: LoopOutcome
+    sensor: LoopOutcome
     """At its own set point."""
     used: float
     """The share of the time for which the watchdog lets the sensor control."""
@@ -91,7 +91,7 @@ def propose(
         # The settled gain is larger by an unknown factor, so the change of reagent is smaller by it.
         more, ends = 0.0, [0.0, share]
 
-    def tuned(outcome: Outcome, tuning: PI, on_sensor: bool) -> Outcome:
+    def tuned(outcome: LoopOutcome, tuning: PI, on_sensor: bool) -> LoopOutcome:
         found = margins(plant, tuning, correction(recorded, plant) if on_sensor else None)
         return replace(
             outcome,

@@ -23,7 +23,7 @@ from softgauge_trainer.preparation.new_data import recipe_of
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
-from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.feed import HistoryFeed
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import span
 
@@ -86,7 +86,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
     needed = [gain.input, *([gain.schedule.feature.input] if gain.schedule else [])]
     own = [input for input in spec.inputs if input.name in needed]
     inputs = [*own, *switch, target]
-    feed = Feed(history, replay.period, tags_of(inputs), None, False)
+    feed = HistoryFeed(history, replay.period, tags_of(inputs), None, False)
     blocks = list(feed.blocks())
     running = running_ticks(switch, feed, blocks, timing)
     reading = np.where(running, read(blocks, [target], feed.columns, strict=True)[:, 0], np.nan)
@@ -141,7 +141,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
 def as_read(replay: Replay, tags: list[str]) -> Signals:
     """The tags as the control system sees them: through no rule of the sensor's."""
     inputs = [Input(name=tag, probes=(Probe(source=tag),)) for tag in tags]
-    feed = Feed(replay.history, replay.period, tags, None, False)
+    feed = HistoryFeed(replay.history, replay.period, tags, None, False)
     readings = read(feed.blocks(), inputs, feed.columns)
     return Signals.clean(inputs, readings, replay.sensor.spec.hold, np.ones(len(readings), dtype=bool))
 

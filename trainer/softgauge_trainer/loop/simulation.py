@@ -34,7 +34,7 @@ class Plant:
         return math.copysign(1, self.gain.value)
 
 
-class Changes(NamedTuple):
+class Deviations(NamedTuple):
     """From the history, as ticks x tunings."""
 
     process: Floats
@@ -46,7 +46,7 @@ def kept(tap: Feature) -> float:
     return math.exp(-1 / tap.tau) if tap.tau else 0.0
 
 
-def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Changes:
+def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Deviations:
     """Where the watchdog falls back, the loop is today's, and goes on from the same integral."""
     kp, ki = -plant.sign * np.atleast_1d(tunings.kp), -plant.sign * np.atleast_1d(tunings.kp / tunings.ti)
     old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
@@ -74,4 +74,4 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Changes:
             integral = integral + old_ki * error
             trim = old_kp * error + integral
         moved[now] = moved[now - 1] + valve * (trim - old - moved[now - 1])
-    return Changes(process[past:], moved[past:])
+    return Deviations(process[past:], moved[past:])

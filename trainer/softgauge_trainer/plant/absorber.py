@@ -15,7 +15,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.plant.boiler import FlueGas
-from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Timeline
+from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Instants
 
 USUAL_PH = 5.5
 RESIDENCE, BUFFER = 1.5 * HOUR, 440.0
@@ -25,7 +25,7 @@ WATER_PH = 7.2
 
 
 def run_absorber(
-    clock: Timeline, gas: FlueGas, oxygen: Floats
+    clock: Instants, gas: FlueGas, oxygen: Floats
 ) -> tuple[dict[str, Floats], dict[str, Floats]]:
     """The true values, and the probes' readings. `oxygen` is what enters the air heater."""
     wander = clock.wander
@@ -63,7 +63,7 @@ def run_absorber(
     return truth, readings
 
 
-def _neutralise(clock: Timeline, gas: FlueGas, acid: Floats, oxidation: Floats, set_point: Floats) -> Floats:
+def _neutralise(clock: Instants, gas: FlueGas, acid: Floats, oxidation: Floats, set_point: Floats) -> Floats:
     """Rows: pH, limestone fed, and the share of SO2 that escapes."""
     # Sulfite that is not oxidised blinds the limestone.
     reactivity = np.exp(clock.wander("limestone reactivity", 0.04, 8 * HOUR) + 0.8 * oxidation)

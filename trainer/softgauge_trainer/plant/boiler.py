@@ -10,7 +10,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.plant.dispatch import USUAL
-from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Timeline
+from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Instants
 
 USUAL_AIR_RATIO = 1.25
 
@@ -28,7 +28,7 @@ class FlueGas:
 
 
 def run_boiler(
-    clock: Timeline, demand: Floats, mills: dict[str, Floats]
+    clock: Instants, demand: Floats, mills: dict[str, Floats]
 ) -> tuple[FlueGas, dict[str, Floats]]:
     """The gas that leaves the economiser, and the true value of each boiler tag."""
     wander, lag = clock.wander, clock.lag

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Spans, Timeline
+from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Instants, Spans
 
 USUAL = 750.0
 LOWEST, HIGHEST = 550.0, 950.0
@@ -16,7 +16,7 @@ RAMP = 12.0 / MINUTE
 MILL_STARTS = {"A": 50.0, "B": 200.0, "C": 400.0, "D": 500.0, "E": 800.0, "F": math.inf}
 
 
-def load_demand(clock: Timeline, shutdowns: Spans) -> Floats:
+def load_demand(clock: Instants, shutdowns: Spans) -> Floats:
     """Holds of 15 minutes to 2.5 hours joined by ramps, higher by day than by night."""
     random = clock.random("dispatch")
     times, loads = [0.0], [USUAL]
@@ -33,7 +33,7 @@ def load_demand(clock: Timeline, shutdowns: Spans) -> Floats:
     return demand
 
 
-def mills_running(clock: Timeline, demand: Floats, overhauls: Spans) -> dict[str, Floats]:
+def mills_running(clock: Instants, demand: Floats, overhauls: Spans) -> dict[str, Floats]:
     """1 or 0 for each mill. During an overhaul, mill F at the top stands in for mill A at the bottom."""
     mills = {}
     for name, start in MILL_STARTS.items():

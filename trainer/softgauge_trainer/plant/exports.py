@@ -9,10 +9,10 @@ from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
 from softgauge_trainer.plant.instruments import UNITS
 from softgauge_trainer.plant.lab import LAB_TAG, LAB_UNIT
-from softgauge_trainer.plant.unit import Run, table
+from softgauge_trainer.plant.unit import UnitRun, table
 
 
-def write_exports(run: Run, folder: Path) -> tuple[Path, Path, Path]:
+def write_exports(run: UnitRun, folder: Path) -> tuple[Path, Path, Path]:
     """The historian's readings, the laboratory's workbook, and the true values that no plant has."""
     paths = readings, workbook, truth = folder / "dcs.csv", folder / "lab.xlsx", folder / "truth.csv"
     # A plant's own exports may well have these names.

@@ -7,7 +7,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_trainer.plant.dispatch import MILL_STARTS
 from softgauge_trainer.plant.lab import LAB_TAG, LAB_UNIT
-from softgauge_trainer.plant.timeline import DAY, Timeline
+from softgauge_trainer.plant.timeline import DAY, Instants
 
 
 class Instrument(NamedTuple):
@@ -70,7 +70,7 @@ UNITS = {tag: instrument.unit for tag, instrument in INSTRUMENTS.items()} | {LAB
 SPIKE_SHARE = 1e-4
 
 
-def measure(clock: Timeline, tag: str, values: Floats, *, spikes: bool) -> Floats:
+def measure(clock: Instants, tag: str, values: Floats, *, spikes: bool) -> Floats:
     """With white noise, a slow calibration drift of half its size, and rare spikes of 20 to 60 times it."""
     _, decimals, noise = INSTRUMENTS[tag]
     if noise:

@@ -6,7 +6,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.settings.durations import to_ns
-from softgauge_trainer.plant.timeline import HOUR, Timeline
+from softgauge_trainer.plant.timeline import HOUR, Instants
 
 LAB_TAG, LAB_UNIT = "Fly ash carbon", "%"
 LAB_DELAY = 2 * HOUR
@@ -21,7 +21,7 @@ class LabResults:
     values: Floats
 
 
-def analyse(clock: Timeline, start: int, carbon: Floats, coal: Floats, every: float) -> LabResults:
+def analyse(clock: Instants, start: int, carbon: Floats, coal: Floats, every: float) -> LabResults:
     """The sampler collects ash all shift, so a result is the shift's mean weighted by the coal burnt.
 
     A shift that burnt too little coal to fill the sampler has no result.

@@ -10,7 +10,7 @@ import numpy as np
 
 from softgauge_trainer.history import History
 from softgauge_trainer.plant.lab import LAB_TAG
-from softgauge_trainer.plant.unit import Run
+from softgauge_trainer.plant.unit import UnitRun
 
 Row = Mapping[str, float | datetime]
 """The tags that have a new sample. NaN is an invalid one, and a tag that is left out keeps its value."""
@@ -23,7 +23,7 @@ def as_datetime(instant: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=instant // 1000)
 
 
-def unit_rows(run: Run, first: int, now: int) -> Iterator[Row]:
+def unit_rows(run: UnitRun, first: int, now: int) -> Iterator[Row]:
     """The run from row `first`, which plays at the instant `now`. Each lab result comes when reported."""
     shift = now - int(run.times[first])
     due = np.searchsorted(run.times, run.lab.reported).clip(min=first)
@@ -55,7 +55,7 @@ def history_rows(history: History) -> Iterator[Row]:
         yield from rows
 
 
-class Log:
+class CsvLog:
     """A CSV file that `softgauge predict` reads. It is whole after every row."""
 
     def __init__(self, file: TextIO, tags: Iterable[str]) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_trainer.plant.boiler import FlueGas
-from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Timeline
+from softgauge_trainer.plant.timeline import DAY, HOUR, MINUTE, Instants
 
 NO2, NH3 = 46.0, 17.0
 """g/mol. NOx is reported as NO2."""
@@ -29,7 +29,7 @@ PURGE_EVERY, PURGE_LENGTH, PURGE_RECOVERY = 2 * HOUR, 5 * MINUTE, MINUTE
 
 
 def run_scr(
-    clock: Timeline,
+    clock: Instants,
     gas: FlueGas,
     *,
     closed_loop: bool,
@@ -67,7 +67,7 @@ def run_scr(
     return truth, {"Inlet NOx": inlet_reading, "Outlet NOx": outlet_reading}
 
 
-def _purges(clock: Timeline, first: float) -> tuple[Floats, Bools]:
+def _purges(clock: Instants, first: float) -> tuple[Floats, Bools]:
     """The purge flag, and when the reading is frozen: until fresh gas has filled the sample line."""
     flag = clock.schedule(first, PURGE_EVERY, PURGE_LENGTH)
     return flag.astype(np.float64), clock.schedule(first, PURGE_EVERY, PURGE_LENGTH + PURGE_RECOVERY)
@@ -78,7 +78,7 @@ def _freeze(reading: Floats, frozen: Bools) -> Floats:
 
 
 def _react(
-    clock: Timeline,
+    clock: Instants,
     gas: FlueGas,
     inlet_reading: Floats,
     set_point: Floats,

@@ -17,7 +17,7 @@ Spans = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Instants:
     """`count` instants, `step` seconds apart.
 
     Each random signal draws from a stream of its own name. So a longer run continues a shorter one, and

@@ -15,7 +15,7 @@ from softgauge_trainer.plant.dispatch import load_demand, mills_running
 from softgauge_trainer.plant.instruments import INSTRUMENTS, measure
 from softgauge_trainer.plant.lab import LAB_TAG, LabResults, analyse
 from softgauge_trainer.plant.scr import run_scr
-from softgauge_trainer.plant.timeline import HOUR, Spans, Timeline
+from softgauge_trainer.plant.timeline import HOUR, Instants, Spans
 
 START = 1_767_571_200 * 10**9
 """2026-01-05 00:00 UTC."""
@@ -24,7 +24,7 @@ MAX_STEPS = 2_000_000
 
 
 @dataclass(frozen=True)
-class Run:
+class UnitRun:
     times: Ints
     readings: dict[str, Floats]
     """What the control system shows, by tag."""
@@ -55,7 +55,7 @@ def simulate_unit(
     mill_overhauls: Spans = (),
     analyser_outages: Spans = (),
     manual_ammonia: tuple[float, float] | None = None,
-) -> Run:
+) -> UnitRun:
     """One row every `period` seconds for `duration` seconds. A span is (from, to) in seconds of the run.
 
     `manual_ammonia` is a second of the run, and the flow in kg/h at which the ammonia is held from then on.
@@ -67,7 +67,7 @@ def simulate_unit(
     ):
         raise InputError("A shutdown, overhaul or outage must begin within the run, and before it ends.")
     stride = math.ceil(period / LONGEST_STEP)
-    clock = Timeline(int(duration / period + 1e-9) * stride, period / stride, seed)
+    clock = Instants(int(duration / period + 1e-9) * stride, period / stride, seed)
     if clock.count > MAX_STEPS:
         longest = format_duration(math.floor(MAX_STEPS * clock.step))
         raise InputError(f"At this period a run lasts at most {longest}. Shorten it, or lengthen the period.")
@@ -85,7 +85,7 @@ def simulate_unit(
     absorber, probes = run_absorber(clock, gas, scr["Outlet O2"])
     truth = boiler | scr | absorber
     sensed = truth | analysers | probes
-    return Run(
+    return UnitRun(
         times=start + to_ns(period) * np.arange(clock.count // stride),
         readings={
             tag: measure(clock, tag, sensed[tag], spikes=spikes)[::stride].copy() for tag in INSTRUMENTS

@@ -31,7 +31,7 @@ from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, choose_perio
 from softgauge_trainer.preparation.wide import MOST_CANDIDATES, PASSED_OVER, most_telling
 from softgauge_trainer.preparation.wiring import Wiring, resolve_names
 from softgauge_trainer.recipes.recipe import Recipe, TagRules, sources_of
-from softgauge_trainer.replaying.feed import Feed, tick_span
+from softgauge_trainer.replaying.feed import HistoryFeed, tick_span
 
 FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
@@ -120,7 +120,7 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
     wiring, averaged = Wiring(recipe, timing), recipe.aggregate == "mean"
     switch = [running_input(recipe.running)] if recipe.running else []
     target = wiring.target()
-    feed = Feed(history, period, tags_of([*switch, target]), target, averaged)
+    feed = HistoryFeed(history, period, tags_of([*switch, target]), target, averaged)
     blocks = list(feed.blocks())
     measured = measure(target, feed, blocks, averaged, wiring.rules(recipe.target).find_faults)
     running = running_ticks(switch, feed, blocks, timing)
@@ -140,7 +140,7 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
     if not inputs:
         raise InputError("No tag is left to use as an input. Check --inputs and --exclude.")
 
-    feed = Feed(history, period, tags_of(inputs), None, averaged)
+    feed = HistoryFeed(history, period, tags_of(inputs), None, averaged)
     blocks = list(feed.blocks())
     readings = read(blocks, inputs, feed.columns, averaged)
     table = np.column_stack([readings[labels.ticks, : len(candidates)], labels.values])
@@ -253,7 +253,9 @@ def _sampled_with_target(history: History, recipe: Recipe, names: Sequence[str])
     return [name for name, own in unsaid.items() if late.intersection(own)]
 
 
-def running_ticks(switch: Sequence[Input], feed: Feed, blocks: Sequence[Block], timing: Timing) -> Bools:
+def running_ticks(
+    switch: Sequence[Input], feed: HistoryFeed, blocks: Sequence[Block], timing: Timing
+) -> Bools:
     """`switch` is the input that says whether the unit runs, or empty if it always does."""
     always = np.ones(len(feed.span), dtype=bool)
     if not switch:

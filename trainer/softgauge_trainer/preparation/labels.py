@@ -11,7 +11,7 @@ from softgauge_edge.engine.grid import Block
 from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, natural_repeats
 from softgauge_trainer.preparation.signals import read
-from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.feed import HistoryFeed
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Measured:
 
 
 def measure(
-    target: Input, feed: Feed, blocks: Sequence[Block], averaged: bool, find_faults: bool
+    target: Input, feed: HistoryFeed, blocks: Sequence[Block], averaged: bool, find_faults: bool
 ) -> Measured:
     def readings(*probes: Probe) -> Floats:
         return read(blocks, [replace(target, probes=probes)], feed.reference_columns, averaged, True)[:, 0]

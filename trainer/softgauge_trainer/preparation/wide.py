@@ -18,7 +18,7 @@ from softgauge_trainer.numerics.series import USUAL_DRIFT, changes
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.stretches import TAPS
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.feed import HistoryFeed
 
 MOST_CANDIDATES = 250
 PASSED_OVER = f"it is not among the {MOST_CANDIDATES} tags that tell most of the target"
@@ -50,7 +50,7 @@ def _views(
     history: History, timing: Timing, inputs: Sequence[Input], running: Bools, ticks: Ints, drift: float
 ) -> np.ndarray:
     """Tags x views x rows: each tag through a few windows, and the squares of those."""
-    feed = Feed(history, timing.period, tags_of(inputs), None, False)
+    feed = HistoryFeed(history, timing.period, tags_of(inputs), None, False)
     signals = Signals.clean(inputs, read(feed.blocks(), inputs, feed.columns), timing.hold, running)
     taps = TAPS if history.timed else TAPS[:1]
     features = [Feature(input=input.name, lag=lag, tau=tau) for lag, tau in taps for input in inputs]

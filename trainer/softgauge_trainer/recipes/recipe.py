@@ -18,16 +18,16 @@ MemberKind = Literal["mean", "dynamic", "signed", "kernel", "trees"]
 Median = Annotated[int, Meta(ge=1, le=MAX_MEDIAN)]
 
 
-class Table(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class RecipeTable(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     pass
 
 
-class Filter(Table, frozen=True, kw_only=True):
+class Filter(RecipeTable, frozen=True, kw_only=True):
     time_constant: Duration
     lag: Annotated[int, Meta(ge=0, le=MAX_LAG)] = 0
 
 
-class TagRules(Table, frozen=True, kw_only=True):
+class TagRules(RecipeTable, frozen=True, kw_only=True):
     """`[tags.NAME]`, for an input, a probe or the target. `expression` or `probes` makes NAME a new tag."""
 
     expression: str | None = None
@@ -59,7 +59,7 @@ class TagRules(Table, frozen=True, kw_only=True):
             raise ValueError(f"`gain` must be a finite number with the `sign` {self.sign}, and not 0")
 
 
-class ReferenceSettings(Table, frozen=True, kw_only=True):
+class ReferenceSettings(RecipeTable, frozen=True, kw_only=True):
     every: Duration | None = None
     delay: Duration | None = None
     window: Duration | None = None
@@ -68,14 +68,14 @@ class ReferenceSettings(Table, frozen=True, kw_only=True):
     accuracy: NonNegative | None = None
 
 
-class SteadySettings(Table, frozen=True, kw_only=True):
+class SteadySettings(RecipeTable, frozen=True, kw_only=True):
     tag: str
     window: Duration
     limit: NonNegative | None = None
     stretch: tuple[datetime, datetime] | None = None
 
 
-class Scope(Table, frozen=True, kw_only=True):
+class Scope(RecipeTable, frozen=True, kw_only=True):
     """The part of a sensor's features that a model in the blend sees. By default, all of them."""
 
     inputs: tuple[str, ...] | None = None
@@ -96,7 +96,7 @@ class Member(Scope, frozen=True, kw_only=True):
     """Errors slower than this many training rows are taken for drift, and not explained by the inputs."""
 
 
-class Recipe(Table, frozen=True, kw_only=True):
+class Recipe(RecipeTable, frozen=True, kw_only=True):
     target: str
     output: Path | None = None
     unit: str | None = None

@@ -36,7 +36,7 @@ def _recorded_on_change(history: History, tag: str, target: Input, period: float
     return target.kind == "analyser" and history.on_change(tag) and spacing < (target.ride_through or 0) / 2
 
 
-class Feed:
+class HistoryFeed:
     """`tags` are held between samples. The tags that `target` measures may be absent.
 
     They count only at their own times, unless they are an analyser's that was recorded on change.

@@ -16,7 +16,7 @@ from softgauge_edge.settings.durations import to_ns
 from softgauge_trainer.history import History
 from softgauge_trainer.numerics.schedule import on_schedule
 from softgauge_trainer.progress import Progress, quiet
-from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.feed import HistoryFeed
 
 
 class Replay:
@@ -30,7 +30,7 @@ class Replay:
         optional = tags_of([input for input in spec.inputs if input.name == spec.target and spec.fallback])
         tags = [tag.name for tag in spec.tags if tag.name not in optional or history.find(tag.name)]
         tags += [tag.name for tag in spec.witnesses if history.find(tag.name)]
-        self.feed = Feed(history, self.period, tags, target, spec.aggregate == "mean")
+        self.feed = HistoryFeed(history, self.period, tags, target, spec.aggregate == "mean")
         self._references: Bools | None = None
         self.thinned = 0
         """How many of the target's values are left out."""

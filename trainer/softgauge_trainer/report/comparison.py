@@ -11,7 +11,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.batch_means import STRETCHES, Errors, lead, stretch_rmses
+from softgauge_edge.sensor.batch_means import STRETCHES, ErrorSeries, lead, stretch_rmses
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.verdict import Outcome
 from softgauge_edge.settings.durations import format_duration
@@ -53,10 +53,10 @@ class Entrant:
     def errors(self) -> Floats:
         return self.evidence.errors[self.rows]
 
-    def errors_on(self, rows: Bools) -> Errors:
+    def errors_on(self, rows: Bools) -> ErrorSeries:
         unaided = self.evidence.baselines.get("unaided") if self.evidence.reads_target else None
         before = self.errors if unaided is None else (unaided - self.evidence.trial.measured)[self.rows]
-        return Errors(self.errors[rows], before[rows])
+        return ErrorSeries(self.errors[rows], before[rows])
 
     @cached_property
     def figures(self) -> dict[str, Any]:

@@ -35,7 +35,7 @@ from softgauge_trainer.preparation.timing import MAX_CELLS, Timing, plan_timing
 from softgauge_trainer.preparation.wiring import Wiring
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipes.recipe import Recipe
-from softgauge_trainer.replaying.feed import Feed, tick_span
+from softgauge_trainer.replaying.feed import HistoryFeed, tick_span
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.document import Report
 from softgauge_trainer.report.evidence import Evidence
@@ -109,7 +109,9 @@ def _prepare(
             raise InputError(f"An evaluation needs the target, to compare with. {error}") from error
     switch = [running_input(spec.running)] if spec.running else []
     load = [wiring.input(recipe.steady.tag)] if recipe.steady else []
-    feed = Feed(history, timing.period, tags_of([*spec.inputs, *switch, *load, target]), target, averaged)
+    feed = HistoryFeed(
+        history, timing.period, tags_of([*spec.inputs, *switch, *load, target]), target, averaged
+    )
     blocks = list(feed.blocks())
     measured = measure(target, feed, blocks, averaged, wiring.rules(spec.target).find_faults)
     running = running_ticks(switch, feed, blocks, timing)

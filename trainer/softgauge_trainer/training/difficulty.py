@@ -12,7 +12,7 @@ from scipy.optimize import nnls
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Difficulty
-from softgauge_trainer.training.regressors import FAST_MOVE, LEVEL, SLOW_MOVE, Table
+from softgauge_trainer.training.regressors import FAST_MOVE, LEVEL, SLOW_MOVE, RegressorTable
 
 STRETCHES = 4
 FEWEST_ROWS = 200
@@ -41,11 +41,11 @@ class _Part:
     def price(self) -> float:
         return LEVEL_GAIN if self.column == LEVEL else MOVE_GAIN
 
-    def shares(self, table: Table) -> Floats:
+    def shares(self, table: RegressorTable) -> Floats:
         share = (table.columns[:, self.tag, self.column] - self.start) / (self.whole - self.start)
         return np.nan_to_num(share.clip(0 if self.column == LEVEL else -1, 1) ** 2)
 
-    def described(self, table: Table, variance: float) -> Difficulty:
+    def described(self, table: RegressorTable, variance: float) -> Difficulty:
         reach = self.whole - self.start
         term, constant = table.term(self.tag, np.eye(4)[self.column] / reach)
         intercept = constant - self.start / reach
@@ -54,7 +54,9 @@ class _Part:
         )
 
 
-def learn_difficulties(table: Table, errors: Floats, known: Floats) -> tuple[tuple[Difficulty, ...], Floats]:
+def learn_difficulties(
+    table: RegressorTable, errors: Floats, known: Floats
+) -> tuple[tuple[Difficulty, ...], Floats]:
     """`known` is the variance that each row has for other reasons. Also returns what the parts add to it."""
     unit = float(np.mean(errors**2))
     if len(errors) < FEWEST_ROWS or not unit:
@@ -84,7 +86,7 @@ def learn_difficulties(table: Table, errors: Floats, known: Floats) -> tuple[tup
     return described, variances @ shares[chosen].reshape(len(chosen), len(errors))
 
 
-def _candidates(table: Table) -> list[_Part]:
+def _candidates(table: RegressorTable) -> list[_Part]:
     parts = []
     for tag in range(len(table.names)):
         columns = table.columns[np.isfinite(table.columns[:, tag, LEVEL]), tag]

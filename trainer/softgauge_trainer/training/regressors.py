@@ -16,7 +16,7 @@ LEVEL, FAST_MOVE, SLOW_MOVE, SQUARE = range(4)
 
 
 @dataclass(frozen=True)
-class Table:
+class RegressorTable:
     names: list[str]
     columns: Floats
     """Rows x tags x 4: the standardised value, its gap to the fast and to the slow filter, and its square."""
@@ -26,7 +26,7 @@ class Table:
     scales: Floats
 
     @staticmethod
-    def of(names: Sequence[str], values: Floats, age: Ints, recent: float, ticks: Ints) -> "Table":
+    def of(names: Sequence[str], values: Floats, age: Ints, recent: float, ticks: Ints) -> "RegressorTable":
         """`values` and `age` are for every tick, and the rows for `ticks`, which ascend."""
         known = np.ma.masked_invalid(values[ticks])
         means, scales = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
@@ -42,9 +42,9 @@ class Table:
         for move in (FAST_MOVE, SLOW_MOVE):
             columns[..., move] = columns[..., LEVEL] - columns[..., move]
         now, last, before = (values[np.maximum(ticks - lag, 0)] for lag in range(3))
-        return Table(list(names), columns, (now - 2 * last + before) / scales, means, scales)
+        return RegressorTable(list(names), columns, (now - 2 * last + before) / scales, means, scales)
 
-    def thinned(self, count: int) -> "Table":
+    def thinned(self, count: int) -> "RegressorTable":
         rows = evenly(len(self.columns), count)
         return replace(self, columns=self.columns[rows], noise=self.noise[rows])
 

@@ -17,9 +17,9 @@ from softgauge_trainer.preparation.screening import TWIN
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import MAX_CELLS
 from softgauge_trainer.recipes.recipe import Recipe, TagRules
-from softgauge_trainer.replaying.feed import Feed
+from softgauge_trainer.replaying.feed import HistoryFeed
 from softgauge_trainer.training.doubts import learn_doubt, memory_of
-from softgauge_trainer.training.regressors import Table
+from softgauge_trainer.training.regressors import RegressorTable
 from softgauge_trainer.training.witnesses import learn_relations
 
 MOST_ROWS, MOST_CELLS = 20_000, 2_000_000
@@ -52,11 +52,11 @@ class Watch:
                 max(min(float(usual), RECENT_SECONDS / dataset.timing.period), RECENT_TICKS), 2
             )
 
-    def table(self, ticks: Ints) -> Table:
+    def table(self, ticks: Ints) -> RegressorTable:
         """Of the inputs, but for the target's own past."""
         own = [at for at, input in enumerate(self._inputs) if input.name != self._recipe.target]
         names = [self._inputs[at].name for at in own]
-        return Table.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
+        return RegressorTable.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
 
     def learn(
         self, sensitivities: Mapping[str, float], effect: Callable[[str, float], float], half_width: float
@@ -69,7 +69,7 @@ class Watch:
         )
         ticks = np.flatnonzero(self._running)
         ticks = ticks[evenly(len(ticks), min(MOST_ROWS, MOST_CELLS // len(names)))]
-        table = Table.of(
+        table = RegressorTable.of(
             names, np.c_[self._values, readings.values], np.c_[self._age, readings.age], self.recent, ticks
         )
         table.columns[np.isnan(values[ticks])] = np.nan
@@ -129,7 +129,7 @@ class Watch:
         }
         names = [tag for tag in dataset.history.tags if tag not in unfit][:MOST_TAGS]
         names = names[: MAX_CELLS // self._stop]
-        feed = Feed(dataset.history, timing.period, names, None, recipe.aggregate == "mean")
+        feed = HistoryFeed(dataset.history, timing.period, names, None, recipe.aggregate == "mean")
         plain = [Input(name=name, probes=(Probe(source=name),)) for name in names]
         readings = np.empty((self._stop, 0))
         if names:

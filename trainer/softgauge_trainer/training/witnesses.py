@@ -12,7 +12,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.sensor.spec import TILTED, Relation, Term
-from softgauge_trainer.training.regressors import LEVEL, Table
+from softgauge_trainer.training.regressors import LEVEL, RegressorTable
 
 STRETCHES = 5
 FEWEST_ROWS = 100
@@ -59,7 +59,7 @@ class _Fit:
 
 
 def learn_relations(
-    table: Table, name: str, offered: Sequence[str], inputs: Collection[str]
+    table: RegressorTable, name: str, offered: Sequence[str], inputs: Collection[str]
 ) -> list[Relation]:
     """`offered` are the tags that may witness the input `name`."""
     judged, few = table.names.index(name), table.thinned(SEARCH_ROWS)
@@ -79,7 +79,9 @@ def learn_relations(
     return sorted(filter(None, relations), key=lambda relation: relation.limit)
 
 
-def _stand_ins(table: Table, judged: int, best: list[int], candidates: Sequence[int]) -> list[list[int]]:
+def _stand_ins(
+    table: RegressorTable, judged: int, best: list[int], candidates: Sequence[int]
+) -> list[list[int]]:
     """Witnesses for when one of the `best` has failed, which are in the order of their choice."""
 
     def size(chosen: list[int]) -> float:
@@ -97,14 +99,14 @@ def _stand_ins(table: Table, judged: int, best: list[int], candidates: Sequence[
     return [second]
 
 
-def _reads_alike(table: Table, judged: int, other: int) -> bool:
+def _reads_alike(table: RegressorTable, judged: int, other: int) -> bool:
     pair = [judged, other]
     own, theirs = (table.columns[:, pair, LEVEL] * table.scales[pair] + table.means[pair]).T
     gaps = (own - theirs)[np.isfinite(own - theirs)]
     return bool(gaps @ gaps < len(gaps) * (ALIKE * table.scales[judged]) ** 2)
 
 
-def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
+def _select(table: RegressorTable, judged: int, candidates: Sequence[int]) -> list[int]:
     levels, chosen, left = np.nan_to_num(table.columns[:, :, LEVEL]), list[int](), list(candidates)
     if not (alone := _fit(table, judged, [])):
         return []
@@ -134,7 +136,7 @@ def _select(table: Table, judged: int, candidates: Sequence[int]) -> list[int]:
     return chosen[:proven] if best.size < LOOSEST * alone.size else []
 
 
-def _shares_noise(table: Table, judged: int, witnesses: list[int]) -> bool:
+def _shares_noise(table: RegressorTable, judged: int, witnesses: list[int]) -> bool:
     noise = table.noise[:, [judged, *witnesses]]
     noise = noise[np.isfinite(noise).all(axis=1)]
     own, theirs = noise[:, 0], noise[:, 1:]
@@ -142,14 +144,16 @@ def _shares_noise(table: Table, judged: int, witnesses: list[int]) -> bool:
     return bool(left @ left < COPIED * (own @ own))
 
 
-def _design(table: Table, judged: int, witnesses: list[int]) -> Floats:
+def _design(table: RegressorTable, judged: int, witnesses: list[int]) -> Floats:
     """The input's own movement is among the columns, since it may lead its witnesses, or be noisy."""
     columns = table.columns
     theirs = columns[:, witnesses].reshape(len(columns), -1)
     return np.column_stack([np.ones(len(columns)), columns[:, judged, 1:3], theirs])
 
 
-def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None = None) -> _Fit | None:
+def _fit(
+    table: RegressorTable, judged: int, witnesses: list[int], trusted: Bools | None = None
+) -> _Fit | None:
     design, target = _design(table, judged, witnesses), table.columns[:, judged, LEVEL]
     complete = np.isfinite(design.sum(axis=1) + target)
     if complete.sum() < FEWEST_ROWS:
@@ -170,7 +174,7 @@ def _fit(table: Table, judged: int, witnesses: list[int], trusted: Bools | None 
     return _Fit(np.linalg.solve(gram, moment), residuals)
 
 
-def _relation(table: Table, judged: int, witnesses: list[int], twin: bool) -> Relation | None:
+def _relation(table: RegressorTable, judged: int, witnesses: list[int], twin: bool) -> Relation | None:
     rough = _fit(table, judged, witnesses)
     fit = rough and _fit(table, judged, witnesses, np.abs(rough.residuals) < OUTLYING * rough.size)
     if not fit:

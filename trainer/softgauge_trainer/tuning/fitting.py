@@ -13,7 +13,7 @@ from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.models.scaled import Scaler
 from softgauge_trainer.numerics.folds import forward_folds
 from softgauge_trainer.settings.model import ModelSettings
-from softgauge_trainer.tuning.job import SMALL_SWARM, Choice, Job
+from softgauge_trainer.tuning.job import SMALL_SWARM, Choice, TuningJob
 from softgauge_trainer.tuning.methods import METHODS
 
 LEAVE_ONE_OUT_ROWS = 100
@@ -65,7 +65,7 @@ def fit_model(
     if len(rows) < len(y):
         X, y = X[rows], y[rows]
     report = progress or (lambda _: None)
-    job = Job(
+    job = TuningJob(
         settings, X, y, gap, steps, seed, lambda share: report(TUNING_SHARE * share), ARDRidge(groups, delays)
     )
     fitted = {"pls": _fit_pls, "jit": _fit_just_in_time}.get(settings.kind, _fit_scaled)(job)
@@ -73,7 +73,7 @@ def fit_model(
     return fitted
 
 
-def _fit_scaled(job: Job) -> Fitted:
+def _fit_scaled(job: TuningJob) -> Fitted:
     settings, method = job.settings, METHODS[job.settings.kind]
     choice, unit = Choice({}), 1.0
     if not settings.given().keys() >= set(settings.facts.tuned):
@@ -94,7 +94,7 @@ def _fit_scaled(job: Job) -> Fitted:
     return Fitted(model, filled, None if choice.rmse is None else float(unit * choice.rmse), views)
 
 
-def _fit_pls(job: Job) -> Fitted:
+def _fit_pls(job: TuningJob) -> Fitted:
     """A few lab results are left out one at a time. Rows of a history, being alike, are not."""
     count = len(job.y)
     few = count <= LEAVE_ONE_OUT_ROWS and not job.gap
@@ -110,7 +110,7 @@ def _fit_pls(job: Job) -> Fitted:
     return Fitted(model, replace(job.settings, components=model.components_), rmse, views)
 
 
-def _fit_just_in_time(job: Job) -> Fitted:
+def _fit_just_in_time(job: TuningJob) -> Fitted:
     settings = job.settings
     model = JustInTimeSVR(
         **settings.given(), tuner=settings.tuner, gap=job.gap, seed=job.seed, linear=job.linear
@@ -122,7 +122,7 @@ def _fit_just_in_time(job: Job) -> Fitted:
     return Fitted(model, replace(settings, **model.chosen_), model.validation_rmse_, model.views_)
 
 
-def _equation(job: Job, coefficients: Floats) -> dict[str, Any]:
+def _equation(job: TuningJob, coefficients: Floats) -> dict[str, Any]:
     """A least-squares line passes through the means."""
     return {
         "intercept": float(job.y.mean() - job.X.mean(axis=0) @ coefficients),

@@ -29,7 +29,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Job:
+class TuningJob:
     settings: ModelSettings
     X: Floats
     y: Floats

@@ -13,20 +13,20 @@ from softgauge_trainer.models.lstm import BATCH_ROWS
 from softgauge_trainer.models.nystroem import Nystroem
 from softgauge_trainer.models.regressor import Regressor
 from softgauge_trainer.settings.model import ModelSettings
-from softgauge_trainer.tuning.job import Choice, Job
+from softgauge_trainer.tuning.job import Choice, TuningJob
 
 TUNING_CENTRES = 500
 LSTM_WORK = 40_000
 """Batches × steps in one training run, when the recipe gives no epochs. A batch itself costs seven steps."""
 
 
-def _linear(job: Job) -> Choice:
+def _linear(job: TuningJob) -> Choice:
     sample = job.sample(50_000)
     size = len(job.y) * float(job.X.var(axis=0).mean() or 1.0)
     return job.search(sample.ridge_error(sample.X, True), {"alpha": (1e-8 * size, 100 * size)})
 
 
-def _kernel_ridge(job: Job, rows: int = 12_000) -> Choice:
+def _kernel_ridge(job: TuningJob, rows: int = 12_000) -> Choice:
     sample = job.sample(rows)
     centres = min(job.settings.centres or TUNING_CENTRES, TUNING_CENTRES)
 
@@ -40,7 +40,7 @@ def _kernel_ridge(job: Job, rows: int = 12_000) -> Choice:
     return job.search(lambda C, width: curve(width)(1 / C), ranges)
 
 
-def _svr(job: Job) -> Choice:
+def _svr(job: TuningJob) -> Choice:
     # The LSSVM is far cheaper to tune, and likes the same width. Its loss has the slope C × error.
     cousin = ModelSettings(kind="lssvm", width=job.settings.width)
     guide = _kernel_ridge(replace(job, settings=cousin, progress=lambda _: None), rows=3000)
@@ -58,14 +58,14 @@ def _svr(job: Job) -> Choice:
     )
 
 
-def _elm(job: Job) -> Choice:
+def _elm(job: TuningJob) -> Choice:
     sample = job.sample(12_000)
     model = models.ELM(**job.settings.given(), seed=job.seed).fit(sample.X, sample.y)
     curve = sample.ridge_error(model.activations(sample.X), True)
     return job.search(lambda C: curve(1 / C), {"C": (1e-5, 1e7)})
 
 
-def _back_propagation(job: Job) -> Choice:
+def _back_propagation(job: TuningJob) -> Choice:
     sample = job.sample(2000, cells=100_000)
     model = models.BackPropagation(**job.settings.given(), seed=job.seed)
     return job.search(
@@ -75,7 +75,7 @@ def _back_propagation(job: Job) -> Choice:
     )
 
 
-def _trees(job: Job) -> Choice:
+def _trees(job: TuningJob) -> Choice:
     """One run of each size of tree gives the error of every number of them."""
     sample, given = job.sample(12_000, cells=400_000), job.settings.given()
     sizes = [given["leaves"]] if "leaves" in given else [4, 16]
@@ -91,7 +91,7 @@ def _trees(job: Job) -> Choice:
     return min(choices, key=lambda choice: choice.rmse or 0.0)
 
 
-def _lstm(job: Job) -> Choice:
+def _lstm(job: TuningJob) -> Choice:
     """The epoch with the least error on the last fold, of as many as the time allows."""
     sample = job.sample(len(job.y), cells=job.X.size)
     train, rows = sample.folds[-1]
@@ -111,9 +111,9 @@ def _lstm(job: Job) -> Choice:
 @dataclass(frozen=True)
 class Method:
     estimator: type[Regressor]
-    tune: Callable[[Job], Choice]
+    tune: Callable[[TuningJob], Choice]
 
-    def build(self, job: Job, chosen: dict[str, Any]) -> Regressor:
+    def build(self, job: TuningJob, chosen: dict[str, Any]) -> Regressor:
         offered = (
             {"steps": job.steps, "seed": job.seed, "compress": True, "linear": job.linear}
             | job.settings.given()

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from softgauge_edge.commissioning.inventory import Model
+from softgauge_edge.commissioning.inventory import ListedModel
 from softgauge_edge.disk.files import file_signature
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.file import load_sensor
@@ -27,7 +27,7 @@ class Version:
     written: float
     """In seconds since 1970."""
     spec: Sensor
-    model: Model
+    model: ListedModel
 
     @property
     def report(self) -> Path | None:
@@ -35,7 +35,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogueEntry:
     """Named as its sensor file is, without the suffix. One that came as a file alone has no recipe."""
 
     name: str
@@ -84,26 +84,26 @@ class Catalogue:
     def __init__(self, folder: Folder) -> None:
         self._folder = folder
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[CatalogueEntry]:
         files = self._folder.files({".toml", ".onnx"})
         recipes = [path for path in files if path.suffix.lower() == ".toml" and path.name != site.NAME]
         found = [entry for path in recipes for entry in _entries(self._folder, path, file_signature(path))]
-        by_name: dict[str, Entry] = {}
+        by_name: dict[str, CatalogueEntry] = {}
         # The engineer's own recipe goes before the trainer's record of the same sensor.
         for entry in sorted(found, key=lambda entry: entry.recorded):
             by_name.setdefault(entry.name, entry)
         for path in files:
             if path.suffix.lower() == ".onnx" and path.parent == self._folder.root:
-                by_name.setdefault(path.stem, Entry(path.stem, path))
+                by_name.setdefault(path.stem, CatalogueEntry(path.stem, path))
         return sorted(by_name.values(), key=lambda entry: entry.name.casefold())
 
-    def entry(self, name: str) -> Entry:
+    def entry(self, name: str) -> CatalogueEntry:
         for entry in self.entries():
             if entry.name == name:
                 return entry
         raise InputError(f"There is no sensor {name!r} in {self._folder.root}.")
 
-    def reading(self, export: Path) -> list[Entry]:
+    def reading(self, export: Path) -> list[CatalogueEntry]:
         """Those whose recipes name the file."""
         return [entry for entry in self.entries() if any(same(s.path, export) for s in entry.data)]
 
@@ -113,7 +113,7 @@ def same(one: Path, other: Path) -> bool:
 
 
 @functools.lru_cache(REMEMBERED)
-def _entries(folder: Folder, path: Path, signature: object) -> list[Entry]:
+def _entries(folder: Folder, path: Path, signature: object) -> list[CatalogueEntry]:
     """Nothing for a file that is no recipe, such as a gateway's configuration."""
     try:
         table = read_table(path)
@@ -121,10 +121,14 @@ def _entries(folder: Folder, path: Path, signature: object) -> list[Entry]:
             return []
         outputs = {folder.inside(recipe.output or ""): recipe for recipe in read_recipes(path).values()}
     except InputError as error:
-        return [Entry(folder.name(path.with_suffix("")), path.with_suffix(".onnx"), path, problem=str(error))]
+        return [
+            CatalogueEntry(
+                folder.name(path.with_suffix("")), path.with_suffix(".onnx"), path, problem=str(error)
+            )
+        ]
     several, recorded = "for_each" in table, is_unedited(path)
     return [
-        Entry(folder.name(output.with_suffix("")), output, path, recipe, "", several, recorded)
+        CatalogueEntry(folder.name(output.with_suffix("")), output, path, recipe, "", several, recorded)
         for output, recipe in outputs.items()
     ]
 
@@ -135,4 +139,4 @@ def _version(path: Path, signature: object) -> Version | None:
         file = load_sensor(path)
     except InputError:
         return None
-    return Version(path, path.stat().st_mtime, file.spec, Model.of(file))
+    return Version(path, path.stat().st_mtime, file.spec, ListedModel.of(file))

@@ -172,7 +172,7 @@ def _declare(table: Table, path: Path, start: Path, keys: dict[str, Any]) -> Non
             assign(entry, (key,), value)
 
 
-class Reading:
+class ReadExport:
     """An export as it was read. It is worked out once, and only as far as a page asks."""
 
     def __init__(self, source: Source) -> None:
@@ -189,17 +189,17 @@ class Reading:
 
 
 _READING = threading.Lock()
-_readings: dict[object, Reading] = {}
+_readings: dict[object, ReadExport] = {}
 _tags: dict[object, dict[str, str]] = {}
 
 
-def read(source: Source) -> Reading:
+def read(source: Source) -> ReadExport:
     """One file at a time, since a large one takes much memory."""
     key = repr(source), file_signature(source.path)
     if reading := _readings.get(key):
         return reading
     with _READING:
-        reading = _readings[key] = _readings.get(key) or Reading(source)
+        reading = _readings[key] = _readings.get(key) or ReadExport(source)
         while len(_readings) > HISTORIES_HELD:
             del _readings[next(iter(_readings))]
         return reading

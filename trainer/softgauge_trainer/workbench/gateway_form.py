@@ -15,7 +15,7 @@ NEW = "new"
 """The table that the fields of a further server name, until it has a name."""
 
 
-class Part(NamedTuple):
+class FormSection(NamedTuple):
     """One table of the configuration. Its first field is its address."""
 
     table: str
@@ -58,7 +58,7 @@ def _identity(table: str, default: str) -> list[Field]:
     ]
 
 
-def server(table: str, title: str) -> Part:
+def server(table: str, title: str) -> FormSection:
     hint = "Two, with a comma, for a redundant pair."
     address = Field(f"{table}.endpoint", "Address", "opc.tcp://plc:4840", hint, fields.one_or_several)
     further = [
@@ -66,11 +66,11 @@ def server(table: str, title: str) -> Part:
         _in_clear(table),
         *_identity(table, "Made for you"),
     ]
-    return Part(table, title, [address, _security(table), *_login(table)], further)
+    return FormSection(table, title, [address, _security(table), *_login(table)], further)
 
 
 PLANT, ANOTHER = server(DEFAULT_SOURCE, "The plant's server"), server(NEW, "Another server")
-MQTT = Part(
+MQTT = FormSection(
     "mqtt",
     "MQTT",
     [
@@ -106,13 +106,13 @@ MQTT = Part(
 )
 OUTPUTS = [
     MQTT,
-    Part(
+    FormSection(
         "opcua_server",
         "OPC UA server",
         [Field("opcua_server.listen", "Listens at", "10.0.0.5:4841"), _security("opcua_server")],
         _identity("opcua_server", "Made for you"),
     ),
-    Part(
+    FormSection(
         "modbus",
         "Modbus TCP server",
         [
@@ -138,7 +138,7 @@ OUTPUTS = [
 RECORD = Field("record.size_mb", "Room for the record, MB", "512", read=number)
 
 
-def further_servers(document: Mapping[str, Any]) -> list[Part]:
+def further_servers(document: Mapping[str, Any]) -> list[FormSection]:
     return [server(f"sources.{name}", f"The server {name}") for name in document.get("sources", {})]
 
 
@@ -173,7 +173,7 @@ class Edit:
             )
         fields.apply([RECORD], self._document, self._form)
 
-    def _added(self, ticked: list[str]) -> list[Part]:
+    def _added(self, ticked: list[str]) -> list[FormSection]:
         """The further server of the form, with its fields under its own name."""
         if NEW not in ticked:
             return []
@@ -189,10 +189,10 @@ class Edit:
         ticked.append(part.table)
         return [part]
 
-    def _address(self, part: Part) -> str:
+    def _address(self, part: FormSection) -> str:
         return self._form.get(part.usual[0].name, "").strip()
 
-    def _apply(self, part: Part, wanted: bool, **effects: str) -> None:
+    def _apply(self, part: FormSection, wanted: bool, **effects: str) -> None:
         keys, before = tuple(part.table.split(".")), self._values(part)
         if not wanted:
             assign(self._document, keys, None)
@@ -207,7 +207,7 @@ class Edit:
             effect = "added" if before is None else "removed" if after is None else "changed"
             self.sentences.append(f"{part.title} {effects[effect]}")
 
-    def _values(self, part: Part) -> dict[str, Any] | None:
+    def _values(self, part: FormSection) -> dict[str, Any] | None:
         table = part.of(self._document)
         return None if table is None else dict(table)
 

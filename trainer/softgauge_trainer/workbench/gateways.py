@@ -18,8 +18,8 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.status.snapshot import Snapshot
 from softgauge_trainer.workbench.catalogue import same
 from softgauge_trainer.workbench.folder import Folder
-from softgauge_trainer.workbench.links import Link, LocalLink, SshLink
-from softgauge_trainer.workbench.site import Address, SiteFile
+from softgauge_trainer.workbench.links import CommandLink, LocalLink, SshLink
+from softgauge_trainer.workbench.site import GatewayAddress, SiteFile
 
 Shape = TypeVar("Shape")
 _InventoryIfChanged: Any = Inventory | None
@@ -28,10 +28,10 @@ FRESH, RECENT = 60.0, 5.0
 """Seconds for which a page may show the configuration without asking again, and a form be filled from it."""
 
 
-class Gateway:
-    def __init__(self, address: Address, folder: Path, password: str | None = None) -> None:
+class RemoteGateway:
+    def __init__(self, address: GatewayAddress, folder: Path, password: str | None = None) -> None:
         self.address, self.name, self._folder = address, address.name, folder
-        self._link: Link = SshLink(address, password) if address.host else LocalLink(folder)
+        self._link: CommandLink = SshLink(address, password) if address.host else LocalLink(folder)
         self._inventory: Inventory | None = None
         self._asked, self._asking = 0.0, threading.Lock()
 
@@ -139,29 +139,29 @@ class Gateways:
 
     def __init__(self, folder: Folder, site: SiteFile) -> None:
         self._folder, self._site = folder, site
-        self._open: dict[Address, Gateway] = {}
+        self._open: dict[GatewayAddress, RemoteGateway] = {}
 
-    def addresses(self) -> tuple[Address, ...]:
+    def addresses(self) -> tuple[GatewayAddress, ...]:
         return self._site.read().gateways
 
-    def named(self, name: str) -> Gateway:
+    def named(self, name: str) -> RemoteGateway:
         address = self.address(name)
         if address not in self._open:
-            self._open[address] = Gateway(address, self._folder.root)
+            self._open[address] = RemoteGateway(address, self._folder.root)
         return self._open[address]
 
-    def running(self, file: Path) -> list[Gateway]:
+    def running(self, file: Path) -> list[RemoteGateway]:
         local = (self.named(address.name) for address in self.addresses() if not address.host)
         return [gateway for gateway in local if gateway.running(file)]
 
-    def address(self, name: str) -> Address:
+    def address(self, name: str) -> GatewayAddress:
         for address in self.addresses():
             if address.name == name:
                 return address
         raise InputError(f"There is no gateway {name!r}.")
 
-    def connect(self, address: Address, password: str | None) -> None:
+    def connect(self, address: GatewayAddress, password: str | None) -> None:
         """Raises unless its commands answer."""
-        gateway = Gateway(address, self._folder.root, password)
+        gateway = RemoteGateway(address, self._folder.root, password)
         gateway.inventory()
         self._open[address] = gateway

@@ -20,7 +20,7 @@ GRACE = 10
 """Seconds for a process to end in good order."""
 
 
-class Outcome(NamedTuple):
+class JobOutcome(NamedTuple):
     text: str
     """As the command would print it."""
     page: Path | None = None
@@ -46,7 +46,7 @@ class Job:
     share: float = 0.0
     """Of that step."""
     started: float = 0.0
-    outcome: Outcome = field(default=Outcome(""))
+    outcome: JobOutcome = field(default=JobOutcome(""))
     cancelling: threading.Event = field(default_factory=threading.Event)
 
     @property
@@ -62,7 +62,7 @@ class Job:
         if self.state == "waiting":
             self.state = "cancelled"
 
-    def apart(self, task: Callable[..., Outcome], *arguments: Any) -> Outcome:
+    def apart(self, task: Callable[..., JobOutcome], *arguments: Any) -> JobOutcome:
         """Calls `task(progress, *arguments)` in a new process, which can be ended, or crash, alone."""
         context = multiprocessing.get_context("spawn")
         hearing, telling = context.Pipe(duplex=False)
@@ -76,7 +76,7 @@ class Job:
                 message = hearing.recv()
                 if isinstance(message, InputError):
                     raise message
-                if isinstance(message, Outcome):
+                if isinstance(message, JobOutcome):
                     return message
                 self.step, self.share = message
             raise _Cancelled
@@ -95,7 +95,7 @@ class Jobs:
         self._queue, self._numbers = ThreadPoolExecutor(1), itertools.count(1)
         self._jobs: list[Job] = []
 
-    def start(self, title: str, topic: str, work: Callable[[Job], Outcome]) -> None:
+    def start(self, title: str, topic: str, work: Callable[[Job], JobOutcome]) -> None:
         """It takes the place of an ended job of that title."""
         earlier = [job for job in self._jobs if (job.title, job.topic) == (title, topic)]
         if any(job.busy for job in earlier):
@@ -117,7 +117,7 @@ class Jobs:
         self._queue.shutdown()
 
 
-def _run(job: Job, work: Callable[[Job], Outcome]) -> None:
+def _run(job: Job, work: Callable[[Job], JobOutcome]) -> None:
     if job.cancelling.is_set():
         return
     job.started, job.state = time.monotonic(), "running"
@@ -126,15 +126,15 @@ def _run(job: Job, work: Callable[[Job], Outcome]) -> None:
     except _Cancelled:
         job.state = "cancelled"
     except Exception as error:
-        job.outcome, job.state = Outcome(str(_explained(error))), "failed"
+        job.outcome, job.state = JobOutcome(str(_explained(error))), "failed"
 
 
-def _work(telling: Any, task: Callable[..., Outcome], arguments: tuple[Any, ...]) -> None:
+def _work(telling: Any, task: Callable[..., JobOutcome], arguments: tuple[Any, ...]) -> None:
     """If the workbench has gone, the next word of progress fails and so ends this too."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     # Unwinding clears away a file that is half written.
     signal.signal(signal.SIGTERM, _unwind)
-    ending: Outcome | InputError
+    ending: JobOutcome | InputError
     try:
         ending = task(lambda step, share: telling.send((step, share)), *arguments)
     except Exception as error:

@@ -18,7 +18,7 @@ from typing import IO, Protocol
 import paramiko
 
 from softgauge_edge.errors import InputError
-from softgauge_trainer.workbench.site import Address
+from softgauge_trainer.workbench.site import GatewayAddress
 
 CONNECTING, PATIENCE, KEEPALIVE = 8, 600, 20
 """Seconds."""
@@ -33,7 +33,7 @@ class PasswordNeeded(InputError):
     pass
 
 
-class Link(Protocol):
+class CommandLink(Protocol):
     def run(self, arguments: Sequence[str], given: bytes, output: IO[bytes]) -> tuple[int, str]:
         """Of `softgauge-edge`: its exit status, and what it wrote to standard error."""
 
@@ -57,7 +57,7 @@ class LocalLink:
 class SshLink:
     """Logs in with the user's keys, or with a password that is held only for as long as the process runs."""
 
-    def __init__(self, address: Address, password: str | None = None) -> None:
+    def __init__(self, address: GatewayAddress, password: str | None = None) -> None:
         self._address, self._password = address, password
         self._client, self._connecting = paramiko.SSHClient(), threading.Lock()
         self._sessions = threading.Semaphore(SESSIONS)
@@ -136,7 +136,7 @@ class SshLink:
             raise
 
 
-def offered_key(address: Address) -> str:
+def offered_key(address: GatewayAddress) -> str:
     """The host key that the machine shows, before anything is sent to it."""
     try:
         with (
@@ -166,6 +166,6 @@ def _feed(channel: paramiko.Channel, given: bytes) -> None:
             raise
 
 
-def _unreachable(address: Address, error: Exception) -> InputError:
+def _unreachable(address: GatewayAddress, error: Exception) -> InputError:
     cause = getattr(error, "strerror", None) or str(error) or "no answer"
     return InputError(f"Cannot reach {address.host} by SSH on port {address.port}: {cause.rstrip('.')}.")

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import tomlkit
 from msgspec.structs import replace
 
-from softgauge_edge.commissioning.inventory import Inventory, Model, Offer, Placed
-from softgauge_edge.config import ReferenceSettings, TagMapping
+from softgauge_edge.commissioning.inventory import Inventory, ListedModel, Offer, Placed
+from softgauge_edge.config import ReferenceNodes, TagMapping
 from softgauge_edge.sensor.spec import Tag
 from softgauge_edge.sinks.modbus.settings import BLOCK
 from softgauge_trainer.workbench.documents import Table, assign, plain
@@ -28,7 +28,7 @@ class Row(NamedTuple):
     """The estimate is corrected by it."""
 
 
-def tags_of(*models: Model | None) -> list[Row]:
+def tags_of(*models: ListedModel | None) -> list[Row]:
     given = [model for model in models if model]
     needed = {tag.name: tag for model in given for tag in model.needed}
     optional = {tag.name: tag for model in given for tag in model.optional}
@@ -77,7 +77,7 @@ def filled(
             yield row._replace(offer=offer)
 
 
-def twins(inventory: Inventory, name: str, model: Model) -> list[Placed]:
+def twins(inventory: Inventory, name: str, model: ListedModel) -> list[Placed]:
     """The other sensors of its target, whose nodes must not be taken for its own."""
     others = (sensor for sensor in inventory.sensors if sensor.name != name)
     return [sensor for sensor in others if sensor.model and sensor.model.target == model.target]
@@ -92,19 +92,17 @@ def write(sensor: Table, inventory: Inventory, chosen: Mapping[str, TagMapping |
         assign(sensor, ("tags", tag), mapping and _entry(mapping))
 
 
-def takes_lab_nodes(placed: Placed | None, model: Model) -> bool:
+def takes_lab_nodes(placed: Placed | None, model: ListedModel) -> bool:
     return model.laboratory or bool(placed and placed.reference)
 
 
-def copied_lab(other: Placed, old: str, new: str) -> ReferenceSettings | None:
+def copied_lab(other: Placed, old: str, new: str) -> ReferenceNodes | None:
     if not (lab := other.reference):
         return None
     return replace(lab, node=_respelt(lab.node, old, new), time_node=_respelt(lab.time_node, old, new))
 
 
-def write_lab(
-    sensor: Table, present: ReferenceSettings | None, chosen: ReferenceSettings | None
-) -> list[str]:
+def write_lab(sensor: Table, present: ReferenceNodes | None, chosen: ReferenceNodes | None) -> list[str]:
     """Returns what was done."""
     if chosen == present:
         return []

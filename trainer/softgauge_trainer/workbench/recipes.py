@@ -10,7 +10,7 @@ from softgauge_edge.errors import InputError
 from softgauge_trainer.recipes.file import file_name, recipes_in
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench.bench import Bench
-from softgauge_trainer.workbench.catalogue import Entry, same
+from softgauge_trainer.workbench.catalogue import CatalogueEntry, same
 from softgauge_trainer.workbench.documents import Table, append, digest, parse, plain, save, text_of
 
 PRODUCTS = (".toml", ".onnx", ".html")
@@ -25,7 +25,7 @@ def start(bench: Bench, name: str, target: str, exports: list[Path]) -> str:
     return path.stem
 
 
-def editable(entry: Entry) -> tomlkit.TOMLDocument:
+def editable(entry: CatalogueEntry) -> tomlkit.TOMLDocument:
     """Of the trainer's record of every choice, only the engineer's, so that the rest are made afresh."""
     if entry.recipe_path is None:
         raise InputError(f"{entry.name} came without its recipe.")
@@ -37,7 +37,7 @@ def editable(entry: Entry) -> tomlkit.TOMLDocument:
     return parse(tomli_w.dumps(asked | own), entry.name)
 
 
-def proposals(entry: Entry) -> dict[str, list[dict[str, Any]]]:
+def proposals(entry: CatalogueEntry) -> dict[str, list[dict[str, Any]]]:
     """The stretches that its verdict offers to omit and its recipe does not, by the finding's text."""
     trained = entry.trained()
     if not (trained and entry.recipe) or entry.of_several:

@@ -13,7 +13,7 @@ from softgauge_trainer.history import Source
 from softgauge_trainer.recipes.file import recipes_in
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.workbench.bench import Bench
-from softgauge_trainer.workbench.catalogue import Entry, same
+from softgauge_trainer.workbench.catalogue import CatalogueEntry, same
 from softgauge_trainer.workbench.documents import plain
 from softgauge_trainer.workbench.exports import RECORDS, tags_of
 from softgauge_trainer.workbench.recipes import editable, new_path
@@ -25,7 +25,7 @@ class Repetition(NamedTuple):
     recipe: Recipe
 
 
-def repeated(bench: Bench, entry: Entry, name: str, old: str, new: str) -> Repetition:
+def repeated(bench: Bench, entry: CatalogueEntry, name: str, old: str, new: str) -> Repetition:
     """With `new` for `old` in its tags and files.
 
     How a file is read, and what is omitted of it, belong to that file. So another file brings its own.

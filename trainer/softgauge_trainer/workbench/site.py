@@ -15,7 +15,7 @@ from softgauge_trainer.workbench.folder import Folder
 NAME = "workbench.toml"
 
 
-class Address(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+class GatewayAddress(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     """`[[gateways]]`. One without a `host` is on this computer."""
 
     name: str
@@ -37,7 +37,7 @@ class Site(Struct, frozen=True, forbid_unknown_fields=True):
     timezone: str | None = None
     data: tuple[Source, ...] = ()
     omit: tuple[FileOmission, ...] = ()
-    gateways: tuple[Address, ...] = ()
+    gateways: tuple[GatewayAddress, ...] = ()
 
 
 class SiteFile:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 from softgauge_edge.commissioning.inventory import Placed
 from softgauge_edge.errors import InputError
 from softgauge_edge.status.snapshot import SensorReport, Snapshot
-from softgauge_trainer.workbench.gateways import Gateway
+from softgauge_trainer.workbench.gateways import RemoteGateway
 from softgauge_trainer.workbench.links import PasswordNeeded
 
 
-class Standing(NamedTuple):
+class SurveyedSensor(NamedTuple):
     placed: Placed
     live: SensorReport | None
     """None unless the gateway runs it now."""
@@ -17,7 +17,7 @@ class Standing(NamedTuple):
 
 class Survey(NamedTuple):
     name: str
-    sensors: list[Standing]
+    sensors: list[SurveyedSensor]
     snapshot: Snapshot | None = None
     problem: str = ""
     """Why there is no snapshot."""
@@ -25,7 +25,7 @@ class Survey(NamedTuple):
     reached: bool = True
 
 
-def survey(gateway: Gateway) -> Survey:
+def survey(gateway: RemoteGateway) -> Survey:
     """Nothing of an earlier answer is given for the present one."""
     try:
         inventory = gateway.inventory()
@@ -34,9 +34,13 @@ def survey(gateway: Gateway) -> Survey:
     try:
         snapshot = gateway.status()
     except InputError as error:
-        return Survey(gateway.name, [Standing(one, None) for one in inventory.sensors], None, str(error))
+        return Survey(
+            gateway.name, [SurveyedSensor(one, None) for one in inventory.sensors], None, str(error)
+        )
     live = {sensor.name: sensor for sensor in snapshot.sensors}
     configured = {one.name: one.model and one.model.id for one in inventory.sensors}
     if configured != {name: sensor.model for name, sensor in live.items()}:
         inventory = gateway.inventory(within=0)
-    return Survey(gateway.name, [Standing(one, live.get(one.name)) for one in inventory.sensors], snapshot)
+    return Survey(
+        gateway.name, [SurveyedSensor(one, live.get(one.name)) for one in inventory.sensors], snapshot
+    )

@@ -13,10 +13,10 @@ from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import zone_name
-from softgauge_trainer.workbench.jobs import Outcome
+from softgauge_trainer.workbench.jobs import JobOutcome
 
 
-def train(progress: Progress, recipe: Recipe) -> Outcome:
+def train(progress: Progress, recipe: Recipe) -> JobOutcome:
     from softgauge_trainer.jobs.fleet import produce
     from softgauge_trainer.jobs.products import check_products
 
@@ -24,10 +24,10 @@ def train(progress: Progress, recipe: Recipe) -> Outcome:
     progress("Reading the data", 0)
     products = produce(recipe, read_history(recipe.data, recipe.period), progress)
     products.write(check_products(output, recipe.data))
-    return Outcome(products.summary, sensor=output)
+    return JobOutcome(products.summary, sensor=output)
 
 
-def retrain(progress: Progress, sensor: Path, record: Source, output: Path) -> Outcome:
+def retrain(progress: Progress, sensor: Path, record: Source, output: Path) -> JobOutcome:
     from softgauge_trainer import api
 
     progress("Training", 0)
@@ -36,20 +36,20 @@ def retrain(progress: Progress, sensor: Path, record: Source, output: Path) -> O
         new = api.load(sensor).retrain([record])
     new.save(output)
     told = [str(note.message) for note in notes if note.category is UserWarning]
-    return Outcome(
+    return JobOutcome(
         "\n".join([new.spec.verdict.headline, *told]), sensor=output, failed=new.spec.verdict.failed
     )
 
 
 def compare(
     progress: Progress, sensors: dict[str, Path], data: Sequence[Source], start: str | None, page: Path
-) -> Outcome:
+) -> JobOutcome:
     from softgauge_trainer import api
 
     progress("Running each version on the data", 0)
     comparison = api.compare({name: api.load(path) for name, path in sensors.items()}, data, start=start)
     comparison.save(page)
-    return Outcome(str(comparison), page)
+    return JobOutcome(str(comparison), page)
 
 
 def what_if(
@@ -61,22 +61,22 @@ def what_if(
     tag: str,
     change: float | None,
     aim: float | None,
-) -> Outcome:
+) -> JobOutcome:
     from softgauge_trainer import api
 
     progress("Running the sensor up to that time", 0)
     answer = api.load(sensor).whatif(data, at, tag, change, aim)
     if zone and (own := plant_zone([source.timezone for source in data])):
         answer = replace(answer, at=f"{write_instant(read_instant(answer.at, own), zone)} {zone_name(zone)}")
-    return Outcome(str(answer))
+    return JobOutcome(str(answer))
 
 
 def loop(
     progress: Progress, sensor: Path, data: Sequence[Source], options: dict[str, Any], page: Path
-) -> Outcome:
+) -> JobOutcome:
     from softgauge_trainer import api
 
     progress("Reading the data", 0)
     study = api.load(sensor).loop(data, progress=progress, **options)
     study.save(page)
-    return Outcome(str(study), page)
+    return JobOutcome(str(study), page)

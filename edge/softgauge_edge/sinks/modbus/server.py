@@ -20,7 +20,7 @@ from softgauge_edge.settings.listening import bind, require_free
 from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.sinks.modbus.registers import Registers
 from softgauge_edge.sinks.modbus.settings import ModbusSettings
-from softgauge_edge.sinks.sink import SinkReport, Site
+from softgauge_edge.sinks.sink import SinkContext, SinkReport
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ LONGEST_REQUEST = 254
 
 
 class ModbusServer:
-    def __init__(self, settings: ModbusSettings, site: Site) -> None:
+    def __init__(self, settings: ModbusSettings, site: SinkContext) -> None:
         require_free(settings.listen, "modbus", getattr(site.replaces, "listen", None))
         self._settings = settings
         self._registers = Registers(settings.word_order == "high-first")

@@ -36,7 +36,7 @@ class Will(NamedTuple):
     retain: bool
 
 
-class Connection(Client):
+class BrokerConnection(Client):
     """Paho's client on our wire, for one connection: one that is used again would resend its old will.
 
     It has no thread. Its callbacks only take notes, so nothing that acts on a message can raise inside paho.
@@ -119,23 +119,23 @@ class Connection(Client):
         self.inbound.append((message.topic, bytes(message.payload)))
 
 
-def connect(dialler: Dialler, name: str, make_will: Callable[[], Will], persistent: bool) -> Connection:
+def connect(dialler: Dialler, name: str, make_will: Callable[[], Will], persistent: bool) -> BrokerConnection:
     """Blocks. The will is retained only if the broker allows that. Raises BrokerError with the remedy."""
     wire, will = dialler.dial(), make_will()
     try:
-        return Connection(dialler, wire, name, will, persistent)
+        return BrokerConnection(dialler, wire, name, will, persistent)
     except Closed:
         # MQTT 3.1.1 cannot say what was wrong, and a broker that is starting behind a proxy looks the same.
         # So see that it takes a connection at all, and only then ask for less and less.
         try:
-            Connection(dialler, dialler.dial(), name, None, persistent).part()
+            BrokerConnection(dialler, dialler.dial(), name, None, persistent).part()
         except Closed as error:
             # A reset can overtake the TLS alert that would have named the cause.
             wants = "mqtt.certificate_file" if dialler.settings.tls else "mqtts://"
             raise BrokerError(f"{error} Check its log, and whether it wants {wants}.") from error
     for offer in dict.fromkeys([will, will._replace(retain=False)]):
         try:
-            return Connection(dialler, dialler.dial(), name, offer, persistent)
+            return BrokerConnection(dialler, dialler.dial(), name, offer, persistent)
         except Closed:
             continue
     raise BrokerError(

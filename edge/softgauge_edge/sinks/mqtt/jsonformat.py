@@ -21,7 +21,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _encode = msgspec.json.Encoder().encode
 
 
-class Estimate(Struct, omit_defaults=True, gc=False):
+class EstimatePayload(Struct, omit_defaults=True, gc=False):
     """NaN is written as null."""
 
     sensor: str
@@ -126,12 +126,12 @@ class JsonDialect(Dialect):
         receipt(refusal)
 
 
-def _estimates(batch: Batch) -> list[Estimate]:
+def _estimates(batch: Batch) -> list[EstimatePayload]:
     time, expires = iso_time(batch.time_ms), iso_time(batch.expires_ms)
     horizons = {channel.horizon for channel in batch.channels}
     for_time = {horizon: iso_time(batch.later_ms(horizon)) if horizon else None for horizon in horizons}
     return [
-        Estimate(
+        EstimatePayload(
             c.name, time, value, lower, upper, c.unit, quality, reason, c.model, expires, uncorrected, flags,
             for_time[c.horizon],
         )

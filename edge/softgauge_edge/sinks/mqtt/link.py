@@ -7,7 +7,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from softgauge_edge.sinks.mqtt.backoff import Backoff
-from softgauge_edge.sinks.mqtt.connecting import Connection, connect
+from softgauge_edge.sinks.mqtt.connecting import BrokerConnection, connect
 from softgauge_edge.sinks.mqtt.dialect import Dialect, warn_if_refused
 from softgauge_edge.sinks.mqtt.echoes import same_topic
 from softgauge_edge.sinks.mqtt.session import Session
@@ -23,7 +23,7 @@ STEADY = 5.0
 """A connection that lasted this long was no crash loop, so the next attempt comes quickly."""
 
 
-class Link:
+class BrokerLink:
     """`wake` asks for a call of `attend`. `on_reference` takes a sensor's name and a payload."""
 
     def __init__(
@@ -42,7 +42,7 @@ class Link:
         self._dialler, self._dialect, self._client_id = dialler, dialect, client_id
         self._wake, self._on_reference = wake, on_reference
         self._references = f"{settings.topic_prefix}/reference/" if settings.references else ""
-        self._dialled: SimpleQueue[Connection | Exception] = SimpleQueue()
+        self._dialled: SimpleQueue[BrokerConnection | Exception] = SimpleQueue()
         self._greeted_at, self._pauses = math.inf, Backoff(FIRST_PAUSE, LAST_PAUSE)
         self._failure = "Not connected yet."
         self._evictions = 0

@@ -18,7 +18,7 @@ from softgauge_edge.sinks.mqtt import references
 from softgauge_edge.sinks.mqtt.delivery import Delivery
 from softgauge_edge.sinks.mqtt.dialect import Dialect, Dismissed
 from softgauge_edge.sinks.mqtt.jsonformat import JsonDialect
-from softgauge_edge.sinks.mqtt.link import Link
+from softgauge_edge.sinks.mqtt.link import BrokerLink
 from softgauge_edge.sinks.mqtt.outbox import FILE_NAME, Outbox
 from softgauge_edge.sinks.mqtt.settings import MqttSettings
 from softgauge_edge.sinks.mqtt.wire import BrokerError, Dialler
@@ -46,7 +46,7 @@ class Publisher:
         self._settings, self._on_reference = settings, on_reference
         self._dialect = make_dialect(settings, state_dir)
         client_id = settings.client_id or _client_id(settings, state_dir)
-        self._link = Link(Dialler(settings), self._dialect, client_id, self._wake, self._pass_on)
+        self._link = BrokerLink(Dialler(settings), self._dialect, client_id, self._wake, self._pass_on)
         self._outbox = Outbox(state_dir / FILE_NAME, round(settings.outbox_mb * 1e6))
         self._delivery = Delivery(self._outbox, settings.backlog_rate, settings.message_rate)
         self._queue: deque[Callable[[], None]] = deque()

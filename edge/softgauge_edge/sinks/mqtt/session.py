@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from softgauge_edge.sinks.mqtt import packets
-from softgauge_edge.sinks.mqtt.connecting import Connection
+from softgauge_edge.sinks.mqtt.connecting import BrokerConnection
 from softgauge_edge.sinks.mqtt.suspects import CLOSES, LARGEST_PACKET, Suspects
 from softgauge_edge.sinks.mqtt.wire import BrokerError
 
@@ -28,7 +28,7 @@ _Sent = tuple[Receipt, str, int]
 
 
 class Session:
-    def __init__(self, connection: Connection, suspects: Suspects) -> None:
+    def __init__(self, connection: BrokerConnection, suspects: Suspects) -> None:
         self.wire, self.modern, self.suspects = connection.wire, connection.modern, suspects
         self._connection, self._packets = connection, packets.Packets(connection.modern)
         limits, will = connection.limits, connection.will

@@ -56,7 +56,7 @@ _FOR_THE_TRUSTED = _TOWARDS_A_SESSION | _services(
 class AdmissionControl:
     def __init__(self, state_dir: Path, secure: bool) -> None:
         self.secure, self._store = secure, Clients(state_dir)
-        self.connections: list[Connection] = []
+        self.connections: list[ClientConnection] = []
         self.requests = self.refused = 0
         self.turned_away: x509.Certificate | None = None
         """The latest, while it is still not trusted."""
@@ -66,13 +66,13 @@ class AdmissionControl:
     def clients(self) -> int:
         return sum(connection.in_session for connection in self.connections.copy())
 
-    def connection(self, stack: EmbeddedServer) -> "Connection":
+    def connection(self, stack: EmbeddedServer) -> "ClientConnection":
         if len(self.connections) >= MOST_CONNECTIONS:
             # A client that loses power never closes its connection, so the longest silent makes room.
             silent = min(self.connections, key=lambda each: (each.in_session, each.heard))
             self.connections.remove(silent)
             silent.transport.abort()
-        return Connection(self, stack)
+        return ClientConnection(self, stack)
 
     def admits(self, certificate: x509.Certificate, host: str) -> bool:
         if certificate in self._store.trusted():
@@ -117,7 +117,7 @@ class AdmissionControl:
             connection.transport.abort()
 
 
-class Connection(OPCUAProtocol):
+class ClientConnection(OPCUAProtocol):
     processor: "_Processor"
 
     def __init__(self, admission: AdmissionControl, stack: EmbeddedServer) -> None:

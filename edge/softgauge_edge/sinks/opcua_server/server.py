@@ -15,7 +15,7 @@ from softgauge_edge.sinks.opcua_server.nodes import Nodes
 from softgauge_edge.sinks.opcua_server.sessions import EmbeddedServer
 from softgauge_edge.sinks.opcua_server.settings import NAMESPACE, TABLE, OpcuaServerSettings
 from softgauge_edge.sinks.opcua_server.space import Space
-from softgauge_edge.sinks.sink import SinkReport, Site
+from softgauge_edge.sinks.sink import SinkContext, SinkReport
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ REVIEW = 2.0
 
 
 class OpcuaServer:
-    def __init__(self, settings: OpcuaServerSettings, site: Site) -> None:
+    def __init__(self, settings: OpcuaServerSettings, site: SinkContext) -> None:
         require_free(settings.listen, TABLE, getattr(site.replaces, "listen", None))
         self._settings, self._identity = settings, trust.server_identity(settings, site.state_dir)
         self._admission = AdmissionControl(site.state_dir, secure=settings.security != "none")

@@ -11,7 +11,7 @@ from softgauge_edge.settings.durations import instant, moment, to_ns
 from softgauge_edge.sources.opcua import nodes
 from softgauge_edge.sources.opcua.calls import Client, fitting
 from softgauge_edge.sources.opcua.values import reading
-from softgauge_edge.sources.source import Page
+from softgauge_edge.sources.source import HistoryPage
 
 MOST_SAMPLES = 100_000
 """Of one node's recent history."""
@@ -27,7 +27,9 @@ class StalledError(ua.UaError):
     """The server promises more of a history, and never gives it."""
 
 
-async def recent_history(client: Client, text: str, start: int, end: int, period: float) -> Page | None:
+async def recent_history(
+    client: Client, text: str, start: int, end: int, period: float
+) -> HistoryPage | None:
     """A node's values by the gateway's clock, closed by its live value at `end`, if its history is sound."""
     [node] = await nodes.resolve(client, [text])
     *clock, live = await nodes.read(client, [*map(ua.NodeId, _CLOCK), node])
@@ -50,7 +52,7 @@ async def recent_history(client: Client, text: str, start: int, end: int, period
     times, values, doubtful = (np.concatenate(column) for column in zip(*parts, strict=True))
     past = times <= end + skew
     value, uncertain = reading(live)
-    page = Page(
+    page = HistoryPage(
         np.append(times[past] - skew, end),
         np.append(values[past], value),
         np.append(doubtful[past], uncertain),
@@ -58,7 +60,7 @@ async def recent_history(client: Client, text: str, start: int, end: int, period
     return _cut(_cut(page, max(instant(started) - skew, 0), period), end, period)
 
 
-def _cut(page: Page, instant: int, period: float) -> Page:
+def _cut(page: HistoryPage, instant: int, period: float) -> HistoryPage:
     """Hold no value across the server's start, or up to now, if the next record differs from it."""
     at = int(page.times.searchsorted(instant))
     if not 0 < at < len(page.times) or page.values[at] == page.values[at - 1]:
@@ -67,12 +69,14 @@ def _cut(page: Page, instant: int, period: float) -> Page:
     ends = page.times[at - 1] + max(to_ns(period), round(3 * spacing))
     if ends >= page.times[at]:
         return page
-    return Page._make(np.insert(c, at, new) for c, new in zip(page, (ends, np.nan, False), strict=True))
+    return HistoryPage._make(
+        np.insert(c, at, new) for c, new in zip(page, (ends, np.nan, False), strict=True)
+    )
 
 
 async def read_pages(
     client: Client, node: ua.NodeId, start: int, end: int, *, size: int = 2000, bounds: bool = False
-) -> AsyncIterator[Page]:
+) -> AsyncIterator[HistoryPage]:
     """Samples from `start` to `end` by the server's clock, oldest first. `bounds` adds those just outside.
 
     Raises UaStatusCodeError if the server has no history of the node.
@@ -122,7 +126,7 @@ async def read_pages(
             return
 
 
-def _page(recorded: list[ua.DataValue], after: int | None) -> Page:
+def _page(recorded: list[ua.DataValue], after: int | None) -> HistoryPage:
     rows = [
         (instant(stamp), *reading(value))
         for value in recorded
@@ -134,4 +138,4 @@ def _page(recorded: list[ua.DataValue], after: int | None) -> Page:
     if after is not None:
         table = table[table["time"] > after]
     table = table[np.argsort(table["time"], kind="stable")]
-    return Page(table["time"], table["value"], table["doubtful"])
+    return HistoryPage(table["time"], table["value"], table["doubtful"])

@@ -15,7 +15,7 @@ from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.settings.durations import format_duration
 from softgauge_edge.sources.opcua import nodes
 from softgauge_edge.sources.opcua.calls import in_chunks
-from softgauge_edge.sources.opcua.subscription import Part, Subscription
+from softgauge_edge.sources.opcua.subscription import Subscription, SubscriptionPart
 from softgauge_edge.sources.opcua.values import number, status_name, status_of
 from softgauge_edge.sources.tags import BAD, WAITING, Feed
 
@@ -33,7 +33,7 @@ class _Full(Exception):
 
 
 class Item(NamedTuple):
-    part: Part
+    part: SubscriptionPart
     id: int
     node: ua.NodeId
     asked: float
@@ -54,7 +54,7 @@ class Items:
         self._suspects: dict[int, float] = {}
         self._synced: Mapping[int, float] | None = None
         self._audited = -1
-        self._full: set[Part] = set()
+        self._full: set[SubscriptionPart] = set()
 
     @property
     def failing(self) -> int:
@@ -146,13 +146,13 @@ class Items:
             self._full.discard(self._subscription.parts[-1])
         return failures | dict.fromkeys(pending, _NO_ROOM)
 
-    async def _part_with_room(self) -> Part | None:
+    async def _part_with_room(self) -> SubscriptionPart | None:
         roomy = [part for part in self._subscription.parts if part not in self._full]
         return roomy[0] if roomy else await self._subscription.grow()
 
     async def _monitor(
         self,
-        part: Part,
+        part: SubscriptionPart,
         wanted: Mapping[int, float],
         failures: dict[int, int],
         chunk: list[tuple[int, ua.NodeId]],
@@ -194,7 +194,7 @@ class Items:
         )
 
     async def _delete(self, columns: list[int]) -> None:
-        async def call(part: Part, chunk: list[int]) -> list[ua.StatusCode]:
+        async def call(part: SubscriptionPart, chunk: list[int]) -> list[ua.StatusCode]:
             parameters = ua.DeleteMonitoredItemsParameters(part.id, chunk)
             return await self._client.uaclient.delete_monitored_items(parameters)
 

@@ -20,8 +20,8 @@ from softgauge_edge.sources.opcua.connection import FAULTS, RETRY, Connection, L
 from softgauge_edge.sources.opcua.items import Items
 from softgauge_edge.sources.opcua.notifications import Malformed, Message
 from softgauge_edge.sources.opcua.redundancy import MAINTENANCE, seconds_until_return, service_level
-from softgauge_edge.sources.opcua.subscription import Part, Subscription, SubscriptionLost
-from softgauge_edge.sources.opcua.timing import OVERDUE, Timing
+from softgauge_edge.sources.opcua.subscription import Subscription, SubscriptionLost, SubscriptionPart
+from softgauge_edge.sources.opcua.timing import OVERDUE, LinkTiming
 from softgauge_edge.sources.tags import WAITING, Feed
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class Link:
         self.failing = False
         """It went dark by a fault while it was active, and has not answered as a standby since."""
         self.was_read = False
-        self.timing = Timing()
+        self.timing = LinkTiming()
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
         self.subscription: Subscription | None = None
@@ -68,7 +68,7 @@ class Link:
         self._dark_since = steady()
         self._drained = False
         """A probe sent after the link went dark has come back, so nothing older is still on its way."""
-        self._caught_up: set[Part] = set()
+        self._caught_up: set[SubscriptionPart] = set()
         """The parts of the subscription that have sent all they had since then."""
         self._probe_now, self._tend_now, self._new_role = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._absence, self._needed = FIRST_ABSENCE, asyncio.Event()
@@ -197,7 +197,7 @@ class Link:
             with suppress(ua.UaStatusCodeError):
                 await subscription.delete()
 
-    def _deliver(self, part: Part, message: Message, more: bool) -> None:
+    def _deliver(self, part: SubscriptionPart, message: Message, more: bool) -> None:
         if self._new_role.is_set() or not self.subscription:
             return
         now = steady()

@@ -71,13 +71,13 @@ class Server(NamedTuple):
         return source_table(self.source)
 
 
-class Address(NamedTuple):
+class NodeAddress(NamedTuple):
     namespace: str | int
     """A URI, or an index."""
     identifier: str | int | bytes | uuid.UUID
 
 
-def parse_node(text: str) -> Address:
+def parse_node(text: str) -> NodeAddress:
     """Raises ValueError.
 
     >>> parse_node("nsu=urn:plant;s=Boiler;Load"), parse_node("ns=2;i=7").identifier
@@ -96,4 +96,4 @@ def parse_node(text: str) -> Address:
         raise problem from None
     if int(index or 0) >= 2**16 or (isinstance(identifier, int) and not 0 <= identifier < 2**32):
         raise problem
-    return Address(unquote(uri) if uri else int(index or 0), identifier)
+    return NodeAddress(unquote(uri) if uri else int(index or 0), identifier)

@@ -25,11 +25,11 @@ from softgauge_edge.sources.opcua.values import as_reading, status_name
 from softgauge_edge.sources.source import (
     DEFAULT_SOURCE,
     Delay,
+    HistoryPage,
     NodeValue,
-    Page,
     ServerReport,
-    Source,
     SourceReport,
+    TagSource,
 )
 from softgauge_edge.sources.tags import Feed
 
@@ -82,7 +82,7 @@ class OpcuaSource:
         client = self._client()
         return [as_reading(value) for value in await nodes.read(client, await nodes.resolve(client, texts))]
 
-    async def history(self, node: str, start: int, end: int, period: float) -> Page | None:
+    async def history(self, node: str, start: int, end: int, period: float) -> HistoryPage | None:
         return await recent_history(self._client(), node, start, end, period)
 
     def status_name(self, status: int) -> str:
@@ -108,7 +108,7 @@ class OpcuaSource:
             servers=[_server_report(link) for link in self._links],
         )
 
-    def same_as(self, other: Source) -> bool:
+    def same_as(self, other: TagSource) -> bool:
         return isinstance(other, OpcuaSource) and self._made_from() == other._made_from()
 
     async def close(self) -> None:

@@ -46,21 +46,21 @@ def acknowledgements(messages: list[tuple[int, int]]) -> bytes:
 
 
 @dataclass(eq=False)
-class Part:
+class SubscriptionPart:
     id: int
     next: int = 1
     heard: float = field(default_factory=steady)
 
 
 class Subscription:
-    def __init__(self, client: Client, deliver: Callable[[Part, Message, bool], None]) -> None:
+    def __init__(self, client: Client, deliver: Callable[[SubscriptionPart, Message, bool], None]) -> None:
         """`deliver` gets each message of a part once and in order, and whether more of them are waiting."""
         self.client, self._deliver = client, deliver
-        self.parts: list[Part] = []
+        self.parts: list[SubscriptionPart] = []
         self.interval = self.keep_alive = self._asked = KEEP_ALIVE
         self.lag = 0.0
         """By how much the server has lengthened the interval."""
-        self._by_id: dict[int, Part] = {}
+        self._by_id: dict[int, SubscriptionPart] = {}
         self._unacknowledged: list[tuple[int, int]] = []
         self._in_order, self._growing, self._grown = asyncio.Lock(), asyncio.Lock(), asyncio.Condition()
         self._askers = 0
@@ -75,7 +75,7 @@ class Subscription:
         self._asked = interval
         await self._add_part()
 
-    async def grow(self) -> Part | None:
+    async def grow(self) -> SubscriptionPart | None:
         """A further part, if the server allows one."""
         if len(self.parts) >= MOST_PARTS:
             return None
@@ -105,14 +105,14 @@ class Subscription:
             await self._grown.wait_for(lambda: len(self.parts) > count)
         await race(self._ask(), self._ask(), self._ask_for_parts_after(count + 1))
 
-    async def _add_part(self) -> Part:
+    async def _add_part(self) -> SubscriptionPart:
         # Not through `uaclient.create_subscription`, which starts a Publish loop of its own.
         request, rates = ua.CreateSubscriptionRequest(), self._rates(self._asked)
         request.Parameters = ua.CreateSubscriptionParameters(PublishingEnabled=True, **rates)
         async with self._growing:
             response = struct_from_binary(ua.CreateSubscriptionResponse, await send(self.client, request))
             response.ResponseHeader.ServiceResult.check()
-            part = Part(response.Parameters.SubscriptionId)
+            part = SubscriptionPart(response.Parameters.SubscriptionId)
             self.parts.append(part)
             self._by_id[part.id] = part
         async with self._grown:
@@ -120,7 +120,7 @@ class Subscription:
         await self._settle(part, self._asked, response.Parameters)
         return part
 
-    async def _settle(self, part: Part, asked: float, granted: Any) -> None:
+    async def _settle(self, part: SubscriptionPart, asked: float, granted: Any) -> None:
         """The rates are those of the slowest part."""
         if granted.RevisedPublishingInterval > 1100 * asked:
             # Keep-alives are counted in intervals, so a longer interval needs a smaller count.
@@ -131,7 +131,7 @@ class Subscription:
             interval, keep_alive = max(interval, self.interval), max(keep_alive, self.keep_alive)
         self.interval, self.keep_alive, self.lag = interval, keep_alive, max(interval - asked, 0.0)
 
-    async def _modify(self, part: Part, interval: float) -> ua.ModifySubscriptionResult:
+    async def _modify(self, part: SubscriptionPart, interval: float) -> ua.ModifySubscriptionResult:
         parameters = ua.ModifySubscriptionParameters(SubscriptionId=part.id, **self._rates(interval))
         return await self.client.uaclient.update_subscription(parameters)
 
@@ -160,12 +160,12 @@ class Subscription:
                 # One of ours whose creation or deletion went unanswered. It would live on these requests.
                 await self.client.uaclient.delete_subscriptions([sender])
 
-    async def _newcomer(self, sender: int) -> Part | None:
+    async def _newcomer(self, sender: int) -> SubscriptionPart | None:
         """A part's first message can be read before the answer that gives its id."""
         async with self._growing:
             return self._by_id.get(sender)
 
-    async def _accept(self, part: Part, message: Message, more: bool) -> None:
+    async def _accept(self, part: SubscriptionPart, message: Message, more: bool) -> None:
         if message.ended:
             raise SubscriptionLost("the server ended the subscription")
         gap = (message.sequence - part.next) % _LAST_SEQUENCE
@@ -183,16 +183,16 @@ class Subscription:
         else:
             self._take(part, message, more)
 
-    def _take(self, part: Part, message: Message, more: bool) -> None:
+    def _take(self, part: SubscriptionPart, message: Message, more: bool) -> None:
         self._unacknowledged.append((part.id, part.next))
         part.next = part.next % _LAST_SEQUENCE + 1
         self._hand_on(part, message, more)
 
-    def _hand_on(self, part: Part, message: Message, more: bool) -> None:
+    def _hand_on(self, part: SubscriptionPart, message: Message, more: bool) -> None:
         self._deliver(part, message, more)
         part.heard = steady()
 
-    async def _fetch_again(self, part: Part) -> Message:
+    async def _fetch_again(self, part: SubscriptionPart) -> Message:
         request = ua.RepublishRequest()
         request.Parameters = ua.RepublishParameters(part.id, part.next)
         try:

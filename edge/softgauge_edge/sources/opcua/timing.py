@@ -12,7 +12,7 @@ TOGETHER = 0.01
 """Seconds. Messages this close were read in one go."""
 
 
-class Timing:
+class LinkTiming:
     def __init__(self) -> None:
         self.heard = steady()
         self._bunch, self._before_bunch = 0, self.heard

@@ -13,8 +13,8 @@ from softgauge_trainer.recipes.file import file_name
 from softgauge_trainer.workbench import tasks
 from softgauge_trainer.workbench.bench import Bench
 from softgauge_trainer.workbench.exports import RECORDS
-from softgauge_trainer.workbench.gateways import Gateway
-from softgauge_trainer.workbench.jobs import Job, Outcome
+from softgauge_trainer.workbench.gateways import RemoteGateway
+from softgauge_trainer.workbench.jobs import Job, JobOutcome
 from softgauge_trainer.workbench.pages.answers import bench, go
 from softgauge_trainer.workbench.recipes import PRODUCTS
 from softgauge_trainer.workbench.survey import survey
@@ -46,7 +46,7 @@ def retrain() -> ResponseReturnValue:
     return go("fleet.fleet")
 
 
-def _retrain(bench: Bench, gateway: Gateway, sensor: str, all_mappings: bool, job: Job) -> Outcome:
+def _retrain(bench: Bench, gateway: RemoteGateway, sensor: str, all_mappings: bool, job: Job) -> JobOutcome:
     job.step = "Fetching its record"
     stem = file_name(f"{gateway.name} {sensor}")[:80] + f"-{date.today():%Y%m%d}"
     bench.folder.inside(RECORDS).mkdir(exist_ok=True)

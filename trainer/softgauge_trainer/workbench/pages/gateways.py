@@ -11,16 +11,16 @@ from softgauge_edge.errors import InputError
 from softgauge_edge.settings.tomlfile import convert
 from softgauge_trainer.workbench.documents import append, parse, plain
 from softgauge_trainer.workbench.fields import number
-from softgauge_trainer.workbench.gateways import Gateway
+from softgauge_trainer.workbench.gateways import RemoteGateway
 from softgauge_trainer.workbench.links import fingerprint, offered_key
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed
-from softgauge_trainer.workbench.site import Address
+from softgauge_trainer.workbench.site import GatewayAddress
 from softgauge_trainer.workbench.survey import survey
 
 pages = Blueprint("gateways", __name__, url_prefix="/gateways")
 
 
-def gateway() -> Gateway:
+def gateway() -> RemoteGateway:
     return bench().gateways.named(asked("gateway"))
 
 
@@ -46,7 +46,9 @@ def configure(text: str, note: str, files: dict[str, bytes] | None = None) -> st
 
 @pages.get("")
 def listing() -> str:
-    return render_template("gateways.html", addresses=bench().gateways.addresses(), usual=Address(name=""))
+    return render_template(
+        "gateways.html", addresses=bench().gateways.addresses(), usual=GatewayAddress(name="")
+    )
 
 
 @pages.post("")
@@ -59,7 +61,7 @@ def add() -> ResponseReturnValue:
     else:
         keys |= {"host": needed("host", "the gateway's address"), "user": needed("user", "your user on it")}
     keys["name"] = keys.get("name") or keys.get("host", "This computer")
-    address = convert(keys | {"port": number(asked("port") or "22")}, Address, bench().folder.root)
+    address = convert(keys | {"port": number(asked("port") or "22")}, GatewayAddress, bench().folder.root)
     if not 0 < address.port < 65536:
         raise InputError("The SSH port is from 1 to 65535.")
     if any(other.name == address.name for other in bench().gateways.addresses()):

@@ -8,9 +8,9 @@ from flask.typing import ResponseReturnValue
 from msgspec.structs import asdict
 
 from softgauge_edge.commissioning.configuration import copy_name
-from softgauge_edge.commissioning.inventory import Inventory, Model, Node, Offer, Placed, Proposed
+from softgauge_edge.commissioning.inventory import Inventory, ListedModel, Node, Offer, Placed, Proposed
 from softgauge_edge.commissioning.twins import shared_nodes
-from softgauge_edge.config import ReferenceSettings, TagMapping
+from softgauge_edge.config import ReferenceNodes, TagMapping
 from softgauge_edge.errors import InputError
 from softgauge_edge.sinks.batch import check_name
 from softgauge_edge.terminal.findings import Finding, Level
@@ -27,17 +27,17 @@ from softgauge_trainer.workbench.pages.messages import in_form_words
 pages = Blueprint("placing", __name__, url_prefix="/gateways")
 
 
-class Subject(NamedTuple):
+class Placement(NamedTuple):
     """The sensor `name` on the gateway, which is `placed` there or new, and any `version` to put there."""
 
     name: str
     placed: Placed | None
     version: Version | None
-    model: Model
+    model: ListedModel
     rows: list[mapping.Row]
 
 
-def _subject(inventory: Inventory) -> Subject:
+def _subject(inventory: Inventory) -> Placement:
     name = needed("name", "the name that SCADA is to know it by")
     placed = next((sensor for sensor in inventory.sensors if sensor.name == name), None)
     version = bench().catalogue.entry(asked("sensor")).version(asked("version")) if asked("sensor") else None
@@ -49,7 +49,7 @@ def _subject(inventory: Inventory) -> Subject:
     if version and running and running.id == model.id:
         raise InputError(f"{name} runs this very version already.")
     rival = model if version or not placed else placed.candidate
-    return Subject(name, placed, version, model, mapping.tags_of(running, rival))
+    return Placement(name, placed, version, model, mapping.tags_of(running, rival))
 
 
 @pages.get("/choose")
@@ -149,7 +149,7 @@ def _observed(rows: list[mapping.Row], chosen: dict[str, TagMapping | None]) -> 
     return dict(zip(proposed, found, strict=True))
 
 
-def _doubts(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
+def _doubts(subject: Placement, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
     """What `check` would say of the nodes that are new to the sensor."""
     before = mapping.read_by(inventory, subject.placed) if subject.placed else {}
     if not (new := {tag: node for tag, node in chosen.items() if node and node != before.get(tag)}):
@@ -220,17 +220,19 @@ def _chosen(tag: str, place: str, required: bool) -> TagMapping | None:
         raise InputError(f"{tag}: {error}.") from error
 
 
-def _chosen_lab() -> ReferenceSettings | None:
+def _chosen_lab() -> ReferenceNodes | None:
     result = _chosen("the lab result", "lab", required=bool(asked("node.sampled")))
     time = _chosen("its sampling time", "sampled", required=result is not None)
     if not (result and time):
         return None
     if time.source != result.source:
         raise InputError("The lab result and its sampling time must come from one server.")
-    return ReferenceSettings(**asdict(result), time_node=time.node)
+    return ReferenceNodes(**asdict(result), time_node=time.node)
 
 
-def _consequences(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
+def _consequences(
+    subject: Placement, inventory: Inventory, chosen: dict[str, TagMapping | None]
+) -> list[str]:
     name, placed, version, model, _ = subject
     verdict = f"Its verdict: {model.verdict.headline}"
     if not (placed and placed.model):
@@ -250,7 +252,7 @@ def _consequences(subject: Subject, inventory: Inventory, chosen: dict[str, TagM
     return told
 
 
-def _correcting(subject: Subject, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
+def _correcting(subject: Placement, inventory: Inventory, chosen: dict[str, TagMapping | None]) -> list[str]:
     before = mapping.read_by(inventory, subject.placed) if subject.placed else {}
     told = []
     for tag in (row.tag.name for row in subject.rows if row.corrects):
@@ -268,7 +270,7 @@ def _hindrances(inventory: Inventory, name: str) -> list[str]:
 
 
 def _shared(
-    inventory: Inventory, twins: list[Placed], chosen: dict[str, TagMapping | None], model: Model
+    inventory: Inventory, twins: list[Placed], chosen: dict[str, TagMapping | None], model: ListedModel
 ) -> list[str]:
     told = []
     for twin in twins:

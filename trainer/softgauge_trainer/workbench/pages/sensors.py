@@ -12,18 +12,18 @@ from softgauge_trainer.history import Source
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.report.words import listed
 from softgauge_trainer.workbench import recipe_form, recipes, repeating, tasks
-from softgauge_trainer.workbench.catalogue import Entry, same
+from softgauge_trainer.workbench.catalogue import CatalogueEntry, same
 from softgauge_trainer.workbench.conditions import TESTS, Condition
 from softgauge_trainer.workbench.documents import append, digest, plain, text_of
 from softgauge_trainer.workbench.exports import tags_of
-from softgauge_trainer.workbench.jobs import Job, Outcome
+from softgauge_trainer.workbench.jobs import Job, JobOutcome
 from softgauge_trainer.workbench.pages.answers import agreed, ask, asked, bench, go, needed
 from softgauge_trainer.workbench.reading_form import LAYOUT, READING
 
 pages = Blueprint("sensors", __name__, url_prefix="/sensors")
 
 
-def entry() -> Entry:
+def entry() -> CatalogueEntry:
     return bench().catalogue.entry(asked("sensor"))
 
 
@@ -180,7 +180,7 @@ def repeat_for() -> ResponseReturnValue:
     return go("sensors.listing", f"Training {listed([path.stem for path, _, _ in made])}.")
 
 
-def _described(made: repeating.Repetition, original: Entry) -> list[str]:
+def _described(made: repeating.Repetition, original: CatalogueEntry) -> list[str]:
     """What it learns from, and where that is read otherwise than the original's files."""
     recipe, (tags, problems) = made.recipe, _tags(made.recipe.data)
     files = listed([source.path.name for source in recipe.data])
@@ -198,7 +198,7 @@ def _described(made: repeating.Repetition, original: Entry) -> list[str]:
     return told
 
 
-def _question_before_training(own: Entry) -> ResponseReturnValue | None:
+def _question_before_training(own: CatalogueEntry) -> ResponseReturnValue | None:
     if agreed() or not (names := [gateway.name for gateway in bench().gateways.running(own.output)]):
         return None
     sentences = [
@@ -208,7 +208,7 @@ def _question_before_training(own: Entry) -> ResponseReturnValue | None:
     return ask("Give the gateway a copy, and train", sentences)
 
 
-def _train(own: Entry) -> None:
+def _train(own: CatalogueEntry) -> None:
     recipe, path = own.recipe, own.recipe_path
     if not (recipe and path):
         raise InputError(own.problem or f"{own.name} came without its recipe.")
@@ -220,7 +220,7 @@ def _train(own: Entry) -> None:
     )
 
 
-def _training(recipe: Recipe, path: Path, text: str, job: Job) -> Outcome:
+def _training(recipe: Recipe, path: Path, text: str, job: Job) -> JobOutcome:
     """A change of the recipe meanwhile is not in the sensor, so it is dated later than that."""
     outcome = job.apart(tasks.train, recipe)
     if path.exists() and text_of(path) != text:

@@ -10,7 +10,7 @@ from softgauge_trainer.history import Source
 from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.report.words import zone_name
 from softgauge_trainer.workbench import tasks
-from softgauge_trainer.workbench.catalogue import Entry, Version, same
+from softgauge_trainer.workbench.catalogue import CatalogueEntry, Version, same
 from softgauge_trainer.workbench.exports import read
 from softgauge_trainer.workbench.fields import changes, number
 from softgauge_trainer.workbench.loop_form import LOOP
@@ -82,18 +82,18 @@ def study_loop() -> ResponseReturnValue:
     return go("studies.loop", sensor=own.name)
 
 
-def _zone(own: Entry) -> str | None:
+def _zone(own: CatalogueEntry) -> str | None:
     """None for data whose times name no zone."""
     return bench().zone if all(source.timezone for source in own.data) else None
 
 
-def _time(own: Entry, key: str) -> str:
+def _time(own: CatalogueEntry, key: str) -> str:
     """With the offset of the zone that its field names, whichever files are ticked."""
     typed, zone = asked(key), _zone(own)
     return write_instant(read_instant(typed, zone), zone, with_offset=True) if typed and zone else typed
 
 
-def _page(template: str, own: Entry, **values: object) -> str:
+def _page(template: str, own: CatalogueEntry, **values: object) -> str:
     zone = _zone(own)
     values["data_zone"] = zone_name(zone) if zone else "in the data's own time"
     return render_template(
@@ -101,13 +101,13 @@ def _page(template: str, own: Entry, **values: object) -> str:
     )
 
 
-def _trained(own: Entry) -> Version:
+def _trained(own: CatalogueEntry) -> Version:
     if not (trained := own.trained()):
         raise InputError(f"Train {own.name} first.")
     return trained
 
 
-def _data(own: Entry) -> list[Source]:
+def _data(own: CatalogueEntry) -> list[Source]:
     """Each ticked file as the sensor's recipe reads it, or else as the Data page does."""
     if not (paths := ticked_exports()):
         raise InputError("Tick at least one file.")
@@ -115,5 +115,5 @@ def _data(own: Entry) -> list[Source]:
     return [source for path in paths for source in declared[path] or [bench().exports.source(path)]]
 
 
-def _beside(own: Entry, study: str) -> Path:
+def _beside(own: CatalogueEntry, study: str) -> Path:
     return own.output.with_name(f"{own.output.stem}.{study}.html")

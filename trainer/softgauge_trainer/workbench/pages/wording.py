@@ -11,7 +11,7 @@ from softgauge_edge.sensor.verdict import Verdict
 from softgauge_edge.status.snapshot import SensorReport
 from softgauge_trainer.history.zones import zone_named
 from softgauge_trainer.report.words import counted, zone_name
-from softgauge_trainer.workbench.survey import Standing
+from softgauge_trainer.workbench.survey import SurveyedSensor
 
 _ADVICE = {"good": ("good", "Use"), "uncertain": ("uncertain", "Use with care")}
 _WITHOUT_REASON = {"waiting": "It has made no estimate yet.", "stale": "Its latest estimate is overdue."}
@@ -29,7 +29,7 @@ def advice(quality: str) -> tuple[str, str]:
     return _ADVICE.get(quality, ("bad", "Fall back"))
 
 
-def tally(sensors: Sequence[Standing]) -> str:
+def tally(sensors: Sequence[SurveyedSensor]) -> str:
     """How many there are, and how many of them need a look."""
     reports = [sensor.live for sensor in sensors if sensor.live]
     tones = Counter(advice(report.quality)[0] for report in reports)
