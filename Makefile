@@ -14,7 +14,7 @@ GATEWAY_PYTHON ?= 3.11
 
 # Together these take several minutes, which `test` does not have.
 LONG := tests/chain tests/gains tests/life/test_life.py \
-	tests/preparation/test_wide.py \
+	tests/workbench/test_life.py tests/preparation/test_wide.py \
 	tests/jobs/test_examples.py tests/fleet
 
 .PHONY: demo test test-long interop environment peers lint archive pins

@@ -357,6 +357,16 @@ def test_an_accept_makes_no_step_where_nothing_is_in_dispute(bench, model):
     assert bench.run(1)[0].value == approx(before, abs=0.01)
 
 
+def test_a_power_cut_just_after_a_long_stop_is_no_loss_of_state(bench, checked):
+    bench.seconds += 86400
+    bench.start()
+    bench.run(2)
+    bench.reload()
+    bench.cut_power()
+    bench.start()
+    assert not any("state_lost" in each.flags for each in bench.run(3))
+
+
 @pytest.mark.parametrize("other", ["journal.sqlite", "record/*"])
 def test_a_sensor_that_has_lost_too_much_is_uncertain_until_it_is_accepted(bench, checked, other):
     for path in [checked / "checkpoints.sqlite", *checked.glob(other)]:

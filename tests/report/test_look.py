@@ -51,6 +51,25 @@ def page(tmp_path_factory):
         yield opened
 
 
+def test_scales_are_shared_by_unit_a_scroll_shows_no_old_value_and_a_long_name_fits_a_phone(tmp_path):
+    """It comes before the shared page is open, since a thread can run only one Playwright."""
+    names = ["In [MW]", "Out [MW]", "Flow [t/h]", "Unit1.Boiler.Scr." * 9, *(f"Tag{n}" for n in range(8))]
+    data = readings(300).select("time", **{name: pl.col("Load") + n for n, name in enumerate(names)})
+    data.write_csv(tmp_path / "unit.csv")
+    CliRunner().invoke(main, ["inspect", str(tmp_path / "unit.csv"), "-o", str(tmp_path / "look.html")])
+    with open_page((tmp_path / "look.html").as_uri(), 390, 800, offline=True) as page:
+        for box in page.locator(".tag input").all()[:3]:
+            box.check()
+        assert [trace["yaxis"] for trace in drawn(page, "#overlay")] == ["y2", "y2", "y4"]
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390
+        drawn(page, last := strip("Tag7"))
+        point(page, f"{last} .trend", 0.2)
+        earlier = page.inner_text(f"{last} output")
+        point(page, "#overlay .trend", 0.8)
+        page.locator(last).scroll_into_view_if_needed()
+        assert earlier and page.inner_text(f"{last} output") != earlier
+
+
 def test_a_thinned_trend_keeps_its_spike_and_its_gap(page):
     [load] = drawn(page, strip("Load"))
     minutes, values = (np.array(load["x"]) - load["x"][0]) / 60_000, np.array(load["y"], dtype=float)
@@ -128,24 +147,6 @@ def test_a_small_value_of_a_wide_tag_keeps_its_digits(page):
     drawn(page, strip("Wide"))
     point(page, f"{strip('Wide')} .trend", 0.5)
     assert page.inner_text(f"{strip('Wide')} output").startswith("0.0814")
-
-
-def test_scales_are_shared_by_unit_a_scroll_shows_no_old_value_and_a_long_name_fits_a_phone(tmp_path):
-    names = ["In [MW]", "Out [MW]", "Flow [t/h]", "Unit1.Boiler.Scr." * 9, *(f"Tag{n}" for n in range(8))]
-    data = readings(300).select("time", **{name: pl.col("Load") + n for n, name in enumerate(names)})
-    data.write_csv(tmp_path / "unit.csv")
-    CliRunner().invoke(main, ["inspect", str(tmp_path / "unit.csv"), "-o", str(tmp_path / "look.html")])
-    with open_page((tmp_path / "look.html").as_uri(), 390, 800, offline=True) as page:
-        for box in page.locator(".tag input").all()[:3]:
-            box.check()
-        assert [trace["yaxis"] for trace in drawn(page, "#overlay")] == ["y2", "y2", "y4"]
-        assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        drawn(page, last := strip("Tag7"))
-        point(page, f"{last} .trend", 0.2)
-        earlier = page.inner_text(f"{last} output")
-        point(page, "#overlay .trend", 0.8)
-        page.locator(last).scroll_into_view_if_needed()
-        assert earlier and page.inner_text(f"{last} output") != earlier
 
 
 def test_many_short_gaps_cover_no_good_data():

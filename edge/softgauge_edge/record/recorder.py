@@ -182,7 +182,8 @@ class Recorder:
             self._hand_over(tape, final=True)
             tape.lot.layout = tape.layout = replace(tape.layout, skew=block.skew)
         if not tape.lot.ticks:
-            tape.lot.began = steady()
+            # The first tick after a gap is due at once. A start can then tell the gap from a lost record.
+            tape.lot.began = steady() - min(gap / to_ns(1), AT_RISK)
         tape.lot.ticks.append((block, batches))
         tape.next_tick = block.first + len(block)
 
@@ -197,7 +198,7 @@ class Recorder:
             self._writer.submit(self._attempt, self._append_refused)
         for tape in self._tapes:
             size = len(tape.lot.ticks) * tape.layout.width
-            if size and (now - tape.lot.began > AT_RISK or size >= most):
+            if size and (now - tape.lot.began >= AT_RISK or size >= most):
                 self._writer.submit(time.sleep, min(tape.layout.period / 3, AFTER_TICK))
                 self._hand_over(tape)
         lots = [tape.lot for tape in self._tapes if tape.lot.drafted < len(tape.lot.ticks)]

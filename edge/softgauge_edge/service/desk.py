@@ -130,6 +130,7 @@ class Desk:
             lineage=models[0].lineage, sampled=time, sampled_skew=skew, value=value, user=user
         )
         self._verdicts.before_change(models[0])
+        self._journal.recorder.flush()  # A result outlives a power cut, and so must the tick of its sample.
         self._sensors.enact(self._journal.append(self._sensors.stamp(result)), models)
         self.review()
 

@@ -81,7 +81,7 @@ def parse_node(text: str) -> NodeAddress:
     """Raises ValueError.
 
     >>> parse_node("nsu=urn:plant;s=Boiler;Load"), parse_node("ns=2;i=7").identifier
-    (Address(namespace='urn:plant', identifier='Boiler;Load'), 7)
+    (NodeAddress(namespace='urn:plant', identifier='Boiler;Load'), 7)
     """
     problem = ValueError(f"{text!r} is not a node. Write it like nsu=urn:plant;s=Boiler.Load or ns=2;i=1001")
     if not (match := _NODE.fullmatch(text)):
