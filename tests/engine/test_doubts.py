@@ -191,6 +191,16 @@ def test_inputs_that_jump_together_are_cleared_only_by_a_third_tag(relations, la
     assert set(run(binding, a=biased(moved, 3, [150]), b=moved, c=moved).flags[170:, 0]) == {last}
 
 
+def test_inputs_that_jump_together_each_by_its_own_amount_are_the_process():
+    def times(own, other, ratio):
+        terms = Term(input=own, weights=(1, 0, 0, 0)), Term(input=other, weights=(-ratio, 0, 0, 0))
+        return sized_input(own, leap=1.0, relations=[replace(equal_to(own, other), terms=terms)])
+
+    weights, moved = {"a": 1.0, "b": 1.0}, biased(SLOW, 2)
+    binding = bind(weights, **budgeted(weights, inputs=[times("a", "b", 0.5), times("b", "a", 2)]))
+    assert set(run(binding, a=moved, b=2 * moved).flags[120:, 0]) == {()}
+
+
 @pytest.mark.parametrize("repeats", [0, 1, 3])
 def test_a_step_is_a_jump_though_the_tag_happened_to_repeat_just_before(repeats):
     resting = with_fault(NOISE, slice(100 - repeats, 100), NOISE[99 - repeats])

@@ -4,7 +4,7 @@ A reading is *settled* while it moves as usual. One that leaps, repeats, is stuc
 and is judged from the last settled one. When it settles again, it is either where the process could have
 gone meanwhile, or it has jumped. Jumps add up to an offset, which ends only on evidence: the tag steps back,
 its witnesses rule the offset out and none confirms it, or the true value would be outside the tag's range.
-Witnesses that leapt with it may share its fault, as tags on one input card do, and rule nothing out.
+Witnesses that made the same jump may share its fault, as tags on one input card do, and rule nothing out.
 """
 
 from itertools import pairwise
@@ -18,7 +18,7 @@ from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.curves import Curves
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.readings import ChangeDetector, numbers
-from softgauge_edge.engine.witnesses import FILLED_AFTER_TAUS, Testimony, Witnesses, rules_out
+from softgauge_edge.engine.witnesses import FILLED_AFTER_TAUS, Leaps, Testimony, Witnesses, rules_out
 
 LARGE = 0.5
 """A step of this share of the limit unsettles a reading, so that both edges of a spike are seen."""
@@ -62,7 +62,7 @@ class Jumps:
         self._since_confirmed = Since(facts, "jump age", owners)
         self._last_step = Before(memory, "last step", owners)
         self._since_missing = Since(memory, "missing", owners)
-        self._step = Hold(facts, "large step", owners)
+        self._step, self._jump = Hold(facts, "large step", owners), Hold(facts, "jump", owners)
         self._read, self._unseen = Before(facts, "last read", owners), Hold(facts, "unseen move", owners)
         self._offset = facts.keep("offset", owners, 0.0)
 
@@ -102,7 +102,11 @@ class Jumps:
             return None
         moves = np.where(lone, step, np.where(jumped, net, 0))
         heard = since_large > self._heard_after
-        said = self._witnesses.testimony(since_leap, self._since_confirmed(jumped) + 2 * CALM)
+        last_jump, within = (
+            self._jump(np.where(jumped, moves, np.nan)),
+            self._since_confirmed(jumped) + 2 * CALM,
+        )
+        said = self._witnesses.testimony(Leaps(last_jump, since_leap, within))
         offsets = self._offsets(values, _Moves(moves, jumped, unseen), settled, heard, said)
         size = np.where(unsettled, np.hypot(offsets + net, self._wander.at(ago)), np.abs(offsets))
         return Jumped(size, self._since_jump(jumped | unsettled))

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import Recurrence
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Sum
@@ -37,21 +37,21 @@ class Sums:
     def __init__(self, sums: Sequence[tuple[Sum, Mapping[str, int]]]) -> None:
         sizes = indices([len(each.terms) for each, _ in sums])
         self._starts = np.cumsum(sizes) - sizes
-        self._channels = indices([places[term.input] for each, places in sums for term in each.terms])
+        self.channels = indices([places[term.input] for each, places in sums for term in each.terms])
+        self.firsts = np.repeat(self.channels[self._starts], sizes)
+        """For each term: its channel, and that of its sum's first term."""
         self._weights = np.array([term.weights for each, _ in sums for term in each.terms]).reshape(-1, 4)
         self._intercepts = np.array([each.intercept for each, _ in sums])
 
     def __call__(self, regressors: Floats) -> Floats:
         """Ticks x sums. NaN where a channel is."""
-        terms = np.einsum("tij,ij->ti", regressors.take(self._channels, axis=1), self._weights)
+        terms = np.einsum("tij,ij->ti", regressors.take(self.channels, axis=1), self._weights)
         return np.add.reduceat(terms, self._starts, axis=1) + self._intercepts
 
     def least(self, values: Ints) -> Ints:
         """Of ticks x channels, over each sum's channels."""
-        return np.minimum.reduceat(values.take(self._channels, axis=1), self._starts, axis=1)
+        return np.minimum.reduceat(values.take(self.channels, axis=1), self._starts, axis=1)
 
-    def least_after_first(self, values: Ints) -> Ints:
-        """Of ticks x channels, over each sum's channels but the first."""
-        terms = values.take(self._channels, axis=1)
-        terms[:, self._starts] = np.iinfo(terms.dtype).max
-        return np.minimum.reduceat(terms, self._starts, axis=1)
+    def any_after_first(self, marked: Bools) -> Bools:
+        """Of ticks x terms, over each sum's terms but the first."""
+        return np.logical_or.reduceat(marked & (self.channels != self.firsts), self._starts, axis=1)

@@ -29,6 +29,8 @@ DECISIVE = 0.75
 """Shares of a relation's limit: within which it agrees, and by which it must rule a gap out."""
 SLACK, TAUT = 0.35, 0.7
 """Shares of the limit, between which a strain goes from counting for nothing to counting in full."""
+ALIKE = 0.25
+"""Two jumps that differ by less than this share are of one size."""
 BRIEF = 2
 """Ticks of a gap that leave the filters fit for use."""
 FILLED_AFTER_TAUS = 2
@@ -59,6 +61,16 @@ def _cross_checks(channels: Channels, relations: Sequence[tuple[int, Relation]])
                     (place, other) for other in tags if tags[other] & tags[place] and not tags[other] & twins
                 ]
     return indices(pairs).reshape(-1, 2).T
+
+
+class Leaps(NamedTuple):
+    """Ticks x channels."""
+
+    size: Floats
+    """Of the last jump."""
+    since: Ints
+    within: Ints
+    """A witness has leapt with this channel if its ticks `since` its own last leap are no more than these."""
 
 
 class Testimony(NamedTuple):
@@ -146,11 +158,11 @@ class Witnesses:
         variances[:, self._strained] = np.maximum.reduceat(np.fmax(own, 0), self._starts, axis=1)
         return variances
 
-    def testimony(self, since_leap: Ints | None = None, within: Ints | None = None) -> Testimony:
-        """For the block that was heard last. An input hears no witness that has leapt `within` its ticks."""
+    def testimony(self, leaps: Leaps | None = None) -> Testimony:
+        """For the block that was heard last."""
         own = self._residuals
-        if since_leap is not None and within is not None and len(self._judged):
-            own = np.where(self._sums.least_after_first(since_leap) <= within[:, self._judged], np.nan, own)
+        if leaps and len(self._judged):
+            own = np.where(self._sharing(leaps), np.nan, own)
         residuals, limits = self._upheld(own)
         tightest = np.nan_to_num(limits, nan=np.inf).argmin(axis=2)[..., None]
         unseen = np.abs(self._residuals) > self._seen * self._present_limits
@@ -165,6 +177,16 @@ class Witnesses:
         self._accepted[standing] += self._accusation.value[standing]
         self._latch.value[standing] = 0
 
+    def _sharing(self, leaps: Leaps) -> Bools:
+        """Ticks x relations: whether its witnesses may share the fault that made the input jump.
+
+        A fault in common adds the same to each tag. The process moves each by an amount of its own.
+        """
+        theirs, own = self._sums.channels, self._sums.firsts
+        leapt = leaps.since[:, theirs] <= leaps.within[:, own]
+        alike = np.abs(leaps.size[:, theirs] - leaps.size[:, own]) < ALIKE * np.abs(leaps.size[:, own])
+        return self._sums.any_after_first(leapt & alike) & ~self._sums.any_after_first(leapt & ~alike)
+
     def _hear(self, regressors: Floats, unfit: Ints, lying: Bools) -> None:
         self._ticks = len(unfit)
         if not len(self._judged):
@@ -178,7 +200,7 @@ class Witnesses:
         if np.count_nonzero(unfit):
             residuals[self._sums.least(-unfit) < 0] = np.nan
         if np.count_nonzero(lying):
-            residuals[self._sums.least_after_first(np.where(lying, 0, 1)) == 0] = np.nan
+            residuals[self._sums.any_after_first(lying[:, self._sums.channels])] = np.nan
         if np.count_nonzero(fit_for <= self._filling):
             least = self._sums.least(fit_for)
             limits = limits * np.where(least <= self._filling[self._judged], UNFILLED, 1)
