@@ -12,6 +12,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.sensor.spec import TILTED, Relation, Term
+from softgauge_trainer.numerics.series import autocorrelation_time
 from softgauge_trainer.training.regressors import LEVEL, RegressorTable
 
 STRETCHES = 5
@@ -131,9 +132,19 @@ def _select(table: RegressorTable, judged: int, candidates: Sequence[int]) -> li
         latest = fits[added]
         chosen.append(added)
         left.remove(added)
-        if latest.size < GAIN ** (len(chosen) - proven) * best.size:
+        if latest.size < _gain_needed(best, len(candidates)) ** (len(chosen) - proven) * best.size:
             best, proven = latest, len(chosen)
     return chosen[:proven] if best.size < LOOSEST * alone.size else []
+
+
+def _gain_needed(before: _Fit, candidates: int) -> float:
+    """A slow residual has few independent values, and one of many tags will fit those by chance.
+
+    This is the risk inflation criterion, which cross-validation lacks once it has been used to choose.
+    """
+    residuals = before.residuals[np.isfinite(before.residuals)]
+    independent = len(residuals) / autocorrelation_time(residuals)
+    return min(GAIN, float(candidates ** (-1 / independent)))
 
 
 def _shares_noise(table: RegressorTable, judged: int, witnesses: list[int]) -> bool:
