@@ -26,7 +26,16 @@ def compared(seed, memory, use=1.0, spread=1.0):
     process = 40 + np.exp(8 * fuel) * wander(4) * np.where(after, spread, 1)
     moved, ones = 60 * load * (1 + fuel) * np.where(after, use, 1), np.ones(2 * ROWS)
     whole = Recorded(
-        np.arange(2 * ROWS), process, process, process, process, 40 * ones, ones > 0, moved, np.nan * ones, ones
+        np.arange(2 * ROWS),
+        process,
+        process,
+        process,
+        process,
+        40 * ones,
+        ones > 0,
+        moved,
+        np.nan * ones,
+        ones,
     )
     return compare((whole[:ROWS], whole[ROWS:]), np.split(load, 2), Limit(50, 1), GAIN, "load", "noon")
 

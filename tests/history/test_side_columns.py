@@ -362,6 +362,22 @@ def test_flagged_values_never_count_in_silence(tmp_path, header, usual, other):
     assert counts(history) == {"NOx": 190}
 
 
+@pytest.mark.parametrize(
+    ("header", "usual", "other"),
+    [("NOx Status", "Measuring", "Calibration"), ("Status", "gültig", "ungültig"),
+     ("Substituted", "False", "True"), ("数据状态", "有效", "无效"),
+     ("NOx Measure Indicator", "Measured", "Substitute")],
+)  # fmt: skip
+def test_a_values_own_rare_status_is_heeded_or_asked_about_though_nothing_leaps(
+    tmp_path, header, usual, other
+):
+    content = table(f"Time,NOx,{header}", lambda n, a, b: [a, usual if n % 20 else other])
+    try:
+        assert counts(load(tmp_path, content)) == {"NOx": 190}
+    except InputError as error:
+        assert f'--quality "{header}=' in str(error)
+
+
 def test_a_status_that_moves_no_value_is_left_out(tmp_path):
     content = table("Time,NOx,Mill status", lambda n, a, b: [a, "Grinding" if n % 20 else "Idle"])
     assert counts(load(tmp_path, content)) == {"NOx": 200}

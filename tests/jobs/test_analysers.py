@@ -145,3 +145,20 @@ def test_an_analyser_that_is_the_only_input_is_held_and_then_bad(tmp_path):
     sensor = Sensor(tmp_path, purged(history()[0], "a", (100, 130)), inputs=["a"], tags={"a": PURGE})
     reasons = sensor(purged(future()[0], "a", (200, 230)))["reason"]
     assert reasons[199:236].tolist() == ["", *["held:a"] * 6, *["unavailable:a"] * 29, ""]
+
+
+@pytest.mark.parametrize(("name", "at_rest", "raised"), [("y_Invalid", 0, 1), ("y PctGood", 100, 0)])
+def test_a_flag_of_the_instruments_own_health_marks_its_readings(tmp_path, name, at_rest, raised):
+    columns, checks = history()[0], [(start, start + 20) for start in range(100, 1500, 150)]
+    checked = during(len(columns["y"]), *checks)
+    gas = np.quantile(columns["y"], 0.05)
+    columns |= {"y": np.where(checked, gas, columns["y"]), name: np.where(checked, raised, at_rest)}
+    sensor = Sensor(tmp_path, columns)
+    assert sensor.tags == {"a", "b"} and sensor.spec.figures["train_rmse"] < 1.5 * NOISE
+
+
+def test_an_alarm_on_the_target_is_no_input_and_costs_no_reading(tmp_path):
+    columns = history()[0]
+    sensor = Sensor(tmp_path, columns | {"y high": 1.0 * (columns["y"] > np.quantile(columns["y"], 0.9))})
+    assert sensor.tags == {"a", "b"}
+    assert "y high was left out" in sensor.output and "readings were left out" not in sensor.output

@@ -211,6 +211,12 @@ def test_a_mistyped_value_is_named_and_frequent_peaks_are_kept():
     assert len(prepared(peaks).labels) == ROWS
 
 
+def test_an_evaluation_says_when_much_of_its_target_was_frozen():
+    sensor = softgauge_trainer.train(plant(), "nox", **LINEAR)
+    frozen = changed(plant(), "nox", slice(600, None), lambda values: values[0])
+    assert "more measurements, as the target was frozen" in str(sensor.evaluate(frozen))
+
+
 def test_a_target_that_is_constant_in_the_training_part_is_refused():
     with pytest.raises(softgauge_trainer.InputError, match="constant in the training part"):
         dead = changed(plant(), "nox", slice(None), lambda _: 6.25 * (np.arange(ROWS) // 300 == 3))

@@ -145,12 +145,14 @@ def test_one_outage_of_an_input_does_not_rule_it_out():
     assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}
 
 
-def test_a_tag_that_is_often_missing_stays_only_if_it_is_worth_its_gaps():
-    history = process(600, idle=1).with_columns(nox=pl.col("nox") + 3 * pl.col("idle 0"))
+@pytest.mark.parametrize(("effect", "kept"), [(1, set()), (3, {"idle 0"})])
+def test_a_tag_that_is_often_missing_stays_only_if_it_is_worth_its_gaps(effect, kept):
+    """The larger effect is small beside the fuel's, but without it the error is half as large again."""
+    history = process(600, idle=1).with_columns(nox=pl.col("nox") + effect * pl.col("idle 0"))
     for tag, start in ("fuel", 100), ("idle 0", 250):
         history = changed(history, tag, slice(start, start + 60), lambda _: np.nan)
     sensor = softgauge_trainer.train(history, "nox", refit=False)
-    assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air"}
+    assert {tag.name for tag in sensor.spec.tags} == {"fuel", "air", *kept}
 
 
 @pytest.mark.parametrize("real", [False, True])

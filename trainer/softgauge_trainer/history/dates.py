@@ -220,7 +220,10 @@ def _check_half_converted(days: list[_Day], open_days: list[_Day]) -> None:
     """A foreign spreadsheet turns 03/04 into a date, the wrong way round, and leaves 13/04 as text."""
     converted = [_date_of(day.readings["ymd"]) for day in days if day.fixed and day.readings]
     left = all(("dmy" in day.readings) != ("mdy" in day.readings) for day in open_days)
-    if left and all(day.day <= 12 for day in converted) and len({day.month for day in converted}) > 2:
+    months = {_date_of(day).month for each in open_days for day in each.readings.values()}
+    scattered = len({day.month for day in converted}) > 2
+    turned = bool(converted) and all(day.day in months and day.month not in months for day in converted)
+    if left and all(day.day <= 12 for day in converted) and (scattered or turned):
         raise InputError(
             "Dates up to the 12th are written one way and later ones another, as when a spreadsheet "
             "has swapped day and month in some of them. Export it again, with dates like 2024-01-31."

@@ -31,6 +31,8 @@ from softgauge_trainer.history.source import COLUMN_KEYS, Source
 from softgauge_trainer.history.table import Column, spellings_of
 
 LATEST_REPORT_DAYS = 45
+SELDOM_RAISED = 0.75
+"""The share of the rows on which such a status has its usual entry."""
 
 
 @dataclass
@@ -141,12 +143,18 @@ def _quality_columns(sheet: Sheet, free: Sequence[int]) -> list[int]:
 
 
 def _check_statuses(sheet: Sheet, unused: Sequence[int], values: Sequence[int]) -> None:
-    """A status in unknown words is left out only if no value leaps when it changes, as at a calibration."""
-    for index in [index for index in unused if quality_stem(sheet.columns[index].header)]:
+    """Unknown words may mark calibrations: a status that a value leaps with, or a rare one of its own."""
+    stems = [stem_of(sheet.columns[other].header) for other in values]
+    for index in unused:
+        header = sheet.columns[index].header
+        if not (stem := quality_stem(header)):
+            continue
+        of_values = not stem[0] or any(begins_with(header, each) for each in stems)
         entries, which = spellings_of(sheet.entries(index).filter(~sheet.summary))
         steps = (np.abs(np.diff(sheet.cells(other).values[~sheet.summary])) for other in values)
         coded = len(entries) <= MOST_CODES and not any(entry.lower() in words.STATES for entry in entries)
-        if coded and leaping(steps, np.diff(which) != 0).any():
+        seldom = SELDOM_RAISED <= np.bincount(which).max(initial=0) / max(len(which), 1) < 1
+        if coded and ((of_values and seldom) or leaping(steps, np.diff(which) != 0).any()):
             raise unclear(sheet.columns[index], [entry for entry in entries if entry])
 
 

@@ -65,7 +65,8 @@ def is_quality(header: str, cells: pl.Series, sure: bool) -> bool:
     if 192 in codes or any(abs(code) >= _UA_NOT_GOOD for code in codes):
         return True
     if says(QUALITY, stem[1]):
-        return sure or "valid" in stem[1].lower() or not (stem[0] or codes)
+        truths = not stem[0] and all(entry in _TRUTHS for entry in entries)
+        return sure or "valid" in stem[1].lower() or not (stem[0] or codes) or truths
     # Letters are flags, but a `State` of on and off, or of other words on every row, is the plant's.
     flags = all(len(entry) <= 2 and entry.isalpha() for entry in entries)
     coded = cells.has_nulls() and not codes if stem[0] else bool(codes) or cells.has_nulls()
@@ -94,13 +95,10 @@ def good_entries(column: Column, cells: pl.Series, values: Floats) -> tuple[str,
         return (*good, *(entry for entry, code in codes.items() if code in _DA_GOOD))
     if any(abs(code) >= _UA_NOT_GOOD for code in codes.values()):
         return (*good, *(entry for entry, code in codes.items() if 0 <= code < _UA_NOT_GOOD))
-    if codes and re.search("valid|good|questionable", word):
-        good += [entry for entry, code in codes.items() if code == ("questionable" not in word)]
-    if (
-        good
-        or all(re.match(NOT_GOOD, tidied) for tidied in plain.values())
-        or (codes and "questionable" in word)
-    ):
+    objects = bool(re.match(NOT_GOOD, word))
+    if codes and (objects or re.search("valid|good", word)):
+        good += [entry for entry, code in codes.items() if code == (not objects)]
+    if good or all(re.match(NOT_GOOD, tidied) for tidied in plain.values()) or (codes and objects):
         return tuple(good)
 
     # Historians disagree on whether 0 or 1 is good, and some mark only the values that are not.

@@ -45,11 +45,11 @@ VALUE = _any_of(
 )
 UNIT = _any_of(r"(?:eng|engineering)?units?(?:abbreviation)?|uom|eu|einheit|unidad|unité|(?:工程)?单位")
 QUALITY = _any_of(
-    r"(?:opc|data)?(?:quality|qual|q|qc|validity|valid|isgood|good|questionable|integrity|qualität)(?:code|flag)?"
+    r"(?:opc|data)?(?:quality|qual|q|qc|validity|valid|isgood|good|questionable|substituted|integrity|qualität)(?:code|flag)?"
     r"|(?:数据)?(?:质量|品质)(?:码|戳|位)?"
 )
 FLAG = _any_of(r"(?:flags?|qualifier)(?:code)?|(?:数据)?标[记识志]")
-STATUS = _any_of(rf"(?:status|state)(?:code)?|状态码?|{FLAG.pattern}")
+STATUS = _any_of(rf"(?:data)?(?:status|state)(?:code)?|indicator|(?:数据)?状态码?|{FLAG.pattern}")
 SHIFT = _any_of(
     r"shift(?:no|number|name)?|schicht|turno|poste|quart|ploeg|zmiana|směna|vardiya|skift|vuoro|смена|зміна"
     r"|班次|班别|班|交替|교대|シフト|勤務"

@@ -23,7 +23,7 @@ from softgauge_trainer.preparation.labels import Measured, measure
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE, find_leaks, of_the_same_sample
 from softgauge_trainer.preparation.purges import with_found_flags
 from softgauge_trainer.preparation.repeats import first_of_each
-from softgauge_trainer.preparation.screening import TWIN, gaps, screen
+from softgauge_trainer.preparation.screening import OF_THE_TARGET, gaps, screen
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.steady_recipe import steady_ticks
 from softgauge_trainer.preparation.stretches import Stretch, find_stretches, in_faulty
@@ -97,7 +97,7 @@ def prepare(history: History, recipe: Recipe) -> Dataset:
     misleading: set[str] = set()
     while True:
         dataset = _unvetted(history, recipe, misleading)
-        found = {*dataset.leaks, *(name for name, why in dataset.unfit.items() if why == TWIN)}
+        found = {*dataset.leaks, *(name for name, why in dataset.unfit.items() if why in OF_THE_TARGET)}
         if found <= misleading or PASSED_OVER not in dataset.unfit.values():
             return vetted(dataset, recipe.refit)
         misleading |= found

@@ -13,6 +13,8 @@ from softgauge_trainer.preparation.faults import dead_limits, frozen_stretches, 
 from softgauge_trainer.preparation.signals import read
 from softgauge_trainer.replaying.feed import HistoryFeed
 
+PINNED, FROZEN = "the target was pinned at a limit, or zero in an outage", "the target was frozen"
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -64,7 +66,7 @@ def measure(
     values = np.where(np.all(stuck, axis=0), np.nan, readings(*probes))
     valid = {
         "the target was invalid by its rules": np.isfinite(declared),
-        "the target was pinned at a limit, or zero in an outage": np.isfinite(unpinned),
-        "the target was frozen": np.isfinite(values),
+        PINNED: np.isfinite(unpinned),
+        FROZEN: np.isfinite(values),
     }
     return Measured(replace(target, probes=tuple(probes)), values, bare, valid, lively)

@@ -6,8 +6,14 @@ from difflib import SequenceMatcher
 import numpy as np
 
 from softgauge_edge.arrays import Floats
+from softgauge_trainer.history.names import begins_with, fold
 
 TWIN = "it looks like a twin of the target. Name it in --inputs to use it all the same"
+OWN_FLAG = (
+    "it looks like a flag or alarm of the target's own instrument. "
+    "If it marks readings that are not valid, name it in the target's `valid_when`"
+)
+OF_THE_TARGET = (TWIN, OWN_FLAG)
 AVAILABLE = 0.97
 """The share of the time that an input should be there, since the sensor is bad whenever it is not."""
 MOST_MISSING = 0.2
@@ -45,6 +51,8 @@ def screen(values: Floats, target: Floats, names: Sequence[str], target_name: st
             unfit[name] = "it only counts up"
         elif (original := seen.setdefault(_shape(column), name)) != name:
             unfit[name] = f"it duplicates {original}"
+        elif begins_with(name, fold(target_name)) and len(np.unique(known)) == 2:
+            unfit[name] = OWN_FLAG
         elif is_twin(known, target[valid], name, target_name):
             unfit[name] = TWIN
     return unfit

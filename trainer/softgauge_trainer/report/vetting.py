@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from softgauge_edge.sensor.verdict import Check
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import MISTYPED, REPEATED, Dataset
+from softgauge_trainer.preparation.labels import FROZEN, PINNED
 from softgauge_trainer.preparation.leaks import SAME_SAMPLE
 from softgauge_trainer.preparation.stretches import Stretch
 from softgauge_trainer.report.evidence import Evidence
@@ -13,6 +14,7 @@ from softgauge_trainer.report.words import amount, counted, listed
 
 BELOW_NOISE = 0.7
 MOST_NAMED = 5
+MOST_UNJUDGED = 0.2
 ECHO = "it echoes the target's own reading"
 
 
@@ -45,12 +47,20 @@ def cleaning(evidence: Evidence) -> Iterator[Check]:
         text = f"Set aside, as far beyond the range of {evidence.spec.target}: {named}."
         yield Check("caution", f"{text} If that was real, set `find_faults = false` for the target.")
     if not evidence.training:
+        yield from _unjudged(evidence)
         return
     dataset = evidence.training.dataset
     if copies := len(dataset.removed.get(REPEATED, ())):
         yield Check("note", f"Copies of earlier rows were left out: {counted(copies, 'row')}.")
     yield from (_stretch(dataset, stretch) for stretch in dataset.stretches)
     yield from _idle_omissions(dataset)
+
+
+def _unjudged(evidence: Evidence) -> Iterator[Check]:
+    for cause in (PINNED, FROZEN):
+        count = len(evidence.removed.get(cause, ()))
+        if count > MOST_UNJUDGED * (count + len(evidence.errors)):
+            yield Check("caution", f"It was not judged on {counted(count, 'more measurement')}, as {cause}.")
 
 
 def _idle_omissions(dataset: Dataset) -> Iterator[Check]:

@@ -109,12 +109,19 @@ class _Search:
         self.blended = recipe.model.kind == "auto"
 
     def worth_their_gaps(self, names: list[str]) -> list[str]:
-        """While an input is missing the sensor has no value, which is as bad as one from another time."""
-        sizes, whole = self._coarse_importance(names), 2 * self._labels.values.var()
-        gaps = dict.fromkeys(names, 0.0) | self._dataset.gappy
-        kept = [name for name in names if sizes[name] ** 2 * (1 - gaps[name]) >= whole * gaps[name]]
+        """By the logarithmic score. In a gap the sensor has no value, which is as bad as another time's."""
+        sizes, gaps = self._coarse_importance(names), self._dataset.gappy
+        strongest = sorted(names, key=lambda name: -sizes[name])[: self.most_inputs]
+        rows = self._gather([feature for name in strongest for feature in self._offer(name, growth=4)])
+        with_it, blind = np.mean(self.errors(rows, [Scope()]) ** 2) + 1e-300, 2 * self._labels.values.var()
+
+        def pays(name: str) -> bool:
+            without = min(with_it + sizes[name] ** 2, blind)
+            return bool((1 - gaps[name]) * np.log(without / with_it) >= gaps[name] * np.log(blind / without))
+
+        kept = [name for name in names if name not in gaps or np.isinf(sizes[name]) or pays(name)]
         # Filled gaps of so strong an input would be errors that any idle tag might fit.
-        if strong := [feature for name in kept if gaps[name] for feature in self._offer(name)]:
+        if strong := [feature for name in kept if name in gaps for feature in self._offer(name)]:
             X = self.signals.features(strong, self._labels.ticks)
             self._labels = self._labels[np.all(np.isfinite(X), axis=1)]
         return kept or names

@@ -5,8 +5,8 @@ import numpy as np
 from softgauge_edge.settings.durations import format_duration
 from softgauge_trainer.preparation.compression import resolution_of
 from softgauge_trainer.preparation.dataset import Dataset
-from softgauge_trainer.preparation.purges import recovery
-from softgauge_trainer.preparation.screening import TWIN, resembles
+from softgauge_trainer.preparation.purges import as_flag
+from softgauge_trainer.preparation.screening import OF_THE_TARGET, resembles
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.fitted import FittedModel
 
@@ -15,7 +15,7 @@ IMPORTANT = 0.05
 
 def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> list[str]:
     history, timing, rows, target = dataset.history, dataset.timing, model.rows, dataset.recipe.target
-    twins = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why == TWIN]
+    twins = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why in OF_THE_TARGET]
     found = [*dataset.notes, *twins]
     for effect in effects:
         name = effect.input
@@ -27,7 +27,7 @@ def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> lis
                 f"{name} looks like a twin of the target. If it measures the same thing, or is computed from "
                 "it, it will fail along with it: leave it out with --exclude."
             )
-        if history.find(name) and history.find(target) and recovery(history, target, name) is not None:
+        if history.find(name) and history.find(target) and as_flag(history, target, name) is not None:
             found.append(
                 f"{target} leaves its range whenever {name} is set, and the estimate does too. If that "
                 "flag marks a purge or flush of the instrument, give the target a `valid_when` in the recipe."

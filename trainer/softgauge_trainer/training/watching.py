@@ -13,7 +13,7 @@ from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.faults import frozen_stretches, still_limit
 from softgauge_trainer.preparation.ranges import usual_range
-from softgauge_trainer.preparation.screening import TWIN
+from softgauge_trainer.preparation.screening import OF_THE_TARGET
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.preparation.timing import MAX_CELLS
 from softgauge_trainer.recipes.recipe import Recipe, TagRules
@@ -123,7 +123,7 @@ class Watch:
             *dataset.recipe.exclude,
             *dataset.leaks,
             *recipe.signs,
-            *(name for name, why in dataset.unfit.items() if why == TWIN),
+            *(name for name, why in dataset.unfit.items() if why in OF_THE_TARGET),
             # Without its flag, an analyser's purge would be taken for a reading.
             *(name for name, rules in dataset.recipe.tags.items() if rules.valid_when),
         }
