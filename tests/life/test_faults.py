@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.sensor.spec import Ageing, Correction
+from softgauge_edge.sensor.spec import Ageing, Correction, Feature
 from softgauge_edge.service.orders import Order, send
 from softgauge_edge.settings.durations import iso
 from tests.life.bench import at
@@ -390,6 +390,17 @@ def test_a_boot_with_the_clock_a_year_behind_loses_no_correction(bench, checked)
     assert bench.published[-1].time == at(bench.tick - 1)
     assert bench.enter("s", 1, at(10)).exit_code == 0
     assert bench.run(1)[0].value == near(1)
+
+
+def test_ticks_since_a_step_of_the_clock_are_found_though_the_journal_is_lost(bench, model):
+    bench.start(s=model({Feature(input="a", lag=3): 1}))
+    bench.run(10, a=wave)
+    bench.machine.clock_error = -365 * 86400
+    bench.run(4)
+    bench.kill()
+    (bench.folder / "state" / "journal.sqlite").write_bytes(b"damaged" * 1000)
+    bench.start()
+    assert [each.value for each in bench.run(3)] == approx([wave(tick) for tick in (11, 12, 13)])
 
 
 @pytest.mark.parametrize("then", ["runs on", "is killed", "gets a new model"])

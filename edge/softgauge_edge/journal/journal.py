@@ -48,7 +48,8 @@ class Journal:
             change.lineage: change.role for change in changes
         }
         """Each sensor as it last ran, by its lineage."""
-        self.timeline = Timeline(self.log.of(ClockSet), orphans[-1].skew if orphans else 0)
+        self.timeline, self._has_orphans = Timeline(self.log.of(ClockSet)), bool(orphans)
+        self.timeline.recall([orphan.skew for orphan in orphans])
         self.recorder = Recorder(
             folder / "record", size, lambda: self.timeline.skews, lambda: self._room_taken
         )
@@ -82,6 +83,9 @@ class Journal:
             shelf.check()
             shelf.commit()
         self.recorder.recover()
+        if self._has_orphans:  # The clock may have been set since their checkpoints.
+            with suppress(InputError):
+                self.timeline.recall(self.record.skews())
         if self.losses.warning:
             log.warning("%s", self.losses.warning)
 

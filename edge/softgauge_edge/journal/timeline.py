@@ -19,9 +19,14 @@ def tick_at(time: int, skew: int, period: float) -> int:
 
 
 class Timeline:
-    def __init__(self, steps: Sequence[ClockSet], skew: int = 0) -> None:
-        """`skew` holds until the first step."""
-        self._steps, self._first = list(steps), skew
+    def __init__(self, steps: Sequence[ClockSet]) -> None:
+        self._steps, self._unlogged, self._first = list(steps), {0}, 0
+
+    def recall(self, skews: Sequence[int]) -> None:
+        """Takes the skews of steps that the log has lost, in order. The last holds until its first step."""
+        if skews:
+            self._unlogged.update(skews)
+            self._first = skews[-1]
 
     @property
     def skew(self) -> int:
@@ -29,7 +34,7 @@ class Timeline:
 
     @property
     def skews(self) -> set[int]:
-        return {0, self._first, *(step.skew for step in self._steps)}
+        return self._unlogged | {step.skew for step in self._steps}
 
     def add(self, step: ClockSet) -> None:
         self._steps.append(step)

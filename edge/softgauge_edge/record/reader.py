@@ -138,8 +138,14 @@ class Record:
 
     def models(self) -> set[str]:
         """Those whose estimates it holds."""
-        layouts = [Layout.of(heading) for each in self._segments("ticks") if (heading := each.heading())]
-        return {member.model for layout in layouts for member in layout.members}
+        return {member.model for layout in self._layouts() for member in layout.members}
+
+    def skews(self) -> list[int]:
+        """Those under which its ticks were written, in order."""
+        return [_skew(layout) for layout in self._layouts()]
+
+    def _layouts(self) -> list[Layout]:
+        return [Layout.of(heading) for each in self._segments("ticks") if (heading := each.heading())]
 
     def _on_timeline(self, choose: Callable[[Layout], Choice], start: int, end: int) -> Iterator[_Part]:
         """Parts of ticks, with each one's skew added to its times."""
