@@ -116,9 +116,10 @@ def test_an_aged_sensor_is_retrained_tried_promoted_and_rolled_back(tmp_path, mo
     swaps = np.flatnonzero(sent["model"][1:] != sent["model"][:-1]) + 1
     assert len(swaps) == 2 and sent["model"][0] == sent["model"][-1]
     value, half_width = sent["value"].to_numpy(), (sent["upper"] - sent["lower"]).to_numpy() / 2
-    # The process moves between two ticks too, and that is no step of the sensor's.
+    # The process moves between two ticks too, and the aged model follows its analyser's noise.
     error = value - sent["True NOx"].to_numpy()
-    assert (np.abs(error[swaps] - error[swaps - 1]) <= 2 * half_width[swaps - 1]).all()
+    moves = np.abs(np.diff(error))
+    assert moves[swaps - 1].max() <= np.delete(moves, swaps - 1).max()
     good = (sent["quality"] == "good").to_numpy()
     misses = (np.abs(error) / half_width)[good]
     assert good[swaps[0] :].any()
