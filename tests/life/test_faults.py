@@ -119,6 +119,18 @@ def test_a_swap_keeps_an_alarm_whose_cause_is_long_past(bench, model, monkeypatc
     assert "good" not in {each.quality for each in bench.run(80)}
 
 
+def test_a_swap_keeps_an_alarm_that_is_older_than_every_checkpoint(bench, model, monkeypatch):
+    monkeypatch.setattr("softgauge_edge.journal.rebuild.FREQUENT_TICKS", 100)
+    monkeypatch.setattr("softgauge_edge.service.keeper.LONGEST", 200)
+    monkeypatch.setattr("softgauge_edge.journal.journal.SHARE", 0)
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(30, a=wave, y=wave)
+    assert bench.run(300, y=lambda tick: wave(tick) + 2.4)[-1].reason.startswith("drift")
+    bench.reload(s=model({"a": 1}, offset=0.01, **ANALYSER))
+    assert "good" not in {each.quality for each in bench.run(80)}
+
+
 def test_a_late_result_contradicts_a_frozen_correction(bench, model):
     bench.start(s=model({"a": 1}, **STRICT_LAB))
     bench.run(20, a=wave)
@@ -512,6 +524,19 @@ def test_a_result_is_a_check_on_an_analyser_that_works(bench, model):
     bench.command("correction", "s", "--accept")
     assert bench.run(1)[0].quality == "good"
     assert [result.verdict for result in bench.lookback.references("s")] == ["checked", "applied"]
+
+
+def test_a_check_on_an_analyser_that_came_as_a_message_is_audited_and_outlives_the_journal(bench, model):
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(40, a=wave, y=wave)
+    bench.offer("s", at(35), wave(35) + 5)
+    assert bench.run(1)[0].reason == "reference_disagrees"
+    assert [line["event"] for line in bench.audit if "sampled" in line] == ["disputed"]
+    bench.kill()
+    (bench.folder / "state" / "journal.sqlite").write_bytes(b"damaged" * 1000)
+    bench.start()
+    assert bench.run(3)[-1].reason == "reference_disagrees"
 
 
 def test_a_typing_error_is_in_no_figure(bench, model):

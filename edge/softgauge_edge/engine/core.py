@@ -223,11 +223,11 @@ class Engine:
     def inherit(self, name: str, state: State, void: Collection[str] | None) -> None:
         """Takes up what another model knew of the target, and of the tags that are not in `void`.
 
-        None leaves out all the tags.
+        None leaves out all the tags, and is for each state after the first.
         """
         owner = self._index[name]
         ratio = state.period / self.bindings[owner].sensor.spec.period
-        saving.inherit(self.correctors[name], state.correction, ratio)
+        saving.inherit(self.correctors[name], state.correction, ratio, first=void is not None)
         if void is not None:
             ago = max(self.tick - round(state.tick * ratio), 0)
             for part, saved in state.memories.items():

@@ -163,9 +163,8 @@ class Desk:
                     streamed.append(outcome)
                 else:
                     self._conclude(sensor, outcome, inherited)
-                    if outcome.verdict != "duplicate" and (
-                        outcome.user or not sensor.frequent or not sensor.recorded
-                    ):
+                    worth_saving = self._verdicts.is_occasional(sensor, outcome) or not sensor.recorded
+                    if worth_saving and outcome.verdict != "duplicate":
                         changed[sensor.name] = sensor
             self._verdicts.add_frequent(group, streamed)
             if changed:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from softgauge_edge.engine.references import EFFECTIVE, HEEDED, VERDICTS, Outcome
+from softgauge_edge.engine.references.corrector import Corrector
 from softgauge_edge.engine.references.saving import fields_of
 from softgauge_edge.journal.entries import Note, Ruling
 from softgauge_edge.scheduling.clock import steady
@@ -42,10 +43,16 @@ class Verdicts:
         step = None if before is None or sensor.candidate else correction - before
         if outcome.verdict != "duplicate":
             entry = self._entry(sensor, outcome, inherited, step)
-            self._journal.append(entry, audited=bool(outcome.user) or not sensor.frequent)
+            self._journal.append(entry, audited=self.is_occasional(sensor, outcome))
             if not sensor.candidate and not inherited:
                 self._log(sensor, outcome, by_hand=bool(outcome.user))
         return step or 0.0
+
+    def is_occasional(self, sensor: Deployment, outcome: Outcome) -> bool:
+        """An analyser's readings are not. They come by its tag, or else as messages that name no user."""
+        if outcome.user or not sensor.frequent:
+            return True
+        return outcome.user is not None and self._corrector(sensor).sensor.streamed
 
     def add_frequent(self, group: Group, outcomes: Sequence[Outcome]) -> None:
         """Readings of a tag. They are in the ticks already, so they are only scored, and a few are logged."""
@@ -108,4 +115,7 @@ class Verdicts:
             self._journal.audit.add(self._sensors.stamp(Note(event="following", facts=facts)))
 
     def _correction(self, sensor: Deployment) -> float:
-        return self._sensors.group_of[sensor.name].engine.correctors[sensor.name].standing().correction
+        return self._corrector(sensor).standing().correction
+
+    def _corrector(self, sensor: Deployment) -> Corrector:
+        return self._sensors.group_of[sensor.name].engine.correctors[sensor.name]

@@ -91,10 +91,11 @@ def hand_over(giver: Corrector, taker: Corrector) -> None:
     taker.filters.past.replace(taker.member, giver.filters.past.of(giver.member))
 
 
-def inherit(corrector: Corrector, saved: SavedCorrection, ratio: float) -> None:
+def inherit(corrector: Corrector, saved: SavedCorrection, ratio: float, first: bool) -> None:
     """Adds what is the target's, from another model whose period is `ratio` times as long.
 
-    That is the results, the orders, and an alarm that this model has not seen the evidence for.
+    That is the results, the orders, and an alarm that this model has not seen the evidence for. In the
+    `first` state that it inherits, an analyser's alarm may be older than every tick that it has replayed.
     """
     filters, member = corrector.filters, corrector.member
 
@@ -113,6 +114,7 @@ def inherit(corrector: Corrector, saved: SavedCorrection, ratio: float) -> None:
     latches = {name: saved.state[name] for name in saved.state.keys() & _INHERITED}
     theirs = records_of(latches, corrector.untaught()[0, ...])[0]
     unseen = corrector.state["heard"][0] < own(theirs["heard"]) or theirs["heard"] == NEVER
+    unseen |= first and corrector.sensor.streamed
     if unseen and theirs["alarm"]:
         for field in ("alarm", "leapt"):
             corrector.base[field] = corrector.state[field] = theirs[field]
