@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
+from hypothesis.internal.conjecture import providers
 from hypothesis.stateful import (
     RuleBasedStateMachine,
     initialize,
@@ -505,4 +506,8 @@ def live(lives, number, shrink=True):
         report_multiple_bugs=False,
         phases=[Phase.generate, Phase.shrink] if shrink else [Phase.generate],
     )
-    run_state_machine_as_test(seed(number)(lambda: Life()), settings=options)
+    with pytest.MonkeyPatch.context() as patch:
+        # Hypothesis also draws the constants of whichever modules are imported, and a seed would not replay.
+        patch.setattr(providers, "_get_local_constants", providers.Constants)
+        patch.setattr(providers, "CONSTANTS_CACHE", {})
+        run_state_machine_as_test(seed(number)(lambda: Life()), settings=options)
