@@ -62,7 +62,8 @@ def test_scales_are_shared_by_unit_a_scroll_shows_no_old_value_and_a_long_name_f
             box.check()
         assert [trace["yaxis"] for trace in drawn(page, "#overlay")] == ["y2", "y2", "y4"]
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
-        drawn(page, last := strip("Tag7"))
+        page.locator(last := strip("Tag7")).scroll_into_view_if_needed()
+        page.wait_for_function("strip => document.querySelector(`${strip} .trend`).data", arg=last)
         point(page, f"{last} .trend", 0.2)
         earlier = page.inner_text(f"{last} output")
         point(page, "#overlay .trend", 0.8)
