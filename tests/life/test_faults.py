@@ -155,6 +155,31 @@ def test_accept_takes_the_result_that_was_held_back(bench, model):
     assert (accepted.value, accepted.quality) == (near(wave(30) + 12), "good")
 
 
+def test_accept_takes_a_held_back_result_that_stands_in_for_the_analyser(bench, model):
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(30, a=wave, y=wave)
+    bench.run(3, y=None)
+    assert "held back" in bench.enter("s", wave(32) + 12, at(32)).output
+    bench.command("correction", "s", "--accept")
+    assert bench.run(1)[0].value == near(wave(33) + 12)
+
+
+def test_a_stop_adds_nothing_to_the_doubt_of_an_input_that_freezes_afterwards(bench, model):
+    file = model({"a": 1}, **budgeted({"a": 1}, inputs=[sized_input("a", floor=0.01, leap=3.0)]))
+    bench.start(s=file)
+    widths = []
+    for stop in (0, 3600):
+        bench.run(80, a=wave)
+        bench.stop()
+        bench.seconds += stop
+        bench.start()
+        bench.run(40, a=lambda tick, first=bench.tick: wave(tick - first))
+        frozen = next(each for each in bench.run(60, a=wave(40)) if "frozen:a" in each.flags)
+        widths.append(frozen.upper - frozen.lower)
+    assert widths[1] == approx(widths[0], rel=0.01)
+
+
 def test_a_reset_during_a_reload_stays(bench, model):
     bench.start(s=model({"a": 1}, **LAB))
     bench.run(20, a=100)

@@ -73,7 +73,8 @@ class Twin:
             if isinstance(event, Told) and event.action == "result":
                 results[event.sampled] = event
                 continue
-            if isinstance(event, Told):
+            # Nor can results wait for longer than they can be matched.
+            if isinstance(event, Told) or event.number - min(results, default=event.number) >= PAST - 1:
                 tape, results = [*tape, *(results[sampled] for sampled in sorted(results))], {}
             tape.append(event)
         engine = self._engine([key])

@@ -60,6 +60,7 @@ class Standstill:
         pace = self._pace * judged
         levels = BRISK - self._lull(1 - pace, pace * np.fmax(BRISK - steps * steps / self._floors, 0))
         if not np.count_nonzero(levels < STANDING) and not np.count_nonzero(self._latch.value):
+            self._since_moving.ticks[:] = 0
             return None
         lowest = np.minimum.reduceat(levels, self._starts, axis=1)
         moves = (lowest > 1) & np.logical_and.reduceat(judged, self._starts, axis=1)

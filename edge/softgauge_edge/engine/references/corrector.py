@@ -158,6 +158,8 @@ class Corrector:
         self.filters.lost_at[self.member] = NEVER
         if not self.base["taken"][0]:
             clear_alarm(self.base)
+        if self.filters.interim[self.member]:  # A result that stands in for the analyser may be held back.
+            self._relearn()
         if self.sensor.streamed or not any(result.verdict in LEARNED for result in self.book):
             accept(self.settings, self.state, self._past.latest(self.book, self.filters.tick))
             self._absorb(self.filters.tick - 1 if self.sensor.streamed else self.absorbed)
