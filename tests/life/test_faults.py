@@ -180,6 +180,34 @@ def test_a_stop_adds_nothing_to_the_doubt_of_an_input_that_freezes_afterwards(be
     assert widths[1] == approx(widths[0], rel=0.01)
 
 
+@pytest.mark.parametrize("offset", [0, 0.01])
+def test_an_alarm_from_before_a_long_stop_outlives_a_kill_soon_after_it(bench, model, monkeypatch, offset):
+    monkeypatch.setattr("softgauge_edge.service.keeper.Keeper.save_due", lambda *_: None)
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(30, a=wave, y=wave)
+    assert "drift:y" in bench.run(20, y=lambda tick: wave(tick) + 2.4)[-1].flags
+    bench.kill()
+    bench.seconds += 3 * 86400
+    bench.start()
+    bench.run(2)
+    bench.kill()
+    bench.start(s=model({"a": 1}, offset=offset, **ANALYSER))
+    assert "drift:y" in bench.run(1)[0].flags
+
+
+def test_a_swap_revives_no_result_that_an_unfreeze_has_dropped(bench, model):
+    bench.config["tags"]["y"] = node("y")
+    bench.start(s=model({"a": 1}, **ANALYSER))
+    bench.run(30, a=wave, y=wave)
+    bench.command("correction", "s", "--freeze")
+    bench.enter("s", wave(25) + 12, at(25))
+    assert bench.run(1)[0].reason == "reference_disagrees"
+    bench.command("correction", "s", "--unfreeze")
+    bench.reload(s=model({"a": 1}, offset=0.01, **ANALYSER))
+    assert bench.run(30)[-1].quality == "good"
+
+
 def test_a_reset_during_a_reload_stays(bench, model):
     bench.start(s=model({"a": 1}, **LAB))
     bench.run(20, a=100)

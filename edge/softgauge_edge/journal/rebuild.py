@@ -170,7 +170,8 @@ class Rebuild:
             if tick >= origin.tick or checkpoint is first:
                 void = _remapped(subject, checkpoint) if checkpoint is first else None
                 inherit = partial(self.engine.inherit, subject.name, checkpoint.state, void)
-                yield _Step(max(tick, origin.tick), checkpoint.entry, inherit)
+                # It comes after the last entry that it holds, and before the next.
+                yield _Step(max(tick, origin.tick), checkpoint.entry + 1, inherit)
 
     def _begin(self, origin: Origin) -> None:
         """Other subjects may have begun sooner, and what this one has made of those ticks is dropped."""

@@ -26,9 +26,8 @@ def recall(journal: Journal, subject: Subject, tick: int) -> Records | None:
 def _recall(journal: Journal, subject: Subject, tick: int) -> Records | None:
     spec = subject.file.spec
     first = tick - spec.lead - schedule_of(spec).window
-    match = _match(
-        Rebuild(journal, [find_origin(journal, subject, first)], matching=True).run_to(tick + 1), tick
-    )
+    origin = find_origin(journal, subject, first + 1)
+    match = _match(Rebuild(journal, [origin], matching=True).run_to(tick + 1), tick)
     if match is not None:
         return match
     # Where no record was being kept, the engine held that past itself.

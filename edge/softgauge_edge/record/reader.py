@@ -123,6 +123,12 @@ class Record:
                     values = table.values.T[rows]
                     yield Block(tick, values, table.doubtful.T[rows], values, skew)
 
+    def count(self, period: float, first: int, stop: int) -> int:
+        """At most so many of the timeline's ticks are recorded. None of them is read."""
+        step = to_ns(period)
+        parts = self._on_timeline(lambda _: (0, []), first * step, (stop - 1) * step)
+        return sum((part.last - part.first) // step + 1 for part in parts)
+
     def spans(self, lineage: str) -> list[tuple[int, int]]:
         """The first and last times of each stretch of a sensor's ticks, in the order of writing."""
         parts = self._parts("ticks", lambda layout: (0, []) if lineage in layout.published else None)

@@ -107,12 +107,22 @@ class Admission:
         if not subject.recorded:
             return origin
         earliest = tick - warm_up_ticks(subject) - LONGEST_REPLAY
-        if origin.own and not origin.predecessors and origin.tick < earliest:
+        if not (origin.own or origin.predecessors):
+            return origin._replace(tick=earliest) if subject.lineage in self._journal.roles else origin
+        if origin.tick >= earliest or not self._is_much_recorded(origin, earliest):
+            return origin
+        if origin.own and not origin.predecessors:
             # It has been away for long, and inherits from itself.
             return Origin(subject, earliest, origin.own, [origin.own])
-        if subject.lineage in self._journal.roles and not (origin.own or origin.predecessors):
-            return origin._replace(tick=earliest)
-        return origin._replace(tick=max(origin.tick, earliest))
+        return origin._replace(tick=earliest)
+
+    def _is_much_recorded(self, origin: Origin, stop: int) -> bool:
+        """A stop of the gateway takes no time to replay, however long it was."""
+        try:
+            count = self._journal.record.count(origin.subject.file.spec.period, origin.tick, stop)
+        except InputError:
+            return True
+        return count > LONGEST_REPLAY
 
     def _rebuilt(self, origins: list[Origin], stop: int) -> list[Rebuild]:
         """Whatever is wrong with the journal, every sensor runs."""
