@@ -156,11 +156,12 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         if not server.queue.acquire(blocking=False):
             return _BUSY
+        if waits := not server.turn.acquire(blocking=False):
+            server.turn.acquire()
         try:
-            waits = server.turn.locked()
-            with server.turn:
-                return _BUSY if waits and self._abandoned() else server.routes.answer(path, query)
+            return _BUSY if waits and self._abandoned() else server.routes.answer(path, query)
         finally:
+            server.turn.release()
             server.queue.release()
 
     def _abandoned(self) -> bool:
