@@ -72,6 +72,31 @@ def test_an_input_that_acts_only_in_a_rare_regime_is_kept_and_learned(seed):
     assert any("damper at low load" in candidate.remark for candidate in sensor.training.model.candidates)
 
 
+@pytest.mark.parametrize("seed", range(2))
+def test_a_regime_that_only_the_test_part_reaches_is_learned_for_the_file(seed):
+    """This load drops as fast as a transmitter fails, so its spells would be set aside as faults."""
+    history, trusted = damped(2000, seed, [1700, 1850]), {"y": {"find_faults": False}}
+    sensor = softgauge_trainer.train(history, "y", lags=[0, 1], tags=trusted)
+    later = damped(300, 9, np.arange(0, 300, 40))
+    assert "damper" not in [input.name for input in sensor.training.trial.spec.inputs]
+    assert error(sensor.predict(later)[20:], later.rename({"y": "nox"})[20:]) < 1.2
+
+
+@pytest.mark.parametrize("spell", [100, 1000, 1900])
+def test_the_interval_is_wide_at_a_load_that_was_seen_once_and_narrow_elsewhere(spell):
+    """On that one visit the damper added nothing, so the model did well there."""
+    history = damped(2000, 0, [spell]).with_columns(
+        y=pl.col("y") - 4 * pl.col("damper") * (pl.col("load") < 300)
+    )
+    sensor = softgauge_trainer.train(history, "y", inputs=["load", "coal"], lags=[0, 1])
+    later = damped(600, 9, np.arange(300, 600, 40))
+    estimates = sensor.predict(later.drop("y"))
+    inside = later["y"].is_between(estimates["lower"], estimates["upper"])
+    half_width = (estimates["upper"] - estimates["lower"]) / 2
+    assert inside[320:].mean() > 0.7
+    assert inside[20:300].mean() > 0.8 and half_width[20:300].median() < 0.7
+
+
 def test_chance_and_slow_errors_give_no_regime():
     for seed in range(20):
         *X, errors = lfilter([0.3], [1, -0.95], np.random.default_rng(seed).normal(size=(9, 1000)))

@@ -140,6 +140,11 @@ class Recipe(RecipeTable, frozen=True, kw_only=True):
     tags: dict[str, TagRules] = {}
 
     @property
+    def finds_inputs(self) -> bool:
+        """Whether the default search chooses them."""
+        return self.inputs is None and not self.selection
+
+    @property
     def signs(self) -> dict[str, float]:
         """+1 or -1 for each input whose sign of effect is declared."""
         return {name: float(f"{rules.sign}1") for name, rules in self.tags.items() if rules.sign}

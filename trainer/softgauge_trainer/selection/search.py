@@ -14,7 +14,7 @@ from softgauge_edge.arrays import Bools, Floats
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.auto.importance import input_swings, mere_trends, missed_curves
 from softgauge_trainer.auto.judging import after_bias_update, stacking_weights
-from softgauge_trainer.auto.members import Members, can_curve, held_out_members, in_scope
+from softgauge_trainer.auto.members import MOST_ROWS, Members, can_curve, held_out_members, in_scope
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import rmse
 from softgauge_trainer.numerics.series import LEVEL_SHARE, SLOW_DRIFT, USUAL_DRIFT, level
@@ -51,11 +51,10 @@ def search_inputs(
     dataset: Dataset,
     given: Mapping[str, list[Feature] | None],
     delays: Mapping[str, int],
-    free: bool,
     progress: Progress,
 ) -> tuple[Signals, list[Feature], tuple[Scope, ...]]:
-    """`given` holds each candidate's features, or None where they are to be found. `free` lets inputs go."""
-    search, names = _Search(dataset, given, delays), list(given)
+    """`given` holds each candidate's features, or None where they are to be found."""
+    search, names, free = _Search(dataset, given, delays), list(given), dataset.recipe.finds_inputs
     step = "Finding inputs and dynamics"
     progress(step, 0)
     if free and dataset.gappy:
@@ -76,6 +75,24 @@ def search_inputs(
     rows, scopes = search.fewer_features(rows, scopes)
     search.smooth_spikes(rows, scopes[0])
     return search.signals, list(rows.features), tuple(scopes)
+
+
+def overlooks_a_regime(dataset: Dataset, features: Sequence[Feature]) -> bool:
+    """Whether the data, with its test part, shows a candidate without features to act in some regime."""
+    read = {feature.input for feature in features}
+    unread = [name for name in dataset.candidates if name not in read and name not in dataset.gappy]
+    if not unread:
+        return False
+    offered = [*features, *(Feature(input=name) for name in unread)]
+    rows = gather(
+        dataset,
+        dataset.signals,
+        offered,
+        dataset.labels[evenly(len(dataset.labels), MOST_ROWS)],
+        provisional=True,
+    )
+    regimes = Members(rows, dataset.recipe.signs, dataset.recipe.seed, quick=True).regimes
+    return any(acting in unread for acting, _ in regimes)
 
 
 def _for_blending(scopes: Sequence[Scope], errors: Floats) -> list[Scope]:

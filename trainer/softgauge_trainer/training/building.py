@@ -45,6 +45,8 @@ from softgauge_trainer.training.correction import (
 from softgauge_trainer.training.difficulty import learn_difficulties
 from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
+from softgauge_trainer.training.rarity import rare_ends
+from softgauge_trainer.training.regressors import RegressorTable
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
 from softgauge_trainer.training.watching import Watch
 
@@ -99,7 +101,7 @@ class SensorBuilder:
         for name, gain in fallback.sensitivities.items() if fallback else ():
             gains[name] = max(gains[name], gain)
         inputs, witnesses = watch.learn(gains, partial(usual_effect, model, rows), half_width)
-        difficulties = self._learn_difficulties(watch)
+        difficulties = self._learn_difficulties(watch.table(rows.ticks))
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
@@ -137,16 +139,25 @@ class SensorBuilder:
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
-    def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
+    def _learn_difficulties(self, table: RegressorTable) -> tuple[Difficulty, ...]:
         """They join the errors' noise, on which the correction and the interval are then calibrated."""
-        errors = self._errors
+        errors, rows, judged = self._errors, self._rows, table[self._known]
         left = left_by_references(errors, self._dataset.timing)
         # References take out much of the error that the members' disagreement foretells.
         share = float(np.mean(left**2)) / errors.square
         self._disagreement, known = DISAGREEMENT * share * ("spread" in self.heads), errors.noise * share
-        difficulties, added = learn_difficulties(watch.table(errors.ticks), left, known)
+
+        def doubt(name: str, offset: float) -> float:
+            effect = usual_effect(self.heads["value"], rows, name, offset) if name in rows.inputs else 0.0
+            return share * min(effect, self._spread) ** 2
+
+        by_row = np.full(len(rows), np.nan)
+        by_row[self._known] = left
+        rare = rare_ends(table, by_row, doubt)
+        known = known + sum(variance * part.shares(judged) for part, variance in rare.items())
+        difficulties, added = learn_difficulties(judged, left, known)
         self._errors = errors._replace(noise=known + added, explained=float(added.mean()))
-        return difficulties
+        return *difficulties, *(part.described(table, variance) for part, variance in rare.items())
 
     def _budget(self, difficulties: tuple[Difficulty, ...], half_width: float) -> Budget:
         dataset, recipe, errors = self._dataset, self._recipe, self._errors

@@ -31,7 +31,7 @@ ENDS = ((0.5, 0.02), (0.15, 0.02), (0.5, 0.98), (0.85, 0.98))
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     tag: int
     column: int
     start: float
@@ -86,16 +86,16 @@ def learn_difficulties(
     return described, variances @ shares[chosen].reshape(len(chosen), len(errors))
 
 
-def _candidates(table: RegressorTable) -> list[_Part]:
+def _candidates(table: RegressorTable) -> list[Part]:
     parts = []
     for tag in range(len(table.names)):
         columns = table.columns[np.isfinite(table.columns[:, tag, LEVEL]), tag]
         if not len(columns):
             continue
-        parts += [_Part(tag, LEVEL, *ends) for ends in np.quantile(columns[:, LEVEL], ENDS).tolist()]
+        parts += [Part(tag, LEVEL, *ends) for ends in np.quantile(columns[:, LEVEL], ENDS).tolist()]
         for move in (FAST_MOVE, SLOW_MOVE):
             parts += [
-                _Part(tag, move, 0, whole) for whole in np.quantile(np.abs(columns[:, move]), MOVES).tolist()
+                Part(tag, move, 0, whole) for whole in np.quantile(np.abs(columns[:, move]), MOVES).tolist()
             ]
     return [part for part in parts if abs(part.whole - part.start) > 1e-6]
 

@@ -56,10 +56,9 @@ def choose_features(dataset: Dataset, progress: Progress) -> FeatureSet:
     given = {name: given_features(dataset, name, delays[name]) for name in names}
     _check_lags(dataset, given)
     features = [feature for own in given.values() for feature in own or ()]
-    free = recipe.inputs is None and not recipe.selection
     scopes: tuple[Scope, ...] = (Scope(),)
-    if free or None in given.values():
-        signals, features, scopes = search_inputs(dataset, given, delays, free, progress)
+    if recipe.finds_inputs or None in given.values():
+        signals, features, scopes = search_inputs(dataset, given, delays, progress)
     if recipe.model.facts.sequential:
         features = _as_sequences(features, given)
     chosen = _filled(recipe, dataset, signals, features)

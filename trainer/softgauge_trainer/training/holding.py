@@ -98,10 +98,6 @@ class _Holding:
 
     def remainder(self) -> Dataset:
         dataset, recipe = self._dataset, self._dataset.recipe
-        values = dataset.train.values - sum(one.predict(self._X) for one in self._responses(self._features))
-        usable = np.isfinite(values)
-        if (sound := dataset.signals.sound(self._features, dataset.train.ticks)).mean() > 0.8:
-            usable &= sound
         gone = {name for gain in self._gains for name in (gain.input, *gain.results)}
         gone |= {tag for gain in self._gains for tag in loop_tags(gain.setpoint, gain.automatic)}
         # A derived tag, such as ammonia over gas, would bring a moved input back in.
@@ -112,8 +108,17 @@ class _Holding:
             names, mean = (self._gains[0].input,), (Member(kind="mean", weight=1),)
             recipe = replace(recipe, inputs=names, blend=mean, selection=None, lags=(0,), tags={})
         recipe = replace(recipe, inputs=recipe.inputs and names)
-        train = Labels(dataset.train.ticks, values)[usable]
-        return dataclasses.replace(dataset, recipe=recipe, candidates=names, train=train)
+        train, test = map(self._left_of, (dataset.train, dataset.test))
+        return dataclasses.replace(dataset, recipe=recipe, candidates=names, train=train, test=test)
+
+    def _left_of(self, labels: Labels) -> Labels:
+        signals = self._dataset.signals
+        X = signals.features(self._features, labels.ticks, self._dataset.timing.window)
+        values = labels.values - sum(one.predict(X) for one in self._responses(self._features))
+        usable = np.isfinite(values)
+        if (sound := signals.sound(self._features, labels.ticks)).mean() > 0.8:
+            usable &= sound
+        return Labels(labels.ticks, values)[usable]
 
     def around(self, rest: FittedModel) -> FittedModel:
         """The whole model, from that of the remainder. The held features come after its own."""

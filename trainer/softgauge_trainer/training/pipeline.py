@@ -4,8 +4,9 @@ Every choice is made on the first part of the data. That sensor is exported, and
 the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
 A blend's weights are then taken again, with the last part as one more fold.
 
-The test part may show a gain, as in a late step test, or that an earlier stretch was faulty. The tested model
-knows neither. Where they change what the first part teaches, the final model is chosen again with them.
+The test part may show a gain, as in a late step test, that an earlier stretch was faulty, or an input that
+acts only at a load which the first part lacks. The tested model knows none of these. Where they change what
+the first part teaches, the final model is chosen again with them.
 """
 
 import time
@@ -27,6 +28,7 @@ from softgauge_trainer.preparation.stretches import in_faulty
 from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.recipes.recipe import Recipe
 from softgauge_trainer.replaying.replay import Replay
+from softgauge_trainer.selection.search import overlooks_a_regime
 from softgauge_trainer.training.automatic import fit_auto
 from softgauge_trainer.training.baselines import answers, linear, on_the_same_rows, present, unaided_output
 from softgauge_trainer.training.building import SensorBuilder
@@ -88,7 +90,9 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         else:
             progress("Fitting to all the data", 0)
             whole, again = find_gains(whole, progress)
-            if _faulty(whole) != _faulty(dataset) or not hold_alike(identified, again):
+            if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
+                model, identified = fit_held(whole, again, _Fitter(progress, with_test=True)), again
+            elif _faulty(whole) != _faulty(dataset) or not hold_alike(identified, again):
                 model, identified = fit_held(whole, again, fit), again
             elif not any(gain.held for gain in again):
                 identified = again
@@ -124,13 +128,14 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
 class _Fitter:
     """The search for features takes longest, and is not made again where only a gain has been refined."""
 
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, progress: Progress, with_test: bool = False) -> None:
+        self._progress, self._with_test = progress, with_test
         self._chosen: dict[tuple[object, ...], FeatureSet] = {}
 
     def __call__(self, dataset: Dataset) -> FittedModel:
         if (key := (dataset.candidates, _faulty(dataset))) not in self._chosen:
-            self._chosen[key] = choose_features(dataset, self._progress)
+            everything = replace(dataset, train=dataset.labels, test=dataset.test[:0])
+            self._chosen[key] = choose_features(everything if self._with_test else dataset, self._progress)
         fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
         return fit(dataset, self._chosen[key], self._progress)
 

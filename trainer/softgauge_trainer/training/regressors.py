@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.terms import Regressors
 from softgauge_edge.sensor.spec import Term
@@ -44,9 +44,11 @@ class RegressorTable:
         now, last, before = (values[np.maximum(ticks - lag, 0)] for lag in range(3))
         return RegressorTable(list(names), columns, (now - 2 * last + before) / scales, means, scales)
 
-    def thinned(self, count: int) -> "RegressorTable":
-        rows = evenly(len(self.columns), count)
+    def __getitem__(self, rows: Bools | Ints) -> "RegressorTable":
         return replace(self, columns=self.columns[rows], noise=self.noise[rows])
+
+    def thinned(self, count: int) -> "RegressorTable":
+        return self[evenly(len(self.columns), count)]
 
     def term(self, tag: int, weights: Floats) -> tuple[Term, float]:
         """The term in plant units, and the constant, that add up to these weights on the tag's columns."""
