@@ -32,6 +32,7 @@ from softgauge_edge.engine.quality import QUALITIES
 from softgauge_edge.journal import rebuild
 from softgauge_edge.journal.journal import Journal
 from softgauge_edge.journal.rebuild import Origin, Rebuild
+from softgauge_edge.journal.timeline import in_ticks
 from softgauge_edge.record import drafts
 from softgauge_edge.sensor import schedule
 from softgauge_edge.sensor.file import open_sensor
@@ -394,7 +395,9 @@ class Life(RuleBasedStateMachine):
     def published(self, batch):
         if self.reloading and self.reloading.done():
             self.follow_configuration()
-        number, tick = self.next_number() - 1, self.bench.tick - 1
+        # Where a step of the clock leaves a gap of one tick, that tick comes out with the next.
+        number = batch.time // to_ns(PERIOD) + in_ticks(self.bench.journal.timeline.skew, PERIOD)
+        tick = self.bench.tick - (self.next_number() - number)
         for side in self.running:
             # The twin has no clock, so it is told which ticks a wrong one has counted.
             if (void := self.corrector(side).settings["void"][0].tolist()) != self.voids.get(side, [0, 0]):
