@@ -58,6 +58,14 @@ def test_each_form_gives_its_count_and_mean(files, tags, tag, count, mean, unit)
     assert np.nanmean(values) == pytest.approx(mean, rel=2e-5)
 
 
+@pytest.mark.parametrize(("old", "new", "times"), [("Standby", "Maintenance", 1), (",", ", ", -1)])
+def test_a_state_that_spells_the_value_is_no_series_and_no_quality(tmp_path, old, new, times):
+    text = (SMALL / "value-and-state.csv").read_text().replace(old, new, times)
+    (tmp_path / "states.csv").write_text(text)
+    history = read_history([Source(tmp_path / "states.csv")])
+    assert [history.samples(tag).values.mean() for tag in history.tags] == [0.5, 0.5]
+
+
 @pytest.mark.parametrize("name", ["RECORD", "Scan No"])
 def test_row_numbers_are_no_tag(tmp_path, name):
     assert load(tmp_path, (SMALL / "record-number.csv").read_text().replace("#", name)).tags == (

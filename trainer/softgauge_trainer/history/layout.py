@@ -15,6 +15,7 @@ from softgauge_trainer.history.clocks import FIRST_SERIAL, Clock, clock_of, is_z
 from softgauge_trainer.history.dates import DAY, HOUR, NO_TIME, Stamps
 from softgauge_trainer.history.gathering import Sheet, is_summary
 from softgauge_trainer.history.names import begins_with, listed, stem_of
+from softgauge_trainer.history.numbers import tidy
 from softgauge_trainer.history.production_days import move_to_their_days
 from softgauge_trainer.history.quality import (
     MOST_CODES,
@@ -152,7 +153,7 @@ def _check_statuses(sheet: Sheet, unused: Sequence[int], values: Sequence[int]) 
         of_values = not stem[0] or any(begins_with(header, each) for each in stems)
         entries, which = spellings_of(sheet.entries(index).filter(~sheet.summary))
         steps = (np.abs(np.diff(sheet.cells(other).values[~sheet.summary])) for other in values)
-        coded = len(entries) <= MOST_CODES and not any(entry.lower() in words.STATES for entry in entries)
+        coded = len(entries) <= MOST_CODES and not any(entry in words.STATES for entry in tidy(entries))
         seldom = SELDOM_RAISED <= np.bincount(which).max(initial=0) / max(len(which), 1) < 1
         if coded and ((of_values and seldom) or leaping(steps, np.diff(which) != 0).any()):
             raise unclear(sheet.columns[index], [entry for entry in entries if entry])

@@ -223,10 +223,13 @@ class _Turns:
         # A purge or an alarm is the exception. Streams through one analyser share its time.
         shared_span = self.come_back and others > total / 8
         self.multiplexed = shared_span and (self.jumps.all() or (self.own_levels and turns > 8))
-        gaps = [own for column in values if len(own := _gaps_between_bands(rows, column))]
+        bands = [_bands(rows, column) for column in values]
+        gaps = [own for own in map(_gaps_between, bands) if len(own)]
         self.grades = self.often and not self.rota and any(own.is_between(0, 0.25).all() for own in gaps)
         # Among samples, however seldom an entry comes, a level far from all the others is another stream's.
         self.apart = self.come_back and not 0 < step < SAMPLE_SPACING and any((own > 1).any() for own in gaps)
+        # Where no entry's value ever moves, the label may only spell it, as `on` does 1.
+        self.constant = all(own["low"].equals(own["high"]) for own in bands)
         self.moments = finer.moments(times)
 
     def of_words(self, named: bool) -> Role:
@@ -237,7 +240,7 @@ class _Turns:
         if self.grades:
             return "remark"
         if self.often and self.own_levels and (named or not self.one_schedule):
-            return "series"
+            return "unclear" if self.constant else "series"
         # Beside its analyser, the table of several stacks may have a load that they all share.
         stacks = named and self.come_back and self.jumps.any()
         return "unclear" if self.unexplained or self.multiplexed or self.apart or stacks else "remark"
@@ -300,12 +303,16 @@ def leaping(steps: Iterable[Floats], marked: Bools) -> Bools:
     return np.array(leaps or [False])
 
 
-def _gaps_between_bands(rows: pl.DataFrame, values: Floats) -> pl.Series:
-    """From each entry's values up to the next's, in standard deviations. Grades and verdicts touch."""
+def _bands(rows: pl.DataFrame, values: Floats) -> pl.DataFrame:
+    """The range of each entry's values, in its series' standard deviations, from the lowest up."""
     value = pl.col("value")
     rows = rows.with_columns(value=values[rows["row"].to_numpy()]).drop_nans("value")
     rows = rows.with_columns(value / value.std().over("series"))
-    bands = rows.group_by("series", "entry").agg(low=value.min(), high=value.max()).sort("low")
+    return rows.group_by("series", "entry").agg(low=value.min(), high=value.max()).sort("low")
+
+
+def _gaps_between(bands: pl.DataFrame) -> pl.Series:
+    """From each entry's values up to the next's. Grades and verdicts touch."""
     return bands.select(pl.col("low") - pl.col("high").shift().over("series")).to_series().drop_nulls()
 
 
