@@ -128,7 +128,8 @@ def fuxa(plant, tmp_path_factory):
 @pytest.mark.parametrize(("kind", "good", "bad"), [("OPCUA", "good", "bad"), ("ModbusTCP", 2, 0)])
 def test_estimates_are_shown_and_stored_and_a_bad_one_shows_no_value(plant, fuxa, kind, good, bad):
     tags = [f"{kind} {name}" for name in ("nox", "o2", "quality")]
-    for load in (300, 310):
+    # FUXA does not store a tag's first values, while it makes the tag's entry in its database.
+    for load in (280, 290, 300, 310):
         plant.set({"Load": load})
         wait_for(lambda load=load: fuxa.shown(*tags) == [2 * load, load / 2, good], "the estimates", 300)
     wait_for(lambda: {600, 620} <= {float(value) for value in fuxa.stored(tags[0]) if value}, "the history")
