@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.held import Held, Response
 from softgauge_trainer.gains.instruments import loop_tags
@@ -108,15 +109,14 @@ class _Holding:
             names, mean = (self._gains[0].input,), (Member(kind="mean", weight=1),)
             recipe = replace(recipe, inputs=names, blend=mean, selection=None, lags=(0,), tags={})
         recipe = replace(recipe, inputs=recipe.inputs and names)
-        train, test = map(self._left_of, (dataset.train, dataset.test))
+        later = dataset.signals.features(self._features, dataset.test.ticks, dataset.timing.window)
+        train, test = self._left_of(dataset.train, self._X), self._left_of(dataset.test, later)
         return dataclasses.replace(dataset, recipe=recipe, candidates=names, train=train, test=test)
 
-    def _left_of(self, labels: Labels) -> Labels:
-        signals = self._dataset.signals
-        X = signals.features(self._features, labels.ticks, self._dataset.timing.window)
+    def _left_of(self, labels: Labels, X: Floats) -> Labels:
         values = labels.values - sum(one.predict(X) for one in self._responses(self._features))
         usable = np.isfinite(values)
-        if (sound := signals.sound(self._features, labels.ticks)).mean() > 0.8:
+        if (sound := self._dataset.signals.sound(self._features, labels.ticks)).mean() > 0.8:
             usable &= sound
         return Labels(labels.ticks, values)[usable]
 

@@ -134,8 +134,10 @@ class _Fitter:
 
     def __call__(self, dataset: Dataset) -> FittedModel:
         if (key := (dataset.candidates, _faulty(dataset))) not in self._chosen:
-            everything = replace(dataset, train=dataset.labels, test=dataset.test[:0])
-            self._chosen[key] = choose_features(everything if self._with_test else dataset, self._progress)
+            searched = dataset
+            if self._with_test:
+                searched = replace(dataset, train=dataset.labels, test=dataset.test[:0])
+            self._chosen[key] = choose_features(searched, self._progress)
         fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
         return fit(dataset, self._chosen[key], self._progress)
 
