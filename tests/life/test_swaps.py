@@ -245,6 +245,46 @@ def test_a_candidate_takes_the_same_lab_results(bench, model, corrected):
     )
 
 
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("mended", [{"y": node("y")}, {}])
+def test_what_an_analyser_taught_by_a_wrong_offset_is_gone_with_that_offset(bench, model, restart, mended):
+    nox = model({"a": 1}, **ANALYSER)
+    bench.start(nox={"model": nox, "tags": {"y": {"node": node("y"), "offset": 3.5}}})
+    assert bench.run(60, a=100, y=lambda tick: 100 + tick % 2 / 100)[-1].value == near(103.5)
+    if restart:
+        bench.stop()
+    (bench.start if restart else bench.reload)(nox={"model": nox, "tags": mended})
+    after = bench.run(20)
+    bench.kill()
+    bench.start()
+    after += bench.run(5)
+    assert values(after) == [near(100)] * 25
+    assert not any(flag.startswith(("jumped", "drift")) for each in after for flag in each.flags)
+    [reset] = [line for line in bench.audit if line["event"] == "reset"]
+    assert reset["step"] == near(-3.5)
+
+
+def test_a_held_result_that_is_read_by_another_scale_is_no_new_result(bench, model):
+    ash = model({"a": 1}, **LAB)
+    bench.start(ash={"model": ash, "tags": {"y": {"node": node("y"), "scale": 1.06}}})
+    bench.run(10, a=90, y=80)
+    assert bench.run(10, y=90)[-1].value == near(95.4)
+    bench.run(10, a=100)
+    bench.reload(ash={"model": ash, "tags": {"y": node("y")}})
+    assert {(each.value, each.quality) for each in bench.run(10)} == {(100, "uncertain")}
+    bench.reload(ash={"model": model({"a": 1}, offset=1.0, **LAB), "tags": {"y": node("y")}})
+    assert bench.run(20)[-1].value == near(101)
+    assert bench.run(5, y=102)[-1].value == near(102)
+
+
+def test_results_from_a_pair_of_nodes_go_with_it_and_a_first_node_forgets_nothing(bench, model, corrected):
+    lab = {"node": node("y"), "time_node": node("when")}
+    bench.reload(nox={"model": corrected, "reference": lab})
+    assert bench.run(1)[0].value == near(108)
+    bench.reload(nox={"model": corrected, "reference": lab | {"scale": 0.5}})
+    assert bench.run(1)[0].value == near(100)
+
+
 def test_a_refill_from_history_does_not_clear_a_frozen_input(bench, model):
     bench.config["opcua"]["history"] = True
     bench.history = lambda *_: HistoryPage(np.array([at(-100)]), np.ones(1), np.zeros(1, bool))

@@ -220,6 +220,10 @@ class Engine:
     def restart_buffers(self, name: str) -> None:
         self._memory.forget(self._index[name])
 
+    def forget_target(self, name: str) -> None:
+        """Drops all that is known of its readings, so that the next is no leap and no new result."""
+        self._references.memory.load(self._index[name], SavedCells({}, {}))
+
     def inherit(self, name: str, state: State, void: Collection[str] | None) -> None:
         """Takes up what another model knew of the target, and of the tags that are not in `void`.
 

@@ -3,7 +3,16 @@
 from softgauge_edge.engine.core import Engine
 from softgauge_edge.engine.grid import tick_of
 from softgauge_edge.engine.references.saving import records_of
-from softgauge_edge.journal.entries import Entry, Ordered, Ramped, Refilled, Reported, Ruling, Voided
+from softgauge_edge.journal.entries import (
+    Entry,
+    Ordered,
+    Ramped,
+    Refilled,
+    Remapped,
+    Reported,
+    Ruling,
+    Voided,
+)
 from softgauge_edge.journal.timeline import in_ticks, tick_at
 
 
@@ -23,6 +32,9 @@ def apply(entry: Entry, engine: Engine, name: str, identity: str) -> None:
         case Ruling() if entry.identity == identity:
             sample = records_of(entry.match, corrector.filters.past.blank) if entry.match else None
             corrector.supply(entry.sampled, sample)
+        case Remapped():
+            engine.forget_target(name)
+            corrector.reset(now)
         case Ordered(action="freeze" | "unfreeze"):
             corrector.freeze(entry.action == "freeze", now)
         case Ordered(action="reset"):

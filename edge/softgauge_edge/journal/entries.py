@@ -33,6 +33,8 @@ class Role(Struct, frozen=True, kw_only=True):
     candidate: Run | None = None
     wiring: str = ""
     """A hash of the nodes that its model and its references read."""
+    lab: str = ""
+    """A hash of the pair of nodes that gives its results, if any."""
     retired: bool = False
 
     @property
@@ -106,6 +108,12 @@ class Ordered(Entry, frozen=True, kw_only=True):
     step: float = 0.0
 
 
+class Remapped(Ordered, frozen=True, kw_only=True):
+    """The target is read elsewhere, or by another scale. That may mend a mistake, so it orders a reset."""
+
+    action: Action = "reset"
+
+
 class Change(Entry, frozen=True, kw_only=True):
     role: Role
     before: Role | None = None
@@ -150,4 +158,4 @@ class Note(Entry, frozen=True, kw_only=True):
     facts: dict[str, Any] = {}
 
 
-AnyEntry = Reported | Ruling | Ordered | Change | Ramped | Refilled | ClockSet | Voided | Note
+AnyEntry = Reported | Ruling | Ordered | Remapped | Change | Ramped | Refilled | ClockSet | Voided | Note

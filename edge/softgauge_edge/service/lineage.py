@@ -117,6 +117,7 @@ def _role(sensor: Deployment, candidate: Deployment | None, before: Role | None 
         model=run_of(sensor),
         candidate=run_of(candidate) if candidate else None,
         wiring=sensor.wiring,
+        lab=sensor.origin_of_results(""),
     )
 
 

@@ -1,11 +1,11 @@
 """What a new configuration has done to the sensors, as entries of the journal."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from softgauge_edge.errors import InputError
-from softgauge_edge.journal.entries import Change, Ordered, Ramped, Reported, Role
+from softgauge_edge.journal.entries import Change, Ordered, Ramped, Remapped, Reported, Role
 from softgauge_edge.journal.timeline import tick_at
 from softgauge_edge.record.published import last_published
 from softgauge_edge.service.admission import Given
@@ -28,6 +28,8 @@ def commit(sensors: Sensors, before: Mapping[str, Group], user: str, note: str) 
             [] if role.retired else sensors.models(role.name),
             None,
         )
+        if models and old and _reads_target_otherwise(models[0], old):
+            _start_afresh(sensors, models, user)
         if models and old and not old.retired and old.model.identity != role.model.identity:
             step = _ramp(sensors, models[0], old, before)
         change = Change(lineage=lineage, role=role, before=old, step=step, user=user, note=note)
@@ -35,6 +37,29 @@ def commit(sensors: Sensors, before: Mapping[str, Group], user: str, note: str) 
         sensors.save(models)
     for group in sensors.groups.values():
         group.admission = None
+
+
+def _reads_target_otherwise(sensor: Deployment, old: Role) -> bool:
+    """Whether it has given up a node, or a scale, by which its references came."""
+    if not sensor.file.spec.reference:
+        return False
+    then, now = old.model.origins, sensor.subject.run.origins
+    moved = any(then[tag] != now.get(tag) for tag in sensor.target_tags.intersection(then))
+    return moved or old.lab not in ("", sensor.origin_of_results(""))
+
+
+def _start_afresh(sensors: Sensors, models: Sequence[Deployment], user: str) -> None:
+    sensor = models[0]
+    correction = sensors.group_of[sensor.name].engine.correctors[sensor.name].standing().correction
+    remapped = Remapped(
+        lineage=sensor.lineage,
+        user=user,
+        note="The target's node, scale or offset was changed.",
+        name=sensor.name,
+        model=sensor.file.id,
+        step=-correction,
+    )
+    sensors.enact(sensors.journal.append(sensors.stamp(remapped)), models)
 
 
 def _ramp(sensors: Sensors, sensor: Deployment, old: Role, before: Mapping[str, Group]) -> float | None:

@@ -241,7 +241,7 @@ def _consequences(
     running = [row.tag.name for row in mapping.tags_of(placed.model)]
     if moved := [tag for tag in running if chosen[tag] != before.get(tag)]:
         told.append(
-            f"The running {name} reads {listed(moved)} differently, and its correction may start afresh. "
+            f"The running {name} reads {listed(moved)} differently, and its correction starts afresh. "
             "What it read before no longer counts towards its health, or for training it again."
         )
     if version:
