@@ -107,7 +107,7 @@ def form(**changes):
     fields = {
         f"{name}.{key}": value for name, own in conditions.items() for key, value in own._asdict().items()
     }
-    moved = {"tag": "", "sign": "-", "setpoint": ""}
+    moved = {"tag": "", "sign": "-", "setpoint": "", "gain": ""}
     return (
         fields
         | {"was": digest(RECIPE), "data": "dcs.csv", "purged": "A load", "settle": ""}
@@ -126,6 +126,7 @@ def test_the_form_changes_only_what_was_changed_in_it(folder):
         settle="70s",
         tag="B load",
         sign="+",
+        gain="0.25",
         inputs=["A load", "B load"],
         **{"reference.every": "8h"},
     )
@@ -136,7 +137,7 @@ def test_the_form_changes_only_what_was_changed_in_it(folder):
         "reference": {"every": "8h"},
         "tags": {
             "A load": {"median": 3, "valid_when": "not Purge", "settle": "70s"},
-            "B load": {"sign": "+"},
+            "B load": {"sign": "+", "gain": 0.25},
         },
     }
     assert "# Side A." in path.read_text() and "# as agreed" in path.read_text()

@@ -14,7 +14,7 @@ _RETRIES = 5
 _REMEDIES = {
     "implausible": "If it is a slip, enter the right value with the same --sampled, or --withdraw it.",
     "unmatched": "Check the time and its zone. The sensor must have been running, and not bad, at that time. "
-    "A power cut also takes the last minute before it.",
+    "A change of an input's node takes all before it, and a power cut the last minute.",
     "future": "Check the time and its zone.",
     "invalid": "It lies beyond the sensor's limits, or was sampled when its `valid_when` did not hold.",
     "frozen": "Run `softgauge-edge correction` with --unfreeze first.",

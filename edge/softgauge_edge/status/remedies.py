@@ -6,7 +6,8 @@ BY_REASON = {
     "imprecise": "The model cannot meet its tolerance here. Train it on better data, or raise `tolerance`.",
     "extrapolating": "Check the flagged tags. If the plant does run so, train again on data that show it.",
     "aged": "Enter a spot check with `softgauge-edge reference`, or train it again.",
-    "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`.",
+    "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`. "
+    "A frozen correction takes none.",
     "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",
     "drift": "Check the analyser or the lab. If they were wrong, run `softgauge-edge correction --reset`. "
     "If they are right, run it with --accept, and train again.",

@@ -75,6 +75,7 @@ class Moved(NamedTuple):
     tag: str = ""
     sign: str = "-"
     setpoint: str = ""
+    gain: str = ""
     automatic: Condition = Condition(test="on")
 
 
@@ -88,7 +89,13 @@ def purges(table: Mapping[str, Any]) -> list[Purge]:
 
 def moved(table: Mapping[str, Any]) -> list[Moved]:
     return [
-        Moved(tag, rules["sign"], rules.get("setpoint", ""), Condition.of(rules.get("automatic"), test="on"))
+        Moved(
+            tag,
+            rules["sign"],
+            rules.get("setpoint", ""),
+            str(rules.get("gain", "")),
+            Condition.of(rules.get("automatic"), test="on"),
+        )
         for tag, rules in table.get("tags", {}).items()
         if "sign" in rules
     ]
@@ -107,7 +114,7 @@ def apply(table: Table, form: MultiDict[str, str], resolve: Resolve) -> None:
             assign(table, (key,), ticked or None)
     rows = zip(_column(form, "purged"), _conditions(form, "valid"), _column(form, "settle"), strict=True)
     _apply_purges(table, [Purge(*row) for row in rows if row[0]], resolve)
-    columns = [_column(form, name) for name in ("tag", "sign", "setpoint")]
+    columns = [_column(form, name) for name in ("tag", "sign", "setpoint", "gain")]
     moves = zip(*columns, _conditions(form, "automatic"), strict=True)
     _apply_moved(table, [Moved(*row) for row in moves if row[0]], resolve)
 
@@ -130,9 +137,10 @@ def _apply_moved(table: Table, rows: Sequence[Moved], resolve: Resolve) -> None:
     for tag in before.keys() - {row.tag for row in rows}:
         for key in ("sign", "setpoint", "automatic", "gain"):
             assign(table, ("tags", tag, key), None)
-    for tag, sign, setpoint, automatic in rows:
+    for tag, sign, setpoint, gain, automatic in rows:
         assign(table, ("tags", resolve(tag), "sign"), sign)
         assign(table, ("tags", tag, "setpoint"), resolve(setpoint) if setpoint else None)
+        assign(table, ("tags", tag, "gain"), fields.number(gain) if gain else None)
         earlier = before.get(tag, Moved()).automatic
         _assign_condition(table, ("tags", tag, "automatic"), earlier, automatic, resolve)
 

@@ -6,6 +6,7 @@ from flask import Blueprint, render_template, request
 from flask.typing import ResponseReturnValue
 
 from softgauge_edge.errors import InputError
+from softgauge_trainer.gains.record import Gains
 from softgauge_trainer.history import Source
 from softgauge_trainer.history.zones import read_instant, write_instant
 from softgauge_trainer.report.words import zone_name
@@ -70,7 +71,8 @@ def ask_whatif() -> ResponseReturnValue:
 @pages.get("/loop")
 def loop() -> str:
     own = entry()
-    return _page("sensor_loop.html", own, fields=LOOP, moved=_trained(own).spec.recipe.get("tags", {}))
+    moved = [gain for gain in Gains.of(_trained(own).spec).inputs if gain.features]
+    return _page("sensor_loop.html", own, fields=LOOP, moved=moved)
 
 
 @pages.post("/loop")
