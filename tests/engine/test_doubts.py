@@ -214,6 +214,20 @@ def test_a_stale_reading_that_catches_up_with_a_ramp_is_no_jump(repeats):
     assert set(run(alone(leap=0.25), a=stale).flags[:, 0]) == {()}
 
 
+@pytest.mark.parametrize("rate", [0.8, -0.8])
+@pytest.mark.parametrize(("lasting", "flags"), [(2, ()), (200, ("jumped:a",))])
+def test_a_leap_amid_a_brisk_move_is_a_jump_of_its_own_size_and_a_spike_is_none(rate, lasting, flags):
+    slewing = SLOW / 4 - 6 * rate + rate * (np.arange(300) - 95).clip(0, 12)
+    brisk = sized_input("a", low=-19.0, high=19.0)
+    binding = sized(
+        {"a": 1.0}, inputs=[replace(brisk, doubt=replace(brisk.doubt, leaps=(1, 2, 4, 8, 16, 32)))]
+    )
+    estimates = run(binding, a=biased(slewing, 4, slice(100, 100 + lasting)))
+    assert estimates.flags[125, 0] == flags
+    assert half_widths(estimates)[125] == pytest.approx(4 if flags else 1, abs=1)
+    assert run(binding, a=biased(slewing, 4, slice(100, 200))).flags[-1, 0] == ()
+
+
 def test_the_leap_with_which_a_frozen_tag_recovers_is_no_jump():
     rising = np.linspace(-5, 5, 300) + NOISE
     assert set(reasons(run(alone(leap=1.0), a=with_fault(rising, slice(100, 200), rising[99])))[204:]) == {

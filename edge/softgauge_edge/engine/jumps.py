@@ -28,6 +28,8 @@ QUICKENING = 2
 """How many times as fast as before a tag may have moved while it repeated for no more than those."""
 BACK = 1 / 3
 """A step that leaves less than this share of the offset has taken it back."""
+PLAIN = 1 / (1 - BACK)
+"""Times the limit: a leap that no step within the limit can take back."""
 NEVER_LEAPS = (1e300,)
 
 
@@ -58,6 +60,7 @@ class Jumps:
         self._last, self._settled = Before(facts, "last change", owners), Before(facts, "settled", owners)
         self._since_large = Since(facts, "large step age", owners, LONG_AGO)
         self._since_leap = Since(facts, "leap age", owners, LONG_AGO)
+        self._sole = Hold(facts, "sole leap", owners)
         self._since_jump = Since(facts, "offset age", owners)
         self._since_confirmed = Since(facts, "jump age", owners)
         self._last_step = Before(memory, "last step", owners)
@@ -78,6 +81,7 @@ class Jumps:
                 stood[large], last_steps[large], large.nonzero()[1]
             )
             leaps[large], large[large] = shares > 1, shares > LARGE
+        leap_age = self._since_leap.ticks.copy()
         since_large, since_leap = self._since_large(large), self._since_leap(leaps)
         settled = changed & (since_large >= CALM)
         if unsteady is not None:
@@ -94,7 +98,11 @@ class Jumps:
         # A lone step that has lasted is known better than the whole move since the last settled reading.
         # One that a gap in the readings has followed is judged when they return.
         fresh = (since_large <= 2 * CALM) | (self._since_missing(values != values) <= CALM)
-        lone = ended & fresh & (np.abs(net - step) < np.abs(step) / 2)
+        first = leaps & (np.vstack([leap_age, since_leap[:-1]]) + 1 >= ago)
+        sole, stands = self._sole_leap(steps, first, net, ago)
+        stands &= leapt
+        step = np.where(stands, sole, step)
+        lone = ended & fresh & (stands | (np.abs(net - step) < np.abs(step) / 2))
         jumped = lone & leapt
         jumped[ended] |= np.abs(net[ended]) > self._limits.at(ago[ended], ended.nonzero()[1])
         unsettled = leapt & ~settled & (net == net)
@@ -114,6 +122,17 @@ class Jumps:
     def accept(self, owner: int) -> None:
         mine = self._owners == owner
         self._offset[mine], self._settled.value[mine] = 0, np.nan
+
+    def _sole_leap(self, steps: Floats, first: Bools, net: Floats, ago: Ints) -> tuple[Floats, Bools]:
+        """The one leap since the reading was settled, or zero. And whether it stands amid brisk moves.
+
+        It does if the process could have made the rest of the `net` move, and that has not taken it back.
+        """
+        limits = self._limits.first
+        sole = self._sole(np.where(np.abs(steps) > limits, steps * first, np.nan))
+        stands = (np.abs(sole) > PLAIN * limits) & (np.abs(net) > BACK * np.abs(sole))
+        stands[stands] = np.abs(net - sole)[stands] <= self._limits.at(ago[stands], stands.nonzero()[1])
+        return sole, stands
 
     def _step_limits(self, stood: Ints, last_steps: Floats, channels: Ints) -> Floats:
         """After a stale repeat a step catches up. But a tag at rest repeats by chance."""
