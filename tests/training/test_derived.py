@@ -97,6 +97,17 @@ def test_the_interval_is_wide_at_a_load_that_was_seen_once_and_narrow_elsewhere(
     assert inside[20:300].mean() > 0.8 and half_width[20:300].median() < 0.7
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_regime_is_gated_by_the_input_that_tells_it_best_and_where_it_begins(side):
+    random = np.random.default_rng(0)
+    load, damper = random.triangular(0, 1, 1, 3000), random.normal(size=3000)
+    X = np.column_stack([side * load + random.normal(0, 0.05, 3000), side * load, damper])
+    errors = 4 * damper * (load < 0.27) + random.normal(0, 0.3, 3000)
+    [regime] = find_regimes(X, X * [1, 0, 0], errors, 3)
+    assert (regime.first, regime.second) == (2, 1)
+    assert regime.start + regime.width / 2 == pytest.approx(side * 0.27, abs=0.02)
+
+
 def test_chance_and_slow_errors_give_no_regime():
     for seed in range(20):
         *X, errors = lfilter([0.3], [1, -0.95], np.random.default_rng(seed).normal(size=(9, 1000)))

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import Feature
 from softgauge_export import Graph
 from softgauge_trainer.numerics.regression import slopes_and_evidence
@@ -29,6 +29,12 @@ TWO_STATES, FEWEST_SWITCHINGS = 0.9, 8
 """The share of rows at which a switch is wholly on or off, since a period's mean or a gap lies between."""
 MOST_GATES, ENDS = 4, (0.1, 0.2, 0.35)
 """A regime is one end of the range of one of the strongest inputs, up to one of these shares of it."""
+BINS = 50
+_LOW_GATES = np.array(
+    [(whole + width, -width) for whole in np.arange(1, 21) / BINS for width in (0.06, 0.12, 0.24)]
+)
+_GATES = np.r_[_LOW_GATES, [1, 0] - _LOW_GATES]
+"""Where each begins to open and its width, as shares of the range."""
 FEWEST_IN_REGIME = 20
 REGIME_EVIDENT = 3 * CHANCE
 """Very many pairs of an input and a regime are tried."""
@@ -179,23 +185,39 @@ def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> li
     """
     sizes, moves, missed = effects.std(axis=0), changes(standardised(X), drift), changes(errors, drift)
     least = DWARFS * np.maximum(sizes, errors.std())
-    best, found = np.full(len(sizes), float(REGIME_EVIDENT)), dict[int, Regime]()
+    lows, highs = np.quantile(X, [0.002, 0.998], axis=0)
+    acting = np.zeros(len(sizes), dtype=bool)
     for gate in np.argsort(-sizes, kind="stable")[:MOST_GATES].tolist():
-        for edge, depth in _ends(X[:, gate]):
-            inside = (X[:, gate] - edge) * depth > 0
-            if not FEWEST_IN_REGIME <= inside.sum() <= len(X) / 3:
-                continue
-            slopes, evidence = slopes_and_evidence(moves[inside], missed[inside])
-            for column in np.flatnonzero((evidence > best) & (np.abs(slopes) > least)).tolist():
-                if column != gate:
-                    centre, best[column] = float(X[inside, column].mean()), evidence[column]
-                    found[column] = Regime(column, gate, centre, edge - depth / 2, depth)
-    return list(found.values())
+        for inside in _ends(X[:, gate], lows[gate], highs[gate]):
+            if FEWEST_IN_REGIME <= inside.sum() <= len(X) / 3:
+                slopes, evidence = slopes_and_evidence(moves[inside], missed[inside])
+                evident = (evidence > REGIME_EVIDENT) & (np.abs(slopes) > least)
+                acting |= evident & (np.arange(len(sizes)) != gate)
+    return [
+        _best_gated(X, column, moves[:, column], missed + changes(effects[:, column], drift), lows, highs)
+        for column in np.flatnonzero(acting).tolist()
+    ]
 
 
-def _ends(values: Floats) -> Iterator[tuple[float, float]]:
-    """Where each end of the range begins, and a step from there into it."""
-    low, high = np.quantile(values, [0.002, 0.998]).tolist()
+def _ends(values: Floats, low: float, high: float) -> Iterator[Bools]:
     for share in ENDS:
-        yield low + share * (high - low), ENDS[0] * (low - high)
-        yield high - share * (high - low), ENDS[0] * (high - low)
+        yield values < low + share * (high - low)
+        yield values > high - share * (high - low)
+
+
+def _best_gated(X: Floats, column: int, moves: Floats, wanted: Floats, lows: Floats, highs: Floats) -> Regime:
+    """The gate through which the column's `moves` explain most of what is `wanted`, by least squares."""
+    starts, widths = _GATES.T
+    middles = (np.arange(BINS) + 0.5) / BINS
+    openings = ((middles - starts[:, None]) / widths[:, None]).clip(0, 1)
+    explained = np.zeros((X.shape[1], len(_GATES)))
+    for gate in np.flatnonzero((highs > lows) & (np.arange(len(lows)) != column)):
+        shares = (X[:, gate] - lows[gate]) / (highs[gate] - lows[gate])
+        bins = (shares * BINS).clip(0, BINS - 1).astype(int)
+        products, squares = (np.bincount(bins, moves * other, BINS) for other in (wanted, moves))
+        explained[gate] = (openings @ products) ** 2 / (openings**2 @ squares + 1e-300)
+    gate, best = np.unravel_index(explained.argmax(), explained.shape)
+    reach = highs[gate] - lows[gate]
+    start, width = float(lows[gate] + starts[best] * reach), float(widths[best] * reach)
+    centre = np.average(X[:, column], weights=((X[:, gate] - start) / width).clip(0, 1))
+    return Regime(column, int(gate), float(centre), start, width)
