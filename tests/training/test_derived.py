@@ -97,6 +97,21 @@ def test_the_interval_is_wide_at_a_load_that_was_seen_once_and_narrow_elsewhere(
     assert inside[20:300].mean() > 0.8 and half_width[20:300].median() < 0.7
 
 
+def test_the_interval_is_wide_at_a_load_that_the_model_missed_before_any_row_was_held_out():
+    def plant(rows, seed, spells):
+        history, swings = damped(rows, seed, spells), pl.Series(30 * np.sin(np.arange(rows) / 2))
+        return history.with_columns(y=pl.col("y") + swings * (pl.col("load") < 300))
+
+    trusted = {"y": {"find_faults": False}}
+    sensor = softgauge_trainer.train(
+        plant(2000, 0, [30]), "y", inputs=["load", "coal"], lags=[0], tags=trusted
+    )
+    later = plant(600, 9, np.arange(300, 600, 40))
+    estimates = sensor.predict(later.drop("y"))
+    errors, half_widths = estimates["value"] - later["y"], estimates["upper"] - estimates["value"]
+    assert half_widths[320:].min() > errors[320:].std() and half_widths[20:300].median() < 2
+
+
 @pytest.mark.parametrize("side", [1, -1])
 def test_a_regime_is_gated_by_the_input_that_tells_it_best_and_where_it_begins(side):
     random = np.random.default_rng(0)

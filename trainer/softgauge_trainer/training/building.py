@@ -52,7 +52,7 @@ from softgauge_trainer.training.watching import Watch
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
 DIRECTIONS = 6
-TREND_ROWS = 1000
+FITTED_ROWS = 1000
 SLOW_ANALYSER_CALM = 12
 DISAGREEMENT = 0.4
 NEGLIGIBLE, WORTHLESS = 0.05, 0.25
@@ -80,6 +80,8 @@ class SensorBuilder:
         if disagreement is not None and (head := getattr(model, "disagreement", None)):
             self.heads["spread"], noise = head, DISAGREEMENT * disagreement**2
         self._errors = Errors(rows.ticks[self._known], (rows.y - estimates)[self._known], noise[self._known])
+        few = rows[evenly(len(rows), FITTED_ROWS)]
+        self._fitted_ticks, self._fitted_errors = few.ticks, few.y - model.predict(few.X)
         often = (timing.every or np.inf) * timing.period < INSTRUMENT_SECONDS
         self._instrument = often or dataset.target.input.kind == "analyser"
         limit, drift = bounds(self._errors, self._spread, self._instrument)
@@ -151,9 +153,10 @@ class SensorBuilder:
             effect = usual_effect(self.heads["value"], rows, name, offset) if name in rows.inputs else 0.0
             return share * min(effect, self._spread) ** 2
 
-        by_row = np.full(len(rows), np.nan)
-        by_row[self._known] = left
-        rare = rare_ends(table, by_row, doubt)
+        by_row = np.interp(rows.ticks, self._fitted_ticks, self._fitted_errors)
+        by_row[self._known] = errors.values
+        by_row = left_by_references(Errors(rows.ticks, by_row, np.zeros(len(rows))), self._dataset.timing)
+        rare = rare_ends(table, by_row, self._known, doubt)
         known = known + sum(variance * part.shares(judged) for part, variance in rare.items())
         difficulties, added = learn_difficulties(judged, left, known)
         self._errors = errors._replace(noise=known + added, explained=float(added.mean()))
@@ -166,8 +169,7 @@ class SensorBuilder:
         if not dataset.timing.every:
             last = dataset.first + int(self._rows.ticks[-1]) if dataset.history.timed else None
             gain = self._basis(0 if wander.reach else None)
-            few = self._rows[evenly(len(self._rows), TREND_ROWS)]
-            trend = 0.0 if last is None else find_trend(few.ticks, few.y - self.heads["value"].predict(few.X))
+            trend = 0.0 if last is None else find_trend(self._fitted_ticks, self._fitted_errors)
             ageing = learn_ageing(
                 errors, wander, gain, self._spread, dataset.timing.period, last, self._limits, trend
             )

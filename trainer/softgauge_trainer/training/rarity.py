@@ -29,22 +29,24 @@ class _End(NamedTuple):
 
 
 def rare_ends(
-    table: RegressorTable, errors: Floats, doubt: Callable[[str, float], float]
+    table: RegressorTable, errors: Floats, held_out: Bools, doubt: Callable[[str, float], float]
 ) -> dict[Part, float]:
-    """The variance that each adds. `errors` are NaN for the rows that have no held-out one.
+    """The variance that each adds. `errors` that are not `held_out` flatter the model, and can only raise it.
 
     `doubt` is the variance of the estimate if that input is off by so much.
     """
     if len(errors) < FEWEST_ROWS:
         return {}
-    known, variances = np.isfinite(errors), []
-    usual = np.mean(errors[known] ** 2)
+    usual, variances = np.mean(errors[held_out] ** 2), []
+
+    def excess(rows: Bools) -> float:
+        return max(float(np.mean(errors[rows] ** 2) - usual), 0.0) if rows.any() else 0.0
+
     for end in (end for tag in range(len(table.names)) for end in _ends(table, tag)):
-        seen = errors[known & end.rows]
-        visits = end.visits if len(seen) else 0
-        excess = max(np.sum(seen**2) / max(len(seen), 1) - usual, 0)
+        visits = end.visits if held_out[end.rows].any() else 0
         prior = doubt(table.names[end.part.tag], end.beyond)
-        variances.append((float(prior + visits * excess) / (1 + visits), end))
+        mean = (prior + visits * excess(end.rows & held_out)) / (1 + visits)
+        variances.append((max(mean, excess(end.rows)), end))
 
     # Load, air and coal are low together, and that is one operating point.
     found, covered = dict[Part, float](), np.zeros(len(errors), dtype=bool)
