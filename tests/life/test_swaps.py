@@ -264,6 +264,18 @@ def test_what_an_analyser_taught_by_a_wrong_offset_is_gone_with_that_offset(benc
     assert reset["step"] == near(-3.5)
 
 
+@pytest.mark.parametrize("restart", [False, True])
+def test_no_value_that_a_wrong_node_gave_is_good_once_the_node_is_mended(bench, model, restart):
+    first, second = model({"a": 1}), model({"a": 2})
+    bench.start(nox={"model": first, "tags": {"a": node("b")}}, sibling=second)
+    bench.run(60, a=100, b=108)
+    if restart:
+        bench.stop()
+    (bench.start if restart else bench.reload)(nox=first, sibling=second)
+    after = bench.run(12)
+    assert [each.value for each in after if each.quality == "good"] == [100, 100]
+
+
 def test_a_held_result_that_is_read_by_another_scale_is_no_new_result(bench, model):
     ash = model({"a": 1}, **LAB)
     bench.start(ash={"model": ash, "tags": {"y": {"node": node("y"), "scale": 1.06}}})

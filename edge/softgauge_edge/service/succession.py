@@ -79,7 +79,10 @@ def _ramp(sensors: Sensors, sensor: Deployment, old: Role, before: Mapping[str, 
         group.engine.skip_to(
             max(tick_at(sensors.now, sensors.journal.timeline.skew, sensor.period), group.engine.tick)
         )
-    trusted = last.value + step if last.good else math.nan
+    then, now = old.model.origins, sensor.subject.run.origins
+    # A new node or scale may mend a mistake, which the last value still has in it.
+    remapped = any(then[tag] != now[tag] for tag in then.keys() & now.keys())
+    trusted = last.value + step if last.good and not remapped else math.nan
     ramp = sensors.stamp(
         Ramped(lineage=sensor.lineage, identity=sensor.identity, value=last.value, own=trusted)
     )
