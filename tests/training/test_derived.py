@@ -118,8 +118,8 @@ def test_a_regime_is_gated_by_the_input_that_tells_it_best_and_where_it_begins(s
     load, damper = random.triangular(0, 1, 1, 3000), random.normal(size=3000)
     X = np.column_stack([side * load + random.normal(0, 0.05, 3000), side * load, damper])
     errors = 4 * damper * (load < 0.27) + random.normal(0, 0.3, 3000)
-    [regime] = find_regimes(X, X * [1, 0, 0], errors, 3)
-    assert (regime.first, regime.second) == (2, 1)
+    regime, hinge = find_regimes(X, X * [1, 0, 0], errors, 3)
+    assert (regime.first, regime.second, hinge.first, hinge.second) == (2, 1, 1, 1)
     assert regime.start + regime.width / 2 == pytest.approx(side * 0.27, abs=0.02)
 
 

@@ -39,7 +39,7 @@ FEWEST_IN_REGIME = 20
 REGIME_EVIDENT = 3 * CHANCE
 """Very many pairs of an input and a regime are tried."""
 DWARFS = 2.0
-"""An effect belongs to a regime if there it is this many times its size elsewhere, and the usual error."""
+"""A regime's effect is this many times its size elsewhere, and more than the usual error."""
 
 
 @dataclass(frozen=True)
@@ -182,9 +182,10 @@ def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> li
     """The columns that a linear model has little use for, but that explain its `errors` in some regime.
 
     `X` has a column for each input, and `effects` are the model's, likewise. Each keeps its best regime.
+    Its gate gets a slope of its own there too, as an interaction needs its main effects.
     """
     sizes, moves, missed = effects.std(axis=0), changes(standardised(X), drift), changes(errors, drift)
-    least = DWARFS * np.maximum(sizes, errors.std())
+    least = np.maximum(DWARFS * sizes, errors.std())
     lows, highs = np.quantile(X, [0.002, 0.998], axis=0)
     acting = np.zeros(len(sizes), dtype=bool)
     for gate in np.argsort(-sizes, kind="stable")[:MOST_GATES].tolist():
@@ -193,10 +194,11 @@ def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> li
                 slopes, evidence = slopes_and_evidence(moves[inside], missed[inside])
                 evident = (evidence > REGIME_EVIDENT) & (np.abs(slopes) > least)
                 acting |= evident & (np.arange(len(sizes)) != gate)
-    return [
+    found = [
         _best_gated(X, column, moves[:, column], missed + changes(effects[:, column], drift), lows, highs)
         for column in np.flatnonzero(acting).tolist()
     ]
+    return [*found, *(replace(one, first=one.second, centre=one.start) for one in found)]
 
 
 def _ends(values: Floats, low: float, high: float) -> Iterator[Bools]:
@@ -214,7 +216,10 @@ def _best_gated(X: Floats, column: int, moves: Floats, wanted: Floats, lows: Flo
     for gate in np.flatnonzero((highs > lows) & (np.arange(len(lows)) != column)):
         shares = (X[:, gate] - lows[gate]) / (highs[gate] - lows[gate])
         bins = (shares * BINS).clip(0, BINS - 1).astype(int)
-        products, squares = (np.bincount(bins, moves * other, BINS) for other in (wanted, moves))
+        # A level of the gate may have an error of its own, which is no effect of the column.
+        means = np.bincount(bins, moves, BINS) / np.maximum(np.bincount(bins, minlength=BINS), 1)
+        within = moves - means[bins]
+        products, squares = (np.bincount(bins, within * other, BINS) for other in (wanted, within))
         explained[gate] = (openings @ products) ** 2 / (openings**2 @ squares + 1e-300)
     gate, best = np.unravel_index(explained.argmax(), explained.shape)
     reach = highs[gate] - lows[gate]

@@ -6,6 +6,7 @@ and the error's variance there is the mean over them all.
 """
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,8 @@ from softgauge_trainer.preparation.ranges import envelope_margin
 from softgauge_trainer.training.difficulty import FEWEST_ROWS, Part
 from softgauge_trainer.training.regressors import LEVEL, RegressorTable
 
-STRETCHES, ENOUGH = 32, 4
-"""A level is well known if so many of the history's stretches reach it."""
+STRETCHES, REACHED = 32, (1, 4, 8)
+"""A level is seen, known or well known if so many of the history's stretches reach it."""
 MOST_ENDS = 8
 
 
@@ -25,7 +26,7 @@ class _End(NamedTuple):
     rows: Bools
     visits: int
     beyond: float
-    """How far it reaches past the well-known levels, in the tag's unit."""
+    """How far it reaches past the commoner levels, in the tag's unit."""
 
 
 def rare_ends(
@@ -49,25 +50,26 @@ def rare_ends(
         variances.append((max(mean, excess(end.rows)), end))
 
     # Load, air and coal are low together, and that is one operating point.
-    found, covered = dict[Part, float](), np.zeros(len(errors), dtype=bool)
+    found, added = dict[Part, float](), np.zeros(len(errors))
     for variance, end in sorted(variances, key=lambda each: -each[0]):
-        if variance and covered[end.rows].mean() < 0.5 and len(found) < MOST_ENDS:
-            found[end.part] = variance
-            covered |= end.rows
+        shares = end.part.shares(table)
+        lacking = variance - float(np.average(added, weights=shares))
+        if lacking > variance / 2 and len(found) < MOST_ENDS:
+            found[end.part] = lacking
+            added += lacking * shares
     return found
 
 
 def _ends(table: RegressorTable, tag: int) -> Iterator[_End]:
-    """Those that would be out of range, had the history only its well-known levels."""
+    """For each step of `REACHED`: the levels that the commoner ones alone would leave out of range."""
     levels = table.columns[:, tag, LEVEL]
     if (known := np.isfinite(levels)).sum() < FEWEST_ROWS:
         return
-    stretches = np.array_split(levels[known], STRETCHES)
+    stretches, share = np.array_split(levels[known], STRETCHES), envelope_margin(levels[known])
     peaks = {side: np.sort([(side * each).max() for each in stretches]) for side in (-1, 1)}
-    width = max(float(peaks[1][-ENOUGH] + peaks[-1][-ENOUGH]), 0.0)
-    margin = envelope_margin(levels[known]) * width
-    for side, reached in peaks.items():
-        edge, furthest = float(reached[-ENOUGH]), float(reached[-1])
+    for (few, enough), (side, reached) in product(pairwise(REACHED), peaks.items()):
+        margin = share * max(float(peaks[1][-enough] + peaks[-1][-enough]), 0.0)
+        edge, furthest = float(reached[-enough]), float(reached[-few])
         start = edge + margin
         if furthest > start:
             whole = (start + furthest) / 2 if not margin else start + margin
