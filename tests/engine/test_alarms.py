@@ -169,6 +169,16 @@ def test_results_settle_a_steady_excursion_while_it_lasts():
     assert "out_of_range:a" in estimates.flags[-1, 0]
 
 
+@pytest.mark.parametrize(("truth", "last"), [(0.0, "out_of_range:a"), (12.0, "ok")])
+def test_an_error_that_results_have_found_in_an_excursion_may_change_before_the_next(truth, last):
+    binding = bind(
+        WEIGHTS, reference=bias_reference(10, 2, correction=STEADY), recent=0.3, **budgeted(WEIGHTS)
+    )
+    a, y = (with_fault(np.zeros(200), slice(95, None), level) for level in (12.0, truth))
+    estimates = run(binding, a=a, y=every_tenth(y))
+    assert (estimates.value[-1, 0], reasons(estimates)[-1]) == (pytest.approx(truth, abs=0.5), last)
+
+
 def test_a_sensor_is_uncertain_until_its_first_reference_and_late_ones_count_past_the_tolerance():
     results = with_fault(np.full(9000, nan), 5, 0.0)
     estimates = run(laboratory(tolerance=0.68), a=np.zeros(9000), y=results)

@@ -22,6 +22,8 @@ MAX_PERIOD = 366 * 86400
 CONFIDENCE = 0.9
 NORMAL_90 = 1.645
 MOST_RELATIONS = 4
+MEMORIES = 16
+"""The inputs keep their levels for about this many times `Sensor.recent`."""
 TILTED = (0.6, 1.6)
 """The least and the most that a relation's `tilt` multiplies its limit by."""
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.filters import clip_limits
-from softgauge_edge.sensor.spec import Input, Probe, Witness
+from softgauge_edge.sensor.spec import MEMORIES, Input, Probe, Witness
 from softgauge_edge.sensor.tags import tags_of, witness_input
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
@@ -26,8 +26,8 @@ MOST_ROWS, MOST_CELLS = 20_000, 2_000_000
 MOST_TAGS = 200
 AVAILABLE = 0.9
 """The share of the time that a witness must be there."""
-MEMORIES, RECENT_SECONDS, RECENT_TICKS = 16, 600, 2
-"""The slow filter lasts the inputs' memory divided by the first, within those limits."""
+RECENT_SECONDS, RECENT_TICKS = 600, 2
+"""The longest and the shortest slow filter."""
 UNSEEN_EFFECT = 0.5
 """Of the half-width: an effect that could have hidden in the model's error, over an input's whole range."""
 RESTING_TICKS = 30

@@ -2,7 +2,8 @@
 
 The error is `h . w + noise`, and each weight in `w` is an Ornstein-Uhlenbeck process about zero. The first is
 the lasting bias. The last is the error of the present excursion: its variance is the excursion's doubt, so it
-takes up what references say then, and is gone when the excursion is.
+takes up what references say then, and is gone when the excursion is. What a false input does to a model
+changes with the operating point, so a part of that weight is in doubt again once the plant has moved.
 
 Three standard parts sit on the filter. A *gate* holds back an implausible reference until the next ones agree
 with it, and Huber's weight limits what a startling one teaches. An *EWMA* of the innovations frees the
@@ -46,6 +47,8 @@ BACK = 1 / 3
 """A leap is forgotten once the correction keeps less than this share of it."""
 EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
+CHANGEABLE = 1 / 3
+"""Of an excursion's error: its standard deviation from one operating point to another."""
 GATE = ["strikes", "innovation", "unexplained", "leap"]
 """The fields of the state that tell of a reference which is held back."""
 DISPUTES = ("alarm", "leapt", "strikes", "unexplained")
@@ -79,7 +82,15 @@ def _floats(*names: str) -> list[Any]:
 @cache
 def settings_type(size: int) -> np.dtype[Any]:
     numbers = _floats(
-        "noise", "limit", "drift", "quantile", "innovation_quantile", "trend", "accepted", *Habits._fields
+        "noise",
+        "limit",
+        "drift",
+        "quantile",
+        "innovation_quantile",
+        "trend",
+        "accepted",
+        "memory",
+        *Habits._fields,
     )
     return np.dtype([("variances", "<f8", size), ("rates", "<f8", size), ("void", "<i8", 2), *numbers])
 
@@ -128,10 +139,14 @@ def sample_type(size: int, features: int = 0) -> np.dtype[Any]:
     )
 
 
-def settings_of(correction: Correction, kind: str, gap: float) -> Records:
-    """`kind` is a key of `HABITS`, and `gap` the usual ticks from one sample until the next is known."""
+def settings_of(correction: Correction, kind: str, gap: float, memory: float = 0.0) -> Records:
+    """`kind` is a key of `HABITS`, and `gap` the usual ticks from one sample until the next is known.
+
+    The plant keeps its operating point for about `memory` ticks, if that is known.
+    """
     settings = np.zeros((), settings_type(len(correction.variances) + 1))
     settings["variances"] = (*correction.variances, 0)
+    settings["memory"] = memory or math.inf
     settings["rates"] = 1 / np.array([*correction.time_constants, EXCURSION_GAPS * gap])
     for name in ("noise", "limit", "drift", "quantile", "innovation_quantile", "trend"):
         settings[name] = getattr(correction, name)
@@ -171,9 +186,18 @@ def predict(settings: Records, state: Records, sample: Records) -> tuple[Floats,
         seen = state["excursion"]
         decay[..., -1] *= np.minimum(size / np.maximum(seen, 1e-300), 1) * (sample["lasted"] > elapsed)
         wander[..., -1] = np.maximum(size**2 - (decay[..., -1] * seen) ** 2, 0)
+        wander[..., -1] += _changed(settings, state, sample) ** 2
     else:
         decay[..., -1] = 0
     return decay, wander
+
+
+def _changed(settings: Records, state: Records, sample: Records) -> Floats:
+    """How far the error that references have found in this excursion may have moved since."""
+    elapsed = ticks_between(settings, state["tick"], sample["tick"])
+    found = np.abs(state["weights"][..., -1]) * (sample["lasted"] > elapsed)
+    moved = np.sqrt(1 - np.exp(-elapsed / settings["memory"]))
+    return np.minimum(CHANGEABLE * found * moved, sample["excursion"])
 
 
 class Forecast(NamedTuple):
@@ -182,7 +206,7 @@ class Forecast(NamedTuple):
     variance: Floats
     """Of the error that is left, without the excursion's `unsettled` part."""
     unsettled: Floats
-    """How much the excursion has grown since a reference last saw it."""
+    """How much the excursion has grown, or its error may have changed, since a reference last saw it."""
     aged: Floats
     """The variance that has been gained since the last check."""
 
@@ -197,6 +221,8 @@ def forecast(settings: Records, state: Records, sample: Records) -> Forecast:
     lapsed = (state["weights"][..., 0] * (1 - decay[..., 0])) ** 2
     correction = np.vecdot(faded, state["weights"]) + settings["accepted"]
     unsettled = np.maximum(sample["excursion"] - decay[..., -1] * state["excursion"], 0)
+    if np.count_nonzero(sample["excursion"]):
+        unsettled = np.minimum(np.hypot(unsettled, _changed(settings, state, sample)), sample["excursion"])
     return Forecast(correction, variance + lapsed, unsettled, gained + lapsed)
 
 

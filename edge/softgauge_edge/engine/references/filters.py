@@ -11,6 +11,7 @@ from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.past import SampleRing
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.sensor.schedule import past_depth, schedule_of
+from softgauge_edge.sensor.spec import MEMORIES
 
 NOT_DUE = -NEVER
 
@@ -26,8 +27,10 @@ class Filters:
         self.owners = indices([sensor.owner for sensor in sensors])
         self.settings = np.stack(
             [
-                settings_of(s.ageing.correction, s.kind, s.every + s.delay + sensor.spec.lead)
-                for s, sensor in zip(schedules, sensors, strict=True)
+                settings_of(
+                    s.ageing.correction, s.kind, s.every + s.delay + spec.lead, MEMORIES * spec.recent
+                )
+                for s, spec in zip(schedules, (sensor.spec for sensor in sensors), strict=True)
             ]
         )
         self.size = self.settings["variances"].shape[1]
