@@ -168,6 +168,25 @@ def test_the_margins_of_a_pure_delay_are_the_textbooks():
     assert unstable.sensitivity == np.inf and unstable.phase == 0
 
 
+def test_a_loop_that_would_swing_from_tick_to_tick_has_that_gain_margin():
+    tap = Feature(input="u", lag=1, tau=5)
+    plant = Plant(
+        Feature(input="u"), Gain(input="u", value=1, lower=1, upper=1, features=(tap,), weights=(1,)), 0
+    )
+    keep = np.exp(-1 / 5)
+    assert margins(plant, PI(2, np.inf), DELAY**0 * 0).gain == pytest.approx((1 + keep) / (1 - keep) / 2)
+
+
+def test_a_set_point_that_is_unknown_and_not_quite_the_mean_hides_no_tuning():
+    plant = Dosing(moves="shake")
+    plant.hidden, plant.added = plant.hidden + np.linspace(0, 30, ROWS), 0 * plant.added
+    tags = {"dose": {"sign": "-", "gain": GAIN, "filters": [{"time_constant": "4.5min", "lag": DEAD_TIME}]}}
+    table = plant.run()[0].drop("wanted")
+    sensor = softgauge_trainer.train(table, "y", tags=tags, blend=LINEAR, inputs=["dose"])
+    found = sensor.loop(table, LIMIT, **TODAY).figures["reproduction"]
+    assert (found["kp"], found["ti_s"]) == pytest.approx((KP, 60 * TI), rel=0.05)
+
+
 @pytest.mark.parametrize("late", [18, 30])
 def test_the_phase_margin_is_the_least_angle_from_minus_one_at_any_crossover(late):
     """A quick correction through a late analyser makes the loop's gain ripple about 1."""

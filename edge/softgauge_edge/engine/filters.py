@@ -54,7 +54,8 @@ class Cleaner:
         nothing = np.empty(0, dtype=np.int64)
         channels = np.concatenate([nothing, *(np.repeat(members, size) for size, members in self._groups)])
         lags = np.concatenate([nothing, *(np.tile(np.arange(size), len(of)) for size, of in self._groups)])
-        self._windows, self._longest = Taps(memory, "median", owners, channels, lags), int(medians.max())
+        self._windows = Taps(memory, "median", owners, channels, lags)
+        self._longest = int(medians.max(initial=1))
 
     def __call__(self, readings: Floats) -> Cleaned:
         held, silent = self._latch(readings)

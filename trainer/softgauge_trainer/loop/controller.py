@@ -74,11 +74,12 @@ def trim_terms(recorded: Recorded, sign: float) -> Floats:
     return np.column_stack([error[latest], error.cumsum()])
 
 
-def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> ControllerFit:
+def fit_controller(recorded: Recorded, sign: float, disturbances: Signals, guessed: bool) -> ControllerFit:
     """The moved input, as the trim's two terms beside a feed-forward from the `disturbances`.
 
     The controller scans more often than the historian, and so never saw the very noise that was recorded. The
-    terms' older values are therefore their instruments. The feed-forward may grow with the flow.
+    terms' older values are therefore their instruments. The feed-forward may grow with the flow. The least
+    error in a set point that is `guessed` adds up in the integral, to a ramp.
     """
     rows = np.flatnonzero(recorded.counted & recorded.acting)[-MOST_ROWS:]
     taps = [
@@ -91,6 +92,8 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals) -> Co
     if np.ptp(recorded.factor):
         forward = np.column_stack([forward, forward * standardised(1 / recorded.factor[rows, None])])
     forward = np.column_stack([forward, _restarts(rows)])
+    if guessed:
+        forward = np.column_stack([forward, standardised(recorded.acting.cumsum()[rows, None])])
     terms = [Input(name=name, probes=(Probe(source=name),)) for name in ("P", "I")]
     trims = Signals.clean(terms, trim_terms(recorded, sign), 0, recorded.closed)
     through = [Feature(input=term.name, lag=lag, tau=tau) for lag, tau in VALVES for term in terms]

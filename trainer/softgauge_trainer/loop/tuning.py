@@ -79,6 +79,7 @@ def margins(plant: Plant, tuning: PI, correction: Response | None = None) -> Mar
     loops = _controller(tuning) * _plants(plant, correction)
     size, sensitivity = np.abs(loops), _sensitivity(loops)
     opposed = (loops.imag[:, 1:] * loops.imag[:, :-1] <= 0) & (loops.real[:, 1:] < 0)
+    opposed[:, -1] = loops.real[:, -1] < 0  # At the Nyquist frequency the plot meets its own mirror image.
     gain = 1 / max(size[:, 1:][opposed].max(initial=0), 1e-3)
     # With a Smith predictor the loop's gain may pass 1 several times, and whole turns of phase later.
     crossovers = loops[:, 1:][np.diff(size >= 1)]
