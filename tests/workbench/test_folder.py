@@ -385,6 +385,7 @@ def test_a_model_gets_back_the_mapping_that_a_trial_changed(folder):
     post("sensor/rollback?", agreed="yes", **question["carried"])
     assert state() == (old, "ns=2;s=Load")
     assert "Load plus 10 in place of" in run("rollback").output
+    assert "in place of" not in post("sensor/rollback?", keep="yes").json["ask"]
 
     config.write_text(config.read_text().replace('name = "nox"', 'name = "stack"'))
     rename = {"time": "2026-01-05T00:01:00Z", "event": "renamed", "sensor": "stack", "previous": "nox"}

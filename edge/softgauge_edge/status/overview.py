@@ -40,7 +40,7 @@ class Overview:
         self._reviews.forget()
         self._channels = {channel.name: channel for channel in channels}
         self._latest = {
-            key: entry for key, entry in self._latest.items() if not set(key).isdisjoint(channels)
+            key: entry for key, entry in self._latest.items() if any(c.name in self._channels for c in key)
         }
         self._references = {name: kept for name, kept in self._references.items() if name in self._channels}
 
@@ -58,7 +58,7 @@ class Overview:
         reviews = self._reviews.of(list(self._channels))
         plant, outputs, now = self._plant(), self._outputs(), time.monotonic()
         latest = {
-            channel: (batch, row, now - arrived)
+            channel.name: (batch, row, now - arrived)
             for batch, arrived in sorted(self._latest.copy().values(), key=lambda entry: entry[1])
             for row, channel in enumerate(batch.channels)
         }
@@ -81,7 +81,7 @@ class Overview:
             problems=_problems(plant, outputs),
             warnings=list(filter(None, warnings)),
             sensors=[
-                self._sensor(c, latest.get(c), reviews.get(c.name, Review()), faults[c.name])
+                self._sensor(c, latest.get(c.name), reviews.get(c.name, Review()), faults[c.name])
                 for c in self._channels.values()
             ],
             plant=plant,

@@ -37,6 +37,7 @@ FEWEST_LABELS = 20
 UNSTEADY = "the load was not steady"
 REPEATED = "the row repeats an earlier one"
 MISTYPED = "the target was a lone value, many times its range away"
+_MORE_TAGS = " Add an export of the plant's other tags, or check --inputs and --exclude."
 SCREENED_ROWS, LEAK_ROWS, OTHER_TAGS = 20_000, 30_000, 200
 
 
@@ -138,7 +139,7 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
     if recipe.target_lags or recipe.target in (recipe.inputs or ()):
         inputs.append(wiring.past_target(measured.input))
     if not inputs:
-        raise InputError("No tag is left to use as an input. Check --inputs and --exclude.")
+        raise InputError(f"No tag is left to use as an input.{_MORE_TAGS}")
 
     feed = HistoryFeed(history, period, tags_of(inputs), None, averaged)
     blocks = list(feed.blocks())
@@ -181,7 +182,7 @@ def _unvetted(history: History, recipe: Recipe, misleading: Collection[str]) -> 
     candidates = [name for name in candidates if name not in unfit]
     if not candidates:
         reasons = "".join(f" {name}: {why}." for name, why in list(unfit.items())[:5])
-        raise InputError(f"No tag is left to use as an input.{reasons or ' Check --inputs and --exclude.'}")
+        raise InputError(f"No tag is left to use as an input.{reasons or _MORE_TAGS}")
 
     signals = with_ranges(signals, train)
     return Dataset(

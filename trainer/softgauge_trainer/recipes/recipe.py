@@ -56,7 +56,8 @@ class TagRules(RecipeTable, frozen=True, kw_only=True):
         if (self.setpoint or self.automatic or self.gain is not None) and not self.sign:
             raise ValueError("`setpoint`, `automatic` and `gain` are for an input with a `sign`. Add one")
         if self.gain is not None and not 0 < self.gain * float(f"{self.sign}1") < float("inf"):
-            raise ValueError(f"`gain` must be a finite number with the `sign` {self.sign}, and not 0")
+            side = "below" if self.sign == "-" else "above"
+            raise ValueError(f"`gain` must be a finite number with the `sign` {self.sign}, so {side} 0")
 
 
 class ReferenceSettings(RecipeTable, frozen=True, kw_only=True):

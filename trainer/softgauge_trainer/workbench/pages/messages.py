@@ -47,6 +47,7 @@ _READING = {
 }
 _TRAINING = _READING | _options([recipe_form.TOLERANCE, *recipe_form.REFERENCES, *recipe_form.FURTHER])
 _TRAINING |= {"a `sign`": "a direction under “Does the plant move an input?”", "`sign`": "direction"}
+_TRAINING |= {r"check --inputs and --exclude": "look at the tags that it must or must not use"}
 _STUDIES = _TRAINING | _options(LOOP) | {r"--at\b": "“At”"}
 _SERVERS = "“Servers and outputs”"
 _SETTINGS = [gateway_form.PLANT, *gateway_form.OUTPUTS]

@@ -85,14 +85,18 @@ def rollback() -> ResponseReturnValue:
     plan = gateway().ask(Rollback, "workbench earlier", name)
     if agreed() and plan.told != asked("plan"):
         raise InputError("The sensor has changed meanwhile. Load the page again.")
-    if not plan.tags:
+    if not plan.tags or asked("keep"):
         if not agreed():
             return ask("Roll back", [plan.told], plan=plan.told)
-        return _back(gateway().change("rollback", name))
+        return _back(gateway().change("rollback", name, keep_tags=bool(asked("keep"))))
     document = configuration()
     table = mapping.table_of(document, name)
     table["model"] = copy_name(name, plan.model)
-    sentences = [plan.told, *_restore(table, plan.tags)]
+    sentences = [
+        plan.told,
+        *_restore(table, plan.tags),
+        "If the present nodes are right, tick “Keep its nodes”.",
+    ]
     if not agreed():
         return ask("Roll back", sentences, gateway().inventory().text, document.as_string(), plan=plan.told)
     said = configure(document.as_string(), "rollback")

@@ -64,7 +64,7 @@ def ask_whatif() -> ResponseReturnValue:
         tag,
         *((None, amount) if asked("how") == "aim" else (amount, None)),
     )
-    bench().jobs.start(f"Moving {tag}", f"whatif {own.name}", lambda job: job.apart(tasks.what_if, *given))
+    bench().jobs.start(f"Moving {tag}", _topic("whatif", own), lambda job: job.apart(tasks.what_if, *given))
     return go("studies.whatif", sensor=own.name)
 
 
@@ -80,8 +80,13 @@ def study_loop() -> ResponseReturnValue:
     own = entry()
     needed("limit", "the limit")
     given = own.output, _data(own), changes(LOOP, {}, request.form), _beside(own, "loop")
-    bench().jobs.start("Loop study", f"loop {own.name}", lambda job: job.apart(tasks.loop, *given))
+    bench().jobs.start("Loop study", _topic("loop", own), lambda job: job.apart(tasks.loop, *given))
     return go("studies.loop", sensor=own.name)
+
+
+def _topic(study: str, own: CatalogueEntry) -> str:
+    """A study is of one version, and is not shown beside the next."""
+    return f"{study} {_trained(own).model.id}"
 
 
 def _zone(own: CatalogueEntry) -> str | None:
