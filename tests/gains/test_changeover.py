@@ -34,6 +34,7 @@ def compared(seed, memory, use=1.0, spread=1.0):
         40 * ones,
         ones > 0,
         moved,
+        np.outer(ones, [-np.inf, np.inf]),
         np.nan * ones,
         ones,
     )

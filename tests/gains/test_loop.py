@@ -144,6 +144,23 @@ def test_a_real_upset_after_the_changeover_counts(event):
     )
 
 
+def test_a_valve_at_its_limit_hides_no_tuning_and_is_promised_no_more():
+    plant = Dosing(late=LATE)
+    plant.most, plant.meter = 1.5, plant.meter / 5
+    study = dosing_sensor(LATE).loop(plant.run()[0][:2000], LIMIT, **TODAY)
+    new = study.figures["sensor"]
+    got = rms(plant.run(new["kp"], new["ti_s"] / 60, dosing_sensor(LATE).stream(), rows=2000)[1][:2000])
+    assert study.figures["reproduction"]["close"] and "dose was at a limit" in str(study)
+    assert new["sd"] == pytest.approx(got, rel=0.15) and new["sd"] > 1.3 * studied().proposal.sensor.sd
+    assert "at a limit" not in str(studied())
+
+
+def test_a_set_point_that_the_target_does_not_keep_to_is_refused():
+    options = {"changeover": START + timedelta(minutes=2000), "load": "load", "setpoint": 104}
+    with pytest.raises(InputError, match=r"before the changeover keeps .* below that set point"):
+        dosing_sensor(LATE).loop(loop(late=LATE), LIMIT, **options)
+
+
 def test_a_given_gain_needs_its_lag_too():
     table, rules = loop(1, "none"), {"sign": "-", "gain": GAIN}
     settings = {"blend": LINEAR, "reference": {"every": "1min"}}

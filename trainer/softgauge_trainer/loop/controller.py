@@ -17,7 +17,7 @@ VALVES = ((1, 1.0), (1, 0.0), (0, 0.0), (1, 3.0), (2, 3.0), (2, 8.0))
 """Dead times and time constants in ticks. The first stands unless another fits evidently better."""
 OLDER = ((3, 3.0), (5, 10.0), (8, 30.0))
 EVIDENT = 10.0
-MOST_RESTARTS = 20
+MOST_RESTARTS = 200
 MOST_ROWS, ROWS_PER_WEIGHT, ROUNDS = 30_000, 10, 3
 PROPORTIONAL_OFF, INTEGRAL_OFF = 1.5, 2.5
 """Factors by which a term may differ from its setting: a trim may grow with the load, and has limits."""
@@ -119,7 +119,7 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals, guess
 
 
 def _restarts(rows: Ints) -> Bools:
-    """Rows x steps, one at each of the longest gaps. In manual or an outage the integral may go anywhere."""
+    """Rows x steps, one at each of the longest gaps. In manual or at a limit the integral may go anywhere."""
     gaps = np.diff(rows)
-    longest = np.argsort(-gaps, kind="stable")[:MOST_RESTARTS]
+    longest = np.argsort(-gaps, kind="stable")[: min(MOST_RESTARTS, len(rows) // (2 * ROWS_PER_WEIGHT))]
     return np.arange(len(rows))[:, None] > longest[gaps[longest] > 1]

@@ -51,8 +51,9 @@ def reproduce(fit: ControllerFit, today: PI, period: float, name: str) -> Reprod
         shows += f" and a ti of about {ti_s:.0f}s" if ti_s else " and no integral action"
         raise InputError(
             f"These settings do not reproduce the history, in which {name} shows {shows}. Check --kp, --ti "
-            "and --setpoint. If they are right, the tuning changed or a tag of the loop is false somewhere. "
-            "Look with `softgauge inspect`, and give a sound stretch with --from and --to."
+            "and --setpoint. If they are right, the tuning changed, the valve sticks or is often at a "
+            "limit, the loop was in manual, or one of its tags is false somewhere. Look with `softgauge "
+            "inspect`, and give a sound stretch with --from and --to."
         )
     half = NORMAL_90 * proportional.error
     interval, close = (
@@ -77,14 +78,14 @@ def propose(
     changes = play(recorded, plant, today, tuning)
     process = recorded.process + changes.process[:, 0]
     # Time past the limit for want of reagent must not buy a set point that passes it at other times too.
-    metered = counted & recorded.acting
-    rooms = [limit.room(recorded.process[rows], process[rows]) for rows in (counted, metered)]
+    free = counted & recorded.acting
+    rooms = [limit.room(recorded.process[rows], process[rows]) for rows in (counted, free)]
     shift = min(rooms) if limit.side > 0 else max(rooms)
     # Where the limit lies on the side of more reagent, the lesser spread buys safety and nothing else.
     if limit.side * gain.value > 0 and limit.side * shift > 0:
         shift = 0.0
-    wanted, use = recorded.setpoint[counted], float(recorded.moved[metered].mean())
-    more = float(np.mean(shift / (gain.value * recorded.factor[metered])))
+    wanted, flows = recorded.setpoint[counted], recorded.moved[counted & np.isfinite(recorded.moved)]
+    use, more = float(flows.mean()), float(np.sum(shift / (gain.value * recorded.factor[free]))) / len(flows)
     share = -more / use
     ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
     if gain.doubt == "unsettled":

@@ -49,6 +49,8 @@ class Recorded:
     """The unit ran, and the loop was in automatic."""
     moved: Floats
     """NaN while it reads about zero or is stuck, whether the meter or the valve is at fault."""
+    room: Floats
+    """Ticks x 2: how far it could have gone down and up, within the limits that the history shows."""
     leaps: Floats
     """The readings that may be no process's, at the time of `process`. NaN elsewhere."""
     factor: Floats
@@ -65,7 +67,7 @@ class Recorded:
     @property
     def acting(self) -> Bools:
         """The ticks on which the trim is seen to move its input."""
-        return self.closed & np.isfinite(self.moved)
+        return self.closed & np.isfinite(self.moved) & self.room.all(axis=1)
 
     def check_length(self, where: str) -> None:
         if (count := int(np.sum(self.counted & self.acting))) < FEWEST_TICKS:
@@ -100,6 +102,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
     value, late = np.where(sound, estimates.value[:, 0], np.nan), spec.analyser_delay
     moved = signals.values[:, signals.column(gain.input)]
     idle = ~sound & faults.is_idle(spec, gain.input, estimates, moved)
+    room = faults.valve_room(np.where(closed & ~idle, moved, np.nan))
     down = idle & faults.is_down(spec, as_read(replay, faults.flows(spec, history, gain.input)))
     leaping, calibrating = faults.leaps(spec, estimates, reading, idle)
     for where, note in (
@@ -110,9 +113,10 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
         ),
         (
             idle & ~down,
-            "For {}, {input} read about zero, or was stuck or at a limit. That time counts for {target}, but "
-            "not for the use of {input}, and no tuning is taken to help in it.",
+            "For {}, {input} read about zero, or was stuck. That time counts for {target}, but not for the "
+            "use of {input}, and no tuning is taken to help in it.",
         ),
+        (~room.all(axis=1), "For {}, {input} was at a limit. No tuning is taken to move it beyond that."),
     ):
         if count := np.count_nonzero(where & closed):
             notes.append(note.format(span(count * replay.period), target=spec.target, input=gain.input))
@@ -133,6 +137,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
         setpoint=wanted,
         closed=closed & ~down,
         moved=np.where(idle, np.nan, moved),
+        room=room,
         leaps=leaps,
         factor=factor,
     )

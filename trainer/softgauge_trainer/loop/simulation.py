@@ -47,7 +47,10 @@ def kept(tap: Feature) -> float:
 
 
 def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Deviations:
-    """Where the watchdog falls back, the loop is today's, and goes on from the same integral."""
+    """Where the watchdog falls back, the loop is today's, and goes on from the same integral.
+
+    At a limit of the valve the integral is set back, as by anti-windup.
+    """
     kp, ki = -plant.sign * np.atleast_1d(tunings.kp), -plant.sign * np.atleast_1d(tunings.kp / tunings.ti)
     old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
     old_trim = trim_terms(recorded, plant.sign) @ np.array([today.kp, today.kp / today.ti])
@@ -61,8 +64,9 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Deviations
     shares = (1 - keeps) * np.array(plant.gain.weights)[:, None]
     parts, lags, valve = np.zeros((len(keeps), len(kp))), np.array(plant.lags), 1 - kept(plant.valve)
     integral, trim = np.zeros((2, len(kp)))
-    ticks = zip(on_sensor, on_analyser, old_trim.tolist(), recorded.factor.tolist(), strict=True)
-    for now, (estimated, read, old, factor) in enumerate(ticks, past):
+    columns = old_trim.tolist(), recorded.factor.tolist(), recorded.room.tolist()
+    ticks = zip(on_sensor, on_analyser, *columns, strict=True)
+    for now, (estimated, read, old, factor, (down, up)) in enumerate(ticks, past):
         parts = keeps * parts + shares * moved[now - lags]
         process[now] = factor * parts.sum(axis=0)
         if not math.isnan(estimated):
@@ -73,5 +77,9 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Deviations
             error = read + process[now - plant.analyser_delay]
             integral = integral + old_ki * error
             trim = old_kp * error + integral
-        moved[now] = moved[now - 1] + valve * (trim - old - moved[now - 1])
+        change = trim - old
+        if up < math.inf or down > -math.inf:
+            change = np.minimum(np.maximum(change, down), up)
+            integral, trim = integral + (old + change - trim), old + change
+        moved[now] = moved[now - 1] + valve * (change - moved[now - 1])
     return Deviations(process[past:], moved[past:])

@@ -31,6 +31,9 @@ from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import listed, number, percent, span
 
+OFFSET = 0.5
+"""Of the spread: a mean error beyond this is no chance."""
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LoopSettings:
@@ -84,11 +87,11 @@ def study_loop(
         recorded, setpoint = _recorded(replay, gain, settings, notes)
         end = int(np.sum(recorded.ticks * to_ns(replay.period) < (math.inf if changed is None else changed)))
         first, second = _with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])
-        first.check_length("The data" if changed is None else "The data before the changeover")
+        _check(first, settings, "The data" if changed is None else "The data before the changeover", notes)
         limit, proposal, changeover = _limit(first, settings.limit), None, None
         notes += _leaps(first, limit, replay, "" if changed is None else " before the changeover")
         if changed is not None:
-            second.check_length("The data after the changeover")
+            _check(second, settings, "The data after the changeover", notes)
             notes += _leaps(second, limit, replay, " after the changeover")
             loads = np.split(as_read(replay, [load]).values[:, 0], [end])
             changeover = compare((first, second), loads, limit, gain, load, history.clock(changed))
@@ -178,6 +181,19 @@ def _recorded(replay: Replay, gain: Gain, settings: LoopSettings, notes: list[st
     return recorded, tag
 
 
+def _check(recorded: Recorded, settings: LoopSettings, where: str, notes: list[str]) -> None:
+    """Only a loop without integral action keeps to one side of its set point."""
+    recorded.check_length(where)
+    errors = (recorded.process - recorded.setpoint)[recorded.counted & recorded.acting]
+    if settings.setpoint is None or abs(errors.mean()) <= OFFSET * errors.std():
+        return
+    gap = f"{number(abs(errors.mean()))} {'above' if errors.mean() > 0 else 'below'}"
+    told = f"{where} keeps {gap} that set point. Check --setpoint, or leave it out."
+    if settings.kp is None or settings.ti:
+        raise InputError(told)
+    notes.append(told)
+
+
 def _with_setpoint(recorded: Recorded) -> Recorded:
     """Integral action holds the mean at the set point."""
     readings = recorded.reading[recorded.closed & np.isfinite(recorded.reading)]
@@ -235,7 +251,8 @@ def _check_gain(spec: Sensor, history: History, trained: Gain, notes: list[str])
     if min(last, history.end) - max(first, history.start) > (history.end - history.start) / 2:
         notes.append("The sensor was trained on this data, so later it will err a little more.")
     elif (again := identify_again(history, recipe_of(spec), trained)) is None:
-        notes.append("The gain is that of the training data. This data cannot confirm it.")
+        origin = "the one that the recipe gave" if trained.source == "given" else "that of the training data"
+        notes.append(f"The gain is {origin}. This data cannot confirm it.")
     elif not again.agrees:
         raise InputError(
             f"The sensor does not reproduce this history, in which the gain for {trained.input} is "
