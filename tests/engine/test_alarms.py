@@ -161,6 +161,15 @@ def test_results_during_an_inputs_fault_teach_the_correction_nothing(fault):
     assert set(reasons(estimates)[125:]) == {"ok"}
 
 
+def test_an_analysers_leap_that_a_move_of_the_plant_hides_stays_in_the_interval():
+    truth = with_fault(TRUTH, slice(100, None), TRUTH[100:] - 2.5)
+    reading = with_fault(truth, slice(100, 400), truth[100:400] + 2.5) + NOISE
+    estimates = run(analyser(), a=truth, y=reading)
+    assert half_widths(estimates)[110:400] == pytest.approx(2.5, abs=0.3)
+    assert estimates.flags[300, 0] == ("reference_disagrees",)
+    assert estimates.flags[-1, 0] == ()
+
+
 def test_results_settle_a_steady_excursion_while_it_lasts():
     signal = np.zeros(200)
     estimates = run(laboratory(), a=with_fault(signal, slice(95, None), 12.0), y=every_tenth(signal))

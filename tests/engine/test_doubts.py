@@ -5,10 +5,10 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
-from softgauge_edge.sensor.spec import Difficulty, Dwell, Feature, Term, Witness
+from softgauge_edge.sensor.spec import Difficulty, Dwell, Feature, Smoothness, Term, Witness
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.engine.test_budget import MOVING, half_widths, sized, with_fault
-from tests.sensors import budgeted, equal_to, sized_input
+from tests.sensors import bias_reference, budgeted, equal_to, sized_input
 
 NOISE = np.random.default_rng(0).normal(0, 0.02, 300)
 SLOW = MOVING / 5
@@ -161,6 +161,24 @@ def test_an_input_that_rests_far_longer_than_it_ever_did_is_frozen_until_it_is_m
     damper[200] += 3
     found = reasons(run(alone(dwell=Dwell(lag=8, band=0.1, ticks=60)), a=damper))
     assert (set(found[:155]), set(found[160:240]), set(found[246:])) == ({"ok"}, {"frozen:a"}, {"ok"})
+
+
+def test_a_tag_that_moves_with_none_of_its_noise_is_frozen_until_that_is_back():
+    input = sized_input("a")
+    input = replace(input, doubt=replace(input.doubt, glide=Smoothness(band=0.002, ticks=12)))
+    line = with_fault(SLOW + NOISE, slice(100, 200), np.linspace(0, 3, 100))
+    flags = run(sized({"a": 1.0}, inputs=[input]), a=line).flags[:, 0]
+    assert (set(flags[:112]), set(flags[115:200]), set(flags[205:])) == ({()}, {("frozen:a",)}, {()})
+
+
+def test_no_result_settles_an_input_that_has_jumped_against_its_witnesses():
+    inputs = [sized_input("a", leap=1.0, relations=[equal_to("a", "b")])]
+    fields = budgeted({"a": 1.0}, inputs=inputs) | {"reference": bias_reference(10, 2)}
+    results = np.where(np.arange(300) % 10 == 0, SLOW, nan)
+    estimates = run(
+        bind({"a": 1.0}, witnesses=(Witness(name="b"),), **fields), a=biased(SLOW, 5), b=SLOW, y=results
+    )
+    assert set(reasons(estimates)[105:]) == {"jumped:a"}
 
 
 def test_a_jump_is_doubted_until_the_tag_steps_back_and_no_spike_clears_it():

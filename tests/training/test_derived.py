@@ -97,6 +97,14 @@ def test_the_interval_is_wide_at_a_load_that_was_seen_once_and_narrow_elsewhere(
     assert inside[20:300].mean() > 0.8 and half_width[20:300].median() < 0.7
 
 
+def test_the_interval_is_wide_at_a_load_that_few_results_cover():
+    history = damped(2000, 0, [900]).with_columns(y=pl.when(pl.int_range(2000) % 20 == 10).then("y"))
+    sensor = softgauge_trainer.train(history, "y", inputs=["load", "coal"], lags=[0])
+    estimates = sensor.predict(damped(600, 9, np.arange(300, 600, 40)).drop("y"))
+    half_widths = estimates["upper"] - estimates["value"]
+    assert half_widths[320:].min() > 2 * half_widths[20:300].median()
+
+
 def test_the_interval_is_wide_at_a_load_that_the_model_missed_before_any_row_was_held_out():
     def plant(rows, seed, spells):
         history, swings = damped(rows, seed, spells), pl.Series(30 * np.sin(np.arange(rows) / 2))

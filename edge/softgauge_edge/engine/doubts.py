@@ -4,8 +4,9 @@ A reading is tested against itself (`stillness`, `noise`, `jumps`, its range) an
 may be off by the witnesses' residual where there is one, or else by its variogram or the sum of its jumps.
 
 There are two sorts of finding. A *fault* is a reading that does not follow the process: held, frozen, wildly
-off. An *excursion* may well be true, but the model has not learned it. References can settle an excursion,
-since its error is steady, and never a fault. Buffers that are filling count as one, for the same reason.
+off, or jumped against its witnesses. An *excursion* may well be true, but the model has not learned it.
+References can settle an excursion, since its error is steady, and never a fault. Buffers that are filling
+count as one, for the same reason.
 """
 
 from typing import NamedTuple
@@ -21,7 +22,7 @@ from softgauge_edge.engine.jumps import Jumps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.noise import Noise
 from softgauge_edge.engine.readings import Reading, numbers
-from softgauge_edge.engine.stillness import DwellTime, Standstill
+from softgauge_edge.engine.stillness import DwellTime, Glide, Standstill
 from softgauge_edge.engine.witnesses import AGREED, Witnesses
 
 
@@ -55,6 +56,7 @@ class Doubts:
         self._standstill = Standstill(memory, owners, inputs)
         dwells = [input.doubt.dwell if input.doubt else None for input in inputs]
         self._dwell = DwellTime(memory, owners, channels.names, dwells)
+        self._glide = Glide(memory, owners, inputs)
         self._witnesses = Witnesses(memory, channels)
         self._jumps = Jumps(memory, channels, self._witnesses)
         self._noise = Noise(memory, owners, inputs, channels.names)
@@ -71,6 +73,8 @@ class Doubts:
         values = np.where(live, seen, np.nan)
         stills = (test(cleaned.values, live, cleaned.age) for test in (self._standstill, self._dwell))
         stood, noise = [ticks for ticks in stills if ticks is not None], self._noise(values)
+        if (glided := self._glide(values)) is not None:
+            stood.append(glided)
         if np.count_nonzero(repeating := reading.unchanged > self._standstill.most_repeats):
             stood.append(reading.unchanged * (repeating & live))
 
@@ -88,6 +92,9 @@ class Doubts:
             lapsed = (jumped.size > 0) & (jumped.age > self._spans)
         if contradicted is not None:
             excursions.append(Symptom("outside_envelope", contradicted > 0, contradicted))
+        if jumped and contradicted is not None:
+            both = (jumped.size > 0) & (contradicted > 0)
+            faults.append(Symptom("jumped", both, np.maximum(jumped.size, contradicted)))
         excess = self._outside(cleaned.values, seen, faults, excursions)
         if np.count_nonzero(refilling := cleaned.age < channels.refills):
             ledger.enter("refilling", refilling, channels.owners, channels.tags, decisive=channels.unknown)

@@ -121,6 +121,37 @@ def dwell_times(dwell: Dwell, values: Floats) -> Ints:
     return test.rests(column, np.isfinite(column), np.arange(len(values))[:, None])[:, 0]
 
 
+class Glide:
+    """Inputs that move with none of their noise, as a blocked line leaks down or a historian fills a gap."""
+
+    def __init__(self, memory: Memory, owners: Ints, inputs: Sequence[Input]) -> None:
+        found = {
+            at: input.doubt.glide for at, input in enumerate(inputs) if input.doubt and input.doubt.glide
+        }
+        self._tested, self._bands = indices(list(found)), np.array([each.band for each in found.values()])
+        self._limits, owners = indices([each.ticks for each in found.values()]), owners[self._tested]
+        self._value, self._step = (Previous(memory, f"gliding {part}", owners) for part in ("value", "step"))
+        self._since_rough = Since(memory, "gliding for", owners)
+
+    def __call__(self, values: Floats) -> Ints | None:
+        """Ticks x inputs: for how long each has done so, where that is too long. None if it is so of none."""
+        if not len(self._tested):
+            return None
+        own = values.take(self._tested, axis=1)
+        steps = own - self._value(own)
+        glided = self._since_rough(~is_smooth(steps, self._step(steps), self._bands))
+        if not np.count_nonzero(overdue := glided > self._limits):
+            return None
+        ticks = np.zeros(values.shape, dtype=np.int64)
+        ticks[:, self._tested] = glided * overdue
+        return ticks
+
+
+def is_smooth(steps: Floats, before: Floats, band: Floats | float) -> Bools:
+    """Whether each step is one, and within `band` of the step before."""
+    return (np.abs(steps - before) < band) & (steps != 0)
+
+
 class Movement:
     """The running mean squares of band-passed readings and estimates. Ticks that lack either are left out."""
 

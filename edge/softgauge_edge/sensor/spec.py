@@ -117,6 +117,13 @@ class Dwell(Part, frozen=True, kw_only=True):
     ticks: Ticks
 
 
+class Smoothness(Part, frozen=True, kw_only=True):
+    """The longest that a working input moves with no noise: `ticks` of steps that differ by under `band`."""
+
+    band: Positive
+    ticks: Ticks
+
+
 class Doubt(Part, frozen=True, kw_only=True):
     """What it takes to find an input's faults, and to size them."""
 
@@ -129,6 +136,7 @@ class Doubt(Part, frozen=True, kw_only=True):
     scales: Annotated[tuple[Scale, ...], Meta(max_length=8)] = ()
     dwell: Dwell | None = None
     """For an input that often rests, so that its scales cannot tell its noise from movement."""
+    glide: Smoothness | None = None
     noise: Positive | None = None
     """The most that the variance of its noise has been."""
     leaps: Annotated[tuple[Positive, ...], Meta(max_length=32)] = ()

@@ -46,7 +46,6 @@ from softgauge_trainer.training.difficulty import learn_difficulties
 from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.rarity import rare_ends
-from softgauge_trainer.training.regressors import RegressorTable
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
 from softgauge_trainer.training.watching import Watch
 
@@ -103,7 +102,7 @@ class SensorBuilder:
         for name, gain in fallback.sensitivities.items() if fallback else ():
             gains[name] = max(gains[name], gain)
         inputs, witnesses = watch.learn(gains, partial(usual_effect, model, rows), half_width)
-        difficulties = self._learn_difficulties(watch.table(rows.ticks))
+        difficulties = self._learn_difficulties(watch)
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
@@ -141,9 +140,10 @@ class SensorBuilder:
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
-    def _learn_difficulties(self, table: RegressorTable) -> tuple[Difficulty, ...]:
+    def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
         """They join the errors' noise, on which the correction and the interval are then calibrated."""
-        errors, rows, judged = self._errors, self._rows, table[self._known]
+        errors, rows, table = self._errors, self._rows, watch.table(self._rows.ticks)
+        judged = table[self._known]
         left = left_by_references(errors, self._dataset.timing)
         # References take out much of the error that the members' disagreement foretells.
         share = float(np.mean(left**2)) / errors.square
@@ -156,7 +156,7 @@ class SensorBuilder:
         by_row = np.interp(rows.ticks, self._fitted_ticks, self._fitted_errors)
         by_row[self._known] = errors.values
         by_row = left_by_references(Errors(rows.ticks, by_row, np.zeros(len(rows))), self._dataset.timing)
-        rare = rare_ends(table, by_row, self._known, doubt)
+        rare = rare_ends(table, watch.reaches, by_row, self._known, doubt)
         known = known + sum(variance * part.shares(judged) for part, variance in rare.items())
         difficulties, added = learn_difficulties(judged, left, known)
         self._errors = errors._replace(noise=known + added, explained=float(added.mean()))

@@ -11,8 +11,8 @@ from scipy.stats import median_abs_deviation
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.noise import LOUDEST, PACE, SMOOTHEST
-from softgauge_edge.engine.stillness import BRISK, SPAN, STANDING, dwell_times
-from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Dwell, Scale
+from softgauge_edge.engine.stillness import BRISK, SPAN, STANDING, dwell_times, is_smooth
+from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Dwell, Scale, Smoothness
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
@@ -33,6 +33,8 @@ CLEARLY = 1.5
 BAND = 3.0
 """In the steps that noise makes."""
 FEWEST_RESTS, REST_MARGIN = 20, 2
+SMOOTH, SHORTEST_GLIDE, FEWEST_BENDS = 0.05, 12, 1000
+"""Steps are smooth if they differ by under this share of the usual, which noise does one time in 40."""
 LEAP_MARGIN = 1.25
 
 
@@ -84,6 +86,7 @@ def learn_doubt(values: Floats, sensitivity: float, may_stick: bool, may_jump: b
         loss=float(sensitivity * lost),
         scales=scales,
         dwell=_dwell(known, scales) if scales else None,
+        glide=_glide(values) if lively and may_stick else None,
         noise=_noise(values) if lively and may_jump else None,
         leaps=_rounded(_leaps(values, len(wander))) if lively and may_jump else (),
     )
@@ -147,6 +150,17 @@ def _dwell(values: Floats, scales: Sequence[Scale]) -> Dwell | None:
     if np.count_nonzero(dwelt == trial.lag) < FEWEST_RESTS:
         return None
     return replace(trial, ticks=min(REST_MARGIN * int(dwelt.max()), MAX_LAG))
+
+
+def _glide(values: Floats) -> Smoothness | None:
+    """None for a tag that is often smooth, as a computed or a compressed one is."""
+    steps = np.diff(values)
+    bends = _steps(steps, 1)
+    if len(bends) < FEWEST_BENDS or not (band := float(f"{SMOOTH * np.median(bends):.4g}")):
+        return None
+    smooth = is_smooth(steps[1:], steps[:-1], band)
+    longest = int(np.diff(np.flatnonzero(np.r_[True, ~smooth, True])).max()) - 1
+    return Smoothness(band=band, ticks=SHORTEST_GLIDE) if REST_MARGIN * longest <= SHORTEST_GLIDE else None
 
 
 def _floor(values: Floats, lag: int) -> float:

@@ -58,6 +58,14 @@ class Watch:
         names = [self._inputs[at].name for at in own]
         return RegressorTable.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
 
+    @property
+    def reaches(self) -> dict[str, tuple[float, float]]:
+        """Each input's usual range, over all the ticks."""
+        sound = {input.name: self._sound(at) for at, input in enumerate(self._inputs)}
+        return {
+            name: usual_range(own[np.isfinite(own)]) for name, own in sound.items() if np.isfinite(own).any()
+        }
+
     def learn(
         self, sensitivities: Mapping[str, float], effect: Callable[[str, float], float], half_width: float
     ) -> tuple[tuple[Input, ...], tuple[Witness, ...]]:

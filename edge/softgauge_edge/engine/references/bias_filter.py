@@ -51,7 +51,7 @@ CHANGEABLE = 1 / 3
 """Of an excursion's error: its standard deviation from one operating point to another."""
 GATE = ["strikes", "innovation", "unexplained", "leap"]
 """The fields of the state that tell of a reference which is held back."""
-DISPUTES = ("alarm", "leapt", "strikes", "unexplained")
+DISPUTES = ("alarm", "leapt", "parted", "strikes", "unexplained")
 """Those that tell of a dispute between the references and the model."""
 
 
@@ -110,6 +110,7 @@ def state_type(size: int) -> np.dtype[Any]:
             ("strikes", "<i8"),  # Implausible references in a row.
             ("leap", "<f8"),  # One if they began with a leap of the reference that the model did not make.
             ("leapt", "<f8"),  # The sum of such leaps that were confirmed, until it is taken back.
+            ("parted", "<f8"),  # Likewise, where the model moved too, so that either may have leapt.
             ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
             ("taken", "<i8"),  # References applied. The rest are of the latest of those.
             ("heard", "<i8"),
@@ -312,11 +313,12 @@ def _gate(
     reading_moved, model_moved = (np.abs(sample[field] - state[field]) for field in ("reading", "estimate"))
     leapt_alone = (reading_moved > 2 * model_moved) & (settings["instrument"] > 0) & (state["taken"] > 0)
     state["leap"] = np.where(strikes > 0, state["leap"], leapt_alone)
-    total = state["leapt"] + innovation
-    taken_back = np.abs(total) < np.abs(innovation) / 2
     # A leap back ends the matter, whoever seems to have made it.
-    total = np.where(taken_back, 0, np.where(state["leap"], total, state["leapt"]))
-    state["leapt"] = np.where(confirmed, total, state["leapt"])
+    taken_back = np.abs(state["leapt"] + state["parted"] + innovation) < np.abs(innovation) / 2
+    either = (state["leap"] == 0) & (settings["instrument"] > 0) & (state["taken"] > 0)
+    for field, grows in (("leapt", state["leap"]), ("parted", either)):
+        total = np.where(taken_back, 0, state[field] + innovation * grows)
+        state[field] = np.where(confirmed, total, state[field])
 
     taken = confirmed | ~implausible
     state["strikes"] = np.where(taken, 0, strikes + 1)
@@ -335,13 +337,13 @@ def _latch(settings: Records, state: Records, correction: Floats, noise: Floats,
     After a leap of the reference alone, it rises at that half. It is higher where the model is known to err.
     """
     gap = beyond_accepted(settings, correction) / np.sqrt(settings["drift"] ** 2 + EXCUSED**2 * noise)
-    alarm, leapt = state["alarm"], state["leapt"] != 0
-    wary = (alarm > 0) | leapt
-    if not np.count_nonzero((gap > 1) | wary):
+    alarm = state["alarm"]
+    wary = (alarm > 0) | (state["leapt"] != 0)
+    if not np.count_nonzero((gap > 1) | wary | (state["parted"] != 0)):
         return
-    leapt &= (correction - settings["accepted"]) * state["leapt"] > BACK * state["leapt"] ** 2
-    state["leapt"] *= leapt
+    for field in ("leapt", "parted"):
+        state[field] *= (correction - settings["accepted"]) * state[field] > BACK * state[field] ** 2
     apart = gap > np.where(wary, 0.5, 1)
-    calm = settings["calm"] * np.where(leapt, LEAP_CALM, 1)
+    calm = settings["calm"] * np.where(state["leapt"] != 0, LEAP_CALM, 1)
     still_needed = np.where(apart, calm, np.clip(alarm - 1, 0, calm))
     state["alarm"] = still_needed if taken is None else np.where(taken, still_needed, alarm)

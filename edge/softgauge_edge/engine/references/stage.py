@@ -180,11 +180,15 @@ class References:
         strikes, unexplained = states["strikes"], states["unexplained"]
         erratic = strikes > np.maximum(settings["confirmations"], 1)
         alarmed = (states["alarm"] > 0) | (beyond != 0) | erratic | stuck
-        if np.count_nonzero(leapt := states["leapt"]):
-            # A leap too small for the alarm is followed, and stays in the interval.
-            followed = (leapt != 0) & ~alarmed
-            doubt = np.minimum(np.abs(leapt), np.abs(corrected.correction[:, owners]))
-            ledger.enter("jumped", followed, owners, self._tags[owners], doubt, decisive=False, lapsed=True)
+        # A leap too small for the alarm is followed, and stays in the interval.
+        for field, code in (
+            ("leapt", CODES["jumped"] + self._tags[owners]),
+            ("parted", "reference_disagrees"),
+        ):
+            if np.count_nonzero(leap := states[field]):
+                doubt = np.minimum(np.abs(leap), np.abs(corrected.correction[:, owners]))
+                followed = np.broadcast_to((leap != 0) & ~alarmed, doubt.shape)
+                ledger.enter(code, followed, owners, 0, doubt, decisive=False, lapsed=True)
         if not np.count_nonzero(alarmed) and not np.count_nonzero(unexplained):
             return
         occasional, half_width = ~self._analyser[owners], corrected.half_width[:, owners]
