@@ -15,7 +15,7 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.cli import main
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.loop.controller import PI
-from softgauge_trainer.loop.outcome import Reagent
+from softgauge_trainer.loop.outcome import Limit, Reagent
 from softgauge_trainer.loop.simulation import Plant
 from softgauge_trainer.loop.tuning import DELAY, margins
 from tests.gains.dosing import DEAD_TIME, GAIN, KP, LATE, LINEAR, ROWS, TI, Dosing, dosing_sensor, loop
@@ -144,15 +144,22 @@ def test_a_real_upset_after_the_changeover_counts(event):
     )
 
 
-def test_a_valve_at_its_limit_hides_no_tuning_and_is_promised_no_more():
+@pytest.mark.parametrize(("least", "most", "limit"), [(-np.inf, 1.5, LIMIT), (-2.0, np.inf, LIMIT + 4)])
+def test_a_valve_at_its_limit_hides_no_tuning_and_the_promise_holds_at_the_new_set_point(least, most, limit):
     plant = Dosing(late=LATE)
-    plant.most, plant.meter = 1.5, plant.meter / 5
-    study = dosing_sensor(LATE).loop(plant.run()[0][:2000], LIMIT, **TODAY)
+    plant.least, plant.most, plant.meter = least, most, plant.meter / 5
+    study = dosing_sensor(LATE).loop(plant.run()[0][:2000], limit, **TODAY)
     new = study.figures["sensor"]
+    plant.wanted = plant.wanted + new["setpoint"] - study.figures["now"]["setpoint"]
     got = rms(plant.run(new["kp"], new["ti_s"] / 60, dosing_sensor(LATE).stream(), rows=2000)[1][:2000])
     assert study.figures["reproduction"]["close"] and "dose was at a limit" in str(study)
-    assert new["sd"] == pytest.approx(got, rel=0.15) and new["sd"] > 1.3 * studied().proposal.sensor.sd
+    assert new["sd"] == pytest.approx(got, rel=0.1)
     assert "at a limit" not in str(studied())
+
+
+def test_the_set_point_backs_off_only_as_far_as_the_limit_asks():
+    today = np.linspace(-1, 1, 2001)
+    assert [Limit(at, 1).room(today, 2 * today) for at in (3, 1.5)] == pytest.approx([0, -0.5], abs=0.01)
 
 
 def test_a_set_point_that_the_target_does_not_keep_to_is_refused():

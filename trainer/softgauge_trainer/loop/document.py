@@ -73,7 +73,7 @@ class LoopStudy(Page):
             return f"At the changeover, the spread went from {spreads}{chance}."
         assert self.proposal
         spreads = f"{number(self.proposal.now.sd)} to {amount(self.proposal.sensor.sd, unit)}"
-        if self.proposal.sensor.sd >= self.proposal.now.sd:
+        if self.proposal.sensor.sd >= self.proposal.now.sd and (self.proposal.saving or 0) <= 0:
             return f"Keep today's loop: on the sensor, the spread would go from {spreads}."
         return f"On the sensor, the spread would go from {spreads}."
 

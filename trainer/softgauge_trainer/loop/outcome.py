@@ -47,10 +47,11 @@ class Limit(Struct, frozen=True):
         return LoopOutcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
 
     def room(self, today: Floats, other: Floats) -> float:
-        """The shift of the `other` process that gives it today's risk."""
+        """The shift of the `other` process that gives it today's risk, backing off only if the limit asks."""
         risk = max(float(np.mean(self.side * (today - self.value) > 0)), LEAST_RISK)
         tails = [np.quantile(self.side * process, 1 - risk) for process in (today, other)]
-        return float(self.side * (tails[0] - tails[1]))
+        needed = min(self.side * self.value - tails[1], 0.0)
+        return float(self.side * max(tails[0] - tails[1], needed))
 
 
 class Reagent(Struct, frozen=True):

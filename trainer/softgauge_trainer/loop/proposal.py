@@ -86,6 +86,12 @@ def propose(
         shift = 0.0
     wanted, flows = recorded.setpoint[counted], recorded.moved[counted & np.isfinite(recorded.moved)]
     use, more = float(flows.mean()), float(np.sum(shift / (gain.value * recorded.factor[free]))) / len(flows)
+    process += shift
+    if shift and np.isfinite(recorded.room).any():
+        # At the new set point the valve may be at its limit for longer.
+        changes = play(recorded, plant, today, tuning, shift)
+        process = recorded.process + changes.process[:, 0]
+        more = float(changes.moved[counted & np.isfinite(recorded.moved)].mean())
     share = -more / use
     ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
     if gain.doubt == "unsettled":
@@ -106,9 +112,9 @@ def propose(
     proposal = Proposal(
         reproduction=reproduction,
         now=tuned(limit.outcome(recorded.process[counted], wanted, use), today, False),
-        sensor=tuned(limit.outcome(process[counted] + shift, wanted + shift, use + more), tuning, True),
+        sensor=tuned(limit.outcome(process[counted], wanted + shift, use + more), tuning, True),
         used=used,
         saving=None if gain.doubt == "unsettled" else share + 0.0,
         saving_interval=(min(ends), max(ends)),
     )
-    return proposal, process + shift
+    return proposal, process

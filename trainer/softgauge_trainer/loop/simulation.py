@@ -46,16 +46,16 @@ def kept(tap: Feature) -> float:
     return math.exp(-1 / tap.tau) if tap.tau else 0.0
 
 
-def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI) -> Deviations:
+def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI, shift: float = 0.0) -> Deviations:
     """Where the watchdog falls back, the loop is today's, and goes on from the same integral.
 
-    At a limit of the valve the integral is set back, as by anti-windup.
+    At a limit of the valve the integral is set back, as by anti-windup. `shift` moves the set point.
     """
     kp, ki = -plant.sign * np.atleast_1d(tunings.kp), -plant.sign * np.atleast_1d(tunings.kp / tunings.ti)
     old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
     old_trim = trim_terms(recorded, plant.sign) @ np.array([today.kp, today.kp / today.ti])
     on_sensor, on_analyser = (
-        np.where(recorded.acting, measured - recorded.setpoint, np.nan).tolist()
+        np.where(recorded.acting, measured - recorded.setpoint - shift, np.nan).tolist()
         for measured in (recorded.estimate, recorded.reading)
     )
     past = max(*plant.lags, plant.analyser_delay)
