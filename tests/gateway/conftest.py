@@ -46,8 +46,8 @@ class Tags:
         self.server.add({self._prefix + name: tag for name, tag in tags.items()})
         return self.nodes(*tags)
 
-    def set(self, status="Good", **values):
-        self.server.set({self._prefix + name: value for name, value in values.items()}, status)
+    def set(self, status="Good", age=0, **values):
+        self.server.set({self._prefix + name: value for name, value in values.items()}, status, age)
 
     def remove(self, name):
         self.server.remove(self._prefix + name)

@@ -59,6 +59,21 @@ def test_a_slow_link_stays_up_and_is_uncertain_only_for_sensors_faster_than_it(
         assert "Cannot reach" not in running.log
 
 
+def test_a_server_that_falls_behind_its_device_is_late_and_a_clock_that_is_set_back_is_not(
+    server, tags, gateway, scada, sensor
+):
+    with gateway(server.port, {"y": sensor({"a": 1})}, tags.add(a=1), opcua={"max_delay": "400ms"}):
+        scada.expect("y", quality="good", value=1)
+        for value in (2, 3):
+            tags.set(age=3600, a=value)
+            assert scada.expect("y", value=value)["quality"] == "good"
+        time.sleep(2.5)
+        tags.set(age=3602.2, a=4)
+        scada.expect("y", reason="input_uncertain:a", value=4)
+        tags.set(age=3600, a=5)
+        scada.expect("y", quality="good", value=5)
+
+
 def test_a_stall_too_short_to_count_as_silence_is_flagged_while_lags_hold_its_stale_values(
     server, tags, gateway, scada, sensor
 ):

@@ -90,7 +90,7 @@ def encoded(result):
     )
 
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH, WINDOWS_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1601, 1, 1, tzinfo=UTC)
 
 
 def comparable(value):
@@ -121,6 +121,19 @@ def assert_agreement(decoded, result):
     subscription, more, message = decoded
     assert (subscription, more) == (result.SubscriptionId, result.MoreNotifications)
     assert ours(message) == theirs(result.NotificationMessage)
+
+
+@SEEDED
+@given(RESULTS)
+def test_each_number_comes_with_its_source_timestamp(result):
+    message = decode_publish(Buffer(encoded(result)))[2]
+    parts = result.NotificationMessage.NotificationData or []
+    items = [item.Value for part in parts for item in getattr(part, "MonitoredItems", None) or ()]
+    for item, stamp in zip(items, np.concatenate([[], *message.stamps]), strict=True):
+        if item.SourceTimestamp and not math.isnan(number(item.Value)):
+            assert stamp == pytest.approx((item.SourceTimestamp - WINDOWS_EPOCH).total_seconds(), abs=1e-5)
+        else:
+            assert stamp == 0 or item.SourceTimestamp
 
 
 @SEEDED

@@ -102,11 +102,11 @@ class OpcuaServer(Scripted):
         self._ask("start")
         return self
 
-    def set(self, values, status="Good"):
-        """Write several tags at one instant."""
+    def set(self, values, status="Good", age=0):
+        """Write several tags at one instant, as sampled so many seconds ago."""
         for name, value in values.items():
             self.tags[name] |= {"value": value, "status": status}
-        self._ask("set", values=values, status=status)
+        self._ask("set", values=values, status=status, age=age)
 
     def add(self, tags):
         self.tags |= _described(tags)

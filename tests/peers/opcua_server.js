@@ -92,8 +92,9 @@ const commands = {
       if (tag.value !== undefined) write(name, tag.value, tag.status);
     }
   },
-  set({ values, status }) {
-    for (const [name, value] of Object.entries(values)) write(name, value, status);
+  set({ values, status, age }) {
+    const time = new Date(Date.now() - 1000 * age);
+    for (const [name, value] of Object.entries(values)) write(name, value, status, time);
   },
   remove({ name }) {
     space.deleteNode(variables.get(name).node);

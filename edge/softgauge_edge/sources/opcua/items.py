@@ -159,7 +159,7 @@ class Items:
     ) -> list[ua.MonitoredItemCreateResult]:
         parameters = ua.CreateMonitoredItemsParameters(
             SubscriptionId=part.id,
-            TimestampsToReturn=ua.TimestampsToReturn.Neither,
+            TimestampsToReturn=ua.TimestampsToReturn.Source,
             ItemsToCreate=[self._request(column, node, wanted[column]) for column, node in chunk],
         )
         try:

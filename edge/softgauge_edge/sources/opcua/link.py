@@ -15,6 +15,7 @@ from asyncua import ua
 from softgauge_edge.errors import InputError
 from softgauge_edge.scheduling.clock import pause, steady
 from softgauge_edge.scheduling.tasks import race
+from softgauge_edge.sources.opcua.backlog import Backlog
 from softgauge_edge.sources.opcua.calls import Client
 from softgauge_edge.sources.opcua.connection import FAULTS, RETRY, Connection, LinkError, renew_channel
 from softgauge_edge.sources.opcua.items import Items
@@ -59,7 +60,7 @@ class Link:
         self.failing = False
         """It went dark by a fault while it was active, and has not answered as a standby since."""
         self.was_read = False
-        self.timing = LinkTiming()
+        self.timing, self.backlog = LinkTiming(), Backlog()
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
         self.subscription: Subscription | None = None
@@ -182,7 +183,7 @@ class Link:
                 await subscription.create(self._interval)
                 self.subscription, self._items = subscription, Items(subscription, self._feed)
             subscription, items = self.subscription, self._items
-            self.timing.heard = steady()
+            self.timing.heard, self.backlog = steady(), Backlog()
             try:
                 await race(subscription.pump(), self._probe(subscription), self._tend(subscription, items))
             except (SubscriptionLost, Malformed) as error:
@@ -205,8 +206,9 @@ class Link:
         self.check(now)
         if part is self.subscription.parts[0]:
             self.timing.hear(now, self.subscription.keep_alive, reports=bool(message.changes) and not more)
-        for changes in message.changes:
+        for changes, stamps in zip(message.changes, message.stamps, strict=True):
             self._feed.receive(changes, now)
+            self.backlog.hear(changes.columns, stamps, now)
         for wake, soonest in self._resting.items():
             if now > soonest:
                 wake.set()

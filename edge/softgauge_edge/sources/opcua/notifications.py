@@ -15,13 +15,15 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
 
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sources.opcua.values import number
 from softgauge_edge.sources.tags import Changes
 
 # The `struct` code of each built-in type id from Boolean (1) to Double (11).
 _SCALARS = dict(enumerate("?bBhHiIqQfd", start=1))
 _BOOLEAN = ua.VariantType.Boolean.value
-_HAS_VALUE, _HAS_STATUS = 0x01, 0x02
+_HAS_VALUE, _HAS_STATUS, _HAS_SOURCE_TIME = 0x01, 0x02, 0x04
+_TICKS_PER_SECOND = 1e7
 _STAMP_SIZES = {0x04: 8, 0x08: 8, 0x10: 2, 0x20: 2}
 _DATA_CHANGE = ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary
 _STATUS_CHANGE = ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary
@@ -37,6 +39,8 @@ class Message(NamedTuple):
     keep_alive: bool
     changes: list[Changes]
     """A monitored item's handle is its column."""
+    stamps: list[Floats]
+    """The source timestamps of those, in seconds since 1601, and zero where there is none."""
     ended: bool
     """The server says that the subscription timed out or was moved."""
 
@@ -89,7 +93,7 @@ def _check_header(data: Buffer) -> None:
 
 def _message(data: Buffer) -> Message:
     sequence, count = struct.unpack("<I8xi", data.read(16))
-    changes, ended = [], False
+    changes, stamps, ended = [], [], False
     for _ in range(count):
         kind = _kind(data)
         if not data.read(1)[0] & 1:
@@ -98,9 +102,11 @@ def _message(data: Buffer) -> Message:
         # Some old servers leave the length at -1.
         body = data.read(len(data) if length == -1 else max(length, 0))
         if kind == _DATA_CHANGE:
-            changes.append(_changes(body))
+            found, ticks = _changes(body)
+            changes.append(found)
+            stamps.append(ticks / _TICKS_PER_SECOND)
         ended |= kind == _STATUS_CHANGE
-    return Message(sequence, count <= 0, changes, ended)
+    return Message(sequence, count <= 0, changes, stamps, ended)
 
 
 def _kind(data: Buffer) -> int | None:
@@ -117,6 +123,7 @@ class _Layout(NamedTuple):
     record: struct.Struct
     dtype: np.dtype[Any]
     has_status: bool
+    has_stamp: bool
 
 
 def _stamps(mask: int) -> int:
@@ -125,13 +132,16 @@ def _stamps(mask: int) -> int:
 
 def _layout(mask: int, code: str) -> _Layout:
     status = "I" if mask & _HAS_STATUS else ""
-    record = struct.Struct(f"<I2x{code}{status}{_stamps(mask)}x")
+    stamp = "q" if mask & _HAS_SOURCE_TIME else ""
+    record = struct.Struct(f"<I2x{code}{status}{stamp}{_stamps(mask & ~_HAS_SOURCE_TIME)}x")
     fields = {"handle": ("<u4", 0), "value": (f"<{code}", 6)}
     if status:
         fields["status"] = ("<u4", 6 + struct.calcsize(f"<{code}"))
+    if stamp:
+        fields["stamp"] = ("<i8", 6 + struct.calcsize(f"<{code}{status}"))
     formats, offsets = zip(*fields.values(), strict=True)
     dtype = np.dtype({"names": list(fields), "formats": formats, "offsets": offsets, "itemsize": record.size})
-    return _Layout(record, dtype, bool(status))
+    return _Layout(record, dtype, bool(status), bool(stamp))
 
 
 _LAYOUTS = {
@@ -141,14 +151,18 @@ _LAYOUTS = {
 }
 
 
-def _changes(body: bytes) -> Changes:
+def _changes(body: bytes) -> tuple[Changes, Ints]:
+    """Also their source timestamps."""
     count = max(_INT.unpack_from(body)[0], 0)
     layout = _LAYOUTS.get(body[8:10])
     if layout and body[9] != _BOOLEAN and _uniform(body, count, layout.record.size):
         records = np.frombuffer(body, layout.dtype, count, offset=4)
         statuses = records["status"].astype(np.int64) if layout.has_status else np.zeros(count, np.int64)
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN.
-            return Changes(records["handle"].astype(np.int64), records["value"].astype(np.float64), statuses)
+            changes = Changes(
+                records["handle"].astype(np.int64), records["value"].astype(np.float64), statuses
+            )
+        return changes, records["stamp"] if layout.has_stamp else np.zeros(count, np.int64)
     return _one_by_one(body, count)
 
 
@@ -158,20 +172,22 @@ def _uniform(body: bytes, count: int, size: int) -> bool:
     return end <= len(body) and all(body[at:end:size].count(body[at]) == count for at in (8, 9))
 
 
-def _one_by_one(body: bytes, count: int) -> Changes:
-    handles, values, statuses, at = [], [], [], 4
+def _one_by_one(body: bytes, count: int) -> tuple[Changes, Ints]:
+    handles, values, statuses, stamps, at = [], [], [], [], 4
     for _ in range(count):
         if layout := _LAYOUTS.get(body[at + 4 : at + 6]):
-            record, _, has_status = layout
+            record, _, has_status, has_stamp = layout
             fields = record.unpack_from(body, at)
             at += record.size
         else:
             fields, at = _unusual(body, at)
-            has_status = True
+            has_status, has_stamp = True, False
         handles.append(fields[0])
         values.append(fields[1])
         statuses.append(fields[2] if has_status else 0)
-    return Changes(np.array(handles, np.int64), np.array(values, np.float64), np.array(statuses, np.int64))
+        stamps.append(fields[-1] if has_stamp else 0)
+    changes = Changes(np.array(handles, np.int64), np.array(values, np.float64), np.array(statuses, np.int64))
+    return changes, np.array(stamps, np.int64)
 
 
 def _unusual(body: bytes, at: int) -> tuple[tuple[int, float, int], int]:

@@ -75,6 +75,7 @@ class OpcuaSource:
         link = self._link
         unread = await link.timing.unread(link.subscription.interval) if link.subscription else 0.0
         link.check(steady())
+        link.backlog.judge(steady(), len(self._feed.table.rows))
         # After a failover, lags still hold what was read while the twin was going silent.
         return Delay(self._transit(), unread, max(each.timing.take_overdue() for each in self._links))
 
@@ -125,7 +126,9 @@ class OpcuaSource:
 
     def _transit(self) -> float:
         link, subscription = self._link, self._link.subscription
-        return link.timing.round_trip / 2 + subscription.lag if link.live and subscription else 0.0
+        if not (link.live and subscription):
+            return 0.0
+        return max(link.timing.round_trip / 2 + subscription.lag, link.backlog.seconds(steady()))
 
     async def _watch_certificates(self) -> None:
         while True:
