@@ -130,7 +130,7 @@ class Members:
 
     @cached_property
     def _with_derived(self) -> "Members":
-        """What every member sees. An input with a sign is in no derived column."""
+        """What every member sees. An input with a sign is in no derived column. A gate's own slope is one."""
         rows = self._rows
         found = find_switchings(rows.X, rows.groups, rows.delays)
         switchings = [one for one in found if rows.features[one.first].input not in self._signs]
@@ -138,7 +138,7 @@ class Members:
             dataclasses.replace(regime, first=column, second=int(rows.latest[rows.inputs.index(gate)]))
             for (name, gate), regime in self.regimes.items()
             for column, feature in enumerate(rows.features)
-            if feature.input == name
+            if feature.input == name and (name != gate or column in rows.latest)
         ]
         return self._wider([*switchings, *regimes])
 
