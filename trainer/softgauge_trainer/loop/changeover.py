@@ -49,7 +49,7 @@ def compare(
 ) -> Changeover:
     """The use is matched on its own, since the moved input may be unknown while the target is measured."""
     measured = _match([side.counted for side in sides], loads, name, at)
-    metered = _match([side.counted & np.isfinite(side.moved) for side in sides], loads, name, at)
+    metered = _match([side.metered for side in sides], loads, name, at)
     uses = [side.moved[own] for side, own in zip(sides, metered.rows, strict=True)]
     before, after = (
         limit.outcome(side.process[own], side.setpoint[own], float(np.average(use, weights=share)), weight)

@@ -44,12 +44,13 @@ def valve_room(moved: Floats) -> Floats:
 
 
 def _headroom(values: Floats) -> Floats:
+    noise = noise_floor(values)
     for window, width in PILE_SHAPES:
         means = np.convolve(values, np.full(window, 1 / window))[window // 2 :][: len(values)]
         if not len(known := means[np.isfinite(means)]):
             break
         low, top = np.quantile(known, [0.01, 1 - PILE / 10])
-        band = max(PILE_NOISE * noise_floor(values) / window**0.5, width * (top - low))
+        band = max(PILE_NOISE * noise / window**0.5, width * (top - low))
         piled, with_next = (np.mean(known > top - bands * band) for bands in (1, 2))
         if max(PILE, PILED * (with_next - piled)) < piled < 0.5:
             return np.nan_to_num(np.maximum(top - band - means, 0), nan=np.inf)

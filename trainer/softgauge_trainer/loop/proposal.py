@@ -84,14 +84,14 @@ def propose(
     # Where the limit lies on the side of more reagent, the lesser spread buys safety and nothing else.
     if limit.side * gain.value > 0 and limit.side * shift > 0:
         shift = 0.0
-    wanted, flows = recorded.setpoint[counted], recorded.moved[counted & np.isfinite(recorded.moved)]
+    wanted, flows = recorded.setpoint[counted], recorded.moved[recorded.metered]
     use, more = float(flows.mean()), float(np.sum(shift / (gain.value * recorded.factor[free]))) / len(flows)
     process += shift
     if shift and np.isfinite(recorded.room).any():
         # At the new set point the valve may be at its limit for longer.
         changes = play(recorded, plant, today, tuning, shift)
         process = recorded.process + changes.process[:, 0]
-        more = float(changes.moved[counted & np.isfinite(recorded.moved)].mean())
+        more = float(changes.moved[recorded.metered].mean())
     share = -more / use
     ends = [share * gain.value / gain.lower, share * gain.value / gain.upper]
     if gain.doubt == "unsettled":

@@ -65,6 +65,11 @@ class Recorded:
         return self.closed & np.isfinite(self.process + self.setpoint)
 
     @property
+    def metered(self) -> Bools:
+        """Those on which its use of the moved input counts too."""
+        return self.counted & np.isfinite(self.moved)
+
+    @property
     def acting(self) -> Bools:
         """The ticks on which the trim is seen to move its input."""
         return self.closed & np.isfinite(self.moved) & self.room.all(axis=1)

@@ -101,10 +101,8 @@ def study_loop(
         if settings.kp is not None:
             progress("Reproducing the history", 0)
             today = PI(settings.kp, (settings.ti or math.inf) / replay.period)
-            forward, guessed = (
-                _fed_forward(replay, gain, setpoint),
-                not setpoint and settings.setpoint is None,
-            )
+            forward = _fed_forward(replay, gain, setpoint)
+            guessed = not setpoint and settings.setpoint is None
             fit = fit_controller(first, math.copysign(1, gain.value), forward, guessed)
             reproduction = reproduce(fit, today, replay.period, gain.input)
             _check_gain(spec, history, gain, notes)
