@@ -1,4 +1,15 @@
-"""The engine: all the sensors of one period, advanced together."""
+"""The engine: all the sensors of one period, advanced together.
+
+They share its arrays, so a tick costs about as many NumPy calls for one sensor as for a thousand.
+
+Ticks fall on UTC multiples of the period. Medians and lags run over ticks, never over rows. The target is
+never held forward: each of its values is one label or one reference, at its own time.
+
+`Engine.run` takes a block of ticks x tags, and carries its state to the next. The gateway passes one row and
+`predict` thousands, and any chunking gives the same estimates. The stages clean the readings, build the
+features, doubt each reading and weigh that doubt with the model, run the graph, ride through purges, apply
+the references, and add all of it up into the interval and the quality.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field

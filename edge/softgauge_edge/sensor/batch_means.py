@@ -6,6 +6,7 @@ Plant errors stay correlated for hours or days, and an estimate of how long is t
 lie under noise. So this is the method of batch means (the t-test of Ibragimov and Müller): the rows are cut
 into a few long stretches, and each counts once, with the logarithm of the ratio of its two RMSEs.
 Errors that outlast a stretch make the stretches agree too well, and the test is widened for that.
+Those that stay alike for half of the data still pass it one time in ten.
 """
 
 from typing import NamedTuple

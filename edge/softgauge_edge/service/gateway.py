@@ -1,4 +1,9 @@
-"""The service: one event loop reads the plant, ticks the sensors, and takes reloads between ticks."""
+"""The service: one event loop reads the plant, ticks the sensors, and takes reloads between ticks.
+
+Publishing, saving, preparing a reload and the servers have other threads, so a slow broker, client, disk or
+browser delays no tick. A live sample counts from its arrival, since a PLC's clock may be wrong by hours, and
+never revises a tick.
+"""
 
 import asyncio
 import gc

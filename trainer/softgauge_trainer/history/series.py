@@ -2,6 +2,10 @@
 
 A column of labels may name series, as a tag or a sampling point does, or only remark on one, as an analyst or
 a mode does. The rows show which: series share times, or take turns with levels or schedules of their own.
+
+A header such as `Tag` or `Sampling point` also names series, unless its entries come and go on one schedule,
+as the mill in use does. Entries that change now and then, or cut one range into grades, are remarks. The
+user is asked where entries take turns and nothing else tells, or where every tag jumps between them.
 """
 
 import re

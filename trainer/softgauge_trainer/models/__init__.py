@@ -1,4 +1,8 @@
-"""scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes."""
+"""scikit-learn regressors that also write themselves as ONNX graphs. Each takes a matrix as it comes.
+
+To add a model, subclass `Regressor` with `_fit`, `_predict` and `to_graph`. Describe it in
+`settings/kinds.py`, and give it a tuner in `tuning/methods.py`. The contract suite finds it by itself.
+"""
 
 from softgauge_trainer.models.ard import ARDRidge
 from softgauge_trainer.models.composites import Affine, Blend, Bounded, Columns

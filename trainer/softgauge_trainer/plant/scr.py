@@ -6,6 +6,8 @@ With `θ` the share of sites covered and concentrations in mmol/m³:
     outlet = inlet · exp(-Da · θ)
     slip = K · θ / (1 - θ)
     capacity · dθ/dt = flow · (ammonia - slip - (inlet - outlet))
+
+Between 705 and 785 MW, its tags lie in the ranges that Qin and others report for their unit.
 """
 
 import math

@@ -2,6 +2,10 @@
 
 Held-out errors seldom single out one reach or one number of inputs, and a blend of the near-best does better
 than a bet on one. So the search ends with a few scopes, within the fewest inputs that do as well as all.
+
+The steps, in order: drop the tags whose gaps cost more than they tell; shortlist the strongest; try a longer
+reach; offer each a bank of lags and filters, with the one that fits it best; drop mere trends; take fewer
+inputs, and fewer features; and give spiky inputs a median.
 """
 
 from collections.abc import Mapping, Sequence

@@ -1,4 +1,9 @@
-"""Which server of a redundant pair to read, by the ServiceLevel that each reports (OPC 10000-4, 6.6.2)."""
+"""Which server of a redundant pair to read, by the ServiceLevel that each reports (OPC 10000-4, 6.6.2).
+
+The gateway keeps a session with both, and reads each one's level every second. As the standard requires, it
+closes its session with a server in maintenance, and looks again at its EstimatedReturnTime, or else after
+pauses that grow.
+"""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
