@@ -35,6 +35,7 @@ class Dosing:
         self.added = 1.5 * wander(5) * shaken + np.where(self.closed, 0, 2 - 4 * (rows // 25 % 2))
         self.added = self.added - (0 if shaken else (0.4 * self.load - self.wanted) / gain)
         self.least, self.most = -np.inf, np.inf
+        self.valve = lambda position, demand: demand
         self.tripped = np.zeros(ROWS, dtype=bool)
         self.meter, self.stray = random.normal(0, 0.15 * (not shaken), ROWS), 0.3 * wander(3)
 
@@ -46,7 +47,7 @@ class Dosing:
             dose[now] = -50 if self.tripped[now] else self.added[now] + trim
             if not self.tripped[now]:
                 within = min(max(dose[now], self.least), self.most)
-                integral, dose[now] = integral + within - dose[now], within
+                integral, dose[now] = integral + within - dose[now], self.valve(dose[now - 1], within)
             state += (self.gain * dose[now - DEAD_TIME] + self.load[now] - state) / 5
             true[now] = state + self.hidden[now]
             measured = y[now] = true[now - self.late] + self.noise[now]

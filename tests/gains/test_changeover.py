@@ -37,6 +37,7 @@ def compared(seed, memory, use=1.0, spread=1.0):
         np.outer(ones, [-np.inf, np.inf]),
         np.nan * ones,
         ones,
+        ones < 0,
     )
     return compare((whole[:ROWS], whole[ROWS:]), np.split(load, 2), Limit(50, 1), GAIN, "load", "noon")
 

@@ -30,6 +30,11 @@ def rms(errors):
     return np.sqrt(np.mean(errors[100:] ** 2))
 
 
+def with_readings(table, rows, **readings):
+    during = np.isin(np.arange(len(table)), rows)
+    return table.with_columns(**{tag: np.where(during, read, table[tag]) for tag, read in readings.items()})
+
+
 @cache
 def studied():
     return dosing_sensor(LATE).loop(loop(late=LATE), LIMIT, price=500, **TODAY)
@@ -120,8 +125,7 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_an_instruments_fault_is_no_control_error_and_no_saving(fault):
     table, (readings, length, note) = loop(late=LATE), FAULTS[fault]
-    during = (np.arange(ROWS) >= 1000) & (np.arange(ROWS) < 1000 + length)
-    faulty = table.with_columns(**{tag: np.where(during, read, table[tag]) for tag, read in readings.items()})
+    faulty = with_readings(table, range(1000, 1000 + length), **readings)
     options = TODAY | {"changeover": START + timedelta(minutes=2000), "load": "load"}
     study = dosing_sensor(LATE).loop(faulty, LIMIT, **options)
     assert study.proposal.now.sd == pytest.approx(studied().proposal.now.sd, rel=0.1)
@@ -154,7 +158,68 @@ def test_a_valve_at_its_limit_hides_no_tuning_and_the_promise_holds_at_the_new_s
     got = rms(plant.run(new["kp"], new["ti_s"] / 60, dosing_sensor(LATE).stream(), rows=2000)[1][:2000])
     assert study.figures["reproduction"]["close"] and "dose was at a limit" in str(study)
     assert new["sd"] == pytest.approx(got, rel=0.1)
-    assert "at a limit" not in str(studied())
+    assert "at a limit" not in str(studied()) and "was stuck" not in str(study)
+
+
+def test_after_an_outage_both_loops_start_from_where_the_history_has_the_valve():
+    table = with_readings(loop(late=LATE)[:2000], range(1000, 1200), dose=0.0, load=0.0, y=0.0)
+    study = dosing_sensor(LATE).loop(table, LIMIT, **TODAY)
+    shift = study.proposal.sensor.setpoint - study.proposal.now.setpoint
+    differences = study.sides[1].process - shift - study.sides[0].process
+    assert differences[1200 : 1200 + DEAD_TIME] == pytest.approx(0, abs=0.01)
+    assert np.nanstd(differences[:1000]) > 1 and "was stuck" not in str(study)
+
+
+@cache
+def with_upset(size):
+    """A short one that no tag foretells, on a far limit."""
+    plant = Dosing(moves="none", late=LATE)
+    plant.hidden[2000:2024] += size * np.hanning(24)
+    return dosing_sensor(LATE).loop(plant.run()[0], 124, setpoint=100, **TODAY)
+
+
+def test_one_upset_decides_no_set_point_unless_it_would_pass_the_limit():
+    calm, upset, past = with_upset(0), with_upset(16), with_upset(30)
+    allowed, spread = calm.proposal.sensor.setpoint, calm.proposal.now.sd
+    assert upset.proposal.sensor.setpoint == pytest.approx(allowed, abs=0.2 * spread)
+    assert upset.proposal.sensor.over == 0 and "Rare upsets" not in str(upset)
+    assert past.proposal.sensor.setpoint < allowed - spread / 2
+    assert past.proposal.sensor.over == pytest.approx(max(past.proposal.now.over, 0.001), abs=0.0003)
+    assert f"Rare upsets, the worst at {START + timedelta(minutes=2000):%Y-%m-%d %H}" in str(past)
+
+
+VALVES = {
+    "stiction": lambda position, demand: demand if abs(demand - position) > 0.8 else position,
+    "backlash": lambda position, demand: min(max(position, demand - 0.4), demand + 0.4),
+}
+
+
+@pytest.mark.parametrize("fault", VALVES)
+def test_a_valve_that_sticks_is_named(fault):
+    plant = Dosing(late=LATE)
+    plant.valve, plant.meter = VALVES[fault], plant.meter / 5
+    try:
+        said = str(dosing_sensor(LATE).loop(plant.run()[0], LIMIT, **TODAY))
+    except InputError as error:
+        said = str(error)
+    assert "The valve of dose sticks" in said and "sticks" not in str(studied())
+
+
+def test_a_meter_that_sticks_counts_for_no_use_from_its_first_tick_to_its_last():
+    table = loop(late=LATE)[:2000]
+    stuck = with_readings(table, range(1000, 1200), dose=table["dose"][1000])
+    moved = dosing_sensor(LATE).loop(stuck, LIMIT, **TODAY).sides[0].moved
+    assert np.flatnonzero(np.isnan(moved[100:])).tolist() == list(range(900, 1100))
+
+
+def test_a_coarse_meter_is_not_stuck_and_is_named_where_the_sensor_falls_back():
+    table = loop(late=LATE)[:2000]
+    coarse = table.with_columns(pl.col("dose").round())
+    study = dosing_sensor(LATE).loop(coarse, LIMIT, **TODAY)
+    assert study.proposal.now.use == pytest.approx(coarse["dose"].mean(), abs=0.02)
+    assert "dose reads in steps of 1," in str(study) and "was stuck" not in str(study)
+    with pytest.raises(InputError, match="dose reads in steps of 5,"):
+        dosing_sensor(LATE).loop(table.with_columns((pl.col("dose") / 5).round() * 5), LIMIT, **TODAY)
 
 
 def test_the_set_point_backs_off_only_as_far_as_the_limit_asks():

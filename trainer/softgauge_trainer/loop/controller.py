@@ -9,6 +9,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Feature, Input, Probe
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
 from softgauge_trainer.loop.recorded import Recorded
+from softgauge_trainer.loop.valve import sticks
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.signals import Signals
 
@@ -52,6 +53,8 @@ class ControllerFit:
     """Per tick."""
     valve: Feature
     """From the trim to the moved input."""
+    sticks: bool
+    """The valve has stiction or backlash, which makes the proportional action look weaker."""
 
     def contradicts(self, today: PI, integral_off: float = INTEGRAL_OFF) -> bool:
         kp, ki = float(today.kp), float(today.kp / today.ti)
@@ -74,7 +77,9 @@ def trim_terms(recorded: Recorded, sign: float) -> Floats:
     return np.column_stack([error[latest], error.cumsum()])
 
 
-def fit_controller(recorded: Recorded, sign: float, disturbances: Signals, guessed: bool) -> ControllerFit:
+def fit_controller(
+    recorded: Recorded, today: PI, sign: float, disturbances: Signals, guessed: bool
+) -> ControllerFit:
     """The moved input, as the trim's two terms beside a feed-forward from the `disturbances`.
 
     The controller scans more often than the historian, and so never saw the very noise that was recorded. The
@@ -115,7 +120,9 @@ def fit_controller(recorded: Recorded, sign: float, disturbances: Signals, guess
         noise.fit(left @ np.r_[-weights, 1])
     errors = standard_errors(explained, moved - options[best] @ weights, np.eye(2))
     proportional, integral = map(FittedTerm, weights.tolist(), errors.tolist())
-    return ControllerFit(proportional, integral, through[2 * best])
+    trim = table[:, :2] @ np.array([today.kp, today.kp / today.ti])
+    sticking = sticks(table[:, -1], trim, forward, table[:, :-1], rows)
+    return ControllerFit(proportional, integral, through[2 * best], sticking)
 
 
 def _restarts(rows: Ints) -> Bools:

@@ -22,39 +22,6 @@ LEAP = 0.1
 """The share of the target's range in training by which a leap passes it."""
 LEVEL, LEVEL_SHARE = 0.05, 1 / 3
 """Span gas holds a reading within this share of its leap, for this share of the time out of range."""
-PILE_NOISE = 5.0
-"""A pile of readings is at least so many standard deviations of their noise wide."""
-PILE_SHAPES = ((1, 0.003), (1, 0.02), (9, 0.003))
-"""The ticks of a moving mean, and a share of the range. Quick moves hide how wide the noise is."""
-PILE, PILED = 0.005, 2.0
-"""It has this share of them, and this many times as many as the next band."""
-
-
-def is_idle(spec: Sensor, name: str, estimates: Estimates, moved: Floats) -> Bools:
-    """Where the moved input is stuck, or reads about zero."""
-    return _flagged(estimates, {f"frozen:{name}"}) | _is_off(spec, name, moved)
-
-
-def valve_room(moved: Floats) -> Floats:
-    """Ticks x 2: how far the moved input could have gone down and up. At a limit its readings pile up.
-
-    A moving mean shows a small pile of long spells, and the readings themselves a pile of short ones.
-    """
-    return np.column_stack([-_headroom(-moved), _headroom(moved)])
-
-
-def _headroom(values: Floats) -> Floats:
-    noise = noise_floor(values)
-    for window, width in PILE_SHAPES:
-        means = np.convolve(values, np.full(window, 1 / window))[window // 2 :][: len(values)]
-        if not len(known := means[np.isfinite(means)]):
-            break
-        low, top = np.quantile(known, [0.01, 1 - PILE / 10])
-        band = max(PILE_NOISE * noise / window**0.5, width * (top - low))
-        piled, with_next = (np.mean(known > top - bands * band) for bands in (1, 2))
-        if max(PILE, PILED * (with_next - piled)) < piled < 0.5:
-            return np.nan_to_num(np.maximum(top - band - means, 0), nan=np.inf)
-    return np.full(len(values), np.inf)
 
 
 def flows(spec: Sensor, history: History, moved: str) -> list[str]:
@@ -66,7 +33,7 @@ def flows(spec: Sensor, history: History, moved: str) -> list[str]:
 def is_down(spec: Sensor, flows: Signals) -> Bools:
     down = np.zeros(len(flows.values), dtype=bool)
     for flow, values in zip(flows.inputs, flows.values.T, strict=True):
-        down |= _is_off(spec, flow.name, values)
+        down |= is_off(spec, flow.name, values)
     return down
 
 
@@ -74,7 +41,7 @@ def leaps(spec: Sensor, estimates: Estimates, reading: Floats, idle: Bools) -> t
     """Where the reading left its range for no cause that shows. Then where it also stood still out there."""
     trained, known = Gains.of(spec), np.isfinite(reading)
     low, high = widened(trained.low, trained.high, LEAP)
-    alone = _flagged(estimates, {"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
+    alone = flagged(estimates, {"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
     alone[known] |= ~believable(reading[known])
     alone &= (reading < low) | (reading > high)
     beyond, noise = np.maximum(trained.low - reading, reading - trained.high), noise_floor(reading)
@@ -87,10 +54,10 @@ def leaps(spec: Sensor, estimates: Estimates, reading: Floats, idle: Bools) -> t
     return leaping, still
 
 
-def _is_off(spec: Sensor, name: str, values: Floats) -> Bools:
+def is_off(spec: Sensor, name: str, values: Floats) -> Bools:
     usual = next((tag.mean for tag in spec.tags if tag.name == name), None) or 0.0
     return np.abs(values) < OFF * abs(usual)
 
 
-def _flagged(estimates: Estimates, flags: set[str]) -> Bools:
+def flagged(estimates: Estimates, flags: set[str]) -> Bools:
     return np.array([not flags.isdisjoint(own) for own in estimates.flags[:, 0]])

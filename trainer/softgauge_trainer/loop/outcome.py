@@ -47,11 +47,19 @@ class Limit(Struct, frozen=True):
         return LoopOutcome(sd=math.sqrt(square), over=over, setpoint=wanted, use=use)
 
     def room(self, today: Floats, other: Floats) -> float:
-        """The shift of the `other` process that gives it today's risk, backing off only if the limit asks."""
-        risk = max(float(np.mean(self.side * (today - self.value) > 0)), LEAST_RISK)
-        tails = [np.quantile(self.side * process, 1 - risk) for process in (today, other)]
-        needed = min(self.side * self.value - tails[1], 0.0)
-        return float(self.side * max(tails[0] - tails[1], needed))
+        """How much nearer the `other` process may come at today's risk. It backs off only if it must."""
+        risk = self._risk(today)
+        return max(self._tail(today, risk) - self._tail(other, risk), min(self.most_room(today, other), 0.0))
+
+    def most_room(self, today: Floats, other: Floats) -> float:
+        """The same, if it keeps no distance from the limit."""
+        return self.side * self.value - self._tail(other, self._risk(today))
+
+    def _risk(self, today: Floats) -> float:
+        return max(float(np.mean(self.side * (today - self.value) > 0)), LEAST_RISK)
+
+    def _tail(self, process: Floats, risk: float) -> float:
+        return float(np.quantile(self.side * process, 1 - risk))
 
 
 class Reagent(Struct, frozen=True):

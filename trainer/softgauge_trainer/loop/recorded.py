@@ -16,7 +16,7 @@ from softgauge_edge.sensor.spec import Input, Probe
 from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_trainer.gains.instruments import loop_signals
 from softgauge_trainer.gains.record import Gain
-from softgauge_trainer.loop import faults
+from softgauge_trainer.loop import faults, valve
 from softgauge_trainer.numerics.noise import noise_floor
 from softgauge_trainer.preparation.dataset import running_ticks
 from softgauge_trainer.preparation.new_data import recipe_of
@@ -55,6 +55,8 @@ class Recorded:
     """The readings that may be no process's, at the time of `process`. NaN elsewhere."""
     factor: Floats
     """Of the gain's schedule."""
+    misjudged: Bools
+    """The sensor took the moved input for stuck, and it was not."""
 
     def __getitem__(self, rows: slice) -> "Recorded":
         return Recorded(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -73,6 +75,11 @@ class Recorded:
     def acting(self) -> Bools:
         """The ticks on which the trim is seen to move its input."""
         return self.closed & np.isfinite(self.moved) & self.room.all(axis=1)
+
+    @property
+    def used(self) -> float:
+        """The share of the counted ticks on which the watchdog lets the sensor control."""
+        return float(np.isfinite(self.estimate[self.counted]).mean())
 
     def check_length(self, where: str) -> None:
         if (count := int(np.sum(self.counted & self.acting))) < FEWEST_TICKS:
@@ -106,8 +113,11 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
     sound, closed, proving = _sound(estimates), closed & running, timing.ticks(PROVING_SECONDS)
     value, late = np.where(sound, estimates.value[:, 0], np.nan), spec.analyser_delay
     moved = signals.values[:, signals.column(gain.input)]
-    idle = ~sound & faults.is_idle(spec, gain.input, estimates, moved)
-    room = faults.valve_room(np.where(closed & ~idle, moved, np.nan))
+    off = ~sound & faults.is_off(spec, gain.input, moved)
+    doubted = ~sound & faults.flagged(estimates, {f"frozen:{gain.input}"})
+    in_use = np.where(closed & ~off, moved, np.nan)
+    room = valve.valve_room(in_use, ~doubted)
+    idle = off | valve.is_stuck(in_use, doubted, ~np.all(room, axis=1))
     down = idle & faults.is_down(spec, as_read(replay, faults.flows(spec, history, gain.input)))
     leaping, calibrating = faults.leaps(spec, estimates, reading, idle)
     for where, note in (
@@ -145,6 +155,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
         room=room,
         leaps=leaps,
         factor=factor,
+        misjudged=doubted & ~idle & room.all(axis=1),
     )
 
 

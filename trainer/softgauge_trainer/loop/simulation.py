@@ -49,7 +49,8 @@ def kept(tap: Feature) -> float:
 def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI, shift: float = 0.0) -> Deviations:
     """Where the watchdog falls back, the loop is today's, and goes on from the same integral.
 
-    At a limit of the valve the integral is set back, as by anti-windup. `shift` moves the set point.
+    At a limit of the valve the integral is set back, as by anti-windup. `shift` moves the set point. Out of
+    automatic the input is where the history has it, whatever the loop did before, and goes on from there.
     """
     kp, ki = -plant.sign * np.atleast_1d(tunings.kp), -plant.sign * np.atleast_1d(tunings.kp / tunings.ti)
     old_kp, old_ki = -plant.sign * today.kp, -plant.sign * today.kp / today.ti
@@ -64,9 +65,9 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI, shift: float 
     shares = (1 - keeps) * np.array(plant.gain.weights)[:, None]
     parts, lags, valve = np.zeros((len(keeps), len(kp))), np.array(plant.lags), 1 - kept(plant.valve)
     integral, trim = np.zeros((2, len(kp)))
-    columns = old_trim.tolist(), recorded.factor.tolist(), recorded.room.tolist()
+    columns = old_trim.tolist(), recorded.factor.tolist(), recorded.room.tolist(), recorded.closed.tolist()
     ticks = zip(on_sensor, on_analyser, *columns, strict=True)
-    for now, (estimated, read, old, factor, (down, up)) in enumerate(ticks, past):
+    for now, (estimated, read, old, factor, (down, up), closed) in enumerate(ticks, past):
         parts = keeps * parts + shares * moved[now - lags]
         process[now] = factor * parts.sum(axis=0)
         if not math.isnan(estimated):
@@ -77,6 +78,8 @@ def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI, shift: float 
             error = read + process[now - plant.analyser_delay]
             integral = integral + old_ki * error
             trim = old_kp * error + integral
+        elif not closed:
+            integral, trim = integral + (old - trim), np.full(len(kp), old)
         change = trim - old
         if up < math.inf or down > -math.inf:
             change = np.minimum(np.maximum(change, down), up)

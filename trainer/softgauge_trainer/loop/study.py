@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
+from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError, suggest
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.spec import Sensor
@@ -21,9 +22,10 @@ from softgauge_trainer.loop.changeover import compare
 from softgauge_trainer.loop.controller import PI, fit_controller
 from softgauge_trainer.loop.document import LoopStudy
 from softgauge_trainer.loop.outcome import Limit, Reagent
-from softgauge_trainer.loop.proposal import propose, reproduce
+from softgauge_trainer.loop.proposal import Proposal, propose, reproduce
 from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
+from softgauge_trainer.loop.valve import coarse_step
 from softgauge_trainer.preparation.new_data import coarse_spacing, for_testing, misfits, recipe_of
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import LAG_SHARE
@@ -31,6 +33,7 @@ from softgauge_trainer.progress import Progress, quiet
 from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import listed, number, percent, span
 
+LEAST_USED, OFTEN = 0.5, 0.01
 OFFSET = 0.5
 """Of the spread: a mean error beyond this is no chance."""
 
@@ -99,21 +102,63 @@ def study_loop(
                 "Whatever else changed at the changeover, such as the fuel, is in the difference too."
             )
         if settings.kp is not None:
-            progress("Reproducing the history", 0)
-            today = PI(settings.kp, (settings.ti or math.inf) / replay.period)
-            forward = _fed_forward(replay, gain, setpoint)
-            guessed = not setpoint and settings.setpoint is None
-            fit = fit_controller(first, math.copysign(1, gain.value), forward, guessed)
-            reproduction = reproduce(fit, today, replay.period, gain.input)
-            _check_gain(spec, history, gain, notes)
-            progress("Tuning", 0)
-            plant = Plant(fit.valve, gain, spec.analyser_delay)
-            proposal, process = propose(first, plant, today, limit, replay.period, reproduction)
+            proposal, process = _proposal(replay, first, gain, setpoint, settings, limit, notes, progress)
             if not changeover:
                 second = dataclasses.replace(first, process=process)
     return LoopStudy(
         sensor, history, gain, limit, (first, second), proposal, changeover, reagent, settings.price, notes
     )
+
+
+def _proposal(
+    replay: Replay,
+    recorded: Recorded,
+    gain: Gain,
+    setpoint: str,
+    settings: LoopSettings,
+    limit: Limit,
+    notes: list[str],
+    progress: Progress,
+) -> tuple[Proposal, Floats]:
+    assert settings.kp is not None
+    progress("Reproducing the history", 0)
+    spec, history, period = replay.sensor.spec, replay.history, replay.period
+    _check_gain(spec, history, gain, notes)
+    _check_used(recorded, gain.input, notes)
+    today = PI(settings.kp, (settings.ti or math.inf) / period)
+    guessed = not setpoint and settings.setpoint is None
+    forward = _fed_forward(replay, gain, setpoint)
+    fit = fit_controller(recorded, today, math.copysign(1, gain.value), forward, guessed)
+    reproduction = reproduce(fit, today, period, gain.input)
+    if fit.sticks:
+        notes.append(
+            f"The valve of {gain.input} sticks a little, or has backlash. The study keeps the error that "
+            "this makes today, so a repair would gain more."
+        )
+    progress("Tuning", 0)
+    plant = Plant(fit.valve, gain, spec.analyser_delay)
+    proposal, process, episode = propose(recorded, plant, today, limit, period, reproduction)
+    if episode:
+        notes.append(
+            f"Rare upsets, the worst at {history.clock(episode.tick * to_ns(period))}, would pass the limit, "
+            f"and hold the set point back. The rest of the history would allow {number(episode.setpoint)}."
+        )
+    return proposal, process
+
+
+def _check_used(recorded: Recorded, name: str, notes: list[str]) -> None:
+    misjudged, cause = float(recorded.misjudged[recorded.counted].mean()), ""
+    if misjudged > OFTEN and (step := coarse_step(recorded.moved)):
+        cause = (
+            f"{name} reads in steps of {step:.3g}, so the sensor takes it for stuck for {percent(misjudged)} "
+            "of the time, and the loop falls back. Export it more finely, or train on this data."
+        )
+        notes.append(cause)
+    if recorded.used < LEAST_USED:
+        raise InputError(
+            f"On this data the sensor is fit to control for only {recorded.used:.0%} of the time. "
+            + (cause or "See why with `softgauge evaluate`.")
+        )
 
 
 def _moved_input(spec: Sensor, settings: LoopSettings) -> Gain:

@@ -57,6 +57,11 @@ def noise_floor(values: Floats) -> float:
     return nugget(changes, changes).least ** 0.5
 
 
+def resolution(values: Floats) -> float:
+    """The least gap between two of the values."""
+    return float(np.diff(np.unique(values)).min(initial=np.ptp(values)))
+
+
 def is_white(values: Floats) -> bool:
     """Whether each row tells little about the next."""
     return bool(np.mean(steps(values) ** 2) / 2 > MOST_NOISE * np.nanvar(values))

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from softgauge_edge.arrays import Bools, Floats
-from softgauge_trainer.numerics.noise import noise_floor
+from softgauge_trainer.numerics.noise import noise_floor, resolution
 from softgauge_trainer.preparation.leaks.fitting import (
     COARSEST,
     EXACT,
     FEWEST_ROWS,
     FITTED_ROWS,
-    resolution,
     trimmed_fit,
 )
 from softgauge_trainer.preparation.leaks.means import means_of

@@ -23,10 +23,6 @@ def correlation(first: Floats, second: Floats) -> float:
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1.0))
 
 
-def resolution(values: Floats) -> float:
-    return float(np.diff(np.unique(values)).min(initial=np.ptp(values)))
-
-
 def monomials(Z: Floats, degree: int) -> Floats:
     factors = np.column_stack([np.ones(len(Z)), Z])
     powers = np.array(list(combinations_with_replacement(range(factors.shape[1]), degree)))

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_trainer.numerics.noise import is_white, steps
+from softgauge_trainer.numerics.noise import is_white, resolution, steps
 from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.leaks.fitting import (
     EXACT,
@@ -15,7 +15,6 @@ from softgauge_trainer.preparation.leaks.fitting import (
     RECENT_ROWS,
     correlation,
     monomials,
-    resolution,
     updates,
 )
 

@@ -22,7 +22,7 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_trainer.numerics.noise import is_white, nugget, steps
+from softgauge_trainer.numerics.noise import is_white, nugget, resolution, steps
 from softgauge_trainer.preparation.leaks.filters import deviations_of, filters_of, followers_of
 from softgauge_trainer.preparation.leaks.fitting import (
     COARSEST,
@@ -31,7 +31,6 @@ from softgauge_trainer.preparation.leaks.fitting import (
     RECENT_ROWS,
     correlation,
     monomials,
-    resolution,
     trimmed_fit,
     updates,
 )
