@@ -59,19 +59,24 @@ def test_a_slow_link_stays_up_and_is_uncertain_only_for_sensors_faster_than_it(
         assert "Cannot reach" not in running.log
 
 
-def test_a_server_that_falls_behind_its_device_is_late_and_a_clock_that_is_set_back_is_not(
+def test_a_server_that_falls_behind_one_device_is_late_for_that_devices_sensors(
     server, tags, gateway, scada, sensor
 ):
-    with gateway(server.port, {"y": sensor({"a": 1})}, tags.add(a=1), opcua={"max_delay": "400ms"}):
+    sensors = {"y": sensor({"a": 1}), "z": sensor({"b": 1})}
+    with gateway(server.port, sensors, tags.add(a=1, b=1), opcua={"max_delay": "400ms"}):
         scada.expect("y", quality="good", value=1)
         for value in (2, 3):
             tags.set(age=3600, a=value)
             assert scada.expect("y", value=value)["quality"] == "good"
-        time.sleep(2.5)
-        tags.set(age=3602.2, a=4)
-        scada.expect("y", reason="input_uncertain:a", value=4)
-        tags.set(age=3600, a=5)
-        scada.expect("y", quality="good", value=5)
+        began = time.monotonic()
+        for value in range(4, 20):
+            time.sleep(0.2)
+            tags.set(age=3600 + 0.8 * (time.monotonic() - began), a=value)
+            tags.set(b=value)
+        scada.expect("y", reason="input_uncertain:a", value=19)
+        assert scada.expect("z", value=19)["quality"] == "good"
+        tags.set(age=3600, a=20)
+        scada.expect("y", quality="good", value=20)
 
 
 def test_a_stall_too_short_to_count_as_silence_is_flagged_while_lags_hold_its_stale_values(

@@ -101,7 +101,7 @@ def ours(message):
     rows = [
         row for part in message.changes for row in zip(*(column.tolist() for column in part), strict=True)
     ]
-    changes = [(handle, comparable(value), status) for handle, value, status in rows]
+    changes = [(handle, comparable(value), status) for handle, value, status, _ in rows]
     return message.sequence, message.keep_alive, message.ended, changes
 
 
@@ -129,7 +129,9 @@ def test_each_number_comes_with_its_source_timestamp(result):
     message = decode_publish(Buffer(encoded(result)))[2]
     parts = result.NotificationMessage.NotificationData or []
     items = [item.Value for part in parts for item in getattr(part, "MonitoredItems", None) or ()]
-    for item, stamp in zip(items, np.concatenate([[], *message.stamps]), strict=True):
+    for item, stamp in zip(
+        items, np.concatenate([[], *(part.stamps for part in message.changes)]), strict=True
+    ):
         if item.SourceTimestamp and not math.isnan(number(item.Value)):
             assert stamp == pytest.approx((item.SourceTimestamp - WINDOWS_EPOCH).total_seconds(), abs=1e-5)
         else:

@@ -43,7 +43,10 @@ class Plant:
             values = np.array([bench.reading(tag, tick) for tag in tags], float)
             since = bench.machine.steady() - (bench.seconds - START - (tick - 0.5) * bench.period)
             self.feed.receive(
-                Changes(np.arange(len(tags)), values, np.where(np.isnan(values), BAD, 0)), since
+                Changes(
+                    np.arange(len(tags)), values, np.where(np.isnan(values), BAD, 0), np.zeros(len(tags))
+                ),
+                since,
             )
             self.shown = tick
         return Delay()

@@ -66,14 +66,16 @@ class Sources:
         """
         measured = [(name, each, await each.source.delay()) for name, each in self._inputs.items()]
         limits, width = None, len(self._table.rows)
-        for name, (_, settings), (transit, unread, overdue) in measured:
+        for name, (_, settings), (transit, unread, overdue, behind) in measured:
             if overdue > settings.max_delay:
                 self._remember(name, overdue, sensors())
             overdue, until = self._overdue.get(name, (0.0, 0.0))
             feed, delay = self._table.feed(name), max(transit, late, overdue if steady() < until else 0.0)
-            if unread or delay + feed.longest_lag > settings.max_delay:
+            if unread or behind is not None or delay + feed.longest_lag > settings.max_delay:
                 delays = np.full(width, delay)
                 delays[feed.lagging] += feed.lags
+                if behind is not None:
+                    delays = np.maximum(delays, behind)
                 delays = np.maximum(delays * (delays > settings.max_delay), SAMPLES_PER_PERIOD * unread)
                 limits, own = np.zeros(width) if limits is None else limits, feed.columns
                 limits[own] = delays[own]

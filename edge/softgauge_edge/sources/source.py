@@ -45,6 +45,8 @@ class Delay(NamedTuple):
     """In the gateway's socket until just now, as happens when the process is stopped."""
     overdue: float = 0.0
     """How late a message has come since the last call. The ticks before it could not know."""
+    behind: "Floats | None" = None
+    """For each column, how far the server has fallen behind its device, if it has for any."""
 
 
 class ServerReport(Struct, frozen=True, kw_only=True):

@@ -25,6 +25,7 @@ _ROW = [
     ("value", float),
     ("status", np.int64),
     ("arrived", float),
+    ("stamp", float),
 ]
 
 
@@ -51,6 +52,8 @@ class Changes(NamedTuple):
     values: Floats
     """NaN for what is not a number."""
     statuses: Ints
+    stamps: Floats
+    """When each was measured, in seconds by its device's clock. Zero where the source does not say."""
 
 
 class LiveSamples(NamedTuple):
@@ -87,7 +90,8 @@ class TagTable:
             self._columns[mapping] = len(self.mappings)
             self.mappings.append(mapping)
         if new:
-            rows = [(m.scale, m.offset, self.feed(m.source).number, np.nan, WAITING, steady()) for m in new]
+            unreported = (np.nan, WAITING, steady(), 0.0)
+            rows = [(m.scale, m.offset, self.feed(m.source).number, *unreported) for m in new]
             self.rows = np.concatenate([self.rows, np.array(rows, _ROW)])
         return [self._columns[mapping] for mapping in mappings]
 
@@ -138,8 +142,8 @@ class Feed:
 
     def fail(self, columns: Sequence[int] | Ints, status: int) -> None:
         size = len(columns)
-        changes = Changes(np.array(columns, np.int64), np.full(size, np.nan), np.full(size, status))
-        self._arrived.append((steady(), changes))
+        values, statuses, stamps = np.full(size, np.nan), np.full(size, status), np.zeros(size)
+        self._arrived.append((steady(), Changes(np.array(columns, np.int64), values, statuses, stamps)))
 
     def set_live(self, live: bool, since: float) -> None:
         """While a source is not live its tags are unavailable. Reports are kept for its return."""
@@ -153,17 +157,20 @@ class Feed:
             return
         times, batches = zip(*self._arrived, strict=True)
         self._arrived, rows = [], self.table.rows
-        columns, values, statuses = (np.concatenate(part) for part in zip(*batches, strict=True))
+        changes = Changes._make(np.concatenate(part) for part in zip(*batches, strict=True))
+        columns = changes.columns
         arrived = np.repeat(times, [len(batch.columns) for batch in batches])
         if not len(columns) or not len(rows):
             return
         # The numbers come from the other side, and one in error must not reach another source's tag.
         own = (columns < len(rows)) & (rows["feed"][np.minimum(columns, len(rows) - 1)] == self.number)
         if not own.all():
-            columns, values, statuses, arrived = (a[own] for a in (columns, values, statuses, arrived))
+            changes, arrived = Changes._make(part[own] for part in changes), arrived[own]
+        columns, values, statuses, stamps = changes
         rows["value"][columns] = values
         rows["status"][columns] = statuses
         rows["arrived"][columns] = arrived
+        rows["stamp"][columns] = stamps
         if self.live:
             self._ready.append(self.table.scaled(columns, arrived, values, statuses))
 

@@ -60,7 +60,7 @@ class Link:
         self.failing = False
         """It went dark by a fault while it was active, and has not answered as a standby since."""
         self.was_read = False
-        self.timing, self.backlog = LinkTiming(), Backlog()
+        self.timing, self.backlog = LinkTiming(), Backlog(feed)
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
         self.subscription: Subscription | None = None
@@ -183,7 +183,7 @@ class Link:
                 await subscription.create(self._interval)
                 self.subscription, self._items = subscription, Items(subscription, self._feed)
             subscription, items = self.subscription, self._items
-            self.timing.heard, self.backlog = steady(), Backlog()
+            self.timing.heard = steady()
             try:
                 await race(subscription.pump(), self._probe(subscription), self._tend(subscription, items))
             except (SubscriptionLost, Malformed) as error:
@@ -206,9 +206,8 @@ class Link:
         self.check(now)
         if part is self.subscription.parts[0]:
             self.timing.hear(now, self.subscription.keep_alive, reports=bool(message.changes) and not more)
-        for changes, stamps in zip(message.changes, message.stamps, strict=True):
+        for changes in message.changes:
             self._feed.receive(changes, now)
-            self.backlog.hear(changes.columns, stamps, now)
         for wake, soonest in self._resting.items():
             if now > soonest:
                 wake.set()

@@ -15,7 +15,6 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
 
-from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sources.opcua.values import number
 from softgauge_edge.sources.tags import Changes
 
@@ -38,9 +37,7 @@ class Message(NamedTuple):
     """A keep-alive carries the number that the next message will have."""
     keep_alive: bool
     changes: list[Changes]
-    """A monitored item's handle is its column."""
-    stamps: list[Floats]
-    """The source timestamps of those, in seconds since 1601, and zero where there is none."""
+    """A monitored item's handle is its column. Stamps are source timestamps, in seconds since 1601."""
     ended: bool
     """The server says that the subscription timed out or was moved."""
 
@@ -93,7 +90,7 @@ def _check_header(data: Buffer) -> None:
 
 def _message(data: Buffer) -> Message:
     sequence, count = struct.unpack("<I8xi", data.read(16))
-    changes, stamps, ended = [], [], False
+    changes, ended = [], False
     for _ in range(count):
         kind = _kind(data)
         if not data.read(1)[0] & 1:
@@ -102,11 +99,9 @@ def _message(data: Buffer) -> Message:
         # Some old servers leave the length at -1.
         body = data.read(len(data) if length == -1 else max(length, 0))
         if kind == _DATA_CHANGE:
-            found, ticks = _changes(body)
-            changes.append(found)
-            stamps.append(ticks / _TICKS_PER_SECOND)
+            changes.append(_changes(body))
         ended |= kind == _STATUS_CHANGE
-    return Message(sequence, count <= 0, changes, stamps, ended)
+    return Message(sequence, count <= 0, changes, ended)
 
 
 def _kind(data: Buffer) -> int | None:
@@ -151,18 +146,16 @@ _LAYOUTS = {
 }
 
 
-def _changes(body: bytes) -> tuple[Changes, Ints]:
-    """Also their source timestamps."""
+def _changes(body: bytes) -> Changes:
     count = max(_INT.unpack_from(body)[0], 0)
     layout = _LAYOUTS.get(body[8:10])
     if layout and body[9] != _BOOLEAN and _uniform(body, count, layout.record.size):
         records = np.frombuffer(body, layout.dtype, count, offset=4)
         statuses = records["status"].astype(np.int64) if layout.has_status else np.zeros(count, np.int64)
+        stamps = records["stamp"] / _TICKS_PER_SECOND if layout.has_stamp else np.zeros(count)
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN.
-            changes = Changes(
-                records["handle"].astype(np.int64), records["value"].astype(np.float64), statuses
-            )
-        return changes, records["stamp"] if layout.has_stamp else np.zeros(count, np.int64)
+            values = records["value"].astype(np.float64)
+        return Changes(records["handle"].astype(np.int64), values, statuses, stamps)
     return _one_by_one(body, count)
 
 
@@ -172,7 +165,7 @@ def _uniform(body: bytes, count: int, size: int) -> bool:
     return end <= len(body) and all(body[at:end:size].count(body[at]) == count for at in (8, 9))
 
 
-def _one_by_one(body: bytes, count: int) -> tuple[Changes, Ints]:
+def _one_by_one(body: bytes, count: int) -> Changes:
     handles, values, statuses, stamps, at = [], [], [], [], 4
     for _ in range(count):
         if layout := _LAYOUTS.get(body[at + 4 : at + 6]):
@@ -186,8 +179,12 @@ def _one_by_one(body: bytes, count: int) -> tuple[Changes, Ints]:
         values.append(fields[1])
         statuses.append(fields[2] if has_status else 0)
         stamps.append(fields[-1] if has_stamp else 0)
-    changes = Changes(np.array(handles, np.int64), np.array(values, np.float64), np.array(statuses, np.int64))
-    return changes, np.array(stamps, np.int64)
+    return Changes(
+        np.array(handles, np.int64),
+        np.array(values, np.float64),
+        np.array(statuses, np.int64),
+        np.array(stamps, np.int64) / _TICKS_PER_SECOND,
+    )
 
 
 def _unusual(body: bytes, at: int) -> tuple[tuple[int, float, int], int]:

@@ -75,9 +75,10 @@ class OpcuaSource:
         link = self._link
         unread = await link.timing.unread(link.subscription.interval) if link.subscription else 0.0
         link.check(steady())
-        link.backlog.judge(steady(), len(self._feed.table.rows))
+        behind = link.backlog.judge(steady()) if link.live else None
         # After a failover, lags still hold what was read while the twin was going silent.
-        return Delay(self._transit(), unread, max(each.timing.take_overdue() for each in self._links))
+        overdue = max(each.timing.take_overdue() for each in self._links)
+        return Delay(self._transit(), unread, overdue, behind)
 
     async def read(self, texts: Sequence[str], /) -> list[NodeValue]:
         client = self._client()
@@ -94,6 +95,7 @@ class OpcuaSource:
         # Some servers stand by at a low level by design, so that is no trouble while the other is read.
         troubles = [link.problem if live and not link.active else _trouble(link) for link in self._links]
         troubles = list(filter(None, troubles))
+        delay = max(self._transit() + self._feed.longest_lag, self._link.backlog.longest)
         return SourceReport(
             name=name,
             title="OPC UA" if name == DEFAULT_SOURCE else f"OPC UA {name}",
@@ -105,7 +107,7 @@ class OpcuaSource:
             reconnects=sum(max(link.connections - 1, 0) for link in self._links),
             failovers=self._failovers,
             samples=self._feed.count,
-            delay_s=self._transit() + self._feed.longest_lag if live else 0.0,
+            delay_s=delay if live else 0.0,
             servers=[_server_report(link) for link in self._links],
         )
 
@@ -128,7 +130,7 @@ class OpcuaSource:
         link, subscription = self._link, self._link.subscription
         if not (link.live and subscription):
             return 0.0
-        return max(link.timing.round_trip / 2 + subscription.lag, link.backlog.seconds(steady()))
+        return link.timing.round_trip / 2 + subscription.lag
 
     async def _watch_certificates(self) -> None:
         while True:

@@ -1,0 +1,51 @@
+"""Which tags are late by their source timestamps."""
+
+import numpy as np
+import pytest
+
+from softgauge_edge.config import TagMapping
+from softgauge_edge.sources.opcua.backlog import Backlog
+from softgauge_edge.sources.tags import Changes, TagTable
+
+DEVICE_CLOCK = 13_400_000_000.0
+SECONDS = np.arange(200.0)
+
+
+def lateness(arrivals, stamps):
+    """Of one tag, at each arrival. Another is on time throughout."""
+    table = TagTable()
+    table.columns([TagMapping(node=f"ns=1;s={name}") for name in "ab"])
+    feed = table.feed("opcua")
+    backlog, found = Backlog(feed), []
+    for now, stamp in zip(arrivals, stamps, strict=True):
+        both = DEVICE_CLOCK + np.array([stamp, now])
+        feed.receive(Changes(np.arange(2), np.ones(2), np.zeros(2, int), both), now)
+        late = backlog.judge(now)
+        assert late is None or late[1] == 0
+        found.append(0.0 if late is None else late[0])
+    return np.array(found)
+
+
+@pytest.mark.parametrize(("rounded", "error"), [(np.array, 0.3), (np.floor, 3)])
+def test_a_lag_counts_from_when_it_grows_until_it_is_made_up(rounded, error):
+    lag = np.clip(0.7 * (SECONDS - 20), 0, 30) * (SECONDS < 150)
+    late = lateness(SECONDS, rounded(SECONDS - lag))
+    assert late[30:150] == pytest.approx(lag[30:150] - 1, abs=error)
+    assert not late[:20].any()
+    assert not late[150:].any()
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "stamps"),
+    [
+        pytest.param(SECONDS, SECONDS - 3600 * (SECONDS > 50), id="a clock set back"),
+        pytest.param(SECONDS, SECONDS + 3600 * (SECONDS == 50), id="one stamp from the future"),
+        pytest.param(SECONDS, 0 * SECONDS, id="a clock that stands"),
+        pytest.param(100 * SECONDS, 99.9 * SECONDS, id="a clock that loses 86 s a day"),
+        pytest.param(10 * SECONDS, 10 * SECONDS - SECONDS % 10, id="a poll that beats with a scan"),
+        pytest.param(28800 * SECONDS, 28800 * SECONDS - 500 * (SECONDS % 7), id="lab results"),
+        pytest.param(SECONDS + 7200 * (SECONDS > 50), SECONDS + 3600 * (SECONDS > 50), id="set while quiet"),
+    ],
+)
+def test_stamps_that_show_no_newer_value_on_its_way_are_not_late(arrivals, stamps):
+    assert not lateness(arrivals, stamps).any()
