@@ -71,6 +71,18 @@ def test_a_slow_analysers_own_leap_stays_in_the_interval_until_it_leaps_back(ste
     assert estimates.flags[-1, 0] == () and half_widths(estimates)[-1] < 1
 
 
+def test_a_step_that_two_lab_results_agree_on_is_followed_and_stays_in_the_interval_until_it_is_accepted():
+    quiet = Correction(variances=(0.01,), time_constants=(1e4,), noise=0.01, limit=50.0, drift=12.0)
+    binding = bind(WEIGHTS, reference=bias_reference(10, 2, correction=quiet), **budgeted(WEIGHTS))
+    truth, engine = TRUTH / 20, Engine([binding], 0)
+    whole = block(a=truth, y=every_tenth(with_fault(truth, slice(100, None), truth[100:] + 4)))
+    estimates = engine.run(whole.part(0, 400))
+    assert estimates.value[120:, 0] == pytest.approx(truth[120:400] + 4, abs=0.1)
+    assert covers(estimates, truth[:400] + 0.1, slice(120, 400))
+    engine.correctors["s"].accept()
+    assert half_widths(engine.run(whole.part(400, 600))).max() < 1
+
+
 @pytest.mark.parametrize("step", [2.0, 2.5, 3.0, 3.5, 4.0])
 def test_a_leap_that_was_held_back_is_never_followed_without_a_trace(step):
     estimates = run(analyser(), a=TRUTH, y=with_fault(TRUTH, slice(100, None), TRUTH[100:] + step) + NOISE)

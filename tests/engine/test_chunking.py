@@ -13,6 +13,7 @@ from softgauge_edge.sensor.spec import (
     Fallback,
     Feature,
     Input,
+    Lead,
     Liveness,
     Probe,
     Relation,
@@ -45,6 +46,8 @@ def bindings():
             "b", leap=1.5, floor=0.5, least_gain=0.5, noise=0.02, dwell=Dwell(lag=3, band=1.0, ticks=12)
         ),
     ]
+    lead = Lead(terms=(Term(input="a", weights=(1, 0, -1, 0)),), brisk=0.5, pace=0.3, limit=0.7)
+    doubted[1] = replace(doubted[1], lead=lead)
     watching = {"witnesses": (Witness(name="y", frozen=3),), "recent": 2.0}
     moving = Difficulty(terms=(Term(input="a", weights=(1, 0, -1, 0)),), variance=0.3, two_sided=True)
     voted = Input(name="v", probes=(Probe(source="a"), Probe(source="b + c", derived=True)), disagreement=9.0)

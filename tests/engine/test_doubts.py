@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from softgauge_edge.engine.core import Engine
-from softgauge_edge.sensor.spec import Difficulty, Dwell, Feature, Smoothness, Term, Witness
+from softgauge_edge.sensor.spec import Difficulty, Dwell, Feature, Lead, Smoothness, Term, Witness
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.engine.test_budget import MOVING, half_widths, sized, with_fault
 from tests.sensors import bias_reference, budgeted, equal_to, sized_input
@@ -169,6 +169,58 @@ def test_a_tag_that_moves_with_none_of_its_noise_is_frozen_until_that_is_back():
     line = with_fault(SLOW + NOISE, slice(100, 200), np.linspace(0, 3, 100))
     flags = run(sized({"a": 1.0}, inputs=[input]), a=line).flags[:, 0]
     assert (set(flags[:112]), set(flags[115:200]), set(flags[205:])) == ({()}, {("frozen:a",)}, {()})
+
+
+def test_the_interval_does_not_narrow_as_a_creep_passes_the_limit_and_enters_the_lags():
+    weights = {Feature(input="a", lag=20): 4.0}
+    inputs = [sized_input("a", relations=[replace(equal_to("a", "b", limit=1.0), effect=4.0)])]
+    binding = bind(weights, witnesses=(Witness(name="b"),), **budgeted(weights, inputs=inputs))
+    widths = half_widths(run(binding, a=SLOW + np.arange(300) / 150, b=SLOW))
+    assert widths[150:].min() > widths[149] / 2
+
+
+LEAD = Lead(terms=(Term(input="b", weights=(1, 0, -1, 0)),), brisk=0.3, pace=0.1, limit=0.4)
+
+
+@pytest.mark.parametrize(
+    "faulty",
+    [lambda a: np.roll(a, 12), lambda a: a / 3, lambda a: np.convolve(a, np.ones(25) / 25, "same")],
+    ids=["late", "short of span", "sluggish"],
+)
+def test_a_tag_that_sits_out_its_leaders_moves_is_frozen_until_it_follows_them_again(faulty):
+    random, weights = np.random.default_rng(0), {"a": 1.0, "b": 0.01}
+    leader = np.repeat(np.resize([-1.5, 1.5, 0], 36) + random.uniform(-0.3, 0.3, 36), 25)
+    follower = leader + np.repeat(random.uniform(-3, 3, 10), 90)
+    inputs = [replace(sized_input("a"), lead=LEAD), sized_input("b")]
+    binding = bind(weights, recent=2.0, **budgeted(weights, inputs=inputs))
+    rows = slice(290, 610)
+    found = reasons(run(binding, a=with_fault(follower, rows, faulty(follower)[rows]), b=leader))
+    assert (set(found[:290]), set(found[380:610]), set(found[760:])) == ({"ok"}, {"frozen:a"}, {"ok"})
+
+
+@pytest.mark.parametrize(
+    ("course", "flags"),
+    [
+        ([0.5, -0.8, -0.5], ("jumped:a",)),
+        ([1.2, 0.65], ("jumped:a",)),
+        ([0.9, -0.2, 0], ()),
+        ([1.2, 0.6, 0.2, 0], ()),
+    ],
+)
+def test_a_small_leap_stands_unless_the_move_before_or_after_it_is_a_spikes_other_edge(course, flags):
+    values = np.r_[np.zeros(100), course, np.full(200 - len(course), course[-1])] + NOISE / 4
+    input = sized_input("a")
+    input = replace(input, doubt=replace(input.doubt, leaps=(1, 1.4, 2, 2.8, 4)))
+    assert run(sized({"a": 1.0}, inputs=[input]), a=values).flags[130, 0] == flags
+
+
+def test_an_analyser_cannot_vouch_for_an_estimate_whose_buffers_have_yet_to_fill():
+    weights = {Feature(input="a", lag=30): 3.0}
+    fields = budgeted(weights, inputs=[sized_input("a")]) | {
+        "reference": bias_reference(1, 1, ride_through=8)
+    }
+    found = reasons(run(bind(weights, **fields), a=SLOW[:20], y=3 * SLOW[0] + 4 + NOISE[:20]))
+    assert set(found[3:]) == {"refilling:a"}
 
 
 def test_no_result_settles_an_input_that_has_jumped_against_its_witnesses():

@@ -75,6 +75,22 @@ def test_a_combination_of_inputs_that_training_never_saw_is_not_good_and_wrong()
     assert ((estimates["value"] - truth).abs() <= 1.5 * half_width(estimates)).all()
 
 
+def test_a_flow_in_a_free_ratio_to_the_load_is_doubted_when_it_lags_behind_the_loads_moves():
+    def unit(rows, seed, start):
+        random = np.random.default_rng(seed)
+        load = np.repeat(random.uniform(120, 260, rows // 30), 30) + random.normal(0, 0.5, rows)
+        flow = load * np.repeat(random.uniform(0.5, 1.1, rows // 75), 75) + random.normal(0, 0.5, rows)
+        y = 0.1 * load - 0.2 * flow + random.normal(0, 0.3, rows)
+        times = START + (start + np.arange(rows)) * np.timedelta64(60, "s")
+        return pl.DataFrame({"time": times, "load": load, "flow": flow, "y": y})
+
+    sensor = softgauge.train(unit(4500, 0, 0), "y", model="linear", lags=[0], inputs=["load", "flow"])
+    new = unit(900, 1, 4500).drop("y")
+    late = sensor.predict(after(new, 300, flow=pl.col("flow").shift(12)))
+    assert set(sensor.predict(new)["quality"]) == {"good"}
+    assert set(late["reason"][500:]) == {"frozen:flow"}
+
+
 def test_training_knows_twin_probes_and_an_input_that_is_moved_now_and_then():
     random, table = np.random.default_rng(0), plant(6000, 0)
     damper = np.repeat(random.uniform(20, 80, 200), random.integers(60, 200, 200))[:6000]

@@ -14,11 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats, Ints
+from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, code_of, quality_of
 
 _MIXER = np.int64(-0x61C8864680B583EB)
 """2⁶⁴ over the golden ratio, for Fibonacci hashing."""
 KEPT_LISTS = 10_000
+SUBSIDED = 2 / 3
+"""The share of what is material, below which doubts that were so no longer are."""
 
 
 class Settled(NamedTuple):
@@ -76,18 +79,23 @@ class Ledger:
         reasons = picked((CODES[code] if isinstance(code, str) else code) + tags)
         self._entries.append(_Entries(cells, reasons, picked(doubt), picked(decisive), picked(lapsed)))
 
-    def settle(self, own: Floats, material: Floats, tolerances: Floats, texts: Reasons) -> Settled:
+    def settle(
+        self, own: Floats, material: Floats, tolerances: Floats, latch: Hysteresis, texts: Reasons
+    ) -> Settled:
         """`own` is the half-width with nothing in doubt.
 
-        Doubts count once their sum is over `material`, or takes the interval past its tolerance.
+        Doubts count while they take the interval past its tolerance, and from when their sum is over
+        `material` until it has fallen well below that, so that the quality does not flicker.
         """
         reason, flags = np.zeros(own.shape, dtype=np.int64), np.empty(own.shape, dtype=object)
         flags.fill(())
         if not self._entries:
+            latch.value[:] = 0
             return Settled(own, reason + GOOD, reason, flags)
         entries = _Entries(*map(np.concatenate, zip(*self._entries, strict=True)))
         half_width = np.hypot(own, entries.total(own.shape, True))
-        is_material = entries.total(own.shape, ~entries.lapsed) > material
+        standing = entries.total(own.shape, ~entries.lapsed)
+        is_material = latch(standing > material, ~(standing > SUBSIDED * material))
         too_wide = (half_width > tolerances) & (own <= tolerances)
         counted = (is_material.flat[entries.cells] & ~entries.lapsed) | too_wide.flat[entries.cells]
         counted &= entries.doubts > 0

@@ -90,6 +90,27 @@ class Hold:
         return held
 
 
+class Hysteresis:
+    """True from when one condition holds until another does. The first wins where both hold.
+
+    >>> rises, falls = np.array([[[0], [1], [0], [0]], [[0], [0], [0], [1]]], dtype=bool)
+    >>> Hysteresis(Memory(), "example", np.array([0]))(rises, falls).ravel()
+    array([False,  True,  True, False])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._state = Hold(memory, name, owners)
+        self.value = self._state.value
+        """One or zero, as of the last tick."""
+
+    @property
+    def any(self) -> bool:
+        return bool(np.count_nonzero(self.value))
+
+    def __call__(self, rises: Bools, falls: Bools) -> Bools:
+        return self._state(np.where(rises, 1.0, np.where(falls, 0.0, np.nan))) > 0
+
+
 class Before:
     """The last value before each tick's own that was not NaN, and how many ticks ago that was.
 

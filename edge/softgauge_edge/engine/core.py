@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Ledger
+from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
@@ -130,6 +131,7 @@ class Engine:
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
         self._row_by_row = any(spec.library and spec.fallback for spec in specs)
         self._sensors = np.arange(len(specs))
+        self._is_material = Hysteresis(self._memory, "material", self._sensors)
         self._negligible, self._accuracy = np.array(
             [(spec.budget.negligible, spec.budget.accuracy) for spec in specs]
         ).T
@@ -298,7 +300,9 @@ class Engine:
         if (transfer := self._transfer.offset(value, riding | prepared.riding)) is not None:
             value += transfer
         ramp = self._ramp.offset(value, ledger)
-        half_width, quality, reason, flags = ledger.settle(own, material, self._tolerances, self._reasons)
+        half_width, quality, reason, flags = ledger.settle(
+            own, material, self._tolerances, self._is_material, self._reasons
+        )
         if unaided is not None:
             half_width = np.hypot(half_width, unaided)
         if transfer is not None:

@@ -1,7 +1,8 @@
 """Is each reading true, and if not, how far off may it be? `weighing` then says whether that matters.
 
-A reading is tested against itself (`stillness`, `noise`, `jumps`, its range) and against its `witnesses`. It
-may be off by the witnesses' residual where there is one, or else by its variogram or the sum of its jumps.
+A reading is tested against itself (`stillness`, `noise`, `jumps`, its range) and against other tags
+(`witnesses`, `following`). It may be off by the witnesses' residual where there is one, or else by its
+variogram or the sum of its jumps.
 
 There are two sorts of finding. A *fault* is a reading that does not follow the process: held, frozen, wildly
 off, or jumped against its witnesses. An *excursion* may well be true, but the model has not learned it.
@@ -18,6 +19,7 @@ from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import LONG_AGO, Hold
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.filters import Cleaned, clip_limits
+from softgauge_edge.engine.following import Following
 from softgauge_edge.engine.jumps import Jumps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.noise import Noise
@@ -57,7 +59,7 @@ class Doubts:
         dwells = [input.doubt.dwell if input.doubt else None for input in inputs]
         self._dwell = DwellTime(memory, owners, channels.names, dwells)
         self._glide = Glide(memory, owners, inputs)
-        self._witnesses = Witnesses(memory, channels)
+        self._witnesses, self._following = Witnesses(memory, channels), Following(memory, channels)
         self._jumps = Jumps(memory, channels, self._witnesses)
         self._noise = Noise(memory, owners, inputs, channels.names)
         self._rests = np.array([bool(input.doubt and input.doubt.rests) for input in inputs])
@@ -71,10 +73,15 @@ class Doubts:
         unfit = np.where((channels.witness & lying) | (seen != seen), LONG_AGO, cleaned.silent)
         contradicted = self._witnesses(regressors, unfit, lying)
         values = np.where(live, seen, np.nan)
-        stills = (test(cleaned.values, live, cleaned.age) for test in (self._standstill, self._dwell))
-        stood, noise = [ticks for ticks in stills if ticks is not None], self._noise(values)
-        if (glided := self._glide(values)) is not None:
-            stood.append(glided)
+        noise = self._noise(values)
+        sound = live & ~lying if noise is None else live & ~lying & (noise == 0)
+        stills = (
+            self._standstill(cleaned.values, live, cleaned.age),
+            self._dwell(cleaned.values, live, cleaned.age),
+            self._glide(values),
+            self._following(regressors, sound),
+        )
+        stood = [ticks for ticks in stills if ticks is not None]
         if np.count_nonzero(repeating := reading.unchanged > self._standstill.most_repeats):
             stood.append(reading.unchanged * (repeating & live))
 
@@ -115,7 +122,14 @@ class Doubts:
         return Symptoms(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
 
     def accept(self, owner: int) -> None:
-        for test in (self._standstill, self._dwell, self._noise, self._jumps, self._witnesses):
+        for test in (
+            self._standstill,
+            self._dwell,
+            self._noise,
+            self._jumps,
+            self._witnesses,
+            self._following,
+        ):
             test.accept(owner)
 
     def _unread(self, reading: Reading, cleaned: Cleaned) -> list[Symptom]:

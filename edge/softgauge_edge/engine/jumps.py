@@ -28,8 +28,6 @@ QUICKENING = 2
 """How many times as fast as before a tag may have moved while it repeated for no more than those."""
 BACK = 1 / 3
 """A step that leaves less than this share of the offset has taken it back."""
-PLAIN = 1 / (1 - BACK)
-"""Times the limit: a leap that no step within the limit can take back."""
 NEVER_LEAPS = (1e300,)
 
 
@@ -60,10 +58,10 @@ class Jumps:
         self._last, self._settled = Before(facts, "last change", owners), Before(facts, "settled", owners)
         self._since_large = Since(facts, "large step age", owners, LONG_AGO)
         self._since_leap = Since(facts, "leap age", owners, LONG_AGO)
-        self._sole = Hold(facts, "sole leap", owners)
+        self._sole, self._landing = Hold(facts, "sole leap", owners), Hold(facts, "landing", owners)
         self._since_jump = Since(facts, "offset age", owners)
         self._since_confirmed = Since(facts, "jump age", owners)
-        self._last_step = Before(memory, "last step", owners)
+        self._last_step = Before(memory, "last changing step", owners)
         self._since_missing = Since(memory, "missing", owners)
         self._step, self._jump = Hold(facts, "large step", owners), Hold(facts, "jump", owners)
         self._read, self._unseen = Before(facts, "last read", owners), Hold(facts, "unseen move", owners)
@@ -99,7 +97,7 @@ class Jumps:
         # One that a gap in the readings has followed is judged when they return.
         fresh = (since_large <= 2 * CALM) | (self._since_missing(values != values) <= CALM)
         first = leaps & (np.vstack([leap_age, since_leap[:-1]]) + 1 >= ago)
-        sole, stands = self._sole_leap(steps, first, net, ago)
+        sole, stands = self._sole_leap(values, steps, first, net, ago)
         stands &= leapt
         step = np.where(stands, sole, step)
         lone = ended & fresh & (stands | (np.abs(net - step) < np.abs(step) / 2))
@@ -123,14 +121,23 @@ class Jumps:
         mine = self._owners == owner
         self._offset[mine], self._settled.value[mine] = 0, np.nan
 
-    def _sole_leap(self, steps: Floats, first: Bools, net: Floats, ago: Ints) -> tuple[Floats, Bools]:
+    def _sole_leap(
+        self, values: Floats, steps: Floats, first: Bools, net: Floats, ago: Ints
+    ) -> tuple[Floats, Bools]:
         """The one leap since the reading was settled, or zero. And whether it stands amid brisk moves.
 
-        It does if the process could have made the rest of the `net` move, and that has not taken it back.
+        It does if the process could have made the rest of the `net` move, unless the move before it or the
+        one after it is the other edge of a spike.
         """
         limits = self._limits.first
-        sole = self._sole(np.where(np.abs(steps) > limits, steps * first, np.nan))
-        stands = (np.abs(sole) > PLAIN * limits) & (np.abs(net) > BACK * np.abs(sole))
+        over = np.abs(steps) > limits
+        sole = self._sole(np.where(over, steps * first, np.nan))
+        after = values - self._landing(np.where(over, values, np.nan))
+        before = net - sole - after
+        has_edge = 1 + np.minimum(before / sole, after / sole) < BACK
+        # Where no one step could be that edge, the moves may be a ramp, and only a return shows a spike.
+        in_a_ramp = ((1 - BACK) * np.abs(sole) > limits) & (np.abs(net) > BACK * np.abs(sole))
+        stands = (sole != 0) & (in_a_ramp | ~has_edge)
         stands[stands] = np.abs(net - sole)[stands] <= self._limits.at(ago[stands], stands.nonzero()[1])
         return sole, stands
 

@@ -112,6 +112,7 @@ class Memory:
         """An array to update in place, with one cell (or `sizes` cells) for each entry of `owners`."""
         places = self._one_cell_each(owners) if sizes is None else _Places(owners, sizes)
         cells = np.full(places.count, initial, dtype="<i8" if isinstance(initial, int) else "<f8")
+        assert name not in self._kept
         assert self._subjects is None or len(self._subjects) == len(cells)
         if len(cells):
             self._kept[name] = _Kept(cells, initial, places, self._subjects, self._delay_lines)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.buffers import Hold, Previous, Recurrence
+from softgauge_edge.engine.buffers import Hysteresis, Previous, Recurrence
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import NORMAL_90, Input
@@ -32,7 +32,7 @@ class Noise:
             Previous(memory, "last step", owners),
         )
         facts = memory.about(names)
-        self._level, self._latch = Recurrence(facts, "noise", owners), Hold(facts, "noisy", owners)
+        self._level, self._latch = Recurrence(facts, "noise", owners), Hysteresis(facts, "noisy", owners)
 
     def __call__(self, values: Floats) -> Floats | None:
         """How far off each reading may be, or None if none is noisy. `values` are NaN unless live."""
@@ -40,9 +40,9 @@ class Noise:
         reversals = np.minimum(np.maximum(steps * self._step(steps) / -self._usual, SMOOTHEST), LOUDEST)
         judged = reversals == reversals
         levels = self._level(1 - PACE * judged, np.where(judged, PACE * reversals, 0))
-        if not np.count_nonzero(levels > NOISY) and not np.count_nonzero(self._latch.value):
+        if not np.count_nonzero(levels > NOISY) and not self._latch.any:
             return None
-        noisy = self._latch(np.where(levels > NOISY, 1.0, np.where(levels < 1, 0.0, np.nan))) > 0
+        noisy = self._latch(levels > NOISY, levels < 1)
         # The cap makes the level too low for loud noise, by about half.
         return np.where(noisy & (self._usual < np.inf), NORMAL_90 * np.sqrt(2 * levels * self._usual), 0)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import LONG_AGO, Hold, Latch, Previous, Recurrence, Since, Taps
+from softgauge_edge.engine.buffers import LONG_AGO, Hysteresis, Latch, Previous, Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Dwell, Input
 
@@ -42,7 +42,7 @@ class Standstill:
         # How far the level is under `BRISK`, so that a start is no standstill.
         self._lull = Recurrence(scales, "lull", owners[self._channels])
         facts = memory.about([inputs[at].name for at in self._tested])
-        self._latch = Hold(facts, "standing", owners[self._tested])
+        self._latch = Hysteresis(facts, "standing", owners[self._tested])
         self._since_moving = Since(facts, "standing for", owners[self._tested])
         self.most_repeats = np.full(len(inputs), np.inf)
         """Of each input: so many are a standstill from any level, though a gap may have hidden them."""
@@ -59,16 +59,16 @@ class Standstill:
         steps = values.take(self._channels, axis=1) - self._taps(values, age if young else None)
         pace = self._pace * judged
         levels = BRISK - self._lull(1 - pace, pace * np.fmax(BRISK - steps * steps / self._floors, 0))
-        if not np.count_nonzero(levels < STANDING) and not np.count_nonzero(self._latch.value):
+        if not np.count_nonzero(levels < STANDING) and not self._latch.any:
             self._since_moving.ticks[:] = 0
             return None
         lowest = np.minimum.reduceat(levels, self._starts, axis=1)
         moves = (lowest > 1) & np.logical_and.reduceat(judged, self._starts, axis=1)
-        standing = self._latch(np.where(lowest < STANDING, 1.0, np.where(moves, 0.0, np.nan)))
+        standing = self._latch(lowest < STANDING, moves)
         ticks = np.zeros(values.shape, dtype=np.int64)
         # It has stood for at least as long as its slowest scale that says so took to fall.
         delays = np.maximum.reduceat((levels < 1) * self._lags * 3 * SPAN, self._starts, axis=1)
-        ticks[:, self._tested] = (self._since_moving(standing == 0) + delays) * (standing > 0)
+        ticks[:, self._tested] = (self._since_moving(~standing) + delays) * standing
         return ticks
 
     def accept(self, owner: int) -> None:

@@ -31,6 +31,11 @@ class Regressors:
         return regressors
 
 
+def slow_moves(regressors: Floats) -> Floats:
+    """Each value less its slow filter."""
+    return regressors[..., 0] - regressors[..., 2]
+
+
 class Sums:
     """Many sums at once. Each comes with the channel of each name in its sensor."""
 

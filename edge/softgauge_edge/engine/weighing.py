@@ -170,15 +170,15 @@ class Weighing:
     def enter_excursions(
         self, excursions: Lingering, unsettled: Floats, checked: Bools, ledger: Ledger
     ) -> None:
-        """`unsettled` is the share of each sensor's that counts.
+        """`unsettled` is the share of each sensor's that counts. Buffers that fill always count in full.
 
         While an analyser has `checked` the estimate all along, what witnesses say only widens the interval.
         """
         owners, (doubt, codes, unknown, lapsed) = self._channels.owners, excursions
         overruled = checked[:, owners] & (codes == CODES["outside_envelope"])
-        self._enter(
-            Lingering(doubt * unsettled[:, owners], codes, unknown, lapsed | overruled), doubt > 0, ledger
-        )
+        # Until they are full, nothing can show that the references are right.
+        left = doubt * np.where(codes == CODES["refilling"], 1, unsettled[:, owners])
+        self._enter(Lingering(left, codes, unknown, lapsed | overruled), doubt > 0, ledger)
 
     def _enter(self, lingering: Lingering, where: Bools, ledger: Ledger) -> None:
         channels, (doubt, codes, unknown, lapsed) = self._channels, lingering

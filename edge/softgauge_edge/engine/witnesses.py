@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import Hold, Since
+from softgauge_edge.engine.buffers import Hold, Hysteresis, Since
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.memory import LASTING, Memory, indices
 from softgauge_edge.engine.terms import Sums
@@ -113,8 +113,9 @@ class Witnesses:
         self._remoteness = np.array([spec.budget.remoteness for spec in channels.specs])[owners]
         self._filling = FILLED_AFTER_TAUS * channels.recent
         self._since_unfit = Since(memory, "unfit witness", channels.owners)
+        self._since_agreed, self._refills = Since(memory, "witnesses agreed", channels.owners), channels.refills
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
-        self._latch = Hold(memory.about(channels.names), "contradiction", channels.owners)
+        self._latch = Hysteresis(memory.about(channels.names), "contradiction", channels.owners)
         self._accepted = memory.keep(f"{LASTING}accepted residual", channels.owners, 0.0)
         self._residuals = self._present_limits = np.empty((1, 0))
         self._ticks = 0
@@ -127,7 +128,7 @@ class Witnesses:
         """
         self._hear(regressors, unfit, lying)
         beyond = np.abs(self._residuals) > self._present_limits
-        if not np.count_nonzero(beyond) and not np.count_nonzero(self._latch.value):
+        if not np.count_nonzero(beyond) and not self._latch.any:
             return None
         residuals, limits = self._upheld(self._residuals)
         shares = np.nan_to_num(np.abs(residuals) / limits, nan=-1.0)
@@ -135,7 +136,7 @@ class Witnesses:
         residual, share = (np.take_along_axis(table, worst, axis=2)[..., 0] for table in (residuals, shares))
         accused = self._accusation(np.where(share > 1, residual, np.nan))
         able = np.fmin.reduce(limits, axis=2) <= np.abs(accused) / DECISIVE
-        standing = self._latch(np.where(share > 1, 1.0, np.where(able & (share < AGREED), 0.0, np.nan)))
+        standing = self._latch(share > 1, able & (share < AGREED))
         return standing * np.abs(np.where(able, residual, accused))
 
     def strain(self, contradicted: Floats | None) -> Floats:
@@ -143,11 +144,10 @@ class Witnesses:
         variances = np.zeros((self._ticks, self._sensors))
         if not len(self._judged):
             return variances
-        sizes = np.abs(self._residuals)
-        shares = sizes / self._present_limits
-        # Beyond the limit the doubt itself takes over.
-        short = shares <= 1 if contradicted is None else (shares <= 1) & (contradicted[:, self._judged] == 0)
-        creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * short
+        sizes = np.minimum(np.abs(self._residuals), self._present_limits)
+        shares = np.abs(self._residuals) / self._present_limits
+        strained = self._still_strained(shares, contradicted)
+        creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * strained
         each = creeping * creeping + self._remoteness * _ramp(shares, AGREED, 1)
         # The tightest relation that has its witnesses speaks for an input, and so does its tightest twin.
         own = each.take(self._firsts, axis=1)
@@ -176,6 +176,14 @@ class Witnesses:
         standing = (self._owners == owner) & (self._latch.value > 0)
         self._accepted[standing] += self._accusation.value[standing]
         self._latch.value[standing] = 0
+
+    def _still_strained(self, shares: Floats, contradicted: Floats | None) -> Bools:
+        """Beyond the limit the doubt takes over, once it has passed the input's lags."""
+        if contradicted is None:
+            self._since_agreed.ticks[:] = 0
+            return shares <= 1
+        since = self._since_agreed(~(contradicted > 0))[:, self._judged]
+        return np.where(since > 0, since <= self._refills[self._judged], shares <= 1)
 
     def _sharing(self, leaps: Leaps) -> Bools:
         """Ticks x relations: whether its witnesses may share the fault that made the input jump.

@@ -18,6 +18,7 @@ def check_consistency(spec: Sensor) -> None:
     names = [*(input.name for input in spec.inputs), *(witness.name for witness in spec.witnesses)]
     doubts = [input.doubt for input in spec.inputs if input.doubt]
     sums = [*spec.budget.difficulties, *(relation for input in spec.inputs for relation in input.relations)]
+    sums += [input.lead for input in spec.inputs if input.lead]
     terms = [term for each in sums for term in each.terms]
     size = len(features) + len(names) + len(terms)
     require(size <= MAX_FEATURES, f"it has over {MAX_FEATURES} features")

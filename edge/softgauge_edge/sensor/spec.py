@@ -95,6 +95,16 @@ class Relation(Sum, frozen=True, kw_only=True):
     """A witness is a second instrument on the same quantity, and one cause may put both off."""
 
 
+class Lead(Sum, frozen=True, kw_only=True):
+    """The sum is the move that another input's move implies, as a gap to the input's own slow filter."""
+
+    brisk: Positive
+    """An implied move beyond this is a trial of whether the input follows."""
+    pace: Annotated[float, Meta(gt=0, le=1)]
+    limit: Positive
+    """Of the EWMA, over those trials, of the share of the move that the input does not make."""
+
+
 class Difficulty(Sum, frozen=True, kw_only=True):
     """It adds `variance` times the square of the sum, which is held between 0, or -1, and 1."""
 
@@ -163,6 +173,8 @@ class Input(Part, frozen=True, kw_only=True):
     clip: tuple[float, float] | None = None
     """The model sees the input held within these, so that a spike cannot give a wild value."""
     relations: Annotated[tuple[Relation, ...], Meta(max_length=MOST_RELATIONS)] = ()
+    lead: Lead | None = None
+    """For an input whose level no other tag implies, but whose moves one does."""
     doubt: Doubt | None = None
     """Without it the input's effect is unknown, so any fault of it makes the estimate uncertain."""
 

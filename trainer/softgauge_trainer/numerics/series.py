@@ -68,3 +68,8 @@ def autocorrelation_time(errors: Floats) -> float:
     """How many neighbouring rows tell no more than one, by the errors' integrated autocorrelation."""
     correlations = autocorrelation(errors - errors.mean(), max(len(errors) // 2, 1))[1:]
     return float(1 + 2 * correlations[: np.argmax(np.r_[correlations, 0] < 0.05)].sum())
+
+
+def highest_ewma(values: Floats, pace: float) -> float:
+    """From a start at zero."""
+    return float(lfilter([pace], [1, pace - 1], values).max())

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 from scipy.ndimage import median_filter
-from scipy.signal import lfilter
 from scipy.stats import median_abs_deviation
 
 from softgauge_edge.arrays import Floats
@@ -14,6 +13,7 @@ from softgauge_edge.engine.noise import LOUDEST, PACE, SMOOTHEST
 from softgauge_edge.engine.stillness import BRISK, SPAN, STANDING, dwell_times, is_smooth
 from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Dwell, Scale, Smoothness
 from softgauge_trainer.models.regressor import evenly
+from softgauge_trainer.numerics.series import highest_ewma
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 
@@ -174,7 +174,7 @@ def _least_movement(squares: Floats, lag: int) -> float:
     pace = 1 - np.exp(-1 / (SPAN * lag))
 
     def holds(floor: float) -> bool:
-        return BRISK - _highest_ewma(np.maximum(BRISK - squares / floor, 0), pace) >= 1
+        return BRISK - highest_ewma(np.maximum(BRISK - squares / floor, 0), pace) >= 1
 
     usual = float(np.mean(squares)) if len(squares) else 0.0
     return _bisect(holds, 1e-6 * usual, usual) if usual and holds(1e-6 * usual) else 0.0
@@ -189,13 +189,9 @@ def _noise(values: Floats) -> float | None:
         return None
 
     def holds(variance: float) -> bool:
-        return _highest_ewma((reversals / variance).clip(SMOOTHEST, LOUDEST), PACE) <= 1
+        return highest_ewma((reversals / variance).clip(SMOOTHEST, LOUDEST), PACE) <= 1
 
     return float(f"{_bisect(holds, float(np.abs(reversals).max()), usual / 4):.4g}")
-
-
-def _highest_ewma(values: Floats, pace: float) -> float:
-    return float(lfilter([pace], [1, pace - 1], values).max())
 
 
 def _bisect(holds: Callable[[float], bool], safe: float, bold: float) -> float:

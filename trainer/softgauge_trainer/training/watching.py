@@ -19,6 +19,7 @@ from softgauge_trainer.preparation.timing import MAX_CELLS
 from softgauge_trainer.recipes.recipe import Recipe, TagRules
 from softgauge_trainer.replaying.feed import HistoryFeed
 from softgauge_trainer.training.doubts import learn_doubt, memory_of
+from softgauge_trainer.training.following import learn_lead
 from softgauge_trainer.training.regressors import RegressorTable
 from softgauge_trainer.training.witnesses import learn_relations
 
@@ -92,9 +93,29 @@ class Watch:
                 relations = learn_relations(table, input.name, offered, names[: len(inputs)])
                 relations = [replace(each, effect=effect(input.name, each.limit)) for each in relations]
                 input = replace(input, relations=tuple(relations))
+                if self._needs_lead(input, table):
+                    lead = learn_lead(table, input.name, self._peers(input), self._unthinned)
+                    input = replace(input, lead=lead)
             found.append(input)
         heard = {term.input for input in found for relation in input.relations for term in relation.terms}
         return tuple(found), tuple(witness for witness in others if witness.name in heard)
+
+    def _needs_lead(self, input: Input, table: RegressorTable) -> bool:
+        """Whether it may be tested, and could lag far behind the process before its witnesses say so."""
+        spread = table.scales[table.names.index(input.name)]
+        witnessed = any(relation.limit < spread for relation in input.relations)
+        return self._is_tested(input) and input.name not in self._recipe.signs and not witnessed
+
+    def _is_tested(self, input: Input) -> bool:
+        rules = self._recipe.tags.get(input.name, TagRules())
+        return self._timed and rules.find_faults and rules.frozen is None
+
+    def _unthinned(self, names: list[str]) -> RegressorTable:
+        own = [[input.name for input in self._inputs].index(name) for name in names]
+        ticks = np.arange(self._stop)
+        table = RegressorTable.of(names, self._values[:, own], self._age[:, own], self.recent, ticks)
+        table.columns[np.isnan(np.column_stack([self._sound(at) for at in own]))] = np.nan
+        return table
 
     def _sound(self, at: int) -> Floats:
         """An input's values while the unit ran, and it was neither held nor frozen."""
@@ -105,8 +126,7 @@ class Watch:
         return sound
 
     def _doubted(self, input: Input, values: Floats, sensitivity: float, half_width: float) -> Input:
-        rules = self._recipe.tags.get(input.name, TagRules())
-        tested = self._timed and rules.find_faults and rules.frozen is None
+        rules, tested = self._recipe.tags.get(input.name, TagRules()), self._is_tested(input)
         # A controller may be retuned, or an operator step the input by hand.
         doubt = learn_doubt(values, sensitivity, tested, tested and input.name not in self._recipe.signs)
         if not doubt or input.low is None or input.high is None:

@@ -110,7 +110,7 @@ def state_type(size: int) -> np.dtype[Any]:
             ("strikes", "<i8"),  # Implausible references in a row.
             ("leap", "<f8"),  # One if they began with a leap of the reference that the model did not make.
             ("leapt", "<f8"),  # The sum of such leaps that were confirmed, until it is taken back.
-            ("parted", "<f8"),  # Likewise, where the model moved too, so that either may have leapt.
+            ("parted", "<f8"),  # Likewise, where nothing shows which side has leapt.
             ("alarm", "<i8"),  # How many references must yet agree with the model to clear it.
             ("taken", "<i8"),  # References applied. The rest are of the latest of those.
             ("heard", "<i8"),
@@ -315,7 +315,7 @@ def _gate(
     state["leap"] = np.where(strikes > 0, state["leap"], leapt_alone)
     # A leap back ends the matter, whoever seems to have made it.
     taken_back = np.abs(state["leapt"] + state["parted"] + innovation) < np.abs(innovation) / 2
-    either = (state["leap"] == 0) & (settings["instrument"] > 0) & (state["taken"] > 0)
+    either = (state["leap"] == 0) & (needed > 0) & (state["taken"] > 0)
     for field, grows in (("leapt", state["leap"]), ("parted", either)):
         total = np.where(taken_back, 0, state[field] + innovation * grows)
         state[field] = np.where(confirmed, total, state[field])
