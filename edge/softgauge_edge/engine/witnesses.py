@@ -113,7 +113,10 @@ class Witnesses:
         self._remoteness = np.array([spec.budget.remoteness for spec in channels.specs])[owners]
         self._filling = FILLED_AFTER_TAUS * channels.recent
         self._since_unfit = Since(memory, "unfit witness", channels.owners)
-        self._since_agreed, self._refills = Since(memory, "witnesses agreed", channels.owners), channels.refills
+        self._since_agreed, self._refills = (
+            Since(memory, "witnesses agreed", channels.owners),
+            channels.refills,
+        )
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
         self._latch = Hysteresis(memory.about(channels.names), "contradiction", channels.owners)
         self._accepted = memory.keep(f"{LASTING}accepted residual", channels.owners, 0.0)
@@ -137,7 +140,7 @@ class Witnesses:
         accused = self._accusation(np.where(share > 1, residual, np.nan))
         able = np.fmin.reduce(limits, axis=2) <= np.abs(accused) / DECISIVE
         standing = self._latch(share > 1, able & (share < AGREED))
-        return standing * np.abs(np.where(able, residual, accused))
+        return np.abs(np.where(able, residual, accused)) * standing
 
     def strain(self, contradicted: Floats | None) -> Floats:
         """Ticks x sensors, for the block that was heard last: the variance that the worst strain adds."""
