@@ -17,9 +17,9 @@ def tag_reports(sensors: Sensors, table: TagTable, sources: Sources) -> list[Tag
         for binding in group.engine.bindings:
             for tag_and_column in {**binding.columns, **binding.reference_columns}.items():
                 users[tag_and_column].append(binding.name)
-    rows, now, reports = table.rows.tolist(), steady(), []
+    rows, now, reports = table.rows[["value", "status", "arrived"]].tolist(), steady(), []
     for (tag, column), names in users.items():
-        (*_, raw, status, arrived), mapping = rows[column], table.mappings[column]
+        (raw, status, arrived), mapping = rows[column], table.mappings[column]
         value = raw * mapping.scale + mapping.offset
         if not table.feed(mapping.source).live:
             state, detail = "bad", "no link"
