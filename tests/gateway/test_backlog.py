@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from softgauge_edge.config import TagMapping
-from softgauge_edge.sources.opcua.backlog import Backlog
 from softgauge_edge.sources.tags import Changes, TagTable
 
 DEVICE_CLOCK = 13_400_000_000.0
@@ -16,11 +15,11 @@ def lateness(arrivals, stamps):
     table = TagTable()
     table.columns([TagMapping(node=f"ns=1;s={name}") for name in "ab"])
     feed = table.feed("opcua")
-    backlog, found = Backlog(feed), []
+    found = []
     for now, stamp in zip(arrivals, stamps, strict=True):
         both = DEVICE_CLOCK + np.array([stamp, now])
         feed.receive(Changes(np.arange(2), np.ones(2), np.zeros(2, int), both), now)
-        late = backlog.judge(now)
+        late = feed.behind("server", now)
         assert late is None or late[1] == 0
         found.append(0.0 if late is None else late[0])
     return np.array(found)
@@ -33,6 +32,32 @@ def test_a_lag_counts_from_when_it_grows_until_it_is_made_up(rounded, error):
     assert late[30:150] == pytest.approx(lag[30:150] - 1, abs=error)
     assert not late[:20].any()
     assert not late[150:].any()
+
+
+WILD = (SECONDS >= 80) & (SECONDS < 83)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        pytest.param(-3 * (SECONDS > 80), id="a clock set back a little"),
+        pytest.param(-3600 * (SECONDS > 80), id="a clock set back"),
+        pytest.param(3600 * (SECONDS > 80), id="a clock set on"),
+        pytest.param(-3600 * WILD, id="stamps from the past"),
+        pytest.param(3600 * WILD, id="stamps from the future"),
+        pytest.param(np.random.default_rng(0).uniform(-1, 1, len(SECONDS)), id="jitter"),
+    ],
+)
+def test_a_known_lag_outlasts_the_faults_of_a_devices_clock(error):
+    late = lateness(SECONDS, SECONDS - np.clip(0.7 * (SECONDS - 20), 0, 15) + error)
+    assert late[50:] == pytest.approx(14, abs=2.5)
+
+
+def test_a_known_lag_outlasts_a_gap_in_the_reports():
+    arrivals = SECONDS + 30 * (SECONDS > 80)
+    assert lateness(arrivals, arrivals - np.clip(0.7 * (SECONDS - 20), 0, 8))[50:] == pytest.approx(
+        7, abs=0.5
+    )
 
 
 @pytest.mark.parametrize(

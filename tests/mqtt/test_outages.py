@@ -139,5 +139,9 @@ def test_denied_estimates_stay_until_they_are_allowed(tmp_path):
 @pytest.mark.parametrize("version", ["5", "3.1.1"])
 def test_two_gateways_with_one_client_id_are_told_why_they_lose_the_broker(broker, tmp_path, caplog, version):
     keys = {"client_id": "unit1", "version": version, "connected": False}
-    with publishing(broker.url, tmp_path / "a", **keys), publishing(broker.url, tmp_path / "b", **keys):
+    with (
+        publishing(broker.url, tmp_path / "a", **keys) as first,
+        publishing(broker.url, tmp_path / "b", **keys),
+    ):
         wait_for(lambda: "mqtt.client_id" in caplog.text, "the hint")
+        wait_for(lambda: "mqtt.client_id" in first.report().warning, "a warning while it is connected")

@@ -166,6 +166,18 @@ def test_nothing_is_sent_without_the_primary_host(broker, subscriber, tmp_path):
     assert [messages[n]["metrics"]["nox/value"]["value"] for n in (1, 2, 6)] == [1, 2, 3]
 
 
+def test_a_sensor_removed_just_after_a_tick_has_no_live_value(broker, subscriber, tmp_path):
+    with edge_node(broker.url, tmp_path, (NOX, O2), connected=False, primary_host="scada") as publisher:
+        wait_for_problem(publisher, "Waiting for the primary host")
+        publisher.publish(tick(1, (NOX, O2)))
+        publisher.announce((NOX,))
+        subscriber.publish(HOST, {"online": True, "timestamp": 200}, retain=True)
+        wait_until_empty(publisher, 2)
+        _, birth, replay = (message["metrics"] for message in heard(subscriber, 3))
+    assert (birth["nox/quality"]["value"], birth["o2/quality"]["value"]) == ("good", "bad")
+    assert replay["o2/value"]["isHistorical"]
+
+
 def test_removed_sensor_is_born_before_its_history(broker, subscriber, tmp_path):
     store(tmp_path, [tick(1, (O2,))])
     with edge_node(broker.url, tmp_path, (NOX,)):

@@ -26,8 +26,7 @@ from softgauge_edge.terminal.findings import Finding, Level
 def checklist(config: Config) -> Iterator[Finding]:
     if config.sensors:
         outputs = ", ".join(config.outputs)
-        counts = f"Sensors: {len(config.sensors)}, tags: {len(config.tags)}, outputs: {outputs}."
-        yield Finding(Level.OK, "configuration", counts)
+        yield Finding(Level.OK, "configuration", f"Sensors: {len(config.sensors)}, outputs: {outputs}.")
     else:
         yield Finding(Level.FAIL, "configuration", "No sensors. Add [[sensors]] with a name and a model.")
     yield host_checks.check_state_folder(config)

@@ -4,6 +4,8 @@ A column is a source's node with its scale and offset. Each source writes its co
 only puts arriving reports aside. The arithmetic is done on all of them together, when a tick takes them.
 """
 
+import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
@@ -11,6 +13,9 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.sources.backlog import Backlog
+
+log = logging.getLogger(__name__)
 
 BAD = 0x8000_0000
 UNCERTAIN = 0x4000_0000
@@ -121,6 +126,8 @@ class Feed:
         self.set_lags({})
         self._arrived: list[tuple[float, Changes]] = []
         self._ready: list[LiveSamples] = []
+        self._backlogs: dict[str, Backlog] = defaultdict(Backlog)
+        self.furthest_behind = 0.0
 
     @property
     def columns(self) -> Ints:
@@ -135,6 +142,19 @@ class Feed:
         """For each column that is sampled less often than was asked, the seconds that this adds."""
         self.lagging, self.lags = np.array(list(lags), np.int64), np.array(list(lags.values()), float)
         self.longest_lag = max(lags.values(), default=0.0)
+
+    def behind(self, server: str, now: float) -> Floats | None:
+        """For each column, how far the server in use has fallen behind its device. None if it has not."""
+        self.apply_changes()
+        rows, backlog = self.table.rows, self._backlogs[server]
+        late = backlog.judge(rows, rows["feed"] == self.number, now)
+        if late is not None and not self.furthest_behind:
+            node = self.table.mappings[int(late.argmax())].node
+            log.warning("%s has fallen behind the device of %s, by its source timestamps.", server, node)
+        elif late is None and self.furthest_behind:
+            log.info("%s is no longer behind its devices.", server)
+        self.furthest_behind = 0.0 if late is None else float(late.max())
+        return late
 
     def receive(self, changes: Changes, now: float) -> None:
         self.count += len(changes.columns)

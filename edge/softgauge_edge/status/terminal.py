@@ -23,6 +23,8 @@ def fetch(settings: StatusSettings) -> Snapshot:
     try:
         connection.request("GET", "/status.json")
         return msgspec.json.decode(connection.getresponse().read(), type=Snapshot)
+    except http.client.RemoteDisconnected as error:
+        raise OSError("it hung up, and a gateway that runs there has the cause in its log") from error
     except (http.client.HTTPException, msgspec.DecodeError) as error:
         raise OSError("another program has that port") from error
     finally:

@@ -3,6 +3,7 @@
 import logging
 import math
 import threading
+import time
 from collections.abc import Callable
 from queue import SimpleQueue
 
@@ -52,6 +53,18 @@ class BrokerLink:
         """Why estimates cannot be published now, if they cannot."""
         return self._failure or self._dialect.waiting_for
 
+    @property
+    def warning(self) -> str:
+        """While a connection is no older than those that the broker kept ending."""
+        if self._evictions >= EVICTIONS and 0 <= time.monotonic() - self._greeted_at < BRIEF:
+            return f"The broker has closed the last {self._evictions} connections. {self._rival}"
+        return ""
+
+    @property
+    def _rival(self) -> str:
+        # Many brokers give no reason when a second client takes over an identifier.
+        return f"See that no other client has mqtt.client_id {self._client_id!r}."
+
     def attend(self, readable: bool, now: float) -> None:
         """Take the next step. Raises BrokerError or Dismissed, and then needs `drop`."""
         if self.session:
@@ -84,8 +97,7 @@ class BrokerLink:
             self.session.close()
         failure = str(why)
         if self._evictions >= EVICTIONS and isinstance(why, Closed):
-            # Many brokers give no reason when a second client takes over an identifier.
-            failure += f" It keeps doing so: see that no other client has mqtt.client_id {self._client_id!r}."
+            failure += f" It keeps doing so. {self._rival}"
         if failure != self._failure:
             log.warning("%s: %s Estimates wait in the outbox.", self._dialler.settings.url, failure)
         self.session, self._failure = None, failure

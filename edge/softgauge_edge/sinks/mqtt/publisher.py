@@ -80,7 +80,7 @@ class Publisher:
             format=self._settings.format,
             connected=not problem,
             problem=problem or self._delivery.refusal(time.monotonic()),
-            warning=self._delivery.history_refusal or self._dialect.warning,
+            warning=self._link.warning or self._delivery.history_refusal or self._dialect.warning,
             reconnects=max(0, self._link.connections - 1),
             delivered=self._delivery.delivered,
             refused=self._delivery.refused,

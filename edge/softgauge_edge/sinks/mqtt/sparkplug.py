@@ -141,7 +141,9 @@ class SparkplugDialect(Dialect):
 
     def messages(self, session: Session, batch: Batch, rows: Rows, live: bool) -> Iterator[Message]:
         topic = self._topics["NDATA"]
-        encode = partial(payloads.sensor_metrics, batch, historical=not live)
+        # No later tick would replace a live value of a sensor that has been removed.
+        outdated = self._retired and any(channel.name in self._retired for channel in batch.channels)
+        encode = partial(payloads.sensor_metrics, batch, historical=not live or bool(outdated))
         # Nothing would tell of a message that is dropped for its size, and the birth is known to fit.
         limit = min(session.largest_payload(topic), session.suspects.limit, self._birth_size) - ENVELOPE
         return ((topic, metrics, part) for metrics, part in split_to_fit(rows, encode, limit))
@@ -188,6 +190,7 @@ class SparkplugDialect(Dialect):
             for batch, expires in self._latest.values()
             if expires > time.monotonic()
             for row, channel in enumerate(batch.channels)
+            if channel.name in self._channels
         }
         parts = [payloads.node_metrics(self._bd_seq or 0, now)]
         for channel in (self._retired | self._channels).values():

@@ -15,7 +15,6 @@ from asyncua import ua
 from softgauge_edge.errors import InputError
 from softgauge_edge.scheduling.clock import pause, steady
 from softgauge_edge.scheduling.tasks import race
-from softgauge_edge.sources.opcua.backlog import Backlog
 from softgauge_edge.sources.opcua.calls import Client
 from softgauge_edge.sources.opcua.connection import FAULTS, RETRY, Connection, LinkError, renew_channel
 from softgauge_edge.sources.opcua.items import Items
@@ -60,7 +59,7 @@ class Link:
         self.failing = False
         """It went dark by a fault while it was active, and has not answered as a standby since."""
         self.was_read = False
-        self.timing, self.backlog = LinkTiming(), Backlog(feed)
+        self.timing = LinkTiming()
         self._wanted: Mapping[int, float] = {}
         self._interval = self._asked_interval = 1.0
         self.subscription: Subscription | None = None

@@ -75,7 +75,7 @@ class OpcuaSource:
         link = self._link
         unread = await link.timing.unread(link.subscription.interval) if link.subscription else 0.0
         link.check(steady())
-        behind = link.backlog.judge(steady()) if link.live else None
+        behind = self._feed.behind(link.endpoint, steady()) if link.live else None
         # After a failover, lags still hold what was read while the twin was going silent.
         overdue = max(each.timing.take_overdue() for each in self._links)
         return Delay(self._transit(), unread, overdue, behind)
@@ -95,7 +95,7 @@ class OpcuaSource:
         # Some servers stand by at a low level by design, so that is no trouble while the other is read.
         troubles = [link.problem if live and not link.active else _trouble(link) for link in self._links]
         troubles = list(filter(None, troubles))
-        delay = max(self._transit() + self._feed.longest_lag, self._link.backlog.longest)
+        delay = max(self._transit() + self._feed.longest_lag, self._feed.furthest_behind)
         return SourceReport(
             name=name,
             title="OPC UA" if name == DEFAULT_SOURCE else f"OPC UA {name}",
