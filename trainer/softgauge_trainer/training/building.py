@@ -151,7 +151,7 @@ class SensorBuilder:
 
         def doubt(name: str, offset: float) -> float:
             effect = usual_effect(self.heads["value"], rows, name, offset) if name in rows.inputs else 0.0
-            return share * min(effect, self._spread) ** 2
+            return share * min(effect / NORMAL_90, self._spread) ** 2
 
         by_row = np.interp(rows.ticks, self._fitted_ticks, self._fitted_errors)
         by_row[self._known] = errors.values

@@ -2,7 +2,7 @@
 
 However many rows one visit has, it shows the plant in one state, and no validation can tell how the model
 does there in another. So the doubt that the point would have had as out of range counts as one more visit,
-and the error's variance there is the mean over them all.
+and the error's variance there is the mean over that and the visits that validation held out.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -24,7 +24,6 @@ MOST_ENDS = 8
 class _End(NamedTuple):
     part: Part
     rows: Bools
-    visits: int
     beyond: float
     """How far it reaches past the commoner levels, in the tag's unit."""
 
@@ -44,12 +43,13 @@ def rare_ends(
     if len(errors) < STRETCHES:
         return {}
     usual, variances = np.mean(errors[held_out] ** 2), []
+    stretches = np.arange(len(errors)) * STRETCHES // len(errors)
 
     def excess(rows: Bools) -> float:
         return max(float(np.mean(errors[rows] ** 2) - usual), 0.0) if rows.any() else 0.0
 
     for end in (end for tag in range(len(table.names)) for end in _ends(table, tag, reaches)):
-        visits = end.visits if held_out[end.rows].any() else 0
+        visits = len(np.unique(stretches[end.rows & held_out]))
         prior = doubt(table.names[end.part.tag], end.beyond)
         mean = (prior + visits * excess(end.rows & held_out)) / (1 + visits)
         variances.append((max(mean, excess(end.rows)), end))
@@ -81,5 +81,5 @@ def _ends(table: RegressorTable, tag: int, reaches: Mapping[str, tuple[float, fl
         start = edge + margin
         if furthest > start:
             whole = (start + furthest) / 2 if not margin else start + margin
-            part, visits = Part(tag, LEVEL, side * start, side * whole), int(np.sum(reached > start))
-            yield _End(part, side * levels > start, visits, (furthest - edge) * float(table.scales[tag]))
+            part = Part(tag, LEVEL, side * start, side * whole)
+            yield _End(part, side * levels > start, (furthest - edge) * float(table.scales[tag]))
