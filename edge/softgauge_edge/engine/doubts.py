@@ -44,6 +44,8 @@ class Symptoms(NamedTuple):
     """How far each input is beyond its range, where nothing has taught the model."""
     strain: Floats
     """Ticks x sensors: the variance that the witnesses' residuals add to the model's own error."""
+    onset: Floats | None
+    """As `Witnesses.onset`."""
     lapsed: Bools | None
     """Where an offset is so old that the input could have wandered as far by now."""
 
@@ -119,7 +121,8 @@ class Doubts:
         if np.count_nonzero(restarted := refilling & (cleaned.age == 0) & ~channels.unknown):
             # The buffers hold the first value, in place of ones that were never seen.
             excursions.append(Symptom("refilling", restarted, channels.wander.at(channels.refills)))
-        return Symptoms(faults, excursions, excess, self._witnesses.strain(contradicted), lapsed)
+        strain, onset = self._witnesses.strain(contradicted), self._witnesses.onset(contradicted)
+        return Symptoms(faults, excursions, excess, strain, onset, lapsed)
 
     def accept(self, owner: int) -> None:
         for test in (

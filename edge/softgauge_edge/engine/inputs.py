@@ -18,6 +18,7 @@ from softgauge_edge.engine.readings import Reading, Readings
 from softgauge_edge.engine.terms import Regressors
 from softgauge_edge.engine.weighing import InputDoubts, Weighing
 from softgauge_edge.sensor.inference import Model
+from softgauge_edge.sensor.spec import NORMAL_90
 
 
 class Prepared(NamedTuple):
@@ -63,6 +64,9 @@ class Inputs:
         findings = self._doubts(reading, cleaned, regressors, ledger)
         doubts = self.weighing(findings, features, cleaned.age, riding, ledger)
         difficulty = self._difficulties(regressors) + findings.strain
+        if findings.onset is not None:
+            not_yet_doubted = findings.onset**2 - doubts.fault**2 - doubts.excursion**2
+            difficulty += np.maximum(not_yet_doubted, 0) / NORMAL_90**2
         return Prepared(features, riding, difficulty, doubts)
 
     def features(self, block: Block) -> Floats:

@@ -102,6 +102,10 @@ class Witnesses:
         means = np.array([input.doubt.mean if input.doubt else 0.0 for input in channels.inputs])
         self._untilted = 1 - self._tilts * means[self._judged]
         self._gains = np.array([relation.effect / relation.limit / NORMAL_90 for _, _, relation in found])
+        self._effects = np.array(
+            [each.relations[0].effect if each.relations else 0 for each in channels.inputs]
+        )
+        self._first_channels = channels.starts
         self._twins = np.zeros((self._width, MOST_RELATIONS), dtype=bool)
         self._twins.flat[self._cells] = [relation.twin for _, _, relation in found]
         self._cross_checks = _cross_checks(channels, [(at, relation) for at, _, relation in found])
@@ -147,10 +151,11 @@ class Witnesses:
         variances = np.zeros((self._ticks, self._sensors))
         if not len(self._judged):
             return variances
-        sizes = np.minimum(np.abs(self._residuals), self._present_limits)
-        shares = np.abs(self._residuals) / self._present_limits
-        strained = self._still_strained(shares, contradicted)
-        creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * strained
+        sizes = np.abs(self._residuals)
+        shares = sizes / self._present_limits
+        # Beyond the limit the doubt itself takes over.
+        short = shares <= 1 if contradicted is None else (shares <= 1) & (contradicted[:, self._judged] == 0)
+        creeping = self._gains * sizes * _ramp(shares / self._seen, SLACK, TAUT) * short
         each = creeping * creeping + self._remoteness * _ramp(shares, AGREED, 1)
         # The tightest relation that has its witnesses speaks for an input, and so does its tightest twin.
         own = each.take(self._firsts, axis=1)
@@ -160,6 +165,15 @@ class Witnesses:
                 own = np.where(own == own, own, later)
         variances[:, self._strained] = np.maximum.reduceat(np.fmax(own, 0), self._starts, axis=1)
         return variances
+
+    def onset(self, contradicted: Floats | None) -> Floats | None:
+        """Ticks x sensors: the half-width that a strain had reached, while its doubt is still in the lags."""
+        if contradicted is None:
+            self._since_agreed.ticks[:] = 0
+            return None
+        since = self._since_agreed(~(contradicted > 0))
+        effects = self._effects * ((since > 0) & (since <= self._refills))
+        return np.maximum.reduceat(effects, self._first_channels, axis=1)
 
     def testimony(self, leaps: Leaps | None = None) -> Testimony:
         """For the block that was heard last."""
@@ -179,14 +193,6 @@ class Witnesses:
         standing = (self._owners == owner) & (self._latch.value > 0)
         self._accepted[standing] += self._accusation.value[standing]
         self._latch.value[standing] = 0
-
-    def _still_strained(self, shares: Floats, contradicted: Floats | None) -> Bools:
-        """Beyond the limit the doubt takes over, once it has passed the input's lags."""
-        if contradicted is None:
-            self._since_agreed.ticks[:] = 0
-            return shares <= 1
-        since = self._since_agreed(~(contradicted > 0))[:, self._judged]
-        return np.where(since > 0, since <= self._refills[self._judged], shares <= 1)
 
     def _sharing(self, leaps: Leaps) -> Bools:
         """Ticks x relations: whether its witnesses may share the fault that made the input jump.
