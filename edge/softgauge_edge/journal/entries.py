@@ -22,6 +22,10 @@ class Run(Struct, frozen=True):
     """Where each tag is read."""
     since: int = 0
 
+    def remapped_from(self, earlier: "Run") -> set[str]:
+        """The tags that both read, at another node, scale or offset."""
+        return {tag for tag, origin in self.origins.items() if earlier.origins.get(tag, origin) != origin}
+
 
 class Role(Struct, frozen=True, kw_only=True):
     """A sensor as it is configured."""

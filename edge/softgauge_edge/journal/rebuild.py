@@ -232,8 +232,7 @@ def _lead_in(journal: Journal, origin: Origin) -> Origin | None:
 
 def _remapped(subject: Subject, checkpoint: Checkpoint) -> set[str]:
     """The tags and inputs that were read elsewhere then. What was known of them is of another transmitter."""
-    then, spec = checkpoint.role.runs[checkpoint.identity].origins, subject.file.spec
-    tags = {tag for tag, origin in subject.run.origins.items() if then.get(tag, origin) != origin}
+    tags, spec = subject.run.remapped_from(checkpoint.role.runs[checkpoint.identity]), subject.file.spec
     inputs = [*spec.inputs, *([spec.reference.input] if spec.reference else [])]
     return tags | {
         each.name for each in inputs for probe in each.probes if not tags.isdisjoint(source_tags(probe))

@@ -43,9 +43,9 @@ def _reads_target_otherwise(sensor: Deployment, old: Role) -> bool:
     """Whether it has given up a node, or a scale, by which its references came."""
     if not sensor.file.spec.reference:
         return False
-    then, now = old.model.origins, sensor.subject.run.origins
-    moved = any(then[tag] != now.get(tag) for tag in sensor.target_tags.intersection(then))
-    return moved or old.lab not in ("", sensor.origin_of_results(""))
+    run = sensor.subject.run
+    given_up = run.remapped_from(old.model) | (old.model.origins.keys() - run.origins.keys())
+    return not given_up.isdisjoint(sensor.target_tags) or old.lab not in ("", sensor.origin_of_results(""))
 
 
 def _start_afresh(sensors: Sensors, models: Sequence[Deployment], user: str) -> None:
@@ -79,9 +79,8 @@ def _ramp(sensors: Sensors, sensor: Deployment, old: Role, before: Mapping[str, 
         group.engine.skip_to(
             max(tick_at(sensors.now, sensors.journal.timeline.skew, sensor.period), group.engine.tick)
         )
-    then, now = old.model.origins, sensor.subject.run.origins
     # A new node or scale may mend a mistake, which the last value still has in it.
-    remapped = any(then[tag] != now[tag] for tag in then.keys() & now.keys())
+    remapped = sensor.subject.run.remapped_from(old.model)
     trusted = last.value + step if last.good and not remapped else math.nan
     ramp = sensors.stamp(
         Ramped(lineage=sensor.lineage, identity=sensor.identity, value=last.value, own=trusted)
