@@ -31,6 +31,8 @@ BASIS_ROWS = 12_000
 TRIALS, ROUNDS = 40, 4
 LIKELIHOOD = {"analyser": 0.5, "laboratory": 0.0}
 """Its weight beside the error. A laboratory's results are too few to size the filter's variance by."""
+LEAST_NOISE = 1e-4
+"""Of the errors' mean square."""
 LIMIT_SPREADS = 4.0
 DRIFT_ERRORS = {True: 4.0, False: 10.0}
 """By whether an instrument gives the references. It can go wrong for good, where results that keep saying
@@ -154,11 +156,12 @@ def tune_correction(
     rehearsal, random = _Rehearsal(errors, basis, timing), np.random.default_rng(seed)
     place = np.array([0, 2, *[4] * basis.shape[1]])
     reach = np.r_[1, 1, np.mean(basis**2, axis=0)]
+    most_noise = _most_noise(errors, rehearsal.gap) if timing.online else np.inf
 
     def filter_of(logs: Floats) -> Correction:
-        """The tuned parts add up to the errors' constant part."""
+        """The tuned parts add up to the errors' constant part, unless that would take too much noise."""
         variances, times = np.exp(logs[place]), np.exp(logs[place + 1])
-        noise = errors.constant / (1 + variances @ reach)
+        noise = min(errors.constant / (1 + variances @ reach), most_noise)
         return Correction(
             variances=(errors.square, *(variances * noise).tolist()),
             time_constants=tuple((np.r_[LASTING_GAPS, times] * rehearsal.gap).tolist()),
@@ -191,6 +194,15 @@ def tune_correction(
     tuned = replace(tuned, innovation_quantile=_quantile(scores, scores.size))
     left, sizes, _ = rehearsal.run(settings(tuned))
     return replace(tuned, quantile=_quantile(left / sizes, scores.size))
+
+
+def _most_noise(errors: Errors, gap: float) -> float:
+    """By the steps of an online analyser's errors, whose size may be nearly all a slow drift.
+
+    It is half their variogram at one gap, since the biases wander by a part of that.
+    """
+    steps = np.diff(errors.values)[np.diff(errors.ticks) <= gap]
+    return max(float(np.mean(steps**2)) / 4, LEAST_NOISE * errors.square) if len(steps) else np.inf
 
 
 def _quantile(scores: Floats, references: int) -> float:
