@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import softgauge_trainer
-from softgauge_trainer.models.derived import find_ratios, find_regimes
+from softgauge_trainer.models.derived import Hinge, find_ratios, find_regimes, with_derived
 from tests.training.process import START, error
 
 
@@ -126,8 +126,12 @@ def test_a_regime_is_gated_by_the_input_that_tells_it_best_and_where_it_begins(s
     load, damper = random.triangular(0, 1, 1, 3000), random.normal(size=3000)
     X = np.column_stack([side * load + random.normal(0, 0.05, 3000), side * load, damper])
     errors = 4 * damper * (load < 0.27) + random.normal(0, 0.3, 3000)
-    regime, hinge = find_regimes(X, X * [1, 0, 0], errors, 3)
-    assert (regime.first, regime.second, hinge.first, hinge.second) == (2, 1, 1, 1)
+    (regime,) = find_regimes(X, X * [1, 0, 0], errors, 3)
+    assert (regime.first, regime.second) == (2, 1)
+    slope = with_derived(X, [Hinge.of(regime, 1)])[:, -1]
+    assert not slope[load > 0.4].any() and np.diff(slope[load < 0.15]) == pytest.approx(
+        np.diff(X[load < 0.15, 1])
+    )
     assert regime.start + regime.width / 2 == pytest.approx(side * 0.27, abs=0.02)
 
 

@@ -15,6 +15,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_trainer.models import ARDRidge, BoostedTrees, MetricKernel
 from softgauge_trainer.models.derived import (
     Derived,
+    Hinge,
     Regime,
     find_ratios,
     find_regimes,
@@ -94,9 +95,7 @@ class Members:
                 return columns, self
             part = Members(rows.columns(columns), self._signs, self._seed, self._quick)
             # To a model of too few inputs, much looks like a regime.
-            part.regimes = {
-                pair: one for pair, one in self.regimes.items() if {*pair} <= {*part._rows.inputs}
-            }
+            part.regimes = self.regimes
             self._parts[key] = columns, part
         return self._parts[key]
 
@@ -130,17 +129,20 @@ class Members:
 
     @cached_property
     def _with_derived(self) -> "Members":
-        """What every member sees. An input with a sign is in no derived column. A gate's own slope is one."""
+        """What every member sees, as far as it has the inputs. One with a sign is in no derived column."""
         rows = self._rows
         found = find_switchings(rows.X, rows.groups, rows.delays)
         switchings = [one for one in found if rows.features[one.first].input not in self._signs]
+        latest = dict(zip(rows.inputs, rows.latest.tolist(), strict=True))
+        gated = [(name, latest[gate], one) for (name, gate), one in self.regimes.items() if gate in latest]
         regimes = [
-            dataclasses.replace(regime, first=column, second=int(rows.latest[rows.inputs.index(gate)]))
-            for (name, gate), regime in self.regimes.items()
+            dataclasses.replace(regime, first=column, second=gate)
+            for name, gate, regime in gated
             for column, feature in enumerate(rows.features)
-            if feature.input == name and (name != gate or column in rows.latest)
+            if feature.input == name
         ]
-        return self._wider([*switchings, *regimes])
+        hinges = {gate: Hinge.of(regime, gate) for _, gate, regime in gated}
+        return self._wider([*switchings, *regimes, *hinges.values()])
 
     @cached_property
     def _with_ratios(self) -> "Members":

@@ -118,6 +118,15 @@ class Regime(Derived):
         return graph.op("Mul", graph.op("Sub", first, centre), gate)
 
 
+@dataclass(frozen=True)
+class Hinge(Regime):
+    """A gate's own slope within its regime, since an interaction needs its main effects."""
+
+    @staticmethod
+    def of(regime: Regime, gate: int) -> "Hinge":
+        return Hinge(gate, gate, regime.start, regime.start, regime.width)
+
+
 def with_derived(X: Floats, derived: Sequence[Derived]) -> Floats:
     parts = [
         kind.values(X[:, first], X[:, second], *fields) for kind, (first, second, *fields) in _kinds(derived)
@@ -182,7 +191,6 @@ def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> li
     """The columns that a linear model has little use for, but that explain its `errors` in some regime.
 
     `X` has a column for each input, and `effects` are the model's, likewise. Each keeps its best regime.
-    Its gate gets a slope of its own there too, as an interaction needs its main effects.
     """
     sizes, moves, missed = effects.std(axis=0), changes(standardised(X), drift), changes(errors, drift)
     least = np.maximum(DWARFS * sizes, errors.std())
@@ -194,11 +202,10 @@ def find_regimes(X: Floats, effects: Floats, errors: Floats, drift: float) -> li
                 slopes, evidence = slopes_and_evidence(moves[inside], missed[inside])
                 evident = (evidence > REGIME_EVIDENT) & (np.abs(slopes) > least)
                 acting |= evident & (np.arange(len(sizes)) != gate)
-    found = [
+    return [
         _best_gated(X, column, moves[:, column], missed + changes(effects[:, column], drift), lows, highs)
         for column in np.flatnonzero(acting).tolist()
     ]
-    return [*found, *(replace(one, first=one.second, centre=one.start) for one in found)]
 
 
 def _ends(values: Floats, low: float, high: float) -> Iterator[Bools]:

@@ -96,7 +96,7 @@ def overlooks_a_regime(dataset: Dataset, features: Sequence[Feature]) -> bool:
         provisional=True,
     )
     regimes = Members(rows, dataset.recipe.signs, dataset.recipe.seed, quick=True).regimes
-    return any(acting in unread for acting, gate in regimes if acting != gate)
+    return any(acting in unread for acting, _ in regimes)
 
 
 def _for_blending(scopes: Sequence[Scope], errors: Floats) -> list[Scope]:
