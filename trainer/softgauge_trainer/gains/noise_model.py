@@ -28,7 +28,9 @@ class NoiseModel:
 
     def whiten(self, X: Floats) -> Floats:
         """What is left of each column [rows, columns] when it is predicted as the errors are."""
-        return _filtered(X, self._kernel) * self._weights[:, None]
+        left = _filtered(X, self._kernel)
+        left *= self._weights[:, None]
+        return left
 
     def adjoint(self, Q: Floats) -> Floats:
         """`adjoint(Q).T @ X` is `Q.T @ whiten(X)`, which saves whitening a wide X."""

@@ -50,45 +50,45 @@ class MetricKernel(Regressor):
     def _fit(self, X: Floats, y: Floats) -> None:
         linear = clone(self.linear or ARDRidge()).fit(X, y)
         kept = evenly(len(y), self.rows)
-        self.mean_, scale, self.unit_ = X[kept].mean(axis=0), spread(X[kept]), float(spread(y))
-        Z, target, slope = (
-            (X[kept] - self.mean_) / scale,
-            y[kept] / self.unit_,
-            linear.coef_ * scale / self.unit_,
-        )
+        Z, self.unit_ = X[kept], float(spread(y))
+        self.mean_, scale = Z.mean(axis=0), spread(Z)
+        Z -= self.mean_
+        Z /= scale
+        slope, target = linear.coef_ * scale / self.unit_, y[kept] / self.unit_
+        some = evenly(len(Z), max(self.rows // 4, 1200))
+        sample, metric = Z[some], _first_metric(slope, *linear.layout(len(slope)))
+        sampled = sample @ slope, target[some]
 
         def fit(
-            Z: Floats, target: Floats, projection: Floats, centres: int, width: float = 1.0
+            points: Floats, trend: Floats, aim: Floats, centres: int, width: float = 1.0
         ) -> GaussianProcess:
-            process = GaussianProcess(width, centres, linear.drift * len(Z) / len(y), self.seed)
-            return process.learn(Z @ projection, Z @ slope, target)
+            process = GaussianProcess(width, centres, linear.drift * len(points) / len(y), self.seed)
+            return process.learn(points, trend, aim)
 
-        some = evenly(len(Z), max(self.rows // 4, 1200))
-        covariance, metric = (
-            np.atleast_2d(np.cov(Z[some].T)),
-            _first_metric(slope, *linear.layout(len(slope))),
-        )
+        covariance = np.atleast_2d(np.cov(sample.T))
         few = max(self.centres // 2, min(self.centres, 80))
         for _ in range(self.rounds):
             projection = _projection(metric, covariance, 2 * DIRECTIONS)
-            trial = fit(Z[some], target[some], projection, few)
-            gradients = trial.gradients(Z[some] @ projection) @ projection.T + trial.slope_ * slope
+            points = sample @ projection
+            trial = fit(points, *sampled, few)
+            gradients = trial.gradients(points) @ projection.T + trial.slope_ * slope
             self.relevance_ = np.sqrt(np.mean(gradients**2, axis=0))
             metric = _unit(gradients.T @ gradients, covariance) + CARRIED * _unit(metric, covariance)
 
         projection = _projection(metric, covariance, DIRECTIONS)
+        points = sample @ projection
 
         def cost(width: float) -> float:
-            process = fit(Z[some], target[some], projection, few, width)
+            process = fit(points, *sampled, few, width)
             return process.cost(trial.repeats_) + WIDTH_DOUBT * np.log2(width) ** 2
 
         width = min(self.widths, key=cost) if len(self.widths) > 1 else self.widths[0]
-        self.process_ = fit(Z, target, projection, self.centres, width)
+        self.process_ = fit(Z @ projection, Z @ slope, target, self.centres, width)
         self.projection_ = projection / scale[:, None]
         self.coef_ = self.process_.slope_ * linear.coef_
         self.intercept_ = self.process_.intercept_ * self.unit_ - self.mean_ @ self.coef_
         self.process_.intercept_ = 0.0
-        self._learn_reach(Z[some] @ projection)
+        self._learn_reach(points)
 
     def _learn_reach(self, points: Floats) -> None:
         self.reach_ = float(np.quantile(nearest_squares(points, self.process_.centres_), REACHED))

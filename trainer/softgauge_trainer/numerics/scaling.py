@@ -8,12 +8,14 @@ from softgauge_edge.arrays import Floats
 def standardised(values: Floats) -> Floats:
     """Each column less its mean, over its standard deviation. Zero where a value is missing."""
     known = np.isfinite(values)
-    count = np.maximum(known.sum(axis=0), 1)
-    centred = np.where(known, values - np.where(known, values, 0).sum(axis=0) / count, 0)
-    spread = np.sqrt((centred**2).sum(axis=0) / count)
+    count, scores = np.maximum(known.sum(axis=0), 1), np.where(known, values, 0.0)
+    largest = np.maximum(scores.max(axis=0, initial=0), -scores.min(axis=0, initial=0))
+    scores -= scores.sum(axis=0) / count
+    scores *= known
+    spread = np.sqrt((scores**2).sum(axis=0) / count)
     # What rounding leaves of a constant is no signal.
-    varies = spread > 1e-12 * np.where(known, np.abs(values), 0).max(axis=0, initial=0)
-    return centred * varies / np.where(varies, spread, 1)
+    scores /= np.where(spread > 1e-12 * largest, spread, np.inf)
+    return scores
 
 
 def with_squares(values: Floats) -> Floats:

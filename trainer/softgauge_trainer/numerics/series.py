@@ -45,9 +45,11 @@ def changes(values: Floats, drift: float) -> Floats:
     first_changes = blocks[:, 0] - LEVEL_SHARE * first_levels
     # On the later rows of a block, its first level acts as this much more in its first row would.
     blocks[:, 0] += drift * first_levels
-    filtered = toeplitz(np.r_[1, -LEVEL_SHARE * weights[:-1]], np.zeros(BLOCK)) @ blocks
-    filtered[:, 0] = first_changes
-    return filtered.reshape(padded.shape)[:count]
+    matrix = toeplitz(np.r_[1, -LEVEL_SHARE * weights[:-1]], np.zeros(BLOCK))
+    for start in range(0, len(blocks), BLOCK):
+        blocks[start : start + BLOCK] = matrix @ blocks[start : start + BLOCK]
+    blocks[:, 0] = first_changes
+    return padded[:count]
 
 
 def prewhitened(values: Floats, errors: Floats) -> Floats:
