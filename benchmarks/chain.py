@@ -33,7 +33,8 @@ def main(cases, rows, model, folder):
     softgauge(
         "train", history, "--target", case["target"], "--period", "200ms", "--model", model, "-o", sensor
     )
-    tags = {tag.name: node_of(tag.name) for tag in load_sensor(sensor).spec.tags}
+    spec = load_sensor(sensor).spec
+    tags = {tag.name: node_of(tag.name) for tag in (*spec.tags, *spec.witnesses)}
     with (
         Mosquitto(folder) as broker,
         Subscriber(broker, "plant/#") as subscriber,

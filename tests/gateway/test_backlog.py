@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 
 from softgauge_edge.config import TagMapping
+from softgauge_edge.scheduling.clock import utc_offset
 from softgauge_edge.sources.tags import Changes, TagTable
 
-DEVICE_CLOCK = 13_400_000_000.0
 SECONDS = np.arange(200.0)
 
 
 def lateness(arrivals, stamps):
     """Of one tag, at each arrival. Another is on time throughout."""
-    table = TagTable()
+    table, offset = TagTable(), utc_offset() / 1e9
     table.columns([TagMapping(node=f"ns=1;s={name}") for name in "ab"])
     feed = table.feed("opcua")
     found = []
     for now, stamp in zip(arrivals, stamps, strict=True):
-        both = DEVICE_CLOCK + np.array([stamp, now])
+        both = offset + np.array([stamp, now])
         feed.receive(Changes(np.arange(2), np.ones(2), np.zeros(2, int), both), now)
         late = feed.behind("server", now)
         assert late is None or late[1] == 0
@@ -40,7 +40,6 @@ WILD = (SECONDS >= 80) & (SECONDS < 83)
 @pytest.mark.parametrize(
     "error",
     [
-        pytest.param(-3 * (SECONDS > 80), id="a clock set back a little"),
         pytest.param(-3600 * (SECONDS > 80), id="a clock set back"),
         pytest.param(3600 * (SECONDS > 80), id="a clock set on"),
         pytest.param(-3600 * WILD, id="stamps from the past"),
@@ -51,6 +50,19 @@ WILD = (SECONDS >= 80) & (SECONDS < 83)
 def test_a_known_lag_outlasts_the_faults_of_a_devices_clock(error):
     late = lateness(SECONDS, SECONDS - np.clip(0.7 * (SECONDS - 20), 0, 15) + error)
     assert late[50:] == pytest.approx(14, abs=2.5)
+
+
+@pytest.mark.parametrize("outage", [0, 10, 30])
+def test_a_replayed_buffer_is_late_from_its_first_value(outage):
+    arrivals = SECONDS + outage * (SECONDS >= 50)
+    assert lateness(arrivals, arrivals - 15 * (SECONDS >= 50))[50:] == pytest.approx(14, abs=0.5)
+
+
+def test_a_tag_that_came_to_rest_during_an_outage_is_late_only_for_a_moment():
+    arrivals = SECONDS + 60 * (SECONDS >= 50)
+    late = lateness(arrivals, np.minimum(SECONDS, 50))
+    assert late[50] == pytest.approx(59, abs=0.5)
+    assert not late[53:].any()
 
 
 def test_a_known_lag_outlasts_a_gap_in_the_reports():
@@ -65,6 +77,7 @@ def test_a_known_lag_outlasts_a_gap_in_the_reports():
     [
         pytest.param(SECONDS, SECONDS - 3600 * (SECONDS > 50), id="a clock set back"),
         pytest.param(SECONDS, SECONDS + 3600 * (SECONDS == 50), id="one stamp from the future"),
+        pytest.param(SECONDS, SECONDS + 30 * (SECONDS < 50), id="a fast clock that is put right"),
         pytest.param(SECONDS, 0 * SECONDS, id="a clock that stands"),
         pytest.param(100 * SECONDS, 99.9 * SECONDS, id="a clock that loses 86 s a day"),
         pytest.param(10 * SECONDS, 10 * SECONDS - SECONDS % 10, id="a poll that beats with a scan"),

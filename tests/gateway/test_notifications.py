@@ -90,7 +90,7 @@ def encoded(result):
     )
 
 
-EPOCH, WINDOWS_EPOCH = datetime(1970, 1, 1, tzinfo=UTC), datetime(1601, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def comparable(value):
@@ -133,9 +133,9 @@ def test_each_number_comes_with_its_source_timestamp(result):
         items, np.concatenate([[], *(part.stamps for part in message.changes)]), strict=True
     ):
         if item.SourceTimestamp and not math.isnan(number(item.Value)):
-            assert stamp == pytest.approx((item.SourceTimestamp - WINDOWS_EPOCH).total_seconds(), abs=1e-5)
+            assert stamp == pytest.approx((item.SourceTimestamp - EPOCH).total_seconds(), abs=1e-5)
         else:
-            assert stamp == 0 or item.SourceTimestamp
+            assert stamp <= 0 or item.SourceTimestamp
 
 
 @SEEDED

@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 
 from tests.mqtt.ticks import NOX, O2, START, many, publishing, store, tick, wait_for_problem, wait_until_empty
 from tests.peers import tahu, wait_for
@@ -176,6 +177,14 @@ def test_a_sensor_removed_just_after_a_tick_has_no_live_value(broker, subscriber
         _, birth, replay = (message["metrics"] for message in heard(subscriber, 3))
     assert (birth["nox/quality"]["value"], birth["o2/quality"]["value"]) == ("good", "bad")
     assert replay["o2/value"]["isHistorical"]
+
+
+def test_history_in_another_unit_is_not_replayed_under_its_successors_name(broker, subscriber, tmp_path):
+    store(tmp_path, [tick(1, (replace(NOX, unit="mol/s"),))])
+    with edge_node(broker.url, tmp_path, (NOX,)):
+        _, birth, replay = (message["metrics"] for message in heard(subscriber, 3))
+    assert marks(birth["nox [mol per s]/value"])["engUnit"] == "mol/s"
+    assert (replay["nox [mol per s]/value"]["value"], "nox/value" in replay) == (1, False)
 
 
 def test_removed_sensor_is_born_before_its_history(broker, subscriber, tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import socket
 
 from softgauge_edge.config import Config
+from softgauge_edge.record.store import RESERVE
 from softgauge_edge.status.settings import StatusSettings
 from softgauge_edge.status.terminal import fetch
 from softgauge_edge.terminal.findings import Finding, Level
@@ -16,8 +17,13 @@ def check_state_folder(config: Config) -> Finding:
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         remedy = "Run as the service's user, or change state_dir."
         return Finding(Level.FAIL, subject, f"Cannot write in {nearest}. {remedy}")
-    free = shutil.disk_usage(nearest).free / 1e6
-    return Finding(Level.OK, subject, f"{folder}, {free:,.0f} MB free.")
+    free = shutil.disk_usage(nearest).free
+    facts = f"{folder}, {free / 1e6:,.0f} MB free."
+    if free < RESERVE:
+        return Finding(
+            Level.FAIL, subject, f"{facts} The record needs over {RESERVE / 1e6:g}. Free some space."
+        )
+    return Finding(Level.OK, subject, facts)
 
 
 def check_status_port(settings: StatusSettings) -> Finding:

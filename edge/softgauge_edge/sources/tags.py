@@ -5,14 +5,13 @@ only puts arriving reports aside. The arithmetic is done on all of them together
 """
 
 import logging
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.scheduling.clock import steady, utc_offset
 from softgauge_edge.sources.backlog import Backlog
 
 log = logging.getLogger(__name__)
@@ -58,7 +57,7 @@ class Changes(NamedTuple):
     """NaN for what is not a number."""
     statuses: Ints
     stamps: Floats
-    """When each was measured, in seconds by its device's clock. Zero where the source does not say."""
+    """When each was measured, in seconds since 1970 by its device's clock. Not above zero if unknown."""
 
 
 class LiveSamples(NamedTuple):
@@ -126,7 +125,7 @@ class Feed:
         self.set_lags({})
         self._arrived: list[tuple[float, Changes]] = []
         self._ready: list[LiveSamples] = []
-        self._backlogs: dict[str, Backlog] = defaultdict(Backlog)
+        self._backlog = Backlog()
         self.furthest_behind = 0.0
 
     @property
@@ -146,8 +145,8 @@ class Feed:
     def behind(self, server: str, now: float) -> Floats | None:
         """For each column, how far the server in use has fallen behind its device. None if it has not."""
         self.apply_changes()
-        rows, backlog = self.table.rows, self._backlogs[server]
-        late = backlog.judge(rows, rows["feed"] == self.number, now)
+        rows = self.table.rows
+        late = self._backlog.judge(rows, rows["feed"] == self.number, now, utc_offset() / 1e9)
         if late is not None and not self.furthest_behind:
             node = self.table.mappings[int(late.argmax())].node
             log.warning("%s has fallen behind the device of %s, by its source timestamps.", server, node)

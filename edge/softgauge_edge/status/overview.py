@@ -68,7 +68,9 @@ class Overview:
             for name in tag.sensors:
                 faults[name].append(fault)
         lost = some_of([tag.name for tag in plant.tags if tag.detail in remedies.NO_SUCH_NODE])
+        refused = some_of([tag.name for tag in plant.tags if tag.detail == remedies.NO_ROOM])
         warnings = [
+            refused and f"The server has no room for {refused}. {remedies.MAKE_ROOM}",
             lost and f"The server has no node for {lost}. {remedies.FIND_NODE}",
             *plant.warnings,
             *(f"{output.title}: {output.warning}" for output in outputs.values() if output.warning),

@@ -33,7 +33,10 @@ BY_REASON = {
 
 NO_SUCH_NODE = ("BadNodeIdUnknown", "BadNodeIdInvalid")
 FIND_NODE = "Find the node with `softgauge-edge browse`, mend [tags], and reload."
+NO_ROOM = "BadTooManyMonitoredItems"
+MAKE_ROOM = "Raise the server's limits on subscriptions and monitored items, or map fewer tags."
 _BY_DETAIL = {
+    NO_ROOM: MAKE_ROOM,
     **dict.fromkeys(NO_SUCH_NODE, FIND_NODE),
     **dict.fromkeys(
         ("BadUserAccessDenied", "BadNotReadable"), "Let the gateway's user read it on the server."

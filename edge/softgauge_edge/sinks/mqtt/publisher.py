@@ -23,6 +23,7 @@ from softgauge_edge.sinks.mqtt.outbox import FILE_NAME, Outbox
 from softgauge_edge.sinks.mqtt.settings import MqttSettings
 from softgauge_edge.sinks.mqtt.wire import BrokerError, Dialler
 from softgauge_edge.sinks.sink import OnReference, SinkReport
+from softgauge_edge.sources.opcua.certificates import expiry_warning, read_certificate
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +48,7 @@ class Publisher:
         self._dialect = make_dialect(settings, state_dir)
         client_id = settings.client_id or _client_id(settings, state_dir)
         self._link = BrokerLink(Dialler(settings), self._dialect, client_id, self._wake, self._pass_on)
+        self._certificate = settings.certificate_file and read_certificate(settings.certificate_file)
         self._outbox = Outbox(state_dir / FILE_NAME, round(settings.outbox_mb * 1e6))
         self._delivery = Delivery(self._outbox, settings.backlog_rate, settings.message_rate)
         self._queue: deque[Callable[[], None]] = deque()
@@ -74,13 +76,18 @@ class Publisher:
 
     def report(self) -> SinkReport:
         outbox, problem = self._outbox.report(), self._link.problem
+        warnings = [self._link.warning, self._delivery.history_refusal, self._dialect.warning]
+        if self._certificate:
+            warnings += expiry_warning(
+                "The gateway's certificate", self._certificate, "Renew it, and reload."
+            )
         return SinkReport(
             title="MQTT",
             url=self._settings.url,
             format=self._settings.format,
             connected=not problem,
             problem=problem or self._delivery.refusal(time.monotonic()),
-            warning=self._link.warning or self._delivery.history_refusal or self._dialect.warning,
+            warning=next(filter(None, warnings), ""),
             reconnects=max(0, self._link.connections - 1),
             delivered=self._delivery.delivered,
             refused=self._delivery.refused,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from softgauge_edge.disk.files import replacing
 from softgauge_edge.errors import InputError
@@ -124,9 +125,8 @@ class SparkplugDialect(Dialect):
 
     def admits(self, session: Session, batch: Batch) -> bool:
         # The outbox may hold estimates of a sensor since removed, and a host drops metrics never born.
-        if strangers := [
-            c for c in batch.channels if c.name not in self._channels and c.name not in self._retired
-        ]:
+        channels = self._as_born(batch).channels
+        if strangers := [c for c in channels if c.name not in self._channels and c.name not in self._retired]:
             if not self._room_for_retired:
                 return False
             self._retired |= {channel.name: channel for channel in strangers}
@@ -140,7 +140,7 @@ class SparkplugDialect(Dialect):
         return over if size > limit else ""
 
     def messages(self, session: Session, batch: Batch, rows: Rows, live: bool) -> Iterator[Message]:
-        topic = self._topics["NDATA"]
+        topic, batch = self._topics["NDATA"], self._as_born(batch)
         # No later tick would replace a live value of a sensor that has been removed.
         outdated = self._retired and any(channel.name in self._retired for channel in batch.channels)
         encode = partial(payloads.sensor_metrics, batch, historical=not live or bool(outdated))
@@ -153,6 +153,19 @@ class SparkplugDialect(Dialect):
     ) -> None:
         self._seq = (self._seq + 1) % 256
         session.publish(topic, payload + payloads.envelope(_now_ms(), self._seq), 0, receipt, divisible)
+
+    def _as_born(self, batch: Batch) -> Batch:
+        """A birth gives each name one unit, so an earlier sensor of that name gets its own unit added."""
+        channels = []
+        for channel in batch.channels:
+            born = self._channels.get(channel.name) or self._retired.get(channel.name) or channel
+            if born.unit == channel.unit:
+                channels.append(channel)
+            else:
+                channels.append(
+                    replace(channel, name=f"{channel.name} [{channel.unit.replace('/', ' per ')}]")
+                )
+        return replace(batch, channels=tuple(channels))
 
     def _note_rewriting(self, heard: str) -> None:
         warning = ""

@@ -121,12 +121,15 @@ class Dialler:
         try:
             connected = socket.create_connection(self.settings.address, CONNECT_TIMEOUT)
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        except OSError as error:
+            raise _explain(error) from error
+        try:
             if self._tls:
                 connected = self._tls.wrap_socket(connected, server_hostname=self.settings.address[0])
+        except ssl.SSLCertVerificationError as error:
+            raise _distrust(error, self.settings) from error
         except OSError as error:
-            if isinstance(error, ssl.SSLCertVerificationError):
-                raise _distrust(error, self.settings) from error
-            raise _explain(error) from error
+            raise _tls_failure(error) from error
         return PacketSocket(connected)
 
 
@@ -155,6 +158,8 @@ def _tls_context(settings: MqttSettings) -> ssl.SSLContext:
 
 
 def _cause(error: OSError) -> str:
+    if isinstance(error, TimeoutError):
+        return "timed out"
     if isinstance(error, ssl.SSLError):
         return (getattr(error, "reason", None) or "TLS error").lower().replace("_", " ")
     return (error.strerror or str(error)).lower()
@@ -178,12 +183,16 @@ def _distrust(error: ssl.SSLCertVerificationError, settings: MqttSettings) -> Br
     return BrokerError(f"The broker's certificate is not trusted: {cause}. {remedy}")
 
 
+def _tls_failure(error: OSError) -> BrokerError:
+    return BrokerError(
+        f"TLS failed: {_cause(error)}. Check that the port speaks TLS, "
+        "and whether the broker wants mqtt.certificate_file."
+    )
+
+
 def _explain(error: OSError) -> BrokerError:
     if isinstance(error, ssl.SSLError):
-        return BrokerError(
-            f"TLS failed: {_cause(error)}. Check that the port speaks TLS, "
-            "and whether the broker wants mqtt.certificate_file."
-        )
+        return _tls_failure(error)
     return BrokerError(
         f"Cannot reach the broker: {_cause(error)}. Check that it is running, mqtt.url and the firewall."
     )

@@ -285,7 +285,7 @@ async def _takes_a_channel(client: Client) -> bool:
     try:
         await client.connect_sessionless()
         await client.disconnect_sessionless()
-    except (ConnectionError, ua.UaError):
+    except (ConnectionError, TimeoutError, ua.UaError):  # Some are silent on a policy that they lack.
         return False
     finally:
         client.disconnect_socket()

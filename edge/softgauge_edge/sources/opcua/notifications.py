@@ -15,6 +15,7 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import nodeid_from_binary, struct_from_binary, variant_from_binary
 
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sources.opcua.values import number
 from softgauge_edge.sources.tags import Changes
 
@@ -22,7 +23,7 @@ from softgauge_edge.sources.tags import Changes
 _SCALARS = dict(enumerate("?bBhHiIqQfd", start=1))
 _BOOLEAN = ua.VariantType.Boolean.value
 _HAS_VALUE, _HAS_STATUS, _HAS_SOURCE_TIME = 0x01, 0x02, 0x04
-_TICKS_PER_SECOND = 1e7
+_TICKS_PER_SECOND, _SECONDS_TO_1970 = 1e7, 11_644_473_600
 _STAMP_SIZES = {0x04: 8, 0x08: 8, 0x10: 2, 0x20: 2}
 _DATA_CHANGE = ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary
 _STATUS_CHANGE = ua.ObjectIds.StatusChangeNotification_Encoding_DefaultBinary
@@ -37,7 +38,7 @@ class Message(NamedTuple):
     """A keep-alive carries the number that the next message will have."""
     keep_alive: bool
     changes: list[Changes]
-    """A monitored item's handle is its column. Stamps are source timestamps, in seconds since 1601."""
+    """A monitored item's handle is its column. Stamps are source timestamps."""
     ended: bool
     """The server says that the subscription timed out or was moved."""
 
@@ -152,11 +153,15 @@ def _changes(body: bytes) -> Changes:
     if layout and body[9] != _BOOLEAN and _uniform(body, count, layout.record.size):
         records = np.frombuffer(body, layout.dtype, count, offset=4)
         statuses = records["status"].astype(np.int64) if layout.has_status else np.zeros(count, np.int64)
-        stamps = records["stamp"] / _TICKS_PER_SECOND if layout.has_stamp else np.zeros(count)
+        stamps = _unix_time(records["stamp"]) if layout.has_stamp else np.zeros(count)
         with np.errstate(invalid="ignore"):  # Widening a signalling NaN.
             values = records["value"].astype(np.float64)
         return Changes(records["handle"].astype(np.int64), values, statuses, stamps)
     return _one_by_one(body, count)
+
+
+def _unix_time(ticks: Ints) -> Floats:
+    return ticks / _TICKS_PER_SECOND - _SECONDS_TO_1970
 
 
 def _uniform(body: bytes, count: int, size: int) -> bool:
@@ -183,7 +188,7 @@ def _one_by_one(body: bytes, count: int) -> Changes:
         np.array(handles, np.int64),
         np.array(values, np.float64),
         np.array(statuses, np.int64),
-        np.array(stamps, np.int64) / _TICKS_PER_SECOND,
+        _unix_time(np.array(stamps, np.int64)),
     )
 
 
