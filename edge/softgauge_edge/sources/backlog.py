@@ -68,8 +68,9 @@ class Backlog:
         return np.maximum(lags, 0)
 
     def _widen(self, width: int) -> None:
-        """A new column's ages are far from any, so its first report has no lag."""
+        """A new column was last heard of long ago, so its first report has no lag."""
         if new := width - self._last.shape[1]:
             padding = (0, 0), (0, new)
             self._last, self._lags = np.pad(self._last, padding), np.pad(self._lags, padding)
             self._ages = np.pad(self._ages, padding, constant_values=np.inf)
+            self._last[1, -new:] = -np.inf
