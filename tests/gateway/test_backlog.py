@@ -65,6 +65,11 @@ def test_a_tag_that_came_to_rest_during_an_outage_is_late_only_for_a_moment():
     assert not late[53:].any()
 
 
+def test_a_late_tag_that_rests_stays_late():
+    late = lateness(SECONDS, np.minimum(SECONDS - np.clip(0.7 * (SECONDS - 20), 0, 8), 60))
+    assert late[50:] == pytest.approx(7, abs=0.5)
+
+
 def test_a_known_lag_outlasts_a_gap_in_the_reports():
     arrivals = SECONDS + 30 * (SECONDS > 80)
     assert lateness(arrivals, arrivals - np.clip(0.7 * (SECONDS - 20), 0, 8))[50:] == pytest.approx(

@@ -63,7 +63,8 @@ def test_a_server_that_falls_behind_one_device_is_late_for_that_devices_sensors(
     server, tags, gateway, scada, sensor
 ):
     sensors = {"y": sensor({"a": 1}), "z": sensor({"b": 1})}
-    with gateway(server.port, sensors, tags.add(a=1, b=1), opcua={"max_delay": "400ms"}):
+    running = gateway(server.port, sensors, tags.add(a=1, b=1), opcua={"max_delay": "400ms"})
+    with running:
         scada.expect("y", quality="good", value=1)
         for value in (2, 3):
             tags.set(age=3600, a=value)
@@ -75,8 +76,11 @@ def test_a_server_that_falls_behind_one_device_is_late_for_that_devices_sensors(
             tags.set(b=value)
         scada.expect("y", reason="input_uncertain:a", value=19)
         assert scada.expect("z", value=19)["quality"] == "good"
-        tags.set(age=3600, a=20)
-        scada.expect("y", quality="good", value=20)
+    tags.set(age=3604, a=20)
+    with running:
+        assert scada.expect("y", value=20)["reason"] == "input_uncertain:a"
+        tags.set(age=3600, a=21)
+        scada.expect("y", quality="good", value=21)
 
 
 def test_a_stall_too_short_to_count_as_silence_is_flagged_while_lags_hold_its_stale_values(

@@ -61,6 +61,19 @@ def test_an_input_that_sticks_with_its_noise_on_is_found(blind):
     assert set(blind.predict(after(plant(600, 1, 2000), 100, a=noise))["reason"][200:]) == {"frozen:a"}
 
 
+def test_an_input_that_is_scanned_far_less_often_than_in_training_is_doubted_between_its_scans():
+    def each_second(table):
+        return table.with_columns(time=pl.Series(START + np.arange(len(table)) * np.timedelta64(1, "s")))
+
+    sensor = softgauge.train(each_second(plant(2000, 0)), "y", **CHEAP)
+    new = each_second(plant(600, 1))
+    scanned = new.with_columns(pl.col("a").gather(pl.int_range(pl.len()) // 15 * 15))
+    estimates = sensor.predict(scanned.drop("y"))
+    stale = np.arange(600) % 15 > 3
+    assert set(estimates["reason"].filter(stale)) == {"frozen:a"}
+    assert np.mean((np.abs((estimates["value"] - new["y"]).to_numpy()) < half_width(estimates))[stale]) > 0.8
+
+
 def test_a_combination_of_inputs_that_training_never_saw_is_not_good_and_wrong():
     def curved(table):
         a, b = pl.col("a") - 50, pl.col("b") - 50

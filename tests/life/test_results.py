@@ -157,3 +157,16 @@ def test_a_record_too_short_for_late_results_is_reported(bench, ash):
     assert not bench.gateway._report().warnings
     bench.run(100)
     assert "a late result for 'ash' can need 4.1 h" in bench.gateway._report().warnings[0]
+
+
+def test_a_left_over_result_does_not_undo_its_amendment_and_one_sent_anew_does(bench, model):
+    bench.start(s=model({"a": 1}, reference=bias_reference(every=100, delay=5)))
+    bench.run(30, a=10)
+    corrections = []
+    for value, left_over in (12.0, False), (10.5, False), (12.0, True), (12.0, False):
+        bench.gateway._desk.offer("s", at(20), value, left_over)
+        bench.run(2, a=10)
+        corrections.append(bench.gateway._desk._standing("s").correction)
+    first, amended, replayed, again = corrections
+    assert amended < first / 2
+    assert (replayed, again) == (near(amended), near(first))

@@ -10,7 +10,7 @@ from tests.mqtt.ticks import publishing, tick, wait_until_empty
 from tests.peers import wait_for
 
 SAMPLE = {"value": 3.25, "time": "2023-11-15T06:13:20+08:00"}
-RECEIVED = ("nox", 1_700_000_000 * 10**9, 3.25)
+RECEIVED = ("nox", 1_700_000_000 * 10**9, 3.25, False)
 
 
 @pytest.fixture
@@ -40,6 +40,15 @@ def test_unsound_references_are_logged_and_the_next_one_counts(gateway, subscrib
         assert wait_for(lambda: gateway.received) == [RECEIVED]
     assert "timezone" in caplog.text
     assert "Did you mean 'nox'?" in caplog.text
+
+
+def test_a_retained_reference_is_marked_as_left_over(gateway, subscriber):
+    with gateway() as publisher:
+        round_trip(publisher)
+        subscriber.publish("plant/reference/nox", SAMPLE, retain=True)
+        assert wait_for(lambda: gateway.received) == [RECEIVED]
+    with gateway():
+        wait_for(lambda: (*RECEIVED[:3], True) in gateway.received, "the retained one")
 
 
 def test_references_are_off_by_default(gateway, subscriber):

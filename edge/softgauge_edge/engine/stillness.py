@@ -7,6 +7,7 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Hysteresis, Latch, Previous, Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.readings import numbers
 from softgauge_edge.sensor.spec import Dwell, Input
 
 STILL, MOVING = 0.1, 0.3
@@ -48,6 +49,8 @@ class Standstill:
         """Of each input: so many are a standstill from any level, though a gap may have hidden them."""
         np.minimum.at(self.most_repeats, self._channels, self._lags * (1 + SPAN * np.log(BRISK / STANDING)))
         self.most_repeats += [input.median for input in inputs]
+        stale = numbers([input.doubt.repeats if input.doubt else None for input in inputs], np.inf)
+        self.most_repeats = np.minimum(self.most_repeats, stale)
 
     def __call__(self, values: Floats, live: Bools, age: Ints) -> Ints | None:
         """Ticks x inputs: for how long each has been found to stand, or None if none does."""

@@ -24,11 +24,16 @@ def standing(rulings: list[Ruling], model: str | None = None) -> list[Ruling]:
     return [ruling for _, ruling in sorted(found.items())]
 
 
-def is_repeated(log: Log, lineage: str, sampled: int, value: float) -> bool:
-    """Whether a node or a broker has sent this before. It then undoes no amendment by hand."""
+def is_repeated(log: Log, lineage: str, sampled: int, value: float, left_over: bool) -> bool:
+    """Whether a node or a broker has sent this before, so that it must not undo an amendment.
+
+    One that is sent anew does undo an amendment that was sent likewise.
+    """
     earlier = log.of(Reported, lineage=lineage, place=sampled)
     sent = [result.value for result in earlier if not result.user]
-    return bool(sent) and (sent[-1] == value or (bool(earlier[-1].user) and value in sent))
+    if value not in sent:
+        return False
+    return left_over or sent[-1] == value or bool(earlier[-1].user)
 
 
 class Results:

@@ -147,6 +147,8 @@ class Doubt(Part, frozen=True, kw_only=True):
     dwell: Dwell | None = None
     """For an input that often rests, so that its scales cannot tell its noise from movement."""
     glide: Smoothness | None = None
+    repeats: Ticks | None = None
+    """For an input that all but never repeats: more than these are a stale reading, as of a slow scan."""
     noise: Positive | None = None
     """The most that the variance of its noise has been."""
     leaps: Annotated[tuple[Positive, ...], Meta(max_length=32)] = ()

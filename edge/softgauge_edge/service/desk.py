@@ -45,13 +45,13 @@ class Desk:
         self._answers: dict[tuple[str, int], list[Answer]] = {}
         """By lineage and sampling time."""
 
-    def offer(self, name: str, time: int, value: float) -> None:
-        """A result from a pair of nodes, or from a broker."""
+    def offer(self, name: str, time: int, value: float, left_over: bool = False) -> None:
+        """A result from a pair of nodes or a broker. One that is `left_over` was there on connecting."""
         if not (models := self._sensors.models(name)):
             log.warning("Ignored a reference for %r, which is no sensor of this gateway.", name)
         elif len(self._recalls) >= MOST_RECALLS:
             log.warning("Ignored a reference for %r, since %d are waiting.", name, MOST_RECALLS)
-        elif not is_repeated(self._journal.log, models[0].lineage, time, value):
+        elif not is_repeated(self._journal.log, models[0].lineage, time, value, left_over):
             self._enter(models, time, value, "")
 
     def carry_out(self, order: Order, answer: Answer) -> None:

@@ -244,12 +244,12 @@ class Gateway:
             if warning := sensor.reference_warning(self._config):
                 log.warning("%s", warning)
 
-    def _on_reference(self, name: str, time: int, value: float) -> None:
+    def _on_reference(self, name: str, time: int, value: float, left_over: bool) -> None:
         """On an output's thread, which acknowledges the reference when this returns."""
         kept = threading.Event()
 
         def offer() -> None:
-            self._desk.offer(name, time, value)
+            self._desk.offer(name, time, value, left_over)
             self._journal.once_written(lambda _: kept.set())
 
         self._loop.call_soon_threadsafe(offer)

@@ -10,6 +10,7 @@ from datetime import datetime
 from softgauge_edge.config import ReferenceNodes
 from softgauge_edge.scheduling.clock import steady
 from softgauge_edge.settings.durations import instant
+from softgauge_edge.sinks.sink import OnReference
 from softgauge_edge.sources.source import NodeValue, TagSource
 
 log = logging.getLogger(__name__)
@@ -37,6 +38,10 @@ class Pair:
         self._taken: Result | None = None
         self._replaced: tuple[Result, float] | None = None
 
+    @property
+    def is_new(self) -> bool:
+        return self._taken is None
+
     def see(self, shown: Result | None, now: float) -> list[Result]:
         settled, self._shown = shown == self._shown, shown
         if shown is None or not settled or shown == self._taken:
@@ -50,7 +55,7 @@ class Pair:
 
 
 class LabNodes:
-    def __init__(self, offer: Callable[[str, int, float], None]) -> None:
+    def __init__(self, offer: OnReference) -> None:
         self.problems: dict[str, str] = {}
         self._offer = offer
         self._watched: dict[str, tuple[ReferenceNodes, Pair]] = {}
@@ -91,8 +96,9 @@ class LabNodes:
                 shown, problems[name] = None, f"Sensor {name!r} gets no lab results: {error}."
                 if problems[name] != self.problems.get(name):
                     log.warning("%s", problems[name])
+            first = pair.is_new
             for result in pair.see(shown, steady()):
-                self._offer(name, *result)
+                self._offer(name, *result, first)
         self.problems = problems
 
 

@@ -121,7 +121,8 @@ class Sources:
     def delay_warnings(self, reports: Iterable[SourceReport], shortest_period: float) -> list[str]:
         return [
             f"Values from {report.endpoint} are up to {report.delay_s:.1f} s late, so faster sensors are "
-            f"uncertain. Mend the link or the server's rates, or raise max_delay in {source_table(name)}."
+            f"uncertain. Mend the link, the server's rates or the clocks, or raise max_delay in "
+            f"{source_table(name)}."
             for report in reports
             if (each := self._inputs.get(name := report.name))
             and report.delay_s > max(each.settings.max_delay, shortest_period)

@@ -11,8 +11,9 @@ from msgspec import Struct
 
 from softgauge_edge.sinks.batch import Batch, Channel
 
-OnReference = Callable[[str, int, float], None]
-"""Takes the sensor's name, the sampling time in UTC nanoseconds, and the value. Any thread may call it."""
+OnReference = Callable[[str, int, float, bool], None]
+"""Takes the sensor's name, the sampling time in UTC nanoseconds, the value, and whether it was left over from
+before the connection. Any thread may call it."""
 
 
 class OutboxReport(Struct, frozen=True, kw_only=True):

@@ -32,11 +32,13 @@ class Backlog:
         and until when."""
         self._ages, self._lags = np.zeros((2, RECENT, 0))
         """The latest first."""
+        self._caught_up = -np.inf
+        """When a late tag last came on time."""
 
     def judge(self, rows: NDArray[Any], own: Bools, now: float, offset: float) -> Floats | None:
         """How many seconds late each `own` row is, or None if none is. `offset` puts `now` on UTC."""
         self._widen(len(rows))
-        last_stamps, last_arrivals, last_waits, late, until = self._last
+        last_stamps, last_arrivals, last_waits, late, _ = self._last
         stamps, arrivals = rows["stamp"], rows["arrived"]
         stamped = own & (stamps != last_stamps) & (stamps > 0)
         waits, ages = arrivals - last_arrivals, (1 - FORGIVEN) * arrivals - stamps
@@ -46,15 +48,39 @@ class Backlog:
         for recent, latest in (self._ages, ages), (self._lags, lags):
             np.copyto(recent, np.vstack([latest, recent[:-1]]), where=stamped)
 
-        # A value that is late by less than the time between the tag's reports is still its newest. After a
-        # pause, it is doubted until the next would have come. A tag that stays quiet has caught up.
+        # A value that is late by less than the time between the tag's reports is still its newest. A single
+        # late one after a pause may be of a tag that came to rest, so it counts until the next was due.
         excess = np.maximum(lags - COARSE, 0)
-        flowing = (excess > waits) | (late > 0)
-        counted = excess * (flowing | (excess > last_waits))
-        lasting = np.where(flowing, excess, last_waits) + COARSE
-        np.copyto(self._last, [stamps, arrivals, waits, counted, arrivals + lasting], where=stamped)
-        behind = late * (now <= until)
-        return behind if np.count_nonzero(behind) else None
+        confirmed = (excess > waits) | (late > 0)
+        counted = excess * (confirmed | (excess > last_waits))
+        ends = np.where(confirmed, np.inf, arrivals + last_waits + COARSE)
+        if np.count_nonzero(stamped & (late > 0) & (excess == 0)):
+            self._caught_up = now
+        np.copyto(self._last, [stamps, arrivals, waits, counted, ends], where=stamped)
+        return self._standing(own, now) if np.count_nonzero(late) else None
+
+    def best_ages(self, offset: float) -> dict[int, float]:
+        """Of each column that is known to be late: how old its values seemed by UTC when they were not."""
+        stamps, arrivals, _, late, until = self._last
+        best = arrivals + offset - stamps - self._lags[0]
+        return {at: float(best[at]) for at in np.flatnonzero((late > 0) & (until == np.inf)).tolist()}
+
+    def resume(self, best_ages: dict[int, float], now: float, offset: float) -> None:
+        """Takes up those of an earlier run, for columns that have not been heard of since."""
+        self._widen(max(best_ages, default=-1) + 1)
+        for at, best in best_ages.items():
+            if not self._last[0, at]:
+                stamp = now + offset - best
+                self._last[:, at] = stamp, now, np.inf, COARSE, np.inf
+                self._ages[:, at] = (1 - FORGIVEN) * now - stamp
+
+    def _standing(self, own: Bools, now: float) -> Floats | None:
+        """A late tag that has gone quiet stays late, unless another has caught up meanwhile."""
+        _, arrivals, _, late, until = self._last
+        quiet = now - arrivals
+        recovered = (quiet > late + COARSE) & (arrivals < self._caught_up)
+        late[recovered | (now > until) | (FORGIVEN * quiet > late)] = 0
+        return late * own if np.count_nonzero(late[own]) else None
 
     def _lags_at(self, ages: Floats, stamped: Bools) -> Floats:
         slips = ages - self._ages[0]
@@ -69,7 +95,7 @@ class Backlog:
 
     def _widen(self, width: int) -> None:
         """A new column was last heard of long ago, so its first report has no lag."""
-        if new := width - self._last.shape[1]:
+        if (new := width - self._last.shape[1]) > 0:
             padding = (0, 0), (0, new)
             self._last, self._lags = np.pad(self._last, padding), np.pad(self._lags, padding)
             self._ages = np.pad(self._ages, padding, constant_values=np.inf)

@@ -146,7 +146,8 @@ class Feed:
         """For each column, how far the server in use has fallen behind its device. None if it has not."""
         self.apply_changes()
         rows = self.table.rows
-        late = self._backlog.judge(rows, rows["feed"] == self.number, now, utc_offset() / 1e9)
+        own = (rows["feed"] == self.number) & (rows["status"] != WAITING)
+        late = self._backlog.judge(rows, own, now, utc_offset() / 1e9)
         if late is not None and not self.furthest_behind:
             node = self.table.mappings[int(late.argmax())].node
             log.warning("%s has fallen behind the device of %s, by its source timestamps.", server, node)
@@ -154,6 +155,16 @@ class Feed:
             log.info("%s is no longer behind its devices.", server)
         self.furthest_behind = 0.0 if late is None else float(late.max())
         return late
+
+    def best_ages(self) -> dict[str, float]:
+        """By node, as `Backlog.best_ages`."""
+        ages = self._backlog.best_ages(utc_offset() / 1e9)
+        return {self.table.mappings[column].node: age for column, age in ages.items()}
+
+    def resume_backlog(self, best_ages: Mapping[str, float]) -> None:
+        nodes = {column: self.table.mappings[column].node for column in self.columns.tolist()}
+        ages = {column: best_ages[node] for column, node in nodes.items() if node in best_ages}
+        self._backlog.resume(ages, steady(), utc_offset() / 1e9)
 
     def receive(self, changes: Changes, now: float) -> None:
         self.count += len(changes.columns)

@@ -14,6 +14,7 @@ from softgauge_edge.engine.stillness import BRISK, SPAN, STANDING, dwell_times, 
 from softgauge_edge.sensor.spec import MAX_LAG, NORMAL_90, Doubt, Dwell, Scale, Smoothness
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.series import highest_ewma
+from softgauge_trainer.preparation.faults import runs
 from softgauge_trainer.preparation.ranges import memory
 from softgauge_trainer.preparation.rows import Rows
 
@@ -36,6 +37,8 @@ FEWEST_RESTS, REST_MARGIN = 20, 2
 SMOOTH, SHORTEST_GLIDE, FEWEST_BENDS = 0.05, 12, 1000
 """Steps are smooth if they differ by under this share of the usual, which noise does one time in 40."""
 LEAP_MARGIN = 1.25
+STALE, RARE_REPEATS = 3, 0.001
+"""Fewer repeats may come of a scan that beats with the period. And the share of runs with two or more."""
 
 
 def sensitivities(model: Any, rows: Rows) -> dict[str, float]:
@@ -87,6 +90,7 @@ def learn_doubt(values: Floats, sensitivity: float, may_stick: bool, may_jump: b
         scales=scales,
         dwell=_dwell(known, scales) if scales else None,
         glide=_glide(values) if lively and may_stick else None,
+        repeats=_repeats(known) if lively and may_stick else None,
         noise=_noise(values) if lively and may_jump else None,
         leaps=_rounded(_leaps(values, len(wander))) if lively and may_jump else (),
     )
@@ -161,6 +165,13 @@ def _glide(values: Floats) -> Smoothness | None:
     smooth = is_smooth(steps[1:], steps[:-1], band)
     longest = int(np.diff(np.flatnonzero(np.r_[True, ~smooth, True])).max()) - 1
     return Smoothness(band=band, ticks=SHORTEST_GLIDE) if REST_MARGIN * longest <= SHORTEST_GLIDE else None
+
+
+def _repeats(values: Floats) -> int | None:
+    """None for a tag that has itself repeated so often, as a coarse or a compressed one does."""
+    _, lengths = runs(values)
+    rare = len(lengths) >= FEWEST_BENDS and np.mean(lengths > 2) < RARE_REPEATS
+    return STALE if rare and lengths.max() <= STALE else None
 
 
 def _floor(values: Floats, lag: int) -> float:

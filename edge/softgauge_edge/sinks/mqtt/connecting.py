@@ -36,6 +36,13 @@ class Will(NamedTuple):
     retain: bool
 
 
+class Inbound(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool
+    """The broker gave it on subscribing, so it may have come before."""
+
+
 class BrokerConnection(Client):
     """Paho's client on our wire, for one connection: one that is used again would resend its old will.
 
@@ -58,7 +65,7 @@ class BrokerConnection(Client):
         self.wire, self.will = wire, will
         self.limits: Any = None
         """The properties of the broker's acceptance."""
-        self.inbound: list[tuple[str, bytes]] = []
+        self.inbound: list[Inbound] = []
         self._ending: BrokerError | None = None
         self.on_connect, self.on_disconnect = self._note_answer, self._note_end
         self.on_message = self._note_message
@@ -116,7 +123,7 @@ class BrokerConnection(Client):
         self._ending = self._ending or kind(_explain("The connection to the broker ended", reason))
 
     def _note_message(self, _client: Any, _data: Any, message: MQTTMessage) -> None:
-        self.inbound.append((message.topic, bytes(message.payload)))
+        self.inbound.append(Inbound(message.topic, bytes(message.payload), message.retain))
 
 
 def connect(dialler: Dialler, name: str, make_will: Callable[[], Will], persistent: bool) -> BrokerConnection:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from softgauge_edge.sinks.mqtt.backoff import Backoff
-from softgauge_edge.sinks.mqtt.connecting import BrokerConnection, connect
+from softgauge_edge.sinks.mqtt.connecting import BrokerConnection, Inbound, connect
 from softgauge_edge.sinks.mqtt.dialect import Dialect, warn_if_refused
 from softgauge_edge.sinks.mqtt.echoes import same_topic
 from softgauge_edge.sinks.mqtt.session import Session
@@ -25,7 +25,7 @@ STEADY = 5.0
 
 
 class BrokerLink:
-    """`wake` asks for a call of `attend`. `on_reference` takes a sensor's name and a payload."""
+    """`wake` asks for a call of `attend`. `on_reference` takes a sensor's name and its message."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class BrokerLink:
         dialect: Dialect,
         client_id: str,
         wake: Callable[[], None],
-        on_reference: Callable[[str, bytes], None],
+        on_reference: Callable[[str, Inbound], None],
     ) -> None:
         settings = dialler.settings
         self.session: Session | None = None
@@ -122,10 +122,11 @@ class BrokerLink:
 
     def _converse(self, session: Session, readable: bool) -> None:
         # Messages come before answers: a host's death voids the confirmations that arrive with it.
-        for topic, payload in session.receive(readable):
+        for message in session.receive(readable):
+            topic = message.topic
             if self._references and same_topic(topic[: len(self._references)], self._references):
-                self._on_reference(topic[len(self._references) :], payload)
+                self._on_reference(topic[len(self._references) :], message)
             else:
-                self._dialect.hear(topic, payload)
+                self._dialect.hear(topic, message.payload)
         session.settle()
         self._dialect.speak(session)

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from softgauge_edge.sinks.batch import Batch, Channel
 from softgauge_edge.sinks.mqtt import references
+from softgauge_edge.sinks.mqtt.connecting import Inbound
 from softgauge_edge.sinks.mqtt.delivery import Delivery
 from softgauge_edge.sinks.mqtt.dialect import Dialect, Dismissed
 from softgauge_edge.sinks.mqtt.jsonformat import JsonDialect
@@ -109,9 +110,9 @@ class Publisher:
         with contextlib.suppress(OSError):  # Full means ringing already; closed means nobody is left to wake.
             self._bell.send(b"!")
 
-    def _pass_on(self, name: str, payload: bytes) -> None:
+    def _pass_on(self, name: str, message: Inbound) -> None:
         if self._on_reference:
-            references.pass_on(name, payload, self._names, self._on_reference)
+            references.pass_on(name, message, self._names, self._on_reference)
 
     def _run(self) -> None:
         self._outbox.commit()

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from softgauge_edge.errors import suggest
+from softgauge_edge.sinks.mqtt.connecting import Inbound
 from softgauge_edge.sinks.sink import OnReference
 
 log = logging.getLogger(__name__)
@@ -38,9 +39,9 @@ def read_reference(payload: bytes) -> tuple[int, float]:
     return time, reference.value
 
 
-def pass_on(name: str, payload: bytes, known: Collection[str], on_reference: OnReference) -> None:
+def pass_on(name: str, message: Inbound, known: Collection[str], on_reference: OnReference) -> None:
     """Give a sound reference to the service, and say in the log what is wrong with any other."""
-    if not payload:
+    if not message.payload:
         return  # Someone has cleared a retained message.
     if name not in known:
         log.warning(
@@ -48,12 +49,12 @@ def pass_on(name: str, payload: bytes, known: Collection[str], on_reference: OnR
         )
         return
     try:
-        time, value = read_reference(payload)
+        time, value = read_reference(message.payload)
     except ValueError as error:
         log.warning("Ignored a reference for %r: %s. Send it like %s.", name, error, _EXAMPLE)
         return
     try:
-        on_reference(name, time, value)
+        on_reference(name, time, value, message.retained)
     except Exception:
         # If this ended the session, the broker would deliver the same message to the next one, for ever.
         log.exception("A reference for %r could not be passed on.", name)

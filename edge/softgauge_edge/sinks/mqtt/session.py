@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial
 
 from softgauge_edge.sinks.mqtt import packets
-from softgauge_edge.sinks.mqtt.connecting import BrokerConnection
+from softgauge_edge.sinks.mqtt.connecting import BrokerConnection, Inbound
 from softgauge_edge.sinks.mqtt.suspects import CLOSES, LARGEST_PACKET, Suspects
 from softgauge_edge.sinks.mqtt.wire import BrokerError
 
@@ -99,8 +99,8 @@ class Session:
             self._spoke = now
             self.wire.push()
 
-    def receive(self, readable: bool) -> list[tuple[str, bytes]]:
-        """The topics and payloads that have come in. Call at least four times in a keepalive."""
+    def receive(self, readable: bool) -> list[Inbound]:
+        """The messages that have come in. Call at least four times in a keepalive."""
         if readable:
             self.wire.pull()
             self._heard = time.monotonic()

@@ -12,6 +12,7 @@ from pathlib import Path
 from softgauge_edge.errors import InputError
 from softgauge_edge.scheduling.clock import pause, steady
 from softgauge_edge.scheduling.tasks import end
+from softgauge_edge.sources.late_tags import LateTags
 from softgauge_edge.sources.opcua import nodes
 from softgauge_edge.sources.opcua.calls import Client
 from softgauge_edge.sources.opcua.certificates import expiry_warnings
@@ -61,7 +62,8 @@ class OpcuaSource:
         self._links = [Link(connection, feed, self._news.set) for connection in self._connections]
         self._link = self._links[0]
         """The one that is active, or last was."""
-        jobs = [*(link.run() for link in self._links), self._watch_certificates()]
+        self._late = LateTags(self._state_dir / "late" / f"{self._servers[0].source}.json", feed)
+        jobs = [*(link.run() for link in self._links), self._watch_certificates(), self._late.keep()]
         if len(self._links) > 1:
             jobs.append(self._keep_the_best())
         self._tasks = [asyncio.create_task(job) for job in jobs]
@@ -116,7 +118,7 @@ class OpcuaSource:
 
     async def close(self) -> None:
         await end(self._tasks)
-        await asyncio.gather(*(link.close() for link in self._links))
+        await asyncio.gather(*(link.close() for link in self._links), self._late.save())
 
     def _made_from(self) -> list[object]:
         return [connection.made_from for connection in self._connections]
