@@ -173,6 +173,23 @@ def test_buffers_refill_from_the_history_of_a_server_whose_clock_is_wrong(
         assert scada.expect("stopped").items() >= {"value": 5, "reason": "refilling:stopped"}.items()
 
 
+def test_buffers_refill_by_the_clock_of_a_device_that_is_behind_its_server(
+    server, tags, gateway, scada, sensor
+):
+    now = round(time.time())
+    nodes = tags.add(a={"history": [[now - age - 30, 1000 - age] for age in range(300, -1, -1)]})
+    with gateway(server.port, {"a": sensor(lagged("a", 200), period=0.5)}, nodes):
+
+        def refilled():
+            tags.set(age=30, a=1000 + time.time() - now)
+            time.sleep(0.2)
+            return next((each for each in scada.estimates("a") if each["quality"] == "good"), None)
+
+        estimate = wait_for(refilled, "a refill")
+    [tick] = milliseconds([estimate])
+    assert estimate["value"] == approx(1000 + tick / 1000 - 100 - now, abs=3)
+
+
 def test_systemd_hears_of_each_stage_and_a_second_gateway_is_refused(tmp_path_factory, gateway, sensor):
     address = tmp_path_factory.mktemp("s") / "notify"
     env = {**os.environ, "NOTIFY_SOCKET": str(address), "WATCHDOG_USEC": "1000000"}

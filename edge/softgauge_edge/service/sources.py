@@ -84,7 +84,8 @@ class Sources:
     @property
     def with_history(self) -> set[str]:
         """Those that are live, and may be asked for history."""
-        return {name for name, each in self._inputs.items() if each.settings.history and self.live(name)}
+        ready = (name for name in self._inputs if self.live(name) and self._table.feed(name).knows_clocks)
+        return {name for name in ready if self._inputs[name].settings.history}
 
     async def history(self, tag: TagMapping, start: int, end: int, period: float) -> HistoryPage | None:
         """In the training data's unit."""

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats
 
-RECENT = 8
-"""Reports that are kept of each tag."""
+RECENT, FEWEST = 8, 3
+"""Reports that are kept of each tag, and that show its clock. A subscription's first may be old."""
 COARSE = 1.0
 """Seconds that are excused, since many devices stamp whole ones."""
 FORGIVEN = 0.002
@@ -64,6 +64,12 @@ class Backlog:
         stamps, arrivals, _, late, until = self._last
         best = arrivals + offset - stamps - self._lags[0]
         return {at: float(best[at]) for at in np.flatnonzero((late > 0) & (until == np.inf)).tolist()}
+
+    def least_age(self, column: int, offset: float) -> float | None:
+        """How old its recent values seemed on arrival, by UTC. None until it has reported a few times."""
+        if column >= self._ages.shape[1] or np.isinf(self._ages[FEWEST - 1, column]):
+            return None
+        return float(self._ages[:, column].min() + FORGIVEN * self._last[1, column] + offset)
 
     def resume(self, best_ages: dict[int, float], now: float, offset: float) -> None:
         """Takes up those of an earlier run, for columns that have not been heard of since."""

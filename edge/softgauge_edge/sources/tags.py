@@ -12,7 +12,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.scheduling.clock import steady, utc_offset
-from softgauge_edge.sources.backlog import Backlog
+from softgauge_edge.sources.backlog import FEWEST, Backlog
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +126,7 @@ class Feed:
         self._arrived: list[tuple[float, Changes]] = []
         self._ready: list[LiveSamples] = []
         self._backlog = Backlog()
-        self.furthest_behind = 0.0
+        self.furthest_behind, self._first_live = 0.0, np.inf
 
     @property
     def columns(self) -> Ints:
@@ -136,6 +136,11 @@ class Feed:
     def has_values(self) -> bool:
         self.apply_changes()
         return self.live and not (self.table.rows["status"][self.columns] == WAITING).any()
+
+    @property
+    def knows_clocks(self) -> bool:
+        """It has been live for long enough that a tag which reports each second has shown its clock."""
+        return steady() - self._first_live > FEWEST
 
     def set_lags(self, lags: Mapping[int, float]) -> None:
         """For each column that is sampled less often than was asked, the seconds that this adds."""
@@ -161,6 +166,12 @@ class Feed:
         ages = self._backlog.best_ages(utc_offset() / 1e9)
         return {self.table.mappings[column].node: age for column, age in ages.items()}
 
+    def least_age(self, node: str) -> float | None:
+        """As `Backlog.least_age`."""
+        columns = (column for column in self.columns.tolist() if self.table.mappings[column].node == node)
+        column = next(columns, None)
+        return None if column is None else self._backlog.least_age(column, utc_offset() / 1e9)
+
     def resume_backlog(self, best_ages: Mapping[str, float]) -> None:
         nodes = {column: self.table.mappings[column].node for column in self.columns.tolist()}
         ages = {column: best_ages[node] for column, node in nodes.items() if node in best_ages}
@@ -179,6 +190,8 @@ class Feed:
         """While a source is not live its tags are unavailable. Reports are kept for its return."""
         self.apply_changes()
         self.live, own = live, self.columns
+        if live:
+            self._first_live = min(self._first_live, steady())
         self._ready.append(LiveSamples._make(part[own] for part in self.table.current(since)))
 
     def apply_changes(self) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 from asyncua import ua
 
 from softgauge_edge.settings.durations import instant, moment, to_ns
+from softgauge_edge.sources.backlog import COARSE
 from softgauge_edge.sources.opcua import nodes
 from softgauge_edge.sources.opcua.calls import Client, fitting
 from softgauge_edge.sources.opcua.values import reading
@@ -28,9 +29,12 @@ class StalledError(ua.UaError):
 
 
 async def recent_history(
-    client: Client, text: str, start: int, end: int, period: float
+    client: Client, text: str, start: int, end: int, period: float, age: float | None = None
 ) -> HistoryPage | None:
-    """A node's values by the gateway's clock, closed by its live value at `end`, if its history is sound."""
+    """A node's values by the gateway's clock, closed by its live value at `end`, if its history is sound.
+
+    `age` is how old its live values seem on arrival, which shows a device whose clock is not its server's.
+    """
     [node] = await nodes.resolve(client, [text])
     *clock, live = await nodes.read(client, [*map(ua.NodeId, _CLOCK), node])
     current, started = (answer.Value.Value if answer.Value else None for answer in clock)
@@ -39,7 +43,10 @@ async def recent_history(
     # Values stamped by a clock that runs ahead of the server's would pass for newer than they are.
     if node is None or (live.SourceTimestamp and instant(live.SourceTimestamp) > instant(current) + AHEAD):
         return None
-    skew, parts = instant(current) - time.time_ns(), []
+    server_skew, parts = instant(current) - time.time_ns(), []
+    skew = server_skew
+    if age is not None and abs(age + server_skew / 1e9) > max(period, COARSE):
+        skew = -round(age * 1e9)
     try:
         async for page in read_pages(client, node, start + skew, end + skew, bounds=True):
             parts.append(page)
@@ -57,7 +64,7 @@ async def recent_history(
         np.append(values[past], value),
         np.append(doubtful[past], uncertain),
     )
-    return _cut(_cut(page, max(instant(started) - skew, 0), period), end, period)
+    return _cut(_cut(page, max(instant(started) - server_skew, 0), period), end, period)
 
 
 def _cut(page: HistoryPage, instant: int, period: float) -> HistoryPage:

@@ -87,7 +87,7 @@ class OpcuaSource:
         return [as_reading(value) for value in await nodes.read(client, await nodes.resolve(client, texts))]
 
     async def history(self, node: str, start: int, end: int, period: float) -> HistoryPage | None:
-        return await recent_history(self._client(), node, start, end, period)
+        return await recent_history(self._client(), node, start, end, period, self._feed.least_age(node))
 
     def status_name(self, status: int) -> str:
         return status_name(status)
