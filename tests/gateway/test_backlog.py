@@ -5,7 +5,7 @@ import pytest
 
 from softgauge_edge.config import TagMapping
 from softgauge_edge.scheduling.clock import utc_offset
-from softgauge_edge.sources.tags import Changes, TagTable
+from softgauge_edge.sources.tags import WAITING, Changes, TagTable
 
 SECONDS = np.arange(200.0)
 
@@ -63,6 +63,16 @@ def test_a_tag_that_came_to_rest_during_an_outage_is_late_only_for_a_moment():
     late = lateness(arrivals, np.minimum(SECONDS, 50))
     assert late[50] == pytest.approx(59, abs=0.5)
     assert not late[53:].any()
+
+
+def test_the_first_values_of_two_subscriptions_show_no_lag():
+    table, offset = TagTable(), utc_offset() / 1e9
+    table.columns([TagMapping(node="ns=1;s=a")])
+    feed = table.feed("opcua")
+    for now, stamp in (10.0, -100.0), (15.0, -200.0), (16.0, -100.0):
+        feed.fail([0], WAITING)
+        feed.receive(Changes(np.arange(1), np.ones(1), np.zeros(1, int), np.array([offset + stamp])), now)
+        assert feed.behind("server", now) is None
 
 
 def test_a_late_tag_that_rests_stays_late():

@@ -13,8 +13,10 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Bools, Floats
 
-RECENT, FEWEST = 8, 3
-"""Reports that are kept of each tag, and that show its clock. A subscription's first may be old."""
+RECENT = 8
+"""Reports that are kept of each tag."""
+BRISK = 3.0
+"""Seconds. A tag that reports at least so often is expected to go on doing so."""
 COARSE = 1.0
 """Seconds that are excused, since many devices stamp whole ones."""
 FORGIVEN = 0.002
@@ -45,15 +47,17 @@ class Backlog:
         lags = self._lags_at(ages, stamped)
         if np.count_nonzero(set_back := stamped & (stamps < last_stamps)):
             lags[set_back & (np.abs(arrivals + offset - stamps) < 2 * COARSE)] = 0
+        changed = stamped & ~rows["initial"]
         for recent, latest in (self._ages, ages), (self._lags, lags):
-            np.copyto(recent, np.vstack([latest, recent[:-1]]), where=stamped)
+            np.copyto(recent, np.vstack([latest, recent[:-1]]), where=changed)
 
         # A value that is late by less than the time between the tag's reports is still its newest. A single
         # late one after a pause may be of a tag that came to rest, so it counts until the next was due.
         excess = np.maximum(lags - COARSE, 0)
-        confirmed = (excess > waits) | (late > 0)
-        counted = excess * (confirmed | (excess > last_waits))
+        confirmed = (changed & (excess > waits)) | (late > 0)
+        counted = excess * (confirmed | (last_waits < np.minimum(excess, BRISK)))
         ends = np.where(confirmed, np.inf, arrivals + last_waits + COARSE)
+        waits = np.where(changed, waits, last_waits)
         if np.count_nonzero(stamped & (late > 0) & (excess == 0)):
             self._caught_up = now
         np.copyto(self._last, [stamps, arrivals, waits, counted, ends], where=stamped)
@@ -61,13 +65,13 @@ class Backlog:
 
     def best_ages(self, offset: float) -> dict[int, float]:
         """Of each column that is known to be late: how old its values seemed by UTC when they were not."""
-        stamps, arrivals, _, late, until = self._last
-        best = arrivals + offset - stamps - self._lags[0]
+        _, arrivals, _, late, until = self._last
+        best = FORGIVEN * arrivals + offset + self._ages[0] - self._lags[0]
         return {at: float(best[at]) for at in np.flatnonzero((late > 0) & (until == np.inf)).tolist()}
 
     def least_age(self, column: int, offset: float) -> float | None:
-        """How old its recent values seemed on arrival, by UTC. None until it has reported a few times."""
-        if column >= self._ages.shape[1] or np.isinf(self._ages[FEWEST - 1, column]):
+        """How old its recent values seemed on arrival, by UTC. None until it has reported a change."""
+        if column >= self._ages.shape[1] or np.isinf(self._ages[0, column]):
             return None
         return float(self._ages[:, column].min() + FORGIVEN * self._last[1, column] + offset)
 
@@ -105,4 +109,4 @@ class Backlog:
             padding = (0, 0), (0, new)
             self._last, self._lags = np.pad(self._last, padding), np.pad(self._lags, padding)
             self._ages = np.pad(self._ages, padding, constant_values=np.inf)
-            self._last[1, -new:] = -np.inf
+            self._last[1, -new:], self._last[2, -new:] = -np.inf, np.inf

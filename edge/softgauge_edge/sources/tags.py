@@ -12,7 +12,7 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.scheduling.clock import steady, utc_offset
-from softgauge_edge.sources.backlog import FEWEST, Backlog
+from softgauge_edge.sources.backlog import BRISK, Backlog
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ _ROW = [
     ("status", np.int64),
     ("arrived", float),
     ("stamp", float),
+    ("initial", bool),  # The first report of a subscription, whose value may have stood for any time.
 ]
 
 
@@ -94,7 +95,7 @@ class TagTable:
             self._columns[mapping] = len(self.mappings)
             self.mappings.append(mapping)
         if new:
-            unreported = (np.nan, WAITING, steady(), 0.0)
+            unreported = (np.nan, WAITING, steady(), 0.0, True)
             rows = [(m.scale, m.offset, self.feed(m.source).number, *unreported) for m in new]
             self.rows = np.concatenate([self.rows, np.array(rows, _ROW)])
         return [self._columns[mapping] for mapping in mappings]
@@ -139,8 +140,8 @@ class Feed:
 
     @property
     def knows_clocks(self) -> bool:
-        """It has been live for long enough that a tag which reports each second has shown its clock."""
-        return steady() - self._first_live > FEWEST
+        """It has been live for long enough that each tag which reports briskly has shown its clock."""
+        return steady() - self._first_live > BRISK
 
     def set_lags(self, lags: Mapping[int, float]) -> None:
         """For each column that is sampled less often than was asked, the seconds that this adds."""
@@ -185,6 +186,7 @@ class Feed:
         size = len(columns)
         values, statuses, stamps = np.full(size, np.nan), np.full(size, status), np.zeros(size)
         self._arrived.append((steady(), Changes(np.array(columns, np.int64), values, statuses, stamps)))
+        self.apply_changes()
 
     def set_live(self, live: bool, since: float) -> None:
         """While a source is not live its tags are unavailable. Reports are kept for its return."""
@@ -210,6 +212,7 @@ class Feed:
         if not own.all():
             changes, arrived = Changes._make(part[own] for part in changes), arrived[own]
         columns, values, statuses, stamps = changes
+        rows["initial"][columns] = rows["status"][columns] == WAITING
         rows["value"][columns] = values
         rows["status"][columns] = statuses
         rows["arrived"][columns] = arrived
