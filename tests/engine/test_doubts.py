@@ -179,6 +179,12 @@ def test_the_interval_does_not_narrow_as_a_creep_passes_the_limit_and_enters_the
     assert widths[150:].min() > widths[149] / 2
 
 
+def test_the_quality_does_not_flicker_while_a_gap_to_the_witnesses_wavers_about_what_is_material():
+    gap = np.minimum(np.arange(300) / 50, 1 + 0.15 * np.sin(np.arange(300) / 3))
+    found = reasons(run(witnessed(equal_to("a", "b", limit=0.5)), a=SLOW + gap, b=SLOW))
+    assert set(found[found.index("outside_envelope:a") :]) == {"outside_envelope:a"}
+
+
 LEAD = Lead(terms=(Term(input="b", weights=(1, 0, -1, 0)),), brisk=0.3, pace=0.1, limit=0.4)
 
 

@@ -20,8 +20,8 @@ from softgauge_edge.engine.quality import BAD, CODES, GOOD, REASONS, Reasons, co
 _MIXER = np.int64(-0x61C8864680B583EB)
 """2⁶⁴ over the golden ratio, for Fibonacci hashing."""
 KEPT_LISTS = 10_000
-SUBSIDED = 2 / 3
-"""The share of what is material, below which doubts that were so no longer are."""
+WAVERS, SUBSIDED = "outside_envelope", 2 / 3
+"""This doubt's size is a noisy residual. Once material, it stays so until it is under this share of that."""
 
 
 class Settled(NamedTuple):
@@ -84,8 +84,8 @@ class Ledger:
     ) -> Settled:
         """`own` is the half-width with nothing in doubt.
 
-        Doubts count while they take the interval past its tolerance, and from when their sum is over
-        `material` until it has fallen well below that, so that the quality does not flicker.
+        Doubts count while their sum is over `material`, or takes the interval past its tolerance. The `latch`
+        keeps the quality from flickering.
         """
         reason, flags = np.zeros(own.shape, dtype=np.int64), np.empty(own.shape, dtype=object)
         flags.fill(())
@@ -95,7 +95,8 @@ class Ledger:
         entries = _Entries(*map(np.concatenate, zip(*self._entries, strict=True)))
         half_width = np.hypot(own, entries.total(own.shape, True))
         standing = entries.total(own.shape, ~entries.lapsed)
-        is_material = latch(standing > material, ~(standing > SUBSIDED * material))
+        wavering = entries.total(own.shape, ~entries.lapsed & (code_of(entries.reasons) == CODES[WAVERS]))
+        is_material = latch(standing > material, ~(wavering > SUBSIDED * material))
         too_wide = (half_width > tolerances) & (own <= tolerances)
         counted = (is_material.flat[entries.cells] & ~entries.lapsed) | too_wide.flat[entries.cells]
         counted &= entries.doubts > 0
