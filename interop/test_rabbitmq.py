@@ -60,7 +60,7 @@ def test_json_goes_out_and_references_come_in(broker, subscriber, tmp_path, vers
         [estimate] = wait_for(lambda: subscriber.json(f"plant/1/{topic}"))
         assert (estimate[0] if format == "json-batch" else estimate)["value"] == 41
         subscriber.publish("plant.1/reference/nox", {"value": 3, "time": "1970-01-01T00:00:01Z"})
-        assert wait_for(lambda: references) == [("nox", 10**9, 3)]
+        assert wait_for(lambda: references) == [("nox", 10**9, 3, False)]
 
 
 @VERSIONS
