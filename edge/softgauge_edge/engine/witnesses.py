@@ -105,7 +105,7 @@ class Witnesses:
         self._effects = np.array(
             [each.relations[0].effect if each.relations else 0 for each in channels.inputs]
         )
-        self._first_channels = channels.starts
+        self._first_channels, self._refills = channels.starts, channels.refills
         self._twins = np.zeros((self._width, MOST_RELATIONS), dtype=bool)
         self._twins.flat[self._cells] = [relation.twin for _, _, relation in found]
         self._cross_checks = _cross_checks(channels, [(at, relation) for at, _, relation in found])
@@ -117,10 +117,7 @@ class Witnesses:
         self._remoteness = np.array([spec.budget.remoteness for spec in channels.specs])[owners]
         self._filling = FILLED_AFTER_TAUS * channels.recent
         self._since_unfit = Since(memory, "unfit witness", channels.owners)
-        self._since_agreed, self._refills = (
-            Since(memory, "witnesses agreed", channels.owners),
-            channels.refills,
-        )
+        self._since_agreed = Since(memory, "witnesses agreed", channels.owners)
         self._accusation = Hold(memory.about(channels.names), "contradicted", channels.owners)
         self._latch = Hysteresis(memory.about(channels.names), "contradiction", channels.owners)
         self._accepted = memory.keep(f"{LASTING}accepted residual", channels.owners, 0.0)
