@@ -173,6 +173,24 @@ class Recurrence:
         return total
 
 
+class HighPass:
+    """A first-order high-pass filter, which takes no step into or out of a gap.
+
+    >>> high_pass = HighPass(Memory(), "example", np.array([0]), taus=1 / np.log([2]))
+    >>> high_pass(np.array([[0.0], [8.0], [np.nan], [80.0]])).ravel()
+    array([0., 4., 2., 1.])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints, taus: Floats) -> None:
+        self._keep = np.exp(-1 / taus)[None]
+        self._previous, self._passed = Previous(memory, f"{name} from", owners), Recurrence(memory, name, owners)
+
+    def __call__(self, values: Floats) -> Floats:
+        steps = values - self._previous(values)
+        steps[~np.isfinite(steps)] = 0
+        return self._passed(self._keep, self._keep * steps)
+
+
 class Taps:
     """Tap `k` is channel `channels[k]`, `lags[k]` ticks ago, but never from before the channel's restart.
 

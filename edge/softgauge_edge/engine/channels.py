@@ -37,13 +37,15 @@ class Channels:
         """Where each sensor's own features are."""
         self.places: list[dict[str, int]] = []
         """For each sensor, the channel of each input and witness."""
-        starts, switches, witnesses = [], [], []
+        starts, switches, witnesses, secondaries = [], [], [], []
         for owner, (spec, columns) in enumerate(sensors):
             starts.append(len(self.wires))
             read = [*spec.inputs, *map(witness_input, spec.witnesses)]
             channel = {input.name: at for at, input in enumerate(read, len(self.wires))}
             self.places.append(channel)
             witnesses += [channel[witness.name] for witness in spec.witnesses]
+            if spec.secondary:
+                secondaries.append(channel[spec.secondary.input])
             self.wires += [Wire(owner, input, columns, spec.aggregate == "mean") for input in read]
             if spec.running:
                 switches.append(len(self.wires))
@@ -59,7 +61,7 @@ class Channels:
             # The tag that a switch is named for may be an input too.
             self.names[at] = inputs[at].probes[0].source + "?"
         self.tags = reasons.tags([input.name for input in inputs])
-        self.switches = indices(switches)
+        self.switches, self.secondaries = indices(switches), indices(secondaries)
         self.medians = indices([input.median for input in inputs])
         self.holds = indices([hold_ticks(i, spec.hold) for i, spec in zip(inputs, specs, strict=True)])
         self.recent = np.array([spec.recent for spec in specs])

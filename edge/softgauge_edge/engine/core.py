@@ -25,7 +25,7 @@ from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inputs import Inputs
+from softgauge_edge.engine.inputs import Inputs, Prepared
 from softgauge_edge.engine.memory import Memory, SavedCells, indices
 from softgauge_edge.engine.outputs import Models
 from softgauge_edge.engine.quality import Reasons
@@ -35,6 +35,7 @@ from softgauge_edge.engine.references import Corrector, Outcome, saving
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, RideThrough
+from softgauge_edge.engine.secondary import Secondaries
 from softgauge_edge.engine.timing import AnalyserTiming
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
@@ -75,7 +76,7 @@ class Estimates:
     reason: Ints
     """Indexes `reasons`."""
     uncorrected: Floats
-    """The model's value, before references."""
+    """The model's value, before references and any secondary measurement."""
     flags: NDArray[Any]
     """A tuple in each cell: every `code` or `code:tag` that applies, whether it matters or not."""
     reasons: Reasons
@@ -126,6 +127,7 @@ class Engine:
         )
         self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
+        self._secondaries = Secondaries(self._memory, [spec.secondary for spec in specs])
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -185,7 +187,8 @@ class Engine:
 
     def adjustment(self, name: str) -> float:
         """What now stands between the sensor's model and its estimate, but for any ramp."""
-        return self.correctors[name].standing().correction + self._transfer.left(self._index[name])
+        owner, correction = self._index[name], self.correctors[name].standing().correction
+        return correction + self._transfer.left(owner) + self._secondaries.last_shift(owner)
 
     def accept(self, name: str) -> None:
         """The engineer says that the references and the readings are right."""
@@ -280,14 +283,15 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
+        uncorrected = self._hear_secondaries(prepared, outputs.value)
         correction, own, unsettled, riding, checked = self._references.correct(
             block, prepared, outputs, unaided, ledger
         )
-        uncorrected, value = outputs.value, outputs.value + correction
+        value = outputs.value + correction
         if excursions := prepared.doubts.excursions:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, self._accuracy)
-        self._timing.widen(own, uncorrected)
+        self._timing.widen(own, outputs.value)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
         material = np.maximum(own, self._negligible)
@@ -315,6 +319,16 @@ class Engine:
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
+
+    def _hear_secondaries(self, prepared: Prepared, values: Floats) -> Floats:
+        """Changes `values` and the difficulty. Returns the models' own values."""
+        if not len(owners := self._secondaries.owners):
+            return values
+        own = values.copy()
+        shifts, variances = self._secondaries(prepared.secondaries, own.take(owners, axis=1))
+        values[:, owners] += shifts
+        prepared.difficulty[:, owners] += variances
+        return own
 
 
 def _referenced(owner: int, binding: Binding, model: Model, span: slice) -> Referenced:

@@ -48,6 +48,8 @@ class Symptoms(NamedTuple):
     """As `Witnesses.onset`."""
     lapsed: Bools | None
     """Where an offset is so old that the input could have wandered as far by now."""
+    sound: Bools
+    """Where a reading is fresh, and fit to testify."""
 
 
 class Doubts:
@@ -122,7 +124,7 @@ class Doubts:
             # The buffers hold the first value, in place of ones that were never seen.
             excursions.append(Symptom("refilling", restarted, channels.wander.at(channels.refills)))
         strain, onset = self._witnesses.strain(contradicted), self._witnesses.onset(contradicted)
-        return Symptoms(faults, excursions, excess, strain, onset, lapsed)
+        return Symptoms(faults, excursions, excess, strain, onset, lapsed, sound)
 
     def accept(self, owner: int) -> None:
         for test in (

@@ -30,6 +30,8 @@ class Prepared(NamedTuple):
     difficulty: Floats
     """The variance that the operating point, movement and strain add to the model's error."""
     doubts: InputDoubts
+    secondaries: Floats
+    """Ticks x the sensors that have a secondary measurement: its reading, or NaN if that is unfit."""
 
 
 class Inputs:
@@ -67,7 +69,8 @@ class Inputs:
         if findings.onset is not None:
             not_yet_doubted = findings.onset**2 - doubts.fault**2 - doubts.excursion**2
             difficulty += np.maximum(not_yet_doubted, 0) / NORMAL_90**2
-        return Prepared(features, riding, difficulty, doubts)
+        secondaries = np.where(findings.sound, seen, np.nan).take(channels.secondaries, axis=1)
+        return Prepared(features, riding, difficulty, doubts, secondaries)
 
     def features(self, block: Block) -> Floats:
         """With no thought for faults."""

@@ -26,6 +26,7 @@ def longest_lag(spec: Sensor) -> int:
 
 
 def watching_ticks(spec: Sensor) -> int:
-    """After so many more, it also knows of an input that has stuck with its noise on."""
+    """After so many more, it also knows of a tag that has stuck with its noise on, or that has strayed."""
     lags = [scale.lag for input in spec.inputs if input.doubt for scale in input.doubt.scales]
-    return min(math.ceil(TAUS * max(spec.recent, SPAN * max(lags, default=0))), LONGEST)
+    memories = [spec.recent, SPAN * max(lags, default=0), spec.secondary.memory if spec.secondary else 0]
+    return min(math.ceil(TAUS * max(memories)), LONGEST)

@@ -2,8 +2,8 @@
 
 A model learns the reading, moved back by the delay that the engineer gave. That figure is rough, and part of
 it is a lag that smooths the reading. No history tells either from the plant's own dynamics, and references
-never show them. So the process may be a little ahead of the estimate or behind it, which matters just while
-the estimate moves.
+never show them. So the process may be a little ahead of the estimate or behind it, which matters while the
+estimate moves, and its peaks may be higher, which matters where the estimate turns.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.buffers import Previous, Recurrence
+from softgauge_edge.engine.buffers import HighPass
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Sensor
 
@@ -19,16 +19,14 @@ from softgauge_edge.sensor.spec import Sensor
 class AnalyserTiming:
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
         self._owners = indices([owner for owner, spec in enumerate(specs) if spec.budget.timing])
-        self._keep = np.exp(-1 / np.array([[spec.budget.timing for spec in specs if spec.budget.timing]]))
-        self._previous = Previous(memory, "timed value", self._owners)
-        self._moved = Recurrence(memory, "timed move", self._owners)
+        taus = np.array([spec.budget.timing for spec in specs if spec.budget.timing])
+        self._moved = HighPass(memory, "timed move", self._owners, taus)
+        self._turned = HighPass(memory, "timed turn", self._owners, taus)
 
     def widen(self, half_width: Floats, value: Floats) -> None:
-        """Adds the model's `value`, through a high-pass filter. Arrays are ticks x sensors."""
+        """Adds the model's `value`, through a high-pass filter once and twice. Arrays are ticks x sensors."""
         if not len(self._owners):
             return
-        own = value.take(self._owners, axis=1)
-        steps = own - self._previous(own)
-        steps[~np.isfinite(steps)] = 0
-        moved = self._moved(self._keep, self._keep * steps)
-        half_width[:, self._owners] = np.hypot(half_width.take(self._owners, axis=1), moved)
+        moved = self._moved(value.take(self._owners, axis=1))
+        doubt = np.hypot(moved, self._turned(moved))
+        half_width[:, self._owners] = np.hypot(half_width.take(self._owners, axis=1), doubt)

@@ -26,6 +26,9 @@ def check_consistency(spec: Sensor) -> None:
     inputs = {input.name for input in spec.inputs}
     require({feature.input for feature in features} <= inputs, "a feature names no input")
     require({term.input for term in terms} <= set(names), "a regression names no input or witness")
+    if secondary := spec.secondary:
+        require(secondary.input in set(names) - inputs, "its secondary measurement is no witness")
+        require(not spec.library, "a just-in-time model has a secondary measurement")
     read = tags_of([*spec.inputs, *([running_input(spec.running)] if spec.running else [])])
     require(set(read) <= {tag.name for tag in spec.tags}, "an input reads a tag that is not listed")
     require(

@@ -261,6 +261,36 @@ class Fallback(Part, frozen=True, kw_only=True):
     """For a sensor that reads its own target: a gap between the two beyond this raises the drift alarm."""
 
 
+class Mirror(Part, frozen=True, kw_only=True):
+    """What the model's value implies of a tag: `level * exp(slope * (value - centre))`, through a lag."""
+
+    level: Positive
+    centre: float
+    slope: float
+    tau: Positive
+
+
+class Band(Part, frozen=True, kw_only=True):
+    """A high-pass filter, with its weights on a mirror's innovation and on the model's value."""
+
+    tau: Annotated[float, Meta(gt=0, le=MAX_TICKS)]
+    innovation: float
+    value: float
+
+
+class Secondary(Part, frozen=True, kw_only=True):
+    """A tag that mirrors the target. The sum of its `bands` is added to the model's value."""
+
+    input: str
+    """The name of a witness."""
+    mirror: Mirror
+    bands: Annotated[tuple[Band, ...], Meta(min_length=1, max_length=16)]
+    variance: Positive
+    """The sum's mean square in training."""
+    memory: Annotated[float, Meta(gt=0, le=MAX_TICKS)]
+    """The time constant over which its present mean square is measured."""
+
+
 class Ageing(Part, frozen=True, kw_only=True):
     """The error of a sensor that takes spot checks alone."""
 
@@ -331,6 +361,7 @@ class Sensor(Part, frozen=True, kw_only=True):
     maximum: float | None = None
     """The output's physical limits."""
     fallback: Fallback | None = None
+    secondary: Secondary | None = None
     rejoin: NonNegative = 0.0
     """The time constant with which the estimate returns to an analyser that has come back."""
     reference: Reference | None = None

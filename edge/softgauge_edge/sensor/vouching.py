@@ -16,8 +16,10 @@ def smallest_bias(input: Input, absent: Collection[str] = ()) -> float | None:
 
 
 def cost_of_absence(spec: Sensor, absent: Collection[str]) -> str:
-    """A sentence for each input whose test is weaker without these witnesses. Empty if none is."""
+    """A sentence for each thing that is weaker without these witnesses. Empty if none is."""
     sentences = []
+    if spec.secondary and spec.secondary.input in absent:
+        sentences.append(f"Without {spec.secondary.input} it sees a disturbance later, so it errs more.")
     for input in spec.inputs:
         best, left = smallest_bias(input), smallest_bias(input, absent)
         if best is not None and left is None:

@@ -1,5 +1,7 @@
 """Held-out errors as the running sensor would show them, and the blend that they favour."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy.optimize import nnls
 
@@ -19,14 +21,19 @@ def after_bias_update(errors: Floats, ticks: Ints, timing: Timing) -> Floats:
 
     It is a cheap proxy for the engine's bias filter, and only ever ranks models.
     """
+    left = bias_updates(errors, ticks, timing)
+    return min(left, key=lambda rest: np.log(np.mean(rest**2, axis=0) + 1e-300).min())
+
+
+def bias_updates(errors: Floats, ticks: Ints, timing: Timing) -> Iterable[Floats]:
+    """What is left at each of a few gains of that update."""
     if not timing.every:
-        return errors
+        return [errors]
     references = np.flatnonzero(timing.on_schedule(ticks))
     known = np.searchsorted(ticks[references] + max(timing.lead + timing.delay, 1), ticks, "right")
     # The level before a reference holds all the earlier ones. A first row of zeros is the untouched model.
     measured = np.pad(errors[references], ((1, 1), (0, 0)))
-    left = (errors - level(measured, 1 / gain - 1)[known + 1] for gain in GAINS)
-    return min(left, key=lambda rest: np.log(np.mean(rest**2, axis=0) + 1e-300).min())
+    return (errors - level(measured, 1 / gain - 1)[known + 1] for gain in GAINS)
 
 
 def stacking_weights(errors: Floats) -> Floats:

@@ -55,6 +55,11 @@ class Causality:
         one that is read late, and fed forward within a row."""
         return bool((self._following(column, EVIDENT) | self._twins(column))[other])
 
+    def trails(self, column: int, other: int) -> bool:
+        """Whether the `other` tag neither is a view of this one nor drives it, as a valve's position does."""
+        drives = self._told[other, column] > max(EVIDENT, SLIGHT * self._told[column, column])
+        return not drives and not self._twins(column)[other]
+
     def _twins(self, column: int) -> Bools:
         precision = np.linalg.inv(self._correlations + 1e-6 * np.eye(len(self._told)))
         alike = precision[column] ** 2 > TWIN * precision[column, column] * precision.diagonal()

@@ -53,6 +53,8 @@ class Gain(Part, frozen=True, kw_only=True):
     """The sensor has this very response."""
     results: tuple[str, ...] = ()
     """The tags that follow the input, and so take part of its effect in a model that has both."""
+    trailing: tuple[str, ...] = ()
+    """Those of them that the process moves after it, unlike a valve's position or a controller's output."""
     source: Literal["", "moves", "given", "fits"] = ""
     """Of the response: moves of the set point or by hand, the recipe, or fits. Format 2 has none."""
     setpoint: str = ""

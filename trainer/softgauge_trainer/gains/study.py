@@ -66,7 +66,9 @@ def _identify(dataset: Dataset, name: str, signed: Sequence[str], inputs: Sequen
     gain = replace(
         gain, setpoint=instruments.setpoint, automatic=instruments.automatic, shown_by=instruments.used
     )
-    gain = replace(gain, results=tuple(tag for tag in inputs if tag in gain.results))
+    results = tuple(tag for tag in names if tag in gain.results)
+    trailing = tuple(tag for tag in results if causality.trails(column, names.index(tag)))
+    gain = replace(gain, results=results, trailing=trailing)
     if (given := recipe.tags[name].gain) is not None:
         return as_given(gain, given, _given_tap(dataset, name))
     return replace(gain, doubt="sign") if gain.responds and gain.value * recipe.signs[name] < 0 else gain
@@ -137,7 +139,9 @@ def _with_every_tag(dataset: Dataset, signed: Sequence[str]) -> Dataset:
     cells = len(history.tags) * len(dataset.signals.values)
     if recipe.inputs is not None and len(history.tags) > len(recipe.inputs) + 1 and cells <= MOST_CELLS:
         with suppress(InputError):
-            if set(signed) <= set((wider := prepare(history, replace(recipe, inputs=None))).candidates):
+            if set(signed) <= set(
+                (wider := prepare(history, replace(recipe, inputs=None, secondary=None))).candidates
+            ):
                 return wider
     return dataset
 

@@ -52,6 +52,7 @@ def resolve_names(recipe: Recipe, history: History) -> Recipe:
         inputs=None if recipe.inputs is None else tags(recipe.inputs),
         exclude=tags(recipe.exclude),
         watch=None if recipe.watch is None else tags(recipe.watch),
+        secondary=recipe.secondary and history.resolve(recipe.secondary),
         states=tags(recipe.states),
         running=formula(recipe.running),
         steady=recipe.steady and replace(recipe.steady, tag=tag(recipe.steady.tag)),
@@ -100,7 +101,7 @@ class Wiring:
             names = list(dict.fromkeys([*history.tags, *recipe.tags]))
             parts = {member for rules in recipe.tags.values() for member in rules.probes}
             flags = [rules.valid_when for rules in recipe.tags.values() if rules.valid_when]
-            taken = {*parts, *(tag for text in flags for tag in Expression(text).tags)}
+            taken = {*parts, recipe.secondary, *(tag for text in flags for tag in Expression(text).tags)}
             names = [name for name in names if name not in taken and not own & self._sources(name)]
         else:
             names = list(recipe.inputs)

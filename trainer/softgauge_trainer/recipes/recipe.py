@@ -110,6 +110,7 @@ class Recipe(RecipeTable, frozen=True, kw_only=True):
     inputs: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     watch: tuple[str, ...] | None = None
+    secondary: str | None = None
     states: tuple[str, ...] = ()
     running: str | None = None
 

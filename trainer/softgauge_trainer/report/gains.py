@@ -43,8 +43,7 @@ def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
     text = _stated(evidence, gain)
     if gain.held:
         text += " The sensor is held to it."
-        if gain.results:
-            text += f" It does without {listed(list(gain.results))}, which would take part of that effect."
+        text += _done_without(evidence, gain)
     else:
         text += f" The sensor's is {number(own)}."
 
@@ -68,6 +67,17 @@ def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
     useless = (figures["test_rmse"] or 0) > (figures["mean_rmse"] or np.inf)
     if gain.held and useless and not evidence.spec.reference:
         yield Check("note", UNSEEN.format(name))
+
+
+def _done_without(evidence: Evidence, gain: Gain) -> str:
+    assert evidence.training
+    secondary, text = evidence.recipe.secondary, ""
+    results = [tag for tag in evidence.training.dataset.candidates if tag in gain.results]
+    if unread := [tag for tag in results if tag != secondary]:
+        text += f" It does without {listed(unread)}, which would take part of that effect."
+    if secondary in gain.results:
+        text += f" It reads {secondary} only for early news of a disturbance, which leaves the gain as it is."
+    return text
 
 
 def _stated(evidence: Evidence, gain: Gain) -> str:

@@ -1,6 +1,6 @@
 """A fitted model, and everything that the gateway needs around it, put into one sensor file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from softgauge_edge.sensor.tags import running_input, tags_of
 from softgauge_edge.settings.durations import to_ns
 from softgauge_export import export_sensor
 from softgauge_trainer.gains.held import Held
+from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import conformal_quantile, rmse
 from softgauge_trainer.preparation.dataset import Dataset
@@ -47,6 +48,7 @@ from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.rarity import rare_ends
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
+from softgauge_trainer.training.secondary import find_secondary
 from softgauge_trainer.training.watching import Watch
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
@@ -59,7 +61,10 @@ NEGLIGIBLE, WORTHLESS = 0.05, 0.25
 
 
 class SensorBuilder:
-    """`estimates` and the members' `disagreement` are held-out ones for `rows`: they calibrate the budget."""
+    """`estimates` and the members' `disagreement` are held-out ones for `rows`: they calibrate the budget.
+
+    `moved` are the gains of the inputs that the plant moves.
+    """
 
     def __init__(
         self,
@@ -70,6 +75,7 @@ class SensorBuilder:
         model: Any,
         estimates: Floats,
         disagreement: Floats | None = None,
+        moved: Sequence[Gain] = (),
     ) -> None:
         timing, history = dataset.timing, dataset.history
         self._dataset, self._recipe, self._signals, self._rows = dataset, recipe, signals, rows
@@ -95,14 +101,19 @@ class SensorBuilder:
             signals.input(n) if fallback else replace(signals.input(n), ride_through=None) for n in names
         ]
         watch, half_width = (
-            Watch(dataset, recipe, signals, plain, int(rows.ticks[-1])),
+            Watch(dataset, recipe, signals, plain, int(rows.ticks[-1]), moved),
             conformal_quantile(self._errors.values),
         )
         gains = sensitivities(model, rows)
         for name, gain in fallback.sensitivities.items() if fallback else ():
             gains[name] = max(gains[name], gain)
-        inputs, witnesses = watch.learn(gains, partial(usual_effect, model, rows), half_width)
-        difficulties = self._learn_difficulties(watch)
+        inputs = watch.learn(gains, partial(usual_effect, model, rows), half_width)
+        trailing = {tag for one in moved if one.held for tag in one.trailing}.intersection(dataset.candidates)
+        secondary, shifts, variances = find_secondary(recipe, timing, signals, rows, model, watch, trailing)
+        self.recipe = recipe = replace(recipe, secondary=secondary and secondary.input)
+        self._errors = self._errors._replace(values=self._errors.values - shifts[self._known])
+        self._fitted_errors -= shifts[rows.ticks.searchsorted(few.ticks)]
+        difficulties = self._learn_difficulties(watch, variances[self._known])
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
@@ -123,13 +134,14 @@ class SensorBuilder:
             inputs=inputs,
             features=rows.features,
             running=recipe.running,
-            witnesses=witnesses,
+            witnesses=watch.witnesses(inputs, secondary),
             recent=watch.recent,
             half_width=half_width,
             budget=self._budget(difficulties, half_width),
             minimum=recipe.minimum,
             maximum=recipe.maximum,
             fallback=fallback.settings if fallback else None,
+            secondary=secondary,
             rejoin=max(REJOIN_TICKS, REJOIN_SECONDS / timing.period) if riding else 0.0,
             reference=reference,
             recipe=as_table(replace(recipe, output=None), lambda path: Path(path).name),
@@ -140,8 +152,8 @@ class SensorBuilder:
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
-    def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
-        """They join the errors' noise, on which the correction and the interval are then calibrated."""
+    def _learn_difficulties(self, watch: Watch, given: Floats) -> tuple[Difficulty, ...]:
+        """They and the `given` variances join the errors' noise, on which the interval is then calibrated."""
         errors, rows, table = self._errors, self._rows, watch.table(self._rows.ticks)
         judged = table[self._known]
         left = left_by_references(errors, self._dataset.timing)
@@ -157,7 +169,7 @@ class SensorBuilder:
         by_row[self._known] = errors.values
         by_row = left_by_references(Errors(rows.ticks, by_row, np.zeros(len(rows))), self._dataset.timing)
         rare = rare_ends(table, watch.reaches, by_row, self._known, doubt)
-        known = known + sum(variance * part.shares(judged) for part, variance in rare.items())
+        known = known + given + sum(variance * part.shares(judged) for part, variance in rare.items())
         difficulties, added = learn_difficulties(judged, left, known)
         self._errors = errors._replace(noise=known + added, explained=float(added.mean()))
         return *difficulties, *(part.described(table, variance) for part, variance in rare.items())

@@ -72,9 +72,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
 
         progress("Testing", 0)
         rows, estimator, signals = model.rows, model.estimator, model.signals
-        builder = SensorBuilder(
-            dataset, model.recipe, signals, rows, estimator, model.held_out, model.held_out_disagreement
-        )
+        held_out = model.held_out, model.held_out_disagreement
+        builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out, identified)
         tested = open_sensor(builder.export({}), "The new sensor")
         trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
         baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
@@ -104,7 +103,8 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
             model = model.reweigh(rows) if model.reweigh else model
             model = replace(model, recipe=with_fields(model.recipe, refit=True))
             held_out, estimator = _held_out(model, rows), model.fit(rows)
-            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out)
+            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out, identified)
+        model = replace(model, recipe=builder.recipe)
         learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
         figures["trained_from"], figures["trained_until"] = learned.tolist()
         found = effects(estimator, rows)

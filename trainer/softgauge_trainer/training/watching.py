@@ -1,14 +1,17 @@
 """A sensor's inputs, with all that the engine needs to doubt them, and the tags that witness them."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.filters import clip_limits
-from softgauge_edge.sensor.spec import MEMORIES, Input, Probe, Witness
+from softgauge_edge.sensor.spec import MEMORIES, Input, Probe, Secondary, Witness
 from softgauge_edge.sensor.tags import tags_of, witness_input
+from softgauge_trainer.gains.instruments import loop_tags
+from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
 from softgauge_trainer.preparation.faults import frozen_stretches, still_limit
@@ -39,8 +42,18 @@ class Watch:
     """Of the ticks up to `last`. `inputs` are as the sensor will read them."""
 
     def __init__(
-        self, dataset: Dataset, recipe: Recipe, signals: Signals, inputs: Sequence[Input], last: int
+        self,
+        dataset: Dataset,
+        recipe: Recipe,
+        signals: Signals,
+        inputs: Sequence[Input],
+        last: int,
+        moved: Sequence[Gain],
     ) -> None:
+        self._in_loops = set(recipe.signs)
+        """What these tags imply, or are implied by, is a controller's habit, which changes with its tuning."""
+        for gain in moved:
+            self._in_loops.update(gain.results, loop_tags(gain.setpoint, gain.automatic))
         self._dataset, self._recipe, self._inputs, self._stop = dataset, recipe, inputs, last + 1
         self._running, self._timed = signals.running[: last + 1], dataset.history.timed
         columns = [signals.column(input.name) for input in inputs]
@@ -67,11 +80,23 @@ class Watch:
             name: usual_range(own[np.isfinite(own)]) for name, own in sound.items() if np.isfinite(own).any()
         }
 
+    def readings(self, names: Collection[str]) -> dict[str, Floats]:
+        """Of those of these tags that could be witnesses, with NaN for what is not fresh."""
+        others, signals = self._others
+        fresh = np.where(signals.live, signals.values, np.nan)
+        return {other.name: fresh[:, at] for at, other in enumerate(others) if other.name in names}
+
+    def witnesses(self, inputs: Sequence[Input], secondary: Secondary | None) -> tuple[Witness, ...]:
+        """The further tags that these read."""
+        heard = {term.input for input in inputs for relation in input.relations for term in relation.terms}
+        heard |= {secondary.input} if secondary else set()
+        return tuple(witness for witness in self._others[0] if witness.name in heard)
+
     def learn(
         self, sensitivities: Mapping[str, float], effect: Callable[[str, float], float], half_width: float
-    ) -> tuple[tuple[Input, ...], tuple[Witness, ...]]:
+    ) -> tuple[Input, ...]:
         """`effect` is how far the estimate usually moves if that input is off by so much."""
-        inputs, (others, readings) = self._inputs, self._others()
+        inputs, (others, readings) = self._inputs, self._others
         names = [*(input.name for input in inputs), *(witness.name for witness in others)]
         values = np.column_stack(
             [*map(self._sound, range(len(inputs))), np.where(readings.live, readings.values, np.nan)]
@@ -89,7 +114,8 @@ class Watch:
             # What implies a moved input is its controller's habit. An analyser shows a bias of it anyway.
             steered = input.name in self._recipe.signs and self._dataset.timing.online
             if input.name in sensitivities and input.name != self._recipe.target and not steered:
-                offered = [*self._peers(input), *(w.name for w in others if w.name not in tags_of([input]))]
+                unfit = self._in_loops.union(tags_of([input]))
+                offered = [*self._peers(input), *(w.name for w in others if w.name not in unfit)]
                 relations = learn_relations(table, input.name, offered, names[: len(inputs)])
                 relations = [replace(each, effect=effect(input.name, each.limit)) for each in relations]
                 input = replace(input, relations=tuple(relations))
@@ -97,8 +123,7 @@ class Watch:
                     lead = learn_lead(table, input.name, self._peers(input), self._unthinned)
                     input = replace(input, lead=lead)
             found.append(input)
-        heard = {term.input for input in found for relation in input.relations for term in relation.terms}
-        return tuple(found), tuple(witness for witness in others if witness.name in heard)
+        return tuple(found)
 
     def _needs_lead(self, input: Input, table: RegressorTable) -> bool:
         """Whether it may be tested, and could lag far behind the process before its witnesses say so."""
@@ -136,12 +161,13 @@ class Watch:
         return replace(input, doubt=replace(doubt, rests=rests, least_gain=least_gain))
 
     def _peers(self, input: Input) -> list[str]:
-        """The inputs that may witness it: none that is read from its tags, or that a controller moves."""
-        own, unfit = set(tags_of([input])), {self._recipe.target, *self._recipe.signs}
+        """The inputs that may witness it: none that is read from its tags, or that is part of a loop."""
+        own, unfit = set(tags_of([input])), {self._recipe.target, *self._in_loops}
         return [
             each.name for each in self._inputs if each.name not in unfit and own.isdisjoint(tags_of([each]))
         ]
 
+    @cached_property
     def _others(self) -> tuple[list[Witness], Signals]:
         """The export's further tags that could be witnesses, and their values as the engine has them."""
         dataset, recipe, timing = self._dataset, self._recipe, self._dataset.timing

@@ -36,6 +36,8 @@ What the update leaves of it stays in the error budget until the next reference.
 IMPLAUSIBLE = 6.0
 """Beyond this many, it needs confirming by the next ones."""
 SCALE_LIMITS = (0.3, 20.0)
+HARD = 4.0
+"""A moment is hard if it adds this many times the filter's own variance."""
 EWMA_PACE = 0.1
 EWMA_LIMIT = 1.5 * math.sqrt(EWMA_PACE / (2 - EWMA_PACE))
 """One and a half standard deviations of the EWMA of independent innovations."""
@@ -242,7 +244,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
     variance = np.vecdot(link, h) + settings["noise"] + np.square(sample["fault"])
     # A doubtful operating point excuses a large innovation, but is where the filter has most to learn.
     innovation, expected = error - np.vecdot(weights, h), (variance + sample["noise"]) * scale * scale
-    score = np.abs(innovation) / np.sqrt(expected)
+    score, usual = np.abs(innovation) / np.sqrt(expected), sample["noise"] < HARD * variance
 
     ewma = state["ewma"] + EWMA_PACE * (np.copysign(np.minimum(score, ROBUST), innovation) - state["ewma"])
     freed, taken = np.maximum(ewma * ewma - EWMA_LIMIT**2, 0) * expected, None
@@ -273,7 +275,7 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
         state["unexplained"] = np.where(
             settings["confirmations"], left, np.abs(innovation) * (score > IMPLAUSIBLE)
         )
-    adapt_scale(settings, state, missed=score > settings["innovation_quantile"])
+    adapt_scale(settings, state, missed=score > settings["innovation_quantile"], usual=usual)
     state["tick"], state["excursion"] = sample["tick"], sample["excursion"]
     state["ewma"], state["innovation"] = ewma, innovation
     _latch(settings, state, correction - weights[..., -1] + settings["accepted"], sample["noise"], taken)
@@ -283,8 +285,9 @@ def update(settings: Records, state: Records, sample: Records) -> Floats:
     return score
 
 
-def adapt_scale(settings: Records, state: Records, missed: Bools | bool) -> None:
-    widening = np.exp(settings["pace"] * (missed - (1 - CONFIDENCE)))
+def adapt_scale(settings: Records, state: Records, missed: Bools | bool, usual: Bools | bool = True) -> None:
+    """To be inside the wide interval of a hard moment says nothing of the `usual` ones."""
+    widening = np.exp(settings["pace"] * (missed - (1 - CONFIDENCE) * (usual | missed)))
     state["scale"] = np.minimum(np.maximum(state["scale"] * widening, SCALE_LIMITS[0]), SCALE_LIMITS[1])
 
 

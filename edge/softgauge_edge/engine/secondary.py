@@ -1,0 +1,91 @@
+"""A secondary measurement: a tag that mirrors the target, and is read sooner than the target's analyser.
+
+Ammonia slip is one for outlet NOx. No model that is held to the plant's gain may read it, since it would take
+part of the ammonia's effect. But the model's value implies what the tag should read, and the *innovation*,
+which is the gap to that, is news of a disturbance. The innovation and the value go through a few high-pass
+filters, whose weighted sum is added to the value until references take over. The sum settles at zero, so it
+changes no gain, and the tag may drift.
+
+Nothing vouches for the tag. So the sum is held within a limit, the interval reaches back over it, and it is
+scaled down as its recent mean square outgrows that of training (a Wiener gain).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.buffers import Previous, Recurrence
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary
+
+FLOOR = 0.15
+"""Of the tag's usual level. It is added before the logarithm, since a reading near zero is all noise."""
+STEEPEST = 5.0
+"""The most by which an implied reading's logarithm differs from the usual."""
+LIMIT = 4.0
+"""In standard deviations of the sum."""
+TRUSTED = 2.0
+"""The sum counts in full while its recent mean square is within this many times the usual."""
+
+
+class Innovations:
+    """Arrays are ticks x mirrors."""
+
+    def __init__(self, memory: Memory, owners: Ints, mirrors: Sequence[Mirror]) -> None:
+        table = np.array([(m.level, m.centre, m.slope, m.tau) for m in mirrors]).reshape(-1, 4)
+        self._levels, self._centres, self._slopes, taus = table.T
+        self._keep = np.exp(-1 / taus)
+        self._implied = Recurrence(memory, "implied reading", owners)
+        self._last_value = Previous(memory, "mirrored value", owners)
+        self._last = Previous(memory, "innovation", owners)
+
+    def steps(self, readings: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """Of the innovation and of the model's value, since the tick before. NaN marks a gap."""
+        value_steps = values - self._last_value(values)
+        exponents = np.fmin(np.fmax(self._slopes * (values - self._centres), -STEEPEST), STEEPEST)
+        keep = self._keep * (value_steps == value_steps)
+        implied = self._implied(keep, (1 - keep) * np.exp(exponents))
+        innovations = np.log((np.maximum(readings / self._levels, 0) + FLOOR) / (implied + FLOOR))
+        return innovations - self._last(innovations), value_steps
+
+
+class Secondaries:
+    """`each` has every sensor's, or None. Arrays are ticks x the `owners`, which are those that have one."""
+
+    def __init__(self, memory: Memory, each: Sequence[Secondary | None]) -> None:
+        self.owners = indices([owner for owner, part in enumerate(each) if part])
+        parts = [part for part in each if part]
+        self._innovations = Innovations(memory, self.owners, [part.mirror for part in parts])
+        bands = [(at, band) for at, part in enumerate(parts) for band in part.bands]
+        self._parts = indices([at for at, _ in bands])
+        self._starts = np.unique(self._parts, return_index=True)[1]
+        self._keep = np.exp(-1 / np.array([[band.tau for _, band in bands]]))
+        self._of_innovation = self._keep * [band.innovation for _, band in bands]
+        self._of_value = self._keep * [band.value for _, band in bands]
+        self._usual = np.array([part.variance for part in parts])
+        self._limits = LIMIT * np.sqrt(self._usual)
+        self._recent_keep = np.exp(-1 / np.array([[part.memory for part in parts]]))
+        self._bands = Recurrence(memory, "secondary bands", self.owners[self._parts])
+        self._recent = Recurrence(memory, "secondary square", self.owners)
+        self._shifts = memory.keep("secondary shift", self.owners, 0.0)
+
+    def __call__(self, readings: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """What to add to the models' `values`, and to the variance of their errors."""
+        innovation, value = (s.take(self._parts, axis=1) for s in self._innovations.steps(readings, values))
+        news = self._of_innovation * innovation + self._of_value * value
+        gaps = ~np.isfinite(news)
+        news[gaps] = 0
+        sums = np.add.reduceat(self._bands(self._keep, news), self._starts, axis=1)
+
+        recent = self._recent(self._recent_keep, (1 - self._recent_keep) * sums * sums)
+        trust = self._usual / np.maximum(recent / TRUSTED, self._usual)
+        shifts = np.minimum(np.maximum(trust * sums, -self._limits), self._limits)
+        unheard = np.maximum(1 - trust, gaps.take(self._starts, axis=1))
+        self._shifts[:] = shifts[-1]
+        # A small shift is as a rule true. At the limit the interval reaches back over all of it.
+        reach = shifts * shifts / self._limits
+        return shifts, (reach / NORMAL_90) ** 2 + unheard * self._usual
+
+    def last_shift(self, owner: int) -> float:
+        return float(self._shifts[self.owners == owner].sum())

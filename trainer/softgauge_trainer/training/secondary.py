@@ -1,0 +1,163 @@
+"""Finding a secondary measurement, and the weights with which it foretells the model's error.
+
+The sum sees the moved input only through the model's value. A fit to the input itself would learn the habits
+of today's controller, and go wrong under another.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from scipy.optimize import least_squares
+from scipy.signal import lfilter
+
+from softgauge_edge.arrays import Floats
+from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.secondary import Innovations, Secondaries
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.spec import Band, Mirror, Secondary
+from softgauge_trainer.auto.judging import bias_updates
+from softgauge_trainer.gains.noise_model import solve
+from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.preparation.rows import Rows
+from softgauge_trainer.preparation.signals import Signals
+from softgauge_trainer.preparation.timing import Timing
+from softgauge_trainer.recipes.recipe import Recipe
+from softgauge_trainer.training.watching import AVAILABLE, Watch
+
+MOST_TICKS, FEWEST_ROWS = 24_000, 1000
+TIME_CONSTANTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2)
+"""Of the bands, in waits for a reference."""
+MEMORY = 4
+"""In those too: for how long a tag that has strayed is distrusted."""
+WORTH = 0.04
+"""The share of the squared error that it must save in each half of the rows, fitted to the other."""
+MIRRORED = 0.3
+"""The least share of the tag's quick moves that the model's value must explain."""
+
+
+class _Fit(NamedTuple):
+    secondary: Secondary
+    saved: float
+    """The share of the squared error, in the worse half."""
+    mirrored: float
+
+    @property
+    def pays(self) -> bool:
+        return self.saved >= WORTH and self.mirrored >= MIRRORED
+
+
+def find_secondary(
+    recipe: Recipe,
+    timing: Timing,
+    signals: Signals,
+    rows: Rows,
+    model: Any,
+    watch: Watch,
+    trailing: Collection[str],
+) -> tuple[Secondary | None, Floats, Floats]:
+    """The recipe's, or the best of the `trailing` tags if it pays. Then its shift and variance at each row.
+
+    Only an online analyser shows what a tag adds. Without one, a tag that echoed it would seem to.
+    """
+    best, nothing = None, np.zeros(len(rows))
+    readings = watch.readings([recipe.secondary] if recipe.secondary else trailing)
+    if readings and timing.online:
+        values = _latest_values(model, signals, rows)
+        fits = (_fit(name, own, values, Labels(rows.ticks, rows.y), timing) for name, own in readings.items())
+        best = max(filter(None, fits), key=lambda fit: (fit.pays, fit.saved), default=None)
+    if recipe.secondary and not best:
+        raise InputError(
+            f"{recipe.secondary!r} cannot be the `secondary`. That must be a positive quantity that is no "
+            f"input, has no `valid_when`, and is read for {AVAILABLE:.0%} of the time, beside at least "
+            f"{FEWEST_ROWS:,} references from an online analyser. Remove `secondary` to do without."
+        )
+    if not best or not (best.pays or recipe.secondary):
+        return None, nothing, nothing
+    stage = Secondaries(Memory(), [best.secondary])
+    shifts, variances = stage(readings[best.secondary.input][:, None], values[:, None])
+    return best.secondary, shifts[rows.ticks, 0], variances[rows.ticks, 0]
+
+
+def _latest_values(model: Any, signals: Signals, rows: Rows) -> Floats:
+    """The model's, with a cell for every tick up to the last row. Only the latest are filled."""
+    values = np.full(rows.ticks[-1] + 1, np.nan)
+    ticks = np.arange(len(values))[-MOST_TICKS:]
+    X = signals.features(rows.features, ticks)
+    usable = np.isfinite(X).all(axis=1) & signals.sound(rows.features, ticks) & signals.running[ticks]
+    if usable.any():
+        values[ticks[usable]] = model.predict(X[usable])
+    return values
+
+
+def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Timing) -> _Fit | None:
+    labels = labels[np.isfinite(readings + values)[labels.ticks]]
+    if len(labels) < FEWEST_ROWS or np.median(readings[labels.ticks]) <= 0:
+        return None
+    first, wait = labels.ticks[0], max(timing.lead + timing.delay, 1)
+    readings, values, rows = readings[first:], values[first:], labels.ticks - first
+    taus = wait * np.array(TIME_CONSTANTS)
+    mirror, mirrored = _find_mirror(readings, values, taus[-1])
+    steps = _steps(mirror, readings, values)
+    bands = np.column_stack([_high_pass(each, tau)[rows] for each in steps for tau in taus])
+
+    # References take out the slow part of the error, and of the sum with it.
+    table = np.column_stack([bands, labels.values - values[rows]])
+    left = min(bias_updates(table - table.mean(axis=0), rows, timing), key=lambda each: _misfit(each, each))
+    early, late = np.array_split(left, 2)
+    halves = (early, late), (late, early)
+    # The tag is credited only with what the value's own bands could not do.
+    kept = [
+        _misfit(one, other) / _misfit(one[:, len(taus) :], other[:, len(taus) :]) for one, other in halves
+    ]
+
+    weights = solve(left[:, :-1], left[:, -1])
+    secondary = Secondary(
+        input=name,
+        mirror=mirror,
+        bands=tuple(
+            Band(tau=tau, innovation=innovation, value=value)
+            for tau, innovation, value in np.column_stack([taus, *np.split(weights, 2)]).tolist()
+        ),
+        variance=float(np.mean((bands @ weights) ** 2)) + 1e-300,
+        memory=MEMORY * wait,
+    )
+    return _Fit(secondary, 1 - max(kept), mirrored)
+
+
+def _find_mirror(readings: Floats, values: Floats, quick: float) -> tuple[Mirror, float]:
+    """The one that leaves least of the tag's moves that are quicker than `quick`, and the share it explains."""
+    level, centre = float(np.nanmedian(readings)), float(np.nanmean(values))
+    flat, spread = Mirror(level=level, centre=centre, slope=0, tau=1), float(np.nanstd(values)) or 1.0
+
+    def mirror(settings: Floats) -> Mirror:
+        return replace(flat, slope=float(settings[0] / spread), tau=float(np.exp(settings[1])))
+
+    def misses(settings: Floats) -> Floats:
+        return _high_pass(_steps(mirror(settings), readings, values)[0], quick)
+
+    start, bounds = (
+        np.array([0, np.log(quick / 8)]),
+        ([-np.inf, np.log(quick / 100)], [np.inf, np.log(quick)]),
+    )
+    found = least_squares(misses, start, bounds=bounds, ftol=1e-3)
+    return mirror(found.x), float(1 - np.sum(found.fun**2) / (np.sum(misses(start) ** 2) + 1e-300))
+
+
+def _steps(mirror: Mirror, readings: Floats, values: Floats) -> Floats:
+    """Two rows, with zeros in the gaps: the innovation's, and the value's."""
+    steps = np.hstack(Innovations(Memory(), indices([0]), [mirror]).steps(readings[:, None], values[:, None]))
+    steps[np.isnan(steps).any(axis=1)] = 0
+    return steps.T
+
+
+def _high_pass(steps: Floats, tau: float) -> Floats:
+    keep = np.exp(-1 / tau)
+    return lfilter([keep], [1, -keep], steps)
+
+
+def _misfit(learned: Floats, judged: Floats) -> float:
+    """The mean squared error of a regression of the last column on the others."""
+    weights = solve(learned[:, :-1], learned[:, -1])
+    return float(np.mean((judged[:, -1] - judged[:, :-1] @ weights) ** 2)) + 1e-300
