@@ -58,8 +58,11 @@ class ResponseFit:
         self._noise = NoiseModel(data.ticks, data.reach > 0)
         self._delays = np.array([tap.lag + tap.tau + 1 for tap in taps])
         U = data.table(taps)
-        self._means = np.nanmean(U, axis=0)
-        self._U, self._X = np.nan_to_num(U - self._means), data.disturbances(others)
+        known = U == U
+        self._means = np.mean(U, axis=0, where=known)
+        U -= self._means
+        U[~known] = 0
+        self._U, self._X = U, data.disturbances(others)
         self._Z, self._ages = data.lagged(moves, prompt)
         self._schedule: GainSchedule | None = None
         self._factor, self._level = np.ones(len(U)), 0.0

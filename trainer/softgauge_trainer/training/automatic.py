@@ -1,8 +1,9 @@
 """`--model auto`: models compared on forward-chaining folds, and blended."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from msgspec.structs import replace
@@ -31,6 +32,9 @@ from softgauge_trainer.training.features import FeatureSet
 from softgauge_trainer.training.fitted import Candidate, FittedModel
 
 TREE_SCOPES = RATIO_SCOPES = 2
+RACED_ROWS, RACED_FOLDS = 24_000, 2
+"""With so many rows, so many folds tell which members are not worth the rest (racing)."""
+CONTENDING = 1.05
 NAMES = {
     "mean": "the mean",
     "dynamic": "linear dynamics",
@@ -55,7 +59,13 @@ def fit_auto(
     if not recipe.blend:
         members = [m for m in members if not m.ratios or _has_ratios(whole.within(m)[1])]
     progress("Comparing models", 0)
-    estimates = held_out_members(members, rows, rows.folds(), fitter, partial(progress, "Comparing models"))
+    comparing = partial(
+        held_out_members, rows=rows, fitter=fitter, progress=partial(progress, "Comparing models")
+    )
+    if len(rows) > RACED_ROWS and not recipe.blend and signs.keys().isdisjoint(rows.inputs):
+        members, estimates = _race(members, rows, comparing, dataset.timing)
+    else:
+        estimates = comparing(members, folds=rows.folds())
     alone = [replace(member, weight=1) for member in members]
     every = whole.blend(alone)
     derived = [{d.feature(rows.features).input: d for d in whole.blend([m]).derived} for m in alone]
@@ -101,6 +111,21 @@ def fit_auto(
         None if recipe.blend else reweigh,
     )
     return model
+
+
+def _race(
+    members: Sequence[Member], rows: Rows, comparing: Callable[..., Floats], timing: Timing
+) -> tuple[list[Member], Floats]:
+    """The members that the later folds leave in the running, with their estimates over all the folds."""
+    folds = rows.folds()
+    later = comparing(members, folds=folds[-RACED_FOLDS:])
+    judged = np.isfinite(later[:, 0])
+    errors = after_bias_update((rows.y[:, None] - later)[judged], rows.ticks[judged], timing)
+    sizes = np.sqrt(np.mean(errors**2, axis=0))
+    kept = (stacking_weights(errors) > 0) | (sizes < CONTENDING * sizes.min())
+    kept |= [member.kind == "mean" for member in members]
+    members = list(compress(members, kept))
+    return members, np.fmax(later[:, kept], comparing(members, folds=folds[:-RACED_FOLDS]))
 
 
 def _has_ratios(fitter: Members) -> bool:

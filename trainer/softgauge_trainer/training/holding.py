@@ -23,7 +23,6 @@ from softgauge_trainer.gains.study import check_fitted, identify_moved, with_ste
 from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
-from softgauge_trainer.progress import Progress
 from softgauge_trainer.recipes.recipe import Member, Recipe, sources_of
 from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
@@ -32,14 +31,12 @@ from softgauge_trainer.training.fitted import FittedModel
 ALIKE = 0.05
 
 
-def find_gains(dataset: Dataset, progress: Progress) -> tuple[Dataset, list[Gain]]:
+def find_gains(dataset: Dataset) -> tuple[Dataset, list[Gain]]:
     """Also the dataset, in which no step test counts as a fault any more.
 
     A named method stays as it was published, and a model of the target's past has no settled gain.
     """
     recipe = dataset.recipe
-    if recipe.signs:
-        progress("Identifying gains", 0)
     holds = (
         recipe.model.kind == "auto" and not recipe.target_lags and recipe.target not in (recipe.inputs or ())
     )

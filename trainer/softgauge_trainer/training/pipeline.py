@@ -7,10 +7,14 @@ A blend's weights are then taken again, with the last part as one more fold.
 The test part may show a gain, as in a late step test, that an earlier stretch was faulty, or an input that
 acts only at a load which the first part lacks. The tested model knows none of these. Where they change what
 the first part teaches, the final model is chosen again with them.
+
+Neither the test nor the final fit needs the other, so they run side by side.
 """
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace as with_fields
@@ -19,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.file import SensorFile, open_sensor
 from softgauge_edge.sensor.spec import Feature
+from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import accuracy
@@ -61,68 +66,113 @@ class Training:
     seconds: float
 
 
+class _Tested(NamedTuple):
+    builder: SensorBuilder
+    shown: Rows
+    fitted: Floats
+    trial: Trial
+    baselines: dict[str, Floats]
+    figures: dict[str, float | None]
+
+
+class _Final(NamedTuple):
+    """What the sensor file is made of."""
+
+    dataset: Dataset
+    model: FittedModel
+    gains: list[Gain]
+    rows: Rows
+    builder: SensorBuilder
+
+
 def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -> Training:
     started = time.monotonic()
     # The matrices are small: more threads only wait for each other, and make results depend on their number.
-    with threadpool_limits(1):
+    with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
         progress("Preparing", 0)
-        dataset, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
-        dataset, identified = find_gains(dataset, progress)
-        model = fit_held(dataset, identified, fit)
+        prepared, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
+        everything = beside.submit(_with_test_part, prepared, recipe.refit)
+        if recipe.signs:
+            progress("Identifying gains", 0)
+        dataset, gains = find_gains(prepared)
+        model = fit_held(dataset, gains, fit)
 
+        testing = beside.submit(_test, dataset, model, gains)
+        whole, again = everything.result()
+        if recipe.refit:
+            progress("Fitting to all the data", 0)
+            final = _refit(whole, *_chosen_again(dataset, model, gains, whole, again, fit, progress))
         progress("Testing", 0)
-        rows, estimator, signals = model.rows, model.estimator, model.signals
-        held_out = model.held_out, model.held_out_disagreement
-        builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out, identified)
-        tested = open_sensor(builder.export({}), "The new sensor")
-        trial = run_trial(Replay(tested, history), dataset.timing, dataset.labels, len(dataset.train))
-        baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
-        fitted = estimator.predict(shown.X)
-        figures = {f"test_{name}": value for name, value in trial.figures(recipe.tolerance).items()}
-        figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
-        figures |= {f"{name}_rmse": accuracy(own, trial.measured)["rmse"] for name, own in baselines.items()}
-
-        whole = vetted(dataset, with_test=True)
+        tested = testing.result()
         if not recipe.refit:
             later = [stretch for stretch in whole.stretches if stretch.first > dataset.train.ticks[-1]]
             dataset = replace(dataset, stretches=dataset.stretches + later)
-        else:
-            progress("Fitting to all the data", 0)
-            whole, again = find_gains(whole, progress)
-            if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
-                model, identified = fit_held(whole, again, _Fitter(progress, with_test=True)), again
-            elif _faulty(whole) != _faulty(dataset) or not hold_alike(identified, again):
-                model, identified = fit_held(whole, again, fit), again
-            elif not any(gain.held for gain in again):
-                identified = again
-            dataset, faulty = whole, in_faulty(whole.stretches, np.arange(len(signals.values)))
-            signals = with_ranges(
-                model.signals.without(faulty) if faulty.any() else model.signals, dataset.labels
-            )
-            rows = gather(dataset, signals, model.rows.features, dataset.labels)
-            model = model.reweigh(rows) if model.reweigh else model
-            model = replace(model, recipe=with_fields(model.recipe, refit=True))
-            held_out, estimator = _held_out(model, rows), model.fit(rows)
-            builder = SensorBuilder(dataset, model.recipe, signals, rows, estimator, *held_out, identified)
-        model = replace(model, recipe=builder.recipe)
-        learned = (dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period
-        figures["trained_from"], figures["trained_until"] = learned.tolist()
-        found = effects(estimator, rows)
-        onnx = builder.export(figures, record_gains(dataset, model, rows, identified, found))
-    training = Training(
+            final = _Final(dataset, model, gains, model.rows, tested.builder)
+
+        dataset, model, gains, rows, builder = final
+        model, found = replace(model, recipe=builder.recipe), effects(builder.heads["value"], rows)
+        first, last = ((dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period).tolist()
+        figures = tested.figures | {"trained_from": first, "trained_until": last}
+        onnx = builder.export(figures, record_gains(dataset, model, rows, gains, found))
+    return Training(
         onnx,
         open_sensor(onnx, "The new sensor"),
         dataset,
         model,
-        shown,
-        fitted,
-        trial,
-        baselines,
+        tested.shown,
+        tested.fitted,
+        tested.trial,
+        tested.baselines,
         found,
-        [],
-        0.0,
+        findings(dataset, model, found),
+        time.monotonic() - started,
     )
-    return replace(training, warnings=findings(dataset, model, found), seconds=time.monotonic() - started)
+
+
+def _with_test_part(dataset: Dataset, identify: bool) -> tuple[Dataset, list[Gain]]:
+    """The bad stretches that all the data shows, and if asked, the gains."""
+    whole = vetted(dataset, with_test=True)
+    return find_gains(whole) if identify else (whole, [])
+
+
+def _test(dataset: Dataset, model: FittedModel, gains: list[Gain]) -> _Tested:
+    rows, estimator, held_out = model.rows, model.estimator, (model.held_out, model.held_out_disagreement)
+    builder = SensorBuilder(dataset, model.recipe, model.signals, rows, estimator, *held_out, gains)
+    sensor = open_sensor(builder.export({}), "The new sensor")
+    trial = run_trial(Replay(sensor, dataset.history), dataset.timing, dataset.labels, len(dataset.train))
+    baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
+    fitted = estimator.predict(shown.X)
+    figures = {f"test_{name}": value for name, value in trial.figures(dataset.recipe.tolerance).items()}
+    figures["train_rmse"] = accuracy(fitted, shown.y)["rmse"]
+    figures |= {f"{name}_rmse": accuracy(own, trial.measured)["rmse"] for name, own in baselines.items()}
+    return _Tested(builder, shown, fitted, trial, baselines, figures)
+
+
+def _chosen_again(
+    dataset: Dataset,
+    model: FittedModel,
+    gains: list[Gain],
+    whole: Dataset,
+    again: list[Gain],
+    fit: "_Fitter",
+    progress: Progress,
+) -> tuple[FittedModel, list[Gain]]:
+    """The tested model and its gains, unless the `whole` data or the gains found `again` in it overrule them."""
+    if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
+        return fit_held(whole, again, _Fitter(progress, with_test=True)), again
+    if _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):
+        return fit_held(whole, again, fit), again
+    return model, gains if any(gain.held for gain in again) else again
+
+
+def _refit(whole: Dataset, model: FittedModel, gains: list[Gain]) -> _Final:
+    faulty = in_faulty(whole.stretches, np.arange(len(model.signals.values)))
+    signals = with_ranges(model.signals.without(faulty) if faulty.any() else model.signals, whole.labels)
+    rows = gather(whole, signals, model.rows.features, whole.labels)
+    model = model.reweigh(rows) if model.reweigh else model
+    recipe, held_out = with_fields(model.recipe, refit=True), _held_out(model, rows)
+    builder = SensorBuilder(whole, recipe, signals, rows, model.fit(rows), *held_out, gains)
+    return _Final(whole, model, gains, rows, builder)
 
 
 class _Fitter:

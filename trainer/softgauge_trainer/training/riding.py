@@ -8,12 +8,12 @@ import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Fallback
-from softgauge_trainer.auto.members import fit_blend
+from softgauge_trainer.auto.members import MOST_ROWS, fit_blend
 from softgauge_trainer.gains.held import Held
 from softgauge_trainer.models import Columns
 from softgauge_trainer.numerics.figures import conformal_quantile
 from softgauge_trainer.preparation.ranges import memory
-from softgauge_trainer.preparation.rows import Rows
+from softgauge_trainer.preparation.rows import FOLDS, Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipes.recipe import Member, Recipe
 from softgauge_trainer.training.correction import DRIFT_ERRORS
@@ -26,6 +26,8 @@ MEMBERS: tuple[Member, ...] = (
     Member(kind="kernel", weight=0.5, drift=30),
 )
 SIGNED = (Member(kind="signed", weight=1, drift=30),)
+GAP_FOLDS = 2
+"""Of a long history, these show the gap between the two models well enough."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ def fit_fallback(
     if wrong_signs(model := fit(own), own, signs):
         members = SIGNED
         model = fit(own)
-    gaps = estimates - held_out(fit, own)
+    gaps = estimates - held_out(fit, own, GAP_FOLDS if len(own) > MOST_ROWS else FOLDS)
     gaps = gaps[np.isfinite(gaps)]
     half_width = max(conformal_quantile(gaps), 0.5 * conformal_quantile(estimates - rows.y))
     echoes = recipe.target in rows.inputs
