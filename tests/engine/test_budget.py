@@ -128,6 +128,24 @@ def test_the_interval_allows_for_the_analysers_timing_while_the_estimate_moves()
     assert moving == pytest.approx(np.hypot(1, 2.5), rel=0.02)
 
 
+def test_the_interval_allows_for_a_peak_that_the_analyser_flattens():
+    wave, ticks = np.sin(np.arange(400) / 6), np.arange(200, 400)
+    widths = half_widths(run(sized({"a": 10.0}, timing=3.0), a=np.r_[np.zeros(20), wave]))[20 + ticks]
+    assert widths.min() > 1.4
+
+
+def test_a_fading_trace_is_weighed_seldom_and_never_for_less_than_it_is(monkeypatch):
+    binding, readings = sized({Feature(input="a", tau=100.0): 20.0}), with_fault(MOVING, slice(50, 55), nan)
+    weighed, effects = [], Weighing._effects
+    monkeypatch.setattr(Weighing, "_effects", lambda *given: weighed.append(1) or effects(*given))
+    seldom = half_widths(in_chunks(Engine([binding], 0), block(a=readings), range(300)))[210:]
+    count = len(weighed)
+    monkeypatch.setattr("softgauge_edge.engine.weighing.WEIGHINGS", 1000)
+    always = half_widths(in_chunks(Engine([binding], 0), block(a=readings), range(300)))[210:]
+    assert 4 * count < len(weighed) - count and always.min() > 1.001
+    assert (seldom >= always - 1e-9).all() and seldom == pytest.approx(always, rel=0.15)
+
+
 def test_a_fault_whose_effect_is_unknown_is_uncertain_until_it_has_left_the_filters():
     binding = bind({Feature(input="a", tau=10.0): 1.0}, inputs=[plain_input("a", low=-10.0)])
     found = reasons(run(binding, a=with_fault(np.zeros(200), slice(50, 60), -15)))

@@ -8,6 +8,7 @@ from softgauge_edge.engine.core import Engine, Estimates
 from softgauge_edge.engine.grid import Block, Grid
 from softgauge_edge.sensor.spec import (
     Ageing,
+    Band,
     Difficulty,
     Dwell,
     Fallback,
@@ -15,8 +16,10 @@ from softgauge_edge.sensor.spec import (
     Input,
     Lead,
     Liveness,
+    Mirror,
     Probe,
     Relation,
+    Secondary,
     Term,
     Witness,
 )
@@ -54,6 +57,16 @@ def bindings():
     sized = {**lagged, "c": 0.1}
     ageing = Ageing(correction=bias_reference().correction, weights=(0,))
     lively = bias_reference(1, 1, ride_through=8, liveness=Liveness(span=3.0, floor=0.5))
+    mirrored = Secondary(
+        input="c",
+        mirror=Mirror(level=3.0, centre=1.0, slope=0.2, tau=2.0),
+        bands=(Band(tau=2.0, innovation=1.5, value=-0.2), Band(tau=9.0, innovation=-0.5, value=0.1)),
+        variance=0.02,
+        news=0.01,
+        pace=0.3,
+        memory=12.0,
+    )
+    slow = {"a": 1.0, Feature(input="a", tau=40.0): 3.0}
     return [
         bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2), witnessed], hold=2),
         bind({"v": 1.0}, "voted", inputs=[voted], running="c > -6", hold=0),
@@ -88,6 +101,10 @@ def bindings():
             **budgeted(sized, inputs=doubted),
         ),
         bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized, timing=1.5)),
+        bind(
+            lagged, "mirrored", secondary=mirrored, witnesses=(Witness(name="c", frozen=3),), reference=lively
+        ),
+        bind(slow, "slow", **budgeted(slow)),
     ]
 
 
@@ -160,7 +177,7 @@ def test_a_restart_from_snapshots_is_a_gap_of_the_same_length(bindings, seed, st
 @seeded
 @given(seeds, st.integers(1, TICKS - 1))
 def test_an_engine_takes_over_some_sensors_without_a_trace(bindings, seed, stop):
-    history, kept = rough_history(seed), [4, 7, 0, 3, 6, 2]
+    history, kept = rough_history(seed), [4, 7, 0, 8, 3, 6, 2]
     before, unbroken = Engine(bindings, 0), Engine(bindings, 0)
     after = Engine([bindings[sensor] for sensor in kept], stop)
     for engine in (before, unbroken):

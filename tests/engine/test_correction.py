@@ -7,7 +7,7 @@ import pytest
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.sensor.file import open_sensor
-from softgauge_edge.sensor.spec import Correction, Feature
+from softgauge_edge.sensor.spec import Budget, Correction, Difficulty, Feature, Term
 from softgauge_trainer.models.jit import JustInTimeSVR
 from tests.engine.driving import bind, block, nan, reasons, run
 from tests.models.plants import plant_rows, sensor_file
@@ -147,6 +147,19 @@ def test_the_interval_adapts_to_errors_three_times_those_of_training():
     estimates = run(bind({"a": 1.0}, reference=bias_reference(1, 1, correction=correction)), a=0, y=truth)
     inside = (estimates.lower[:, 0] <= truth) & (truth <= estimates.upper[:, 0])
     assert 0.87 < inside[100:].mean() < 0.93
+
+
+def test_a_hard_stretch_that_turns_out_easy_does_not_narrow_the_interval_after_it():
+    correction = Correction(variances=(0.01,), time_constants=(1e4,), noise=1.0, limit=5.0, drift=5.0)
+    hard = Difficulty(terms=(Term(input="b", weights=(1, 0, 0, 0)),), variance=100.0)
+    fields = {
+        "reference": bias_reference(1, 1, correction=correction),
+        "budget": Budget(difficulties=(hard,)),
+    }
+    truth = np.random.default_rng(0).normal(0, 1, 1000)
+    estimates = run(bind({"a": 1.0, "b": 0.0}, **fields), a=0, b=np.arange(1000) // 300 == 1, y=truth)
+    before, after = (estimates.upper - estimates.lower)[[299, 600], 0]
+    assert after == pytest.approx(before, rel=0.05)
 
 
 def test_a_drift_faster_than_the_filter_expects_is_still_followed():

@@ -36,6 +36,8 @@ class Dosing:
         self.added = self.added - (0 if shaken else (0.4 * self.load - self.wanted) / gain)
         self.least, self.most = -np.inf, np.inf
         self.valve = lambda position, demand: demand
+        self.further = {}
+        """More tags, each a function of the row, and of the true target and dose up to there."""
         self.tripped = np.zeros(ROWS, dtype=bool)
         self.meter, self.stray = random.normal(0, 0.15 * (not shaken), ROWS), 0.3 * wander(3)
 
@@ -57,6 +59,7 @@ class Dosing:
                     "load": 70 + self.load[now],
                     "y": 100 + y[now],
                 }
+                tags |= {name: read(now, true, dose) for name, read in self.further.items()}
                 measured = stream.step(START + timedelta(minutes=now), tags).value - 100
             if self.closed[now]:
                 integral += kp * (measured - self.wanted[now]) / ti
@@ -69,6 +72,9 @@ class Dosing:
             "wanted": 100 + self.wanted,
             "dose auto": self.closed.astype(float),
             "y": 100 + y,
+        }
+        columns |= {
+            name: [read(now, true, dose) for now in range(ROWS)] for name, read in self.further.items()
         }
         return pl.DataFrame(columns), true - self.wanted
 

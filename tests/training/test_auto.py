@@ -103,6 +103,14 @@ def test_the_sensor_is_the_same_on_any_number_of_cores(monkeypatch):
     assert files[0] == files[1]
 
 
+def test_racing_drops_members_and_no_accuracy(monkeypatch):
+    whole = softgauge_trainer.train(process(ROWS), "nox")
+    monkeypatch.setattr("softgauge_trainer.training.automatic.RACED_ROWS", ROWS // 2)
+    raced = softgauge_trainer.train(process(ROWS), "nox")
+    assert len(raced.training.model.candidates) < len(whole.training.model.candidates)
+    assert raced.spec.figures["test_rmse"] < 1.03 * whole.spec.figures["test_rmse"]
+
+
 def test_calls_out_a_twin_of_the_target():
     history = process(400)
     twin = history["nox"] + np.random.default_rng(2).normal(1, 0.5, len(history))

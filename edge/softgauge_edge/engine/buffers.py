@@ -140,8 +140,7 @@ class Previous:
         self._value = memory.keep(name, owners, np.nan)
 
     def __call__(self, values: Floats) -> Floats:
-        previous = np.empty(values.shape)
-        previous[0], previous[1:] = self._value, values[:-1]
+        previous = np.concatenate([self._value[None], values[:-1]])
         self._value[:] = values[-1]
         return previous
 
@@ -158,6 +157,10 @@ class Recurrence:
         self.value = memory.keep(name, owners, 0.0)
 
     def __call__(self, keep: Floats, add: Floats) -> Floats:
+        if len(add) == 1:
+            total = add + keep * self.value
+            self.value[:] = total
+            return total
         total, span = add.copy(), 1
         total[0] += keep[0] * self.value
         while span < len(total) and keep.any():
@@ -183,7 +186,10 @@ class HighPass:
 
     def __init__(self, memory: Memory, name: str, owners: Ints, taus: Floats) -> None:
         self._keep = np.exp(-1 / taus)[None]
-        self._previous, self._passed = Previous(memory, f"{name} from", owners), Recurrence(memory, name, owners)
+        self._previous, self._passed = (
+            Previous(memory, f"{name} from", owners),
+            Recurrence(memory, name, owners),
+        )
 
     def __call__(self, values: Floats) -> Floats:
         steps = values - self._previous(values)

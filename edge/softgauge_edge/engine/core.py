@@ -32,6 +32,7 @@ from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.ramp import Ramp
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
+from softgauge_edge.engine.references.intake import Taken
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, RideThrough
@@ -127,7 +128,7 @@ class Engine:
         )
         self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
-        self._secondaries = Secondaries(self._memory, [spec.secondary for spec in specs])
+        self._secondaries = Secondaries.of(self._memory, specs)
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -283,14 +284,19 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
-        uncorrected = self._hear_secondaries(prepared, outputs.value)
+        if unaided is not None:
+            # What a fallback adds passes like an input's fault.
+            faults = np.hypot(prepared.doubts.fault, unaided)
+            prepared = prepared._replace(doubts=prepared.doubts._replace(fault=faults))
+        taken = self._references.take(block, prepared.doubts, outputs.value)
+        uncorrected, unproven = self._hear_secondaries(prepared, outputs.value, taken)
         correction, own, unsettled, riding, checked = self._references.correct(
-            block, prepared, outputs, unaided, ledger
+            block, prepared, outputs, taken, ledger
         )
         value = outputs.value + correction
         if excursions := prepared.doubts.excursions:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
-        own = np.hypot(own, self._accuracy)
+        own = np.hypot(own, np.hypot(self._accuracy, unproven))
         self._timing.widen(own, outputs.value)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
@@ -320,15 +326,19 @@ class Engine:
         self.tick = block.first + len(block)
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
 
-    def _hear_secondaries(self, prepared: Prepared, values: Floats) -> Floats:
-        """Changes `values` and the difficulty. Returns the models' own values."""
-        if not len(owners := self._secondaries.owners):
-            return values
-        own = values.copy()
-        shifts, variances = self._secondaries(prepared.secondaries, own.take(owners, axis=1))
+    def _hear_secondaries(
+        self, prepared: Prepared, values: Floats, taken: Taken | None
+    ) -> tuple[Floats, Floats]:
+        """Changes `values`. Returns the models' own, and the half-width that this adds."""
+        half_widths = np.zeros(values.shape)
+        if not taken or not len(owners := self._secondaries.owners):
+            return values, half_widths
+        own, references = values.copy(), taken.readings.take(owners, axis=1)
+        shifts, half_widths[:, owners] = self._secondaries(
+            prepared.secondaries, own.take(owners, axis=1), references
+        )
         values[:, owners] += shifts
-        prepared.difficulty[:, owners] += variances
-        return own
+        return own, half_widths
 
 
 def _referenced(owner: int, binding: Binding, model: Model, span: slice) -> Referenced:

@@ -100,7 +100,7 @@ class Readings:
         repeats, allowed = np.zeros(values.shape, dtype=np.int64), np.ones(values.shape, dtype=bool)
         unchanged = repeats.copy()
         if self._gates:
-            gates = np.abs(np.column_stack([gate(last) for gate in self._gates]))
+            gates = np.abs([gate(last) for gate in self._gates]).T
             # A gate that is unknown may have closed, unless it has yet to be read at all.
             open_, unread = gates > 0, np.isnan(self._last_gate(gates))
             allowed[:, self._gated] = open_ & (self._since_closed(~(open_ | unread)) > self._settle)

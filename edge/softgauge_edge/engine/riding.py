@@ -34,11 +34,12 @@ class RideThrough:
         """Changes `value`, and returns the half-width that this adds. Arrays are ticks x sensors."""
         if not len(self._owners):
             return None
-        own, other, riding = value[:, self._owners], fallback[:, self._owners], riding[:, self._owners]
+        own, other = value.take(self._owners, axis=1), fallback.take(self._owners, axis=1)
+        riding = riding.take(self._owners, axis=1)
         gap, age = self._gap(np.where(riding, np.nan, own - other))
-        if np.isfinite(self._drifts).any():
+        if np.count_nonzero(self._drifts < np.inf):
             self._alarm(np.abs(gap), ledger)
-        if not riding.any():
+        if not np.count_nonzero(riding):
             return None
         fade, doubt = np.where(np.isnan(gap), 0, np.exp(-age / self._memory)), np.zeros(value.shape)
         value[:, self._owners] = np.where(riding, other + np.nan_to_num(gap) * fade, own)
@@ -65,7 +66,7 @@ class BumplessTransfer:
         """What to add to `value`, and in size to the half-width."""
         if not len(self._owners):
             return None
-        own, riding = value[:, self._owners], riding[:, self._owners]
+        own, riding = value.take(self._owners, axis=1), riding.take(self._owners, axis=1)
         step = self._ridden(np.where(riding, own, np.nan)) - own
         step[riding | np.isnan(step)] = 0
         offset = np.zeros(value.shape)

@@ -6,8 +6,8 @@ which is the gap to that, is news of a disturbance. The innovation and the value
 filters, whose weighted sum is added to the value until references take over. The sum settles at zero, so it
 changes no gain, and the tag may drift.
 
-Nothing vouches for the tag. So the sum is held within a limit, the interval reaches back over it, and it is
-scaled down as its recent mean square outgrows that of training (a Wiener gain).
+Only references vouch for the tag, and they come late. So the sum is held within a limit, and counts only as
+far as they have lately borne it out. The interval allows for the rest.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,8 @@ import numpy as np
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.buffers import Previous, Recurrence
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary
+from softgauge_edge.engine.secondary_trust import TRUSTED, Trust
+from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary, Sensor
 
 FLOOR = 0.15
 """Of the tag's usual level. It is added before the logarithm, since a reading near zero is all noise."""
@@ -25,8 +26,6 @@ STEEPEST = 5.0
 """The most by which an implied reading's logarithm differs from the usual."""
 LIMIT = 4.0
 """In standard deviations of the sum."""
-TRUSTED = 2.0
-"""The sum counts in full while its recent mean square is within this many times the usual."""
 
 
 class Innovations:
@@ -51,12 +50,12 @@ class Innovations:
 
 
 class Secondaries:
-    """`each` has every sensor's, or None. Arrays are ticks x the `owners`, which are those that have one."""
+    """Arrays are ticks x the `owners`, which are the sensors that have one."""
 
-    def __init__(self, memory: Memory, each: Sequence[Secondary | None]) -> None:
-        self.owners = indices([owner for owner, part in enumerate(each) if part])
-        parts = [part for part in each if part]
-        self._innovations = Innovations(memory, self.owners, [part.mirror for part in parts])
+    def __init__(self, memory: Memory, owners: Ints, parts: Sequence[Secondary], waits: Ints) -> None:
+        self.owners = owners
+        self._innovations = Innovations(memory, owners, [part.mirror for part in parts])
+        self._trust = Trust(memory, owners, parts, waits)
         bands = [(at, band) for at, part in enumerate(parts) for band in part.bands]
         self._parts = indices([at for at, _ in bands])
         self._starts = np.unique(self._parts, return_index=True)[1]
@@ -65,27 +64,37 @@ class Secondaries:
         self._of_value = self._keep * [band.value for _, band in bands]
         self._usual = np.array([part.variance for part in parts])
         self._limits = LIMIT * np.sqrt(self._usual)
-        self._recent_keep = np.exp(-1 / np.array([[part.memory for part in parts]]))
-        self._bands = Recurrence(memory, "secondary bands", self.owners[self._parts])
-        self._recent = Recurrence(memory, "secondary square", self.owners)
-        self._shifts = memory.keep("secondary shift", self.owners, 0.0)
+        self._bands = Recurrence(memory, "secondary bands", owners[self._parts])
+        self._shifts = memory.keep("secondary shift", owners, 0.0)
 
-    def __call__(self, readings: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """What to add to the models' `values`, and to the variance of their errors."""
+    @staticmethod
+    def of(memory: Memory, specs: Sequence[Sensor]) -> "Secondaries":
+        owners, parts, waits = [], [], []
+        for owner, spec in enumerate(specs):
+            if spec.secondary and spec.reference:
+                owners.append(owner)
+                parts.append(spec.secondary)
+                waits.append((spec.lead, spec.reference.delay))
+        return Secondaries(memory, indices(owners), parts, indices(waits).reshape(-1, 2).T)
+
+    def __call__(self, readings: Floats, values: Floats, references: Floats) -> tuple[Floats, Floats]:
+        """What to add to the models' `values`, and in quadrature to their half-widths."""
         innovation, value = (s.take(self._parts, axis=1) for s in self._innovations.steps(readings, values))
         news = self._of_innovation * innovation + self._of_value * value
         gaps = ~np.isfinite(news)
         news[gaps] = 0
         sums = np.add.reduceat(self._bands(self._keep, news), self._starts, axis=1)
 
-        recent = self._recent(self._recent_keep, (1 - self._recent_keep) * sums * sums)
-        trust = self._usual / np.maximum(recent / TRUSTED, self._usual)
-        shifts = np.minimum(np.maximum(trust * sums, -self._limits), self._limits)
-        unheard = np.maximum(1 - trust, gaps.take(self._starts, axis=1))
+        heard = ~gaps.take(self._starts, axis=1)
+        # A wild sum would be remembered for too long.
+        sums = np.minimum(np.maximum(sums, -2 * self._limits), 2 * self._limits)
+        gain, worth = self._trust(references, values, np.where(heard, sums, np.nan))
+        shifts = np.minimum(np.maximum(gain * sums, -self._limits), self._limits)
         self._shifts[:] = shifts[-1]
+        wanting = np.maximum(1 - heard * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.
         reach = shifts * shifts / self._limits
-        return shifts, (reach / NORMAL_90) ** 2 + unheard * self._usual
+        return shifts, np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
 
     def last_shift(self, owner: int) -> float:
         return float(self._shifts[self.owners == owner].sum())

@@ -168,7 +168,9 @@ class Movement:
 
     def __call__(self, readings: Floats, estimates: Floats) -> tuple[Floats, Floats]:
         both = np.isfinite(readings + estimates).repeat(2, axis=1)
-        values = np.where(both, np.stack([readings, estimates], axis=2).reshape(both.shape), np.nan)
+        values = np.empty(both.shape)
+        values[:, ::2], values[:, 1::2] = readings, estimates
+        values[~both] = np.nan
         steps = values - self._previous(self._latch(values)[0])
         slow, fast = np.where(both, self._slow, 1.0), np.where(both, self._fast, 1.0)
         moved = self._high_pass(slow, np.where(steps == steps, steps, 0.0))

@@ -3,6 +3,7 @@
 The doubt first passes through the input's own lags and filters, so it counts for as long as the reading
 does. None of this runs while nothing is in doubt. Slow filters keep a trace of a doubt for hours, so it is
 *spent* once it has passed its longest lag, and has gone unnoticed for as long as it had lingered before.
+Until then such a trace fades smoothly, so it is weighed ever less often, and held in between.
 """
 
 from collections import Counter
@@ -26,6 +27,8 @@ NOTICEABLE = 0.03
 """Of the model's half-width, or of a fault whose effect is unknown. What lingers below this is dropped."""
 FAINT = 0.003
 """Of a doubt. Less than this counts as gone from a feature."""
+WEIGHINGS = 8
+"""How often a trace is weighed while its age doubles."""
 _ESTIMATES = ("value", "fallback")
 
 Cells = tuple[Ints, Ints]
@@ -88,6 +91,7 @@ class _Line:
         self._size = memory.keep(f"{name} size", channels.owners, 0.0)
         self._code = memory.keep(f"{name} code", channels.owners, 0)
         self._noticed = Hold(memory, f"{name} noticed", channels.owners, float(LONG_AGO))
+        self.effects = Hold(memory, f"{name} effect", channels.owners)
 
     def __call__(self, findings: Sequence[Symptom], age: Ints) -> Passed | None:
         if not findings and not np.count_nonzero(self._since.ticks <= self._reach):
@@ -106,6 +110,11 @@ class _Line:
         faint = np.where(spent & (since >= since[0] + _rows(since)), np.inf, FAINT * size)
         shifts *= shifts > faint.take(self._tapped, axis=1)
         return Passed(shifts, size, codes, since) if findings or np.count_nonzero(shifts) else None
+
+    def is_due(self, since: Ints) -> Bools:
+        """Whether a doubt of this age is to be weighed."""
+        strides = np.int64(1) << np.frexp(since // (2 * WEIGHINGS))[1]
+        return (since <= self._longest + 1) | (since % strides == 0)
 
     def spent(self, since: Ints, noticed: Bools) -> Bools:
         """Takes note of where a doubt was `noticed`. Returns where it has been spent within this block."""
@@ -189,12 +198,14 @@ class Weighing:
         shift[:, self._tapped] = np.add.reduceat(passed.shifts[:, self._order], self._starts, axis=1)
         doubt = np.minimum(self._least_gains * shift / self._counts, self._most_unknown)
         open_ = (shift > 0) & ~channels.unknown & ~bad[:, channels.owners]
-        if np.count_nonzero(open_):
-            rows, doubted = open_.nonzero()
+        effects = np.full(shift.shape, np.nan)
+        if np.count_nonzero(due := open_ & line.is_due(passed.since)):
+            rows, doubted = due.nonzero()
             by_owner = np.argsort(channels.owners[doubted], kind="stable")
             cells = rows[by_owner], doubted[by_owner]
             points = self._points(cells, features, passed.shifts, swinging=line is self._faults)
-            doubt[cells] = np.fmax(doubt[cells], self._effects(cells, points, riding))
+            effects[cells] = self._effects(cells, points, riding)
+        doubt = np.fmax(doubt, line.effects(effects) * open_)
         doubt[doubt <= self._floor] = 0
         unknown = channels.unknown & (shift > NOTICEABLE * passed.size)
         unweighed = (shift > 0) & (bad | riding)[:, channels.owners]
@@ -214,7 +225,8 @@ class Weighing:
         moves = [0 * shift, shift, -shift]
         if swinging:
             moves.append(self._swings[columns].clip(-shift, shift))
-        return (features[rows, columns] + np.array(moves)).clip(self._low[columns], self._high[columns])
+        points = features[rows, columns] + np.array(moves)
+        return np.minimum(np.maximum(points, self._low[columns]), self._high[columns])
 
     def _effects(self, cells: Cells, points: Floats, riding: Bools) -> Floats:
         """For each cell, the most that the estimate moves. Each sensor's model is run once for all of its."""

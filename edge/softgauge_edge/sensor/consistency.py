@@ -28,7 +28,8 @@ def check_consistency(spec: Sensor) -> None:
     require({term.input for term in terms} <= set(names), "a regression names no input or witness")
     if secondary := spec.secondary:
         require(secondary.input in set(names) - inputs, "its secondary measurement is no witness")
-        require(not spec.library, "a just-in-time model has a secondary measurement")
+        checked = spec.reference is not None and spec.lead + spec.reference.delay > 0
+        require(checked and not spec.library, "a secondary measurement needs late references, and no library")
     read = tags_of([*spec.inputs, *([running_input(spec.running)] if spec.running else [])])
     require(set(read) <= {tag.name for tag in spec.tags}, "an input reads a tag that is not listed")
     require(
@@ -48,6 +49,7 @@ def check_consistency(spec: Sensor) -> None:
     kept_features = len(spec.features) if spec.library else 0
     cells += past_depth(spec) * (2 + weights + kept_features)
     if reference := spec.reference:
+        cells += 5 * (spec.lead + reference.delay) * bool(spec.secondary)
         listed = {tag.name for tag in spec.reference_tags}
         require(set(tags_of([reference.input])) <= listed, "the reference reads a tag that is not listed")
     require(

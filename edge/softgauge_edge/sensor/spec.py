@@ -286,9 +286,12 @@ class Secondary(Part, frozen=True, kw_only=True):
     mirror: Mirror
     bands: Annotated[tuple[Band, ...], Meta(min_length=1, max_length=16)]
     variance: Positive
-    """The sum's mean square in training."""
+    news: Positive
+    """In training: the sum's mean square, and that of the part which references had not yet told."""
+    pace: Annotated[float, Meta(gt=0, le=1)]
+    """Of the EWMA that stands for what they tell."""
     memory: Annotated[float, Meta(gt=0, le=MAX_TICKS)]
-    """The time constant over which its present mean square is measured."""
+    """The time constant over which references judge the sum."""
 
 
 class Ageing(Part, frozen=True, kw_only=True):

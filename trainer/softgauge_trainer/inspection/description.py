@@ -41,6 +41,7 @@ def describe(sensor: SensorFile) -> dict[str, Any]:
         "witnesses": {
             tag.name: {"unit": tag.unit, "low": tag.low, "high": tag.high} for tag in spec.witnesses
         },
+        "secondary": spec.secondary and spec.secondary.input,
         "map": usual_map(spec),
         "figures": spec.figures,
         "verdict": msgspec.to_builtins(spec.verdict),
@@ -70,6 +71,7 @@ def as_text(about: dict[str, Any]) -> str:
         ("Tolerance", recipe.get("tolerance") and f"{recipe['tolerance']:g} {unit}"),
         ("Runs while", about["running"]),
         ("References", "every {every_s}, {delay_s} late".format(**spans) if spans else "none expected"),
+        ("Secondary", about["secondary"]),
         ("Window", recipe.get("reference", {}).get("window")),
         ("Excluded", ", ".join((about["asked"] or {}).get("exclude", ()))),
         *(("Omitted", _omitted(omission)) for omission in recipe.get("omit", ())),

@@ -65,6 +65,8 @@ def plan_retraining(
         table.pop("watch", None)
     for key in table.keys() & {"inputs", "watch"}:
         table[key] = [name for name in table[key] if history.find(name) not in excluded]
+    if "secondary" in table and history.find(table["secondary"]) in {None, *excluded}:
+        notes.append(f"It does without the secondary measurement {table.pop('secondary')}.")
     added = {key: [*table.get(key, ()), *changes[key]] for key in ("exclude", "omit") if key in changes}
     recipe = convert(_merged(table, changes | added), Recipe, Path())
     asked = lasting(recipe) | ({"map": names} if (names := usual_map(spec)) else {})

@@ -109,11 +109,11 @@ class SensorBuilder:
             gains[name] = max(gains[name], gain)
         inputs = watch.learn(gains, partial(usual_effect, model, rows), half_width)
         trailing = {tag for one in moved if one.held for tag in one.trailing}.intersection(dataset.candidates)
-        secondary, shifts, variances = find_secondary(recipe, timing, signals, rows, model, watch, trailing)
+        secondary, shifts = find_secondary(recipe, timing, signals, rows, model, watch, trailing)
         self.recipe = recipe = replace(recipe, secondary=secondary and secondary.input)
         self._errors = self._errors._replace(values=self._errors.values - shifts[self._known])
         self._fitted_errors -= shifts[rows.ticks.searchsorted(few.ticks)]
-        difficulties = self._learn_difficulties(watch, variances[self._known])
+        difficulties = self._learn_difficulties(watch)
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
@@ -152,8 +152,8 @@ class SensorBuilder:
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
 
-    def _learn_difficulties(self, watch: Watch, given: Floats) -> tuple[Difficulty, ...]:
-        """They and the `given` variances join the errors' noise, on which the interval is then calibrated."""
+    def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
+        """They join the errors' noise, on which the correction and the interval are then calibrated."""
         errors, rows, table = self._errors, self._rows, watch.table(self._rows.ticks)
         judged = table[self._known]
         left = left_by_references(errors, self._dataset.timing)
@@ -169,7 +169,7 @@ class SensorBuilder:
         by_row[self._known] = errors.values
         by_row = left_by_references(Errors(rows.ticks, by_row, np.zeros(len(rows))), self._dataset.timing)
         rare = rare_ends(table, watch.reaches, by_row, self._known, doubt)
-        known = known + given + sum(variance * part.shares(judged) for part, variance in rare.items())
+        known = known + sum(variance * part.shares(judged) for part, variance in rare.items())
         difficulties, added = learn_difficulties(judged, left, known)
         self._errors = errors._replace(noise=known + added, explained=float(added.mean()))
         return *difficulties, *(part.described(table, variance) for part, variance in rare.items())

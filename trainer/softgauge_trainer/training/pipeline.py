@@ -157,7 +157,7 @@ def _chosen_again(
     fit: "_Fitter",
     progress: Progress,
 ) -> tuple[FittedModel, list[Gain]]:
-    """The tested model and its gains, unless the `whole` data or the gains found `again` in it overrule them."""
+    """The tested model and its gains, unless the `whole` data and the gains found `again` overrule them."""
     if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
         return fit_held(whole, again, _Fitter(progress, with_test=True)), again
     if _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):

@@ -17,7 +17,7 @@ from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.secondary import Innovations, Secondaries
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Band, Mirror, Secondary
-from softgauge_trainer.auto.judging import bias_updates
+from softgauge_trainer.auto.judging import GAINS, bias_updates
 from softgauge_trainer.gains.noise_model import solve
 from softgauge_trainer.preparation.dataset import Labels
 from softgauge_trainer.preparation.rows import Rows
@@ -29,8 +29,8 @@ from softgauge_trainer.training.watching import AVAILABLE, Watch
 MOST_TICKS, FEWEST_ROWS = 24_000, 1000
 TIME_CONSTANTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2)
 """Of the bands, in waits for a reference."""
-MEMORY = 4
-"""In those too: for how long a tag that has strayed is distrusted."""
+MEMORY = 8
+"""In those too: the time to judge a tag that halves the squared error. A weaker one takes longer."""
 WORTH = 0.04
 """The share of the squared error that it must save in each half of the rows, fitted to the other."""
 MIRRORED = 0.3
@@ -56,12 +56,12 @@ def find_secondary(
     model: Any,
     watch: Watch,
     trailing: Collection[str],
-) -> tuple[Secondary | None, Floats, Floats]:
-    """The recipe's, or the best of the `trailing` tags if it pays. Then its shift and variance at each row.
+) -> tuple[Secondary | None, Floats]:
+    """The recipe's, or the best of the `trailing` tags if it pays. Then its shift at each row.
 
     Only an online analyser shows what a tag adds. Without one, a tag that echoed it would seem to.
     """
-    best, nothing = None, np.zeros(len(rows))
+    best = None
     readings = watch.readings([recipe.secondary] if recipe.secondary else trailing)
     if readings and timing.online:
         values = _latest_values(model, signals, rows)
@@ -74,10 +74,13 @@ def find_secondary(
             f"{FEWEST_ROWS:,} references from an online analyser. Remove `secondary` to do without."
         )
     if not best or not (best.pays or recipe.secondary):
-        return None, nothing, nothing
-    stage = Secondaries(Memory(), [best.secondary])
-    shifts, variances = stage(readings[best.secondary.input][:, None], values[:, None])
-    return best.secondary, shifts[rows.ticks, 0], variances[rows.ticks, 0]
+        return None, np.zeros(len(rows))
+    references = np.full(len(values) + timing.lead, np.nan)
+    references[rows.ticks + timing.lead] = rows.y
+    stage = Secondaries(Memory(), indices([0]), [best.secondary], indices([[timing.lead], [timing.delay]]))
+    series = readings[best.secondary.input], values, references[: len(values)]
+    shifts, _ = stage(*(each[:, None] for each in series))
+    return best.secondary, shifts[rows.ticks, 0]
 
 
 def _latest_values(model: Any, signals: Signals, rows: Rows) -> Floats:
@@ -104,7 +107,8 @@ def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Ti
 
     # References take out the slow part of the error, and of the sum with it.
     table = np.column_stack([bands, labels.values - values[rows]])
-    left = min(bias_updates(table - table.mean(axis=0), rows, timing), key=lambda each: _misfit(each, each))
+    updated = zip(GAINS, bias_updates(table - table.mean(axis=0), rows, timing), strict=True)
+    pace, left = min(updated, key=lambda each: _misfit(each[1], each[1]))
     early, late = np.array_split(left, 2)
     halves = (early, late), (late, early)
     # The tag is credited only with what the value's own bands could not do.
@@ -112,7 +116,7 @@ def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Ti
         _misfit(one, other) / _misfit(one[:, len(taus) :], other[:, len(taus) :]) for one, other in halves
     ]
 
-    weights = solve(left[:, :-1], left[:, -1])
+    saved, weights = 1 - max(kept), solve(left[:, :-1], left[:, -1])
     secondary = Secondary(
         input=name,
         mirror=mirror,
@@ -121,13 +125,15 @@ def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Ti
             for tau, innovation, value in np.column_stack([taus, *np.split(weights, 2)]).tolist()
         ),
         variance=float(np.mean((bands @ weights) ** 2)) + 1e-300,
-        memory=MEMORY * wait,
+        news=float(np.mean((left[:, :-1] @ weights) ** 2)) + 1e-300,
+        pace=pace,
+        memory=MEMORY * wait * (1 / float(np.clip(saved, WORTH, 2 / 3)) - 1),
     )
-    return _Fit(secondary, 1 - max(kept), mirrored)
+    return _Fit(secondary, saved, mirrored)
 
 
 def _find_mirror(readings: Floats, values: Floats, quick: float) -> tuple[Mirror, float]:
-    """The one that leaves least of the tag's moves that are quicker than `quick`, and the share it explains."""
+    """The one that explains most of the tag's moves that are quicker than `quick`, and that share."""
     level, centre = float(np.nanmedian(readings)), float(np.nanmean(values))
     flat, spread = Mirror(level=level, centre=centre, slope=0, tau=1), float(np.nanstd(values)) or 1.0
 

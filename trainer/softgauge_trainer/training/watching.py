@@ -51,7 +51,7 @@ class Watch:
         moved: Sequence[Gain],
     ) -> None:
         self._in_loops = set(recipe.signs)
-        """What these tags imply, or are implied by, is a controller's habit, which changes with its tuning."""
+        """How these tags go with others is a controller's habit, which changes with its tuning."""
         for gain in moved:
             self._in_loops.update(gain.results, loop_tags(gain.setpoint, gain.automatic))
         self._dataset, self._recipe, self._inputs, self._stop = dataset, recipe, inputs, last + 1

@@ -80,7 +80,7 @@ def _counterparts(bench: Bench, source: Source, old: str, new: str) -> list[Path
 
 
 _NAMING = {"target", "inputs", "exclude", "watch", "states", "running", "path", "sheet", "tag", "tags", "map"}
-_NAMING |= {"expression", "probes", "valid_when", "setpoint", "automatic"}
+_NAMING |= {"secondary", "expression", "probes", "valid_when", "setpoint", "automatic"}
 """The keys that hold the names of tags or files."""
 
 

@@ -32,8 +32,10 @@ class Bank(Filters):
         self._members = np.arange(len(sensors))
         self._names = np.array([sensor.name for sensor in sensors], dtype=object)
         self._delays = indices([schedule.delay for schedule in self.schedules])
-        self._leads = indices([sensor.spec.lead for sensor in sensors])
-        self._timings = np.minimum(indices([math.ceil(s.spec.budget.timing) for s in sensors]), self._leads)
+        leads = indices([sensor.spec.lead for sensor in sensors])
+        timings = np.minimum(indices([math.ceil(s.spec.budget.timing) for s in sensors]), leads)
+        self._ages = self._delays + np.array([0 * leads, leads, leads - timings])[:, None]
+        """Of a reading that falls due, of the estimate that it measures, and of one a little later."""
         self._half_widths = np.array([sensor.spec.half_width for sensor in sensors])
         self._stream: tuple[Records, Ints, Ints] | None = None
 
@@ -72,7 +74,7 @@ class Bank(Filters):
             for row in {max(due - first, 0) for due in dues}:
                 settling[row].append(self.correctors[member])
 
-        streaming = set() if flowing is None else set(np.flatnonzero(flowing.any(axis=1)).tolist())
+        streaming = set() if flowing is None else set(flowing.nonzero()[0].tolist())
         rows = sorted(streaming | settling.keys())
         states = (
             np.empty((len(rows) + 1, len(self.states)), self.states.dtype) if count > 1 and rows else None
@@ -111,21 +113,18 @@ class Bank(Filters):
 
     def _flowing(self, samples: Records) -> Bools | None:
         """Matches the readings that fall due. Returns where one is to be learned from."""
-        read = samples["tick"] - self._delays
-        readings = self.past.at(read, self._members)["reading"]
+        ticks = samples["tick"] - self._ages
+        read, matched, later = self.past.at(ticks, self._members)
+        matched["reading"] = readings = read["reading"]
         if not np.count_nonzero(present := readings == readings):
             return None
-        matched = self.past.at(read - self._leads, self._members)
-        matched["reading"] = readings
-        if self._timings.any():
-            # An analyser's lag begins to show a quick move before its whole delay has passed.
-            later = self.past.at(read - self._leads + self._timings, self._members)["estimate"]
-            early = np.fmax(np.abs(later - matched["estimate"]) - self._half_widths, 0)
-            matched["fault"] = np.hypot(matched["fault"], early)
+        # An analyser's lag begins to show a quick move before its whole delay has passed.
+        early = np.fmax(np.abs(later["estimate"] - matched["estimate"]) - self._half_widths, 0)
+        matched["fault"] = np.hypot(matched["fault"], early)
         verdicts = np.where(np.isfinite(matched["fault"]), _APPLIED, _INPUT_FAULT)
         verdicts[np.isnan(matched["estimate"])] = _UNMATCHED
         verdicts[:, self.frozen_at != NOT_DUE] = _FROZEN
-        self._stream = matched, verdicts, (read - self.skew) * self._period
+        self._stream = matched, verdicts, (ticks[0] - self.skew) * self._period
         return present & (verdicts == _APPLIED)
 
     def _learn(self, row: int, flowing: Bools) -> None:
@@ -134,7 +133,7 @@ class Bank(Filters):
         if np.count_nonzero(returned := self.interim & flowing):
             for member in np.flatnonzero(returned).tolist():
                 self.correctors[member].resume_stream()
-        members = slice(None) if flowing.all() else np.flatnonzero(flowing)
+        members = slice(None) if np.count_nonzero(flowing) == len(flowing) else np.flatnonzero(flowing)
         states = self.states[members]
         update(self.settings[members], states, matched[row, members])
         held = states["strikes"] > 0

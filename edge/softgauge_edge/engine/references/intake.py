@@ -65,7 +65,7 @@ class Intake:
         last, silent = self._last(trusted)
         before = self._previous(last)
         fresh = (trusted != before) | ~self._on_change
-        if self._stepped.any():
+        if np.count_nonzero(self._stepped):
             fresh[:, self._stepped] = self._results(trusted[:, self._stepped])
             fresh &= ~self._stepped | self._witnessed(reading.present, silent, before)
         stuck = np.zeros(fresh.shape, dtype=bool)

@@ -28,10 +28,10 @@ class SampleRing:
     def at(self, ticks: Ints, members: Ints | int) -> Records:
         """Blank where the sample is not kept."""
         samples = self._ring.take(self._starts[members] + ticks % self.depths[members])
-        if len(self._block) and (current := (ticks >= self._first).ravel()).any():
+        if len(self._block) and np.count_nonzero(current := (ticks >= self._first).ravel()):
             cells = ((ticks - self._first) * self._block.shape[1] + members).ravel()
-            samples.put(np.flatnonzero(current), self._block.take(cells[current], mode="clip"))
-        if (other := samples["tick"] != ticks).any():
+            samples.put(current.nonzero()[0], self._block.take(cells[current], mode="clip"))
+        if np.count_nonzero(other := samples["tick"] != ticks):
             samples.put(np.flatnonzero(other), self.blank)
         return samples
 

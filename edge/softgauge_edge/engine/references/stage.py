@@ -76,15 +76,12 @@ class References:
         )
 
     def correct(
-        self, block: Block, prepared: Prepared, outputs: Outputs, unaided: Floats | None, ledger: Ledger
+        self, block: Block, prepared: Prepared, outputs: Outputs, taken: Taken | None, ledger: Ledger
     ) -> Corrected:
-        """Call `close` afterwards. `unaided` is what a fallback adds, which passes like an input's fault."""
+        """Call `take` before, and `close` afterwards."""
         shape, doubts = ledger.bad.shape, prepared.doubts
-        if unaided is not None:
-            doubts = doubts._replace(fault=np.hypot(doubts.fault, unaided))
         fault, excursion = doubts.fault / NORMAL_90, doubts.excursion / NORMAL_90
-        taken = self._take(block, doubts, outputs.value) if len(self._intake.owners) else None
-        if taken and fault.any():
+        if taken and np.count_nonzero(fault):
             # An analyser keeps up with a fault's error, so it may learn that as it does an excursion's.
             followed = self._analyser & np.isfinite(fault)
             excursion, fault = np.where(followed, np.hypot(excursion, fault), excursion), fault * ~followed
@@ -124,8 +121,10 @@ class References:
             samples["half_width"] = half_width.take(bank.owners, axis=1)
             bank.close()
 
-    def _take(self, block: Block, doubts: InputDoubts, estimates: Floats) -> Taken:
-        """With a column for every sensor."""
+    def take(self, block: Block, doubts: InputDoubts, estimates: Floats) -> Taken | None:
+        """The block's readings of the targets, with a column for every sensor. None if none has any."""
+        if not len(self._intake.owners):
+            return None
         sound = np.where(doubts.fault + doubts.excursion > self._half_widths, np.nan, estimates)
         owners, taken = self._intake.owners, self._intake(block, sound)
         if len(owners) == sound.shape[1]:

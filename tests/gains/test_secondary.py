@@ -1,0 +1,108 @@
+"""A tag that mirrors the target sooner than its analyser, in a simulated loop."""
+
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.signal import lfilter
+
+import softgauge_trainer
+from softgauge_edge.errors import InputError
+from softgauge_edge.sensor.vouching import witnesses_of
+from tests.gains.dosing import LATE, LINEAR, ROWS, Dosing
+
+SETTINGS = {"blend": LINEAR, "reference": {"every": "1min"}, "analyser_delay": f"{LATE}min"}
+TAGS = {"dose": {"sign": "-"}, "load": {"filters": [{"time_constant": "4.5min"}]}}
+BRISK = {"kp": 0.4, "ti": 8, "rows": 1200}
+
+
+def plant(seed=0, fault=lambda now, reading: reading):
+    """`trace` grows as the target falls. `valve` and `heater` only follow the dose."""
+    made, random = Dosing(seed, late=LATE), np.random.default_rng(100 + seed)
+    made.hidden = lfilter([0.8], [1, -0.95], random.normal(size=ROWS))
+    noise = random.normal(size=(3, ROWS))
+    made.further = {
+        "trace": lambda now, true, dose: fault(now, 2 * np.exp(-0.1 * true[now - 1]) + 0.05 * noise[0, now]),
+        "valve": lambda now, true, dose: 40 + 0.8 * dose[now] + 0.05 * noise[1, now],
+        "heater": lambda now, true, dose: 90 - dose[max(now - 4, 0) : now + 1].mean() + 0.1 * noise[2, now],
+    }
+    return made
+
+
+@cache
+def history():
+    return plant().run()[0]
+
+
+@cache
+def trained(*exclude):
+    return softgauge_trainer.train(history(), "y", tags=TAGS, exclude=list(exclude), **SETTINGS)
+
+
+def judged(sensor, made):
+    """In open loop, against the true process: the errors, the half-widths, and which are good."""
+    table, distance = made.run()
+    found = sensor.predict(table)[500:]
+    errors = found["value"].to_numpy() - (100 + distance + made.wanted)[500:]
+    return errors, (found["upper"] - found["lower"]).to_numpy() / 2, (found["quality"] == "good").to_numpy()
+
+
+def rms(values):
+    return np.sqrt(np.mean(values**2))
+
+
+def test_it_is_found_and_makes_the_estimate_and_the_loop_better():
+    sensor, plain = trained(), trained("trace")
+    assert sensor.describe()["secondary"] == "trace" and "trace" not in sensor.describe()["inputs"]
+    errors, half_widths, _ = judged(sensor, plant(1))
+    assert rms(errors) < 0.75 * rms(judged(plain, plant(1))[0])
+    assert 0.85 < np.mean(np.abs(errors) <= half_widths) < 0.98
+    with_it, without = (plant(1).run(stream=each.stream(), **BRISK)[1][200:1200] for each in (sensor, plain))
+    assert rms(with_it) < 0.95 * rms(without)
+
+
+def test_a_tag_that_only_follows_the_moved_input_is_none():
+    assert trained("trace").spec.secondary is None
+
+
+def test_no_tag_of_the_loop_witnesses_an_input():
+    heard = {tag for input in trained().spec.inputs for tag in witnesses_of(input)}
+    assert heard.isdisjoint({"trace", "valve", "heater", "slip", "wanted"})
+
+
+def test_it_changes_neither_the_models_own_value_nor_where_the_estimate_settles():
+    table = history()[:1500].with_columns(y=None)
+    stepped = table.with_columns(pl.col("trace") * np.where(np.arange(1500) < 1000, 1, 1.3))
+    before, after = trained().predict(table), trained().predict(stepped)
+    assert before["uncorrected"].equals(after["uncorrected"])
+    moved = (after["value"] - before["value"]).abs().to_numpy()
+    assert moved[1000:1010].max() > 0.5 and moved[1200:].mean() < 0.1
+
+
+FAULTS = {
+    "lost": lambda now, reading: np.nan,
+    "dead": lambda now, reading: 0.0,
+    "stuck with its noise on": lambda now, reading: 2 + 0.05 * np.sin(now * now),
+    "noisy": lambda now, reading: reading + np.sin(now * now),
+    "spiking": lambda now, reading: reading + 4 * (now % 37 == 0),
+    "switching its range": lambda now, reading: reading * (1 + now // 50 % 2),
+    "reversed": lambda now, reading: 4 / max(reading, 0.5),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_its_fault_misleads_nobody_and_costs_little_more_than_doing_without(fault):
+    made = plant(2, lambda now, reading: FAULTS[fault](now, reading) if now > 1000 else reading)
+    errors, half_widths, good = (each[500:] for each in judged(trained(), made))
+    assert np.mean(good & (np.abs(errors) > 2 * half_widths)) < 0.005 and good.mean() > 0.9
+    assert rms(errors) < 1.2 * rms(judged(trained("trace"), made)[0][500:])
+
+
+def test_the_chosen_recipe_names_it_and_given_inputs_leave_it_out():
+    assert trained().spec.recipe["secondary"] == "trace"
+    options = SETTINGS | {"inputs": ["dose", "load"], "tags": TAGS, "refit": False}
+    assert softgauge_trainer.train(history(), "y", **options).spec.secondary is None
+    assert softgauge_trainer.train(history(), "y", secondary="trace", **options).spec.secondary
+    with pytest.raises(InputError, match="'load' cannot be the `secondary`"):
+        softgauge_trainer.train(history(), "y", secondary="load", **options)
