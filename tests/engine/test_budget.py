@@ -143,7 +143,8 @@ def test_a_fading_trace_is_weighed_seldom_and_never_for_less_than_it_is(monkeypa
     monkeypatch.setattr("softgauge_edge.engine.weighing.WEIGHINGS", 1000)
     always = half_widths(in_chunks(Engine([binding], 0), block(a=readings), range(300)))[210:]
     assert 4 * count < len(weighed) - count and always.min() > 1.001
-    assert (seldom >= always - 1e-9).all() and seldom == pytest.approx(always, rel=0.15)
+    # At these ages it is held for 32 ticks at most, in which the filter fades by this much.
+    assert (seldom >= always - 1e-9).all() and (seldom <= always * np.exp(32 / 100)).all()
 
 
 def test_a_fault_whose_effect_is_unknown_is_uncertain_until_it_has_left_the_filters():

@@ -93,6 +93,7 @@ class TagTable:
         new = [mapping for mapping in dict.fromkeys(mappings) if mapping not in self._columns]
         for mapping in new:
             self._columns[mapping] = len(self.mappings)
+            self.feed(mapping.source).first_columns.setdefault(mapping.node, len(self.mappings))
             self.mappings.append(mapping)
         if new:
             unreported = (np.nan, WAITING, steady(), 0.0, True)
@@ -123,6 +124,8 @@ class Feed:
         self.table, self.number = table, number
         self.live = False
         self.count = 0
+        self.first_columns: dict[str, int] = {}
+        """By node. Any other column of it has the same timestamps."""
         self.set_lags({})
         self._arrived: list[tuple[float, Changes]] = []
         self._ready: list[LiveSamples] = []
@@ -169,8 +172,7 @@ class Feed:
 
     def least_age(self, node: str) -> float | None:
         """As `Backlog.least_age`."""
-        columns = (column for column in self.columns.tolist() if self.table.mappings[column].node == node)
-        column = next(columns, None)
+        column = self.first_columns.get(node)
         return None if column is None else self._backlog.least_age(column, utc_offset() / 1e9)
 
     def resume_backlog(self, best_ages: Mapping[str, float]) -> None:

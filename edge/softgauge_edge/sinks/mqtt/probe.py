@@ -4,7 +4,6 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 
 from softgauge_edge.errors import InputError
@@ -26,13 +25,19 @@ def findings(settings: MqttSettings, state_dir: Path, channels: Sequence[Channel
         yield Finding(Level.WARN, "MQTT outbox", f"{need} Free some space, or lower outbox_mb.")
     try:
         if settings.certificate_file:
-            end = certificates.read_certificate(settings.certificate_file).not_valid_after_utc
-            soon = end - datetime.now(UTC) < certificates.NOTICE
-            text = f"{settings.certificate_file} lasts until {end:%Y-%m-%d}.{' Renew it.' if soon else ''}"
-            yield Finding(Level.WARN if soon else Level.OK, "MQTT certificate", text)
+            yield _certificate(settings.certificate_file)
         yield _connect(settings, state_dir, channels)
     except InputError as error:
         yield Finding(Level.FAIL, "MQTT broker", f"{settings.url}: {error}")
+
+
+def _certificate(path: Path) -> Finding:
+    certificate = certificates.read_certificate(path)
+    if warnings := certificates.expiry_warning(str(path), certificate, "Renew it."):
+        return Finding(Level.WARN, "MQTT certificate", warnings[0])
+    return Finding(
+        Level.OK, "MQTT certificate", f"{path} lasts until {certificate.not_valid_after_utc:%Y-%m-%d}."
+    )
 
 
 def _connect(settings: MqttSettings, state_dir: Path, channels: Sequence[Channel]) -> Finding:

@@ -156,6 +156,8 @@ class SparkplugDialect(Dialect):
 
     def _as_born(self, batch: Batch) -> Batch:
         """A birth gives each name one unit, so an earlier sensor of that name gets its own unit added."""
+        if batch.channels == tuple(self._channels.values()):
+            return batch
         channels = []
         for channel in batch.channels:
             born = self._channels.get(channel.name) or self._retired.get(channel.name) or channel
