@@ -58,6 +58,28 @@ def test_the_gain_is_the_plants_in_spite_of_a_noisy_meter_and_a_feed_forward(mov
     assert loop_tags(gain.setpoint, gain.automatic) == set(rules.values())
 
 
+def stepped_by_the_clock(seed, hold=70):
+    """Large steps of equal length at the end of a history, which `trace` mirrors at once."""
+    plant, rows, noise = Dosing(seed, "none"), np.arange(ROWS), np.random.default_rng(seed).normal(size=ROWS)
+    plant.closed = rows < ROWS - 11 * hold
+    plant.added = plant.added + np.where(plant.closed, 0, 5 - 10 * (rows // hold % 2))
+    plant.further = {"trace": lambda now, true, dose: 2 * np.exp(-0.05 * true[now]) + 0.01 * noise[now]}
+    return plant.run()[0]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_steps_by_the_clock_give_neither_the_opposite_gain_nor_a_long_dead_time(seed):
+    gain = identified(stepped_by_the_clock(seed), automatic="dose auto")
+    assert gain.identified and gain.lower < GAIN < gain.upper and "trace" in gain.results
+    assert gain.later <= 3
+
+
+def test_the_tested_model_is_held_to_a_step_test_at_the_end_as_the_saved_one_is():
+    sensor = quickly(stepped_by_the_clock(0), automatic="dose auto")
+    assert sensor.training.trial.spec.features == sensor.spec.features
+    assert "trace" not in sensor.describe()["inputs"]
+
+
 def test_a_step_test_is_no_faulty_stretch():
     tested, faulty = (Stretch(first, first + 850, 10.0, None, False) for first in (990, 2000))
     dataset = with_stretches(prepare(from_frame(loop(1, "hand")), Recipe(target="y")), [tested, faulty])

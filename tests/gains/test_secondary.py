@@ -21,8 +21,9 @@ def plant(seed=0, fault=lambda now, reading: reading):
     """`trace` grows as the target falls. `valve` and `heater` only follow the dose."""
     made, random = Dosing(seed, late=LATE), np.random.default_rng(100 + seed)
     made.hidden = lfilter([0.8], [1, -0.95], random.normal(size=ROWS))
-    noise = random.normal(size=(3, ROWS))
+    noise = random.normal(size=(4, ROWS))
     made.further = {
+        "ambient": lambda now, true, dose: 20 + np.sin(now / 50) + 0.1 * noise[3, now],
         "trace": lambda now, true, dose: fault(now, 2 * np.exp(-0.1 * true[now - 1]) + 0.05 * noise[0, now]),
         "valve": lambda now, true, dose: 40 + 0.8 * dose[now] + 0.05 * noise[1, now],
         "heater": lambda now, true, dose: 90 - dose[max(now - 4, 0) : now + 1].mean() + 0.1 * noise[2, now],
@@ -99,10 +100,26 @@ def test_its_fault_misleads_nobody_and_costs_little_more_than_doing_without(faul
     assert rms(errors) < 1.2 * rms(judged(trained("trace"), made)[0][500:])
 
 
+@pytest.mark.parametrize("fault", ["lost", "reversed"])
+def test_its_failure_is_flagged_and_leaves_the_interval_as_wide_as_doing_without(fault):
+    made = plant(2, lambda now, reading: FAULTS[fault](now, reading) if now > 1000 else reading)
+    flagged = trained().predict(made.run()[0])["flags"].fill_null("").str.contains("unverified:trace")
+    assert not flagged[100:1000].any() and flagged[1500:].all()
+    errors, half_widths, _ = (each[1000:] for each in judged(trained(), made))
+    assert np.mean(np.abs(errors) <= half_widths) > 0.88
+
+
 def test_the_chosen_recipe_names_it_and_given_inputs_leave_it_out():
     assert trained().spec.recipe["secondary"] == "trace"
     options = SETTINGS | {"inputs": ["dose", "load"], "tags": TAGS, "refit": False}
     assert softgauge_trainer.train(history(), "y", **options).spec.secondary is None
     assert softgauge_trainer.train(history(), "y", secondary="trace", **options).spec.secondary
-    with pytest.raises(InputError, match="'load' cannot be the `secondary`"):
-        softgauge_trainer.train(history(), "y", secondary="load", **options)
+    unhelpful = softgauge_trainer.train(history(), "y", secondary="ambient", **options)
+    assert unhelpful.spec.secondary is None and "ambient is not used" in " ".join(unhelpful.training.warnings)
+    for name, why in (
+        ("load", "it is among"),
+        ("valve", "it moves with the controller"),
+        ("wanted", "it moves with the controller"),
+    ):
+        with pytest.raises(InputError, match=f"'{name}' cannot be the `secondary`, since {why}"):
+            softgauge_trainer.train(history(), "y", secondary=name, **options)

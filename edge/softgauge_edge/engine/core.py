@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import Hysteresis
+from softgauge_edge.engine.buffers import LONG_AGO, Hysteresis
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
@@ -38,6 +38,7 @@ from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, RideThrough
 from softgauge_edge.engine.secondary import Secondaries
 from softgauge_edge.engine.timing import AnalyserTiming
+from softgauge_edge.engine.weighing import InputDoubts
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 
@@ -129,6 +130,7 @@ class Engine:
         self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
         self._secondaries = Secondaries.of(self._memory, specs)
+        self._secondary_tags = channels.tags[channels.secondaries]
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -284,12 +286,13 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
-        if unaided is not None:
-            # What a fallback adds passes like an input's fault.
-            faults = np.hypot(prepared.doubts.fault, unaided)
-            prepared = prepared._replace(doubts=prepared.doubts._replace(fault=faults))
-        taken = self._references.take(block, prepared.doubts, outputs.value)
-        uncorrected, unproven = self._hear_secondaries(prepared, outputs.value, taken)
+        doubts = prepared.doubts if unaided is None else prepared.doubts.with_fault(unaided)
+        taken = self._references.take(block, doubts, outputs.value)
+        uncorrected, unproven = outputs.value, np.zeros(outputs.value.shape)
+        if taken and len(self._secondaries.owners):
+            uncorrected = uncorrected.copy()
+            unproven, doubts = self._hear_secondaries(prepared, outputs.value, taken, doubts, ledger)
+        prepared = prepared._replace(doubts=doubts)
         correction, own, unsettled, riding, checked = self._references.correct(
             block, prepared, outputs, taken, ledger
         )
@@ -327,18 +330,21 @@ class Engine:
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
 
     def _hear_secondaries(
-        self, prepared: Prepared, values: Floats, taken: Taken | None
-    ) -> tuple[Floats, Floats]:
-        """Changes `values`. Returns the models' own, and the half-width that this adds."""
-        half_widths = np.zeros(values.shape)
-        if not taken or not len(owners := self._secondaries.owners):
-            return values, half_widths
-        own, references = values.copy(), taken.readings.take(owners, axis=1)
-        shifts, half_widths[:, owners] = self._secondaries(
-            prepared.secondaries, own.take(owners, axis=1), references
-        )
-        values[:, owners] += shifts
-        return own, half_widths
+        self, prepared: Prepared, values: Floats, taken: Taken, doubts: InputDoubts, ledger: Ledger
+    ) -> tuple[Floats, InputDoubts]:
+        """Changes `values`. Returns what working ones add to the half-width, and `doubts` with the rest."""
+        owners, added = self._secondaries.owners, np.zeros(values.shape)
+        own, references = values.take(owners, axis=1), taken.readings.take(owners, axis=1)
+        shifts, sizes, failed = self._secondaries(prepared.secondaries, own, references)
+        values[:, owners], added[:, owners] = own + shifts, sizes * ~failed
+        if np.count_nonzero(failed):
+            ledger.enter(
+                "unverified", failed, owners, self._secondary_tags, sizes, decisive=False, lapsed=True
+            )
+            faults = np.zeros(values.shape)
+            faults[:, owners] = sizes * failed
+            doubts = doubts.with_fault(faults)._replace(lasted=np.where(faults > 0, LONG_AGO, doubts.lasted))
+        return added, doubts
 
 
 def _referenced(owner: int, binding: Binding, model: Model, span: slice) -> Referenced:

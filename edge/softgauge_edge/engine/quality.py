@@ -29,7 +29,7 @@ REASONS = {
     "drift": Reason(2, UNCERTAIN, "References keep disagreeing with the model by more than in training."),
     "state_lost": Reason(16, UNCERTAIN, "The gateway could not recover what it had learned of this sensor."),
     "refilling": Reason(3, UNCERTAIN, "Lags and filters are filling after a start or a gap."),
-    "unverified": Reason(4, UNCERTAIN, "A tag that the sensor only watches is unavailable."),
+    "unverified": Reason(4, UNCERTAIN, "A tag that is no input of the model is unavailable, or of no use."),
     "outside_envelope": Reason(
         5, UNCERTAIN, "The tag does not agree with its witnesses as it did in training."
     ),

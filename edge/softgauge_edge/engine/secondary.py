@@ -11,10 +11,11 @@ far as they have lately borne it out. The interval allows for the rest.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import Previous, Recurrence
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.secondary_trust import TRUSTED, Trust
@@ -26,6 +27,15 @@ STEEPEST = 5.0
 """The most by which an implied reading's logarithm differs from the usual."""
 LIMIT = 4.0
 """In standard deviations of the sum."""
+
+
+class Heard(NamedTuple):
+    shifts: Floats
+    """What to add to the models' values."""
+    doubts: Floats
+    """The half-width to add to their intervals, in quadrature."""
+    failed: Bools
+    """The tag is lost, or references have refuted it."""
 
 
 class Innovations:
@@ -77,8 +87,7 @@ class Secondaries:
                 waits.append((spec.lead, spec.reference.delay))
         return Secondaries(memory, indices(owners), parts, indices(waits).reshape(-1, 2).T)
 
-    def __call__(self, readings: Floats, values: Floats, references: Floats) -> tuple[Floats, Floats]:
-        """What to add to the models' `values`, and in quadrature to their half-widths."""
+    def __call__(self, readings: Floats, values: Floats, references: Floats) -> Heard:
         innovation, value = (s.take(self._parts, axis=1) for s in self._innovations.steps(readings, values))
         news = self._of_innovation * innovation + self._of_value * value
         gaps = ~np.isfinite(news)
@@ -88,13 +97,14 @@ class Secondaries:
         heard = ~gaps.take(self._starts, axis=1)
         # A wild sum would be remembered for too long.
         sums = np.minimum(np.maximum(sums, -2 * self._limits), 2 * self._limits)
-        gain, worth = self._trust(references, values, np.where(heard, sums, np.nan))
+        gain, worth, refuted = self._trust(references, values, np.where(heard, sums, np.nan))
         shifts = np.minimum(np.maximum(gain * sums, -self._limits), self._limits)
         self._shifts[:] = shifts[-1]
         wanting = np.maximum(1 - heard * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.
         reach = shifts * shifts / self._limits
-        return shifts, np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
+        doubts = np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
+        return Heard(shifts, doubts, refuted | (readings != readings))
 
     def last_shift(self, owner: int) -> float:
         return float(self._shifts[self.owners == owner].sum())

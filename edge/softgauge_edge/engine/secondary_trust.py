@@ -5,10 +5,11 @@ of what the references had told by then, since a controller that acts on those m
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.sensor.spec import Secondary
@@ -17,6 +18,15 @@ TRUSTED = 0.6
 """The sum counts in full while references bear out this share of it."""
 WARY = 8
 """It is judged over its memory and over this many, so that trust is soon lost and not regained by chance."""
+REFUTED = 0.5
+
+
+class Standing(NamedTuple):
+    gain: Floats
+    worth: Floats
+    """The share of its usual worth that the sum has at that gain."""
+    refuted: Bools
+    """Its gain has long been low."""
 
 
 class Trust:
@@ -36,8 +46,8 @@ class Trust:
         self._pace = np.tile(1 - np.exp(-1 / np.r_[memories, WARY * memories]), 2)
         self._moments = Recurrence(memory, "secondary moments", np.tile(owners, 4))
 
-    def __call__(self, references: Floats, values: Floats, sums: Floats) -> tuple[Floats, Floats]:
-        """The gain, and the share of its usual worth that the sum then has. NaN marks a gap in any."""
+    def __call__(self, references: Floats, values: Floats, sums: Floats) -> Standing:
+        """NaN marks a gap in any of the three."""
         count, (error, foretold) = self._count, self._news(references, values, sums)
         product, square = error * foretold / self._squares, foretold * foretold / self._squares
         # Less one, so that a start is as in training.
@@ -46,7 +56,8 @@ class Trust:
         product, square = moments[:, : 2 * count], moments[:, 2 * count :]
         gain = np.fmin(np.fmax(product / (TRUSTED * square), 0), 1)
         worth = gain * (2 * product - gain * square)
-        return np.minimum(gain[:, :count], gain[:, count:]), np.minimum(worth[:, :count], worth[:, count:])
+        least_gain, least_worth = (np.minimum(each[:, :count], each[:, count:]) for each in (gain, worth))
+        return Standing(least_gain, least_worth, gain[:, count:] < REFUTED)
 
     def _news(self, references: Floats, values: Floats, sums: Floats) -> tuple[Floats, Floats]:
         """The error that each reference shows and the sum of that time, less their levels as known then."""

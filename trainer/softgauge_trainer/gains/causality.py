@@ -12,6 +12,8 @@ EVIDENT = 40
 LEADING, SLIGHT = 1.5, 0.1
 TWIN = 0.8
 """The squared partial correlation of two tags' fresh moves, past which one is a view of the other."""
+IN_STEP = 0.25
+"""Likewise for their plain correlation. It finds each of several views, which hide each other in the partial."""
 
 
 class Causality:
@@ -58,7 +60,7 @@ class Causality:
     def trails(self, column: int, other: int) -> bool:
         """Whether the `other` tag neither is a view of this one nor drives it, as a valve's position does."""
         drives = self._told[other, column] > max(EVIDENT, SLIGHT * self._told[column, column])
-        return not drives and not self._twins(column)[other]
+        return not drives and self._correlations[column, other] ** 2 < IN_STEP
 
     def _twins(self, column: int) -> Bools:
         precision = np.linalg.inv(self._correlations + 1e-6 * np.eye(len(self._told)))

@@ -34,6 +34,10 @@ SIMPLER = 0.9
 APART = 2.0
 STEEPEST = 0.6
 """A fitted schedule's divisor stays within this of 1."""
+ONSET, ONSET_POINTS = 0.1, 120
+"""A dead time ends when the response has come this share of its way."""
+REGULAR, SHORTEST_HOLD = 0.3, 10
+"""Holds are by the clock if their quartiles differ by less than this share. Shorter ones are noise."""
 MODEL_ERROR = 0.1
 """The share of a gain by which a plant that is not quite of this form may differ, as a standard deviation."""
 
@@ -53,7 +57,7 @@ class ResponseFit:
         others: Sequence[str],
         schedulers: Sequence[str],
     ) -> None:
-        taps = _possible_taps(name, data.reach)
+        taps = _possible_taps(name, data.reach, _half_period(moves) / 2)
         self._data, self._taps, self._y = data, taps, data.y - data.y.mean()
         self._noise = NoiseModel(data.ticks, data.reach > 0)
         self._delays = np.array([tap.lag + tap.tau + 1 for tap in taps])
@@ -104,9 +108,6 @@ class ResponseFit:
         own = float(self._weights @ reached[self._chosen])
         shares = responses / own if own else np.zeros(1)
         lower, upper = _interval(value, error, float(shares.min()), float(shares.max()))
-        lags = np.array([tap.lag for tap in self._taps])
-        dead_times = (first * lags[:, None] + second * lags)[near] / ((first + second)[near] + 1e-300)
-        dead_time = self._weights @ lags[self._chosen] / (self._weights.sum() + 1e-300)
         return Gain(
             input=self._taps[0].input,
             value=value,
@@ -114,9 +115,19 @@ class ResponseFit:
             upper=upper,
             features=tuple(self._taps[column] for column in self._chosen),
             weights=tuple(self._weights.tolist()),
-            later=max(float(dead_times.max() - dead_time), 0.0),
+            later=self._later(near, ONSET * own),
             schedule=self._schedule,
         )
+
+    def _later(self, near: Bools, level: float) -> float:
+        """The ticks by which the slowest of the `near` shapes gets to this level after the chosen one."""
+        ticks = np.unique(np.geomspace(1, 2 * self._data.reach + 2, ONSET_POINTS).astype(int)) - 1
+        reached = np.array([[_reached(tap, tick) for tick in ticks] for tap in self._taps])
+        (first, second), weights = near.nonzero(), self._shapes.weights[near]
+        curves = weights[:, :1] * reached[first] + weights[:, 1:] * reached[second]
+        curves = np.vstack([self._weights @ reached[self._chosen], curves])
+        onsets = ticks[np.minimum((np.abs(curves) < abs(level)).sum(axis=1), len(ticks) - 1)]
+        return float(onsets.max() - onsets[0])
 
     def rescaled(self, age: float) -> tuple[float, float]:
         """The gain of this shape and its standard error, by moves of at least `age` ticks ago."""
@@ -243,12 +254,26 @@ class _Shapes:
         return np.array(pair[:count]), self.weights[pair][:count]
 
 
-def _possible_taps(name: str, reach: int) -> list[Feature]:
+def _half_period(moves: Floats) -> float:
+    """The ticks between the turns of instruments that go up and down by the clock. Infinite for others.
+
+    A response to those cannot be told from the opposite one with this much more dead time.
+    """
+    halves = []
+    for steps in np.diff(moves, axis=0).T:
+        moved = np.flatnonzero(steps)
+        holds = np.diff(moved[1:][np.diff(np.sign(steps[moved])) != 0])
+        low, usual, high = np.quantile(holds, [0.25, 0.5, 0.75]) if len(holds) else np.zeros(3)
+        halves.append(float(usual) if usual >= SHORTEST_HOLD and high - low < REGULAR * usual else np.inf)
+    return max(halves)
+
+
+def _possible_taps(name: str, reach: int, latest: float) -> list[Feature]:
     if not reach:
         return [Feature(input=name)]
     lags = {*range(min(7, reach)), *np.geomspace(1, max(reach / 3, 1), 14).round().astype(int).tolist()}
     taus = [0.0, *np.geomspace(0.5, max(reach, 1), 15).round(2).tolist()]
-    return [Feature(input=name, lag=lag, tau=tau) for lag in sorted(lags) for tau in taus]
+    return [Feature(input=name, lag=lag, tau=tau) for lag in sorted(lags) if lag <= latest for tau in taus]
 
 
 def _interval(value: float, error: float, least: float, most: float) -> list[float]:

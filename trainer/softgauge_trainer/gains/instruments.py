@@ -40,6 +40,8 @@ SOON = 27
 FLAG_VALUES = 3
 """Two states, and no value."""
 NORMAL_80, LEAST_SHARE = 1.28, 0.2
+FLATTERED = 1.5
+"""The factor by which evidence may grow once the noise is fitted beside the very effect that is tested."""
 
 
 @dataclass(frozen=True)
@@ -120,19 +122,25 @@ def following(data: Measurements, moves: Floats, names: Sequence[str]) -> dict[s
     soon = replace(data, reach=min(data.reach, max(int(np.median(np.diff(moved))) // 3, SOON)))
     lagged, early = soon.lagged(moves, 0, growth=3)[0], (data.ticks < np.median(moved))[:, None]
     size, found = next_fast_len(len(lagged)), {}
-    for name, values in zip(
-        names, standardised(data.table([Feature(input=n) for n in names])).T, strict=True
-    ):
-        if len(np.unique(values)) <= FLAG_VALUES:
-            continue
+
+    def evidence(values: Floats, errors: Floats) -> float:
         noise = NoiseModel(data.ticks, timed=True)
-        noise.fit(values)
+        noise.fit(errors)
         causes, effect = np.hsplit(noise.whiten(np.column_stack([lagged, values])), [-1])
         correlations = irfft(rfft(causes, size, 0).conj() * rfft(effect, size, 0), size, 0)
         chance = np.quantile(np.abs(correlations), 0.8, axis=0) / NORMAL_80 + 1e-300
         first = (causes * effect * early).sum(axis=0) * np.sign(correlations[0])
         lesser = np.minimum(first, np.abs(correlations[0]) - first)
-        found[name] = float(np.max(np.minimum(np.abs(correlations[0]), lesser / LEAST_SHARE) / chance))
+        return float(np.max(np.minimum(np.abs(correlations[0]), lesser / LEAST_SHARE) / chance))
+
+    plain = NoiseModel(data.ticks, timed=True)
+    for name, values in zip(
+        names, standardised(data.table([Feature(input=n) for n in names])).T, strict=True
+    ):
+        if len(np.unique(values)) > FLAG_VALUES:
+            # A model of the tag's own noise would take a few large steps for outliers.
+            left = values - lagged @ solve(plain.whiten(lagged), plain.whiten(values[:, None])[:, 0])
+            found[name] = max(evidence(values, values), evidence(values, left) / FLATTERED)
     return found
 
 

@@ -137,7 +137,8 @@ def _with_every_tag(dataset: Dataset, signed: Sequence[str]) -> Dataset:
     """Tags that are no inputs of the sensor still show the disturbances that the controller feeds forward."""
     history, recipe = dataset.history, dataset.recipe
     cells = len(history.tags) * len(dataset.signals.values)
-    if recipe.inputs is not None and len(history.tags) > len(recipe.inputs) + 1 and cells <= MOST_CELLS:
+    fewer = recipe.inputs is not None and len(history.tags) > len(recipe.inputs) + 1
+    if (fewer or recipe.secondary) and cells <= MOST_CELLS:
         with suppress(InputError):
             if set(signed) <= set(
                 (wider := prepare(history, replace(recipe, inputs=None, secondary=None))).candidates

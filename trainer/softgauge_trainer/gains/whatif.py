@@ -37,7 +37,7 @@ UNFAMILIAR = ("out_of_range", "outside_envelope", "frozen", "probes_disagree")
 UNTOLD = {
     "still": ", which moves too little by itself. Make a step test, and train again with that data included.",
     "sign": ": its effect there is the opposite of its declared `sign`. Correct that, or make a step test.",
-    "unsettled": ", since the target never settles between moves. Hold the steps for longer.",
+    "unsettled": " once it has settled, which may take longer than the moves last. Hold some for longer.",
 }
 SHARES = (0.1, 0.3, 0.63, 0.9)
 """Of the change: the points of the response that are printed."""

@@ -28,6 +28,9 @@ def plant_gains(evidence: Evidence) -> Iterator[Check]:
             yield from _found(evidence, gain)
         elif gain.input in evidence.recipe.signs:
             yield _since_training(evidence, gain)
+    if evidence.training and (secondary := evidence.spec.secondary):
+        text = f"It reads {secondary.input} as a secondary measurement, for early news of a disturbance."
+        yield Check("note", f"{text} That changes no gain. Map it on the gateway too.")
 
 
 def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
@@ -71,13 +74,9 @@ def _found(evidence: Evidence, gain: Gain) -> Iterator[Check]:
 
 def _done_without(evidence: Evidence, gain: Gain) -> str:
     assert evidence.training
-    secondary, text = evidence.recipe.secondary, ""
-    results = [tag for tag in evidence.training.dataset.candidates if tag in gain.results]
-    if unread := [tag for tag in results if tag != secondary]:
-        text += f" It does without {listed(unread)}, which would take part of that effect."
-    if secondary in gain.results:
-        text += f" It reads {secondary} only for early news of a disturbance, which leaves the gain as it is."
-    return text
+    heard = evidence.spec.secondary and evidence.spec.secondary.input
+    unread = [tag for tag in evidence.training.dataset.candidates if tag in gain.results and tag != heard]
+    return f" It does without {listed(unread)}, which would take part of that effect." if unread else ""
 
 
 def _stated(evidence: Evidence, gain: Gain) -> str:

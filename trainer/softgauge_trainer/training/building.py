@@ -16,6 +16,7 @@ from softgauge_edge.sensor.spec import (
     Difficulty,
     Input,
     Reference,
+    Secondary,
     Sensor,
     Tag,
     reference_kind,
@@ -48,7 +49,7 @@ from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
 from softgauge_trainer.training.rarity import rare_ends
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
-from softgauge_trainer.training.secondary import find_secondary
+from softgauge_trainer.training.secondary import secondary_shifts
 from softgauge_trainer.training.watching import Watch
 
 REJOIN_SECONDS, REJOIN_TICKS = 20, 3
@@ -76,6 +77,7 @@ class SensorBuilder:
         estimates: Floats,
         disagreement: Floats | None = None,
         moved: Sequence[Gain] = (),
+        secondary: Secondary | None = None,
     ) -> None:
         timing, history = dataset.timing, dataset.history
         self._dataset, self._recipe, self._signals, self._rows = dataset, recipe, signals, rows
@@ -108,11 +110,8 @@ class SensorBuilder:
         for name, gain in fallback.sensitivities.items() if fallback else ():
             gains[name] = max(gains[name], gain)
         inputs = watch.learn(gains, partial(usual_effect, model, rows), half_width)
-        trailing = {tag for one in moved if one.held for tag in one.trailing}.intersection(dataset.candidates)
-        secondary, shifts = find_secondary(recipe, timing, signals, rows, model, watch, trailing)
+        secondary = secondary and self._hear(secondary, watch)
         self.recipe = recipe = replace(recipe, secondary=secondary and secondary.input)
-        self._errors = self._errors._replace(values=self._errors.values - shifts[self._known])
-        self._fitted_errors -= shifts[rows.ticks.searchsorted(few.ticks)]
         difficulties = self._learn_difficulties(watch)
         reference = self._reference() if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
@@ -151,6 +150,16 @@ class SensorBuilder:
         error = figures.get("test_rmse") or rmse(self._errors.values)
         spec = replace(self.spec, figures=figures, gains=gains or {})
         return export_sensor(spec, self.heads, self._rows.X, self._spread, error)
+
+    def _hear(self, secondary: Secondary, watch: Watch) -> Secondary | None:
+        """Takes its shifts off the errors. None if this sensor cannot read its tag."""
+        if (readings := watch.further.fresh(secondary.input)) is None:
+            return None
+        rows, timing = self._rows, self._dataset.timing
+        shifts = secondary_shifts(secondary, readings, self.heads["value"], self._signals, rows, timing)
+        self._errors = self._errors._replace(values=self._errors.values - shifts[self._known])
+        self._fitted_errors -= shifts[rows.ticks.searchsorted(self._fitted_ticks)]
+        return secondary
 
     def _learn_difficulties(self, watch: Watch) -> tuple[Difficulty, ...]:
         """They join the errors' noise, on which the correction and the interval are then calibrated."""

@@ -17,6 +17,11 @@ def findings(dataset: Dataset, model: FittedModel, effects: list[Effect]) -> lis
     history, timing, rows, target = dataset.history, dataset.timing, model.rows, dataset.recipe.target
     twins = [f"{name} was left out: {why}." for name, why in dataset.unfit.items() if why in OF_THE_TARGET]
     found = [*dataset.notes, *twins]
+    if dataset.recipe.secondary and not model.recipe.secondary:
+        found.append(
+            f"{dataset.recipe.secondary} is not used as a secondary measurement. It does not mirror the "
+            "target, tells too little before the analyser does, or has too few valid readings."
+        )
     for effect in effects:
         name = effect.input
         if name == target or name in dataset.leaks:

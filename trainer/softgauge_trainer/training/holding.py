@@ -6,7 +6,6 @@ what is left and without those inputs or their results, so that nothing can canc
 
 import copy
 import dataclasses
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,7 +18,7 @@ from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.held import Held, Response
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain, Gains
-from softgauge_trainer.gains.study import check_fitted, identify_moved, with_step_tests
+from softgauge_trainer.gains.study import check_fitted, identify_moved
 from softgauge_trainer.preparation.dataset import Dataset, Labels
 from softgauge_trainer.preparation.ranges import usual_range
 from softgauge_trainer.preparation.rows import Rows
@@ -28,22 +27,14 @@ from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
 from softgauge_trainer.training.fitted import FittedModel
 
-ALIKE = 0.05
 
-
-def find_gains(dataset: Dataset) -> tuple[Dataset, list[Gain]]:
-    """Also the dataset, in which no step test counts as a fault any more.
-
-    A named method stays as it was published, and a model of the target's past has no settled gain.
-    """
+def find_gains(dataset: Dataset) -> list[Gain]:
+    """A named method stays as it was published, and a model of the target's past has no settled gain."""
     recipe = dataset.recipe
     holds = (
         recipe.model.kind == "auto" and not recipe.target_lags and recipe.target not in (recipe.inputs or ())
     )
-    gains = [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
-    for gain in gains:
-        dataset = with_step_tests(dataset, gain.automatic)
-    return dataset, gains
+    return [replace(gain, held=holds and gain.responds) for gain in identify_moved(dataset)]
 
 
 def fit_held(dataset: Dataset, gains: Sequence[Gain], fit: Callable[[Dataset], FittedModel]) -> FittedModel:
@@ -51,21 +42,6 @@ def fit_held(dataset: Dataset, gains: Sequence[Gain], fit: Callable[[Dataset], F
         return fit(dataset)
     holding = _Holding(dataset, [gain for gain in gains if gain.held])
     return holding.around(fit(holding.remainder()))
-
-
-def hold_alike(first: Sequence[Gain], second: Sequence[Gain]) -> bool:
-    """Whether the second gains only confirm the first, so that a model that is held to those may stay."""
-
-    def form(gain: Gain) -> tuple[object, ...]:
-        scheduler = gain.schedule and (gain.schedule.feature.input, gain.schedule.is_ratio)
-        return gain.input, gain.source, gain.doubt, gain.results, scheduler, gain.contradiction is None
-
-    old, new = ([gain for gain in gains if gain.held] for gains in (first, second))
-    if list(map(form, old)) != list(map(form, new)):
-        return False
-    return all(
-        math.isclose(one.value, other.value, rel_tol=ALIKE) for one, other in zip(old, new, strict=True)
-    )
 
 
 def record_gains(

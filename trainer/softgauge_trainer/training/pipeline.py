@@ -4,9 +4,10 @@ Every choice is made on the first part of the data. That sensor is exported, and
 the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
 A blend's weights are then taken again, with the last part as one more fold.
 
-The test part may show a gain, as in a late step test, that an earlier stretch was faulty, or an input that
-acts only at a load which the first part lacks. The tested model knows none of these. Where they change what
-the first part teaches, the final model is chosen again with them.
+The plant's gains alone come from all the data. A step test is often the last thing in a history, and a model
+that was not held to it would be of another kind than the saved one. The test part may also show that an
+earlier stretch was faulty, or an input that acts only at a load which the first part lacks. The tested model
+knows neither, and the final model is then chosen again.
 
 Neither the test nor the final fit needs the other, so they run side by side.
 """
@@ -14,6 +15,7 @@ Neither the test nor the final fit needs the other, so they run side by side.
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +24,9 @@ from threadpoolctl import threadpool_limits
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.file import SensorFile, open_sensor
-from softgauge_edge.sensor.spec import Feature
+from softgauge_edge.sensor.spec import Feature, Secondary
 from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.gains.study import with_step_tests
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import accuracy
@@ -39,10 +42,11 @@ from softgauge_trainer.training.baselines import answers, linear, on_the_same_ro
 from softgauge_trainer.training.building import SensorBuilder
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
-from softgauge_trainer.training.features import FeatureSet, choose_features
+from softgauge_trainer.training.features import choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
-from softgauge_trainer.training.holding import find_gains, fit_held, hold_alike, record_gains
+from softgauge_trainer.training.holding import find_gains, fit_held, record_gains
+from softgauge_trainer.training.secondary import choose_secondary
 from softgauge_trainer.training.trial import Trial, run_trial
 
 SHOWN_ROWS = 3000
@@ -80,7 +84,6 @@ class _Final(NamedTuple):
 
     dataset: Dataset
     model: FittedModel
-    gains: list[Gain]
     rows: Rows
     builder: SensorBuilder
 
@@ -90,26 +93,32 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     # The matrices are small: more threads only wait for each other, and make results depend on their number.
     with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
         progress("Preparing", 0)
-        prepared, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
-        everything = beside.submit(_with_test_part, prepared, recipe.refit)
+        dataset, fit = prepare(history, with_fields(recipe, refit=False)), partial(_fit, progress=progress)
+        whole = vetted(dataset, with_test=True)
         if recipe.signs:
             progress("Identifying gains", 0)
-        dataset, gains = find_gains(prepared)
+        gains = find_gains(whole if recipe.refit else dataset)
+        for gain in gains:
+            dataset, whole = (with_step_tests(each, gain.automatic) for each in (dataset, whole))
         model = fit_held(dataset, gains, fit)
+        secondary = choose_secondary(dataset, model, gains)
 
-        testing = beside.submit(_test, dataset, model, gains)
-        whole, again = everything.result()
+        testing = beside.submit(_test, dataset, model, gains, secondary)
         if recipe.refit:
             progress("Fitting to all the data", 0)
-            final = _refit(whole, *_chosen_again(dataset, model, gains, whole, again, fit, progress))
+            if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
+                model = fit_held(whole, gains, partial(fit, with_test=True))
+            elif _faulty(whole) != _faulty(dataset):
+                model = fit_held(whole, gains, fit)
+            final = _refit(whole, model, gains, secondary)
         progress("Testing", 0)
         tested = testing.result()
         if not recipe.refit:
             later = [stretch for stretch in whole.stretches if stretch.first > dataset.train.ticks[-1]]
             dataset = replace(dataset, stretches=dataset.stretches + later)
-            final = _Final(dataset, model, gains, model.rows, tested.builder)
+            final = _Final(dataset, model, model.rows, tested.builder)
 
-        dataset, model, gains, rows, builder = final
+        dataset, model, rows, builder = final
         model, found = replace(model, recipe=builder.recipe), effects(builder.heads["value"], rows)
         first, last = ((dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period).tolist()
         figures = tested.figures | {"trained_from": first, "trained_until": last}
@@ -129,15 +138,11 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     )
 
 
-def _with_test_part(dataset: Dataset, identify: bool) -> tuple[Dataset, list[Gain]]:
-    """The bad stretches that all the data shows, and if asked, the gains."""
-    whole = vetted(dataset, with_test=True)
-    return find_gains(whole) if identify else (whole, [])
-
-
-def _test(dataset: Dataset, model: FittedModel, gains: list[Gain]) -> _Tested:
+def _test(dataset: Dataset, model: FittedModel, gains: list[Gain], secondary: Secondary | None) -> _Tested:
     rows, estimator, held_out = model.rows, model.estimator, (model.held_out, model.held_out_disagreement)
-    builder = SensorBuilder(dataset, model.recipe, model.signals, rows, estimator, *held_out, gains)
+    builder = SensorBuilder(
+        dataset, model.recipe, model.signals, rows, estimator, *held_out, gains, secondary
+    )
     sensor = open_sensor(builder.export({}), "The new sensor")
     trial = run_trial(Replay(sensor, dataset.history), dataset.timing, dataset.labels, len(dataset.train))
     baselines, shown = _baselines(dataset, model, builder, trial), rows[evenly(len(rows), SHOWN_ROWS)]
@@ -148,48 +153,21 @@ def _test(dataset: Dataset, model: FittedModel, gains: list[Gain]) -> _Tested:
     return _Tested(builder, shown, fitted, trial, baselines, figures)
 
 
-def _chosen_again(
-    dataset: Dataset,
-    model: FittedModel,
-    gains: list[Gain],
-    whole: Dataset,
-    again: list[Gain],
-    fit: "_Fitter",
-    progress: Progress,
-) -> tuple[FittedModel, list[Gain]]:
-    """The tested model and its gains, unless the `whole` data and the gains found `again` overrule them."""
-    if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
-        return fit_held(whole, again, _Fitter(progress, with_test=True)), again
-    if _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):
-        return fit_held(whole, again, fit), again
-    return model, gains if any(gain.held for gain in again) else again
-
-
-def _refit(whole: Dataset, model: FittedModel, gains: list[Gain]) -> _Final:
+def _refit(whole: Dataset, model: FittedModel, gains: list[Gain], secondary: Secondary | None) -> _Final:
     faulty = in_faulty(whole.stretches, np.arange(len(model.signals.values)))
     signals = with_ranges(model.signals.without(faulty) if faulty.any() else model.signals, whole.labels)
     rows = gather(whole, signals, model.rows.features, whole.labels)
     model = model.reweigh(rows) if model.reweigh else model
     recipe, held_out = with_fields(model.recipe, refit=True), _held_out(model, rows)
-    builder = SensorBuilder(whole, recipe, signals, rows, model.fit(rows), *held_out, gains)
-    return _Final(whole, model, gains, rows, builder)
+    builder = SensorBuilder(whole, recipe, signals, rows, model.fit(rows), *held_out, gains, secondary)
+    return _Final(whole, model, rows, builder)
 
 
-class _Fitter:
-    """The search for features takes longest, and is not made again where only a gain has been refined."""
-
-    def __init__(self, progress: Progress, with_test: bool = False) -> None:
-        self._progress, self._with_test = progress, with_test
-        self._chosen: dict[tuple[object, ...], FeatureSet] = {}
-
-    def __call__(self, dataset: Dataset) -> FittedModel:
-        if (key := (dataset.candidates, _faulty(dataset))) not in self._chosen:
-            searched = dataset
-            if self._with_test:
-                searched = replace(dataset, train=dataset.labels, test=dataset.test[:0])
-            self._chosen[key] = choose_features(searched, self._progress)
-        fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
-        return fit(dataset, self._chosen[key], self._progress)
+def _fit(dataset: Dataset, progress: Progress, with_test: bool = False) -> FittedModel:
+    """`with_test` is for the search for features alone."""
+    searched = replace(dataset, train=dataset.labels, test=dataset.test[:0]) if with_test else dataset
+    fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
+    return fit(dataset, choose_features(searched, progress), progress)
 
 
 def _faulty(dataset: Dataset) -> bytes:

@@ -4,7 +4,7 @@ The sum sees the moved input only through the model's value. A fit to the input 
 of today's controller, and go wrong under another.
 """
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,19 +12,23 @@ from msgspec.structs import replace
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
-from softgauge_edge.arrays import Floats
+from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.secondary import Innovations, Secondaries
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Band, Mirror, Secondary
+from softgauge_edge.sensor.tags import tags_of
 from softgauge_trainer.auto.judging import GAINS, bias_updates
+from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.noise_model import solve
-from softgauge_trainer.preparation.dataset import Labels
+from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.preparation.dataset import Dataset, Labels
+from softgauge_trainer.preparation.ranges import believable
 from softgauge_trainer.preparation.rows import Rows
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import Timing
-from softgauge_trainer.recipes.recipe import Recipe
-from softgauge_trainer.training.watching import AVAILABLE, Watch
+from softgauge_trainer.training.fitted import FittedModel
+from softgauge_trainer.training.further_tags import further_tags
 
 MOST_TICKS, FEWEST_ROWS = 24_000, 1000
 TIME_CONSTANTS = (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1, 2)
@@ -33,8 +37,8 @@ MEMORY = 8
 """In those too: the time to judge a tag that halves the squared error. A weaker one takes longer."""
 WORTH = 0.04
 """The share of the squared error that it must save in each half of the rows, fitted to the other."""
-MIRRORED = 0.3
-"""The least share of the tag's quick moves that the model's value must explain."""
+MIRRORED = 0.5
+"""The least share of the tag's quick moves that the measured target must explain."""
 
 
 class _Fit(NamedTuple):
@@ -48,39 +52,55 @@ class _Fit(NamedTuple):
         return self.saved >= WORTH and self.mirrored >= MIRRORED
 
 
-def find_secondary(
-    recipe: Recipe,
-    timing: Timing,
-    signals: Signals,
-    rows: Rows,
-    model: Any,
-    watch: Watch,
-    trailing: Collection[str],
-) -> tuple[Secondary | None, Floats]:
-    """The recipe's, or the best of the `trailing` tags if it pays. Then its shift at each row.
+def choose_secondary(dataset: Dataset, model: FittedModel, gains: Sequence[Gain]) -> Secondary | None:
+    """The recipe's, or the best of the tags that trail a held input. Either must pay.
 
     Only an online analyser shows what a tag adds. Without one, a tag that echoed it would seem to.
     """
-    best = None
-    readings = watch.readings([recipe.secondary] if recipe.secondary else trailing)
-    if readings and timing.online:
-        values = _latest_values(model, signals, rows)
-        fits = (_fit(name, own, values, Labels(rows.ticks, rows.y), timing) for name, own in readings.items())
-        best = max(filter(None, fits), key=lambda fit: (fit.pays, fit.saved), default=None)
-    if recipe.secondary and not best:
-        raise InputError(
-            f"{recipe.secondary!r} cannot be the `secondary`. That must be a positive quantity that is no "
-            f"input, has no `valid_when`, and is read for {AVAILABLE:.0%} of the time, beside at least "
-            f"{FEWEST_ROWS:,} references from an online analyser. Remove `secondary` to do without."
-        )
-    if not best or not (best.pays or recipe.secondary):
-        return None, np.zeros(len(rows))
+    recipe, timing, rows = dataset.recipe, dataset.timing, model.rows
+    trailing = {tag for gain in gains if gain.held for tag in gain.trailing}
+    names = [recipe.secondary] if recipe.secondary else [tag for tag in dataset.candidates if tag in trailing]
+    if recipe.secondary:
+        _check_named(recipe.secondary, dataset, gains)
+    if not names or not timing.online:
+        return None
+    further = further_tags(dataset, rows.inputs, model.signals.running[: rows.ticks[-1] + 1])
+    values, labels = _latest_values(model.estimator, model.signals, rows), dataset.train
+    labels = labels[believable(labels.values) & (labels.ticks < len(values))]
+    fits = [
+        _fit(name, own, values, labels, timing) for name in names if (own := further.fresh(name)) is not None
+    ]
+    best = max((fit for fit in fits if fit and fit.pays), key=lambda fit: fit.saved, default=None)
+    return best.secondary if best else None
+
+
+def secondary_shifts(
+    secondary: Secondary, readings: Floats, model: Any, signals: Signals, rows: Rows, timing: Timing
+) -> Floats:
+    """What the engine would add to the model's value at each of the latest rows, and zero at the others."""
+    values = _latest_values(model, signals, rows)
     references = np.full(len(values) + timing.lead, np.nan)
     references[rows.ticks + timing.lead] = rows.y
-    stage = Secondaries(Memory(), indices([0]), [best.secondary], indices([[timing.lead], [timing.delay]]))
-    series = readings[best.secondary.input], values, references[: len(values)]
-    shifts, _ = stage(*(each[:, None] for each in series))
-    return best.secondary, shifts[rows.ticks, 0]
+    stage = Secondaries(Memory(), indices([0]), [secondary], indices([[timing.lead], [timing.delay]]))
+    heard = stage(readings[:, None], values[:, None], references[: len(values), None])
+    return heard.shifts[rows.ticks, 0]
+
+
+def _check_named(name: str, dataset: Dataset, gains: Sequence[Gain]) -> None:
+    recipe = dataset.recipe
+    of_the_controller = {tag for gain in gains for tag in gain.results if tag not in gain.trailing}
+    of_the_controller.update(recipe.signs, *(loop_tags(gain.setpoint, gain.automatic) for gain in gains))
+    faults = {
+        "it is the target": name in tags_of([dataset.target.input]),
+        "it is among the `inputs`, `watch` or `states`": name
+        in (*(recipe.inputs or ()), *(recipe.watch or ()), *recipe.states),
+        "it moves with the controller, which would feed on its own output": name in of_the_controller,
+        "the target has no online analyser to check it against": not dataset.timing.online,
+        "a just-in-time model takes none": recipe.model.kind == "jit",
+    }
+    for why, holds in faults.items():
+        if holds:
+            raise InputError(f"{name!r} cannot be the `secondary`, since {why}.")
 
 
 def _latest_values(model: Any, signals: Signals, rows: Rows) -> Floats:
@@ -101,7 +121,8 @@ def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Ti
     first, wait = labels.ticks[0], max(timing.lead + timing.delay, 1)
     readings, values, rows = readings[first:], values[first:], labels.ticks - first
     taus = wait * np.array(TIME_CONSTANTS)
-    mirror, mirrored = _find_mirror(readings, values, taus[-1])
+    measured = np.where(values == values, np.interp(np.arange(len(values)), rows, labels.values), np.nan)
+    mirror, mirrored = _find_mirror(readings, measured, rows, taus[-1])
     steps = _steps(mirror, readings, values)
     bands = np.column_stack([_high_pass(each, tau)[rows] for each in steps for tau in taus])
 
@@ -132,7 +153,7 @@ def _fit(name: str, readings: Floats, values: Floats, labels: Labels, timing: Ti
     return _Fit(secondary, saved, mirrored)
 
 
-def _find_mirror(readings: Floats, values: Floats, quick: float) -> tuple[Mirror, float]:
+def _find_mirror(readings: Floats, values: Floats, rows: Ints, quick: float) -> tuple[Mirror, float]:
     """The one that explains most of the tag's moves that are quicker than `quick`, and that share."""
     level, centre = float(np.nanmedian(readings)), float(np.nanmean(values))
     flat, spread = Mirror(level=level, centre=centre, slope=0, tau=1), float(np.nanstd(values)) or 1.0
@@ -141,7 +162,7 @@ def _find_mirror(readings: Floats, values: Floats, quick: float) -> tuple[Mirror
         return replace(flat, slope=float(settings[0] / spread), tau=float(np.exp(settings[1])))
 
     def misses(settings: Floats) -> Floats:
-        return _high_pass(_steps(mirror(settings), readings, values)[0], quick)
+        return _high_pass(_steps(mirror(settings), readings, values)[0], quick)[rows]
 
     start, bounds = (
         np.array([0, np.log(quick / 8)]),

@@ -1,35 +1,29 @@
 """A sensor's inputs, with all that the engine needs to doubt them, and the tags that witness them."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from msgspec.structs import replace
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.filters import clip_limits
-from softgauge_edge.sensor.spec import MEMORIES, Input, Probe, Secondary, Witness
-from softgauge_edge.sensor.tags import tags_of, witness_input
+from softgauge_edge.sensor.spec import MEMORIES, Input, Secondary, Witness
+from softgauge_edge.sensor.tags import tags_of
 from softgauge_trainer.gains.instruments import loop_tags
 from softgauge_trainer.gains.record import Gain
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.preparation.dataset import Dataset
-from softgauge_trainer.preparation.faults import frozen_stretches, still_limit
+from softgauge_trainer.preparation.faults import frozen_stretches
 from softgauge_trainer.preparation.ranges import usual_range
-from softgauge_trainer.preparation.screening import OF_THE_TARGET
-from softgauge_trainer.preparation.signals import Signals, read
-from softgauge_trainer.preparation.timing import MAX_CELLS
+from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.recipes.recipe import Recipe, TagRules
-from softgauge_trainer.replaying.feed import HistoryFeed
 from softgauge_trainer.training.doubts import learn_doubt, memory_of
 from softgauge_trainer.training.following import learn_lead
+from softgauge_trainer.training.further_tags import further_tags
 from softgauge_trainer.training.regressors import RegressorTable
 from softgauge_trainer.training.witnesses import learn_relations
 
 MOST_ROWS, MOST_CELLS = 20_000, 2_000_000
-MOST_TAGS = 200
-AVAILABLE = 0.9
-"""The share of the time that a witness must be there."""
 RECENT_SECONDS, RECENT_TICKS = 600, 2
 """The longest and the shortest slow filter."""
 UNSEEN_EFFECT = 0.5
@@ -59,6 +53,7 @@ class Watch:
         columns = [signals.column(input.name) for input in inputs]
         self._values = signals.values[: last + 1, columns].clip(*clip_limits(inputs))
         self._age, self._live = signals.age[: last + 1, columns], signals.live[: last + 1, columns]
+        self.further = further_tags(dataset, [input.name for input in inputs], self._running)
         self.recent = 0.0
         if self._timed:
             usual = np.median([memory_of(self._sound(at)) for at in range(len(inputs))]) / MEMORIES
@@ -80,23 +75,17 @@ class Watch:
             name: usual_range(own[np.isfinite(own)]) for name, own in sound.items() if np.isfinite(own).any()
         }
 
-    def readings(self, names: Collection[str]) -> dict[str, Floats]:
-        """Of those of these tags that could be witnesses, with NaN for what is not fresh."""
-        others, signals = self._others
-        fresh = np.where(signals.live, signals.values, np.nan)
-        return {other.name: fresh[:, at] for at, other in enumerate(others) if other.name in names}
-
     def witnesses(self, inputs: Sequence[Input], secondary: Secondary | None) -> tuple[Witness, ...]:
         """The further tags that these read."""
         heard = {term.input for input in inputs for relation in input.relations for term in relation.terms}
         heard |= {secondary.input} if secondary else set()
-        return tuple(witness for witness in self._others[0] if witness.name in heard)
+        return tuple(witness for witness in self.further.tags if witness.name in heard)
 
     def learn(
         self, sensitivities: Mapping[str, float], effect: Callable[[str, float], float], half_width: float
     ) -> tuple[Input, ...]:
         """`effect` is how far the estimate usually moves if that input is off by so much."""
-        inputs, (others, readings) = self._inputs, self._others
+        inputs, (others, readings) = self._inputs, self.further
         names = [*(input.name for input in inputs), *(witness.name for witness in others)]
         values = np.column_stack(
             [*map(self._sound, range(len(inputs))), np.where(readings.live, readings.values, np.nan)]
@@ -166,46 +155,3 @@ class Watch:
         return [
             each.name for each in self._inputs if each.name not in unfit and own.isdisjoint(tags_of([each]))
         ]
-
-    @cached_property
-    def _others(self) -> tuple[list[Witness], Signals]:
-        """The export's further tags that could be witnesses, and their values as the engine has them."""
-        dataset, recipe, timing = self._dataset, self._recipe, self._dataset.timing
-        unfit = {
-            *tags_of([dataset.target.input]),
-            *(input.name for input in self._inputs),
-            *dataset.recipe.exclude,
-            *dataset.leaks,
-            *recipe.signs,
-            *(name for name, why in dataset.unfit.items() if why in OF_THE_TARGET),
-            # Without its flag, an analyser's purge would be taken for a reading.
-            *(name for name, rules in dataset.recipe.tags.items() if rules.valid_when),
-        }
-        names = [tag for tag in dataset.history.tags if tag not in unfit][:MOST_TAGS]
-        names = names[: MAX_CELLS // self._stop]
-        feed = HistoryFeed(dataset.history, timing.period, names, None, recipe.aggregate == "mean")
-        plain = [Input(name=name, probes=(Probe(source=name),)) for name in names]
-        readings = np.empty((self._stop, 0))
-        if names:
-            readings = read(
-                feed.blocks(feed.span[: self._stop]), plain, feed.columns, recipe.aggregate == "mean"
-            )
-        witnesses, kept = [], []
-        for name, column in zip(names, readings.T, strict=True):
-            known = column[self._running & np.isfinite(column)]
-            if len(known) < AVAILABLE * self._running.sum() or not np.ptp(known):
-                continue
-            (low, high), frozen = (
-                usual_range(known),
-                still_limit(known, timing.period) if self._timed else None,
-            )
-            unit, mean = dataset.history.unit(name) or "", float(known.clip(low, high).mean())
-            witnesses.append(Witness(name=name, unit=unit, low=low, high=high, mean=mean, frozen=frozen))
-            column = column.clip(*clip_limits([witness_input(witnesses[-1])]))
-            kept.append(
-                column if frozen is None else np.where(frozen_stretches(column, frozen), np.nan, column)
-            )
-        if not witnesses:
-            return [], Signals((), readings[:, :0], self._age[:, :0], self._live[:, :0], self._running)
-        inputs = [witness_input(witness) for witness in witnesses]
-        return witnesses, Signals.clean(inputs, np.column_stack(kept), timing.hold, self._running)
