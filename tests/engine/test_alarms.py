@@ -117,6 +117,15 @@ def test_an_analyser_that_is_stuck_with_its_noise_on_is_named_and_no_longer_foll
     assert covers(estimates, TRUTH, slice(240, 450))
 
 
+def test_an_analyser_that_has_yet_to_show_a_sudden_move_is_not_stuck():
+    truth = 20.0 * (np.arange(600) // 200 % 2)
+    reference = bias_reference(
+        1, 1, ride_through=30, correction=FILTER, liveness=Liveness(span=8.0, floor=1.0)
+    )
+    binding = bind({"a": 1.0}, reference=reference, analyser_delay=12)
+    assert set(reasons(run(binding, a=truth, y=np.roll(truth, 12) + NOISE))[20:]) == {"ok"}
+
+
 def test_a_result_that_is_held_back_puts_the_next_shift_in_doubt():
     truth = TRUTH + 2.9 * (np.arange(600) > 95)
     estimates = run(laboratory(), a=TRUTH, y=every_tenth(truth))

@@ -63,6 +63,22 @@ def test_it_is_found_and_makes_the_estimate_and_the_loop_better():
     assert rms(with_it) < 0.95 * rms(without)
 
 
+def test_a_reading_that_the_loop_holds_still_is_not_taken_for_stuck():
+    made, stream, found = plant(3), trained().stream(), []
+    made.wanted, step = 0 * made.wanted, stream.step
+    stream.step = lambda *given: found.append(step(*given)) or found[-1]
+    made.run(kp=0.8, ti=5, stream=stream, rows=2000)
+    assert not any("frozen:y" in estimate.flags for estimate in found)
+
+
+def test_a_reading_that_sticks_with_its_noise_on_still_is():
+    made = plant(3)
+    made.wanted = 0 * made.wanted
+    table = made.run()[0]
+    stuck = table.with_columns(y=np.where(np.arange(ROWS) < 1000, table["y"], table["y"][1000] + made.noise))
+    assert (trained().predict(stuck)["reason"][1150:] == "frozen:y").all()
+
+
 def test_a_tag_that_only_follows_the_moved_input_is_none():
     assert trained("trace").spec.secondary is None
 

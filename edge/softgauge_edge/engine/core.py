@@ -21,24 +21,22 @@ from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import LONG_AGO, Hysteresis
+from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
-from softgauge_edge.engine.inputs import Inputs, Prepared
+from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, SavedCells, indices
 from softgauge_edge.engine.outputs import Models
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.ramp import Ramp
 from softgauge_edge.engine.readings import numbers
 from softgauge_edge.engine.references import Corrector, Outcome, saving
-from softgauge_edge.engine.references.intake import Taken
 from softgauge_edge.engine.references.referenced import Referenced
 from softgauge_edge.engine.references.stage import References
 from softgauge_edge.engine.riding import BumplessTransfer, RideThrough
-from softgauge_edge.engine.secondary import Secondaries
+from softgauge_edge.engine.secondary.stage import SecondaryStage
 from softgauge_edge.engine.timing import AnalyserTiming
-from softgauge_edge.engine.weighing import InputDoubts
 from softgauge_edge.sensor.file import SensorFile
 from softgauge_edge.sensor.inference import Model
 
@@ -129,8 +127,7 @@ class Engine:
         )
         self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
-        self._secondaries = Secondaries.of(self._memory, specs)
-        self._secondary_tags = channels.tags[channels.secondaries]
+        self._secondaries = SecondaryStage(self._memory, channels)
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -286,17 +283,14 @@ class Engine:
         prepared = self._inputs(block, ledger)
         outputs = self._outputs(prepared.features, ledger.bad.copy())
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
-        doubts = prepared.doubts if unaided is None else prepared.doubts.with_fault(unaided)
-        taken = self._references.take(block, doubts, outputs.value)
-        uncorrected, unproven = outputs.value, np.zeros(outputs.value.shape)
-        if taken and len(self._secondaries.owners):
-            uncorrected = uncorrected.copy()
-            unproven, doubts = self._hear_secondaries(prepared, outputs.value, taken, doubts, ledger)
-        prepared = prepared._replace(doubts=doubts)
+        if unaided is not None:
+            prepared = prepared.with_fault(unaided)
+        taken = self._references.take(block, prepared.doubts, outputs.value)
+        unproven, prepared = self._secondaries.shift(outputs.value, prepared, taken, ledger)
         correction, own, unsettled, riding, checked = self._references.correct(
             block, prepared, outputs, taken, ledger
         )
-        value = outputs.value + correction
+        uncorrected, value = self._secondaries.unshifted(outputs.value), outputs.value + correction
         if excursions := prepared.doubts.excursions:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, np.hypot(self._accuracy, unproven))
@@ -328,23 +322,6 @@ class Engine:
         upper = np.minimum(value + half_width, self._maximum)
         self.tick = block.first + len(block)
         return Estimates(block.first, value, lower, upper, quality, reason, uncorrected, flags, self._reasons)
-
-    def _hear_secondaries(
-        self, prepared: Prepared, values: Floats, taken: Taken, doubts: InputDoubts, ledger: Ledger
-    ) -> tuple[Floats, InputDoubts]:
-        """Changes `values`. Returns what working ones add to the half-width, and `doubts` with the rest."""
-        owners, added = self._secondaries.owners, np.zeros(values.shape)
-        own, references = values.take(owners, axis=1), taken.readings.take(owners, axis=1)
-        shifts, sizes, failed = self._secondaries(prepared.secondaries, own, references)
-        values[:, owners], added[:, owners] = own + shifts, sizes * ~failed
-        if np.count_nonzero(failed):
-            ledger.enter(
-                "unverified", failed, owners, self._secondary_tags, sizes, decisive=False, lapsed=True
-            )
-            faults = np.zeros(values.shape)
-            faults[:, owners] = sizes * failed
-            doubts = doubts.with_fault(faults)._replace(lasted=np.where(faults > 0, LONG_AGO, doubts.lasted))
-        return added, doubts
 
 
 def _referenced(owner: int, binding: Binding, model: Model, span: slice) -> Referenced:

@@ -33,6 +33,13 @@ class Prepared(NamedTuple):
     secondaries: Floats
     """Ticks x the sensors that have a secondary measurement: its reading, or NaN if that is unfit."""
 
+    def with_fault(self, half_width: Floats) -> "Prepared":
+        """A further error, which references may learn as they do a faulty input's."""
+        doubts = self.doubts
+        # A ride's length is counted already. Any other such error is taken to have stood all along.
+        lasted = np.where((half_width > 0) & ~self.riding, LONG_AGO, doubts.lasted)
+        return self._replace(doubts=doubts._replace(fault=np.hypot(doubts.fault, half_width), lasted=lasted))
+
 
 class Inputs:
     def __init__(self, memory: Memory, channels: Channels, models: Sequence[Model]) -> None:

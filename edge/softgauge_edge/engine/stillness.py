@@ -8,7 +8,7 @@ from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import LONG_AGO, Hysteresis, Latch, Previous, Recurrence, Since, Taps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.readings import numbers
-from softgauge_edge.sensor.spec import Dwell, Input
+from softgauge_edge.sensor.spec import Dwell, Input, Liveness
 
 STILL, MOVING = 0.1, 0.3
 """Shares of the mean square of the model's movement, under and over which a reading is still or moves."""
@@ -179,18 +179,29 @@ class Movement:
         return squares[:, ::2], squares[:, 1::2]
 
 
+def sits_out(read: Floats, estimated: Floats, cancelled: Floats | float, quiet: Floats | float) -> Bools:
+    """Whether a reading is still beside the model's movement, and no loop could be what holds it so."""
+    return (read < STILL * estimated) & ((estimated > cancelled) | (read < quiet))
+
+
 class Stuck:
-    """From when an analyser sits out more of the model's movement than `floors`, until it moves again."""
+    """From when an analyser sits out more of the model's movement than it ever did, until it moves."""
 
     def __init__(
-        self, memory: Memory, owners: Ints, names: Sequence[str], spans: Floats, floors: Floats
+        self, memory: Memory, owners: Ints, names: Sequence[str], tests: Sequence[Liveness], leads: Ints
     ) -> None:
-        self._movement, self._floors = Movement(memory, owners, spans), floors
+        """A reading is held against the estimate that it measures, of `leads` ticks before."""
+        self._leads, self._since_start = leads, Since(memory, "measured for", owners)
+        self._measured = Taps(memory, "measured", owners, np.arange(len(owners)), leads)
+        table = np.array([(each.span, each.floor, each.cancelled, each.quiet) for each in tests])
+        spans, self._floors, self._cancelled, self._quiet = table.reshape(-1, 4).T
+        self._movement = Movement(memory, owners, spans)
         self._since_still = Since(memory.about(names), "still", owners, LONG_AGO)
         self._since_moving = Since(memory.about(names), "moving", owners)
 
     def __call__(self, readings: Floats, estimates: Floats) -> Bools:
-        read, estimated = self._movement(readings, estimates)
-        still = (read < STILL * estimated) & (estimated > self._floors)
+        filled = self._since_start(np.zeros(readings.shape, dtype=bool)) > self._leads
+        read, estimated = self._movement(readings, np.where(filled, self._measured(estimates, None), np.nan))
+        still = sits_out(read, estimated, self._cancelled, self._quiet) & (estimated > self._floors)
         moving = read > MOVING * np.maximum(estimated, self._floors)
         return self._since_still(still) < self._since_moving(moving)

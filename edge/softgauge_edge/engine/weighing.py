@@ -66,10 +66,6 @@ class InputDoubts(NamedTuple):
     excursions: Lingering | None
     channels: Channels
 
-    def with_fault(self, half_width: Floats) -> "InputDoubts":
-        """A further error, which references may learn as they do a faulty input's."""
-        return self._replace(fault=np.hypot(self.fault, half_width))
-
     def culprits(self, least: Floats) -> Ints:
         """The number of the tag whose excursion adds most, or zero if that is under `least`."""
         if not self.excursions:

@@ -49,7 +49,7 @@ def check_consistency(spec: Sensor) -> None:
     kept_features = len(spec.features) if spec.library else 0
     cells += past_depth(spec) * (2 + weights + kept_features)
     if reference := spec.reference:
-        cells += 5 * (spec.lead + reference.delay) * bool(spec.secondary)
+        cells += (spec.lead + reference.delay) * (1 + 5 * bool(spec.secondary))
         listed = {tag.name for tag in spec.reference_tags}
         require(set(tags_of([reference.input])) <= listed, "the reference reads a tag that is not listed")
     require(

@@ -225,6 +225,9 @@ class Liveness(Part, frozen=True, kw_only=True):
     """The time constant over which movement is measured."""
     floor: Positive
     """The mean square of the model's movement that a working analyser never sat out."""
+    cancelled: NonNegative = 0.0
+    quiet: NonNegative = 0.0
+    """A loop may move the model by `cancelled` to hold the reading still, but never stiller than `quiet`."""
 
 
 class Reference(Part, frozen=True, kw_only=True):

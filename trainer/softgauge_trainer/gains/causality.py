@@ -13,7 +13,7 @@ LEADING, SLIGHT = 1.5, 0.1
 TWIN = 0.8
 """The squared partial correlation of two tags' fresh moves, past which one is a view of the other."""
 IN_STEP = 0.25
-"""Likewise for their plain correlation. It finds each of several views, which hide each other in the partial."""
+"""Likewise for their plain correlation. It finds several views, which hide each other in the partial one."""
 
 
 class Causality:

@@ -87,6 +87,8 @@ class SensorBuilder:
         if disagreement is not None and (head := getattr(model, "disagreement", None)):
             self.heads["spread"], noise = head, DISAGREEMENT * disagreement**2
         self._errors = Errors(rows.ticks[self._known], (rows.y - estimates)[self._known], noise[self._known])
+        self._own_errors = self._errors
+        """Before any secondary measurement."""
         few = rows[evenly(len(rows), FITTED_ROWS)]
         self._fitted_ticks, self._fitted_errors = few.ticks, few.y - model.predict(few.X)
         often = (timing.every or np.inf) * timing.period < INSTRUMENT_SECONDS
@@ -234,7 +236,8 @@ class SensorBuilder:
         correction = tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed)
         liveness = None
         if self._instrument and timing.window == 1 and self._recipe.target not in rows.inputs:
-            liveness = learn_liveness(errors, measured, timing)
+            left = left_by_references(errors, timing) if isinstance(self.heads["value"], Held) else None
+            liveness = learn_liveness(self._own_errors, measured, timing, left)
         if self._instrument and kind == "laboratory":
             correction = replace(correction, calm=SLOW_ANALYSER_CALM)
         return Reference(

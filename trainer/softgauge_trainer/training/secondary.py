@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.secondary import Innovations, Secondaries
+from softgauge_edge.engine.secondary.sums import Innovations, Secondaries
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Band, Mirror, Secondary
 from softgauge_edge.sensor.tags import tags_of

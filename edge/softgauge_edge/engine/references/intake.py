@@ -54,8 +54,10 @@ class Intake:
         self._limits = numbers([reference.input.ride_through for _, reference in pairs], np.nan)
         lively = {at: r.liveness for at, (s, r) in enumerate(pairs) if r.liveness and not s.model.jit}
         self._lively = indices(list(lively))
-        spans, floors = np.array([(each.span, each.floor) for each in lively.values()]).reshape(-1, 2).T
-        self._stuck = Stuck(memory, owners[self._lively], [names[at] for at in lively], spans, floors)
+        leads = indices([pairs[at][0].spec.lead for at in lively])
+        self._stuck = Stuck(
+            memory, owners[self._lively], [names[at] for at in lively], [*lively.values()], leads
+        )
 
     def __call__(self, block: Block, sound: Floats) -> Taken:
         """`sound` is every sensor's estimate, or NaN while its inputs are in doubt."""

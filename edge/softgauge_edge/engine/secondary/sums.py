@@ -1,14 +1,4 @@
-"""A secondary measurement: a tag that mirrors the target, and is read sooner than the target's analyser.
-
-Ammonia slip is one for outlet NOx. No model that is held to the plant's gain may read it, since it would take
-part of the ammonia's effect. But the model's value implies what the tag should read, and the *innovation*,
-which is the gap to that, is news of a disturbance. The innovation and the value go through a few high-pass
-filters, whose weighted sum is added to the value until references take over. The sum settles at zero, so it
-changes no gain, and the tag may drift.
-
-Only references vouch for the tag, and they come late. So the sum is held within a limit, and counts only as
-far as they have lately borne it out. The interval allows for the rest.
-"""
+"""From a secondary measurement and the model's value to the shift of that value."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -18,8 +8,8 @@ import numpy as np
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.buffers import Previous, Recurrence
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.secondary_trust import TRUSTED, Trust
-from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary, Sensor
+from softgauge_edge.engine.secondary.trust import TRUSTED, Trust
+from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary
 
 FLOOR = 0.15
 """Of the tag's usual level. It is added before the logarithm, since a reading near zero is all noise."""
@@ -63,7 +53,6 @@ class Secondaries:
     """Arrays are ticks x the `owners`, which are the sensors that have one."""
 
     def __init__(self, memory: Memory, owners: Ints, parts: Sequence[Secondary], waits: Ints) -> None:
-        self.owners = owners
         self._innovations = Innovations(memory, owners, [part.mirror for part in parts])
         self._trust = Trust(memory, owners, parts, waits)
         bands = [(at, band) for at, part in enumerate(parts) for band in part.bands]
@@ -75,17 +64,6 @@ class Secondaries:
         self._usual = np.array([part.variance for part in parts])
         self._limits = LIMIT * np.sqrt(self._usual)
         self._bands = Recurrence(memory, "secondary bands", owners[self._parts])
-        self._shifts = memory.keep("secondary shift", owners, 0.0)
-
-    @staticmethod
-    def of(memory: Memory, specs: Sequence[Sensor]) -> "Secondaries":
-        owners, parts, waits = [], [], []
-        for owner, spec in enumerate(specs):
-            if spec.secondary and spec.reference:
-                owners.append(owner)
-                parts.append(spec.secondary)
-                waits.append((spec.lead, spec.reference.delay))
-        return Secondaries(memory, indices(owners), parts, indices(waits).reshape(-1, 2).T)
 
     def __call__(self, readings: Floats, values: Floats, references: Floats) -> Heard:
         innovation, value = (s.take(self._parts, axis=1) for s in self._innovations.steps(readings, values))
@@ -93,18 +71,14 @@ class Secondaries:
         gaps = ~np.isfinite(news)
         news[gaps] = 0
         sums = np.add.reduceat(self._bands(self._keep, news), self._starts, axis=1)
-
-        heard = ~gaps.take(self._starts, axis=1)
         # A wild sum would be remembered for too long.
         sums = np.minimum(np.maximum(sums, -2 * self._limits), 2 * self._limits)
-        gain, worth, refuted = self._trust(references, values, np.where(heard, sums, np.nan))
+
+        fresh = ~gaps.take(self._starts, axis=1)
+        gain, worth, refuted = self._trust(references, values, np.where(fresh, sums, np.nan))
         shifts = np.minimum(np.maximum(gain * sums, -self._limits), self._limits)
-        self._shifts[:] = shifts[-1]
-        wanting = np.maximum(1 - heard * worth / TRUSTED, 0)
+        wanting = np.maximum(1 - fresh * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.
         reach = shifts * shifts / self._limits
         doubts = np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
         return Heard(shifts, doubts, refuted | (readings != readings))
-
-    def last_shift(self, owner: int) -> float:
-        return float(self._shifts[self.owners == owner].sum())
