@@ -80,6 +80,13 @@ def test_the_tested_model_is_held_to_a_step_test_at_the_end_as_the_saved_one_is(
     assert "trace" not in sensor.describe()["inputs"]
 
 
+def test_a_gain_that_changes_in_the_test_part_does_not_flatter_the_test():
+    table = pl.concat([loop(1)[:3200], loop(1, gain=-3.0)[3200:]])
+    settings = {"tags": SIGNED, "blend": LINEAR, "lags": [0, 3]}
+    kept, refitted = (softgauge_trainer.train(table, "y", refit=refit, **settings) for refit in (False, True))
+    assert kept.spec.figures["test_rmse"] == refitted.spec.figures["test_rmse"]
+
+
 def test_a_step_test_is_no_faulty_stretch():
     tested, faulty = (Stretch(first, first + 850, 10.0, None, False) for first in (990, 2000))
     dataset = with_stretches(prepare(from_frame(loop(1, "hand")), Recipe(target="y")), [tested, faulty])

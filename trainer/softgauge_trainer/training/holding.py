@@ -6,6 +6,7 @@ what is left and without those inputs or their results, so that nothing can canc
 
 import copy
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,6 +28,8 @@ from softgauge_trainer.training.effects import Effect
 from softgauge_trainer.training.features import given_features
 from softgauge_trainer.training.fitted import FittedModel
 
+ALIKE = 0.05
+
 
 def find_gains(dataset: Dataset) -> list[Gain]:
     """A named method stays as it was published, and a model of the target's past has no settled gain."""
@@ -42,6 +45,36 @@ def fit_held(dataset: Dataset, gains: Sequence[Gain], fit: Callable[[Dataset], F
         return fit(dataset)
     holding = _Holding(dataset, [gain for gain in gains if gain.held])
     return holding.around(fit(holding.remainder()))
+
+
+def hold_alike(first: Sequence[Gain], second: Sequence[Gain]) -> bool:
+    """Whether the second gains only confirm the first, so that a model that is held to those may stay."""
+
+    def form(gain: Gain) -> tuple[object, ...]:
+        scheduler = gain.schedule and (gain.schedule.feature.input, gain.schedule.is_ratio)
+        return gain.input, gain.source, gain.doubt, gain.results, scheduler, gain.contradiction is None
+
+    old, new = ([gain for gain in gains if gain.held] for gains in (first, second))
+    if list(map(form, old)) != list(map(form, new)):
+        return False
+    return all(
+        math.isclose(one.value, other.value, rel_tol=ALIKE) for one, other in zip(old, new, strict=True)
+    )
+
+
+def gains_to_test(early: Sequence[Gain], whole: Sequence[Gain]) -> list[Gain]:
+    """Those of the training part, but for one that only the test part's moves show, or show the results of.
+
+    A step test is often the last thing in a history. A model that knew nothing of it would read other tags
+    than the saved one, and its errors would say nothing of that one's.
+    """
+    gains = {gain.input: gain for gain in early}
+    for gain in whole:
+        first = gains.get(gain.input)
+        known = first is not None and first.identified and first.held and first.results == gain.results
+        if gain.held and gain.source == "moves" and not known:
+            gains[gain.input] = gain
+    return list(gains.values())
 
 
 def record_gains(

@@ -4,10 +4,9 @@ Every choice is made on the first part of the data. That sensor is exported, and
 the last part. Then the same model is fitted to all the data, since the last part is the most like tomorrow.
 A blend's weights are then taken again, with the last part as one more fold.
 
-The plant's gains alone come from all the data. A step test is often the last thing in a history, and a model
-that was not held to it would be of another kind than the saved one. The test part may also show that an
-earlier stretch was faulty, or an input that acts only at a load which the first part lacks. The tested model
-knows neither, and the final model is then chosen again.
+The test part may show that a gain has changed, that an earlier stretch was faulty, or an input that acts only
+at a load which the first part lacks. The tested model knows none of these. Where they change what the first
+part teaches, the final model is chosen again with them.
 
 Neither the test nor the final fit needs the other, so they run side by side.
 """
@@ -15,7 +14,6 @@ Neither the test nor the final fit needs the other, so they run side by side.
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +28,7 @@ from softgauge_trainer.gains.study import with_step_tests
 from softgauge_trainer.history import History
 from softgauge_trainer.models.regressor import evenly
 from softgauge_trainer.numerics.figures import accuracy
+from softgauge_trainer.numerics.parallel import in_parallel
 from softgauge_trainer.preparation.dataset import Dataset, prepare, vetted, with_ranges
 from softgauge_trainer.preparation.rows import Rows, gather
 from softgauge_trainer.preparation.stretches import in_faulty
@@ -42,10 +41,10 @@ from softgauge_trainer.training.baselines import answers, linear, on_the_same_ro
 from softgauge_trainer.training.building import SensorBuilder
 from softgauge_trainer.training.effects import Effect, effects
 from softgauge_trainer.training.explicit import fit_named
-from softgauge_trainer.training.features import choose_features
+from softgauge_trainer.training.features import FeatureSet, choose_features
 from softgauge_trainer.training.findings import findings
 from softgauge_trainer.training.fitted import FittedModel
-from softgauge_trainer.training.holding import find_gains, fit_held, record_gains
+from softgauge_trainer.training.holding import find_gains, fit_held, gains_to_test, hold_alike, record_gains
 from softgauge_trainer.training.secondary import choose_secondary
 from softgauge_trainer.training.trial import Trial, run_trial
 
@@ -93,13 +92,14 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     # The matrices are small: more threads only wait for each other, and make results depend on their number.
     with threadpool_limits(1), ThreadPoolExecutor(1) as beside:
         progress("Preparing", 0)
-        dataset, fit = prepare(history, with_fields(recipe, refit=False)), partial(_fit, progress=progress)
+        dataset, fit = prepare(history, with_fields(recipe, refit=False)), _Fitter(progress)
         whole = vetted(dataset, with_test=True)
         if recipe.signs:
             progress("Identifying gains", 0)
-        gains = find_gains(whole if recipe.refit else dataset)
-        for gain in gains:
-            dataset, whole = (with_step_tests(each, gain.automatic) for each in (dataset, whole))
+        early, *of_whole = in_parallel(find_gains, [dataset, whole] if recipe.refit else [dataset])
+        again = of_whole[0] if of_whole else early
+        gains = gains_to_test(early, again)
+        dataset, whole = _with_step_tests(dataset, gains), _with_step_tests(whole, again)
         model = fit_held(dataset, gains, fit)
         secondary = choose_secondary(dataset, model, gains)
 
@@ -107,9 +107,11 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         if recipe.refit:
             progress("Fitting to all the data", 0)
             if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
-                model = fit_held(whole, gains, partial(fit, with_test=True))
-            elif _faulty(whole) != _faulty(dataset):
-                model = fit_held(whole, gains, fit)
+                model, gains = fit_held(whole, again, _Fitter(progress, with_test=True)), again
+            elif _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):
+                model, gains = fit_held(whole, again, fit), again
+            elif not any(gain.held for gain in again):
+                gains = again
             final = _refit(whole, model, gains, secondary)
         progress("Testing", 0)
         tested = testing.result()
@@ -138,6 +140,12 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
     )
 
 
+def _with_step_tests(dataset: Dataset, gains: list[Gain]) -> Dataset:
+    for gain in gains:
+        dataset = with_step_tests(dataset, gain.automatic)
+    return dataset
+
+
 def _test(dataset: Dataset, model: FittedModel, gains: list[Gain], secondary: Secondary | None) -> _Tested:
     rows, estimator, held_out = model.rows, model.estimator, (model.held_out, model.held_out_disagreement)
     builder = SensorBuilder(
@@ -163,11 +171,21 @@ def _refit(whole: Dataset, model: FittedModel, gains: list[Gain], secondary: Sec
     return _Final(whole, model, rows, builder)
 
 
-def _fit(dataset: Dataset, progress: Progress, with_test: bool = False) -> FittedModel:
-    """`with_test` is for the search for features alone."""
-    searched = replace(dataset, train=dataset.labels, test=dataset.test[:0]) if with_test else dataset
-    fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
-    return fit(dataset, choose_features(searched, progress), progress)
+class _Fitter:
+    """The search for features takes longest, and is not made again where only a gain has been refined."""
+
+    def __init__(self, progress: Progress, with_test: bool = False) -> None:
+        self._progress, self._with_test = progress, with_test
+        self._chosen: dict[tuple[object, ...], FeatureSet] = {}
+
+    def __call__(self, dataset: Dataset) -> FittedModel:
+        if (key := (dataset.candidates, _faulty(dataset))) not in self._chosen:
+            searched = dataset
+            if self._with_test:
+                searched = replace(dataset, train=dataset.labels, test=dataset.test[:0])
+            self._chosen[key] = choose_features(searched, self._progress)
+        fit = fit_auto if dataset.recipe.model.kind == "auto" else fit_named
+        return fit(dataset, self._chosen[key], self._progress)
 
 
 def _faulty(dataset: Dataset) -> bytes:
