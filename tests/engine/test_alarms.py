@@ -117,6 +117,14 @@ def test_an_analyser_that_is_stuck_with_its_noise_on_is_named_and_no_longer_foll
     assert covers(estimates, TRUTH, slice(240, 450))
 
 
+def test_an_analyser_that_is_stiller_than_any_loop_holds_it_is_stuck_though_the_model_rests():
+    wander = np.sin(np.arange(600) / 4)
+    reading = with_fault(wander, slice(200, 450), 0) + 0.01 * NOISE
+    liveness = Liveness(span=8.0, floor=1.0, cancelled=2.0, quiet=0.02, patience=30)
+    found = reasons(run(analyser(liveness=liveness), a=0, y=reading))
+    assert "frozen:y" not in found[:230] + found[480:] and set(found[270:450]) == {"frozen:y"}
+
+
 def test_an_analyser_that_has_yet_to_show_a_sudden_move_is_not_stuck():
     truth = 20.0 * (np.arange(600) // 200 % 2)
     reference = bias_reference(

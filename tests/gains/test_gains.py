@@ -74,6 +74,12 @@ def test_steps_by_the_clock_give_neither_the_opposite_gain_nor_a_long_dead_time(
     assert gain.later <= 3
 
 
+def test_a_result_is_found_behind_a_long_dead_time():
+    table = stepped_by_the_clock(0, hold=120).with_columns(pl.col("y", "trace", "slip").shift(40))
+    gain = identified(table.drop_nulls(), automatic="dose auto")
+    assert "trace" in gain.results and gain.identified and gain.lower < GAIN < gain.upper
+
+
 def test_the_tested_model_is_held_to_a_step_test_at_the_end_as_the_saved_one_is():
     sensor = quickly(stepped_by_the_clock(0), automatic="dose auto")
     assert sensor.training.trial.spec.features == sensor.spec.features

@@ -179,29 +179,37 @@ class Movement:
         return squares[:, ::2], squares[:, 1::2]
 
 
-def sits_out(read: Floats, estimated: Floats, cancelled: Floats | float, quiet: Floats | float) -> Bools:
-    """Whether a reading is still beside the model's movement, and no loop could be what holds it so."""
-    return (read < STILL * estimated) & ((estimated > cancelled) | (read < quiet))
+def lull(sums: Recurrence, read: Floats, quiet: Floats | float, known: Bools | bool = True) -> Floats:
+    """Since `read` was last over `quiet`: the sum of the shares by which it has been under."""
+    under = np.fmax(1 - read / np.maximum(quiet, 1e-300), 0) * (quiet > 0)
+    return sums(np.where(under > 0, 1.0, 0.0), under * known)
 
 
 class Stuck:
-    """From when an analyser sits out more of the model's movement than it ever did, until it moves."""
+    """From when an analyser is stiller than a working one is, alone or beside the model, until it moves."""
 
     def __init__(
         self, memory: Memory, owners: Ints, names: Sequence[str], tests: Sequence[Liveness], leads: Ints
     ) -> None:
         """A reading is held against the estimate that it measures, of `leads` ticks before."""
+        table = np.array(
+            [(each.span, each.floor, each.cancelled, each.quiet, each.patience) for each in tests]
+        )
+        spans, self._floors, self._cancelled, self._quiet, self._patience = table.reshape(-1, 5).T
         self._leads, self._since_start = leads, Since(memory, "measured for", owners)
         self._measured = Taps(memory, "measured", owners, np.arange(len(owners)), leads)
-        table = np.array([(each.span, each.floor, each.cancelled, each.quiet) for each in tests])
-        spans, self._floors, self._cancelled, self._quiet = table.reshape(-1, 4).T
         self._movement = Movement(memory, owners, spans)
+        self._lull = Recurrence(memory, "reading lull", owners)
         self._since_still = Since(memory.about(names), "still", owners, LONG_AGO)
         self._since_moving = Since(memory.about(names), "moving", owners)
 
     def __call__(self, readings: Floats, estimates: Floats) -> Bools:
         filled = self._since_start(np.zeros(readings.shape, dtype=bool)) > self._leads
-        read, estimated = self._movement(readings, np.where(filled, self._measured(estimates, None), np.nan))
-        still = sits_out(read, estimated, self._cancelled, self._quiet) & (estimated > self._floors)
-        moving = read > MOVING * np.maximum(estimated, self._floors)
-        return self._since_still(still) < self._since_moving(moving)
+        measured = np.where(filled, self._measured(estimates, None), np.nan)
+        read, estimated = self._movement(readings, measured)
+        steered = estimated < self._cancelled
+        sits_out = (read < STILL * estimated) & (estimated > self._floors) & ~steered
+        follows = read > MOVING * np.maximum(estimated, self._floors)
+        alone = lull(self._lull, read, self._quiet, np.isfinite(readings + measured)) > self._patience
+        moving = (follows | steered) & (read > 2 * self._quiet)
+        return self._since_still(sits_out | alone) < self._since_moving(moving)

@@ -219,15 +219,17 @@ class Correction(Part, frozen=True, kw_only=True):
 
 
 class Liveness(Part, frozen=True, kw_only=True):
-    """Tells an analyser that is stuck with its noise on: the model moves, and the reading does not."""
+    """Tells an analyser that is stuck with its noise on, by its movement and the model's."""
 
     span: Positive
     """The time constant over which movement is measured."""
     floor: Positive
     """The mean square of the model's movement that a working analyser never sat out."""
     cancelled: NonNegative = 0.0
+    """A loop may move the model by this much, just to hold the reading still."""
     quiet: NonNegative = 0.0
-    """A loop may move the model by `cancelled` to hold the reading still, but never stiller than `quiet`."""
+    patience: NonNegative = 0.0
+    """But no loop holds it under `quiet` for so long that its shares short of that add up to this."""
 
 
 class Reference(Part, frozen=True, kw_only=True):

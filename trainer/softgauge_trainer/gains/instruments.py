@@ -119,8 +119,10 @@ def following(data: Measurements, moves: Floats, names: Sequence[str]) -> dict[s
     half of the moves that shows less limits it, since one move may fall on a change of load by chance.
     """
     moved = np.flatnonzero(np.diff(moves, axis=0).any(axis=1))
-    soon = replace(data, reach=min(data.reach, max(int(np.median(np.diff(moved))) // 3, SOON)))
-    lagged, early = soon.lagged(moves, 0, growth=3)[0], (data.ticks < np.median(moved))[:, None]
+    rest = int(np.median(np.diff(moved)))
+    soon = replace(data, reach=min(data.reach, max(rest // 3, SOON)))
+    lagged = np.column_stack([soon.lagged(moves, 0, growth=3)[0], _as_the_target_follows(data, moves, rest)])
+    early = (data.ticks < np.median(moved))[:, None]
     size, found = next_fast_len(len(lagged)), {}
 
     def evidence(values: Floats, errors: Floats) -> float:
@@ -142,6 +144,14 @@ def following(data: Measurements, moves: Floats, names: Sequence[str]) -> dict[s
             left = values - lagged @ solve(plain.whiten(lagged), plain.whiten(values[:, None])[:, 0])
             found[name] = max(evidence(values, values), evidence(values, left) / FLATTERED)
     return found
+
+
+def _as_the_target_follows(data: Measurements, moves: Floats, rest: int) -> Floats:
+    """The moves through the one tap that best explains the target, since a result may be just as late."""
+    lagged = replace(data, reach=min(data.reach, max(rest // 2, SOON))).lagged(moves, 0, growth=1.2)[0]
+    noise = NoiseModel(data.ticks, timed=True)
+    causes, effect = noise.whiten(lagged), noise.whiten(data.y[:, None] - data.y.mean())[:, 0]
+    return lagged[:, np.argmax((effect @ causes) ** 2 / ((causes**2).sum(axis=0) + 1e-300))]
 
 
 def own_steps(signals: Signals, name: str, others: Sequence[str], during: Bools) -> Floats:

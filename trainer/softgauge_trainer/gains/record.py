@@ -12,6 +12,7 @@ from softgauge_edge.sensor.spec import Feature, Part, Sensor
 
 VAGUE = 0.5
 """A gain is unknown if its interval reaches further than this share of it."""
+OVERDRIVEN = 4
 UNTIMED = (
     "The history does not show how fast it acts. Make a step test, or give the tag its `dead_time`, and "
     "one time constant in `filters`."
@@ -83,6 +84,12 @@ class Gain(Part, frozen=True, kw_only=True):
     def identified(self) -> bool:
         """Whether a controller may be tuned on that response."""
         return self.responds and self.source != "fits" and not self.contradiction
+
+    @property
+    def reaction(self) -> int:
+        """About the ticks in which a brisk controller can answer a disturbance. It overdrives a long lag."""
+        main = self.features[int(np.argmax(np.abs(self.weights)))]
+        return round(main.lag + 1 + min(main.tau / 3, OVERDRIVEN))
 
     @property
     def vague(self) -> bool:

@@ -115,7 +115,7 @@ class SensorBuilder:
         secondary = secondary and self._hear(secondary, watch)
         self.recipe = recipe = replace(recipe, secondary=secondary and secondary.input)
         difficulties = self._learn_difficulties(watch)
-        reference = self._reference() if timing.every else None
+        reference = self._reference(moved) if timing.every else None
         switch = [running_input(recipe.running)] if recipe.running else []
         riding = fallback or (reference and reference.kind == "analyser")
         target_tags = tags_of([dataset.target.input])
@@ -221,7 +221,7 @@ class SensorBuilder:
         self.heads["basis"] = correction_basis(self._rows, usable, directions)
         return self.heads["basis"].predict(self._rows.X[self._known])
 
-    def _reference(self) -> Reference:
+    def _reference(self, moved: Sequence[Gain]) -> Reference:
         dataset, rows, known = self._dataset, self._rows, self._known
         timing, directions = dataset.timing, self._basis(DIRECTIONS)
         every, target = timing.every or 1, dataset.target.input
@@ -236,8 +236,8 @@ class SensorBuilder:
         correction = tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed)
         liveness = None
         if self._instrument and timing.window == 1 and self._recipe.target not in rows.inputs:
-            left = left_by_references(errors, timing) if isinstance(self.heads["value"], Held) else None
-            liveness = learn_liveness(self._own_errors, measured, timing, left)
+            reaction = min((gain.reaction for gain in moved if gain.held), default=None)
+            liveness = learn_liveness(self._own_errors, measured, timing, reaction)
         if self._instrument and kind == "laboratory":
             correction = replace(correction, calm=SLOW_ANALYSER_CALM)
         return Reference(
