@@ -8,6 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 import softgauge_trainer
+from softgauge_edge.engine.core import Binding, Engine
+from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.vouching import witnesses_of
 from tests.gains.dosing import LATE, LINEAR, ROWS, Dosing
@@ -123,6 +125,21 @@ def test_its_failure_is_flagged_and_leaves_the_interval_as_wide_as_doing_without
     assert not flagged[100:1000].any() and flagged[1500:].all()
     errors, half_widths, _ = (each[1000:] for each in judged(trained(), made))
     assert np.mean(np.abs(errors) <= half_widths) > 0.88
+
+
+def test_distrust_outlasts_a_long_gap_and_ends_when_the_engineer_accepts():
+    table = plant(2, FAULTS["reversed"]).run()[0]
+    tags = [tag for tag in table.columns if tag != "time"]
+    values, columns = table[tags].to_numpy(), {tag: at for at, tag in enumerate(tags)}
+    engine = Engine([Binding("s", trained().file, columns, columns)], 0)
+
+    def doubted(first, rows):
+        found = engine.run(Block(first, values[rows], np.zeros(values[rows].shape, dtype=bool)))
+        return "unverified:trace" in found.flags[-1, 0]
+
+    assert doubted(0, slice(1000)) and doubted(5000, slice(1000, 1003))
+    engine.accept("s")
+    assert not doubted(5003, slice(1003, 1006))
 
 
 def test_the_chosen_recipe_names_it_and_given_inputs_leave_it_out():

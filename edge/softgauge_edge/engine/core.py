@@ -193,6 +193,7 @@ class Engine:
     def accept(self, name: str) -> None:
         """The engineer says that the references and the readings are right."""
         self._inputs.accept(self._index[name])
+        self._secondaries.accept(self._index[name])
         self.correctors[name].accept()
 
     def set_skew(self, skew: int) -> None:

@@ -90,17 +90,19 @@ def _check_named(name: str, dataset: Dataset, gains: Sequence[Gain]) -> None:
     recipe = dataset.recipe
     of_the_controller = {tag for gain in gains for tag in gain.results if tag not in gain.trailing}
     of_the_controller.update(recipe.signs, *(loop_tags(gain.setpoint, gain.automatic) for gain in gains))
-    faults = {
-        "it is the target": name in tags_of([dataset.target.input]),
-        "it is among the `inputs`, `watch` or `states`": name
-        in (*(recipe.inputs or ()), *(recipe.watch or ()), *recipe.states),
-        "it moves with the controller, which would feed on its own output": name in of_the_controller,
-        "the target has no online analyser to check it against": not dataset.timing.online,
-        "a just-in-time model takes none": recipe.model.kind == "jit",
-    }
-    for why, holds in faults.items():
-        if holds:
-            raise InputError(f"{name!r} cannot be the `secondary`, since {why}.")
+    if name in tags_of([dataset.target.input]):
+        why = "it is the target"
+    elif name in (*(recipe.inputs or ()), *(recipe.watch or ()), *recipe.states):
+        why = "it is among the `inputs`, `watch` or `states`"
+    elif name in of_the_controller:
+        why = "it moves with the controller, which would feed on its own output"
+    elif not dataset.timing.online:
+        why = "the target has no online analyser to check it against"
+    elif recipe.model.kind == "jit":
+        why = "a just-in-time model takes none"
+    else:
+        return
+    raise InputError(f"{name!r} cannot be the `secondary`, since {why}.")
 
 
 def _latest_values(model: Any, signals: Signals, rows: Rows) -> Floats:
@@ -164,11 +166,9 @@ def _find_mirror(readings: Floats, values: Floats, rows: Ints, quick: float) -> 
     def misses(settings: Floats) -> Floats:
         return _high_pass(_steps(mirror(settings), readings, values)[0], quick)[rows]
 
-    start, bounds = (
-        np.array([0, np.log(quick / 8)]),
-        ([-np.inf, np.log(quick / 100)], [np.inf, np.log(quick)]),
-    )
-    found = least_squares(misses, start, bounds=bounds, ftol=1e-3)
+    start = np.array([0, np.log(quick / 8)])
+    lowest, highest = [-np.inf, np.log(quick / 100)], [np.inf, np.log(quick)]
+    found = least_squares(misses, start, bounds=(lowest, highest), ftol=1e-3)
     return mirror(found.x), float(1 - np.sum(found.fun**2) / (np.sum(misses(start) ** 2) + 1e-300))
 
 

@@ -48,5 +48,8 @@ class SecondaryStage:
         own[:, self._owners] = self._own
         return own
 
+    def accept(self, owner: int) -> None:
+        self._each.trust.accept(owner)
+
     def last_shift(self, owner: int) -> float:
         return float(self._last[self._owners == owner].sum())

@@ -54,7 +54,7 @@ class Secondaries:
 
     def __init__(self, memory: Memory, owners: Ints, parts: Sequence[Secondary], waits: Ints) -> None:
         self._innovations = Innovations(memory, owners, [part.mirror for part in parts])
-        self._trust = Trust(memory, owners, parts, waits)
+        self.trust = Trust(memory, owners, parts, waits)
         bands = [(at, band) for at, part in enumerate(parts) for band in part.bands]
         self._parts = indices([at for at, _ in bands])
         self._starts = np.unique(self._parts, return_index=True)[1]
@@ -75,7 +75,7 @@ class Secondaries:
         sums = np.minimum(np.maximum(sums, -2 * self._limits), 2 * self._limits)
 
         fresh = ~gaps.take(self._starts, axis=1)
-        gain, worth, refuted = self._trust(references, values, np.where(fresh, sums, np.nan))
+        gain, worth, refuted = self.trust(references, values, np.where(fresh, sums, np.nan))
         shifts = np.minimum(np.maximum(gain * sums, -self._limits), self._limits)
         wanting = np.maximum(1 - fresh * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.

@@ -44,7 +44,9 @@ class Trust:
         self._squares = np.array([part.news for part in parts])
         memories = np.array([part.memory for part in parts])
         self._pace = np.tile(1 - np.exp(-1 / np.r_[memories, WARY * memories]), 2)
-        self._moments = Recurrence(memory, "secondary moments", np.tile(owners, 4))
+        self._owners = np.tile(owners, 4)
+        facts = memory.about([f"{part.input} {moment}" for moment in range(4) for part in parts])
+        self._moments = Recurrence(facts, "secondary moments", self._owners)
 
     def __call__(self, references: Floats, values: Floats, sums: Floats) -> Standing:
         """NaN marks a gap in any of the three."""
@@ -58,6 +60,9 @@ class Trust:
         worth = gain * (2 * product - gain * square)
         least_gain, least_worth = (np.minimum(each[:, :count], each[:, count:]) for each in (gain, worth))
         return Standing(least_gain, least_worth, gain[:, count:] < REFUTED)
+
+    def accept(self, owner: int) -> None:
+        self._moments.value[self._owners == owner] = 0
 
     def _news(self, references: Floats, values: Floats, sums: Floats) -> tuple[Floats, Floats]:
         """The error that each reference shows and the sum of that time, less their levels as known then."""
