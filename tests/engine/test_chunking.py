@@ -104,6 +104,7 @@ def bindings():
         bind(
             lagged, "mirrored", secondary=mirrored, witnesses=(Witness(name="c", frozen=3),), reference=lively
         ),
+        bind({"a": 1.0}, "late", reference=lively, analyser_delay=1),
         bind(slow, "slow", **budgeted(slow)),
     ]
 
@@ -177,7 +178,7 @@ def test_a_restart_from_snapshots_is_a_gap_of_the_same_length(bindings, seed, st
 @seeded
 @given(seeds, st.integers(1, TICKS - 1))
 def test_an_engine_takes_over_some_sensors_without_a_trace(bindings, seed, stop):
-    history, kept = rough_history(seed), [4, 7, 0, 8, 3, 6, 2]
+    history, kept = rough_history(seed), [4, 7, 0, 8, 3, 9, 6, 2]
     before, unbroken = Engine(bindings, 0), Engine(bindings, 0)
     after = Engine([bindings[sensor] for sensor in kept], stop)
     for engine in (before, unbroken):

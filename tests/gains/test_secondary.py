@@ -8,10 +8,12 @@ import pytest
 from scipy.signal import lfilter
 
 import softgauge_trainer
+from softgauge_edge.commissioning.trial import TrialRun, check_estimates
 from softgauge_edge.engine.core import Binding, Engine
 from softgauge_edge.engine.grid import Block
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.vouching import witnesses_of
+from softgauge_edge.terminal.findings import Level
 from tests.gains.dosing import LATE, LINEAR, ROWS, Dosing
 
 SETTINGS = {"blend": LINEAR, "reference": {"every": "1min"}, "analyser_delay": f"{LATE}min"}
@@ -140,6 +142,30 @@ def test_distrust_outlasts_a_long_gap_and_ends_when_the_engineer_accepts():
     assert doubted(0, slice(1000)) and doubted(5000, slice(1000, 1003))
     engine.accept("s")
     assert not doubted(5003, slice(1003, 1006))
+
+
+def test_what_it_shows_stays_in_the_interval_while_no_reference_can_settle_it():
+    made = plant(4)
+    made.hidden = made.hidden + 12 * (np.arange(ROWS) > 1010)
+    table, distance = made.run()
+    lost = table[:1040].with_columns(y=pl.when(pl.int_range(1040) < 1000).then("y"))
+    found, truth = trained().predict(lost)[1012:1028], (100 + distance + made.wanted)[1012:1028]
+    assert (np.abs(found["value"] - truth) < 1.3 * (found["upper"] - found["value"])).all()
+
+
+def test_an_analyser_that_turns_late_makes_the_estimate_uncertain():
+    table = history().with_columns(
+        y=pl.when(pl.int_range(ROWS) < 2000).then("y").otherwise(pl.col("y").shift(14))
+    )
+    disagrees = trained().predict(table)["reason"].fill_null("") == "reference_disagrees"
+    assert disagrees[:2000].mean() < 0.01 and disagrees[2300:].mean() > 0.5
+
+
+def test_check_can_run_it_without_its_references():
+    file = trained().file
+    live = {tag.name: (tag.mean, False) for tag in (*file.spec.tags, *file.spec.witnesses)}
+    [finding] = check_estimates([TrialRun(name="s", file=file, live=live)])
+    assert finding.level == Level.OK
 
 
 def test_the_chosen_recipe_names_it_and_given_inputs_leave_it_out():

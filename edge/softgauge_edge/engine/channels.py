@@ -44,7 +44,7 @@ class Channels:
             channel = {input.name: at for at, input in enumerate(read, len(self.wires))}
             self.places.append(channel)
             witnesses += [channel[witness.name] for witness in spec.witnesses]
-            if spec.secondary:
+            if spec.secondary and spec.reference:
                 secondaries.append(channel[spec.secondary.input])
             self.wires += [Wire(owner, input, columns, spec.aggregate == "mean") for input in read]
             if spec.running:

@@ -25,6 +25,7 @@ from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.extrapolation import Extrapolation
 from softgauge_edge.engine.grid import Block
+from softgauge_edge.engine.hindsight import Hindsight
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, SavedCells, indices
 from softgauge_edge.engine.outputs import Models
@@ -127,7 +128,10 @@ class Engine:
         )
         self._ramp, self._timing = Ramp(self._transfers, specs), AnalyserTiming(self._memory, specs)
         self._extrapolation = Extrapolation(self._memory, specs)
-        self._secondaries = SecondaryStage(self._memory, channels)
+        self._secondaries, self._hindsight = (
+            SecondaryStage(self._memory, channels),
+            Hindsight(self._memory, specs),
+        )
         # A library that learns from a reference changes the very next estimate.
         deferred = np.array([bool(spec.library and not spec.fallback) for spec in specs])
         self._outputs = Models(self._models, channels.spans, self._references.sizes, deferred)
@@ -194,6 +198,7 @@ class Engine:
         """The engineer says that the references and the readings are right."""
         self._inputs.accept(self._index[name])
         self._secondaries.accept(self._index[name])
+        self._hindsight.accept(self._index[name])
         self.correctors[name].accept()
 
     def set_skew(self, skew: int) -> None:
@@ -296,6 +301,8 @@ class Engine:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, np.hypot(self._accuracy, unproven))
         self._timing.widen(own, outputs.value)
+        known_doubts = np.hypot(prepared.doubts.fault, prepared.doubts.excursion)
+        self._hindsight.enter(taken, value, np.hypot(own, known_doubts), ledger)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
         material = np.maximum(own, self._negligible)

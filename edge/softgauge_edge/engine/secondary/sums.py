@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import Previous, Recurrence
+from softgauge_edge.engine.buffers import Previous, Recurrence, Since
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.secondary.trust import TRUSTED, Trust
 from softgauge_edge.sensor.spec import NORMAL_90, Mirror, Secondary
@@ -61,12 +61,16 @@ class Secondaries:
         self._keep = np.exp(-1 / np.array([[band.tau for _, band in bands]]))
         self._of_innovation = self._keep * [band.innovation for _, band in bands]
         self._of_value = self._keep * [band.value for _, band in bands]
+        self._slopes = np.maximum(np.abs([part.mirror.slope for part in parts]), 1e-300)
+        self._since_reference, self._waits = Since(memory, "secondary unchecked", owners), waits.sum(axis=0)
+        self._gap = Recurrence(memory, "secondary unsettled", owners)
         self._usual = np.array([part.variance for part in parts])
         self._limits = LIMIT * np.sqrt(self._usual)
         self._bands = Recurrence(memory, "secondary bands", owners[self._parts])
 
     def __call__(self, readings: Floats, values: Floats, references: Floats) -> Heard:
-        innovation, value = (s.take(self._parts, axis=1) for s in self._innovations.steps(readings, values))
+        steps = self._innovations.steps(readings, values)
+        innovation, value = (each.take(self._parts, axis=1) for each in steps)
         news = self._of_innovation * innovation + self._of_value * value
         gaps = ~np.isfinite(news)
         news[gaps] = 0
@@ -80,5 +84,12 @@ class Secondaries:
         wanting = np.maximum(1 - fresh * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.
         reach = shifts * shifts / self._limits
+        reach = np.hypot(reach, gain * self._unsettled(np.where(fresh, steps[0], 0), references))
         doubts = np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
         return Heard(shifts, doubts, refuted | (readings != readings))
+
+    def _unsettled(self, steps: Floats, references: Floats) -> Floats:
+        """How far the tag says that the model's error has moved, where no reference has come to take over."""
+        silence = self._since_reference(references == references)
+        moved = self._gap(np.where(silence > 0, 1.0, 0.0), steps * (silence > 0))
+        return np.abs(moved) / self._slopes * (silence > self._waits)
