@@ -18,7 +18,10 @@ from softgauge_edge.sensor.spec import (
     Liveness,
     Mirror,
     Probe,
+    Punctuality,
     Relation,
+    Response,
+    Rival,
     Secondary,
     Term,
     Witness,
@@ -66,6 +69,23 @@ def bindings():
         pace=0.3,
         memory=12.0,
     )
+    rivals = (
+        Rival(delay=0, tau=0.0, limit=0.3),
+        Rival(delay=4, tau=0.5, limit=0.5),
+        Rival(delay=1, tau=6.0, limit=0.4, distinct=0.5),
+    )
+    timed = replace(
+        lively,
+        correction=replace(lively.correction, outage=(0.0, 2.0, 5.0, 0.0)),
+        punctuality=Punctuality(
+            usual=Response(delay=1, tau=0.5),
+            rivals=rivals,
+            span=2.0,
+            whitening=(0.2, -0.1, 0.1),
+            noise=0.1,
+            allowance=0.01,
+        ),
+    )
     slow = {"a": 1.0, Feature(input="a", tau=40.0): 3.0}
     return [
         bind(lagged, "lagged", inputs=[plain_input("a", median=5, frozen=2), witnessed], hold=2),
@@ -102,9 +122,9 @@ def bindings():
         ),
         bind(sized, "sized analyser", reference=lively, horizon=1, rejoin=2.0, **budgeted(sized, timing=1.5)),
         bind(
-            lagged, "mirrored", secondary=mirrored, witnesses=(Witness(name="c", frozen=3),), reference=lively
+            lagged, "mirrored", secondary=mirrored, witnesses=(Witness(name="c", frozen=3),), reference=timed
         ),
-        bind({"a": 1.0}, "late", reference=lively, analyser_delay=1),
+        bind({"a": 1.0}, "late", reference=timed, analyser_delay=1),
         bind(slow, "slow", **budgeted(slow)),
     ]
 
@@ -135,6 +155,10 @@ def test_any_chunking_gives_the_same_estimates(bindings, seed, cuts):
     whole = Engine(bindings, 0).run(history)
     assert_same(whole, in_chunks(Engine(bindings, 0), history, cuts))
     assert (np.isnan(whole.value) == (whole.quality == 2)).all()
+
+
+def test_the_histories_reach_the_test_of_the_analysers_timing(bindings):
+    assert "mistimed:y" in Engine(bindings, 0).run(rough_history(1)).flags.sum()
 
 
 def test_one_tick_at_a_time_gives_the_same_estimates(bindings):

@@ -153,12 +153,15 @@ def test_what_it_shows_stays_in_the_interval_while_no_reference_can_settle_it():
     assert (np.abs(found["value"] - truth) < 1.3 * (found["upper"] - found["value"])).all()
 
 
-def test_an_analyser_that_turns_late_makes_the_estimate_uncertain():
+def test_an_analyser_that_turns_late_makes_the_estimate_uncertain_and_the_tag_is_not_blamed():
     table = history().with_columns(
         y=pl.when(pl.int_range(ROWS) < 2000).then("y").otherwise(pl.col("y").shift(14))
     )
-    disagrees = trained().predict(table)["reason"].fill_null("") == "reference_disagrees"
-    assert disagrees[:2000].mean() < 0.01 and disagrees[2300:].mean() > 0.5
+    found = trained().predict(table)
+    flags = found["flags"].fill_null("")
+    assert not flags[:2000].str.contains("mistimed").any()
+    assert (found["quality"][2300:] == "uncertain").all() and flags[2300:].str.contains("mistimed:y").all()
+    assert not flags[2300:].str.contains("trace").any()
 
 
 def test_check_can_run_it_without_its_references():

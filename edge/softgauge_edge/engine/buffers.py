@@ -176,6 +176,47 @@ class Recurrence:
         return total
 
 
+class Ewma:
+    """An exponentially weighted moving average, which starts at zero and stands still at a NaN.
+
+    >>> Ewma(Memory(), "example", np.array([0]))(np.array([0.5]), np.array([[4.0], [np.nan], [4.0]])).ravel()
+    array([2., 2., 3.])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints) -> None:
+        self._recurrence = Recurrence(memory, name, owners)
+        self.value = self._recurrence.value
+
+    def __call__(self, pace: Floats, terms: Floats) -> Floats:
+        known = terms == terms
+        return self._recurrence(1 - pace * known, np.where(known, pace * terms, 0))
+
+
+class Cusum:
+    """A running sum that is held between zero and its limit, in log2(ticks) array steps. NaN adds nothing.
+
+    >>> cusum = Cusum(Memory(), "example", np.array([0]), limits=np.array([3.0]))
+    >>> cusum(np.array([[-1.0], [2.0], [np.nan], [2.0], [-1.0]])).ravel()
+    array([0., 2., 2., 3., 2.])
+    """
+
+    def __init__(self, memory: Memory, name: str, owners: Ints, limits: Floats) -> None:
+        self.value, self._limits = memory.keep(name, owners, 0.0), limits
+
+    def __call__(self, terms: Floats) -> Floats:
+        # A run of ticks adds `total` to the sum before it, and holds the result between `low` and `high`.
+        total, span = np.where(terms == terms, terms, 0), 1
+        low, high = np.zeros(total.shape), self._limits[None].repeat(len(total), axis=0)
+        while span < len(total):
+            added, floor, ceiling = total[span:], low[span:], high[span:]
+            low[span:], high[span:] = (np.clip(end[:-span] + added, floor, ceiling) for end in (low, high))
+            total[span:] = total[:-span] + added
+            span *= 2
+        sums = np.minimum(np.maximum(self.value + total, low), high)
+        self.value[:] = sums[-1]
+        return sums
+
+
 class HighPass:
     """A first-order high-pass filter, which takes no step into or out of a gap.
 
@@ -205,14 +246,17 @@ class Taps:
     array([1., 1., 1., 2.])
     """
 
-    def __init__(self, memory: Memory, name: str, owners: Ints, channels: Ints, lags: Ints) -> None:
+    def __init__(
+        self, memory: Memory, name: str, owners: Ints, channels: Ints, lags: Ints, initial: float = 0.0
+    ) -> None:
+        """`initial` stands for what came before the first tick."""
         depths = np.zeros_like(owners)
         np.maximum.at(depths, channels, lags)
         self._channels, self._lags, self._reach = channels, lags, int(lags.max(initial=0))
         self._ringed = np.flatnonzero(depths)
         self._depths = depths[self._ringed]
         self._starts = np.cumsum(self._depths) - self._depths
-        self._ring = memory.keep(name, owners[self._ringed], 0.0, self._depths)
+        self._ring = memory.keep(name, owners[self._ringed], initial, self._depths)
         self._head = memory.keep(f"{name} head", owners[self._ringed], 0)
         # A tap on a channel without a ring never looks back, so any ring will do for it.
         self._ring_of = np.minimum(np.searchsorted(self._ringed, channels), len(self._ringed) - 1)
@@ -221,7 +265,7 @@ class Taps:
         self._looks = channels[lagged], lags[lagged], rings, self._starts[rings], self._depths[rings]
 
     def __call__(self, values: Floats, age: Ints | None) -> Floats:
-        """`age` is ticks since each restart. None says that all were longer ago than any lag."""
+        """`age` is ticks since each restart. None is for no restart within any lag."""
         if not self._reach:
             return values.take(self._channels, axis=1)
         count, width = values.shape

@@ -11,7 +11,7 @@ features, doubt each reading and weigh that doubt with the model, run the graph,
 the references, and add all of it up into the interval and the quality.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,7 +19,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.buffers import Hysteresis
 from softgauge_edge.engine.channels import Channels
@@ -29,6 +29,7 @@ from softgauge_edge.engine.hindsight import Hindsight
 from softgauge_edge.engine.inputs import Inputs
 from softgauge_edge.engine.memory import Memory, SavedCells, indices
 from softgauge_edge.engine.outputs import Models
+from softgauge_edge.engine.punctuality.stage import PunctualityStage
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.engine.ramp import Ramp
 from softgauge_edge.engine.readings import numbers
@@ -86,6 +87,10 @@ class Estimates:
         arrays = {name: getattr(self, name)[start:] for name in _ARRAYS}
         return Estimates(first=self.first + start, reasons=self.reasons, **arrays)
 
+    def flagged(self, flags: Set[str]) -> Bools:
+        """The ticks at which the first sensor has any of these."""
+        return np.array([not flags.isdisjoint(own) for own in self.flags[:, 0]], dtype=bool)
+
     @staticmethod
     def join(parts: Sequence["Estimates"]) -> "Estimates":
         arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _ARRAYS}
@@ -122,6 +127,7 @@ class Engine:
             for owner, parts in enumerate(zip(bindings, self._models, channels.spans, strict=True))
         ]
         self._references = References(self._reasons, referenced, first)
+        self._punctuality = PunctualityStage(self._references.memory, self._reasons, specs)
         self._fallback, self._transfer = (
             RideThrough(self._memory, self._reasons, specs),
             BumplessTransfer(self._memory, specs),
@@ -198,7 +204,7 @@ class Engine:
         """The engineer says that the references and the readings are right."""
         self._inputs.accept(self._index[name])
         self._secondaries.accept(self._index[name])
-        self._hindsight.accept(self._index[name])
+        self._punctuality.accept(self._index[name])
         self.correctors[name].accept()
 
     def set_skew(self, skew: int) -> None:
@@ -291,8 +297,11 @@ class Engine:
         unaided = self._fallback.cross(outputs.value, outputs.fallback, prepared.riding, ledger)
         if unaided is not None:
             prepared = prepared.with_fault(unaided)
-        taken = self._references.take(block, prepared.doubts, outputs.value)
-        unproven, prepared = self._secondaries.shift(outputs.value, prepared, taken, ledger)
+        in_doubt = prepared.doubts.fault + prepared.doubts.excursion > self._half_widths
+        sound = np.where(in_doubt, np.nan, outputs.value)
+        taken = self._references.take(block, sound)
+        mistimed = self._punctuality.find(taken.readings, sound) if taken else None
+        unproven, prepared = self._secondaries.shift(outputs.value, prepared, taken, mistimed, ledger)
         correction, own, unsettled, riding, checked = self._references.correct(
             block, prepared, outputs, taken, ledger
         )
@@ -301,11 +310,13 @@ class Engine:
             self._inputs.weighing.enter_excursions(excursions, unsettled, checked, ledger)
         own = np.hypot(own, np.hypot(self._accuracy, unproven))
         self._timing.widen(own, outputs.value)
-        known_doubts = np.hypot(prepared.doubts.fault, prepared.doubts.excursion)
-        self._hindsight.enter(taken, value, np.hypot(own, known_doubts), ledger)
+        material = np.maximum(own, self._negligible)
+        if mistimed:
+            self._punctuality.enter(mistimed, own, material, ledger)
+        if taken:
+            own = self._hindsight.widened(own, taken.readings, value, prepared)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)
-        material = np.maximum(own, self._negligible)
         if (far := self._extrapolation(outputs.spread)) is not None:
             ledger.enter("extrapolating", far, self._sensors)
             # A false reading may be what has led the model so far, and is then the better reason to give.

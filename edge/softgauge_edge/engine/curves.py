@@ -1,4 +1,4 @@
-"""How far each input moves in a given time."""
+"""Sizes that depend on a span of time, such as how far an input moves in it."""
 
 from collections.abc import Sequence
 

@@ -1,8 +1,8 @@
 """Estimates held against the readings that came for them, an analyser's delay later.
 
 The bias filter judges each reading by the one before, so it finds nothing wrong with an error that changes
-smoothly. An analyser that has turned late gives just such errors, and a loop on the sensor then swings. So
-the published errors are judged too, by an EWMA of their squares in half-widths.
+smoothly, however far that goes in a delay. So the interval also follows the errors that were published, by
+an EWMA of their squares in half-widths.
 """
 
 from collections.abc import Sequence
@@ -10,52 +10,40 @@ from collections.abc import Sequence
 import numpy as np
 
 from softgauge_edge.arrays import Floats
-from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import Hysteresis, Recurrence, Since, Taps
+from softgauge_edge.engine.buffers import Ewma, Taps
+from softgauge_edge.engine.inputs import Prepared
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.references.intake import Taken
-from softgauge_edge.sensor.spec import NORMAL_90, Sensor
+from softgauge_edge.sensor.spec import Sensor
 
-MEMORY = 20
+MEMORY = 5
 """In waits for a reading."""
-RISES, FALLS = 0.8, 0.45
-"""Mean squares. An interval that holds nine in ten has 0.37."""
-MOST, GROSS = 4.0, 9.0
-"""The most that a square counts for, and one that is left to the filter's own gate and alarm."""
+USUAL = 0.4
+"""The mean square that widens nothing. An interval that holds nine in ten has 0.37."""
+MOST = 9.0
+"""The most that a square counts for."""
 
 
 class Hindsight:
     def __init__(self, memory: Memory, specs: Sequence[Sensor]) -> None:
         late = [
-            (owner, spec.target, spec.lead + spec.reference.delay, spec.reference.delay)
+            (owner, spec.lead + spec.reference.delay, spec.reference.delay)
             for owner, spec in enumerate(specs)
             if spec.analyser_delay and spec.reference and spec.reference.kind == "analyser"
         ]
-        self._owners = owners = indices([owner for owner, *_ in late])
-        self._waits, delays = indices([each[2:] for each in late]).reshape(-1, 2).T
-        lags = np.r_[delays, self._waits, self._waits]
-        self._past = Taps(memory, "published", np.tile(owners, 3), np.arange(len(lags)), lags)
-        self._since_start = Since(memory, "published for", owners)
-        facts = memory.about([target for _, target, *_ in late])
-        self._level, self._latch = (
-            Recurrence(facts, "missed by", owners),
-            Hysteresis(facts, "missed too often", owners),
-        )
+        self._owners, waits, delays = indices(late).reshape(-1, 3).T
+        lags = np.r_[delays, waits, waits]
+        self._past = Taps(memory, "published", np.tile(self._owners, 3), np.arange(len(lags)), lags, np.nan)
+        self._pace, self._level = 1 / (MEMORY * waits), Ewma(memory, "missed by", self._owners)
 
-    def enter(self, taken: Taken | None, values: Floats, half_widths: Floats, ledger: Ledger) -> None:
-        """Arrays are ticks x sensors."""
-        if not len(owners := self._owners) or not taken:
-            return
-        now = [table.take(owners, axis=1) for table in (taken.readings, values, half_widths)]
-        past, count = self._past(np.concatenate(now, axis=1), None), len(owners)
+    def widened(self, own: Floats, readings: Floats, values: Floats, prepared: Prepared) -> Floats:
+        """The half-widths `own`. Arrays are ticks x sensors."""
+        if not len(owners := self._owners):
+            return own
+        allowed = np.hypot(own, np.hypot(prepared.doubts.fault, prepared.doubts.excursion))
+        now = np.concatenate([table.take(owners, axis=1) for table in (readings, values, allowed)], axis=1)
+        past, count = self._past(now, None), len(owners)
         squares = ((past[:, :count] - past[:, count:-count]) / past[:, -count:]) ** 2
-        counted = (squares < GROSS) & (self._since_start(np.zeros(squares.shape, dtype=bool)) > self._waits)
-        pace = counted / (MEMORY * self._waits)
-        levels = self._level(1 - pace, pace * np.fmin(squares, MOST))
-        if np.count_nonzero(levels > RISES) or self._latch.any:
-            doubt = np.nan_to_num(now[2] * NORMAL_90 * np.sqrt(levels), posinf=0)
-            ledger.enter("reference_disagrees", self._latch(levels > RISES, levels < FALLS), owners, 0, doubt)
-
-    def accept(self, owner: int) -> None:
-        mine = self._owners == owner
-        self._level.value[mine] = self._latch.value[mine] = 0
+        levels = self._level(self._pace, np.minimum(squares, MOST))
+        widened = own.copy()
+        widened[:, owners] *= np.sqrt(np.maximum(levels / USUAL, 1))
+        return widened

@@ -26,6 +26,7 @@ REASONS = {
     "aged": Reason(12, UNCERTAIN, "The interval has grown past the tolerance since the last check."),
     "reference_overdue": Reason(1, UNCERTAIN, "This correction has had no reference, or none for very long."),
     "reference_disagrees": Reason(13, UNCERTAIN, "The last reference was far from the estimate."),
+    "mistimed": Reason(19, UNCERTAIN, "The analyser follows the plant later, or sooner, than in training."),
     "drift": Reason(2, UNCERTAIN, "References keep disagreeing with the model by more than in training."),
     "state_lost": Reason(16, UNCERTAIN, "The gateway could not recover what it had learned of this sensor."),
     "refilling": Reason(3, UNCERTAIN, "Lags and filters are filling after a start or a gap."),

@@ -196,16 +196,14 @@ class Stuck:
             [(each.span, each.floor, each.cancelled, each.quiet, each.patience) for each in tests]
         )
         spans, self._floors, self._cancelled, self._quiet, self._patience = table.reshape(-1, 5).T
-        self._leads, self._since_start = leads, Since(memory, "measured for", owners)
-        self._measured = Taps(memory, "measured", owners, np.arange(len(owners)), leads)
+        self._measured = Taps(memory, "measured", owners, np.arange(len(owners)), leads, np.nan)
         self._movement = Movement(memory, owners, spans)
         self._lull = Recurrence(memory, "reading lull", owners)
         self._since_still = Since(memory.about(names), "still", owners, LONG_AGO)
         self._since_moving = Since(memory.about(names), "moving", owners)
 
     def __call__(self, readings: Floats, estimates: Floats) -> Bools:
-        filled = self._since_start(np.zeros(readings.shape, dtype=bool)) > self._leads
-        measured = np.where(filled, self._measured(estimates, None), np.nan)
+        measured = self._measured(estimates, None)
         read, estimated = self._movement(readings, measured)
         steered = estimated < self._cancelled
         sits_out = (read < STILL * estimated) & (estimated > self._floors) & ~steered

@@ -50,6 +50,9 @@ def check_consistency(spec: Sensor) -> None:
     cells += past_depth(spec) * (2 + weights + kept_features)
     if reference := spec.reference:
         cells += (spec.lead + reference.delay) * (1 + 5 * bool(spec.secondary))
+        if test := reference.punctuality:
+            require(not spec.library, "a sensor with a library cannot time its analyser")
+            cells += sum(response.delay for response in (test.usual, *test.rivals))
         listed = {tag.name for tag in spec.reference_tags}
         require(set(tags_of([reference.input])) <= listed, "the reference reads a tag that is not listed")
     require(

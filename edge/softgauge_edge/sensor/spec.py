@@ -212,6 +212,8 @@ class Correction(Part, frozen=True, kw_only=True):
     """The 90 % interval's half-width in standard deviations, before references adapt it."""
     innovation_quantile: Positive = field(default=NORMAL_90, name="surprise")
     """Nine references in ten fell within this many standard deviations of what was expected."""
+    outage: Annotated[tuple[NonNegative, ...], Meta(max_length=32)] = ()
+    """The least that `quantile` is once an analyser's reading is overdue by 1, 2, 4, 8... ticks."""
     trend: NonNegative = 0.0
     """The standard deviation that the lasting bias gains with each tick since the last reference."""
     calm: Annotated[int, Meta(ge=1)] | None = None
@@ -232,6 +234,38 @@ class Liveness(Part, frozen=True, kw_only=True):
     """But no loop holds it under `quiet` for so long that its shares short of that add up to this."""
 
 
+class Response(Part, frozen=True, kw_only=True):
+    """A way for an analyser to follow the model's value: a dead time, and a first-order lag."""
+
+    delay: Annotated[int, Meta(ge=0, le=MAX_LAG)]
+    tau: Annotated[float, Meta(ge=0, le=MAX_TICKS)]
+
+    @property
+    def late(self) -> float:
+        return self.delay + self.tau
+
+
+class Rival(Response, frozen=True, kw_only=True):
+    limit: Positive
+    """The evidence that it takes to believe this one."""
+    distinct: NonNegative = 0.0
+    """There is none while its mean square gap to the usual response is less, as on a calm plant."""
+
+
+class Punctuality(Part, frozen=True, kw_only=True):
+    """Tells an analyser that has turned late, sluggish or early."""
+
+    usual: Response
+    rivals: Annotated[tuple[Rival, ...], Meta(min_length=1, max_length=32)]
+    span: Annotated[float, Meta(ge=1, le=MAX_TICKS)]
+    """The time by which the test is scaled: as a rule, the analyser's delay."""
+    whitening: tuple[float, float, float]
+    noise: Positive
+    """The weights that foretell the next step of the usual response's residual, and the variance left."""
+    allowance: NonNegative
+    """The evidence of each reading that counts for nothing."""
+
+
 class Reference(Part, frozen=True, kw_only=True):
     """How measurements of the target reach the running sensor."""
 
@@ -244,6 +278,7 @@ class Reference(Part, frozen=True, kw_only=True):
     """A reading that repeats the last one is not a new reference."""
     correction: Correction
     liveness: Liveness | None = None
+    punctuality: Punctuality | None = None
 
     @property
     def kind(self) -> Literal["analyser", "laboratory"]:

@@ -9,6 +9,8 @@ BY_REASON = {
     "reference_overdue": "See why no result arrives, or enter one with `softgauge-edge reference`. "
     "A frozen correction takes none.",
     "reference_disagrees": "Check the result and its sampling time. Amend it, or take another sample.",
+    "mistimed": "Check the analyser's sample line, filter, pump and damping. If its new delay is to stay, "
+    "train again with that `analyser_delay`, and check the loop's tuning.",
     "drift": "Check the analyser or the lab. If they were wrong, run `softgauge-edge correction --reset`. "
     "If they are right, run it with --accept, and train again.",
     "state_lost": "Check its inputs, then enter a result or run `softgauge-edge correction --accept`.",

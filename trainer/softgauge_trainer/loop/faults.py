@@ -41,7 +41,7 @@ def leaps(spec: Sensor, estimates: Estimates, reading: Floats, idle: Bools) -> t
     """Where the reading left its range for no cause that shows. Then where it also stood still out there."""
     trained, known = Gains.of(spec), np.isfinite(reading)
     low, high = widened(trained.low, trained.high, LEAP)
-    alone = flagged(estimates, {"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
+    alone = estimates.flagged({"reference_disagrees", f"drift:{spec.target}", f"jumped:{spec.target}"})
     alone[known] |= ~believable(reading[known])
     alone &= (reading < low) | (reading > high)
     beyond, noise = np.maximum(trained.low - reading, reading - trained.high), noise_floor(reading)
@@ -57,7 +57,3 @@ def leaps(spec: Sensor, estimates: Estimates, reading: Floats, idle: Bools) -> t
 def is_off(spec: Sensor, name: str, values: Floats) -> Bools:
     usual = next((tag.mean for tag in spec.tags if tag.name == name), None) or 0.0
     return np.abs(values) < OFF * abs(usual)
-
-
-def flagged(estimates: Estimates, flags: set[str]) -> Bools:
-    return np.array([not flags.isdisjoint(own) for own in estimates.flags[:, 0]])

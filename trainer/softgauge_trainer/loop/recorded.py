@@ -114,7 +114,7 @@ def record(replay: Replay, gain: Gain, setpoint: str, lag: float, notes: list[st
     value, late = np.where(sound, estimates.value[:, 0], np.nan), spec.analyser_delay
     moved = signals.values[:, signals.column(gain.input)]
     off = ~sound & faults.is_off(spec, gain.input, moved)
-    doubted = ~sound & faults.flagged(estimates, {f"frozen:{gain.input}"})
+    doubted = ~sound & estimates.flagged({f"frozen:{gain.input}"})
     in_use = np.where(closed & ~off, moved, np.nan)
     room = valve.valve_room(in_use, ~doubted)
     idle = off | valve.is_stuck(in_use, doubted, ~np.all(room, axis=1))

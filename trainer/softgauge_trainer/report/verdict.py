@@ -16,6 +16,7 @@ from softgauge_trainer.report.bands import FEWEST, REQUIRED_SHARE, Banding, leas
 from softgauge_trainer.report.baselines import Baseline, against_baselines
 from softgauge_trainer.report.evidence import Evidence
 from softgauge_trainer.report.gains import plant_gains
+from softgauge_trainer.report.punctuality import punctuality
 from softgauge_trainer.report.tables import quality_rows
 from softgauge_trainer.report.vetting import cleaning, leaks
 from softgauge_trainer.report.words import amount, counted, listed, number, percent, reversal_words, span
@@ -38,7 +39,7 @@ def judge(evidence: Evidence, baselines: dict[str, Baseline], bandings: list[Ban
         "ageing": ageing(evidence),
         "tolerance": chain(_tolerance(evidence), _range(evidence, bandings)),
         "baselines": against_baselines(evidence, baselines),
-        "dependability": _dependability(evidence),
+        "dependability": chain(_dependability(evidence), punctuality(evidence)),
     }
     if not evidence.figures["rows"]:
         text = "Every estimate that was measured was bad." + _commonest(evidence, "bad")

@@ -47,6 +47,8 @@ from softgauge_trainer.training.correction import (
 from softgauge_trainer.training.difficulty import learn_difficulties
 from softgauge_trainer.training.doubts import sensitivities, usual_effect
 from softgauge_trainer.training.liveness import learn_liveness
+from softgauge_trainer.training.outages import outage_quantiles
+from softgauge_trainer.training.punctuality import learn_punctuality
 from softgauge_trainer.training.rarity import rare_ends
 from softgauge_trainer.training.riding import fit_fallback, without_analysers
 from softgauge_trainer.training.secondary import secondary_shifts
@@ -234,10 +236,14 @@ class SensorBuilder:
         )
         kind, errors, measured = reference_kind(target), self._errors, rows.y[known]
         correction = tune_correction(errors, directions, timing, kind, self._limits, self._recipe.seed)
-        liveness = None
+        if kind == "analyser":
+            correction = replace(correction, outage=outage_quantiles(errors, directions, timing, correction))
+        liveness = punctuality = None
         if self._instrument and timing.window == 1 and self._recipe.target not in rows.inputs:
             reaction = min((gain.reaction for gain in moved if gain.held), default=None)
             liveness = learn_liveness(self._own_errors, measured, timing, reaction)
+            if timing.online and self._recipe.model.kind != "jit":
+                punctuality = learn_punctuality(self._own_errors, measured, timing)
         if self._instrument and kind == "laboratory":
             correction = replace(correction, calm=SLOW_ANALYSER_CALM)
         return Reference(
@@ -248,6 +254,7 @@ class SensorBuilder:
             on_change=dataset.target.lively,
             correction=correction,
             liveness=liveness,
+            punctuality=punctuality,
         )
 
 

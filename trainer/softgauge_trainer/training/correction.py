@@ -107,14 +107,20 @@ def correction_basis(rows: Rows, usable: Ints, count: int) -> Affine:
     return Affine(matrix, -mean @ matrix[usable])
 
 
+def samples_of(errors: Errors, basis: Floats) -> Records:
+    """As the filter takes them, with each error as the reading of an estimate of zero."""
+    count = len(errors.ticks)
+    samples = np.zeros(count, sample_type(basis.shape[1] + 4))
+    samples["tick"], samples["reading"], samples["noise"] = errors[:3]
+    samples["h"] = np.column_stack([np.ones((count, 3)), basis, np.ones(count)])
+    return samples
+
+
 class _Rehearsal:
     """Where measurements are denser than references will be, each phase of the schedule is another trial."""
 
     def __init__(self, errors: Errors, basis: Floats, timing: Timing) -> None:
-        ticks = errors.ticks
-        samples = np.zeros(len(ticks), sample_type(basis.shape[1] + 4))
-        samples["tick"], samples["reading"], samples["noise"] = errors[:3]
-        samples["h"] = np.column_stack([np.ones((len(ticks), 3)), basis, np.ones(len(ticks))])
+        ticks, samples = errors.ticks, samples_of(errors, basis)
         count = int(timing.on_schedule(ticks).sum())
         phases = min(len(ticks) // count, max(MOST_REFERENCES // count, 1), 8)
         offsets = np.linspace(0, timing.every or 1, phases, endpoint=False).astype(int)
@@ -191,9 +197,9 @@ def tune_correction(
     unscaled = settings(tuned := filter_of(centre))
     unscaled["pace"] = 0
     scores = rehearsal.run(unscaled)[2]
-    tuned = replace(tuned, innovation_quantile=_quantile(scores, scores.size))
+    tuned = replace(tuned, innovation_quantile=cautious_quantile(scores, scores.size))
     left, sizes, _ = rehearsal.run(settings(tuned))
-    return replace(tuned, quantile=_quantile(left / sizes, scores.size))
+    return replace(tuned, quantile=cautious_quantile(left / sizes, scores.size))
 
 
 def _most_noise(errors: Errors, gap: float) -> float:
@@ -205,7 +211,7 @@ def _most_noise(errors: Errors, gap: float) -> float:
     return max(float(np.mean(steps**2)) / 4, LEAST_NOISE * errors.square) if len(steps) else np.inf
 
 
-def _quantile(scores: Floats, references: int) -> float:
+def cautious_quantile(scores: Floats, references: int) -> float:
     """At least halfway up to a normal distribution's, since the filter was tuned on these very scores.
 
     Few references may have been lucky ones, so it errs wide by the sampling error of their spread.

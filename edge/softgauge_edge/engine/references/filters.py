@@ -5,8 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from softgauge_edge.arrays import Floats, Ints
+from softgauge_edge.engine.curves import Curves
 from softgauge_edge.engine.memory import indices
-from softgauge_edge.engine.references.bias_filter import NEVER, sample_type, settings_of, state_type
+from softgauge_edge.engine.references.bias_filter import (
+    NEVER,
+    Records,
+    sample_type,
+    settings_of,
+    state_type,
+    ticks_between,
+)
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.past import SampleRing
 from softgauge_edge.engine.references.referenced import Referenced
@@ -33,6 +42,9 @@ class Filters:
                 for s, spec in zip(schedules, (sensor.spec for sensor in sensors), strict=True)
             ]
         )
+        self._outages = Curves([schedule.ageing.correction.outage or (0.0,) for schedule in schedules])
+        waits = [s.every + s.delay + sensor.spec.lead for s, sensor in zip(schedules, sensors, strict=True)]
+        self._waits, self._rehearsed = indices(waits), any(s.ageing.correction.outage for s in schedules)
         self.size = self.settings["variances"].shape[1]
         self.states = np.zeros(len(sensors), state_type(self.size))
         self.corrections = np.zeros(len(sensors))
@@ -50,6 +62,14 @@ class Filters:
         self.past = SampleRing(indices(depths), self.kind)
         self.untold: list[tuple[int, Outcome]] | None = None
         """While a block runs: each member's outcomes, which wait for what is published."""
+
+    def quantiles(self, states: Records, ticks: Ints) -> Floats:
+        """The half-widths in standard deviations. A calm before an outage narrows none within it."""
+        usual = self.settings["quantile"] * states["scale"]
+        if not self._rehearsed or not np.count_nonzero(ticks - states["tick"] > self._waits):
+            return usual
+        overdue = ticks_between(self.settings, states["tick"], ticks) - self._waits + 1
+        return np.maximum(usual, self._outages.at(overdue) * np.maximum(states["scale"], 1))
 
     def tell(self, member: int, outcome: Outcome) -> None:
         if self.untold is None:

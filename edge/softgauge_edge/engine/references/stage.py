@@ -22,7 +22,6 @@ from softgauge_edge.engine.references.filters import NOT_DUE
 from softgauge_edge.engine.references.intake import Intake, Taken
 from softgauge_edge.engine.references.outcomes import Outcome
 from softgauge_edge.engine.references.referenced import Referenced
-from softgauge_edge.engine.weighing import InputDoubts
 from softgauge_edge.sensor.schedule import schedule_of
 from softgauge_edge.sensor.spec import NORMAL_90
 
@@ -121,11 +120,13 @@ class References:
             samples["half_width"] = half_width.take(bank.owners, axis=1)
             bank.close()
 
-    def take(self, block: Block, doubts: InputDoubts, estimates: Floats) -> Taken | None:
-        """The block's readings of the targets, with a column for every sensor. None if none has any."""
+    def take(self, block: Block, sound: Floats) -> Taken | None:
+        """The block's readings of the targets, with a column for every sensor. None if none has any.
+
+        `sound` has the models' values, or NaN while their inputs are in doubt.
+        """
         if not len(self._intake.owners):
             return None
-        sound = np.where(doubts.fault + doubts.excursion > self._half_widths, np.nan, estimates)
         owners, taken = self._intake.owners, self._intake(block, sound)
         if len(owners) == sound.shape[1]:
             return taken
@@ -228,7 +229,7 @@ def _fill(corrected: Corrected, bank: Bank, states: Records, samples: Records) -
         wanted = np.where(frozen, forecast(settings, states, then).correction, wanted)
     correction = np.minimum(np.maximum(wanted, -settings["limit"]), settings["limit"])
     corrected.correction[:, owners], bank.corrections[:] = correction, correction[-1]
-    corrected.half_width[:, owners] = settings["quantile"] * states["scale"] * np.sqrt(variance)
+    corrected.half_width[:, owners] = bank.quantiles(states, samples["tick"]) * np.sqrt(variance)
     if np.count_nonzero(excursion := samples["excursion"]):
         corrected.unsettled[:, owners] = unsettled / np.maximum(excursion, 1e-30)
     return np.abs(wanted - correction)

@@ -7,6 +7,7 @@ from softgauge_edge.engine.budget import Ledger
 from softgauge_edge.engine.channels import Channels
 from softgauge_edge.engine.inputs import Prepared
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.punctuality.stage import Mistimed
 from softgauge_edge.engine.references.intake import Taken
 from softgauge_edge.engine.secondary.sums import Secondaries
 
@@ -26,14 +27,22 @@ class SecondaryStage:
         self._own = np.empty((1, 0))
 
     def shift(
-        self, values: Floats, prepared: Prepared, taken: Taken | None, ledger: Ledger
+        self,
+        values: Floats,
+        prepared: Prepared,
+        taken: Taken | None,
+        mistimed: Mistimed | None,
+        ledger: Ledger,
     ) -> tuple[Floats, Prepared]:
         """Changes `values`. Returns the half-width that working ones add. Failed ones join the faults."""
         owners, added = self._owners, np.zeros(values.shape)
         if not len(owners) or not taken:
             return added, prepared
         self._own, references = values.take(owners, axis=1), taken.readings.take(owners, axis=1)
-        shifts, sizes, failed = self._each(prepared.secondaries, self._own, references)
+        timely = np.ones(values.shape, dtype=bool)
+        if mistimed:
+            timely[:, mistimed.owners] = ~mistimed.found
+        shifts, sizes, failed = self._each(prepared.secondaries, self._own, references, timely[:, owners])
         values[:, owners], added[:, owners], self._last[:] = self._own + shifts, sizes * ~failed, shifts[-1]
         if np.count_nonzero(failed):
             ledger.enter("unverified", failed, owners, self._tags, sizes, decisive=False, lapsed=True)

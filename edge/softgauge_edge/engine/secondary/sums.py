@@ -68,7 +68,10 @@ class Secondaries:
         self._limits = LIMIT * np.sqrt(self._usual)
         self._bands = Recurrence(memory, "secondary bands", owners[self._parts])
 
-    def __call__(self, readings: Floats, values: Floats, references: Floats) -> Heard:
+    def __call__(
+        self, readings: Floats, values: Floats, references: Floats, timely: Bools | bool = True
+    ) -> Heard:
+        """References that are not `timely` say nothing against the tag."""
         steps = self._innovations.steps(readings, values)
         innovation, value = (each.take(self._parts, axis=1) for each in steps)
         news = self._of_innovation * innovation + self._of_value * value
@@ -79,14 +82,16 @@ class Secondaries:
         sums = np.minimum(np.maximum(sums, -2 * self._limits), 2 * self._limits)
 
         fresh = ~gaps.take(self._starts, axis=1)
-        gain, worth, refuted = self.trust(references, values, np.where(fresh, sums, np.nan))
+        gain, worth, refuted = self.trust(
+            np.where(timely, references, np.nan), values, np.where(fresh, sums, np.nan)
+        )
         shifts = np.minimum(np.maximum(gain * sums, -self._limits), self._limits)
         wanting = np.maximum(1 - fresh * worth / TRUSTED, 0)
         # A small shift is as a rule true. At the limit the interval reaches back over all of it.
         reach = shifts * shifts / self._limits
         reach = np.hypot(reach, gain * self._unsettled(np.where(fresh, steps[0], 0), references))
         doubts = np.hypot(reach, NORMAL_90 * np.sqrt(wanting * self._usual))
-        return Heard(shifts, doubts, refuted | (readings != readings))
+        return Heard(shifts, doubts, (refuted & timely) | (readings != readings))
 
     def _unsettled(self, steps: Floats, references: Floats) -> Floats:
         """How far the tag says that the model's error has moved, where no reference has come to take over."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.engine.buffers import Recurrence, Since, Taps
+from softgauge_edge.engine.buffers import Ewma, Since, Taps
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.sensor.spec import Secondary
 
@@ -38,7 +38,7 @@ class Trust:
         lags = np.r_[delays, self._waits, self._waits]
         self._past = Taps(memory, "secondary past", thrice, np.arange(len(thrice)), lags)
         self._since_gap = Since(memory, "secondary gap", owners)
-        self._levels = Recurrence(memory, "secondary level", twice)
+        self._levels = Ewma(memory, "secondary level", twice)
         self._told = Taps(memory, "secondary told", twice, np.arange(len(twice)), np.tile(self._waits, 2))
         self._told_pace = np.tile([part.pace for part in parts], 2)
         self._squares = np.array([part.news for part in parts])
@@ -46,7 +46,7 @@ class Trust:
         self._pace = np.tile(1 - np.exp(-1 / np.r_[memories, WARY * memories]), 2)
         self._owners = np.tile(owners, 4)
         facts = memory.about([f"{part.input} {moment}" for moment in range(4) for part in parts])
-        self._moments = Recurrence(facts, "secondary moments", self._owners)
+        self._moments = Ewma(facts, "secondary moments", self._owners)
 
     def __call__(self, references: Floats, values: Floats, sums: Floats) -> Standing:
         """NaN marks a gap in any of the three."""
@@ -54,7 +54,7 @@ class Trust:
         product, square = error * foretold / self._squares, foretold * foretold / self._squares
         # Less one, so that a start is as in training.
         terms = np.concatenate([product, product, square, square], axis=1) - 1
-        moments = 1 + _ewma(self._moments, self._pace, terms)
+        moments = 1 + self._moments(self._pace, terms)
         product, square = moments[:, : 2 * count], moments[:, 2 * count :]
         gain = np.fmin(np.fmax(product / (TRUSTED * square), 0), 1)
         worth = gain * (2 * product - gain * square)
@@ -72,11 +72,5 @@ class Trust:
         both = np.where(
             np.concatenate([known, known], axis=1), np.concatenate([errors, foretold], axis=1), np.nan
         )
-        news = both - self._told(_ewma(self._levels, self._told_pace, both), None)
+        news = both - self._told(self._levels(self._told_pace, both), None)
         return news[:, :count], news[:, count:]
-
-
-def _ewma(recurrence: Recurrence, pace: Floats, terms: Floats) -> Floats:
-    """It stands still in a gap."""
-    known = terms == terms
-    return recurrence(1 - pace * known, np.where(known, pace * terms, 0))
