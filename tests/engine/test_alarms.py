@@ -319,6 +319,12 @@ def test_a_leap_of_the_analyser_alone_raises_the_alarm_below_the_drift_limit():
     assert (set(found[110:400]), set(found[450:])) == ({"drift:y"}, {"ok"})
 
 
+def test_a_purge_does_not_hide_the_alarm_from_a_controller_that_rides_through():
+    calm = np.zeros(400)
+    purged = with_fault(with_fault(calm, slice(100, 400), 2.4), slice(200, 210), nan)
+    assert set(reasons(run(analyser(), a=calm, y=purged + NOISE[:400]))[110:]) == {"drift:y"}
+
+
 def test_a_frozen_correction_is_still_contradicted():
     engine = Engine([laboratory()], 0)
     engine.run(block(a=np.zeros(30), y=every_tenth(np.zeros(30))))

@@ -107,7 +107,8 @@ def test_before_and_after_are_compared_at_matched_loads():
         plant.load, plant.added = plant.load + more, plant.added - more / GAIN
     later = after.run()[0].with_columns(pl.col("time") + timedelta(minutes=ROWS))
     table, at = pl.concat([before.run()[0], later]), START + timedelta(minutes=ROWS)
-    found = dosing_sensor(LATE).loop(table, 115, changeover=at, load="load").changeover
+    found = dosing_sensor(LATE).loop(table, 115, changeover=at).changeover
+    assert found.load == "load"
     assert found.spread_interval[0] < 1.05 and found.spread_interval[1] > 0.95
     assert later["dose"].mean() > table["dose"][:ROWS].mean()
     assert found.after.setpoint - found.before.setpoint == pytest.approx(6)

@@ -21,3 +21,10 @@ def test_a_syntax_error_that_is_hard_to_see_is_explained(tmp_path, line, remedy)
     with pytest.raises(InputError, match="line 2") as caught:
         read_recipes(path)
     assert remedy in str(caught.value)
+
+
+def test_a_value_in_place_of_tables_is_told_the_form_that_is_wanted(tmp_path):
+    path = tmp_path / "nox.toml"
+    path.write_text('target = "NOx"\ndata = "history.csv"\n')
+    with pytest.raises(InputError, match=r"under a line \[\[data\]\]"):
+        read_recipes(path)

@@ -123,8 +123,9 @@ def _riding_beside_a_fault(entries: _Entries, material: Floats) -> Bools:
     tags = entries.reasons - codes
     places = entries.cells * (tags.max() + 1) + tags
     on_the_analyser = np.isin(places, places[riding])
-    for_want_of_it = (tags == 0) & (codes != CODES["drift"])
-    others = ~on_the_analyser & ~for_want_of_it
+    for_want_of_it = tags == 0
+    # What an analyser has taught the correction stays there while it is out.
+    others = (~on_the_analyser & ~for_want_of_it) | (codes == CODES["drift"])
     faulty = entries.total(material.shape, others & ~entries.lapsed) > material
     faulty.flat[entries.cells[others & entries.decisive]] = True
     return riding & faulty.flat[entries.cells]

@@ -89,6 +89,12 @@ class Hold:
         self.value[:] = held[-1]
         return held
 
+    def before(self, values: Floats) -> Floats:
+        """The same, as it was before each tick's own value."""
+        first = self.value[None].copy()
+        held = self(values)
+        return first if len(values) == 1 else np.vstack([first, held[:-1]])
+
 
 class Hysteresis:
     """True from when one condition holds until another does. The first wins where both hold.

@@ -155,11 +155,7 @@ class ChangeDetector:
         self._last = Hold(memory, name, owners, np.nan)
 
     def __call__(self, values: Floats) -> Bools:
-        before = self._last.value[None].copy()
-        last = self._last(values)
-        if len(values) > 1:
-            before = np.vstack([before, last[:-1]])
-        return (values == values) & (values != before)
+        return (values == values) & (values != self._last.before(values))
 
 
 def _with_blank(table: NDArray[Any], blank: float | bool = np.nan) -> NDArray[Any]:

@@ -121,8 +121,7 @@ class _Line:
         ages, spent = np.where(noticed | (since == 0), since, np.nan), np.zeros(since.shape, dtype=bool)
         if len(since) > 1:
             before, rows = self._noticed.value.copy(), _rows(since)
-            latest = np.vstack([before, self._noticed(ages)[:-1]])
-            ends = np.where(since > 2 * latest + self._longest, rows, -LONG_AGO)
+            ends = np.where(since > 2 * self._noticed.before(ages) + self._longest, rows, -LONG_AGO)
             spent = np.maximum.accumulate(ends) > np.maximum(rows - since, -1)
             ages[spent], self._noticed.value[:] = np.nan, before
         self._noticed(ages)

@@ -84,9 +84,16 @@ def convert(table: dict[str, Any], shape: type[Shape], folder: Path) -> Shape:
         if unknown := re.fullmatch(r"Object contains unknown field '(.*)'", problem):
             problem = f"unknown key {unknown[1]!r}"
             hint = suggest(unknown[1], set(_keys(msgspec.inspect.type_info(shape))) - {unknown[1]})
+        elif problem.startswith("Expected 'array'") and _lists_tables(shape, key := place[:-1]):
+            hint = f" Write each as a table under a line [[{key}]]."
         problem = problem.replace("Object missing required field", "missing key").rstrip(".")
         problem += "" if problem.endswith("?") else "."
         raise InputError(f"{place[:-1] + ': ' if place else ''}{problem}{hint}") from error
+
+
+def _lists_tables(shape: type, key: str) -> bool:
+    fields = getattr(msgspec.inspect.type_info(shape), "fields", ())
+    return any(field.encode_name == key and any(_keys(field.type)) for field in fields)
 
 
 def _syntax_hint(text: str, error: str) -> str:

@@ -28,7 +28,7 @@ def _number_or_tag(text: str) -> float | str:
 @click.option("--price", type=float, help="Of a tonne or a cubic metre of the reagent.")
 @click.option("--changeover", metavar="TIME", help="Compare before and after this plant time.")
 @click.option(
-    "--load", metavar="TAG", help="Match before and after by this. Default: the tag that schedules the gain."
+    "--load", metavar="TAG", help="Match before and after by this. Default: what the reagent goes with."
 )
 @click.option("--input", metavar="TAG", help="The input that the controller moves, if several have a sign.")
 @click.option("--setpoint", type=_number_or_tag, metavar="TAG|VALUE", help="Default: as in training.")

@@ -26,6 +26,7 @@ from softgauge_trainer.loop.proposal import Proposal, propose, reproduce
 from softgauge_trainer.loop.recorded import Recorded, as_read, record
 from softgauge_trainer.loop.simulation import Plant
 from softgauge_trainer.loop.valve import coarse_step
+from softgauge_trainer.numerics.scaling import standardised
 from softgauge_trainer.preparation.new_data import coarse_spacing, for_testing, misfits, recipe_of
 from softgauge_trainer.preparation.signals import Signals
 from softgauge_trainer.preparation.timing import LAG_SHARE
@@ -34,6 +35,8 @@ from softgauge_trainer.replaying.replay import Replay
 from softgauge_trainer.report.words import listed, number, percent, span
 
 LEAST_USED, OFTEN = 0.5, 0.01
+LOADED = 0.5
+"""The least correlation with the moved input by which a tag can stand for the load."""
 OFFSET = 0.5
 """Of the spread: a mean error beyond this is no chance."""
 
@@ -82,11 +85,11 @@ def study_loop(
     if not unit:
         notes.append(f"The data gives no unit for {gain.input}, so it is taken to be kg/h.")
     changed = history.instant(settings.changeover) if settings.changeover else None
-    load = _load(history, gain, settings) if changed is not None else ""
 
     with threadpool_limits(1):
         progress("Estimating", 0)
         replay = Replay(sensor, history)
+        load = _load(replay, gain, settings) if changed is not None else ""
         recorded, setpoint = _recorded(replay, gain, settings, notes)
         end = int(np.sum(recorded.ticks * to_ns(replay.period) < (math.inf if changed is None else changed)))
         first, second = _with_setpoint(recorded[:end]), _with_setpoint(recorded[end:])
@@ -272,11 +275,20 @@ def _leaps(recorded: Recorded, limit: Limit, replay: Replay, when: str) -> list[
     ]
 
 
-def _load(history: History, gain: Gain, settings: LoopSettings) -> str:
+def _load(replay: Replay, gain: Gain, settings: LoopSettings) -> str:
+    """The tag that schedules the gain, or else the one that most of the moved input's use goes with."""
+    history = replay.history
     if settings.load:
         return history.resolve(settings.load)
     if gain.schedule and history.find(gain.schedule.feature.input):
         return gain.schedule.feature.input
+    forward = _fed_forward(replay, gain, "")
+    # A sensor that is not held may read a result of the input, and matching on that would hide the saving.
+    if gain.held and forward.inputs and history.find(gain.input):
+        use = standardised(as_read(replay, [gain.input]).values)
+        correlations = np.abs(np.mean(standardised(forward.values) * use, axis=0))
+        if correlations.max() >= LOADED:
+            return forward.inputs[int(correlations.argmax())].name
     raise InputError("Say with --load by which tag to match before and after, such as the unit's load.")
 
 

@@ -144,17 +144,20 @@ def _per(evidence: Evidence, name: str) -> str:
 
 
 def _step_test(evidence: Evidence, gain: Gain) -> str:
-    """Steps that stand out of the target's usual spread, each long enough to settle."""
+    """Steps that stand out of the target's wander, of which a controller hides much, and that settle."""
     spec = evidence.spec
     assert evidence.training
-    spread = f"{number(float(evidence.training.model.rows.y.std()), 1)} {spec.unit}".strip()
-    size = f"by enough to move {spec.target} by about {spread}"
+    spread = f"{number(2 * float(evidence.training.model.rows.y.std()), 1)} {spec.unit}".strip()
+    size = (
+        f"by enough to move {spec.target} twice as far as it wanders when left alone, and {spread} at least"
+    )
     if not spec.timed:
         return f"Add samples in which it alone is changed, {size}."
     delay = max(feature.lag + feature.tau for feature in gain.features)
     ticks = max(SHORTEST_STEP_TICKS, min(4 * delay, LONGEST_STEP_TICKS))
+    tried = "The moves so far were too few, too small or too short. " if gain.source == "moves" else ""
     return (
-        f"Make a step test: in manual and at steady load, move it up and down {size}, or as much as is "
-        f"safe, {STEPS} times for {span(ticks * spec.period)} each. Then train again with that data, and "
-        "name the loop's auto/manual tag as `automatic`. Moves of its `setpoint` serve as well."
+        f"{tried}Make a step test: in manual and at steady load, move it up and down {STEPS} times for "
+        f"{span(ticks * spec.period)} each, {size}, or as much as is safe. Then train again with that data, "
+        "and name the loop's auto/manual tag as `automatic`. Moves of its `setpoint` serve as well."
     )

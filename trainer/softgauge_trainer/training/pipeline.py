@@ -69,6 +69,15 @@ class Training:
     seconds: float
 
 
+class _Choice(NamedTuple):
+    """A model, and what it was chosen on and with."""
+
+    dataset: Dataset
+    model: FittedModel
+    gains: list[Gain]
+    secondary: Secondary | None
+
+
 class _Tested(NamedTuple):
     builder: SensorBuilder
     shown: Rows
@@ -83,6 +92,7 @@ class _Final(NamedTuple):
 
     dataset: Dataset
     model: FittedModel
+    gains: list[Gain]
     rows: Rows
     builder: SensorBuilder
 
@@ -101,26 +111,18 @@ def train_sensor(history: History, recipe: Recipe, progress: Progress = quiet) -
         gains = gains_to_test(early, again)
         dataset, whole = _with_step_tests(dataset, gains), _with_step_tests(whole, again)
         model = fit_held(dataset, gains, fit)
-        secondary = choose_secondary(dataset, model, gains)
+        first_part = _Choice(dataset, model, gains, choose_secondary(dataset, model, gains))
 
-        testing = beside.submit(_test, dataset, model, gains, secondary)
+        testing = beside.submit(_test, first_part)
         if recipe.refit:
             progress("Fitting to all the data", 0)
-            if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
-                model, gains = fit_held(whole, again, _Fitter(progress, with_test=True)), again
-            elif _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):
-                model, gains = fit_held(whole, again, fit), again
-            elif not any(gain.held for gain in again):
-                gains = again
-            final = _refit(whole, model, gains, secondary)
+            final = _refit(_chosen_again(first_part, whole, again, fit, progress))
         progress("Testing", 0)
         tested = testing.result()
         if not recipe.refit:
-            later = [stretch for stretch in whole.stretches if stretch.first > dataset.train.ticks[-1]]
-            dataset = replace(dataset, stretches=dataset.stretches + later)
-            final = _Final(dataset, model, model.rows, tested.builder)
+            final = _as_tested(first_part, whole, tested.builder)
 
-        dataset, model, rows, builder = final
+        dataset, model, gains, rows, builder = final
         model, found = replace(model, recipe=builder.recipe), effects(builder.heads["value"], rows)
         first, last = ((dataset.first + rows.ticks[[0, -1]]) * dataset.timing.period).tolist()
         figures = tested.figures | {"trained_from": first, "trained_until": last}
@@ -146,7 +148,8 @@ def _with_step_tests(dataset: Dataset, gains: list[Gain]) -> Dataset:
     return dataset
 
 
-def _test(dataset: Dataset, model: FittedModel, gains: list[Gain], secondary: Secondary | None) -> _Tested:
+def _test(choice: _Choice) -> _Tested:
+    dataset, model, gains, secondary = choice
     rows, estimator, held_out = model.rows, model.estimator, (model.held_out, model.held_out_disagreement)
     builder = SensorBuilder(
         dataset, model.recipe, model.signals, rows, estimator, *held_out, gains, secondary
@@ -161,14 +164,35 @@ def _test(dataset: Dataset, model: FittedModel, gains: list[Gain], secondary: Se
     return _Tested(builder, shown, fitted, trial, baselines, figures)
 
 
-def _refit(whole: Dataset, model: FittedModel, gains: list[Gain], secondary: Secondary | None) -> _Final:
+def _chosen_again(
+    first_part: _Choice, whole: Dataset, again: list[Gain], fit: "_Fitter", progress: Progress
+) -> _Choice:
+    """For the whole history, whose gains are `again`. The model stays unless the test part overturns it."""
+    dataset, model, gains, secondary = first_part
+    if dataset.recipe.finds_inputs and overlooks_a_regime(whole, model.rows.features):
+        model, gains = fit_held(whole, again, _Fitter(progress, with_test=True)), again
+    elif _faulty(whole) != _faulty(dataset) or not hold_alike(gains, again):
+        model, gains = fit_held(whole, again, fit), again
+    elif not any(gain.held for gain in again):
+        gains = again
+    return _Choice(whole, model, gains, secondary)
+
+
+def _as_tested(first_part: _Choice, whole: Dataset, builder: SensorBuilder) -> _Final:
+    dataset, model, gains, _ = first_part
+    later = [stretch for stretch in whole.stretches if stretch.first > dataset.train.ticks[-1]]
+    return _Final(replace(dataset, stretches=dataset.stretches + later), model, gains, model.rows, builder)
+
+
+def _refit(choice: _Choice) -> _Final:
+    whole, model, gains, secondary = choice
     faulty = in_faulty(whole.stretches, np.arange(len(model.signals.values)))
     signals = with_ranges(model.signals.without(faulty) if faulty.any() else model.signals, whole.labels)
     rows = gather(whole, signals, model.rows.features, whole.labels)
     model = model.reweigh(rows) if model.reweigh else model
     recipe, held_out = with_fields(model.recipe, refit=True), _held_out(model, rows)
     builder = SensorBuilder(whole, recipe, signals, rows, model.fit(rows), *held_out, gains, secondary)
-    return _Final(whole, model, rows, builder)
+    return _Final(whole, model, gains, rows, builder)
 
 
 class _Fitter:

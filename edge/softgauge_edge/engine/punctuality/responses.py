@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from softgauge_edge.arrays import Floats, Ints
-from softgauge_edge.engine.buffers import Before, Ewma, HighPass, Recurrence, Taps
+from softgauge_edge.engine.buffers import Ewma, HighPass, Hold, Recurrence, Taps
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.sensor.spec import Punctuality, Response
 
@@ -43,7 +43,7 @@ class Responses:
         self._unfollowed = HighPass(memory, "response lag", owners[self._lagged], taus)
         channels, delays = indices([(lags[at, r.tau], r.delay) for at, r in listed]).reshape(-1, 2).T
         self._delayed = Taps(memory, "response delay", owners[self._lagged], channels, delays, np.nan)
-        self._before = Before(memory, "response residual", owners[self.parts])
+        self._last = Hold(memory, "response residual", owners[self.parts], np.nan)
         self._keep = np.exp(-1 / np.outer(WHITENING, spans[self.parts])).reshape(1, -1)
         self._sums = Recurrence(memory, "response steps", np.tile(owners[self.parts], len(WHITENING)))
 
@@ -52,7 +52,7 @@ class Responses:
         values = values.take(self._lagged, axis=1)
         expected = self._delayed(values - self._unfollowed(values), None)
         residuals = readings.take(self.parts, axis=1) - expected
-        steps = residuals - self._before(residuals)[0]
+        steps = residuals - self._last.before(residuals)
         added = np.concatenate([np.where(np.isfinite(steps), steps, 0)] * len(WHITENING), axis=1)
         earlier = self._sums(self._keep, added) - added
         return Followed(expected, steps, earlier.reshape(len(steps), len(WHITENING), -1))

@@ -54,7 +54,8 @@ class SecondaryStage:
     def unshifted(self, values: Floats) -> Floats:
         """The models' own, of the same block."""
         own = values.copy()
-        own[:, self._owners] = self._own
+        if len(self._owners):
+            own[:, self._owners] = self._own
         return own
 
     def accept(self, owner: int) -> None:
