@@ -84,7 +84,7 @@ class Sources:
     @property
     def with_history(self) -> set[str]:
         """Those that are live, and may be asked for history."""
-        ready = (name for name in self._inputs if self.live(name) and self._table.feed(name).knows_clocks)
+        ready = (name for name in self._inputs if self.live(name) and self._table.feed(name).clocks.known)
         return {name for name in ready if self._inputs[name].settings.history}
 
     async def history(self, tag: TagMapping, start: int, end: int, period: float) -> HistoryPage | None:

@@ -8,19 +8,19 @@ import msgspec
 
 from softgauge_edge.disk.statedir import write_private
 from softgauge_edge.errors import InputError
-from softgauge_edge.sources.tags import Feed
+from softgauge_edge.sources.clocks import DeviceClocks
 
 LOOK, SPARING = 5.0, 60.0
 """Seconds between looks, and at least between writes."""
 
 
 class LateTags:
-    def __init__(self, path: Path, feed: Feed) -> None:
-        self._path, self._feed = path, feed
+    def __init__(self, path: Path, clocks: DeviceClocks) -> None:
+        self._path, self._clocks = path, clocks
         self._saved: dict[str, float] = {}
         with suppress(OSError, ValueError):
             self._saved = msgspec.json.decode(path.read_bytes(), type=dict[str, float])
-        feed.resume_backlog(self._saved)
+        clocks.resume(self._saved)
 
     async def keep(self) -> None:
         while True:
@@ -28,7 +28,7 @@ class LateTags:
 
     async def save(self) -> bool:
         """True if they had changed."""
-        ages = self._feed.best_ages()
+        ages = self._clocks.best_ages()
         if ages.keys() == self._saved.keys():
             return False
         self._saved = ages

@@ -4,17 +4,14 @@ A column is a source's node with its scale and offset. Each source writes its co
 only puts arriving reports aside. The arithmetic is done on all of them together, when a tick takes them.
 """
 
-import logging
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
-from softgauge_edge.scheduling.clock import steady, utc_offset
-from softgauge_edge.sources.backlog import BRISK, Backlog
-
-log = logging.getLogger(__name__)
+from softgauge_edge.scheduling.clock import steady
+from softgauge_edge.sources.clocks import DeviceClocks
 
 BAD = 0x8000_0000
 UNCERTAIN = 0x4000_0000
@@ -93,7 +90,7 @@ class TagTable:
         new = [mapping for mapping in dict.fromkeys(mappings) if mapping not in self._columns]
         for mapping in new:
             self._columns[mapping] = len(self.mappings)
-            self.feed(mapping.source).first_columns.setdefault(mapping.node, len(self.mappings))
+            self.feed(mapping.source).clocks.add(mapping.node, len(self.mappings))
             self.mappings.append(mapping)
         if new:
             unreported = (np.nan, WAITING, steady(), 0.0, True)
@@ -124,13 +121,10 @@ class Feed:
         self.table, self.number = table, number
         self.live = False
         self.count = 0
-        self.first_columns: dict[str, int] = {}
-        """By node. Any other column of it has the same timestamps."""
+        self.clocks = DeviceClocks()
         self.set_lags({})
         self._arrived: list[tuple[float, Changes]] = []
         self._ready: list[LiveSamples] = []
-        self._backlog = Backlog()
-        self.furthest_behind, self._first_live = 0.0, np.inf
 
     @property
     def columns(self) -> Ints:
@@ -141,11 +135,6 @@ class Feed:
         self.apply_changes()
         return self.live and not (self.table.rows["status"][self.columns] == WAITING).any()
 
-    @property
-    def knows_clocks(self) -> bool:
-        """It has been live for long enough that each tag which reports briskly has shown its clock."""
-        return steady() - self._first_live > BRISK
-
     def set_lags(self, lags: Mapping[int, float]) -> None:
         """For each column that is sampled less often than was asked, the seconds that this adds."""
         self.lagging, self.lags = np.array(list(lags), np.int64), np.array(list(lags.values()), float)
@@ -155,30 +144,8 @@ class Feed:
         """For each column, how far the server in use has fallen behind its device. None if it has not."""
         self.apply_changes()
         rows = self.table.rows
-        own = (rows["feed"] == self.number) & (rows["status"] != WAITING)
-        late = self._backlog.judge(rows, own, now, utc_offset() / 1e9)
-        if late is not None and not self.furthest_behind:
-            node = self.table.mappings[int(late.argmax())].node
-            log.warning("%s has fallen behind the device of %s, by its source timestamps.", server, node)
-        elif late is None and self.furthest_behind:
-            log.info("%s is no longer behind its devices.", server)
-        self.furthest_behind = 0.0 if late is None else float(late.max())
-        return late
-
-    def best_ages(self) -> dict[str, float]:
-        """By node, as `Backlog.best_ages`."""
-        ages = self._backlog.best_ages(utc_offset() / 1e9)
-        return {self.table.mappings[column].node: age for column, age in ages.items()}
-
-    def least_age(self, node: str) -> float | None:
-        """As `Backlog.least_age`."""
-        column = self.first_columns.get(node)
-        return None if column is None else self._backlog.least_age(column, utc_offset() / 1e9)
-
-    def resume_backlog(self, best_ages: Mapping[str, float]) -> None:
-        nodes = {column: self.table.mappings[column].node for column in self.columns.tolist()}
-        ages = {column: best_ages[node] for column, node in nodes.items() if node in best_ages}
-        self._backlog.resume(ages, steady(), utc_offset() / 1e9)
+        reported = (rows["feed"] == self.number) & (rows["status"] != WAITING)
+        return self.clocks.behind(server, rows, reported, now)
 
     def receive(self, changes: Changes, now: float) -> None:
         self.count += len(changes.columns)
@@ -195,7 +162,7 @@ class Feed:
         self.apply_changes()
         self.live, own = live, self.columns
         if live:
-            self._first_live = min(self._first_live, steady())
+            self.clocks.went_live()
         self._ready.append(LiveSamples._make(part[own] for part in self.table.current(since)))
 
     def apply_changes(self) -> None:

@@ -62,7 +62,7 @@ class OpcuaSource:
         self._links = [Link(connection, feed, self._news.set) for connection in self._connections]
         self._link = self._links[0]
         """The one that is active, or last was."""
-        self._late = LateTags(self._state_dir / "late" / f"{self._servers[0].source}.json", feed)
+        self._late = LateTags(self._state_dir / "late" / f"{self._servers[0].source}.json", feed.clocks)
         jobs = [*(link.run() for link in self._links), self._watch_certificates(), self._late.keep()]
         if len(self._links) > 1:
             jobs.append(self._keep_the_best())
@@ -87,7 +87,9 @@ class OpcuaSource:
         return [as_reading(value) for value in await nodes.read(client, await nodes.resolve(client, texts))]
 
     async def history(self, node: str, start: int, end: int, period: float) -> HistoryPage | None:
-        return await recent_history(self._client(), node, start, end, period, self._feed.least_age(node))
+        return await recent_history(
+            self._client(), node, start, end, period, self._feed.clocks.least_age(node)
+        )
 
     def status_name(self, status: int) -> str:
         return status_name(status)
@@ -97,7 +99,7 @@ class OpcuaSource:
         # Some servers stand by at a low level by design, so that is no trouble while the other is read.
         troubles = [link.problem if live and not link.active else _trouble(link) for link in self._links]
         troubles = list(filter(None, troubles))
-        delay = max(self._transit() + self._feed.longest_lag, self._feed.furthest_behind)
+        delay = max(self._transit() + self._feed.longest_lag, self._feed.clocks.furthest_behind)
         return SourceReport(
             name=name,
             title="OPC UA" if name == DEFAULT_SOURCE else f"OPC UA {name}",
