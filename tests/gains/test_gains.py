@@ -71,7 +71,7 @@ def stepped_by_the_clock(seed, hold=70):
 def test_steps_by_the_clock_give_neither_the_opposite_gain_nor_a_long_dead_time(seed):
     gain = identified(stepped_by_the_clock(seed), automatic="dose auto")
     assert gain.identified and gain.lower < GAIN < gain.upper and "trace" in gain.results
-    assert gain.later <= 3
+    assert all(min(tap.lag for tap in shape.features) <= DEAD_TIME + 3 for shape in (gain, *gain.others))
 
 
 def test_a_result_is_found_behind_a_long_dead_time():

@@ -16,13 +16,15 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.linalg import orth
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.sensor.spec import NORMAL_90, Feature
 from softgauge_trainer.gains.measurements import MOST_DISTURBANCES, Measurements
 from softgauge_trainer.gains.noise_model import NoiseModel, solve, standard_errors
-from softgauge_trainer.gains.record import Gain, GainSchedule
+from softgauge_trainer.gains.record import Gain, GainSchedule, Shape
+from softgauge_trainer.gains.steps import frequency_response, kept
 from softgauge_trainer.numerics.scaling import standardised
 
 EVIDENT = 15.0
@@ -34,8 +36,10 @@ SIMPLER = 0.9
 APART = 2.0
 STEEPEST = 0.6
 """A fitted schedule's divisor stays within this of 1."""
-ONSET, ONSET_POINTS = 0.1, 120
-"""A dead time ends when the response has come this share of its way."""
+PLAUSIBLE = 6.25
+"""The χ² within which a shape may be the plant's: 90 % for a gain, a dead time and a lag together."""
+CROSSOVERS = (0.5, 1.0, 2.0)
+"""Where a brisk loop's may lie, in radians for each `Gain.reaction`."""
 REGULAR, SHORTEST_HOLD = 0.3, 10
 """Holds are by the clock if their quartiles differ by less than this share. Shorter ones are noise."""
 MODEL_ERROR = 0.1
@@ -108,26 +112,31 @@ class ResponseFit:
         own = float(self._weights @ reached[self._chosen])
         shares = responses / own if own else np.zeros(1)
         lower, upper = _interval(value, error, float(shares.min()), float(shares.max()))
-        return Gain(
+        gain = Gain(
             input=self._taps[0].input,
             value=value,
             lower=lower,
             upper=upper,
             features=tuple(self._taps[column] for column in self._chosen),
             weights=tuple(self._weights.tolist()),
-            later=self._later(near, ONSET * own),
             schedule=self._schedule,
         )
+        plausible = self._shapes.explained >= explained - PLAUSIBLE * unit
+        return replace(gain, others=self._outermost(plausible, gain.reaction))
 
-    def _later(self, near: Bools, level: float) -> float:
-        """The ticks by which the slowest of the `near` shapes gets to this level after the chosen one."""
-        ticks = np.unique(np.geomspace(1, 2 * self._data.reach + 2, ONSET_POINTS).astype(int)) - 1
-        reached = np.array([[_reached(tap, tick) for tick in ticks] for tap in self._taps])
-        (first, second), weights = near.nonzero(), self._shapes.weights[near]
-        curves = weights[:, :1] * reached[first] + weights[:, 1:] * reached[second]
-        curves = np.vstack([self._weights @ reached[self._chosen], curves])
-        onsets = ticks[np.minimum((np.abs(curves) < abs(level)).sum(axis=1), len(ticks) - 1)]
-        return float(onsets.max() - onsets[0])
+    def _outermost(self, among: Bools, reaction: int) -> tuple[Shape, ...]:
+        """The shapes that bound the others' frequency responses, as a template does in robust control."""
+        delay = np.exp(-1j * np.minimum(np.array(CROSSOVERS) / reaction, np.pi))
+        taps = np.array([frequency_response(tap.lag, kept(tap), delay) for tap in self._taps])
+        (first, second), weights = among.nonzero(), self._shapes.weights[among]
+        responses = weights[:, :1] * taps[first] + weights[:, 1:] * taps[second]
+        directions = np.hstack([responses.real, -responses.real, responses.imag, -responses.imag])
+        outermost = {tuple(sorted((first[at], second[at]))) for at in directions.argmax(axis=0)}
+        shapes = (self._shapes.at(*pair) for pair in sorted(outermost))
+        return tuple(
+            Shape(features=tuple(self._taps[column] for column in columns), weights=tuple(own.tolist()))
+            for columns, own in shapes
+        )
 
     def rescaled(self, age: float) -> tuple[float, float]:
         """The gain of this shape and its standard error, by moves of at least `age` ticks ago."""
@@ -200,9 +209,14 @@ class ResponseFit:
         self._X = np.column_stack([self._X, _curves(offsets[:, best])])
 
     def _slope(self, response: Floats, explained: Floats, offset: Floats) -> tuple[float, float]:
-        """The schedule's slope on a tag, and its standard error, by what the instruments `explained`."""
+        """The schedule's slope on a tag, and its standard error, by what the instruments `explained`.
+
+        Only the input's own moves are scaled by the tag. What a feed-forward adds, times the tag, is a curve
+        that the disturbances' effects cancel, and would say with great confidence that there is no slope.
+        """
+        explained, response = self._cleared(np.column_stack([explained, response])).T
         table = np.column_stack([explained, explained * offset, response, -response * offset])
-        instruments, regressors = np.hsplit(self._cleared(table), 2)
+        instruments, regressors = np.hsplit(table, 2)
         seen = instruments @ solve(instruments, regressors)
         error = standard_errors(seen, self._errors, np.array([[0.0], [1.0]]))[0]
         return float(solve(seen, self._errors)[1]), float(error) or np.inf
@@ -248,10 +262,12 @@ class _Shapes:
         self._merit = self.explained - apart * EVIDENT * variance
 
     def best(self) -> tuple[Ints, Floats]:
+        return self.at(*divmod(int(self._merit.argmax()), len(self._merit)))
+
+    def at(self, first: int, second: int) -> tuple[Ints, Floats]:
         """The taps, and their weights."""
-        pair = np.unravel_index(self._merit.argmax(), self._merit.shape)
-        count = len({*pair})
-        return np.array(pair[:count]), self.weights[pair][:count]
+        count = len({first, second})
+        return np.array([first, second][:count]), self.weights[first, second, :count]
 
 
 def _half_period(moves: Floats) -> float:

@@ -129,7 +129,7 @@ def as_given(found: Gain, value: float, tap: Feature | None) -> Gain:
     half = NORMAL_90 * MODEL_ERROR * abs(value)
     denied = not found.doubt and not found.lower - half <= value <= found.upper + half
     if tap:
-        found = replace(found, features=(tap,), weights=(value,), later=0.0)
+        found = replace(found, features=(tap,), weights=(value,), others=())
     shares = np.abs(found.weights) + 1e-300
     ends = (value - half, value + half) if found.responds else (value / TURNDOWN, value * TURNDOWN)
     return replace(
@@ -141,6 +141,10 @@ def as_given(found: Gain, value: float, tap: Feature | None) -> Gain:
         assumed=not found.responds,
         untimed=not found.responds and not tap,
         weights=tuple((value * shares / shares.sum()).tolist()),
+        others=tuple(
+            replace(other, weights=tuple(weight * value / found.value for weight in other.weights))
+            for other in (found.others if found.responds else ())
+        ),
         source="given",
         known_for=0,
         contradiction=(found.lower, found.upper) if denied else None,

@@ -37,6 +37,13 @@ class GainSchedule(Part, frozen=True, kw_only=True):
         return 1 / (1 + self.slope * (np.clip(z, self.low, self.high) - self.centre))
 
 
+class Shape(Part, frozen=True, kw_only=True):
+    """A response: the sum of these taps of the input."""
+
+    features: Annotated[tuple[Feature, ...], msgspec.Meta(max_length=2)]
+    weights: tuple[float, ...]
+
+
 class Gain(Part, frozen=True, kw_only=True):
     """The settled change of the target for one unit of an input, and its 90 % interval."""
 
@@ -47,8 +54,8 @@ class Gain(Part, frozen=True, kw_only=True):
     features: Annotated[tuple[Feature, ...], msgspec.Meta(max_length=2)] = ()
     weights: tuple[float, ...] = ()
     """The plant's identified response, for an input with a `sign`. For others, the model's is taken."""
-    later: float = 0.0
-    """The ticks by which the plant's dead time may be longer than that response's."""
+    others: Annotated[tuple[Shape, ...], msgspec.Meta(max_length=32)] = ()
+    """Of the responses that fit the history nearly as well, those that a controller would feel most."""
     schedule: GainSchedule | None = None
     held: bool = False
     """The sensor has this very response."""

@@ -1,8 +1,10 @@
-"""How features follow a step of their input."""
+"""How features follow a step of their input, or a wave."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.filters import Dynamics
@@ -10,7 +12,19 @@ from softgauge_edge.engine.memory import Memory
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.record import Gain
 
+Waves = NDArray[np.complex128]
+
 CURVE_POINTS = 60
+
+
+def kept(tap: Feature) -> float:
+    """The share of a first-order filter's state that lasts a tick."""
+    return math.exp(-1 / tap.tau) if tap.tau else 0.0
+
+
+def frequency_response(lag: int, keep: float, delay: Waves) -> Waves:
+    """Of a dead time and a first-order filter. `delay` is that of one tick, at each frequency."""
+    return np.asarray(delay**lag * (1 - keep) / (1 - keep * delay))
 
 
 def step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:

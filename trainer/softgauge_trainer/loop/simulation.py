@@ -14,6 +14,7 @@ import numpy as np
 from softgauge_edge.arrays import Floats
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.gains.steps import kept
 from softgauge_trainer.loop.controller import PI, trim_terms
 from softgauge_trainer.loop.recorded import Recorded
 
@@ -23,11 +24,16 @@ class Plant:
     valve: Feature
     gain: Gain
     analyser_delay: int
+    mirrored: bool = False
+    """The sensor has a secondary measurement, which shows it a part of the true response at once."""
 
     @property
     def lags(self) -> list[int]:
-        """From the trim to each part of the response. No controller acts on its own tick."""
-        return [max(self.valve.lag + tap.lag, 1) for tap in self.gain.features]
+        return [self.lag_of(tap) for tap in self.gain.features]
+
+    def lag_of(self, tap: Feature) -> int:
+        """From the trim to this part of a response. No controller acts on its own tick."""
+        return max(self.valve.lag + tap.lag, 1)
 
     @property
     def sign(self) -> float:
@@ -39,11 +45,6 @@ class Deviations(NamedTuple):
 
     process: Floats
     moved: Floats
-
-
-def kept(tap: Feature) -> float:
-    """The share of a first-order filter's state that lasts a tick."""
-    return math.exp(-1 / tap.tau) if tap.tau else 0.0
 
 
 def play(recorded: Recorded, plant: Plant, today: PI, tunings: PI, shift: float = 0.0) -> Deviations:

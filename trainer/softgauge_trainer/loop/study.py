@@ -139,7 +139,7 @@ def _proposal(
             "this makes today, so a repair would gain more."
         )
     progress("Tuning", 0)
-    plant = Plant(fit.valve, gain, spec.analyser_delay)
+    plant = Plant(fit.valve, gain, spec.analyser_delay, spec.secondary is not None)
     proposal, process, episode = propose(recorded, plant, today, limit, period, reproduction)
     if episode:
         notes.append(

@@ -4,17 +4,17 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import nnls
 from scipy.signal import lfilter
 
 from softgauge_edge.arrays import Floats
 from softgauge_edge.errors import InputError
+from softgauge_trainer.gains.identification import MODEL_ERROR
+from softgauge_trainer.gains.record import Gain, Shape
+from softgauge_trainer.gains.steps import Waves, frequency_response, kept
 from softgauge_trainer.loop.controller import PI
 from softgauge_trainer.loop.recorded import Recorded
-from softgauge_trainer.loop.simulation import Plant, kept, play
-
-Response = NDArray[np.complex128]
+from softgauge_trainer.loop.simulation import Plant, play
 
 MOST_SENSITIVITY = 2.0
 """For the worst plant. It ensures a gain margin of 2 and a phase margin of 29°."""
@@ -61,7 +61,7 @@ def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
     return PI(float(kp[best]), float(ti[best]))
 
 
-def correction(recorded: Recorded, plant: Plant) -> Response:
+def correction(recorded: Recorded, plant: Plant) -> Waves:
     """How the sensor's correction follows its error, as the analyser shows that: a fit to the history."""
     late = plant.analyser_delay
     errors = recorded.reading[late:] - recorded.uncorrected[: len(recorded.reading) - late]
@@ -71,10 +71,11 @@ def correction(recorded: Recorded, plant: Plant) -> Response:
     keeps = np.exp(-1 / np.array(CORRECTION_TICKS))
     X = np.column_stack([lfilter([1 - keep], [1, -keep], errors) for keep in keeps])
     shares = nnls(X[known], made[known])[0]
-    return np.asarray(np.array([_lagged(late, keep) for keep in keeps]).T @ (shares / max(shares.sum(), 1)))
+    filters = np.array([frequency_response(late, keep, DELAY) for keep in keeps])
+    return np.asarray(shares / max(shares.sum(), 1) @ filters)
 
 
-def margins(plant: Plant, tuning: PI, correction: Response | None = None) -> Margins:
+def margins(plant: Plant, tuning: PI, correction: Waves | None = None) -> Margins:
     """Of a loop on the sensor that has this `correction`, or else on the analyser."""
     loops = _controller(tuning) * _plants(plant, correction)
     size, sensitivity = np.abs(loops), _sensitivity(loops)
@@ -87,7 +88,7 @@ def margins(plant: Plant, tuning: PI, correction: Response | None = None) -> Mar
     return Margins(float(gain), float(phase) if sensitivity < np.inf else 0.0, sensitivity)
 
 
-def _briskest(plants: Response, ti: float, unit: float) -> float:
+def _briskest(plants: Waves, ti: float, unit: float) -> float:
     """The largest robust kp, to within 4 %, or 0 if there is none."""
 
     def robust(kp: float) -> bool:
@@ -97,35 +98,41 @@ def _briskest(plants: Response, ti: float, unit: float) -> float:
     return float(next(filter(robust, coarse * np.geomspace(1.4, 1, 10)))) if coarse else 0.0
 
 
-def _controller(tuning: PI) -> Response:
+def _controller(tuning: PI) -> Waves:
     return np.asarray(tuning.kp * (1 + 1 / tuning.ti / (1 - DELAY)))
 
 
-def _plants(plant: Plant, correction: Response | None) -> Response:
+def _plants(plant: Plant, correction: Waves | None) -> Waves:
     """Cases x frequencies: from the trim to what the controller is shown, at the corners of what is unsure.
 
     The sensor answers a move at once with its own response. What that misses comes back through its
-    correction, as in a Smith predictor.
+    correction, as in a Smith predictor, or at once through a secondary measurement.
     """
     gain, schedule = plant.gain, plant.gain.schedule
-    own = sum(
-        abs(weight) * _lagged(lag, kept(tap))
-        for weight, lag, tap in zip(gain.weights, plant.lags, gain.features, strict=True)
-    ) * _lagged(0, kept(plant.valve))
+    own, others = _response(plant, gain), [_response(plant, shape) for shape in gain.others]
+    later = max(LATER * (min(plant.lags) + plant.analyser_delay), 1.0)
+    # Another shape has a gain of its own, so only the model's error is added to that.
+    ends = np.abs([gain.lower, gain.upper]) / abs(gain.value)
+    truths = [own * end * DELAY**delay for end, delay in product(ends, (0, later))]
+    truths += [other * (1 + MODEL_ERROR) for other in others]
+    true = np.array(truths)
+    if correction is None:
+        shown = DELAY**plant.analyser_delay * true
+    else:
+        shown = own + correction * (true - own)
+        shown = np.vstack([shown, true]) if plant.mirrored else shown
     factors: Floats = schedule.factor(np.array([schedule.low, schedule.high])) if schedule else np.ones(1)
-    later = max(LATER * (min(plant.lags) + plant.analyser_delay), gain.later, 1.0)
-    analyser, cases = DELAY**plant.analyser_delay, []
-    for factor, end, delay in product(factors, (gain.lower, gain.upper), (0, later)):
-        true = own * abs(end / gain.value) * DELAY**delay
-        cases.append(factor * (analyser * true if correction is None else own + correction * (true - own)))
-    return np.array(cases)
+    return np.vstack([factor * shown for factor in factors])
 
 
-def _lagged(lag: int, keep: float) -> Response:
-    return np.asarray(DELAY**lag * (1 - keep) / (1 - keep * DELAY))
+def _response(plant: Plant, shape: Gain | Shape) -> Waves:
+    """From the trim, and with a positive gain."""
+    taps = zip(shape.weights, shape.features, strict=True)
+    parts = [abs(weight) * frequency_response(plant.lag_of(tap), kept(tap), DELAY) for weight, tap in taps]
+    return np.asarray(np.sum(parts, axis=0) * frequency_response(0, kept(plant.valve), DELAY))
 
 
-def _sensitivity(loops: Response) -> float:
+def _sensitivity(loops: Waves) -> float:
     """By Nyquist's criterion, 1 + L of a stable loop does not wind round zero."""
     winding = np.unwrap(np.angle(1 + loops))[:, -1]
     return float(1 / np.abs(1 + loops).min()) if np.all(np.abs(winding) < np.pi / 2) else np.inf

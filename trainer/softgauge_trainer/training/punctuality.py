@@ -6,25 +6,24 @@ from msgspec.structs import replace
 from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.buffers import Cusum
 from softgauge_edge.engine.memory import Memory, indices
-from softgauge_edge.engine.punctuality.responses import NOISES, Contest, Followed, Responses
-from softgauge_edge.engine.punctuality.stage import LEAST_LIMIT
+from softgauge_edge.engine.punctuality.responses import NOISES, Contest, Followed, NewReadings, Responses
 from softgauge_edge.sensor.spec import MAX_LAG, Punctuality, Response, Rival
 from softgauge_trainer.gains.noise_model import solve
 from softgauge_trainer.preparation.timing import Timing
 from softgauge_trainer.training.correction import Errors
 
-FEWEST_READINGS, FITTED_TICKS, JUDGED_TICKS = 500, 6000, 20_000
+FEWEST_READINGS, FITTED_READINGS, JUDGED_TICKS = 500, 6000, 20_000
 SHORTEST_TICKS, SHORTEST_SECONDS = 4, 30
 """Of the span, which is otherwise the analyser's delay. The next four are in spans."""
 USUAL_DELAYS, USUAL_LAGS = np.linspace(-1, 1 / 4, 11), (0, 1 / 8, 1 / 4, 1 / 2, 1)
 RIVAL_DELAYS, RIVAL_LAGS = 2 ** np.arange(-1.5, 3.5, 0.5), (1, 2, 4, 8)
 BANDS, CLEARLY = 5, 1.0
 """Of the plant's activity, and Wald's exponent at which a rival has lost in one. An exact model has 3."""
-LEAST_ALLOWANCE, NOISE_MARGIN = 0.01, 1.5
-"""The first is for each span."""
+LEAST_ALLOWANCE = 0.01
+"""For each span."""
 MARGIN, LOG_ODDS = 2.0, 12.0
-MOST_LIMIT = 40.0
-"""A history that gives a rival half of this has had the fault itself."""
+LEAST_LIMIT, MOST_LIMIT = 4.0, 40.0
+"""A history that gives a rival half of the most has had the fault itself."""
 OUTLYING = 0.995
 """The share of the readings, by the size of their steps, that the usual response is fitted to."""
 
@@ -33,7 +32,9 @@ def learn_punctuality(errors: Errors, measured: Floats, timing: Timing) -> Punct
     """`measured` has a reading for each of the model's own held-out `errors`."""
     span = float(max(timing.lead, SHORTEST_TICKS, SHORTEST_SECONDS / timing.period))
     readings, values = _series(errors, measured, timing, span)
-    if not (test := _usual(readings[-FITTED_TICKS:], values[-FITTED_TICKS:], timing.lead, span)):
+    readings = NewReadings(Memory(), indices([0]))(readings)
+    fitted = np.cumsum(np.isfinite(readings[::-1, 0]))[::-1] <= FITTED_READINGS
+    if not (test := _usual(readings[fitted], values[fitted], timing.lead, span)):
         return None
     evidence, gaps = Contest(Memory(), indices([0]), [test])(readings, values)
     judged = map(_calibrated, test.rivals, evidence.T - test.allowance, gaps.T)
@@ -115,7 +116,7 @@ def _usual(readings: Floats, values: Floats, lead: int, span: float) -> Punctual
         span=span,
         whitening=tuple(fits[best].tolist()),
         noise=float(noises[best]),
-        allowance=LEAST_ALLOWANCE / span + NOISE_MARGIN * smoothed,
+        allowance=LEAST_ALLOWANCE / span + smoothed,
     )
 
 

@@ -8,12 +8,15 @@ import numpy as np
 from softgauge_edge.arrays import Floats, Ints
 from softgauge_edge.engine.buffers import Ewma, HighPass, Hold, Recurrence, Taps
 from softgauge_edge.engine.memory import Memory, indices
+from softgauge_edge.engine.readings import ChangeDetector
 from softgauge_edge.sensor.spec import Punctuality, Response
 
 WHITENING = (1 / 8, 1 / 2, 2)
 """In spans: the time constants with which a residual's earlier steps are summed."""
 NOISES = 4
 """Misses of under so many times the usual square count for less."""
+PARTIAL = 1 / 3
+"""Of what a true rival would gain. So much may come of the model's own timing, which is never exact."""
 MEMORY = 8
 """The spans over which a rival's gap to the usual response is averaged."""
 
@@ -26,6 +29,16 @@ class Followed(NamedTuple):
     """Of the reading less what was expected, since the reading before."""
     earlier: Floats
     """With a middle axis for `WHITENING`: the sums of the steps before that one."""
+
+
+class NewReadings:
+    """Without those that repeat the last. An analyser that samples and holds would seem sluggish by them."""
+
+    def __init__(self, memory: Memory, owners: Ints) -> None:
+        self._changes = ChangeDetector(memory, "timed reading", owners)
+
+    def __call__(self, readings: Floats) -> Floats:
+        return np.where(self._changes(readings), readings, np.nan)
 
 
 class Responses:
@@ -66,6 +79,7 @@ class Contest:
     """
 
     def __init__(self, memory: Memory, owners: Ints, tests: Sequence[Punctuality]) -> None:
+        self._new = NewReadings(memory, owners)
         responses = [(test.usual, *test.rivals) for test in tests]
         self._responses = Responses(memory, owners, responses, np.array([test.span for test in tests]))
         parts = self._responses.parts
@@ -81,11 +95,12 @@ class Contest:
         self._gaps = Ewma(memory, "response gap", owners[self.parts])
 
     def __call__(self, readings: Floats, values: Floats) -> tuple[Floats, Floats]:
-        """Ticks x rivals: the evidence for each, within ±1 or NaN, and its mean square gap to the usual."""
-        expected, steps, earlier = self._responses(readings, values)
-        squares = np.square(steps - np.einsum("twr,wr->tr", earlier, self._weights))
-        usual, rival = squares.take(self._usual, axis=1), squares.take(self._rivals, axis=1)
+        """Ticks x rivals: the evidence for each, or NaN, and its mean square gap to the usual response."""
+        expected, steps, earlier = self._responses(self._new(readings), values)
+        misses = steps - np.einsum("twr,wr->tr", earlier, self._weights)
+        usual, rival = misses.take(self._usual, axis=1), misses.take(self._rivals, axis=1)
+        gained = (usual - rival) * (usual + rival - PARTIAL * (usual - rival))
         gaps = expected.take(self._rivals, axis=1) - expected.take(self._usual, axis=1)
         apart = self._gaps(self._pace, gaps * gaps)
-        evidence = (usual - rival) / (usual + rival + self._floors)
+        evidence = gained / (usual * usual + rival * rival + self._floors)
         return np.where(apart >= self._distinct, evidence, np.nan), apart
