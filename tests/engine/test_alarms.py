@@ -319,6 +319,16 @@ def test_a_leap_of_the_analyser_alone_raises_the_alarm_below_the_drift_limit():
     assert (set(found[110:400]), set(found[450:])) == ({"drift:y"}, {"ok"})
 
 
+def test_a_leap_is_not_forgotten_when_the_models_own_error_happens_to_offset_it():
+    wander = -2 * np.sin(np.pi * np.clip((np.arange(2400) - 200) / 2000, 0, 1)) ** 2
+    noise = np.random.default_rng(0).normal(0, 0.05, 2400)
+    correction = replace(STEADY, variances=(1.0,), time_constants=(400.0,), noise=0.01, drift=4.0)
+    binding = bind(WEIGHTS, reference=bias_reference(1, 1, ride_through=30, correction=correction))
+    estimates = run(binding, a=np.zeros(2400), y=wander + noise + 2.4 * (np.arange(2400) >= 100))
+    inside = (estimates.lower[:, 0] <= wander) & (wander <= estimates.upper[:, 0])
+    assert inside[110:].mean() > 0.9
+
+
 def test_a_purge_does_not_hide_the_alarm_from_a_controller_that_rides_through():
     calm = np.zeros(400)
     purged = with_fault(with_fault(calm, slice(100, 400), 2.4), slice(200, 210), nan)

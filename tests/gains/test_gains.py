@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from click.testing import CliRunner
 from msgspec.structs import replace
+from scipy.signal import lfilter
 
 import softgauge_trainer
 from softgauge_edge.errors import InputError
@@ -72,6 +73,37 @@ def test_steps_by_the_clock_give_neither_the_opposite_gain_nor_a_long_dead_time(
     gain = identified(stepped_by_the_clock(seed), automatic="dose auto")
     assert gain.identified and gain.lower < GAIN < gain.upper and "trace" in gain.results
     assert all(min(tap.lag for tap in shape.features) <= DEAD_TIME + 3 for shape in (gain, *gain.others))
+
+
+def diluted(seed, rows=12_000):
+    """The dose acts through its ratio to `gas`, and is fed forward from that and from `inlet`."""
+    random = np.random.default_rng(seed)
+
+    def wander(memory):
+        return lfilter([(2 / memory) ** 0.5], [1, 1 / memory - 1], random.normal(size=rows))
+
+    aims = np.repeat(random.uniform(-0.3, 0.3, rows // 500), 500)
+    gas, hidden, noise = 1 + lfilter([0.01], [1, -0.99], aims), wander(150), random.normal(size=(4, rows))
+    inlet, wanted = (
+        300 + 50 * (gas - 1) + 12 * wander(60),
+        np.repeat(random.uniform(32, 48, rows // 600), 600),
+    )
+    (dose, y), state, integral = np.full((2, rows), [[75.0], [40.0]]), 40.0, 0.0
+    for now in range(3, rows):
+        error = y[now - 1] - wanted[now]
+        integral += 0.04 * error / 25
+        dose[now] = gas[now] * (260 + 0.8 * (inlet[now] - 300)) / 3.5 + 0.04 * error + integral
+        state += (inlet[now] - 3.5 * dose[now - 2] / gas[now] - state) / 5
+        y[now] = state + hidden[now] + 0.4 * noise[0, now]
+    times = [START + timedelta(minutes=row) for row in range(rows)]
+    read = {"dose": dose + 0.2 * noise[1], "gas": 450 * gas + noise[2], "inlet": inlet + 1.5 * noise[3]}
+    return pl.DataFrame({"time": times, **read, "wanted": wanted, "y": y})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_feed_forward_does_not_put_the_schedule_on_a_tag_that_only_goes_with_the_gas(seed):
+    schedule = identified(diluted(seed), setpoint="wanted").schedule
+    assert schedule.feature.input == "gas" and schedule.is_ratio
 
 
 def test_a_result_is_found_behind_a_long_dead_time():

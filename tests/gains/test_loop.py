@@ -1,5 +1,6 @@
 """`softgauge loop`, against a simulated loop whose truth is known."""
 
+import dataclasses
 import json
 from datetime import timedelta
 from functools import cache
@@ -8,12 +9,13 @@ import numpy as np
 import polars as pl
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 import softgauge_trainer
 from softgauge_edge.errors import InputError
 from softgauge_edge.sensor.spec import Feature
 from softgauge_trainer.cli import main
-from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.gains.record import Gain, Shape
 from softgauge_trainer.loop.controller import PI
 from softgauge_trainer.loop.outcome import Limit, Reagent
 from softgauge_trainer.loop.simulation import Plant
@@ -256,6 +258,15 @@ def test_the_margins_of_a_pure_delay_are_the_textbooks():
     assert found.gain == pytest.approx(4, rel=0.01) and found.sensitivity == pytest.approx(4 / 3, rel=0.01)
     unstable = margins(Plant(Feature(input="u"), gain, 0), PI(0.1, 1))
     assert unstable.sensitivity == np.inf and unstable.phase == 0
+
+
+def test_the_margins_take_in_each_response_that_the_history_leaves_open():
+    slow, sharp = Feature(input="u", tau=12), Feature(input="u", lag=3, tau=2)
+    gain = Gain(input="u", value=1, lower=1, upper=1, features=(slow,), weights=(1,))
+    doubted, tuning = replace(gain, others=(Shape(features=(sharp,), weights=(1,)),)), PI(2.5, 12)
+    plant = Plant(Feature(input="u"), gain, 6, mirrored=True)
+    assert margins(plant, tuning, DELAY**6 * 0).sensitivity < 2
+    assert margins(dataclasses.replace(plant, gain=doubted), tuning, DELAY**6 * 0).sensitivity == np.inf
 
 
 def test_a_loop_that_would_swing_from_tick_to_tick_has_that_gain_margin():

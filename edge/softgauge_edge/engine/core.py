@@ -311,9 +311,9 @@ class Engine:
         own = np.hypot(own, np.hypot(self._accuracy, unproven))
         self._timing.widen(own, outputs.value)
         material = np.maximum(own, self._negligible)
-        if mistimed:
-            self._punctuality.enter(mistimed, own, material, ledger)
         if taken:
+            if mistimed:
+                self._punctuality.enter(mistimed, taken.stuck, own, material, ledger)
             own = self._hindsight.widened(own, taken.readings, value, prepared)
         ledger.enter("model_failed", ~(np.isfinite(value + own) | ledger.bad), self._sensors)
         ledger.enter("imprecise", own > self._tolerances, self._sensors)

@@ -70,7 +70,8 @@ class ResponseFit:
         self._means = np.mean(U, axis=0, where=known)
         U -= self._means
         U[~known] = 0
-        self._U, self._X = U, data.disturbances(others)
+        self._U, self._disturbances = U, data.disturbances(others)
+        self._X = self._disturbances
         self._Z, self._ages = data.lagged(moves, prompt)
         self._schedule: GainSchedule | None = None
         self._factor, self._level = np.ones(len(U)), 0.0
@@ -79,9 +80,6 @@ class ResponseFit:
             self._noise.fit(self._fit_weights())
         self._fit_weights()
         self._choose_schedule(schedulers[:MOST_DISTURBANCES])
-        if self._schedule:
-            self._noise.fit(self._fit_weights())
-            self._fit_weights()
 
     @property
     def delay(self) -> float:
@@ -183,43 +181,52 @@ class ResponseFit:
         values = self._data.table(options)
         (lows, highs), centres = np.nanquantile(values, [0.001, 0.999], axis=0), np.nanmean(values, axis=0)
         offsets = np.nan_to_num(values.clip(lows, highs) - centres)
-        response = self._response()
-        explained = self._Z @ solve(self._instruments, self._cleared(response[:, None])[:, 0])
-        slopes, errors = np.array([self._slope(response, explained, offset) for offset in offsets.T]).T
-        divisors = np.flatnonzero(lows > (1 - STEEPEST) * np.abs(centres))
-        divisors = divisors[
-            ((slopes[divisors] - 1 / centres[divisors]) / errors[divisors]) ** 2 < CONTRADICTED
-        ]
-        left = np.full(len(options), np.inf)
+        slopes, errors = self._slopes(offsets)
+
+        def schedule(at: int, slope: float) -> GainSchedule:
+            centre, low, high = (float(numbers[at]) for numbers in (centres, lows, highs))
+            return GainSchedule(feature=options[at], centre=centre, slope=float(slope), low=low, high=high)
+
+        divisors, left = (
+            np.flatnonzero(lows > (1 - STEEPEST) * np.abs(centres)),
+            np.full(len(options), np.inf),
+        )
         left[divisors] = self._left_by_ratios(offsets[:, divisors] / centres[divisors])
         if left.min() < SIMPLER:
             best = int(left.argmin())
-            slope = 1 / centres[best]
-        elif (evidence := (slopes / errors) ** 2).max() > EVIDENT:
+            self._adopt(schedule(best, 1 / centres[best]), offsets[:, best])
+            # Judged by the slope that it leaves, since the instruments find one too near to zero.
+            further, error = self._slopes(offsets[:, [best]])[:, 0]
+            if (further / error) ** 2 < CONTRADICTED:
+                return
+        if (evidence := (slopes / errors) ** 2).max() > EVIDENT:
             best = int(evidence.argmax())
             most = STEEPEST / np.abs(offsets[:, best]).max()
-            slope = np.clip(slopes[best], -most, most)
-        else:
-            return
-        centre, low, high = (float(numbers[best]) for numbers in (centres, lows, highs))
-        self._schedule = GainSchedule(
-            feature=options[best], centre=centre, slope=float(slope), low=low, high=high
-        )
-        self._factor = 1 / (1 + slope * offsets[:, best])
-        self._X = np.column_stack([self._X, _curves(offsets[:, best])])
+            self._adopt(schedule(best, np.clip(slopes[best], -most, most)), offsets[:, best])
+        elif self._schedule:
+            self._adopt(None, np.zeros(len(offsets)))
 
-    def _slope(self, response: Floats, explained: Floats, offset: Floats) -> tuple[float, float]:
-        """The schedule's slope on a tag, and its standard error, by what the instruments `explained`.
+    def _adopt(self, schedule: GainSchedule | None, offset: Floats) -> None:
+        """Fits again with it. `offset` is its tag's distance from the centre."""
+        self._schedule, self._factor = schedule, 1 / (1 + (schedule.slope if schedule else 0) * offset)
+        self._X = np.column_stack([self._disturbances, _curves(offset)]) if schedule else self._disturbances
+        self._noise.fit(self._fit_weights())
+        self._fit_weights()
 
-        Only the input's own moves are scaled by the tag. What a feed-forward adds, times the tag, is a curve
+    def _slopes(self, offsets: Floats) -> Floats:
+        """A row of the slopes that the instruments find left on these tags, and one of their standard errors.
+
+        Only the input's own moves are scaled by a tag. What a feed-forward adds, times the tag, is a curve
         that the disturbances' effects cancel, and would say with great confidence that there is no slope.
         """
-        explained, response = self._cleared(np.column_stack([explained, response])).T
-        table = np.column_stack([explained, explained * offset, response, -response * offset])
-        instruments, regressors = np.hsplit(table, 2)
-        seen = instruments @ solve(instruments, regressors)
-        error = standard_errors(seen, self._errors, np.array([[0.0], [1.0]]))[0]
-        return float(solve(seen, self._errors)[1]), float(error) or np.inf
+        response = self._cleared(self._response()[:, None])[:, 0]
+        explained, found = self._instruments @ solve(self._instruments, response), []
+        for offset in offsets.T:
+            instruments = np.column_stack([explained, explained * offset])
+            seen = instruments @ solve(instruments, np.column_stack([response, -response * offset]))
+            error = standard_errors(seen, self._errors, np.array([[0.0], [1.0]]))[0]
+            found.append((solve(seen, self._errors)[1], error or np.inf))
+        return np.array(found).T
 
     def _left_by_ratios(self, offsets: Floats) -> Floats:
         """For each column, the squared errors with the input divided by `1 + offset`, over those without.

@@ -7,11 +7,14 @@ import numpy as np
 
 from softgauge_edge.arrays import Bools, Floats, Ints
 from softgauge_edge.engine.budget import Ledger
-from softgauge_edge.engine.buffers import Cusum, Hysteresis
+from softgauge_edge.engine.buffers import Cusum, Hysteresis, Since
 from softgauge_edge.engine.memory import Memory, indices
 from softgauge_edge.engine.punctuality.responses import Contest
 from softgauge_edge.engine.quality import Reasons
 from softgauge_edge.sensor.spec import NORMAL_90, Sensor
+
+LINGERS = 16
+"""Spans. A delay between two rivals gives them erratic evidence, which can empty a sum for a moment."""
 
 
 class Mistimed(NamedTuple):
@@ -47,6 +50,8 @@ class PunctualityStage:
         # Another model takes a finding over only if it is about the same two responses.
         subjects = [f"{target} {test.usual.late:g} {r.delay} {r.tau:g}" for target, test, r in rivals]
         facts = memory.about(subjects)
+        self._since_full = Since(facts, "rival full", theirs)
+        self._lingers = np.array([LINGERS * test.span for _, test, _ in rivals])
         self._sums = Cusum(facts, "rival evidence", theirs, self._limits)
         self._upheld, self._mattered = (
             Hysteresis(facts, f"rival {n}", theirs) for n in ("upheld", "mattered")
@@ -60,11 +65,11 @@ class PunctualityStage:
         sums = self._sums(evidence - self._allowances)
         if not np.count_nonzero(full := sums >= self._limits) and not self._upheld.any:
             return None
-        upheld = self._upheld(full, sums <= 0)
+        upheld = self._upheld(full, (sums <= 0) & (self._since_full(full) > self._lingers))
         return Mistimed(owners, self._any(upheld), upheld, gaps)
 
-    def enter(self, mistimed: Mistimed, own: Floats, material: Floats, ledger: Ledger) -> None:
-        """`own` and `material` are as `Ledger.settle` takes them. A doubt that was once material stays so."""
+    def enter(self, mistimed: Mistimed, stuck: Bools, own: Floats, material: Floats, ledger: Ledger) -> None:
+        """A doubt that was once material stays so. An analyser that is `stuck` has its own reason."""
         owners, found, upheld, gaps = mistimed
         # What references tell of the model's error is older, too, than its interval allows for.
         aged = np.nan_to_num(self._lateness * own.take(self._theirs, axis=1) ** 2)
@@ -73,6 +78,7 @@ class PunctualityStage:
         doubt = np.sqrt(np.add.reduceat(doubts**2, self._starts, axis=1) / np.maximum(counts, 1))
         least = np.minimum(doubts, doubt.take(self._contest.parts, axis=1))
         mattered = self._mattered(least > material.take(self._theirs, axis=1), ~upheld)
+        doubt[stuck.take(owners, axis=1)] = 0
         ledger.enter("mistimed", found, owners, self._tags, doubt, self._any(mattered))
 
     def accept(self, owner: int) -> None:

@@ -45,8 +45,9 @@ EXCUSED = 4.0
 """Standard deviations of a hard moment's own error that raise no alarm."""
 LEAP_CALM = 10
 """After a leap that has not been taken back, the alarm needs this many times as long to clear."""
-BACK = 1 / 3
-"""A leap is forgotten once the correction keeps less than this share of it."""
+BACK, WANDERED = 1 / 3, 3.0
+"""A leap is forgotten once the correction keeps less than this share of it. If the instrument alone leapt,
+the correction must also be further from it than the model's own error wanders, in standard deviations."""
 EXCURSION_GAPS = 30
 """The time constant of an excursion's error, in gaps between references."""
 CHANGEABLE = 1 / 3
@@ -344,8 +345,9 @@ def _latch(settings: Records, state: Records, correction: Floats, noise: Floats,
     wary = (alarm > 0) | (state["leapt"] != 0)
     if not np.count_nonzero((gap > 1) | wary | (state["parted"] != 0)):
         return
-    for field in ("leapt", "parted"):
-        state[field] *= (correction - settings["accepted"]) * state[field] > BACK * state[field] ** 2
+    for field, wander in (("leapt", WANDERED * np.sqrt(settings["variances"][..., 0])), ("parted", 0)):
+        size, kept = np.abs(state[field]), (correction - settings["accepted"]) * np.sign(state[field])
+        state[field] *= kept > np.minimum(BACK * size, size - wander)
     apart = gap > np.where(wary, 0.5, 1)
     calm = settings["calm"] * np.where(state["leapt"] != 0, LEAP_CALM, 1)
     still_needed = np.where(apart, calm, np.clip(alarm - 1, 0, calm))

@@ -180,21 +180,25 @@ class References:
         strikes, unexplained = states["strikes"], states["unexplained"]
         erratic = strikes > np.maximum(settings["confirmations"], 1)
         alarmed = (states["alarm"] > 0) | (beyond != 0) | erratic | stuck
+        correction, half_width = corrected.correction[:, owners], corrected.half_width[:, owners]
         # A leap too small for the alarm is followed, and stays in the interval.
-        for field, code in (
-            ("leapt", CODES["jumped"] + self._tags[owners]),
-            ("parted", "reference_disagrees"),
-        ):
-            if np.count_nonzero(leap := states[field]):
-                doubt = np.minimum(np.abs(leap), np.abs(corrected.correction[:, owners]))
-                followed = np.broadcast_to((leap != 0) & ~alarmed, doubt.shape)
-                ledger.enter(code, followed, owners, 0, doubt, decisive=False, lapsed=True)
+        leap = np.minimum(np.abs(states["leapt"]), settings["limit"])
+        if np.count_nonzero(leap):
+            doubt = np.sqrt((leap + half_width) ** 2 - half_width**2)
+            ledger.enter(
+                "jumped", (doubt > 0) & ~alarmed, owners, self._tags[owners], doubt, False, lapsed=True
+            )
+        if np.count_nonzero(parted := states["parted"]):
+            doubt = np.minimum(np.abs(parted), np.abs(correction))
+            ledger.enter("reference_disagrees", (doubt > 0) & ~alarmed, owners, 0, doubt, False, lapsed=True)
         if not np.count_nonzero(alarmed) and not np.count_nonzero(unexplained):
             return
-        occasional, half_width = ~self._analyser[owners], corrected.half_width[:, owners]
+        occasional = ~self._analyser[owners]
         held = np.broadcast_to(strikes > 0, alarmed.shape)
         disputed = held | ((unexplained > 0) & occasional)
-        to_model = beyond_accepted(settings, corrected.correction[:, owners]) + self._half_widths[owners]
+        to_model = np.maximum(
+            beyond_accepted(settings, correction) + self._half_widths[owners], leap + half_width
+        )
         # A reference that is held back may be a slip of any size, so it does not size the interval.
         reach = np.where(held & occasional, settings["drift"], settings["limit"])
         to_reference = half_width + np.maximum(np.minimum(unexplained * disputed, reach), beyond)
