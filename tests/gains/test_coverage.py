@@ -1,11 +1,13 @@
 """Whether a gain's interval holds, over loops of several simulated processes."""
 
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import polars as pl
 from scipy.signal import lfilter
 
+from softgauge_trainer.gains.steps import step_band
 from softgauge_trainer.gains.study import identify_moved
 from softgauge_trainer.history import from_frame
 from softgauge_trainer.preparation.dataset import prepare
@@ -33,6 +35,7 @@ def through(paths, values):
     return total
 
 
+@cache
 def identified(process, seed, size):
     """The set point moves by about `size`. The load is read late, and is fed forward within its row."""
     random, (dead_time, paths) = np.random.default_rng(seed), PROCESSES[process]
@@ -63,6 +66,17 @@ def test_plain_moves_give_the_gain_and_a_late_disturbance_is_no_result():
     assert all(gain.identified and not gain.results for gain in gains)
     assert all(abs(gain.value / GAIN - 1) < 0.25 for gain in gains)
     assert np.mean([gain.lower < GAIN < gain.upper for gain in gains]) >= 0.9
+
+
+def test_the_band_holds_a_response_of_another_shape_while_it_rises():
+    ticks, inside = np.arange(300), []
+    for process, (dead_time, paths) in PROCESSES.items():
+        true = GAIN * through(paths, 1.0 * (ticks >= dead_time))
+        rising = np.abs(true / GAIN - 0.5) < 0.4
+        for seed in range(3):
+            lower, upper = step_band(identified(process, seed, size=3), ticks)
+            inside.append(np.mean(((lower <= true) & (true <= upper))[rising]))
+    assert np.mean(inside) >= 0.9
 
 
 def test_faint_moves_give_no_gain_or_an_interval_that_holds():

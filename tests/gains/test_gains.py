@@ -231,9 +231,18 @@ def test_the_correction_does_not_cancel_a_change(sensor):
     assert not np.array(answer.response)[early].any() and answer.response[-1] == answer.change
 
 
+@pytest.mark.parametrize("change", [1, -1])
+def test_the_band_holds_the_plants_response(sensor, change):
+    answer = sensor.whatif(loop(), AT, "dose", change=change)
+    rows = np.array(answer.seconds) / 60 - DEAD_TIME + 1
+    true, (lower, upper) = change * GAIN * (1 - 0.8 ** rows.clip(0)), np.array(answer.band).T
+    assert np.all((lower <= true) & (true <= upper))
+    assert (lower[-1], upper[-1]) == pytest.approx((answer.lower, answer.upper), rel=0.1)
+
+
 def test_an_open_input_answers_with_the_models_own_response(sensor):
     answer = sensor.whatif(loop(), AT, "load", aim=101)
-    assert answer.value == pytest.approx(101)
+    assert answer.value == pytest.approx(101) and not answer.band
     assert answer.change / (answer.setting - answer.present) == pytest.approx(1, rel=0.25)
 
 

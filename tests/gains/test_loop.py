@@ -49,7 +49,7 @@ def test_it_finds_todays_loop_and_keeps_its_promise():
     assert now["sd"] == pytest.approx(rms(plant.run()[1]), rel=0.05)
     got = rms(plant.run(new["kp"], new["ti_s"] / 60, dosing_sensor(LATE).stream(), rows=2000)[1][:2000])
     assert got < 0.8 * now["sd"] and new["sd"] == pytest.approx(got, rel=0.15)
-    assert new["gain_margin"] >= 2 and new["sensitivity"] <= 2.1
+    assert new["gain_margin"] >= 2 and new["sensitivity"] <= 2
 
 
 def test_the_saving_is_that_of_the_set_point_at_todays_risk():

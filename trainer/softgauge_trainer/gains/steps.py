@@ -10,7 +10,7 @@ from softgauge_edge.arrays import Floats
 from softgauge_edge.engine.filters import Dynamics
 from softgauge_edge.engine.memory import Memory
 from softgauge_edge.sensor.spec import Feature
-from softgauge_trainer.gains.record import Gain
+from softgauge_trainer.gains.record import Gain, Shape
 
 Waves = NDArray[np.complex128]
 
@@ -38,7 +38,15 @@ def step_shapes(features: Sequence[Feature]) -> tuple[Floats, Floats]:
     return np.append(ticks, end + 1.0), np.vstack([shapes[ticks + 1], np.ones(len(taps))])
 
 
-def step_response(gain: Gain, ticks: int) -> Floats:
-    """The target's change from 0 to `ticks` ticks after a unit step, at the centre of the gain's schedule."""
-    known, shapes = step_shapes(gain.features)
-    return np.interp(np.arange(ticks + 1), known, shapes @ np.array(gain.weights))
+def step_response(shape: Gain | Shape, ticks: Floats) -> Floats:
+    """The target's change at these ticks after a unit step, at the centre of the gain's schedule."""
+    known, shapes = step_shapes(shape.features)
+    return np.interp(ticks, known, shapes @ np.array(shape.weights))
+
+
+def step_band(gain: Gain, ticks: Floats) -> Floats:
+    """Two rows that bound that response: by the gain's interval, and by the shapes that fit as well."""
+    ends = np.outer([gain.lower, gain.upper], step_response(gain, ticks) / gain.value)
+    curves = np.vstack([ends, *(step_response(other, ticks) for other in gain.others)])
+    curves = curves.clip(min(gain.lower, 0), max(gain.upper, 0))
+    return np.array([curves.min(axis=0), curves.max(axis=0)])

@@ -23,7 +23,7 @@ from softgauge_edge.sensor.tags import tags_of
 from softgauge_edge.settings.durations import format_duration
 from softgauge_edge.terminal.printing import printable
 from softgauge_trainer.gains.record import UNTIMED, Gain, Gains
-from softgauge_trainer.gains.steps import step_shapes
+from softgauge_trainer.gains.steps import step_band, step_shapes
 from softgauge_trainer.preparation.ranges import widened
 from softgauge_trainer.preparation.signals import Signals, read
 from softgauge_trainer.replaying.explaining import points_at, tick_at
@@ -61,6 +61,8 @@ class WhatIf(Struct, frozen=True, kw_only=True):
     seconds: list[float]
     response: list[float]
     """The change so many seconds after the step."""
+    band: list[tuple[float, float]]
+    """Its interval at each of those times. Empty unless the history has shown the response."""
     notes: list[str]
 
     def json(self) -> str:
@@ -75,14 +77,18 @@ class WhatIf(Struct, frozen=True, kw_only=True):
             "with 90 % confidence.",
         ]
         if self.change and not math.isclose(self.response[0], self.change):
-            done = np.array(self.response) / self.change
-            rows = dict.fromkeys(int(np.argmax(done >= share)) for share in SHARES)
-            lines += ["", f"{'After':>10}  {'Change':>9}"]
-            lines += [f"{format_duration(self.seconds[r]):>10}  {self.response[r]:+9.3g}" for r in rows]
-            lines.append(f"{'settled':>10}  {self.change:+9.3g}")
+            lines += ["", *self._table()]
         if self.notes:
             lines += ["", *self.notes]
         return "\n".join(map(printable, lines))
+
+    def _table(self) -> list[str]:
+        done, lines = np.array(self.response) / self.change, [f"{'After':>10}  {'Change':>9}"]
+        for row in dict.fromkeys(int(np.argmax(done >= share)) for share in SHARES):
+            lines.append(f"{format_duration(self.seconds[row]):>10}  {self.response[row]:+9.3g}")
+            if self.band:
+                lines[-1] += "  ({:+.2g} to {:+.2g})".format(*self.band[row])
+        return [*lines, f"{'settled':>10}  {self.change:+9.3g}"]
 
 
 def what_if(
@@ -129,6 +135,7 @@ def what_if(
     within(spec.target, state.value + moved, low, high)
     ticks, shapes = step_shapes(features)
     ends = moved + step * factor * (np.array([gain.lower, gain.upper]) - gain.value)
+    band = np.sort(step * factor * step_band(gain, ticks).T) + 0.0 if gain.others else np.empty((0, 2))
     notes = (
         [f"The estimate was {state.point.quality}. {meaning(state.point.reason)}"]
         if state.point.reason
@@ -157,6 +164,7 @@ def what_if(
         upper=float(ends.max()),
         seconds=(ticks * replay.period).tolist(),
         response=respond(step * shapes).tolist(),
+        band=list(map(tuple, band.tolist())),
         notes=notes,
     )
 

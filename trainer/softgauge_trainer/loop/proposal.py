@@ -86,8 +86,7 @@ def propose(
 ) -> tuple[Proposal, Floats, Episode | None]:
     """Also the process at each tick, on the sensor and at its set point."""
     counted, gain = recorded.counted, plant.gain
-    tuning = tune(recorded, plant, today)
-    tuning = PI(tuning.kp, float(f"{tuning.ti * period:.2g}") / period)
+    tuning = tune(recorded, plant, today, period)
     changes = play(recorded, plant, today, tuning)
     process = recorded.process + changes.process[:, 0]
     shift, episode = _shift(recorded, process, limit, gain.value)

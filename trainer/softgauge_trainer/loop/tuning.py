@@ -39,16 +39,20 @@ class Margins(NamedTuple):
     """The peak of |1 / (1 + L)|."""
 
 
-def tune(recorded: Recorded, plant: Plant, today: PI) -> PI:
-    """The robust tuning that holds the target closest, and keeps the input within its range."""
+def tune(recorded: Recorded, plant: Plant, today: PI, period: float) -> PI:
+    """The robust tuning that holds the target closest, and keeps the input within its range.
+
+    Settings are rounded before they are judged, so the margins are those of what the engineer types in.
+    """
     delay = max(lag + tap.tau for lag, tap in zip(plant.lags, plant.gain.features, strict=True))
     plants, tunings = _plants(plant, correction(recorded, plant)), []
-    for ti in np.geomspace(3, max(8 * delay, 30), 9):
+    for seconds in period * np.geomspace(3, max(8 * delay, 30), 9):
+        ti = _rounded(seconds) / period
         if most := _briskest(plants, ti, 1 / abs(plant.gain.value)):
-            tunings += [(share * most, ti) for share in BACKED_OFF]
+            tunings += [(_rounded(share * most), ti) for share in BACKED_OFF]
     if not tunings:
         raise InputError("No PI tuning is robust for the whole interval of the gain. Make a step test.")
-    kp, ti = np.array([[float(f"{number:.2g}"), ticks] for number, ticks in tunings]).T
+    kp, ti = np.array(tunings).T
     end = np.flatnonzero(recorded.counted & recorded.acting)[-1] + 1
     part = recorded[max(end - TUNED_TICKS, 0) : end]
     changes, counted = play(part, plant, today, PI(kp, ti)), part.counted
@@ -89,13 +93,17 @@ def margins(plant: Plant, tuning: PI, correction: Waves | None = None) -> Margin
 
 
 def _briskest(plants: Waves, ti: float, unit: float) -> float:
-    """The largest robust kp, to within 4 %, or 0 if there is none."""
+    """About the largest robust kp, or 0 if there is none."""
 
     def robust(kp: float) -> bool:
         return _sensitivity(_controller(PI(kp, ti)) * plants) <= MOST_SENSITIVITY
 
-    coarse = next(filter(robust, unit * np.geomspace(300, 0.01, 30)), 0.0)
-    return float(next(filter(robust, coarse * np.geomspace(1.4, 1, 10)))) if coarse else 0.0
+    coarse = next(filter(robust, map(_rounded, unit * np.geomspace(300, 0.01, 30))), 0.0)
+    return next(filter(robust, map(_rounded, coarse * np.geomspace(1.4, 1, 10)))) if coarse else 0.0
+
+
+def _rounded(setting: float) -> float:
+    return float(f"{setting:.2g}")
 
 
 def _controller(tuning: PI) -> Waves:

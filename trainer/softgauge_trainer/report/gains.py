@@ -83,7 +83,7 @@ def _stated(evidence: Evidence, gain: Gain) -> str:
     name, value = gain.input, f"{number(gain.value)}{_per(evidence, gain.input)}"
     interval = f"between {number(gain.lower)} and {number(gain.upper)} with 90 % confidence"
     if gain.doubt == "unsettled":
-        early = f"{number(float(step_response(gain, gain.known_for)[-1]))}{_per(evidence, name)}"
+        early = f"{number(float(step_response(gain, np.array([gain.known_for]))[0]))}{_per(evidence, name)}"
         return (
             f"By {_moves(gain)}, the plant's response to {name} is {early} after "
             f"{span(gain.known_for * evidence.spec.period)}, which is enough for tuning. It may go on for "
