@@ -48,5 +48,5 @@ def step_band(gain: Gain, ticks: Floats) -> Floats:
     """Two rows that bound that response: by the gain's interval, and by the shapes that fit as well."""
     ends = np.outer([gain.lower, gain.upper], step_response(gain, ticks) / gain.value)
     curves = np.vstack([ends, *(step_response(other, ticks) for other in gain.others)])
-    curves = curves.clip(min(gain.lower, 0), max(gain.upper, 0))
-    return np.array([curves.min(axis=0), curves.max(axis=0)])
+    within_interval = curves.clip(min(gain.lower, 0), max(gain.upper, 0))
+    return np.array([within_interval.min(axis=0), within_interval.max(axis=0)])

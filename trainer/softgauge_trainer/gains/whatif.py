@@ -135,7 +135,6 @@ def what_if(
     within(spec.target, state.value + moved, low, high)
     ticks, shapes = step_shapes(features)
     ends = moved + step * factor * (np.array([gain.lower, gain.upper]) - gain.value)
-    band = np.sort(step * factor * step_band(gain, ticks).T) + 0.0 if gain.others else np.empty((0, 2))
     notes = (
         [f"The estimate was {state.point.quality}. {meaning(state.point.reason)}"]
         if state.point.reason
@@ -164,7 +163,7 @@ def what_if(
         upper=float(ends.max()),
         seconds=(ticks * replay.period).tolist(),
         response=respond(step * shapes).tolist(),
-        band=list(map(tuple, band.tolist())),
+        band=_band(gain, ticks, step * factor),
         notes=notes,
     )
 
@@ -247,6 +246,14 @@ def _known_gain(spec: Sensor, gains: Gains, name: str) -> Gain:
     if gain.doubt:
         raise InputError(f"The history does not tell the gain for {name}{UNTOLD[gain.doubt]}")
     return gain
+
+
+def _band(gain: Gain, ticks: Floats, size: float) -> list[tuple[float, float]]:
+    if not gain.others:
+        return []
+    ends = size * step_band(gain, ticks) + 0.0  # Adding zero turns -0 into 0, which prints better.
+    lower, upper = np.sort(ends, axis=0).tolist()
+    return list(zip(lower, upper, strict=True))
 
 
 def _solve(gap: Callable[[float], float], low: float, high: float) -> float | None:
